@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
 Reply = str | Mapping[str, Any]
 
-_KEYS = set(
-    "text thinking tool input content stop_reason stop_details status error headers fault delay".split()
-)  # noqa: SIM905
+_MESSAGE_KEYS = {"text", "thinking", "tool", "input", "content", "stop_reason", "stop_details"}
+_KEYS = _MESSAGE_KEYS | {"status", "error", "headers", "fault", "delay"}
 
 
 class ScriptedModel:
