@@ -1,0 +1,152 @@
+"""Trace a script's simple commands, through assignments, builtins, functions and wrappers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from .calls import Call, Script
+from .flow import Flow, Result
+from .output import output_of
+from .parser import parse
+from .state import State, either
+from .syntax import MAX_CHARACTERS, LimitError, Node
+from .values import ELSEWHERE, PLACEHOLDERS, TEMPORARY, UNKNOWN, Value
+from .wrappers import REMOTE, Inner, unwrap
+
+ASSIGNMENT = r"([A-Za-z_]\w*)(\[[^\]]*\]|)(\+?)="
+DECLARES = {"export", "local", "declare", "typeset", "readonly"}
+OVERWRITES = {"read", "unset", "mapfile", "readarray", "getopts"}
+LEAVES = {"exit", "return", "break", "continue"}
+SAME_SHELL = {"eval", "source", "command", "builtin", "time"}
+
+
+def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = ()) -> Script:
+    """Everything that the script could run or open. Raises LimitError, and nothing else."""
+    if len(text) > MAX_CHARACTERS:
+        raise LimitError(f"more than {MAX_CHARACTERS:,} characters")
+    tracer = _Tracer(wrappers)
+    if "\0" in text:
+        tracer.script.problems.append("it holds a NUL character")
+    # Neither half a surrogate pair nor NUL can be part of a path, and only we may write placeholders.
+    text = text.replace("\0", "").encode(errors="replace").decode()
+    for placeholder in PLACEHOLDERS:
+        text = text.replace(placeholder, "?")
+    tracer.run(parse(text, tracer.budget), State((cwd,), {"HOME": home}), None)
+    tracer.run_postponed()
+    return tracer.script
+
+
+class _Tracer(Flow):
+    def __init__(self, wrappers: Sequence[str]) -> None:
+        super().__init__()
+        self.wrappers = wrappers
+        self.functions: dict[str, Node] = {}
+        self.postponed: list[tuple[Node, State]] = []
+        self.temporaries: dict[str, str] = {}
+        self.exported = {"HOME"}
+        self.wrapper: Call | None = None  # the call whose script is being traced
+
+    def define(self, node: Node, state: State) -> None:
+        self.functions[node.words[0].source] = node.children[0]
+        self.postponed.append((node.children[0], state))
+
+    def run_postponed(self) -> None:
+        """Functions and traps count even if nothing calls them; they often clean up a later `mktemp`."""
+        for body, state in self.postponed:
+            self.run(body, state.assign(self.temporaries | state.variables), None)
+
+    def command(self, node: Node, state: State, stdin: Value | None) -> Result:
+        expander = self.expander(state, stdin)
+        words: list[Value] = []
+        assigned = state
+        for word in node.words:
+            assigns = "=" in word.source and re.match(ASSIGNMENT, word.source)
+            if assigns and not words:
+                assigned = self._assign(assigned, [self.expander(assigned, stdin).text(word)])
+            elif assigns and words[0] in DECLARES:
+                words.append(Value(expander.text(word)))
+            else:
+                words += expander.fields(word)
+        if not words:
+            return Result(assigned, assigned)
+        call = Call(words, node.source, state, stdin, self.wrapper)
+        return self._call(call, self._environment(state, assigned))
+
+    def _call(self, call: Call, environment: dict[str, str]) -> Result:
+        self.budget.spend(len(call.words) // 4 + 1)
+        self.script.calls.append(call)
+        if body := self.functions.pop(call.words[0], None):  # taken out meanwhile, so recursion ends
+            with self.budget:
+                result = self.run(body, call.state, call.stdin)
+            self.functions[call.words[0]] = body
+            return Result(result.ok or call.state, either(call.state, result.failed), result.output)
+        results = [
+            self._inner(call, inner, environment) for inner in unwrap(call, self.wrappers, self.budget)
+        ]
+        if results and call.program in SAME_SHELL:
+            return results[0]
+        if results and call.program != "find":
+            return Result(call.state, call.state, results[-1].output)
+        return self._builtin(call) or Result(call.state, call.state, output_of(call, self.budget))
+
+    def _inner(self, call: Call, inner: Inner, environment: dict[str, str]) -> Result:
+        state = call.state
+        if call.program in REMOTE:
+            environment = {"HOME": f"/{ELSEWHERE}/home"}
+            state = State((f"/{ELSEWHERE}/some/folder",), environment, remote=True)
+        if inner.folder:
+            state = state.enter(inner.folder)
+        with self.budget:
+            if isinstance(inner.command, str):
+                if call.program not in SAME_SHELL:
+                    inherited = {
+                        name: state.variables[name] for name in self.exported & state.variables.keys()
+                    }
+                    state = State(state.folders, inherited, state.remote)
+                outer, self.wrapper = self.wrapper, call
+                result = self.run(parse(inner.command, self.budget), state.assign(environment), inner.stdin)
+                self.wrapper = outer
+                return result
+            start = 0
+            while start < len(inner.command) and re.match(ASSIGNMENT, inner.command[start]):
+                start += 1
+            if start == len(inner.command):
+                return Result(state, state)
+            environment = environment | self._environment(state, self._assign(state, inner.command[:start]))
+            return self._call(Call(inner.command[start:], call.source, state, inner.stdin, call), environment)
+
+    def _builtin(self, call: Call) -> Result | None:
+        program, state = call.program, call.state
+        if program in ("cd", "pushd", "popd"):
+            return Result(state.change_folder(program, call.options.operands), state)
+        if program in LEAVES:
+            return Result(None, None)
+        if program in DECLARES:
+            if program == "export" or call.options.has("-x"):
+                self.exported.update(word.partition("=")[0] for word in call.arguments)
+            state = self._assign(state, call.arguments)
+        elif program in OVERWRITES or (program == "printf" and call.arguments[:1] == ["-v"]):
+            state = state.assign(dict.fromkeys(state.variables.keys() & call.arguments, UNKNOWN))
+        elif program == "trap" and len(call.options.operands) > 1:
+            self.postponed.append((parse(call.options.operands[0], self.budget), state))
+        else:
+            return None
+        return Result(state, state)
+
+    def _assign(self, state: State, assignments: Sequence[str]) -> State:
+        for assignment in assignments:
+            if match := re.match(ASSIGNMENT, assignment):
+                name, index, appends = match.groups()
+                before = state.variables.get(name, UNKNOWN) if appends else ""
+                value = UNKNOWN if index else before + assignment[match.end() :]
+                self.budget.spend(0, len(value))
+                if TEMPORARY in value:
+                    self.temporaries[name] = value
+                state = state.assign({name: value})
+        return state
+
+    @staticmethod
+    def _environment(state: State, assigned: State) -> dict[str, str]:
+        """What `NAME=value command` adds for that command alone."""
+        return {} if assigned is state else dict(assigned.variables.items() - state.variables.items())

@@ -1,0 +1,121 @@
+"""The options that take a value, by program or subcommand, so that no value is mistaken for an operand.
+
+`-i?` takes a value only when it is attached, as in `-i.bak`. `--name=value` needs no entry.
+"""
+
+_SSH = "-c -F -i -J -l -o -S"
+_COPY = "-t --target-directory -S --suffix"
+_SEARCH = "-e --regexp -f --file -m --max-count -A --after-context -B --before-context -C --context"
+_KUBERNETES = "-n --namespace --kubeconfig --context --kube-context"
+_EXEC = "-e --env --env-file -u --user -w --workdir --detach-keys --index"
+_COMPOSE = "-f --file -p --project-name --profile --env-file --project-directory --ansi --progress --parallel"
+_NPM = "-w --workspace --prefix --registry --cache --loglevel --userconfig -p --package -c --call"
+_UV = (
+    "--directory --project --config-file --cache-dir --color -p --python -w --with --with-editable "
+    "--with-requirements --from --extra --group --no-group --only-group --package --env-file --index "
+    "--index-url --extra-index-url --default-index"
+)
+
+VALUED = {
+    # Wrappers
+    "sudo": "-u --user -g --group -h --host -p --prompt -C -D --chdir -R -T -U",
+    "doas": "-u -C",
+    "pkexec": "--user",
+    "su": "-c --command -s --shell -g -G",
+    "env": "-u --unset -C --chdir -S --split-string -P",
+    "exec": "-a",
+    "time": "-f --format -o --output",
+    "timeout": "-s --signal -k --kill-after",
+    "nice": "-n --adjustment",
+    "ionice": "-c --class -n --classdata",
+    "stdbuf": "-i -o -e",
+    "caffeinate": "-t -w",
+    "flock": "-w --wait --timeout -E -c --command",
+    "watch": "-n --interval -d? -q --equexit",
+    "xargs": "-I -J -i? -n --max-args -P --max-procs -L -l? -s --max-chars -d --delimiter -E -e? -a --arg-file",
+    "npx": _NPM,
+    "npm": _NPM,
+    "bunx": "-p --package",
+    "pnpm": "-F --filter -C --dir --package --registry --reporter",
+    "yarn": "--cwd -p --package",
+    "uv": _UV,
+    "uvx": _UV,
+    "pipx": "--spec --python",
+    "poetry": "-C --directory -P --project",
+    "conda": "-n --name -p --prefix --cwd",
+    "ssh": _SSH + " -B -b -D -E -e -I -L -m -O -p -Q -R -W -w",
+    "docker": "-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey",
+    "docker exec": _EXEC,
+    "docker container exec": _EXEC,
+    "docker compose": _COMPOSE,
+    "docker compose exec": _EXEC,
+    "kubectl": _KUBERNETES + " -c --container --cluster --user -s --server --token --as --as-group "
+    "--request-timeout -v -l --selector -o --output -f --filename --certificate-authority",
+    # Shells and interpreters
+    "sh": "-o -O --rcfile --init-file",
+    "python": "-c -m -W -X",
+    "node": "-e --eval -p --print -pe -r --require --import --loader --input-type --env-file",
+    "perl": "-e -E -I -M? -m? -i? -F?",
+    "ruby": "-e -r -I -C",
+    "php": "-r -d -c",
+    # Files
+    "cp": _COPY,
+    "mv": _COPY,
+    "ln": _COPY,
+    "install": _COPY + " -m --mode -o --owner -g --group",
+    "shred": "-n --iterations -s --size --random-source",
+    "truncate": "-s --size -r --reference",
+    "touch": "-d --date -r --reference -t",
+    "sed": "-e --expression -f --file -i? -l",
+    "awk": "-F -v -f --file -i",
+    "grep": _SEARCH + " --include --exclude --exclude-dir --exclude-from -d -D",
+    "rg": _SEARCH + " -g --glob --iglob -t --type -T --type-not -r --replace --ignore-file -M -j --max-depth",
+    "ag": "-A -B -C -G -m --ignore",
+    "jq": "-f --from-file --arg --argjson --indent",
+    "sort": "-o --output -k -t",
+    "cut": "-d -f -c -b",
+    "diff": "-x --exclude -X -I",
+    "tar": "-f --file -C --directory --exclude -X --exclude-from -T",
+    "zip": "-x --exclude -P",
+    "scp": _SSH + " -P",
+    "rsync": "-e --rsh --exclude --include --exclude-from --include-from --files-from -f --filter --chmod "
+    "--chown --port --timeout --bwlimit --rsync-path --link-dest --backup-dir --log-file --password-file",
+    "curl": "-o --output --output-dir -d --data --data-binary --data-raw --data-ascii --data-urlencode --json "
+    "-F --form -T --upload-file -H --header -X --request -u --user -A --user-agent -e -b -c -D -w -m -x -K -E "
+    "--cert --key --cacert --max-time --retry --connect-timeout --proto",
+    "wget": "-O --output-document -o -P --directory-prefix --post-file --body-file --header -U -T -t",
+    # Version control
+    "git": "-C -c --git-dir --work-tree --namespace --config-env",
+    "git checkout": "-b -B --orphan --conflict --pathspec-from-file",
+    "git switch": "-c -C --create --force-create --orphan",
+    "git restore": "-s --source",
+    "git clean": "-e --exclude",
+    "git push": "-o --push-option --repo --receive-pack",
+    "git branch": "-u --set-upstream-to --sort --format --contains --points-at",
+    "git stash": "-m --message",
+    "git grep": _SEARCH,
+    "git log": "-S -G --grep --author -n",
+    "gh": "-R --repo -X --method -H --header -f -F -q --jq -t --title -b --body -d --desc",
+    # Databases
+    "psql": "-c --command -d --dbname -h --host -p --port -U --username -f --file -v -o -F -P",
+    "mysql": "-e --execute -u --user -h --host -P --port -D --database -S --socket -p?",
+    "sqlite3": "-cmd -init -separator -nullvalue -newline",
+    "duckdb": "-c -s -cmd -init",
+    "sqlcmd": "-Q -q -S -U -P -d -i",
+    "clickhouse-client": "-q --query -h --host -u --user -d --database",
+    "redis-cli": "-h -p -a -n -u -s -r -i -d --user --pass --cacert --cert --key --sni",
+    "prisma": "--schema --config",
+    "manage.py": "--settings --pythonpath",
+    # Infrastructure and system
+    "helm": _KUBERNETES + " --kube-apiserver --kube-token --registry-config --repository-config",
+    "pulumi": "-C --cwd -s --stack --color -v -m --message",
+    "aws": "--profile --region --endpoint-url --output --query --color --ca-bundle --cli-read-timeout "
+    "--cli-connect-timeout --exclude --include",
+    "gcloud": "--project --account --configuration --format --filter --zone --region",
+    "az": "-n --name -g --resource-group --subscription --query -o --output",
+    "cargo": "--color --config -C -Z -p --package",
+    "systemctl": "-H --host -M --machine -t --type -p --property -s --signal --state --root -n -o",
+    "crontab": "-u",
+    "apt": "-o --option -c --config-file -t --target-release",
+    "tenterhook": "--config --enable --disable --model --permission-mode",
+}
