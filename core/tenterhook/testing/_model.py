@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from . import _wire
-from ._rules import Rules
-from ._wire import Json, Response
+from tenterhook.testing import _wire
+from tenterhook.testing._rules import Rules
+from tenterhook.testing._wire import Json, Response
 
 if TYPE_CHECKING:
     import anthropic
@@ -83,7 +83,7 @@ class ScriptedModel:
 
     def serve(self) -> AbstractContextManager[str]:
         """Serve this model on loopback for the `with` block, which gets the value for ANTHROPIC_BASE_URL."""
-        from ._server import serve
+        from tenterhook.testing._server import serve
 
         return serve(self._respond)
 

@@ -6,7 +6,7 @@ import itertools
 import re
 from typing import Any
 
-from ._wire import Json
+from tenterhook.testing._wire import Json
 
 Turns = list[tuple[str, list[Json]]]
 

@@ -43,7 +43,7 @@ def plain(body: Json, fault: str | None = None) -> Response:
 
 
 def streamed(message: Json, fault: str | None = None) -> Response:
-    opening = {**message, "content": [], "stop_reason": None, "stop_details": None}
+    opening: Json = {**message, "content": [], "stop_reason": None, "stop_details": None}
     chunks = [_event("message_start", message=opening)]
     for index, block in enumerate(message["content"]):
         chunks += _block_events(index, block, garble=fault == "bad_json")

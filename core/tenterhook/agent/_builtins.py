@@ -1,0 +1,165 @@
+"""The six built-in tools, with Claude Code's names, arguments and response fields.
+
+The SDK's own toolset is not used: it is async only, names its arguments differently, and applies a
+path policy of its own after the hooks have had their say.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenterhook import ToolError, ToolResult
+from tenterhook.agent import _files, _search
+from tenterhook.agent._limits import Limits
+from tenterhook.agent._processes import Finished, Processes
+from tenterhook.agent._transcript import Json
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    input_schema: Json
+    call: Callable[[Json], object]
+
+
+def _arguments(required: Json, optional: Json | None = None) -> Json:
+    properties = {**required, **(optional or {})}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*required],
+        "additionalProperties": False,
+    }
+
+
+def _text(description: str, least: int = 1) -> Json:
+    return {"type": "string", "minLength": least, "description": description}
+
+
+def _number(description: str, least: int = 0) -> Json:
+    return {"type": "integer", "minimum": least, "description": description}
+
+
+def _flag(description: str) -> Json:
+    return {"type": "boolean", "description": description}
+
+
+_FILE = {"file_path": _text("Absolute, or relative to the working directory")}
+_ROOT = {"path": _text("Where to search; the working directory by default", 0)}
+_BASH = _arguments(
+    {"command": _text("The command")},
+    {"timeout": _number("In milliseconds", 1), "description": _text("What it does, in a few words", 0)},
+)
+_READ = _arguments(
+    _FILE, {"offset": _number("The first line, from 1"), "limit": _number("How many lines", 1)}
+)
+_WRITE = _arguments({**_FILE, "content": _text("The whole new text", 0)})
+_EDIT = _arguments(
+    {**_FILE, "old_string": _text("The exact text to replace"), "new_string": _text("Its replacement", 0)},
+    {"replace_all": _flag("Replace every match; otherwise there must be exactly one")},
+)
+_GLOB = _arguments({"pattern": _text("Such as **/*.py or src/*.{js,ts}")}, _ROOT)
+_GREP = _arguments(
+    {"pattern": _text("A Python regular expression, matched against each line")},
+    {
+        **_ROOT,
+        "glob": _text("Only files that match this, such as *.py"),
+        "output_mode": {
+            "type": "string",
+            "enum": ["files_with_matches", "content", "count"],
+            "default": "files_with_matches",
+        },
+        "-i": _flag("Ignore case"),
+        "-n": _flag("Show line numbers; on by default"),
+        "-A": _number("Lines to show after each match"),
+        "-B": _number("Lines to show before each match"),
+        "-C": _number("Lines to show around each match"),
+        "head_limit": _number("At most this many lines of results"),
+    },
+)
+
+
+class Builtins:
+    def __init__(self, cwd: str, limits: Limits) -> None:
+        self._cwd, self._limits = cwd, limits
+        self._processes = Processes(cwd, limits.max_output)
+
+    def tools(self) -> list[Tool]:
+        about_bash = (
+            "Run a command with bash. Each starts afresh in the working directory, so `cd` and variables "
+            "do not carry over. There is no stdin or terminal. A command is ended after "
+            f"{self._limits.command_timeout:g} seconds, or its own shorter timeout. "
+            "Background jobs run until the session ends; redirect their output to a file to see it."
+        )
+        skipped = f"Skips {', '.join(_search.SKIPPED)} unless they are named."
+        return [
+            Tool("Bash", about_bash, _BASH, self._bash),
+            Tool("Read", "Read a text file. A long one comes a page at a time.", _READ, self._read),
+            Tool("Write", "Create or replace a file, and any folders it needs.", _WRITE, self._write),
+            Tool("Edit", "Replace exact text in a file.", _EDIT, self._edit),
+            Tool("Glob", f"List the files whose paths match a pattern. {skipped}", _GLOB, self._glob),
+            Tool("Grep", f"Search inside text files. {skipped}", _GREP, self._grep),
+        ]
+
+    def close(self) -> None:
+        self._processes.close()
+
+    def _bash(self, tool_input: Json) -> ToolResult:
+        limit = self._limits.command_timeout
+        seconds = min(tool_input.get("timeout", limit * 1000), limit * 1000) / 1000
+        output, size, code = self._run(["bash", "-c", "--", tool_input["command"]], seconds)
+        if code:
+            code = 128 - code if code < 0 else code  # a signal, reported as a shell would
+            raise _failure(f"Exit code {code}", output, size, error_type="exit_code")
+        response = {"output": output, "exit_code": 0, "stdout": output, "stderr": "", "interrupted": False}
+        return ToolResult(response, output=output, output_size=size)
+
+    def _read(self, tool_input: Json) -> ToolResult:
+        return _files.read(self._path(tool_input), tool_input, self._limits.max_output)
+
+    def _write(self, tool_input: Json) -> ToolResult:
+        return _files.write(self._path(tool_input), tool_input)
+
+    def _edit(self, tool_input: Json) -> ToolResult:
+        return _files.edit(self._path(tool_input), tool_input)
+
+    def _glob(self, tool_input: Json) -> ToolResult:
+        output, size, _ = self._search("glob", tool_input)
+        names = output.splitlines()
+        response = {"filenames": names, "numFiles": len(names), "truncated": size > len(output)}
+        return ToolResult(response, output=output or "No files found", output_size=size)
+
+    def _grep(self, tool_input: Json) -> ToolResult:
+        output, size, _ = self._search("grep", tool_input)
+        mode = tool_input.get("output_mode", "files_with_matches")
+        names = output.splitlines() if mode == "files_with_matches" else []
+        response = {"mode": mode, "content": output, "filenames": names, "numFiles": len(names)}
+        return ToolResult(response, output=output or "No matches found", output_size=size)
+
+    def _path(self, tool_input: Json) -> Path:
+        return Path(_files.resolve(self._cwd, tool_input["file_path"]))
+
+    def _search(self, tool: str, tool_input: Json) -> Finished:
+        options = {**tool_input, "path": _files.resolve(self._cwd, tool_input.get("path", ""))}
+        argv = [sys.executable, "-I", "-S", _search.__file__, tool, json.dumps(options)]
+        finished = self._run(argv, self._limits.command_timeout)
+        if finished.exit_code:
+            raise _failure("The search failed", finished.output, finished.size)
+        return finished
+
+    def _run(self, argv: list[str], seconds: float) -> Finished:
+        output, size, code = finished = self._processes.run(argv, seconds)
+        if code is None:
+            raise _failure(f"Command timed out after {seconds:g} s", output, size, error_type="timeout")
+        return finished
+
+
+def _failure(headline: str, output: str, size: int, error_type: str = "tool_error") -> ToolError:
+    message = f"{headline}\n{output}" if output else headline
+    size += len(message) - len(output)
+    return ToolError(message, error_type=error_type, is_timeout=error_type == "timeout", output_size=size)

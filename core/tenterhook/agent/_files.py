@@ -1,0 +1,141 @@
+"""The Read, Write and Edit tools. They hold no path policy: that belongs to the hooks."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from pathlib import Path
+
+from tenterhook import ToolError, ToolResult
+from tenterhook._files import write_atomically
+from tenterhook.agent._output import Capture, block_end, block_start
+from tenterhook.agent._transcript import Json
+
+LARGEST_FILE = 50_000_000  # bytes
+PAGE_LINES = 2000
+_BOM = "\ufeff"
+
+
+def resolve(cwd: str, path: str) -> str:
+    return os.path.abspath(os.path.join(cwd, os.path.expanduser(path)))
+
+
+def read(path: Path, tool_input: Json, max_output: int) -> ToolResult:
+    text = _load(path).decode("utf-8-sig", "replace")
+    first = max(1, int(tool_input.get("offset", 1)))
+    total = _count_lines(text)
+    start = _skip_lines(text, 0, first - 1)
+    if text and start == len(text):
+        raise ToolError(f"offset {first} is past the end: {path} has {total} lines.")
+    end = _skip_lines(text, start, int(tool_input["limit"])) if "limit" in tool_input else len(text)
+    # A key is read whole or not at all, so that a redactor can recognise it.
+    start, end = block_start(text, start), block_end(text, end)
+    capture = Capture(max_output)
+    capture.add(text[start:end])
+    content = capture.text()
+    file = {
+        "filePath": str(path),
+        "content": content,
+        "numLines": _count_lines(text[start:end]),
+        "startLine": text.count("\n", 0, start) + 1,
+        "totalLines": total,
+    }
+    return ToolResult(
+        {"type": "text", "file": file}, output=content or "(the file is empty)", output_size=capture.size
+    )
+
+
+def first_page(text: str, tool_input: Json, max_output: int) -> str:
+    """Shorten what Read returned to whole lines from its start, and say how to get the rest."""
+    end = _skip_lines(text, 0, int(tool_input.get("limit", PAGE_LINES)))
+    if len(text) <= max_output and ("limit" in tool_input or end == len(text)):
+        return text
+    first = max(1, int(tool_input.get("offset", 1)))
+    if page := text[: text.rfind("\n", 0, min(end, max_output)) + 1]:
+        return f"{page}[... truncated. Read on with offset={first + _count_lines(page)} ...]"
+    return (
+        f"{text[:max_output]}\n[... truncated: line {first} is too long to show. For more of it use Bash "
+        f"(`cut -c`), and for the lines after it Read with offset={first + 1} ...]"
+    )
+
+
+def write(path: Path, tool_input: Json) -> ToolResult:
+    existed = path.exists()
+    _save(path, written(path, tool_input))
+    kind = "update" if existed else "create"
+    response = {"type": kind, "filePath": str(path), "content": tool_input["content"]}
+    return ToolResult(response, output=f"{kind.title()}d {path}")
+
+
+def edit(path: Path, tool_input: Json) -> ToolResult:
+    _save(path, edited(path, tool_input))
+    response = {
+        "filePath": str(path),
+        "oldString": tool_input["old_string"],
+        "newString": tool_input["new_string"],
+        "replaceAll": tool_input.get("replace_all", False),
+    }
+    return ToolResult(response, output=f"Edited {path}")
+
+
+def current(path: Path) -> str:
+    """The file's text, in a form that turns back into the same bytes."""
+    return _load(path).decode("utf-8", "surrogateescape")
+
+
+def written(path: Path, tool_input: Json) -> str:
+    """What the file would hold after this Write."""
+    content: str = tool_input["content"]
+    had_bom = path.exists() and current(path).startswith(_BOM)
+    return _BOM + content.removeprefix(_BOM) if had_bom else content
+
+
+def edited(path: Path, tool_input: Json) -> str:
+    """What the file would hold after this Edit."""
+    text = current(path)
+    # Models write LF whatever the file uses, so LF matches either ending and takes on the local one.
+    old: list[str] = re.split(r"\r?\n", tool_input["old_string"])
+    new: list[str] = re.split(r"\r?\n", tool_input["new_string"])
+    pattern = re.compile(r"\r?\n".join(map(re.escape, old)))
+    if not (found := pattern.search(text)):
+        raise ToolError(f"old_string was not found in {path}. Read the file and copy the text exactly.")
+    second_character = found.start() + (2 if found[0].startswith("\r\n") else 1)
+    if pattern.search(text, second_character) and not tool_input.get("replace_all"):
+        raise ToolError(f"old_string matches more than once in {path}. Add nearby text, or set replace_all.")
+
+    def replacement(match: re.Match[str]) -> str:
+        newline = text.find("\n", match.start(), last_newline + 1)
+        ending = "\r\n" if text.endswith("\r", 0, max(0, last_newline) if newline < 0 else newline) else "\n"
+        return ending.join(new)
+
+    last_newline = text.rfind("\n")
+    return pattern.sub(replacement if len(new) > 1 else lambda _: new[0], text)
+
+
+def _load(path: Path) -> bytes:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise ToolError(f"{path} is {'a directory' if path.is_dir() else 'not a regular file'}.")
+    if status.st_size > LARGEST_FILE:
+        raise ToolError(f"{path} is over {LARGEST_FILE:,} bytes. Use Grep, or Bash with head, tail or sed.")
+    return path.read_bytes()
+
+
+def _save(path: Path, text: str) -> None:
+    if os.path.islink(os.path.realpath(path)):
+        raise ToolError(f"{path} is a loop of symbolic links.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, text.encode("utf-8", "surrogateescape"))
+
+
+def _count_lines(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in ("", "\n"))
+
+
+def _skip_lines(text: str, position: int, count: int) -> int:
+    for _ in range(count):
+        position = text.find("\n", position) + 1
+        if not position:
+            return len(text)
+    return position

@@ -1,0 +1,160 @@
+"""The agent loop. It fires hooks and obeys them; every policy lives in a plugin."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from tenterhook import Hooks, Note, Outcome, PreToolUse, Stop, ToolError, UserPromptSubmit
+from tenterhook.agent._model import ModelError, Reply
+from tenterhook.agent._session import Session
+from tenterhook.agent._transcript import Json
+
+if TYPE_CHECKING:
+    import anthropic
+
+MAX_SETBACKS = 4  # paused or cut-off replies in a row
+_CUT_OFF = "Not run: the reply hit max_tokens, so this call may be incomplete. Work in smaller steps."
+_ENDINGS = {
+    "max_tokens": "The reply was cut off at max_tokens. Ask for less, or raise it under [agent].",
+    "pause_turn": "The model kept pausing without finishing.",
+    "refusal": "The model refused to go on.",
+    "model_context_window_exceeded": "The model's context window is full. Start a new session.",
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    """How one prompt ended."""
+
+    text: str
+    """The model's answer, or as much of one as there is."""
+    reason: str | None = None
+    """Why the work is unfinished."""
+
+    @property
+    def finished(self) -> bool:
+        return self.reason is None
+
+
+class Agent:
+    """One conversation with a model, whose prompts, tool calls and stops all pass through `hooks`.
+
+    :param client: By default, one made from the ANTHROPIC_ environment variables.
+    :param model: By default ANTHROPIC_MODEL, or else the config's.
+    :param resume: The `session_id` of an earlier conversation to carry on.
+    :param ask: Approves a call by returning True. Without it, every question is refused.
+    :param notify: Gets each notice and error, from plugins and from the agent.
+    :param on_event: Gets each transcript record, and the progress between them.
+    :param limits: `max_tokens`, `max_turns`, `command_timeout` or `max_output`, in place of the config's.
+    """
+
+    def __init__(
+        self,
+        hooks: Hooks,
+        *,
+        client: anthropic.Anthropic | None = None,
+        model: str | None = None,
+        cwd: str | os.PathLike[str] = ".",
+        permission_mode: str = "default",
+        resume: str | None = None,
+        ask: Callable[[Outcome], bool] | None = None,
+        notify: Callable[[Note], object] | None = None,
+        on_event: Callable[[Json], object] | None = None,
+        **limits: float,
+    ) -> None:
+        self._hooks, self._ask = hooks, ask
+        self._session = Session(hooks, client, model, cwd, permission_mode, resume, notify, on_event, limits)
+        self._transcript = self._session.transcript
+
+    @property
+    def session_id(self) -> str:
+        return self._transcript.session_id
+
+    def run(self, prompt: str) -> Result:
+        """Work on one prompt. After a KeyboardInterrupt, which propagates, the agent can be run again."""
+        if not prompt.strip():
+            return Result("", "The prompt is empty.")
+        try:
+            self._session.start()
+            outcome = self._session.fire(UserPromptSubmit, prompt=prompt)
+            if outcome.blocked:
+                return Result("", f"The prompt was rejected by {outcome.plugin}: {outcome.reason}")
+            self._session.say(prompt, source="prompt")
+            return self._work()
+        except ModelError as error:
+            return Result("", str(error))
+        except BaseException:
+            self._transcript.close_calls("Interrupted by the user. This call may have partly run.")
+            raise
+
+    def close(self) -> None:
+        """Fire SessionEnd, and end whatever commands left running."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _work(self) -> Result:
+        continued, setbacks, paused, limit = False, 0, "", self._session.limits.max_turns
+        for _ in range(limit):
+            reply = self._session.next_reply()
+            text, paused = paused + reply.text, ""
+            setbacks = setbacks + 1 if reply.stop_reason in ("pause_turn", "max_tokens") else 0
+            match reply.stop_reason:
+                case "tool_use" | "max_tokens" if reply.calls and setbacks < MAX_SETBACKS:
+                    if reason := self._call_tools(reply):
+                        return Result("", reason)
+                case "pause_turn" if not reply.calls and setbacks < MAX_SETBACKS:
+                    paused = text
+                case "end_turn" | "stop_sequence" if not reply.calls:
+                    outcome = self._session.fire(
+                        Stop,
+                        stop_hook_active=continued,
+                        last_assistant_message=text,
+                        messages=self._transcript.messages,
+                    )
+                    if outcome.halt:
+                        return Result(text, f"{outcome.plugin} is not satisfied: {outcome.reason}")
+                    if not outcome.blocked:
+                        return Result(text)
+                    continued = True
+                    self._session.say(outcome.reason or "", source="stop")
+                case other:
+                    self._transcript.close_calls(f"Not run: the reply ended with {other}.")
+                    reason = _ENDINGS.get(other, f"The reply ended unexpectedly, with {other}.")
+                    return Result("" if reply.calls else text, f"{reason} {reply.explanation}".strip())
+        return Result("", f"Stopped after {limit} turns. To allow more, raise max_turns under [agent].")
+
+    def _call_tools(self, reply: Reply) -> str | None:
+        """Answer each call in order. Returns a reason if a plugin ends the turn."""
+        for call in reply.calls:
+            if halt := self._call_tool(call, cut_off=reply.stop_reason == "max_tokens"):
+                self._transcript.close_calls("Not run: a hook ended the turn.")
+                return f"{halt.plugin} ended the turn: {halt.reason}"
+        return None
+
+    def _call_tool(self, call: Json, cut_off: bool) -> Outcome | None:
+        session, tools, name = self._session, self._session.tools, call["name"]
+        tool_input = tools.normalise(name, call["input"])
+
+        def validate(tool_input: Json) -> None:
+            if cut_off:  # half a call can still satisfy its schema
+                raise ToolError(_CUT_OFF, error_type="invalid_input")
+            tools.validate(name, tool_input)
+
+        session.emit({"type": "tool", "id": call["id"], "name": name, "input": tool_input})
+        reply = self._hooks.call_tool(
+            PreToolUse(tool_name=name, tool_input=tool_input, tool_use_id=call["id"], **session.fields),
+            lambda final_input: tools.call(name, final_input),
+            validate=validate,
+            ask=self._ask,
+            notify=session.notify,
+        )
+        self._transcript.add_result(call["id"], tools.for_model(name, reply), reply.is_error)
+        return next((outcome for outcome in (reply.before, reply.after) if outcome and outcome.halt), None)

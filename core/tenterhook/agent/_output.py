@@ -1,0 +1,82 @@
+"""Keeping a tool's output within bounds without splitting a secret.
+
+Output is cut twice. `Capture` bounds what is held in memory and shown to hooks. Once they have
+redacted that, `shorten` makes the much smaller cut for the model, which normally drops the first
+cut along with the rest of the middle.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+
+_CAPTURED = 500_000  # characters at each end
+_REACH = 20_000  # how far a cut may move to clear a secret
+_BEGIN, _END = "-----BEGIN ", "-----END "
+_SEPARATORS = (re.compile(r"\n"), re.compile(r"\s"), re.compile(r"[^\w+/=.:@%~-]"))
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F) if chr(code) not in "\t\n\r\f"}
+
+
+class Capture:
+    """The head and tail of a stream of text, and its true size."""
+
+    def __init__(self, max_output: int) -> None:
+        self.size = 0
+        self._keep = max(_CAPTURED, 2 * max_output)
+        self._head: list[str] = []
+        self._tail: deque[str] = deque()
+        self._tail_size = 0
+
+    def add(self, text: str) -> None:
+        room = max(0, self._keep - self.size)
+        self.size += len(text)
+        if room:
+            self._head.append(text[:room])
+        if rest := text[room:][-self._keep :]:
+            self._tail.append(rest)
+            self._tail_size += len(rest)
+            while self._tail_size - len(self._tail[0]) >= self._keep:
+                self._tail_size -= len(self._tail.popleft())
+
+    def text(self) -> str:
+        head, tail = "".join(self._head), "".join(self._tail)
+        if self.size <= 2 * self._keep:
+            return head + tail
+        # A redactor cannot recognise half a key, so whatever the cut went through is dropped whole.
+        head = head[: len(head) - _fragment(head[-_REACH:][::-1])]
+        head = head[: block_start(head, len(head))]
+        tail = tail[-self._keep :]
+        tail = tail[_fragment(tail[:_REACH]) :]
+        tail = tail[block_end(tail, 0) :]
+        return f"{head}\n[... {self.size - len(head) - len(tail):,} characters not captured ...]\n{tail}"
+
+
+def _fragment(text: str) -> int:
+    """The length of the partial line that `text` starts with, or failing that of the partial word."""
+    return next((found.start() for each in _SEPARATORS if (found := each.search(text))), len(text))
+
+
+def block_start(text: str, position: int) -> int:
+    """Move `position` back to the start of the PEM-style block that it lies in, if any."""
+    begin = text.rfind(_BEGIN, max(0, position - _REACH), position)
+    return position if begin < 0 or _END in text[begin:position] else begin
+
+
+def block_end(text: str, position: int) -> int:
+    """Move `position` on to the end of the PEM-style block that it lies in, if any."""
+    ahead = text[position : position + _REACH]
+    end = re.search(_END + r"[^-\n]*-*\r?\n?", ahead)
+    return position if not end or _BEGIN in ahead[: end.start()] else position + end.end()
+
+
+def escape_controls(text: str) -> str:
+    return text.translate(_CONTROLS)
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep the head and the tail, where errors usually are, and mark the cut."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    head, tail = text[:half], text[len(text) - half :]
+    return f"{head}\n[... output truncated: ask for less to see the middle ...]\n{tail}"

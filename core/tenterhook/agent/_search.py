@@ -1,0 +1,104 @@
+"""The Glob and Grep tools' worker: `python _search.py glob|grep INPUT_AS_JSON`.
+
+It runs as a child process, so that a runaway pattern or a vast tree meets the same time limit as a
+command. It imports only the standard library, to start quickly.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+SKIPPED = (".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules")
+
+
+def glob(options: dict[str, Any]) -> Iterator[str]:
+    root = Path(options.get("path", "."))
+    found: set[Path] = set()
+    for pattern in _alternatives(os.path.expanduser(options["pattern"])):
+        base = Path("/") if pattern.startswith("/") else root
+        unnamed = {name for name in SKIPPED if name not in pattern}
+        for path in base.glob(re.sub(r"\*\*$", "**/*", pattern.lstrip("/"))):
+            if unnamed.isdisjoint(path.relative_to(base).parts[:-1]) and os.path.isfile(path):
+                found.add(path)
+    return map(_display, sorted(found))
+
+
+def grep(options: dict[str, Any]) -> Iterator[str]:
+    pattern = re.compile(options["pattern"], re.IGNORECASE if options.get("-i") else 0)
+    mode = options.get("output_mode", "files_with_matches")
+    for path in _files(Path(options.get("path", ".")), options.get("glob", "*")):
+        hits = {number for number, line in _lines(path) if pattern.search(line)}
+        if not hits:
+            continue
+        name = _display(path)
+        if mode != "content":
+            yield f"{name}:{len(hits)}" if mode == "count" else name
+            continue
+        before, after = (int(options.get(side, options.get("-C", 0))) for side in ("-B", "-A"))
+        shown = {near for hit in hits for near in range(hit - before, hit + after + 1)}
+        for number, line in _lines(path):
+            if number in shown:
+                fields = [name, str(number), line] if options.get("-n", True) else [name, line]
+                yield (":" if number in hits else "-").join(fields)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    """Expand braces: `*.{js,ts}` is two patterns."""
+    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)):
+        return [pattern]
+    start, end = pattern[: braces.start()], pattern[braces.end() :]
+    return [each for choice in braces[1].split(",") for each in _alternatives(start + choice + end)]
+
+
+def _files(root: Path, wanted: str) -> Iterator[Path]:
+    if root.is_file():
+        yield root
+    patterns = [form for each in _alternatives(wanted) for form in (each, each.replace("**/", ""))]
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = sorted(set(subfolders).difference(SKIPPED))
+        for name in sorted(names):
+            path = Path(folder, name)
+            forms = (name, str(path.relative_to(root)))
+            matches = any(fnmatchcase(form, pattern) for form in forms for pattern in patterns)
+            # A link may lead out of the folder that the hooks were told about.
+            if matches and not os.path.islink(path) and os.path.isfile(path):
+                yield path
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str]]:
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
+            if "\0" not in file.read(8192):
+                file.seek(0)
+                yield from enumerate((line.rstrip("\r\n") for line in file), 1)
+    except OSError as error:
+        print(f"[skipped {_display(path)}: {error.strerror}]")
+
+
+def _display(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def main(tool: str, tool_input: str) -> None:
+    options = json.loads(tool_input)
+    try:
+        os.stat(options.get("path", "."))
+        lines = {"glob": glob, "grep": grep}[tool](options)
+        for line in itertools.islice(lines, int(options.get("head_limit", 0)) or None):
+            sys.stdout.buffer.write(line.encode(errors="backslashreplace") + b"\n")
+    except re.error as error:
+        sys.exit(f"The pattern is not a valid regular expression: {error}")
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
