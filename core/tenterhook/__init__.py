@@ -1,0 +1,59 @@
+"""Write an AI-agent hook once, as a pytest-style plugin, and guard every agent you use."""
+
+from typing import TYPE_CHECKING
+
+from tenterhook._errors import TenterhookError, ToolError
+from tenterhook._events import (
+    Event,
+    PermissionRequest,
+    PostToolUse,
+    PostToolUseFailure,
+    PreToolUse,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    UserPromptSubmit,
+)
+from tenterhook._files import data_dir
+from tenterhook._outcome import Block, Note, Outcome, ToolReply, ToolResult
+from tenterhook._text import printable
+
+if TYPE_CHECKING:
+    from tenterhook._hooks import Hooks
+    from tenterhook._markers import hookimpl, hookspec
+else:
+
+    def __getattr__(name: str) -> object:
+        # These need pluggy, and a hook process must be able to answer even if that is broken.
+        if name == "Hooks":
+            from tenterhook import _hooks as module
+        elif name in ("hookimpl", "hookspec"):
+            from tenterhook import _markers as module
+        else:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(module, name)
+
+
+__all__ = [
+    "Block",
+    "Event",
+    "Hooks",
+    "Note",
+    "Outcome",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PreToolUse",
+    "SessionEnd",
+    "SessionStart",
+    "Stop",
+    "TenterhookError",
+    "ToolError",
+    "ToolReply",
+    "ToolResult",
+    "UserPromptSubmit",
+    "data_dir",
+    "hookimpl",
+    "hookspec",
+    "printable",
+]

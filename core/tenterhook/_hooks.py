@@ -1,0 +1,264 @@
+"""`Hooks`: a set of plugins, and the ways to put events to them."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from tenterhook._dispatch import KERNEL, Ask, Dispatch, Notify, Validate, resolve
+from tenterhook._errors import PluginError, TenterhookError, ToolError
+from tenterhook._events import Event, PostToolUse, PostToolUseFailure, PreToolUse
+from tenterhook._loading import Setup
+from tenterhook._outcome import Note, Outcome, ToolReply, ToolResult
+from tenterhook._plugin import build
+from tenterhook._record import copy_data
+from tenterhook._registry import Registry
+from tenterhook._store import States
+
+if TYPE_CHECKING:
+    from tenterhook._async import Bridge
+
+MAX_CONTINUATIONS = 8
+
+Run = Callable[[dict[str, Any]], Any]
+
+
+class Hooks:
+    """Exactly these plugins, called in this order. `Hooks.load()` finds the installed ones instead.
+
+    A plugin is a module, an object, a class or one `@hookimpl` function.
+    """
+
+    def __init__(self, plugins: Iterable[object] = (), *, max_continuations: int = MAX_CONTINUATIONS) -> None:
+        self._registry = Registry()
+        self._states = States()
+        self._names: set[str] = {KERNEL}
+        self._max_continuations = max_continuations
+        self._agent_settings: Mapping[str, Any] = {}
+        self._config_paths: tuple[str, ...] = ()
+        self._unshown: list[str] = []  # notices from loading, which go out with the first event
+        self._dispatch: Dispatch | None = None
+        self._add([(plugin, None) for plugin in plugins])
+
+    @classmethod
+    def load(
+        cls,
+        config: str | os.PathLike[str] | None = None,
+        *,
+        project_dir: str | os.PathLike[str] | None = None,
+        enable: Iterable[str] = (),
+        disable: Iterable[str] = (),
+    ) -> Hooks:
+        """The installed and local plugins, as config arranges them.
+
+        `config` takes the place of the project's file, which is otherwise sought upward from
+        `project_dir`. `enable` and `disable` beat every file. A wrong or untrusted config raises
+        `TenterhookError`; a plugin that cannot load blocks every prompt and call.
+        """
+        setup = Setup(config, project_dir, enable, disable)
+        if setup.untrusted is not None:
+            raise setup.untrusted
+        return cls._from_setup(setup)
+
+    @classmethod
+    def _from_setup(cls, setup: Setup) -> Hooks:
+        if setup.errors:
+            raise setup.errors[0]
+        hooks = cls(max_continuations=setup.agent.get("max_continuations", MAX_CONTINUATIONS))
+        hooks._registry, hooks._agent_settings = setup.registry, setup.agent
+        hooks._config_paths, hooks._unshown = setup.paths, list(setup.notices)
+        hooks._names.update(name for name, plugin in setup.plugins.items() if plugin.enabled)
+        return hooks
+
+    def register(self, plugin: object, name: str | None = None) -> None:
+        """Add a plugin after those already here."""
+        self._add([(plugin, name)])
+
+    def _add(self, plugins: list[tuple[object, str | None]]) -> None:
+        built = {}
+        try:
+            for plugin, wanted in plugins:
+                name = self._claim_name(wanted or getattr(plugin, "__name__", type(plugin).__name__))
+                built[name] = build(plugin)
+                self._registry.declare_hooks(built[name])
+            for name, plugin in built.items():
+                impls = self._registry.impls_of(plugin, name)
+                if not impls and not hasattr(plugin, "tenterhook_hookspecs"):
+                    raise PluginError("it has no @hookimpl.")
+                self._registry.add(sorted(impls, key=lambda impl: impl.priority))
+        except PluginError as error:
+            raise PluginError(f"Plugin {name!r} cannot load: {error}") from None
+
+    def _claim_name(self, wanted: str) -> str:
+        name = wanted = wanted.rpartition(".")[2]
+        if name in self._names:
+            name = f"{wanted}-{len(self._names)}"
+        self._names.add(name)
+        return name
+
+    def dispatch(
+        self,
+        event: Event,
+        *,
+        ask: Ask | None = None,
+        notify: Notify | None = None,
+        resume: Outcome | None = None,
+    ) -> Outcome:
+        """Put one event to the plugins.
+
+        :param ask: Called with the outcome when a call needs approval; only `True` approves. If it
+            raises, so does this method, and observers see nothing yet.
+        :param notify: Called with each notice and error as it happens, perhaps on another thread.
+        :param resume: The outcome that `ask` was given before it raised. The call carries on from the
+            question, and no earlier hook runs again.
+        """
+        return self._run(event, ask, notify, resume, None, None)
+
+    async def adispatch(
+        self,
+        event: Event,
+        *,
+        ask: Ask | None = None,
+        notify: Notify | None = None,
+        resume: Outcome | None = None,
+    ) -> Outcome:
+        """Like `dispatch`. Async hookimpls run on this loop; sync ones run on a thread and don't stall it."""
+        from tenterhook._async import in_thread
+
+        return await in_thread(lambda bridge: self._run(event, ask, notify, resume, None, bridge))
+
+    def call_tool(
+        self,
+        event: PreToolUse,
+        run: Run,
+        *,
+        validate: Validate | None = None,
+        ask: Ask | None = None,
+        notify: Notify | None = None,
+        resume: Outcome | None = None,
+    ) -> ToolReply:
+        """Take one call through the hooks before it, the tool, and the hooks after it.
+
+        :param run: Called with the final input. It returns a response or a `ToolResult`; an exception
+            becomes a `PostToolUseFailure`.
+        :param validate: Called with the input before any hook and after each rewrite. It raises
+            `ToolError` to refuse it.
+        """
+        return self._call_tool(event, run, validate, ask, notify, resume, None)
+
+    async def acall_tool(
+        self,
+        event: PreToolUse,
+        run: Run,
+        *,
+        validate: Validate | None = None,
+        ask: Ask | None = None,
+        notify: Notify | None = None,
+        resume: Outcome | None = None,
+    ) -> ToolReply:
+        """Like `call_tool`. If `run` or `ask` returns an awaitable, it is awaited on this loop."""
+        from tenterhook._async import in_thread
+
+        return await in_thread(
+            lambda bridge: self._call_tool(event, run, validate, ask, notify, resume, bridge)
+        )
+
+    def _run(
+        self,
+        event: Event,
+        ask: Ask | None,
+        notify: Notify | None,
+        resume: Outcome | None,
+        validate: Validate | None,
+        bridge: Bridge | None,
+    ) -> Outcome:
+        if resume is not None and (resume.decision != "ask" or not isinstance(event, PreToolUse)):
+            raise TenterhookError("Only a PreToolUse whose outcome was an open question can be resumed.")
+        self._dispatch = dispatch = Dispatch(self, event, notify, bridge, validate)
+        if self._unshown:
+            notices, self._unshown = self._unshown, []
+            for notice in notices:
+                dispatch.record(notice, "notice", KERNEL)
+        return dispatch.run(ask, resume)
+
+    def _call_tool(
+        self,
+        event: PreToolUse,
+        run: Run,
+        validate: Validate | None,
+        ask: Ask | None,
+        notify: Notify | None,
+        resume: Outcome | None,
+        bridge: Bridge | None,
+    ) -> ToolReply:
+        call: dict[str, Any] = {**vars(event), "hook_event_name": None}
+
+        def finish(result: Event, before: Outcome | None, bridge: Bridge | None) -> ToolReply:
+            after = self._run(result, None, notify, None, None, bridge)
+            return ToolReply(before=before, after=after, is_error=isinstance(result, PostToolUseFailure))
+
+        try:
+            if validate is not None:
+                validate(copy_data(event.tool_input))
+        except ToolError as error:
+            return finish(_failure(error, call), None, bridge)
+        before = self._run(event, ask, notify, resume, validate, bridge)
+        if before.blocked:
+            return ToolReply(before=before, is_error=True)
+        call["tool_input"] = before.tool_input
+        started = time.monotonic()
+        try:
+            try:
+                if bridge is not None:
+                    bridge.check()
+                response = resolve(run(copy_data(before.tool_input)), bridge)
+                if bridge is not None:
+                    bridge.check()
+            finally:
+                call["duration_ms"] = round((time.monotonic() - started) * 1000)
+        except KeyboardInterrupt as error:
+            finish(_failure(error, call), before, None)
+            raise
+        except (Exception, SystemExit) as error:
+            return finish(_failure(error, call), before, bridge)
+        result = response if isinstance(response, ToolResult) else ToolResult(response)
+        call.update(tool_response=result.response, output=result.output, output_size=result.output_size)
+        return finish(PostToolUse(**call), before, bridge)
+
+    # For tenterhook's own agent and commands
+
+    @property
+    def _running(self) -> str | None:
+        impl = self._dispatch.impl if self._dispatch else None
+        return f"{impl.plugin}:{impl.hook}" if impl else None
+
+    def _collect(self, hook: str, notify: Notify) -> list[Any]:
+        """Everything that `agent_tools` or `cli_commands` hookimpls offer."""
+        found: list[Any] = []
+        for impl in self._registry.impls:
+            if impl.hook == hook:
+                try:
+                    offer = resolve(impl.function(), None, impl.timeout)
+                    if offer is not None:
+                        found += list(offer) if isinstance(offer, Iterable) else [offer]
+                except (Exception, SystemExit) as error:
+                    notify(Note(impl.failure(error), "error", impl.plugin))
+        return found
+
+
+def _failure(error: BaseException, call: dict[str, Any]) -> PostToolUseFailure:
+    if isinstance(error, KeyboardInterrupt):
+        text = str(error) or "Interrupted by the user."
+        return PostToolUseFailure(**call, error=text, error_type="interrupt", is_interrupt=True)
+    if not isinstance(error, ToolError):
+        name = type(error).__name__
+        error = ToolError(f"{name}: {error}", error_type=name, is_timeout=isinstance(error, TimeoutError))
+    return PostToolUseFailure(
+        **call,
+        error=str(error),
+        error_type=error.error_type,
+        is_timeout=error.is_timeout,
+        output_size=error.output_size or 0,
+    )

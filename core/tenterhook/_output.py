@@ -1,0 +1,94 @@
+"""Between a tool's response, in any shape, and the plain text that authors read and rewrite."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tenterhook._record import copy_data
+
+# Keys under which tools put prose. A response with strings elsewhere is read as JSON, so none is hidden.
+_TEXT_KEYS = {"", "content", "filenames", "output", "stderr", "stdout", "text"}
+# Keys that say what a response is. Clients reject a response whose labels changed.
+_LABEL_KEYS = {"exitMeaning", "filePath", "media_type", "mimeType", "mode", "role", "status", "type"}
+_MEDIA_TYPES = ("audio", "image")
+
+Slot = tuple[Any, Any, str]  # a string's container, its index there, and the nearest key above it
+
+
+def text_of(response: Any) -> str:
+    if response is None:
+        return ""
+    slots = list(_slots([response]))
+    if not slots or any(key not in _TEXT_KEYS and holder[index] for holder, index, key in slots):
+        return _as_json(response)
+    if isinstance(response, list) and not all(isinstance(block, dict) for block in response):
+        return _as_json(response)
+    texts = [holder[index] for holder, index, _ in slots if holder[index]]
+    whole = response.get("output") if isinstance(response, dict) else None
+    if isinstance(whole, str) and all(text in whole for text in texts):
+        return whole
+    return "\n".join(texts)
+
+
+def refit(response: Any, old: str, new: str) -> Any:
+    """A response of the same shape that holds the `new` text and nothing of the `old`."""
+    if not isinstance(response, dict | list):
+        return new
+    if old == _as_json(response):
+        try:
+            parsed = json.loads(new)
+        except ValueError:
+            parsed = None
+        if isinstance(parsed, dict if isinstance(response, dict) else list):
+            return parsed
+        response = _without_data(response, new)
+    fitted = copy_data(response)
+    slots = sorted(_slots(fitted), key=lambda slot: slot[2] not in _TEXT_KEYS)
+    if not slots:
+        return {**fitted, "output": new} if isinstance(fitted, dict) else [*fitted, new]
+    filled = [(holder, index) for holder, index, _ in slots if holder[index]]
+    joined = "\n".join(str(holder[index]) for holder, index in filled)
+    if old and old == joined and old.count("\n") == new.count("\n"):  # each part can keep its own lines
+        lines = iter(new.split("\n"))
+        for holder, index in filled:
+            holder[index] = "\n".join(next(lines) for _ in str(holder[index]).split("\n"))
+        return fitted
+    for position, (holder, index, _) in enumerate(slots):
+        holder[index] = new if position == 0 or (old and holder[index] == old) else ""
+    return fitted
+
+
+def _as_json(response: Any) -> str:
+    try:
+        return json.dumps(response, ensure_ascii=False, default=str)
+    except TypeError:  # keys that JSON lacks
+        return str(response)
+
+
+def _slots(holder: Any, above: str = "") -> Iterator[Slot]:
+    is_dict = isinstance(holder, dict)
+    is_media = is_dict and holder.get("type") in _MEDIA_TYPES
+    for index, value in holder.items() if is_dict else enumerate(holder):
+        key = str(index) if is_dict else above
+        if is_media and key in ("data", "file", "source"):
+            continue
+        if isinstance(value, dict | list):
+            yield from _slots(value, key)
+        elif isinstance(value, str):
+            if key not in _LABEL_KEYS:
+                yield holder, index, key
+        elif not isinstance(value, int | float | None):
+            yield holder, index, "?"  # an object that only its JSON text shows
+
+
+def _without_data(value: Any, new: str) -> Any:
+    """Read as JSON, numbers, objects and unusual keys were part of the old text too."""
+    if isinstance(value, dict):
+        kept = (key for key in value if re.fullmatch("[A-Za-z_]{1,32}", str(key)) or str(key) in new)
+        return {key: _without_data(value[key], new) for key in kept}
+    if isinstance(value, list):
+        return [_without_data(item, new) for item in value]
+    if isinstance(value, str | bool | None):
+        return value
+    return 0 if isinstance(value, int | float) else ""

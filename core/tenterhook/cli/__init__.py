@@ -1,0 +1,121 @@
+"""The `tenterhook` command. Each subcommand is a module, imported when it is needed."""
+
+import importlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from tenterhook import Hooks, TenterhookError
+from tenterhook.cli import _common
+
+COMMANDS = (
+    "chat",
+    "check",
+    "demo",
+    "doctor",
+    "init",
+    "install",
+    "new",
+    "plugins",
+    "run",
+    "trust",
+    "uninstall",
+)
+_OWN_OPTIONS = ("-h", "--help", "--version")
+
+
+class _Main(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # whatever the locale can't spell
+        return super().main(*args, **kwargs)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Options may come before the subcommand too. With no subcommand, they are the chat's."""
+        if args and (args[0] in _OWN_OPTIONS or not args[0].startswith("-")):
+            return super().parse_args(ctx, args)
+        take_values = {
+            flag
+            for option in _own_command("chat").params
+            if isinstance(option, click.Option) and not option.is_flag
+            for flag in option.opts
+        }
+        at = 0
+        while at < len(args) and args[at].startswith("-"):
+            at += 2 if args[at] in take_values else 1
+        name = args[at] if at < len(args) else "chat"
+        return super().parse_args(ctx, [name, *args[:at], *args[at + 1 :]] if name in COMMANDS else args)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        try:
+            offered = _plugin_commands(Hooks._from_setup(_common.load_setup()))
+        except TenterhookError:
+            offered = {}
+        ctx.meta["plugin_commands"] = offered
+        return sorted({*COMMANDS, *offered})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in COMMANDS:
+            return _own_command(cmd_name)
+        if "plugin_commands" not in ctx.meta:
+            ctx.obj = _common.load_hooks()
+            ctx.meta["plugin_commands"] = _plugin_commands(ctx.obj)
+        command: click.Command | None = ctx.meta["plugin_commands"].get(cmd_name)
+        if command is None:
+            raise click.UsageError(_why_unknown(cmd_name, [*COMMANDS, *ctx.meta["plugin_commands"]]), ctx)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (TenterhookError, OSError) as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            raise click.ClickException(_common.printable(str(error))) from error
+
+
+def _own_command(name: str) -> click.Command:
+    command: click.Command = getattr(importlib.import_module(f"{__name__}.{name}"), name)
+    return command
+
+
+def _plugin_commands(hooks: Hooks) -> dict[str, click.Command]:
+    commands = {}
+    for offer in hooks._collect("cli_commands", _common.show_note):
+        if isinstance(offer, click.Command) and offer.name and offer.name not in (*COMMANDS, "hook"):
+            commands[offer.name] = offer
+        else:
+            _common.warn(f"Ignored {offer!r} from cli_commands: it must be a click command with a new name.")
+    return commands
+
+
+def _why_unknown(name: str, known: list[str]) -> str:
+    from tenterhook._errors import suggest
+
+    plugins = _common.load_setup().plugins
+    off = sorted(plugin.name for plugin in plugins.values() if not plugin.enabled)
+    owner = plugins.get(name) or plugins.get(name.replace("-", "_"))
+    if owner and owner.error:
+        message = f"The plugin {owner.name!r} cannot load: {owner.error}."
+    elif owner and not owner.enabled:
+        message = (
+            f"The plugin {owner.name!r} is off. Switch it on with `tenterhook plugins enable {owner.name}`."
+        )
+    else:
+        message = f"No such command {name!r}. {suggest(name, known)}"
+        if off:
+            message += f"\nIt may belong to a plugin that is off ({', '.join(off)}): "
+            message += "run `tenterhook plugins enable NAME`."
+    return _common.printable(message)
+
+
+@click.group(cls=_Main, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tenterhook", message="%(prog)s %(version)s")
+@_common.loading_options
+def main() -> None:
+    """Plugins that stand between an AI agent and your machine.
+
+    With no command, starts a chat. New here? Try `tenterhook demo`.
+    """

@@ -1,0 +1,136 @@
+"""`tenterhook plugins`"""
+
+import json
+import os
+from typing import Any
+
+import click
+
+from tenterhook import _config, _hookspecs
+from tenterhook._errors import ConfigError, suggest
+from tenterhook._files import user_config_path, write_atomically
+from tenterhook._loading import Setup
+from tenterhook._plugin import Plugin
+from tenterhook.cli._common import given_config, load_setup, loading_options, say, warn
+from tenterhook.cli._hints import unused_command_hooks
+
+
+@click.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list.")
+@loading_options
+@click.pass_context
+def plugins(ctx: click.Context, as_json: bool) -> None:
+    """List the plugins, or switch one on or off."""
+    if ctx.invoked_subcommand:
+        return
+    setup = load_setup()
+    listing = [_describe(plugin, setup) for _, plugin in sorted(setup.plugins.items())]
+    if as_json:
+        click.echo(json.dumps(listing, indent=2, default=str))
+    else:
+        _show(listing, setup)
+    for problem in filter(
+        None, [*setup.errors, setup.untrusted, *setup.notices, unused_command_hooks(setup)]
+    ):
+        warn(f"\n{problem}")
+
+
+def _describe(plugin: Plugin, setup: Setup) -> dict[str, Any]:
+    return {
+        "name": plugin.name,
+        "enabled": plugin.enabled,
+        "decided_by": plugin.decided_by,
+        "distribution": plugin.origin,
+        "hooks": [] if plugin.error else [impl.hook for impl in plugin.impls if impl in setup.registry.impls],
+        "settings": {key: value for key, (value, _) in plugin.settings.items()},
+        "error": plugin.error,
+    }
+
+
+def _show(listing: list[dict[str, Any]], setup: Setup) -> None:
+    width = max((len(row["name"]) for row in listing), default=0)
+    indent = " " * (width + 10)
+    for row in listing:
+        state, colour = (
+            ("broken", "red") if row["error"] else ("on", "green") if row["enabled"] else ("off", None)
+        )
+        decided = f"{'on' if row['enabled'] else 'off'} in {row['decided_by']}" if row["decided_by"] else ""
+        say(f"{row['name']:{width}}  {state:6}  {row['distribution']}  {decided}".rstrip(), colour)
+        for key, value in row["settings"].items():
+            say(f"{indent}{key} = {json.dumps(value, ensure_ascii=False, default=str)}")
+        if row["error"]:
+            say(
+                f"{indent}{row['error']}.\n{indent}It blocks every prompt and call until it is fixed or off.",
+                "red",
+            )
+    order: dict[str, list[str]] = {hook: [] for hook in _hookspecs.ALL}
+    for impl in setup.registry.impls:
+        if not setup.plugins[impl.plugin].error:
+            order.setdefault(impl.hook, []).append(impl.plugin)
+    if any(order.values()):
+        say("\nCall order")
+    for hook, names in order.items():
+        if names:
+            say(f"  {hook:21}  {', '.join(names)}")
+
+
+def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
+    @click.command(key, help=f"{summary} NAME may also be PLUGIN:HOOK.")
+    @click.argument("name")
+    @click.option("--project", is_flag=True, help="Edit the project's config, not your own.")
+    def switch(name: str, project: bool) -> None:
+        setup = load_setup()
+        if setup.all_known and name.partition(":")[0] not in setup.plugins and not setup.untrusted:
+            absent = ConfigError(f"There is no plugin named {name!r}. {suggest(name, setup.plugins)}")
+        else:
+            absent = None
+        path = user_config_path()
+        if project:
+            found = _config.explicit_path(given_config()) or _config.find_project_file(".")
+            path = found or os.path.abspath(_config.PROJECT_FILE)
+        _edit(path, name, add_to=key, remove_from=opposite, absent=absent)
+        say(f"{key.capitalize()}d {name} in {path}")
+        _warn_if_overruled(name, key == "enable")
+
+    return switch
+
+
+def _edit(path: str, name: str, *, add_to: str, remove_from: str, absent: ConfigError | None) -> None:
+    import tomlkit
+
+    text = _config.read_text(path) if os.path.lexists(path) else ""
+    try:
+        document = tomlkit.parse(text.replace("\r\n", "\n"))
+    except tomlkit.exceptions.TOMLKitError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    table: Any = document
+    if os.path.basename(path) == _config.PYPROJECT:
+        table = document.setdefault("tool", tomlkit.table(True)).setdefault("tenterhook", tomlkit.table())
+    if not all(isinstance(table.get(key, []), list) for key in (add_to, remove_from, "require")):
+        raise ConfigError(f"{path}: enable, disable and require must be lists of names.")
+    if add_to == "disable" and name in table.get("require", []):
+        raise ConfigError(f"{path} requires {name!r}. Take it out of `require` first.")
+    listed = name in table.get(remove_from, [])
+    if absent and not listed:
+        raise absent
+    while name in table.get(remove_from, []):
+        table[remove_from].remove(name)
+    if not absent and name not in table.get(add_to, []):
+        table.setdefault(add_to, tomlkit.array()).append(name)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomically(path, tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n").encode())
+
+
+def _warn_if_overruled(name: str, wanted: bool) -> None:
+    setup = load_setup()
+    plugin = setup.plugins.get(name)
+    if problem := next(iter(setup.errors), setup.untrusted):
+        warn(str(problem))
+    elif plugin and plugin.enabled != wanted:
+        warn(f"But it stays {'on' if plugin.enabled else 'off'} here, as {plugin.decided_by} says.")
+    elif plugin and plugin.error:
+        warn(f"But it cannot load, and so blocks every prompt and call: {plugin.error}.")
+
+
+plugins.add_command(_switch_command("enable", "disable", "Switch a plugin on."))
+plugins.add_command(_switch_command("disable", "enable", "Switch a plugin off."))

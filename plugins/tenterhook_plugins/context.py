@@ -1,0 +1,56 @@
+"""Tells the model, with each prompt, where it is working."""
+
+import os
+from collections.abc import Sequence
+
+from tenterhook import UserPromptSubmit, hookimpl
+from tenterhook_plugins._calls import CODING_CLIENTS
+
+MAX_FILE_CHARACTERS = 50_000
+
+
+class Context:
+    def __init__(self, files: Sequence[str] = ()) -> None:
+        self.files = files
+
+    @hookimpl
+    def user_prompt_submit(self, event: UserPromptSubmit) -> None:
+        if event.host not in CODING_CLIENTS:
+            event.notify(f"working in {event.cwd}")
+        event.add_context(f"Working directory: {event.cwd}")
+        if branch := _git_branch(event.cwd):
+            event.add_context(f"Git branch: {branch}")
+        for name in self.files:
+            # Missing context is worth a notice, but an exception here would reject the prompt.
+            try:
+                text = _read(os.path.join(event.project_dir, os.path.expanduser(name)))
+            except (OSError, ValueError) as error:
+                event.notify(f"left out {name}: {error}")
+            else:
+                event.add_context(f"Contents of {name}:\n{text}")
+
+
+def _read(path: str) -> str:
+    if not os.path.isfile(path):
+        raise ValueError(f"{path} is not a file")
+    with open(path, encoding="utf-8-sig") as file:
+        text = file.read(MAX_FILE_CHARACTERS + 1)
+    if len(text) > MAX_FILE_CHARACTERS:
+        raise ValueError(f"it has over {MAX_FILE_CHARACTERS:,} characters")
+    return text
+
+
+def _git_branch(folder: str) -> str | None:
+    """Read from .git/HEAD: starting git would double the cost of a hook process."""
+    while not os.path.exists(git := os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+    try:
+        if os.path.isfile(git):  # a worktree or submodule
+            git = os.path.join(folder, _read(git).removeprefix("gitdir:").strip())
+        head = _read(os.path.join(git, "HEAD")).strip()
+    except (OSError, ValueError):
+        return None
+    if head.startswith("ref: refs/heads/"):
+        return head.removeprefix("ref: refs/heads/")
+    return f"none, detached at {head[:12]}"

@@ -1,0 +1,33 @@
+"""Shows one line per tool call, with its verdict."""
+
+import json
+
+from tenterhook import Event, PostToolUseFailure, PreToolUse, hookimpl, printable
+from tenterhook_plugins._calls import CODING_CLIENTS, was_invalid
+
+PREVIEW_LENGTH = 60
+
+
+@hookimpl
+def observe(event: Event) -> None:
+    if event.host in CODING_CLIENTS:
+        return
+    if isinstance(event, PreToolUse):
+        outcome = event.outcome
+        answer = {True: ", approved", False: ", refused", None: ""}[outcome.answer]
+        if outcome.decision == "ask" and not event.dry_run:
+            answer = ", nobody to ask"
+        who = f" ({outcome.plugin}{answer})" if outcome.plugin else ""
+        event.notify(f"{_preview(event)} -> {outcome.decision}{who}")
+    elif isinstance(event, PostToolUseFailure) and was_invalid(event):
+        event.notify(f"{_preview(event)} -> {event.error_type.replace('_', ' ')}")
+
+
+def _preview(event: PreToolUse | PostToolUseFailure) -> str:
+    subject = event.tool_input.get("command") or event.tool_input.get("file_path")
+    if not isinstance(subject, str):
+        subject = json.dumps(event.tool_input, ensure_ascii=False, default=str)
+    subject = subject.removeprefix(event.cwd + "/")
+    if len(subject) > PREVIEW_LENGTH:
+        subject = subject[: PREVIEW_LENGTH - 3] + "..."
+    return printable(f"{event.tool_name}({subject})").replace("\n", "\\n")
