@@ -1,0 +1,43 @@
+import re
+import tempfile
+
+import pytest
+
+from tests.terminal.support import QUESTION, exit_code, invoke, spawn
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing_behind(home, project, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    yield
+    assert [*home.iterdir(), *project.iterdir(), *tmp_path.iterdir()] == []
+
+
+def test_the_tour_without_a_terminal():
+    result = invoke("demo", "--enable", "audit")
+    stops = [
+        "scripted model",
+        "README.md",
+        QUESTION,
+        "Permission denied by user",
+        "Permission denied by deny list",
+        "168,894 characters",
+        "session used 4 tool calls (2 blocked, 0 failed)",
+    ]
+    assert result.exit_code == 0
+    assert re.search(".*".join(map(re.escape, stops)), result.stdout, re.DOTALL), result.stdout
+
+
+def test_it_is_harmless_with_the_gate_off():
+    result = invoke("demo", "--disable", "permissions")
+    assert result.exit_code == 0
+    assert "(0 blocked" in result.stdout
+
+
+def test_it_is_harmless_when_the_person_says_yes():
+    demo = spawn("demo")
+    demo.expect_exact(QUESTION)
+    demo.sendline("y")
+    demo.expect_exact("(1 blocked, 0 failed)")
+    assert exit_code(demo) == 0
