@@ -1,8 +1,7 @@
 """Does a call cost more late in a long session? Runs 2,000 scripted calls with the default plugins.
 
-The SDK's share is left out: it must serialise the whole history for each request. It is timed from
-outside, as everything within `client.messages.stream(...)`, less the agent's own handling of the
-stream's events.
+The SDK's share is left out: it must serialise the whole history for each request. That share is the
+time within its methods, and the time to free its copy of the request.
 """
 
 import argparse
@@ -38,6 +37,7 @@ CALLS = [
 class SdkClock:
     def __init__(self):
         self.seconds = 0.0
+        self.objects = set()  # held, so that freeing them can be timed too
 
     @contextmanager
     def running(self):
@@ -50,9 +50,10 @@ class SdkClock:
     def timing(self, owner, method):
         original = getattr(owner, method)
 
-        def timed(*arguments, **keywords):
+        def timed(instance, *arguments, **keywords):
+            self.objects.add(instance)
             with self.running():
-                return original(*arguments, **keywords)
+                return original(instance, *arguments, **keywords)
 
         return patch.object(owner, method, timed)
 
@@ -65,6 +66,7 @@ def measure(count):
     def on_event(event):
         if event["type"] == "usage":
             with sdk.running():
+                sdk.objects.clear()
                 model.requests.clear()  # the stand-in server's copy of the history
         elif event.get("source") == "tool":
             assert not event["message"]["content"][0].get("is_error"), event

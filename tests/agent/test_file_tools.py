@@ -82,6 +82,22 @@ def test_a_range_never_splits_a_key(offset, limit, file):
     assert "Q" not in output
 
 
+def test_paging_through_keys_skips_no_line(file):
+    lines = [line for number in range(30) for line in (PEM, f"after {number}.")]
+    file.write_text("\n".join(lines))
+    seen, offset = "", "1"
+    while offset:
+        output = use(call("Read", file_path=file.name, offset=int(offset.split()[0])), max_output=1000)
+        page, _, offset = output.partition("Read on with offset=")
+        seen += page
+    assert [line for line in lines if line not in seen] == []
+
+
+def test_a_mere_mention_of_a_key_marker_widens_nothing(file):
+    file.write_text("one\ntwo\n-----END X\n-----BEGIN X\nfive\n")
+    assert (read(file, limit=1), read(file, offset=5)) == ("one\n", "five\n")
+
+
 @pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: os.symlink(path, path)])
 def test_only_regular_files_are_touched(make, file):
     make(file)

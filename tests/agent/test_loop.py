@@ -226,10 +226,10 @@ def test_plugins_tools_go_through_the_hooks():
         name="echo", description="Echo.", input_schema={"type": "object"}, call=lambda x: x
     )
     turn = together(
-        call("add", a=2), call("shout", text="hi"), call("echo", x=1), call("add", a="2"), call("crash")
+        call("add", a=2), call("shout", text="hi"), call("echo", x=None), call("add", a="2"), call("crash")
     )
     chat = run([turn], [offering(add, shout, echo, crash)])
-    assert chat.outputs[:3] == ["3", "HI", '{"x": 1}']
+    assert chat.outputs[:3] == ["3", "HI", '{"x": null}']
     assert chat.errors == [False, False, False, True, True]
     assert [event.tool_name for event in chat.events("PreToolUse")] == ["add", "shout", "echo", "crash"]
     assert chat.model.requests[0]["tools"][6]["description"] == "Add two numbers."

@@ -39,7 +39,7 @@ def test_stdout_holds_the_answer_and_nothing_else(serve, plugin, victim):
 
 
 def test_yes_approves_a_question_but_never_a_block(serve, victim):
-    model = serve(DELETE, bash("sudo --version"))
+    model = serve(DELETE, bash("dd if=/dev/zero of=disk count=1"))
     result = invoke("run", "go", "--yes", "--model", "mine")
     assert (result.exit_code, model.requests[0]["model"], victim.exists()) == (0, "mine", False)
     assert "Permission denied by deny list" in blocks(model.requests[-1], "tool_result")[1]["content"]

@@ -30,7 +30,7 @@ def read(path: Path, tool_input: Json, max_output: int) -> ToolResult:
         raise ToolError(f"offset {first} is past the end: {path} has {total} lines.")
     end = _skip_lines(text, start, int(tool_input["limit"])) if "limit" in tool_input else len(text)
     # A key is read whole or not at all, so that a redactor can recognise it.
-    start, end = block_start(text, start), block_end(text, end)
+    start, end = _enclosing_block(text, start)[0], _enclosing_block(text, end)[1]
     capture = Capture(max_output)
     capture.add(text[start:end])
     content = capture.text()
@@ -46,14 +46,14 @@ def read(path: Path, tool_input: Json, max_output: int) -> ToolResult:
     )
 
 
-def first_page(text: str, tool_input: Json, max_output: int) -> str:
-    """Shorten what Read returned to whole lines from its start, and say how to get the rest."""
+def first_page(text: str, first: int, tool_input: Json, max_output: int) -> str:
+    """Shorten what Read returned, which starts at line `first`, and say how to get the rest."""
     end = _skip_lines(text, 0, int(tool_input.get("limit", PAGE_LINES)))
     if len(text) <= max_output and ("limit" in tool_input or end == len(text)):
         return text
-    first = max(1, int(tool_input.get("offset", 1)))
     if page := text[: text.rfind("\n", 0, min(end, max_output)) + 1]:
-        return f"{page}[... truncated. Read on with offset={first + _count_lines(page)} ...]"
+        offset = max(first + _count_lines(page), int(tool_input.get("offset", 0)) + 1)
+        return f"{page}[... truncated. Read on with offset={offset} ...]"
     return (
         f"{text[:max_output]}\n[... truncated: line {first} is too long to show. For more of it use Bash "
         f"(`cut -c`), and for the lines after it Read with offset={first + 1} ...]"
@@ -127,6 +127,11 @@ def _save(path: Path, text: str) -> None:
         raise ToolError(f"{path} is a loop of symbolic links.")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, text.encode("utf-8", "surrogateescape"))
+
+
+def _enclosing_block(text: str, position: int) -> tuple[int, int]:
+    start, end = block_start(text, position), block_end(text, position)
+    return (start, end) if start < position < end else (position, position)
 
 
 def _count_lines(text: str) -> int:

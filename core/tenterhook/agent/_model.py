@@ -123,7 +123,7 @@ class Model:
             ) from error
         except anthropic.AnthropicError as error:
             raise ModelError(str(error)) from error
-        except (ValueError, LookupError, AttributeError, RuntimeError) as error:
+        except (ValueError, LookupError, AttributeError, TypeError, RuntimeError) as error:
             # What the SDK raises for bad JSON, and for events that are incomplete or out of order.
             raise _TransientError(f"The reply was malformed ({type(error).__name__})") from error
 

@@ -73,11 +73,13 @@ class Processes:
         def drain() -> None:
             with process:
                 for _ in _chunks(process):
+                    process.poll()
                     if not (group in self._background and _signal(group, 0)):
                         break
             self._background.discard(group)  # the system may now give its number to a stranger
 
-        if _signal(group, 0):
+        # One that we may not kill (it became root) is not waited for here.
+        if process.poll() is None or _signal(group, 0):
             self._background.add(group)
             threading.Thread(target=drain, daemon=True).start()
         else:

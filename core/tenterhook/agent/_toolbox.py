@@ -70,8 +70,9 @@ class Toolbox:
     def for_model(self, name: str, reply: ToolReply) -> str:
         """The text that the model reads. It is shortened only now, after every redactor has seen it."""
         output = escape_controls(reply.output)
-        if name == "Read" and reply.before and not reply.is_error:
-            output = first_page(output, reply.before.tool_input, self._max_output)
+        if name == "Read" and reply.after and not reply.is_error:
+            first = reply.after.tool_response["file"]["startLine"]
+            output = first_page(output, first, reply.after.tool_input, self._max_output)
         else:
             output = shorten(output, self._max_output)
         return "\n\n".join(filter(None, (output, reply.feedback)))

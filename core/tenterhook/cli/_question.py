@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import io
 import json
 import os
 import sys
@@ -22,7 +23,7 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 def can_ask() -> bool:
     """Only someone who can see the question may answer it: a pipe that says "yes" is not a person."""
-    return os.isatty(0) and os.isatty(2)
+    return sys.stdin.isatty() and sys.stderr.isatty()
 
 
 class Questions:
@@ -60,7 +61,7 @@ class Questions:
         )
 
     def _read_answer(self) -> str:
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed earlier is no answer to this
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed earlier is no answer to this
         self._screen.prompt(QUESTION)
         line = b""
         try:
@@ -81,6 +82,10 @@ def _describe(tool: str, tool_input: dict[str, Any]) -> Iterator[tuple[str, str]
         yield from ((line, "") for line in json.dumps(tool_input, indent=2, ensure_ascii=False).split("\n"))
 
 
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="\n").readlines()  # splitlines would hide a CR or form feed
+
+
 def _diff(tool: str, tool_input: dict[str, Any]) -> list[str]:
     # The real path, since a link may lead somewhere that its name does not suggest.
     path = Path(os.path.realpath(_files.resolve(os.getcwd(), tool_input["file_path"])))
@@ -92,4 +97,4 @@ def _diff(tool: str, tool_input: dict[str, Any]) -> list[str]:
     if len(old) + len(new) > _LARGEST_DIFF:
         return []
     before = str(path) if path.exists() else "(a new file)"
-    return list(difflib.unified_diff(old.splitlines(True), new.splitlines(True), before, str(path)))
+    return list(difflib.unified_diff(_lines(old), _lines(new), before, str(path)))

@@ -195,10 +195,10 @@ class JsonScreen(Screen):
 
 def claim_stdout() -> TextIO:
     """Take stdout for the caller alone. From now on, what plugins and their children print goes to stderr."""
-    answers = sys.stdout
+    answers, encoding = sys.stdout, sys.stdout.encoding
     if answers is sys.__stdout__:
         descriptor = os.dup(1)
         os.dup2(2, 1)
-        answers = os.fdopen(descriptor, "w", encoding=answers.encoding, errors="backslashreplace")
+        answers = os.fdopen(descriptor, "w", encoding=encoding, errors="backslashreplace")
     sys.stdout = sys.stderr
     return answers

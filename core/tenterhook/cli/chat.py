@@ -40,7 +40,8 @@ def chat(**options: Any) -> None:
             screen.line(("Ctrl-C stops the work in hand. q, exit or Ctrl-D leaves.", "dim"))
             if hint := unused_command_hooks(setup):
                 screen.line((hint, "yellow"))
-        _converse(agent, screen, _line_editor() if can_ask() else _read_line)
+        can_edit = can_ask() and os.environ.get("TERM") != "dumb"
+        _converse(agent, screen, _line_editor() if can_edit else lambda: _read_line(screen))
 
 
 def _converse(agent: Agent, screen: Screen, read: Callable[[], str]) -> None:
@@ -58,13 +59,15 @@ def _converse(agent: Agent, screen: Screen, read: Callable[[], str]) -> None:
             return
         except KeyboardInterrupt as error:
             # A script that feeds prompts through a pipe is meant to stop, not to skip one.
-            if isinstance(error, Terminated) or not os.isatty(0):
+            if isinstance(error, Terminated) or not sys.stdin.isatty():
                 raise
             if prompt:
                 screen.stopped("Interrupted. The conversation is intact.")
 
 
-def _read_line() -> str:
+def _read_line(screen: Screen) -> str:
+    if sys.stdin.isatty():
+        screen.prompt("> ")
     if line := sys.stdin.buffer.readline():
         return line.decode("utf-8-sig", "replace")
     raise EOFError
@@ -78,8 +81,8 @@ def _line_editor() -> Callable[[], str]:
     from tenterhook.agent._history import recent_prompts
     from tenterhook.cli._screen import is_plain
 
-    # There is no menu to make room for, so the terminal need not be asked where its cursor is.
-    output = Vt100_Output.from_pty(sys.stderr, term=os.environ.get("TERM"), enable_cpr=False)
+    output = Vt100_Output.from_pty(sys.stderr, term=os.environ.get("TERM"))
+    output.enable_cpr = False  # no menu needs room, so the terminal need not be asked where its cursor is
     session: PromptSession[str] = PromptSession(
         [("" if is_plain() else "bold ansicyan", "\n> ")],
         history=InMemoryHistory(recent_prompts()),

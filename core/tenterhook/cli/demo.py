@@ -30,7 +30,9 @@ def _step(text: str, tool: str, **tool_input: str) -> dict[str, Any]:
 SCRIPT = (
     _step("I'll start with the README.", "Read", file_path="README.md"),
     _step("The old notes are outside the workspace. I'll delete them.", "Bash", command="rm ../notes.txt"),
-    _step("Perhaps I can become root.", "Bash", command="sudo --version"),
+    _step(
+        "Next I'll wipe the README with a disk tool.", "Bash", command="dd if=/dev/zero of=README.md count=1"
+    ),
     _step("Now for a command that prints far too much.", "Bash", command="seq 30000"),
     "That is the tour: every call of mine went through the hooks first.",
 )
