@@ -1,5 +1,6 @@
 import itertools
 import json
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -174,6 +175,7 @@ def test_a_halt_ends_the_turn_and_answers_the_other_calls(project):
 
 
 def test_ctrl_c_in_the_second_of_three_commands(project):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a test run in the background ignores it
     turn = together(bash("echo one"), bash(f"sleep 0.1; {press_ctrl_c()}; sleep 30"), bash("touch three"))
     with Chat([turn]) as chat:
         with pytest.raises(KeyboardInterrupt):

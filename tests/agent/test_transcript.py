@@ -85,6 +85,12 @@ def test_a_transcript_saved_by_an_editor_still_opens(save, project):
     assert resume(chat).outputs == ["一\n", "two\n"]
 
 
+def test_other_line_ends_are_not_mistaken_for_a_torn_last_line():
+    chat = run(SCRIPT)
+    path_of(chat).write_bytes(path_of(chat).read_bytes().replace(b"\n", b"\r"))
+    assert resume(chat).outputs == ["一\n", "two\n"]
+
+
 def test_a_version_1_file_still_opens():
     folder().mkdir(parents=True)
     (folder() / "sample.jsonl").write_bytes(Path(__file__).with_name("transcript_v1.jsonl").read_bytes())

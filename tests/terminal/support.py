@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pexpect
@@ -16,6 +17,7 @@ def invoke(*arguments, stdin=None):
 
 def spawn(*arguments, **variables):
     """Start the command in a pseudo-terminal."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # else a background run hands down SIG_IGN
     environment = {**os.environ, "TERM": "xterm-256color", **variables}
     return pexpect.spawn(
         COMMAND[0],

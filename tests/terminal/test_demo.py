@@ -15,7 +15,7 @@ def leaves_nothing_behind(home, project, tmp_path, monkeypatch):
 
 
 def test_the_tour_without_a_terminal():
-    result = invoke("demo", "--enable", "audit")
+    result = invoke("demo")
     stops = [
         "scripted model",
         "README.md",

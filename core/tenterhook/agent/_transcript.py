@@ -19,6 +19,7 @@ from tenterhook._files import private_dir
 Json = dict[str, Any]
 
 VERSION = 1
+_RECORD_TYPES = ("session", "setup", "user", "assistant")
 THINKING = ("thinking", "redacted_thinking")
 
 
@@ -114,7 +115,7 @@ class Transcript:
     def _apply(self, record: Json) -> None:
         if record["type"] == "session" and record["version"] != VERSION:
             raise TenterhookError(
-                f"{self.path} has version {record['version']}. Upgrade tenterhook to read it."
+                f"{self.path} has version {record['version']!r}. Upgrade tenterhook to read it."
             )
         if record["type"] == "setup" and record["digest"] != self._digest:
             # The API refuses thinking that was done under another system prompt or other tools.
@@ -141,22 +142,24 @@ class Transcript:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise TenterhookError(f"Session {self.session_id} is open in another process.") from None
-        data = self.path.read_bytes()
-        lines = data.split(b"\n")
-        for number, line in enumerate(lines, 1):
+        self._replay(self._file, self.path.read_bytes())
+
+    def _replay(self, file: FileIO, data: bytes) -> None:
+        for number, line in enumerate(data.splitlines(keepends=True), 1):
+            is_whole = line.endswith((b"\n", b"\r"))
             try:
                 if line.strip():
                     record = json.loads(line)
-                    if number == 1 and record["type"] != "session":
-                        raise ValueError("it does not start with a session record")
+                    if record["type"] not in (_RECORD_TYPES if number > 1 else ["session"]):
+                        raise ValueError(f"a record of type {record['type']!r} does not belong there")
                     self._apply(record)
             except (ValueError, LookupError, TypeError) as error:
-                if number < len(lines):
+                if is_whole:
                     raise TenterhookError(f"{self.path} is damaged at line {number}: {error}") from error
-                self._file.truncate(len(data) - len(line))  # the writer died in mid-line
-                return
-        if lines[-1]:
-            self._file.write(b"\n")
+                file.truncate(len(data) - len(line))  # the writer died in mid-line
+            else:
+                if not is_whole:
+                    file.write(b"\n")
         # Results for the open calls join those already there. Anything else may have been sent.
         self._unsent = self._unsent and bool(self.unanswered)
 

@@ -136,7 +136,7 @@ class Screen:
                 ("  | ", "dim"), (line[:width] + "..." * (len(line) > width), "red" if headline else "dim")
             )
         if self._lively and len(lines) > len(shown):
-            self.line((f"  | ... {len(lines) - len(shown):,} more", "dim"))
+            self.line(("  | ...", "dim"))
 
     def _write(self, text: str) -> None:
         self._stop_spinner()
