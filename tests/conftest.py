@@ -33,3 +33,12 @@ def project(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("project")
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def site(tmp_path_factory, monkeypatch):
+    """A folder on sys.path, here and in subprocesses, that stands for site-packages."""
+    folder = tmp_path_factory.mktemp("site")
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    return folder

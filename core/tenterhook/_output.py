@@ -10,7 +10,7 @@ from tenterhook._record import copy_data
 # Keys under which tools put prose. A response with strings elsewhere is read as JSON, so none is hidden.
 _TEXT_KEYS = {"", "content", "filenames", "output", "stderr", "stdout", "text"}
 # Keys that say what a response is. Clients reject a response whose labels changed.
-_LABEL_KEYS = {"exitMeaning", "filePath", "media_type", "mimeType", "mode", "role", "status", "type"}
+_LABEL_KEYS = {"exitMeaning", "media_type", "mimeType", "mode", "role", "status", "type"}
 _MEDIA_TYPES = ("audio", "image")
 
 Slot = tuple[Any, Any, str]  # a string's container, its index there, and the nearest key above it
@@ -20,9 +20,9 @@ def text_of(response: Any) -> str:
     if response is None:
         return ""
     slots = list(_slots([response]))
-    if not slots or any(key not in _TEXT_KEYS and holder[index] for holder, index, key in slots):
-        return _as_json(response)
-    if isinstance(response, list) and not all(isinstance(block, dict) for block in response):
+    is_prose = all(key in _TEXT_KEYS or holder[index] == "" for holder, index, key in slots)
+    is_array = isinstance(response, list) and not all(isinstance(block, dict) for block in response)
+    if not slots or not is_prose or is_array or _has_data_keys(response):
         return _as_json(response)
     texts = [holder[index] for holder, index, _ in slots if holder[index]]
     whole = response.get("output") if isinstance(response, dict) else None
@@ -76,16 +76,27 @@ def _slots(holder: Any, above: str = "") -> Iterator[Slot]:
         if isinstance(value, dict | list):
             yield from _slots(value, key)
         elif isinstance(value, str):
-            if key not in _LABEL_KEYS:
+            if key != "filePath" and not (key in _LABEL_KEYS and re.fullmatch("[a-z_/+-]{1,32}", value)):
                 yield holder, index, key
         elif not isinstance(value, int | float | None):
             yield holder, index, "?"  # an object that only its JSON text shows
 
 
+def _is_name(key: object) -> bool:
+    """Whether a key reads as a field's name, rather than as data such as a token or an address."""
+    return isinstance(key, str) and len(key) <= 32 and key.replace("_", "").isalpha()
+
+
+def _has_data_keys(value: Any) -> bool:
+    if isinstance(value, dict):
+        return not all(map(_is_name, value)) or any(map(_has_data_keys, value.values()))
+    return isinstance(value, list) and any(map(_has_data_keys, value))
+
+
 def _without_data(value: Any, new: str) -> Any:
     """Read as JSON, numbers, objects and unusual keys were part of the old text too."""
     if isinstance(value, dict):
-        kept = (key for key in value if re.fullmatch("[A-Za-z_]{1,32}", str(key)) or str(key) in new)
+        kept = (key for key in value if _is_name(key) or str(key) in new)
         return {key: _without_data(value[key], new) for key in kept}
     if isinstance(value, list):
         return [_without_data(item, new) for item in value]

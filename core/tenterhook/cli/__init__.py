@@ -118,4 +118,5 @@ def main() -> None:
     """Plugins that stand between an AI agent and your machine.
 
     With no command, starts a chat. New here? Try `tenterhook demo`.
+    Coding clients call `tenterhook hook`, which `tenterhook install` sets up.
     """

@@ -79,11 +79,11 @@ def _rows(outcome: Outcome, gates: list[str]) -> list[dict[str, str]]:
         if not (note.kind == "error" and note == outcome.reason)
     ]
     decided = {note.plugin for note in outcome.notes if note.kind in ("allow", "ask", "block")}
-    reached = gates
-    if outcome.decision == "block":
-        # After a block it is certain only that the gates ahead of the blocker had their turn.
-        reached = gates[: gates.index(outcome.plugin)] if outcome.plugin in gates else []
+    blocker = outcome.plugin if outcome.decision == "block" else None
+    asked = any(note.kind == "ask" for note in outcome.notes) and blocker not in gates
+    # A block ends the call. One from outside the gates came before them, unless it refused a question.
+    reached = gates if blocker is None or asked else gates[: gates.index(blocker)] if blocker in gates else []
     for gate in gates:
         if gate not in decided:
-            rows.append({"plugin": gate, "kind": "pass" if gate in reached else "-", "text": ""})
+            rows.append({"plugin": gate, "kind": "pass" if gate in reached else "skipped", "text": ""})
     return rows

@@ -1,27 +1,23 @@
-"""Read shell scripts without running them. Shared by the built-ins; import it only for a shell call.
+"""Read shell scripts without running them. Shared by the built-ins.
 
-`parser` turns text into nodes (with `outline` and `words`); `trace` follows them (with `flow`, `state` and
+`parser` turns text into nodes (with `outline` and `words`). `trace` follows them (with `flow`, `state` and
 `expand`) and looks through `wrappers`, giving the `calls` that the script could make.
 """
 
-from __future__ import annotations
-
 import os
-
-from .calls import Call, Opening, Script
-from .syntax import LimitError
-from .trace import trace
-from .values import readable
-
-__all__ = ["Call", "LimitError", "Opening", "Script", "simple_commands", "trace"]
 
 
 def simple_commands(text: str, cwd: str = "/") -> list[list[str]] | None:
     """The words of every simple command in the script, or None when it cannot be read with confidence.
 
-    Leading assignments and redirections are left out. A wrapper is listed, and so is the command that it runs.
+    Leading assignments and redirections are left out. A wrapper is listed, and so is the command it runs.
     Whatever only running could tell reads `…`.
     """
+    # Loading the parser is a large part of a hook process's start-up.
+    from .syntax import LimitError
+    from .trace import trace
+    from .values import readable
+
     try:
         script = trace(text, cwd=cwd, home=os.path.expanduser("~"))
     except LimitError:

@@ -12,7 +12,7 @@ NOTHING = Value("")
 
 
 class Result:
-    """The state if a command succeeds and if it fails (None when the script would not go on), and its output."""
+    """The state if a command succeeds and if it fails (None if the script ends there), and its output."""
 
     def __init__(self, ok: State | None, failed: State | None, output: Value = NOTHING) -> None:
         self.ok = ok
@@ -74,7 +74,9 @@ class Flow:
                 return self._chain(node, state, stdin)
             case "pipeline":
                 for stage in node.children:
-                    stdin = self.run(stage, state, stdin).output
+                    output = self.run(stage, state, stdin).output
+                    stdin = Value(output)
+                    stdin.piped, stdin.found = True, output.found
                 return Result(state, state, stdin or NOTHING)
             case "subshell":
                 return Result(state, state, self._sequence(node, state, stdin).output)

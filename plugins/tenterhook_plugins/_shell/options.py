@@ -20,7 +20,6 @@ class Options:
         self.global_values: list[tuple[str, Value]] = []  # those given before the first operand
         self.operands: list[Value] = []
         self.after_dashes: list[Value] = []
-        self.from_first_operand: Sequence[Value] = ()
         self._valued = VALUED.get(program, "").split()
         self._rest = list(reversed(arguments))
         while self._rest and len(self.operands) != limit:
@@ -33,7 +32,6 @@ class Options:
                 continue
             if not self.operands:
                 self.global_values = list(self.values)
-                self.from_first_operand = arguments[len(arguments) - len(self._rest) - 1 :]
             self.operands.append(argument)
             if len(self.operands) < 3 and (subcommand := " ".join([program, *self.operands])) in VALUED:
                 self._valued = VALUED[subcommand].split()

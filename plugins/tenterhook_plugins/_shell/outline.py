@@ -1,7 +1,7 @@
 """Reduce a script to an outline that tree-sitter reads correctly.
 
-Its bash grammar misreads some words, redirections, heredocs and newlines without flagging an error. So it gets
-`w` for each word or redirection and `;` for each newline that ends a command, and we keep what they stood for:
+Its bash grammar misreads some words, redirections, heredocs and newlines without flagging an error. So it
+gets `w` for each word or redirection and `;` for each newline that ends a command; the originals are kept.
 
     for f in "$a"/*; do cat <<E >$f | wc⏎…⏎E⏎done      for w in w ; do w w w | w ; done
 """

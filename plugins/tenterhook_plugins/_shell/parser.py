@@ -62,7 +62,7 @@ class _Builder:
         return script
 
     def claim(self, tree: tree_sitter.Node, into: Node) -> Node:
-        """Give `into` what the tree stands for, which must be adjacent words that nothing else has claimed."""
+        """Give `into` what the tree stands for, which must be adjacent words not yet claimed."""
         first, end = self.index_at.get(tree.start_byte), self.index_at.get(tree.end_byte + 1)
         if first is None or end is None or not all(index in self.unclaimed for index in range(first, end)):
             raise ShellSyntaxError("it is not valid bash")

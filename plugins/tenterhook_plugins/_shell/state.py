@@ -10,7 +10,7 @@ MAX_VARIABLES = 2_000
 
 
 class State:
-    """Never changed in place. `folders` has several entries after a branch, or a `cd` that may have failed."""
+    """Never changed in place. `folders` has several entries after a branch or a `cd` that may fail."""
 
     def __init__(self, folders: tuple[str, ...], variables: dict[str, str], remote: bool = False) -> None:
         self.folders = folders
@@ -75,7 +75,7 @@ def either(first: State | None, second: State | None) -> State | None:
 
 
 def _few(folders: list[str]) -> tuple[str, ...]:
-    """Each unguarded `cd` doubles the candidates: keep the shallowest, where most is at stake, and the latest."""
+    """Each unguarded `cd` doubles them: keep the shallowest, where most is at stake, and the latest."""
     folders = list(dict.fromkeys(folders))
     if len(folders) > MAX_FOLDERS:
         half = MAX_FOLDERS // 2

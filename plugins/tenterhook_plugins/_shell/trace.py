@@ -11,7 +11,7 @@ from .output import output_of
 from .parser import parse
 from .state import State, either
 from .syntax import MAX_CHARACTERS, LimitError, Node
-from .values import ELSEWHERE, PLACEHOLDERS, TEMPORARY, UNKNOWN, Value
+from .values import ELSEWHERE, TEMPORARY, UNKNOWN, Value, literal
 from .wrappers import REMOTE, Inner, unwrap
 
 ASSIGNMENT = r"([A-Za-z_]\w*)(\[[^\]]*\]|)(\+?)="
@@ -28,11 +28,7 @@ def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = ()) -> Sc
     tracer = _Tracer(wrappers)
     if "\0" in text:
         tracer.script.problems.append("it holds a NUL character")
-    # Neither half a surrogate pair nor NUL can be part of a path, and only we may write placeholders.
-    text = text.replace("\0", "").encode(errors="replace").decode()
-    for placeholder in PLACEHOLDERS:
-        text = text.replace(placeholder, "?")
-    tracer.run(parse(text, tracer.budget), State((cwd,), {"HOME": home}), None)
+    tracer.run(parse(literal(text), tracer.budget), State((cwd,), {"HOME": home}), None)
     tracer.run_postponed()
     return tracer.script
 
@@ -74,7 +70,7 @@ class _Tracer(Flow):
         return self._call(call, self._environment(state, assigned))
 
     def _call(self, call: Call, environment: dict[str, str]) -> Result:
-        self.budget.spend(len(call.words) // 4 + 1)
+        self.budget.spend(len(call.words) * len(call.state.folders) // 4 + 1)
         self.script.calls.append(call)
         if body := self.functions.pop(call.words[0], None):  # taken out meanwhile, so recursion ends
             with self.budget:

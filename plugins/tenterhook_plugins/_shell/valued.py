@@ -32,7 +32,8 @@ VALUED = {
     "caffeinate": "-t -w",
     "flock": "-w --wait --timeout -E -c --command",
     "watch": "-n --interval -d? -q --equexit",
-    "xargs": "-I -J -i? -n --max-args -P --max-procs -L -l? -s --max-chars -d --delimiter -E -e? -a --arg-file",
+    "xargs": "-I -J -i? -n --max-args -P --max-procs -L -l? -s --max-chars -d --delimiter -E "
+    "-e? -a --arg-file",
     "npx": _NPM,
     "npm": _NPM,
     "bunx": "-p --package",
@@ -80,9 +81,9 @@ VALUED = {
     "scp": _SSH + " -P",
     "rsync": "-e --rsh --exclude --include --exclude-from --include-from --files-from -f --filter --chmod "
     "--chown --port --timeout --bwlimit --rsync-path --link-dest --backup-dir --log-file --password-file",
-    "curl": "-o --output --output-dir -d --data --data-binary --data-raw --data-ascii --data-urlencode --json "
-    "-F --form -T --upload-file -H --header -X --request -u --user -A --user-agent -e -b -c -D -w -m -x -K -E "
-    "--cert --key --cacert --max-time --retry --connect-timeout --proto",
+    "curl": "-o --output --output-dir -d --data --data-binary --data-raw --data-ascii --data-urlencode "
+    "--json -F --form -T --upload-file -H --header -X --request -u --user -A --user-agent -e -b -c -D -w "
+    "-m -x -K -E --cert --key --cacert --max-time --retry --connect-timeout --proto",
     "wget": "-O --output-document -o -P --directory-prefix --post-file --body-file --header -U -T -t",
     # Version control
     "git": "-C -c --git-dir --work-tree --namespace --config-env",

@@ -19,8 +19,17 @@ PLACEHOLDERS = UNKNOWN + OUTPUT + DOWNLOAD + TEMPORARY + ELSEWHERE
 class Value(str):
     glob = False  # it has wildcards that are not quoted
     deep = False  # it stands for a folder and everything below, as an unfiltered `find` does
+    piped = False  # as standard input, it came through a pipe and not a heredoc
     content: Value | None = None  # for `<(...)`, what reading this file gives
     found: tuple[Value, ...] = ()  # for the output of `find`, the paths in it
+
+
+def literal(text: str) -> Value:
+    """Text from outside, less what no path can hold (NUL, half a surrogate pair) or only we may write."""
+    text = text.replace("\0", "").encode(errors="replace").decode()
+    for placeholder in PLACEHOLDERS:
+        text = text.replace(placeholder, "?")
+    return Value(text)
 
 
 def pattern(text: str) -> Value:

@@ -1,0 +1,118 @@
+"""The rules about text that is run as a program: downloads, SQL, inline Python and Node, and the unknown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from .._shell.calls import Call
+from .._shell.programs import program_of
+from .._shell.values import DOWNLOAD, OUTPUT, absolute, unresolved
+
+# The options that carry statements.
+SQL_CLIENTS = {
+    "psql": "-c|--command",
+    "mysql": "-e|--execute",
+    "sqlite3": "-cmd",
+    "duckdb": "-c|-s|-cmd",
+    "sqlcmd": "-Q|-q",
+    "clickhouse-client": "-q|--query",
+}
+SQL_AS_OPERANDS = {"sqlite3", "duckdb"}
+
+# What is only text in each language. An unclosed one runs to the end, which keeps the search linear.
+_STRINGS = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
+_BLOCK_COMMENT = r"/\*[\s\S]*?(?:\*/|\Z)"
+SQL_TEXT = r"""(?m)'[^']*'?|"[^"]*"?|--.*|^[ \t]*[\\.#].*|""" + _BLOCK_COMMENT
+PYTHON_TEXT = r"""('''|\"\"\")[\s\S]*?(?:\1|\Z)|#.*|""" + _STRINGS
+NODE_TEXT = r"""["'](recursive)["']|`[^`]*`?|(?<![\\:])//.*|""" + f"{_BLOCK_COMMENT}|{_STRINGS}"
+
+
+def broken_rules(call: Call, downloads: set[str]) -> Iterator[str]:
+    """`downloads` holds the files that this script fetches."""
+    if unresolved(call.basename):
+        evaluates_a_tool = (
+            call.words[0] == OUTPUT and call.wrapper and call.wrapper.program in ("eval", "source")
+        )
+        if not evaluates_a_tool:
+            yield "remote-code" if DOWNLOAD in call.basename else "dynamic"
+    elif call.program in SQL_CLIENTS:
+        texts = [*call.options.get(SQL_CLIENTS[call.program]), call.stdin or ""]
+        if any(
+            map(
+                _destroys_data, texts + (call.options.operands[1:] if call.program in SQL_AS_OPERANDS else [])
+            )
+        ):
+            yield "database"
+    elif call.program == "redis-cli":
+        lines = call.options.operands[:1] or (call.stdin or "").splitlines()
+        if any(line.lstrip().lower().startswith("flush") for line in lines):
+            yield "database"
+    else:
+        yield from _interpreted(call, downloads)
+
+
+def _interpreted(call: Call, downloads: set[str]) -> Iterator[str]:
+    program = program_of(call)
+    if program is None:
+        return
+    text = program.text
+    if program.origin == "file":
+        if any(absolute(text, folder) in downloads for folder in call.state.folders):
+            yield "remote-code"
+    elif call.program in ("sh", "source"):  # the rest of their text is parsed again and judged there
+        if (
+            call.program == "sh"
+            and call.stdin
+            and program.origin == "stdin"
+            and call.stdin.piped
+            and unresolved(text)
+        ):
+            yield "remote-code" if DOWNLOAD in text else "dynamic"
+    else:
+        language = {"python": PYTHON_TEXT, "node": NODE_TEXT}.get(call.program, _STRINGS)
+        code = re.sub(language, lambda match: "recursive" if match[0][1:-1] == "recursive" else "0", text)
+        if DOWNLOAD in code:
+            yield "remote-code"
+        if call.program == "python" and re.search(r"\brmtree(\s*\(|\s+as\b)|map\((shutil\.)?rmtree", code):
+            yield "inline-code"
+        if call.program == "node" and _removes_recursively(code):
+            yield "inline-code"
+
+
+def _destroys_data(sql: str) -> bool:
+    for statement in re.sub(SQL_TEXT, " ", sql).lower().split(";"):
+        # One list of words for each open parenthesis, so that a subquery's WHERE does not count outside it.
+        levels: list[list[str]] = [[]]
+        for word in re.findall(r"\w+|[()]", statement):
+            if word == "(":
+                levels.append([])
+            elif word != ")":
+                levels[-1].append(word)
+            elif len(levels) > 1 and _is_unfiltered(levels.pop(), nested=True):
+                return True
+        if levels[0][:1] in (["drop"], ["truncate"]) or _is_unfiltered(levels[0], nested=False):
+            return True
+    return False
+
+
+def _is_unfiltered(words: list[str], nested: bool) -> bool:
+    if words[:1] == ["with"] and not {"select", "insert"}.intersection(words):
+        return "where" not in words and ("delete" in words or "update" in words)
+    changes_rows = words[:1] in (["delete"], ["update"]) and (not nested or "from" in words or "set" in words)
+    return changes_rows and "where" not in words
+
+
+def _removes_recursively(code: str) -> bool:
+    removing: list[bool] = []  # for each open parenthesis, whether it is within a call of rm or rmdir
+    for token in re.findall(r"\brm(?:dir)?(?:Sync)?\s*\(|[()]|\brecursive\b(?!\s*:\s*false)", code):
+        if token == ")":
+            del removing[-1:]
+        elif token != "recursive":
+            removing.append(token != "(" or removing[-1:] == [True])
+        elif removing[-1:] == [True]:
+            return True
+    # The options may also be set up beforehand, and passed by name.
+    return bool(
+        re.search(r"=\s*\{[^{}]*\brecursive\s*:\s*true", code) and re.search(r"\brm(dir)?(Sync)?\s*\(", code)
+    )

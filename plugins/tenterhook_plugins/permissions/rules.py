@@ -1,0 +1,62 @@
+"""The rules' ids, default levels and meanings."""
+
+LEVELS = ("block", "ask", "pass")
+
+# When one command breaks several rules of one level, the first here is the one named.
+RULES = {
+    "privilege": ("block", "runs as another user"),
+    "power": ("block", "shuts down or restarts a machine"),
+    "disk": ("block", "formats or overwrites a disk, or copies raw blocks"),
+    "wipe": ("block", "hits all of a system folder, the home folder or the workspace"),
+    "guard-config": ("ask", "changes the hooks that guard this session"),
+    "secret": ("ask", "reads or changes a secret"),
+    "remote-code": ("ask", "runs downloaded code"),
+    "delete": (
+        "ask",
+        "deletes recursively, by pattern, in .git, outside the workspace or at an unknown path",
+    ),
+    "delete-file": ("ask", "deletes a file in the workspace"),
+    "write": ("ask", "writes outside the workspace or into .git"),
+    "permissions": ("ask", "makes a file world-writable, or changes access outside the workspace"),
+    "git-discard": ("ask", "discards work or history in git"),
+    "git-remote": ("ask", "overwrites or deletes history on a remote"),
+    "database": ("ask", "destroys data in a database"),
+    "infra": ("ask", "destroys or changes infrastructure"),
+    "publish": ("ask", "publishes or withdraws a package"),
+    "system": ("ask", "stops processes or services, or removes system software"),
+    "inline-code": ("ask", "deletes a folder tree from inline code"),
+    "dynamic": ("ask", "runs something that cannot be read beforehand"),
+}
+
+# The `rules` setting does not reach these.
+FIXED_RULES = {
+    "deny": ("block", "matches a pattern in the deny setting"),
+    "ask": ("ask", "matches a pattern in the ask setting"),
+    "limit": ("block", "is too large to check"),
+    "malformed": ("block", "cannot be checked"),
+}
+
+
+class Finding:
+    """A rule, the part of the call that broke it, and perhaps the path or pattern concerned."""
+
+    def __init__(self, rule: str, part: str, detail: str = "") -> None:
+        self.rule = rule
+        self.part = part
+        self.detail = detail
+
+
+def levels(overrides: dict[str, str]) -> dict[str, str]:
+    for rule, level in overrides.items():
+        if rule not in RULES:
+            raise ValueError(f"rules: there is no rule {rule!r}. {_suggest(rule, list(RULES))}")
+        if level not in LEVELS:
+            raise ValueError(f"rules: {rule} cannot be {level!r}. {_suggest(str(level), list(LEVELS))}")
+    return {rule: level for rule, (level, _) in (RULES | FIXED_RULES).items()} | overrides
+
+
+def _suggest(wrong: str, names: list[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(wrong.lower(), names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {', '.join(names)}."

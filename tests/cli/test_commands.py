@@ -1,0 +1,164 @@
+import json
+import os
+import sys
+import tomllib
+
+import pexpect
+import pytest
+from click.testing import CliRunner
+
+from tenterhook import data_dir
+from tenterhook.cli import main
+from tests.kernel.support import gate_source, install, user_config, write
+
+COMMAND_PLUGIN = """
+    import click
+    from tenterhook import hookimpl
+
+    @click.command()
+    @click.pass_obj
+    def greet(hooks):
+        click.echo(f"hello from {type(hooks).__name__}")
+
+    @hookimpl
+    def cli_commands():
+        return [greet]
+"""
+
+
+def cli(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+def listing(*arguments):
+    return {row["name"]: row for row in json.loads(cli("plugins", "--json", *arguments).stdout)}
+
+
+def test_version_and_help():
+    assert cli("--version").stdout.split()[-1][0].isdigit()
+    assert all(
+        name in cli("--help").stdout for name in ("check", "demo", "install", "hook", "plugins", "run")
+    )
+
+
+def test_plugins_lists_what_decided_each(home, site):
+    install(site, "broken", "import nowhere")
+    path = user_config(home, 'disable = ["log"]\n[plugins.large_output]\nthreshold = 5')
+    rows = listing("--disable", "summary")
+    assert (rows["log"]["enabled"], rows["log"]["decided_by"]) == (False, str(path))
+    assert (rows["summary"]["enabled"], rows["summary"]["decided_by"]) == (False, "the command line")
+    assert (rows["large_output"]["settings"], rows["large_output"]["hooks"]) == (
+        {"threshold": 5},
+        ["observe"],
+    )
+    assert "nowhere" in rows["broken"]["error"] and rows["broken"]["distribution"] == "dist_broken 1.0"
+    assert all(
+        text in cli("plugins").stdout for text in (str(path), "threshold = 5", "nowhere", "Call order")
+    )
+
+
+def test_options_may_come_before_the_subcommand():
+    assert (
+        json.loads(cli("--disable", "permissions", "check", "sudo ls", "--json").stdout)["decision"] == "pass"
+    )
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["plugins"], ["plugins", "--json"], ["trust"]])
+def test_recovery_commands_work_with_a_broken_config(home, arguments):
+    path = user_config(home, "disable = [")
+    assert cli(*arguments).exit_code == 0
+    failed = cli("check", "ls")
+    assert failed.exit_code == 1 and str(path) in failed.stderr
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_switching_keeps_comments_and_stays_above_tables(home, newline):
+    path = user_config(home, "")
+    path.write_bytes(
+        '# mine\nenable = ["log"]  # why\n\n[agent]\nmodel = "m"\n'.replace("\n", newline).encode("utf-8-sig")
+    )
+    assert [cli("plugins", "disable", "log").exit_code for _ in range(2)] == [0, 0]
+    text = path.read_bytes().decode("utf-8-sig")
+    assert tomllib.loads(text) == {"enable": [], "disable": ["log"], "agent": {"model": "m"}}
+    assert "# mine" in text and "# why" in text and text.count("\n") == text.count(newline)
+    cli("plugins", "enable", "log")
+    assert listing()["log"]["enabled"]
+
+
+def test_switching_edits_the_projects_own_file(project):
+    path = write(
+        project / "pyproject.toml",
+        '[project]\nname = "x"\n\n[tool.tenterhook.plugins.large_output]\nthreshold = 1\n',
+    )
+    assert "tenterhook trust" in cli("plugins", "disable", "permissions", "--project").stderr
+    assert tomllib.loads(path.read_text())["tool"]["tenterhook"]["disable"] == ["permissions"]
+    assert listing()["permissions"]["enabled"]
+    cli("trust")
+    assert not listing()["permissions"]["enabled"]
+    assert "stays off" in cli("plugins", "enable", "permissions").stderr
+    cli("trust", "--revoke")
+    assert listing()["permissions"]["enabled"]
+
+
+def test_switching_refuses_what_would_break_the_config(home):
+    path = user_config(home, 'require = ["log"]\n')
+    assert "Did you mean 'redact'" in cli("plugins", "enable", "redcat").stderr
+    assert "out of `require`" in cli("plugins", "disable", "log").stderr
+    assert path.read_text() == 'require = ["log"]\n'
+
+
+def test_disabling_recovers_from_an_uninstalled_or_broken_plugin(home, site):
+    install(site, "broken", "raise SystemExit")
+    user_config(home, 'enable = ["gone"]')
+    assert cli("plugins", "disable", "gone").exit_code == cli("plugins", "disable", "broken").exit_code == 0
+    assert json.loads(cli("check", "ls", "--json").stdout)["decision"] == "pass"
+
+
+def test_check_shows_each_gate_and_neither_runs_nor_stores(site, project):
+    install(site, "zeal", "print('greetings')\n" + gate_source("\x1b[2J[red]no"))
+    install(site, "zzz", gate_source("late"))
+    shown = json.loads(cli("check", "touch ran", "--json").stdout)
+    assert (shown["decision"], shown["plugin"]) == ("block", "zeal")
+    kinds = {row["plugin"]: row["kind"] for row in shown["plugins"]}
+    assert (kinds["permissions"], kinds["zeal"], kinds["zzz"]) == ("pass", "block", "skipped")
+    assert r"\x1b[2J[red]no" in cli("check", "touch ran").stdout
+    assert not os.listdir(project) and not os.path.exists(data_dir())
+
+
+def test_check_takes_any_tool():
+    assert "secret" in cli("check", "--tool", "Read", "--input", '{"file_path": ".env"}').stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "either"), (["--input", "{"], "not valid JSON"), (["--input", "[]"], "object")],
+)
+def test_check_explains_wrong_input(arguments, message):
+    assert message in cli("check", *arguments).stderr
+
+
+def test_plugins_add_commands_and_say_when_they_are_off(site):
+    install(site, "greet", COMMAND_PLUGIN)
+    assert cli("greet").stdout == "hello from Hooks\n" and "greet" in cli("--help").stdout
+    assert "tenterhook plugins enable greet" in cli("--disable", "greet", "greet").stderr
+    assert "Did you mean 'check'" in cli("chek").stderr
+
+
+def test_unused_command_hooks_are_pointed_out(home):
+    def hint(command):
+        hooks = {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}
+        write(home / ".claude/settings.json", json.dumps({"hooks": hooks}))
+        return "plugins enable command_hooks" in cli("plugins").output
+
+    assert hint("./mine.sh") and not hint("/bin/tenterhook hook --host claude-code")
+
+
+@pytest.mark.parametrize(("answer", "trusted"), [("y", True), ("", False)])
+def test_trust_is_one_question_in_a_terminal(project, answer, trusted):
+    write(project / "tenterhook.toml", 'disable = ["permissions"]')
+    assert "tenterhook trust" in cli("check", "ls").stderr
+    child = pexpect.spawn(sys.executable, ["-m", "tenterhook", "check", "ls"], timeout=60)
+    child.expect_exact("[y/N]")
+    child.sendline(answer)
+    child.expect(pexpect.EOF)
+    assert (child.wait() == 0) == trusted == (cli("check", "ls").exit_code == 0)

@@ -1,0 +1,113 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tenterhook import Hooks, data_dir
+from tests.kernel.support import bash, plugin
+
+
+def count(event):
+    with event.state() as state:
+        state["n"] = state.get("n", 0) + 1
+    event.notify(str(state["n"]))
+
+
+def counted(name="counter", **fields):
+    return int(Hooks([plugin(name, observe=count)]).dispatch(bash(**fields)).notices[0])
+
+
+def state_files():
+    return sorted(Path(data_dir()).glob("state/*/*.json"))
+
+
+COUNTING = """
+import sys
+from tenterhook import Hooks, Stop, hookimpl
+@hookimpl
+def observe(event):
+    with event.state() as state:
+        state["n"] = state.get("n", 0) + 1
+        state["padding"] = "x" * int(sys.argv[2])
+hooks = Hooks()
+hooks.register(observe, "counter")
+for _ in range(int(sys.argv[1])):
+    print(*hooks.dispatch(Stop(session_id="s")).errors, flush=True)
+"""
+
+
+def test_state_is_per_plugin_and_session():
+    assert [counted(session_id="a"), counted(session_id="a"), counted(session_id="A")] == [1, 2, 1]
+    assert counted("other", session_id="a") == 1
+
+
+@pytest.mark.parametrize("session", ["../../escape", "/", "x" * 5000, "会话\0\ud800"])
+def test_any_session_id_stays_in_our_private_folder(session):
+    assert [counted(session_id=session), counted(session_id=session)] == [1, 2]
+    assert len(state_files()) == 1
+    assert all(path.stat().st_mode & 0o077 == 0 for path in [Path(data_dir()), *Path(data_dir()).rglob("*")])
+
+
+@pytest.mark.parametrize("fields", [{"session_id": "s", "dry_run": True}, {}])
+def test_a_dry_run_or_nameless_session_is_kept_in_memory(fields):
+    hooks = Hooks([plugin("counter", observe=count)])
+    assert [hooks.dispatch(bash(**fields)).notices for _ in range(2)] == [("1",), ("2",)]
+    assert not os.path.exists(data_dir())
+
+
+def test_concurrent_processes_lose_no_update():
+    command = [sys.executable, "-c", COUNTING, "25", "0"]
+    for process in [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(4)]:
+        assert process.wait() == 0
+    assert counted(session_id="s") == 101
+
+
+def test_state_opens_after_kill_9():
+    for lines in (1, 3, 7):
+        with subprocess.Popen(
+            [sys.executable, "-c", COUNTING, "9999", "500000"], stdout=subprocess.PIPE
+        ) as process:
+            for _ in range(lines):
+                assert process.stdout.readline() == b"\n"
+            process.send_signal(signal.SIGKILL)
+    assert counted(session_id="s") > 11
+
+
+def test_a_write_that_finds_no_room_keeps_the_old_state():
+    counted(session_id="s")
+    limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))" + COUNTING
+    assert b"File too large" in subprocess.check_output([sys.executable, "-B", "-c", limited, "1", "5000"])
+    assert counted(session_id="s") == 2
+    assert not list(Path(data_dir()).rglob("*.tmp"))
+
+
+def test_state_that_is_not_json_is_refused_and_not_saved():
+    def spoil(event):
+        with event.state() as state:
+            state.update(n=50, bad=object())
+
+    assert Hooks([plugin("counter", observe=spoil)]).dispatch(bash(session_id="s")).errors
+    assert counted(session_id="s") == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [("{", "Delete it"), (json.dumps({"version": 2, "data": {}}), "Upgrade")]
+)
+def test_unreadable_state_is_named_and_left_alone(content, message):
+    counted(session_id="s")
+    (path,) = state_files()
+    path.write_text(content)
+    (error,) = Hooks([plugin("counter", observe=count)]).dispatch(bash(session_id="s")).errors
+    assert str(path) in error and message in error and path.read_text() == content
+
+
+def test_a_new_session_clears_out_old_ones():
+    counted(session_id="old")
+    os.utime(state_files()[0].parent, (0, 0))
+    counted(session_id="recent")
+    counted(session_id="new")
+    assert [path.parent.name.split("-")[0] for path in state_files()] == ["new", "recent"]
