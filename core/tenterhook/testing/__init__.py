@@ -1,0 +1,5 @@
+"""Test plugins without a key or a network."""
+
+from tenterhook.testing._model import ScriptedModel
+
+__all__ = ["ScriptedModel"]
