@@ -1,0 +1,193 @@
+"""Runs the real coding clients, headless, against a scripted model on loopback.
+
+    client = CLIENTS["codex"](home, project)
+    client.install()
+    run = client.run([client.bash("echo hi"), client.write("a.txt", "text"), "All done."])
+    assert "hi" in run.results[0]
+
+The clients come from package.json, installed in .tools/clients.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenterhook.testing import ScriptedModel
+from tests.clients.mocks import GeminiModel, ResponsesModel
+
+BIN = Path(__file__).parents[2] / ".tools/clients/node_modules/.bin"
+TENTERHOOK = Path(sys.executable).with_name("tenterhook")
+TIME_LIMIT = 240
+
+
+@dataclass
+class Run:
+    requests: list
+    """The body of each request to the model, oldest first."""
+    results: list
+    """The text of each tool result in the last request."""
+    shown: str
+    """What the client printed."""
+    exit_code: int
+
+    @property
+    def received(self):
+        """All the text that the model was sent."""
+        return text_in(self.requests)
+
+
+def text_in(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    return "\n".join(map(text_in, value)) if isinstance(value, list) else str(value)
+
+
+class Client:
+    host: str
+    program: str
+
+    def __init__(self, home, project):
+        self.home, self.project = Path(home), Path(project)
+        if not (BIN / self.program).exists():
+            raise FileNotFoundError(f"{BIN / self.program} is missing. Run `make clients`.")
+        (self.home / "tmp").mkdir(exist_ok=True)
+        self.environment = {
+            "PATH": os.pathsep.join([os.path.dirname(shutil.which("node")), "/usr/bin", "/bin"]),
+            "HOME": str(self.home),
+            "TMPDIR": str(self.home / "tmp"),
+            "LANG": "C.UTF-8",
+            **{name: os.environ[name] for name in ("PYTHONPATH",) if name in os.environ},
+        }
+
+    def tenterhook(self, *arguments):
+        """Run our command as the client's user would."""
+        return subprocess.run(
+            [TENTERHOOK, *arguments], cwd=self.project, env=self.environment, capture_output=True, text=True
+        )
+
+    def install(self, *arguments):
+        done = self.tenterhook("install", self.host, *arguments)
+        assert done.returncode == 0, done.stderr
+
+    def run(self, replies, prompt="go", *, approve=True, arguments=(), **model_options):
+        """One conversation. With `approve`, the client itself asks about no call."""
+        model = self._model(replies, **model_options)
+        with model.serve() as url:
+            command, variables = self._launch(url, prompt, approve, arguments)
+            # Whatever else a client would fetch goes to the mock too, which refuses it.
+            proxies = {"HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1"}
+            done = subprocess.run(
+                [BIN / self.program, *command],
+                cwd=self.project,
+                env={**self.environment, **proxies, **variables},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                timeout=TIME_LIMIT,
+            )
+        results = [text_in(result) for last in model.requests[-1:] for result in self._results(last)]
+        return Run(model.requests, results, done.stdout + done.stderr, done.returncode)
+
+
+class ClaudeCode(Client):
+    host, program = "claude-code", "claude"
+
+    def bash(self, command):
+        return {"tool": "Bash", "input": {"command": command}}
+
+    def write(self, path, content):
+        return {"tool": "Write", "input": {"file_path": str(self.project / path), "content": content}}
+
+    def _model(self, replies, **options):
+        return ScriptedModel(replies, strict=False, **options)
+
+    def _launch(self, url, prompt, approve, arguments):
+        command = ["-p", prompt, "--output-format", "stream-json", "--verbose", *arguments]
+        command += ["--permission-mode", "default"]
+        if approve:
+            command += ["--allowedTools", "Bash,Read,Write,Edit,Glob,Grep,Agent,mcp__demo"]
+        return command, {
+            "ANTHROPIC_API_KEY": "dummy",
+            "ANTHROPIC_BASE_URL": url,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "ENABLE_TOOL_SEARCH": "false",
+        }
+
+    def _results(self, request):
+        lists = [
+            message["content"] for message in request["messages"] if isinstance(message["content"], list)
+        ]
+        return [block["content"] for blocks in lists for block in blocks if block["type"] == "tool_result"]
+
+
+class Codex(Client):
+    host, program = "codex", "codex"
+    _model = ResponsesModel
+
+    def bash(self, command):
+        return {"tool": "exec_command", "input": {"cmd": command}}
+
+    def write(self, path, content):
+        return self.patch(f"*** Add File: {path}", *(f"+{line}" for line in content.splitlines()))
+
+    def patch(self, *lines):
+        return {"tool": "apply_patch", "input": "\n".join(["*** Begin Patch", *lines, "*** End Patch", ""])}
+
+    def _launch(self, url, prompt, approve, arguments):
+        (self.home / ".codex").mkdir(exist_ok=True)
+        provider = f'{{name="mock", base_url="{url}/v1", wire_api="responses", env_key="MOCK_KEY"}}'
+        settings = [
+            "model_provider=mock",
+            f"model_providers.mock={provider}",
+            "analytics.enabled=false",
+            "check_for_update_on_startup=false",
+            "features.plugins=false",
+        ]
+        command = ["exec", "--skip-git-repo-check", "-m", "gpt-5.5"]
+        command += ["--dangerously-bypass-hook-trust"]  # a person does this step in /hooks
+        command += ["-s", "danger-full-access" if approve else "read-only"]
+        command += [word for setting in settings for word in ("-c", setting)]
+        return [*command, *arguments, prompt], {"MOCK_KEY": "dummy"}
+
+    def _results(self, request):
+        return [item["output"] for item in request["input"] if item["type"].endswith("call_output")]
+
+
+class Gemini(Client):
+    host, program = "gemini", "gemini"
+    _model = GeminiModel
+
+    def bash(self, command):
+        return {"tool": "run_shell_command", "input": {"command": command}}
+
+    def write(self, path, content):
+        return {"tool": "write_file", "input": {"file_path": str(path), "content": content}}
+
+    def _launch(self, url, prompt, approve, arguments):
+        path = self.home / ".gemini/settings.json"
+        path.parent.mkdir(exist_ok=True)
+        settings = {
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "privacy": {"usageStatisticsEnabled": False},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        }
+        path.write_text(json.dumps(settings | (json.loads(path.read_text()) if path.exists() else {})))
+        command = ["--skip-trust", "-m", "gemini-2.5-flash", *arguments]
+        command += ["--approval-mode", "yolo" if approve else "default", "-p", prompt]
+        return command, {
+            "GEMINI_API_KEY": "dummy",
+            "GOOGLE_GEMINI_BASE_URL": url,
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+        }
+
+    def _results(self, request):
+        parts = [part for content in request["contents"] for part in content["parts"]]
+        return [part["functionResponse"]["response"] for part in parts if "functionResponse" in part]
+
+
+CLIENTS = {client.host: client for client in (ClaudeCode, Codex, Gemini)}

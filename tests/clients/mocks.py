@@ -1,0 +1,67 @@
+"""Scripted stand-ins for the APIs behind Codex (Responses) and Gemini CLI (generateContent).
+
+They take the replies that `ScriptedModel` takes: a string, or {"tool": NAME, "input": ...}.
+"""
+
+import json
+
+from tenterhook.testing._server import serve
+from tenterhook.testing._wire import Response, error, plain
+
+
+class _Model:
+    def __init__(self, replies):
+        self.requests = []
+        self._replies = iter(replies)
+
+    def serve(self):
+        return serve(self._respond)
+
+    def _next_reply(self, body):
+        self.requests.append(json.loads(body))
+        return next(self._replies, "done")
+
+
+class ResponsesModel(_Model):
+    def _respond(self, path, body):
+        if not path.endswith("/responses") or not body:
+            return error(404, f"{path} is not scripted")
+        reply, number = self._next_reply(body), len(self.requests)
+        if isinstance(reply, str):
+            item = {"type": "message", "role": "assistant", "id": f"msg_{number}"}
+            item["content"] = [{"type": "output_text", "text": reply}]
+        else:
+            item = {"call_id": f"call_{number}", "name": reply["tool"]}
+            if isinstance(reply["input"], str):  # a free-form tool, such as apply_patch
+                item.update(type="custom_tool_call", input=reply["input"])
+            else:
+                item.update(type="function_call", arguments=json.dumps(reply["input"]))
+        usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+        return _stream(
+            {"type": "response.created", "response": {"id": f"resp_{number}"}},
+            {"type": "response.output_item.done", "item": item},
+            {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}},
+        )
+
+
+class GeminiModel(_Model):
+    def _respond(self, path, body):
+        if not path.endswith(":streamGenerateContent"):
+            return plain(_candidate("{}"))  # a side request, such as "who speaks next?"
+        return _stream(_candidate(self._next_reply(body)))
+
+
+def _candidate(reply):
+    if isinstance(reply, str):
+        part = {"text": reply}
+    else:
+        part = {"functionCall": {"name": reply["tool"], "args": reply["input"]}}
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
+    }
+
+
+def _stream(*events):
+    chunks = [f"data: {json.dumps(event)}\n\n".encode() for event in events]
+    return Response(200, {"content-type": "text/event-stream"}, chunks)
