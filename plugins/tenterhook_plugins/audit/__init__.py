@@ -1,0 +1,60 @@
+"""Keeps a record of every verdict and result, and offers commands to read and replay them.
+
+`record` and `log` write. `reading`, `calls`, `table`, `replay` and `transcripts` serve `commands`, and are
+imported only with it, since a coding client starts a process for every event.
+"""
+
+import os
+
+from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, data_dir, hookimpl, hookspec
+
+
+class Specs:
+    @hookspec
+    def secret_patterns(self) -> list[str] | None:
+        """Fires before a record is written. Returns regexes for more text to mask in it.
+
+        After a failure the record is not written.
+        """
+
+
+class Audit:
+    """Appends to a JSONL log, with secrets masked.
+
+    Args:
+        path: The log. A relative path starts at the project directory.
+        max_megabytes: The most that the log and its older parts may take together.
+        max_days: How long records are kept.
+    """
+
+    tenterhook_hookspecs = Specs
+
+    def __init__(self, path: str | None = None, max_megabytes: float = 200, max_days: float = 90) -> None:
+        if path is not None and not os.fspath(path).strip():
+            raise ValueError("path is empty")
+        for name, bound in (("max_megabytes", max_megabytes), ("max_days", max_days)):
+            if not bound > 0:
+                raise ValueError(f"{name} must be more than 0, or inf for no limit")
+        self._path, self._max_bytes, self._max_days = path, max_megabytes * 1e6, max_days
+
+    @hookimpl
+    def observe(self, event: Event) -> None:
+        outcome = event.outcome
+        is_call = isinstance(event, PreToolUse | PostToolUse | PostToolUseFailure)
+        if event.dry_run or not (is_call or outcome.plugin):
+            return
+        from .log import append
+        from .record import line_for
+
+        patterns = [pattern for offer in event.hook.secret_patterns() for pattern in offer]
+        append(self._log(event.project_dir), line_for(event, patterns), self._max_bytes, self._max_days)
+
+    @hookimpl
+    def cli_commands(self) -> list[object]:
+        from .commands import audit_command
+
+        return [audit_command(self._log(os.getcwd()))]
+
+    def _log(self, project_dir: str) -> str:
+        path = os.path.expanduser(self._path or os.path.join(data_dir(), "audit.jsonl"))
+        return os.path.realpath(os.path.join(project_dir, path))

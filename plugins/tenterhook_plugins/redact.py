@@ -1,0 +1,96 @@
+"""Masks secrets in tool output, and keeps the placeholders from being written back over them."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from tenterhook import PostToolUse, PostToolUseFailure, PreToolUse, hookimpl
+from tenterhook_plugins._masking import compile_patterns, find_secrets, mask, placeholders
+
+# Other people's tools are known only by their names.
+_WRITING_TOOL = "write|edit|patch|replace|insert|append|create|update|save|upload|push|put_|set_"
+_NO_FILE = ("TodoWrite", "TaskCreate", "TaskUpdate", "write_todos", "update_plan")
+_HARMLESS_PROGRAMS = ("cat", "cd", "echo", "grep", "head", "ls", "printf", "rg", "tail", "true", "wc")
+_LARGEST_FILE = 50_000_000
+
+
+class Redact:
+    """Replaces tokens, private keys and passwords with `[REDACTED:kind]`.
+
+    Args:
+        patterns: More regexes to mask. Where one has a group named `secret`, only that is masked.
+    """
+
+    def __init__(self, patterns: list[str] | None = None) -> None:
+        if isinstance(patterns, str):
+            raise ValueError("patterns must be a list of regexes")
+        self._patterns = compile_patterns(patterns or ())
+
+    @hookimpl(tryfirst=True)  # before a trimmer can cut a secret in two
+    def rewrite_output(self, event: PostToolUse | PostToolUseFailure) -> str | None:
+        if not (secrets := find_secrets(event.output, self._patterns)):
+            return None
+        kinds = ", ".join(dict.fromkeys(kind for _, _, kind in secrets))
+        event.notify(f"secrets in {event.tool_name}'s output: {kinds}")
+        return mask(event.output, secrets)
+
+    @hookimpl
+    def pre_tool_use(self, event: PreToolUse) -> str | None:
+        written = Counter(_placeholders_in(event.tool_input))
+        if not written or not _writes(event):
+            return None
+        if new := written - _already_there(event):
+            return (
+                f"{next(iter(new))} is a placeholder for a secret that was hidden from you, and this call "
+                "could write it in the secret's place. Edit only the text around it, or ask the user to make "
+                "the change."
+            )
+        return None
+
+    @hookimpl(optionalhook=True)
+    def secret_patterns(self) -> list[str]:
+        """What the model may not see doesn't belong in the audit log either."""
+        return [pattern.pattern for pattern in self._patterns]
+
+
+def _placeholders_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from (match[0] for match in placeholders(value))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _placeholders_in(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key not in ("old_string", "oldText", "description"):  # these are not written
+                yield from _placeholders_in(item)
+
+
+def _writes(event: PreToolUse) -> bool:
+    if event.tool_name != "Bash":
+        return event.tool_name not in _NO_FILE and bool(re.search(_WRITING_TOOL, event.tool_name.lower()))
+    from tenterhook_plugins._shell.syntax import LimitError
+    from tenterhook_plugins._shell.trace import trace
+
+    try:
+        script = trace(event.tool_input["command"], cwd=event.cwd, home=os.path.expanduser("~"))
+    except LimitError:
+        return True
+    return (
+        bool(script.problems)
+        or any(">" in each.operator and each.path != "/dev/null" for each in script.openings)
+        or any(
+            call.program not in _HARMLESS_PROGRAMS and call.words[:2] != ["git", "grep"]
+            for call in script.calls
+        )
+    )
+
+
+def _already_there(event: PreToolUse) -> Counter[str]:
+    """A file may hold placeholders of its own, as a test or a manual does."""
+    name = event.tool_input.get("file_path") or event.tool_input.get("path")
+    path = os.path.join(event.cwd, os.path.expanduser(name)) if isinstance(name, str) else ""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK) or os.path.getsize(path) > _LARGEST_FILE:
+        return Counter()
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return Counter(_placeholders_in(file.read()))
