@@ -1,0 +1,83 @@
+"""Runs one session's hooks: an event's all at once, and `async` ones in the background."""
+
+import asyncio
+import os
+
+from tenterhook import Event, SessionEnd, Stop
+from tenterhook_plugins._calls import CODING_CLIENTS
+
+from . import process
+from .handler import SESSION_END_TIMEOUT, Handler
+from .payload import stdin_for
+from .reply import Reply
+from .settings import INSIDE_A_HOOK
+from .verdict import Verdict
+
+
+class Runner:
+    def __init__(self) -> None:
+        self._background: dict[asyncio.Task[Reply], Handler] = {}
+
+    @property
+    def has_background_work(self) -> bool:
+        return bool(self._background)
+
+    async def run(self, event: Event, handlers: list[Handler], variables: dict[str, str]) -> Verdict:
+        stdin = stdin_for(event)
+        environment = {
+            **os.environ,
+            **variables,
+            "CLAUDECODE": "1",
+            "CLAUDE_CODE_SESSION_ID": event.session_id,
+            "CLAUDE_PROJECT_DIR": event.project_dir,
+            INSIDE_A_HOOK: "1",
+        }
+
+        async def ask(handler: Handler) -> Reply:
+            argv = handler.argv(event.project_dir)
+            return Reply(
+                handler, event, await process.run(argv, stdin, event.cwd, environment, handler.timeout)
+            )
+
+        if event.host not in CODING_CLIENTS:  # which would show this only afterwards
+            for handler in handlers:
+                status = f" ({handler.status})" if handler.status else ""
+                event.notify(f"running {event.hook_event_name} hook `{handler.name}`{status}")
+        # Only our own agent is sure to be there later, to hear from a hook and to end it.
+        detached = [handler for handler in handlers if handler.is_async and event.host == "tenterhook"]
+        self._background.update({asyncio.create_task(ask(handler)): handler for handler in detached})
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(ask(handler)) for handler in handlers if handler not in detached]
+            if isinstance(event, SessionEnd) and self._background:
+                await asyncio.wait(self._background, timeout=SESSION_END_TIMEOUT)
+        finally:
+            if isinstance(event, SessionEnd):
+                await self._end_background_work()
+        self._collect(event)
+        replies = [task.result() for task in tasks]
+        for reply in replies:
+            if reply.handler.is_async:
+                _pass_on(reply, event)
+        return Verdict(event, [reply for reply in replies if not reply.handler.is_async])
+
+    def _collect(self, event: Event) -> None:
+        for task in [task for task in self._background if task.done()]:
+            handler = self._background.pop(task)
+            if task.cancelled():
+                event.notify(f"The {handler} was ended with the session.")
+            else:
+                _pass_on(task.result(), event)
+
+    async def _end_background_work(self) -> None:
+        if running := [task for task in self._background if task.cancel()]:
+            await asyncio.wait(running)
+
+
+def _pass_on(reply: Reply, event: Event) -> None:
+    """An async hook decides nothing. What it said goes to the model, or to the person if the work is over."""
+    for notice in reply.notices:
+        event.notify(notice)
+    tell = event.notify if isinstance(event, Stop | SessionEnd) else event.add_context
+    for text in filter(None, (reply.block, reply.context)):
+        tell(f"From the background hook `{reply.handler.name}`: {text}")
