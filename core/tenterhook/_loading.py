@@ -187,8 +187,9 @@ class Setup:
         rank = {name: position for position, name in enumerate(order)}
 
         def place(impl: Impl) -> tuple[int, int, bool, str]:
-            built_in = self.plugins[impl.plugin].built_in
-            return rank.get(impl.plugin, len(rank)), impl.priority, not built_in, impl.plugin
+            # Built-ins are outermost: first, or among trylast hooks last.
+            later = self.plugins[impl.plugin].built_in == (impl.priority > 0)
+            return rank.get(impl.plugin, len(rank)), impl.priority, later, impl.plugin
 
         impls = [impl for plugin in self.plugins.values() if plugin.enabled for impl in plugin.impls]
         self.registry.add(

@@ -6,7 +6,7 @@ import time
 
 from tenterhook import Hooks, hookimpl
 from tenterhook.agent import Agent
-from tenterhook.testing._model import ScriptedModel
+from tenterhook.testing import ScriptedModel
 
 
 def call(tool, **tool_input):

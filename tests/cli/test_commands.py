@@ -5,10 +5,9 @@ import tomllib
 
 import pexpect
 import pytest
-from click.testing import CliRunner
 
 from tenterhook import data_dir
-from tenterhook.cli import main
+from tests.cli.support import cli
 from tests.kernel.support import gate_source, install, user_config, write
 
 COMMAND_PLUGIN = """
@@ -24,10 +23,6 @@ COMMAND_PLUGIN = """
     def cli_commands():
         return [greet]
 """
-
-
-def cli(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 def listing(*arguments):

@@ -21,7 +21,7 @@ def tenterhook_run(replies, monkeypatch):
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["trim", "redact", "audit"]))
+@pytest.mark.parametrize("order", list(itertools.permutations(["trim", "redact", "audit"])))
 def test_trimmer_redactor_and_auditor_in_any_order(order, project):
     rows = []
     plugins = {

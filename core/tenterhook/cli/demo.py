@@ -45,7 +45,7 @@ def demo() -> None:
     from tenterhook.agent import Agent
     from tenterhook.cli._question import QUESTION, Questions, can_ask
     from tenterhook.cli._screen import Screen
-    from tenterhook.testing._model import ScriptedModel
+    from tenterhook.testing import ScriptedModel
 
     hooks = load_hooks()
     screen = Screen(hooks, sys.stdout, sys.stdout, stream=True)

@@ -1,0 +1,76 @@
+# Each target sets up what it needs, in .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+PYTEST := $(BIN)/pytest -q
+PEERS := .tools/peers
+FRAMEWORKS := claude-agent-sdk,langchain,pydantic-ai
+
+.PHONY: test demo lint test-packaging test-frameworks test-clients test-oracle test-3.13 test-lowest \
+	check score bench demo-svg
+
+test: .venv/.test
+	$(PYTEST) -n auto
+
+demo: .venv/.base
+	$(BIN)/tenterhook demo
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+check: lint test test-packaging test-frameworks test-clients test-oracle test-3.13 test-lowest score
+
+test-packaging: .venv/.test
+	$(PYTEST) tests/packaging
+
+test-frameworks: .venv/.frameworks
+	$(PYTEST) -n auto tests/frameworks
+
+test-clients: .venv/.test .tools/clients/.installed
+	$(PYTEST) -n auto tests/clients
+
+# Needs shfmt. GATE_COMMANDS names more JSONL files of commands.
+test-oracle: .venv/.test
+	$(PYTEST) tests/oracle
+
+test-3.13: .venv/.base
+	$(UV) venv -q --clear --python $(or $(PYTHON_313),3.13) .tools/3.13
+	$(UV) pip install -q --python .tools/3.13 -e '.[test]'
+	.tools/3.13/bin/pytest -q -n auto
+
+test-lowest: .venv/.base
+	$(UV) venv -q --clear --python $(BIN)/python .tools/lowest
+	$(UV) pip install -q --python .tools/lowest --resolution lowest-direct -e '.[test,$(FRAMEWORKS)]'
+	.tools/lowest/bin/pytest -q -n auto
+	.tools/lowest/bin/pytest -q -n auto tests/frameworks
+
+demo-svg: .venv/.test
+	$(BIN)/python docs/demo_svg.py
+
+.venv/.base: setup.cfg pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tenterhook needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+	$(UV) pip install -q --python .venv -e .
+	@touch $@
+
+.venv/.test .venv/.frameworks .venv/.lint: .venv/.base
+	$(UV) pip install -q --python .venv -e '.[$(EXTRAS)]'
+	@touch $@
+.venv/.test: EXTRAS = test
+.venv/.frameworks: EXTRAS = test,$(FRAMEWORKS)
+.venv/.lint: EXTRAS = test,lint,$(FRAMEWORKS)
+
+.tools/clients/.installed: tests/clients/package.json
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --no-package-lock --no-audit --no-fund
+	@touch $@
+
+$(PEERS)/.installed: .venv/.base
+	npm install --prefix $(PEERS) --no-package-lock --no-audit --no-fund cc-safety-net@2.4.5
+	$(UV) venv -q --clear --python $(BIN)/python $(PEERS)/venv
+	$(UV) pip install -q --compile-bytecode --python $(PEERS)/venv agentbelay==0.1.0
+	@touch $@

@@ -1,0 +1,180 @@
+"""Chosen plugins, in a home and a project of their own."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import chdir, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from tenterhook import (
+    Event,
+    Hooks,
+    Outcome,
+    PreToolUse,
+    Stop,
+    TenterhookError,
+    _discovery,
+    hookimpl,
+    printable,
+)
+from tenterhook._dispatch import Ask
+from tenterhook._errors import suggest
+from tenterhook._outcome import Decision
+from tenterhook._plugin import build
+from tenterhook.testing._model import Reply, ScriptedModel
+
+Settings = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """What happened on one prompt."""
+
+    finished: bool
+    reason: str | None
+    """Why the work is unfinished."""
+    calls: list[Outcome]
+    """The verdict on each call that reached the gates."""
+    results: list[str]
+    """What the model read after each call."""
+    requests: list[dict[str, Any]]
+    """The body of each request to the model."""
+
+
+class HookTester:
+    """Puts events to exactly these plugins, in this order. A string names an installed plugin.
+
+    A crashed guard blocks too, which would satisfy a test that expects a block. So a hook that fails
+    raises `AssertionError`, unless `allow_errors` is set.
+
+    :param settings: For the plugins given by name, as in config: `{"large_output": {"threshold": 9}}`.
+    """
+
+    def __init__(
+        self, *plugins: object, settings: Settings | None = None, allow_errors: bool = False
+    ) -> None:
+        root = Path(tempfile.mkdtemp(prefix="tenterhook-test-")).resolve()
+        weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)
+        self.project = root / "project"
+        """The workspace and working directory, empty at first."""
+        self._home = root / "home"
+        self.project.mkdir()
+        self._home.mkdir()
+        self._allow_errors = allow_errors
+        self._recorder = _Recorder()
+        with self._isolated():
+            self._hooks = Hooks()
+            self._hooks._add([*_resolve(plugins, settings or {}), (self._recorder, "tester")])
+
+    def fire(self, event: Event, *, answer: bool | None = None, expect: Decision | None = None) -> Outcome:
+        """Dispatch one event. Its `cwd`, `project_dir` and `session_id` default to the tester's.
+
+        :param answer: The person's answer to a question. By default there is nobody to ask.
+        :param expect: Fail unless this is the decision.
+        """
+        __tracebackhide__ = True
+        fields = {**vars(event), "session_id": event.session_id or "test"}
+        fields.update({name: self.project for name in ("cwd", "project_dir") if fields[name] == os.getcwd()})
+        with self._isolated():
+            outcome = self._hooks.dispatch(type(event)(**fields), ask=_person(answer))
+        self._check([(event, outcome)])
+        if expect not in (None, outcome.decision):
+            raise AssertionError(f"Expected {expect}, but got:\n{_describe(event, outcome)}")
+        return outcome
+
+    def bash(self, command: str, *, answer: bool | None = None, expect: Decision | None = None) -> Outcome:
+        """Fire `PreToolUse` for a command, which does not run."""
+        __tracebackhide__ = True
+        event = PreToolUse(tool_name="Bash", tool_input={"command": command})
+        return self.fire(event, answer=answer, expect=expect)
+
+    def converse(self, *replies: Reply, prompt: str = "Go.", answer: bool | None = None) -> Conversation:
+        """Take a `ScriptedModel`'s replies through the real loop. Calls that no plugin stops really run."""
+        __tracebackhide__ = True
+        from tenterhook.agent import Agent
+
+        model, earlier, results = ScriptedModel(replies), len(self._recorder.history), []
+
+        def keep_result(record: dict[str, Any]) -> None:
+            if record.get("source") == "tool":
+                results.append(record["message"]["content"][0]["content"])
+
+        with (
+            self._isolated(),
+            Agent(
+                self._hooks,
+                client=model.client(),
+                model="scripted",
+                ask=_person(answer),
+                on_event=keep_result,
+            ) as agent,
+        ):
+            result = agent.run(prompt)
+        history = self._recorder.history[earlier:]
+        self._check(history)
+        calls = [outcome for event, outcome in history if isinstance(event, PreToolUse)]
+        return Conversation(result.finished, result.reason, calls, results, model.requests)
+
+    def report(self) -> str:
+        """Every event so far, with what each plugin said about it."""
+        return "\n".join(_describe(event, outcome) for event, outcome in self._recorder.history)
+
+    def _check(self, history: list[tuple[Event, Outcome]]) -> None:
+        __tracebackhide__ = True
+        for event, outcome in history:
+            gave_up = isinstance(event, Stop) and outcome.halt  # reported as an error, but no hook failed
+            if outcome.errors and not (self._allow_errors or gave_up):
+                raise AssertionError(f"A hook failed:\n{_describe(event, outcome)}")
+
+    @contextmanager
+    def _isolated(self) -> Iterator[None]:
+        with mock.patch.dict(os.environ, HOME=str(self._home)), chdir(self.project):
+            for name in list(os.environ):
+                if name.startswith(("XDG_", "TENTERHOOK_", "ANTHROPIC_", "CLAUDE_")):
+                    del os.environ[name]
+            yield
+
+
+class _Recorder:
+    def __init__(self) -> None:
+        self.history: list[tuple[Event, Outcome]] = []
+
+    @hookimpl
+    def observe(self, event: Event) -> None:
+        self.history.append((event, event.outcome))
+
+
+def _resolve(plugins: tuple[object, ...], settings: Settings) -> Iterator[tuple[object, str | None]]:
+    names = [plugin for plugin in plugins if isinstance(plugin, str)]
+    for name in settings.keys() - names:
+        raise TenterhookError(f"There are settings for {name!r}, but no plugin was given by that name.")
+    installed = {point["name"]: point["value"] for point in _discovery.scan()} if names else {}
+    for plugin in plugins:
+        if not isinstance(plugin, str):
+            yield plugin, None
+        elif plugin in installed:
+            values = {key: (value, "HookTester") for key, value in settings.get(plugin, {}).items()}
+            yield build(_discovery.load(installed[plugin]), values, plugin), plugin
+        else:
+            raise TenterhookError(
+                f"No plugin named {plugin!r} is installed. If it is yours, run `pip install -e .` first. "
+                + suggest(plugin, installed)
+            )
+
+
+def _person(answer: bool | None) -> Ask | None:
+    return None if answer is None else lambda outcome: answer
+
+
+def _describe(event: Event, outcome: Outcome) -> str:
+    call = f" {outcome.tool_name} {outcome.tool_input!r:.200}" if outcome.tool_name else ""
+    decider = f" by {outcome.plugin}" if outcome.plugin else ""
+    said = (f"    {note.plugin} ({note.kind}): {note}" for note in outcome.notes)
+    return printable("\n".join([f"{event.hook_event_name}{call}: {outcome.decision}{decider}", *said]))
