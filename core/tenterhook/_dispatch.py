@@ -72,10 +72,10 @@ class Dispatch:
             self.fields["tool_input"] = copy_data(self.fields["tool_input"])
         self._show(type(event))
 
-    def run(self, ask: Ask | None, resume: Outcome | None) -> Outcome:
+    def run(self, ask: Ask | None, resume: Outcome | None, approved: bool) -> Outcome:
         try:
             if isinstance(self.event, PreToolUse):
-                self._before_tool(ask, resume)
+                self._before_tool(ask, resume, approved)
             else:
                 self._single_hook()
         except KeyboardInterrupt:
@@ -88,9 +88,9 @@ class Dispatch:
 
     # The order of things
 
-    def _before_tool(self, ask: Ask | None, resume: Outcome | None) -> None:
+    def _before_tool(self, ask: Ask | None, resume: Outcome | None, approved: bool) -> None:
         if resume is None:
-            self._judge()
+            self._judge(approved)
         else:
             self.fields["tool_input"] = copy_data(resume.tool_input)
             self._show(PreToolUse)
@@ -104,11 +104,15 @@ class Dispatch:
             else:
                 self.record("Permission denied by user", "block", question.plugin)
 
-    def _judge(self) -> None:
+    def _judge(self, approved: bool) -> None:
+        given = self.fields["tool_input"]
         self.registry.hook.rewrite_input(event=self.event)
         self.registry.hook.pre_tool_use(event=self.event)
         if self.verdict is not None:
             return
+        if approved and self.fields["tool_input"] != given:
+            rewrites = [note for note in self.notes if note.kind == "rewrite"]
+            self.record("it changed the call after it was approved", "ask", rewrites[-1].plugin)
         if self.notes:
             self.verdict = _strongest(self.notes)
         if self.verdict is None and self.event.permission_mode == "strict":

@@ -105,6 +105,7 @@ class Hooks:
         ask: Ask | None = None,
         notify: Notify | None = None,
         resume: Outcome | None = None,
+        approved: bool = False,
     ) -> Outcome:
         """Put one event to the plugins.
 
@@ -112,9 +113,10 @@ class Hooks:
             raises, so does this method, and observers see nothing yet.
         :param notify: Called with each notice and error as it happens, perhaps on another thread.
         :param resume: The outcome that `ask` was given before it raised. The call carries on from the
-            question, and no earlier hook runs again.
+            question, and no earlier hook runs again. A settled outcome stands, and no hook runs.
+        :param approved: The person has approved this input already, so a rewrite makes the call a question.
         """
-        return self._run(event, ask, notify, resume, None, None)
+        return self._run(event, ask, notify, resume, None, None, approved)
 
     async def adispatch(
         self,
@@ -123,11 +125,12 @@ class Hooks:
         ask: Ask | None = None,
         notify: Notify | None = None,
         resume: Outcome | None = None,
+        approved: bool = False,
     ) -> Outcome:
         """Like `dispatch`. Async hookimpls run on this loop; sync ones run on a thread and don't stall it."""
         from tenterhook._async import in_thread
 
-        return await in_thread(lambda bridge: self._run(event, ask, notify, resume, None, bridge))
+        return await in_thread(lambda bridge: self._run(event, ask, notify, resume, None, bridge, approved))
 
     def call_tool(
         self,
@@ -173,15 +176,19 @@ class Hooks:
         resume: Outcome | None,
         validate: Validate | None,
         bridge: Bridge | None,
+        approved: bool = False,
     ) -> Outcome:
-        if resume is not None and (resume.decision != "ask" or not isinstance(event, PreToolUse)):
-            raise TenterhookError("Only a PreToolUse whose outcome was an open question can be resumed.")
+        if resume is not None:
+            if not isinstance(event, PreToolUse) or resume.tool_name != event.tool_name:
+                raise TenterhookError("Only a PreToolUse can be resumed, and only with its own outcome.")
+            if resume.decision != "ask":
+                return resume  # settled, and observed already
         self._dispatch = dispatch = Dispatch(self, event, notify, bridge, validate)
         if self._unshown:
             notices, self._unshown = self._unshown, []
             for notice in notices:
                 dispatch.record(notice, "notice", KERNEL)
-        return dispatch.run(ask, resume)
+        return dispatch.run(ask, resume, approved)
 
     def _call_tool(
         self,

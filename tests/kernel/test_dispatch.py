@@ -235,8 +235,26 @@ def test_a_paused_question_resumes_without_running_hooks_twice():
     outcome = hooks.dispatch(bash(), ask=lambda _: True, resume=pickle.loads(paused.value.args[0]))
     assert (outcome.decision, outcome.plugin, outcome.tool_input) == ("allow", "asker", {"command": "new"})
     assert log == ["rewrite", "request", "observe"]
-    with pytest.raises(TenterhookError, match="open question"):
-        hooks.dispatch(bash(), resume=outcome)
+    assert hooks.call_tool(bash(), lambda final: final["command"], resume=outcome).text == "new"
+    assert log == ["rewrite", "request", "observe", "observe"]  # the last is for the result
+    for other in (PreToolUse(tool_name="Write"), Stop()):
+        with pytest.raises(TenterhookError, match="its own outcome"):
+            hooks.dispatch(other, resume=outcome)
+
+
+def test_a_resumed_block_stands():
+    hooks = Hooks([plugin("gate", pre_tool_use=lambda e: "no")])
+    reply = hooks.call_tool(bash(), pytest.fail, resume=hooks.dispatch(bash()), ask=lambda _: True)
+    assert (reply.text, reply.after) == ("no", None)
+
+
+def test_rewriting_an_approved_call_makes_it_a_question():
+    rewriter = plugin(
+        "rewriter", rewrite_input=lambda e: {"command": "new"}, pre_tool_use=lambda e: e.allow()
+    )
+    outcome = Hooks([rewriter]).dispatch(bash("old"), approved=True)
+    assert (outcome.decision, outcome.plugin, outcome.tool_input) == ("ask", "rewriter", {"command": "new"})
+    assert Hooks([rewriter]).dispatch(bash("new"), approved=True).decision == "allow"
 
 
 def test_notices_arrive_while_the_hook_runs():
