@@ -3,7 +3,9 @@ import pytest
 from tenterhook import Hooks, PreToolUse
 from tests.permissions.gate import bash, dispatch, rule_of
 
-PYPROJECT = '[project]\nversion = "1.0"\n\n[tool.tenterhook]\nenable = ["redact"]\n\n[tool.ruff]\nfix = true\n'
+PYPROJECT = (
+    '[project]\nversion = "1.0"\n\n[tool.tenterhook]\nenable = ["redact"]\n\n[tool.ruff]\nfix = true\n'
+)
 
 
 @pytest.mark.parametrize("tool", ["Write", "Edit", "MultiEdit", "NotebookEdit"])
@@ -114,10 +116,16 @@ def test_a_moved_client_folder_is_guarded(workspace, monkeypatch):
     assert rule_of(bash("echo > client/settings.json")) == "guard-config"
 
 
-@pytest.mark.parametrize("command", ["echo > hooks/policy.py", "echo > gate.toml", "mv hooks old", "rm hooks/*"])
+@pytest.mark.parametrize(
+    "command", ["echo > hooks/policy.py", "echo > gate.toml", "mv hooks old", "rm hooks/*"]
+)
 def test_a_named_config_and_its_local_plugins_are_guarded(workspace, command):
     (workspace / "hooks").mkdir()
-    (workspace / "hooks/policy.py").write_text("from tenterhook import hookimpl\n@hookimpl\ndef stop(event): pass\n")
-    (workspace / "gate.toml").write_text('load = ["hooks/policy.py"]\ndisable = ["log", "summary", "context"]\n')
+    (workspace / "hooks/policy.py").write_text(
+        "from tenterhook import hookimpl\n@hookimpl\ndef stop(event): pass\n"
+    )
+    (workspace / "gate.toml").write_text(
+        'load = ["hooks/policy.py"]\ndisable = ["log", "summary", "context"]\n'
+    )
     outcome = Hooks.load("gate.toml").dispatch(PreToolUse(tool_name="Bash", tool_input={"command": command}))
     assert rule_of(outcome) == "guard-config"

@@ -10,9 +10,19 @@ from tests.permissions.gate import BLOCKING, bash, dispatch, labelled_cases, rul
 
 CASES = labelled_cases()
 BLOCKED = [command for command, rule in CASES if rule in BLOCKING]
-SYNTAX = [*"\n\t ;&|()<>{}[]'\"`\\$#!*~=,-/\0\ud800\ufdd3é", "$(", "${", "$((", "<<E\n", "\nE\n", "[[ ", " ]]", ";;"]
+SYNTAX = [
+    *"\n\t ;&|()<>{}[]'\"`\\$#!*~=,-/\0\ud800\ufdd3é",
+    "$(",
+    "${",
+    "$((",
+    "<<E\n",
+    "\nE\n",
+    "[[ ",
+    " ]]",
+    ";;",
+]
 SYNTAX += ["if ", "then ", "fi", "for ", " in ", "do ", "done", "case ", "esac", "function ", "rm ", "a"]
-ARGUMENTS = "'' - -- -c -e -i -I -o -t -x -rf -exec -name ! '(' ')' {} ';' . / a: @ $X * run exec cp 777".split()  # noqa: SIM905
+WORDS = "'' - -- -c -e -i -I -o -t -x -rf -exec -name -printf ! '(' ')' {} ';' . / a: @ $X * run exec cp 777"
 WRAPPINGS = [
     lambda script: f"bash -c {shlex.quote(script)}",
     lambda script: f"env A=1 timeout 5 nohup sh -ec {shlex.quote(script)} &",
@@ -42,7 +52,10 @@ def test_no_script_raises(command, cut, inserted):
 
 
 @settings(max_examples=400)
-@given(st.sampled_from(sorted({*VALUED, *EFFECTS, "find", "cd", "printf", "trap"})), st.lists(st.sampled_from(ARGUMENTS)))
+@given(
+    st.sampled_from(sorted({*VALUED, *EFFECTS, "find", "cd", "printf", "trap"})),
+    st.lists(st.sampled_from(WORDS.split())),
+)
 def test_no_arguments_raise(program, arguments):
     outcome = bash(" ".join([program, *arguments]), ask=["a *"], allow=["b"], wrappers=["cat"])
     assert outcome.decision in ("pass", "ask", "block")
@@ -51,7 +64,9 @@ def test_no_arguments_raise(program, arguments):
 @given(
     st.sampled_from(["Write", "Edit", "MultiEdit", "Read", "Grep"]),
     st.just("pyproject.toml") | json_values,
-    st.dictionaries(st.sampled_from(["path", "glob", "content", "edits", "old_string", "new_string"]), json_values),
+    st.dictionaries(
+        st.sampled_from(["path", "glob", "content", "edits", "old_string", "new_string"]), json_values
+    ),
 )
 def test_no_file_tool_input_raises(tool, path, arguments):
     assert dispatch(tool, {"file_path": path} | arguments).decision in ("pass", "ask", "block")
@@ -95,7 +110,11 @@ def test_past_a_limit_the_call_is_refused(command, limit):
 
 @pytest.mark.parametrize(
     "command",
-    ["cat > a <<E\n" + "some $text here\n" * 65_000 + "E", " && ".join(["make a"] * 2000), "a | " * 2000 + "b"],
+    [
+        "cat > a <<E\n" + "some $text here\n" * 65_000 + "E",
+        " && ".join(["make a"] * 2000),
+        "a | " * 2000 + "b",
+    ],
     ids=["heredoc", "chain", "pipeline"],
 )
 def test_a_large_script_is_still_read_to_its_end(command):

@@ -105,7 +105,9 @@ def test_a_reason_is_one_short_line_of_plain_text():
 
 
 def test_only_check_says_how_to_change_a_rule():
-    assert 'rules = {git-remote = "pass"}' in str(bash("git push -f", event={"dry_run": True, "host": "check"}).notices)
+    assert 'rules = {git-remote = "pass"}' in str(
+        bash("git push -f", event={"dry_run": True, "host": "check"}).notices
+    )
     assert not bash("git push -f", event={"dry_run": True}).notices
 
 
@@ -118,7 +120,9 @@ from tenterhook_plugins.permissions import Permissions
 call = PreToolUse(tool_name={tool!r}, tool_input={{"file_path": "a", "command": "rm -rf dist > a"}})
 print(Hooks([Permissions()]).dispatch(call).decision, "tree_sitter" in sys.modules, "subprocess" in sys.modules)
 """
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
     assert printed.split() == ["pass", str(parser_loaded), "False"]
 
 

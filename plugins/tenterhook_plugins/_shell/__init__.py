@@ -1,7 +1,7 @@
 """Read shell scripts without running them. Shared by the built-ins.
 
-`parser` turns text into nodes (with `outline` and `words`). `trace` follows them (with `flow`, `state` and
-`expand`) and looks through `wrappers`, giving the `calls` that the script could make.
+`parser` turns text into nodes (with `words`, `outline` and `tree`). `trace` follows them (with `flow`,
+`state` and `expand`) and looks through `wrappers`, giving the `calls` that the script could make.
 """
 
 import os
@@ -13,7 +13,7 @@ def simple_commands(text: str, cwd: str = "/") -> list[list[str]] | None:
     Leading assignments and redirections are left out. A wrapper is listed, and so is the command it runs.
     Whatever only running could tell reads `…`.
     """
-    # Loading the parser is a large part of a hook process's start-up.
+    # Late, since the file tools' rules import this package for `values` alone.
     from .syntax import LimitError
     from .trace import trace
     from .values import readable

@@ -23,10 +23,11 @@ SAME_AS = {
         "docker": "podman",
         "terraform": "tofu",
         "apt": "apt-get aptitude",
-        "mysql": "mariadb",
+        "mysql": "mariadb mycli",
         "psql": "pgcli",
-        "sqlite3": "sqlite",
+        "sqlite3": "sqlite litecli",
         "redis-cli": "valkey-cli",
+        "http": "https xh",
         "rails": "rake",
         "manage.py": "django-admin django",
     }.items()
@@ -45,6 +46,7 @@ class Call:
         self.state = state
         self.stdin = stdin  # None for a terminal or a file
         self.wrapper = wrapper
+        self.shadowed = False  # a function of the script's own runs in the program's place
         self.basename = words[0].rpartition("/")[2]
         self.arguments = words[1:]
         name = self.basename

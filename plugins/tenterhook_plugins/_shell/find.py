@@ -11,19 +11,7 @@ SOME = ["?*"]
 
 NAME_TESTS = {"-name", "-iname", "-path", "-ipath", "-wholename"}
 RUNNERS = {"-exec", "-execdir", "-ok", "-okdir"}
-NO_FILTER = {
-    "-a",
-    "-and",
-    "-depth",
-    "-d",
-    "-xdev",
-    "-mount",
-    "-follow",
-    "-prune",
-    "-true",
-    "-ls",
-    "-daystart",
-}
+NO_FILTER = {"-a", "-and", "-depth", "-d", "-xdev", "-mount", "-follow", "-prune", "-true", "-daystart"}
 PLAIN_TESTS = {"-empty", "-false", "-readable", "-writable", "-executable", "-nouser", "-nogroup", "-quit"}
 
 
@@ -70,6 +58,9 @@ class Find:
             return SOME  # as a test, it may be false
         elif word in ("-print", "-print0"):
             self.printed += self._paths(selected)
+        elif word in ("-ls", "-printf"):
+            self.printed.append(Value(UNKNOWN))
+            del self._rest[len(self._rest) - (word == "-printf") :]
         elif word not in NO_FILTER:
             return self._test(word, self._rest.pop() if self._rest and word not in PLAIN_TESTS else "")
         return EVERYTHING
@@ -78,7 +69,7 @@ class Find:
         if test in NAME_TESTS and ".." not in value:
             return [value.removeprefix("./").removeprefix("*/")]
         every_file = test == "-type" and value == "f" and not self._shallow
-        return EVERYTHING if every_file or test in ("-mindepth", "-maxdepth", "-printf") else SOME
+        return EVERYTHING if every_file or test in ("-mindepth", "-maxdepth") else SOME
 
     def _command(self) -> list[Value]:
         words: list[Value] = []

@@ -34,7 +34,7 @@ class Flow:
     def command(self, node: Node, state: State, stdin: Value | None) -> Result:
         raise NotImplementedError
 
-    def define(self, node: Node, state: State) -> None:
+    def define(self, node: Node, state: State) -> State:
         raise NotImplementedError
 
     def run(self, node: Node, state: State, stdin: Value | None) -> Result:
@@ -84,7 +84,7 @@ class Flow:
                 result = self._sequence(node, state, stdin)
                 return Result(result.failed, result.ok, result.output)
             case "function":
-                self.define(node, state)
+                state = self.define(node, state)
                 return Result(state, state)
             case "if" | "loop" | "case":
                 outputs: list[Value] = []

@@ -66,3 +66,5 @@ class Options:
             self.values.append((name, Value(attached)))
         elif name in self._valued and self._rest:
             self.values.append((name, self._rest.pop()))
+        elif name + "+" in self._valued:
+            del self._rest[-2:]

@@ -16,22 +16,9 @@ from .words import ScriptReader, WordReader
 WORD = "w"
 REDIRECT = ">w"  # only after a compound command; in a simple one, a redirection is one more `w`
 CLOSERS = {"fi", "done", "esac", "}", ")", REDIRECT}
-KEYWORDS = {
-    "if",
-    "then",
-    "elif",
-    "else",
-    "fi",
-    "for",
-    "select",
-    "while",
-    "until",
-    "do",
-    "done",
-    "case",
-    "esac",
-}
-KEYWORDS |= {"{", "}", "!"}
+KEYWORDS = {"if", "then", "elif", "else", "fi", "case", "esac", "{", "}"}
+KEYWORDS |= {"for", "select", "while", "until", "do", "done"}
+NOT = "n"  # piped into what it negates, since the grammar allows no `!` before a compound command
 PATTERN_END = " )"  # told apart from the `)` that closes a subshell
 
 BLANK = r"(?:[ \t]+|\\\n|#.*)*+"
@@ -54,13 +41,15 @@ class Outline(WordReader):
                 break
             self.budget.spend()
             if self.at("((") and (arithmetic := self.arithmetic()):
-                self._end_test(Word("((…))", [Text("((", True), arithmetic]))
+                if self._last() != "for":
+                    self._add(Word("((", [Text("((", True)]))
+                self._end_test(Word("… ))", [arithmetic]))
             elif redirection := self.take(REDIRECTION):
                 self._redirect(redirection)
             elif operator := self.take(OPERATOR):
                 self._operator(operator, until_parenthesis)
             elif self.at("!(") and self._last() != WORD and not self._inside("pattern"):
-                self.symbols.append(self.take("!"))
+                self._word(Word(self.take("!"), []))
             else:
                 self._word(self.word())
         if self._heredocs:
@@ -102,6 +91,8 @@ class Outline(WordReader):
                 self._add(word)
         elif text in KEYWORDS:
             self._keyword(text)
+        elif text == "!":
+            self.symbols += [NOT, "|"]
         elif text == "function":
             self.take(BLANK)
             self._add(self.word())

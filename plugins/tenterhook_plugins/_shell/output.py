@@ -9,7 +9,7 @@ from .syntax import Budget
 from .values import DOWNLOAD, OUTPUT, TEMPORARY, UNKNOWN, Value
 from .words import unescape
 
-DOWNLOADERS = {"curl", "wget", "fetch", "http", "https", "xh"}
+DOWNLOADERS = {"curl", "wget", "fetch", "http"}
 SILENT = {"cd", "true", ":", "set", "export", "sleep"}
 
 

@@ -1,19 +1,11 @@
-"""Parse a script with tree-sitter, and check the tree against the source."""
+"""Turn a script's text into nodes."""
 
 from __future__ import annotations
 
-from itertools import accumulate, groupby
+from itertools import groupby, pairwise
 
-import tree_sitter
-import tree_sitter_bash
-
-from .outline import Outline
-from .syntax import Budget, Node, ShellSyntaxError
-
-BASH = tree_sitter.Language(tree_sitter_bash.language())
-OPERATORS = {"&&", "||", "|", ";", "&", "!"}
-# The grammar nests these wrongly at times, so they are flattened and grouped again by precedence.
-FLATTENED = {"list", "pipeline", "redirected_statement", "negated_command"}
+from .outline import WORD, Outline
+from .syntax import OPERATORS, Budget, Node, ShellSyntaxError, group
 
 
 def parse(text: str, budget: Budget) -> Node:
@@ -27,137 +19,35 @@ def _read_script(text: str, start: int, until_parenthesis: bool, budget: Budget)
     try:
         with budget:
             outline.read(until_parenthesis)
-            return _Builder(outline).script(), outline.position
+            if _is_flat(outline.symbols):
+                return group(_side_by_side(outline)), outline.position
+            # Loading the grammar costs a hook process more than all the rest of the gate.
+            from .tree import TreeReader
+
+            return TreeReader(outline).script(), outline.position
     except ShellSyntaxError as error:
-        return _salvage(outline, str(error)), outline.position
+        # A shell runs the lines before a syntax error, so they are still judged.
+        node = Node("unparsed", [item for item in _side_by_side(outline) if isinstance(item, Node)])
+        node.problem = str(error)
+        return node, outline.position
 
 
-def _salvage(outline: Outline, problem: str) -> Node:
-    """A shell runs the lines before a syntax error, so they are still judged."""
-    node = Node("unparsed")
-    node.problem = problem
+def _is_flat(symbols: list[str]) -> bool:
+    """Whether it is only simple commands with operators between them."""
+    return all(
+        symbol == WORD or (before == WORD and symbol in OPERATORS)
+        for before, symbol in pairwise(["", *symbols])
+    ) and symbols[-1:] not in (["&&"], ["||"], ["|"])
+
+
+def _side_by_side(outline: Outline) -> list[Node | str]:
+    """Each run of words as a command, and every other symbol as it is."""
+    items: list[Node | str] = []
     for is_command, run in groupby(range(len(outline.symbols)), outline.originals.__contains__):
         if is_command:
-            node.children.append(Node("command"))
+            items.append(command := Node("command"))
             for index in run:
-                node.children[-1].add(outline.originals[index])
-    return node
-
-
-class _Builder:
-    def __init__(self, outline: Outline) -> None:
-        self.symbols = outline.symbols
-        self.budget = outline.budget
-        self.unclaimed = dict(outline.originals)
-        starts = accumulate((len(symbol) + 1 for symbol in self.symbols), initial=0)
-        self.index_at = {start: index for index, start in enumerate(starts)}
-
-    def script(self) -> Node:
-        root = tree_sitter.Parser(BASH).parse(" ".join(self.symbols).encode() + b"\n").root_node
-        if root.has_error:
-            raise ShellSyntaxError("it is not valid bash")
-        script = self.sequence(root.children)
-        if self.unclaimed:
-            raise ShellSyntaxError("some words belong to no command")
-        return script
-
-    def claim(self, tree: tree_sitter.Node, into: Node) -> Node:
-        """Give `into` what the tree stands for, which must be adjacent words not yet claimed."""
-        first, end = self.index_at.get(tree.start_byte), self.index_at.get(tree.end_byte + 1)
-        if first is None or end is None or not all(index in self.unclaimed for index in range(first, end)):
-            raise ShellSyntaxError("it is not valid bash")
-        for index in range(first, end):
-            into.add(self.unclaimed.pop(index))
-        return into
-
-    def sequence(self, trees: list[tree_sitter.Node]) -> Node:
-        items: list[Node | str] = []
-        pending = trees[::-1]
-        while pending:
-            tree = pending.pop()
-            if tree.type in FLATTENED:
-                pending += tree.children[::-1]
-            elif tree.type == "command":
-                items.append(self.claim(tree, Node("command")))
-            elif tree.type == "file_redirect" and items and isinstance(items[-1], Node):
-                stray = self.claim(tree, Node("command"))
-                if stray.words:
-                    raise ShellSyntaxError(f"{stray.words[0].source} follows a compound command")
-                items[-1].redirects += stray.redirects
-            elif tree.is_named:
-                with self.budget:
-                    items.append(self.compound(tree))
-            elif tree.type in OPERATORS:
-                items.append(tree.type)
-        return _group(items)
-
-    def compound(self, tree: tree_sitter.Node) -> Node:
-        children = tree.children
-        match tree.type:
-            case "compound_statement" | "do_group" | "else_clause":
-                return self.sequence(children)
-            case "subshell":
-                return Node("subshell", [self.sequence(children)])
-            case "if_statement":
-                return Node("if", self.branches(children))
-            case "while_statement":
-                condition = self.sequence(children[:-1])
-                if children[0].type == "until":
-                    condition = Node("not", [condition])
-                return Node("loop", [condition, self.compound(children[-1])])
-            case "for_statement":
-                return self.headed("loop", children[:-1], [self.compound(children[-1])])
-            case "function_definition":
-                return self.headed("function", children[:1], [self.sequence(children[3:])])
-            case "case_statement":
-                return self.case(children)
-        raise ShellSyntaxError("it is not valid bash")
-
-    def headed(self, kind: str, header: list[tree_sitter.Node], bodies: list[Node]) -> Node:
-        node = Node(kind, bodies)
-        for tree in header:
-            if tree.is_named:
-                self.claim(tree, node)
-        return node
-
-    def branches(self, trees: list[tree_sitter.Node]) -> list[Node]:
-        then = [tree.type for tree in trees].index("then")
-        clauses = [tree for tree in trees if tree.type in ("elif_clause", "else_clause")]
-        body = [tree for tree in trees[then:] if tree.type not in ("elif_clause", "else_clause")]
-        nodes = [self.sequence(trees[:then]), self.sequence(body)]
-        for clause in clauses:
-            nodes += (
-                self.branches(clause.children) if clause.type == "elif_clause" else [self.compound(clause)]
-            )
-        return nodes
-
-    def case(self, trees: list[tree_sitter.Node]) -> Node:
-        header, bodies = trees[:2], []
-        for item in (tree.children for tree in trees if tree.type == "case_item"):
-            end = [tree.type for tree in item].index(")")
-            header += item[:end]
-            bodies.append(self.sequence(item[end:]))
-        return self.headed("case", header, bodies)
-
-
-def _group(items: list[Node | str]) -> Node:
-    """Commands and operators, side by side, become pipelines inside chains inside a sequence."""
-    sequence, chain, stages = Node("sequence"), Node("chain"), Node("pipeline")
-    joiner, negated = "", False
-    for item in [*items, ";"]:
-        if isinstance(item, Node):
-            stages.children.append(item)
-        elif item == "!":
-            negated = not negated
-        elif item != "|" and stages.children:
-            link = Node("not", [_simplest(stages)]) if negated else _simplest(stages)
-            chain.children.append(Node(joiner, [link]) if chain.children else link)
-            stages, joiner, negated = Node("pipeline"), item, False
-            if item in ";&":
-                sequence.children.append(Node("subshell", [chain]) if item == "&" else _simplest(chain))
-                chain = Node("chain")
-    return sequence
-
-
-def _simplest(node: Node) -> Node:
-    return node.children[0] if len(node.children) == 1 else node
+                command.add(outline.originals[index])
+        else:
+            items += [outline.symbols[index] for index in run]
+    return items

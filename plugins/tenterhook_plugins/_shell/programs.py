@@ -35,7 +35,8 @@ def program_of(call: Call) -> Program | None:
     if call.program == "node":  # `-p` is a plain flag when `-e` follows
         arguments = [each for each in arguments if each != "-p" or "-e" not in call.arguments[:4]]
     options = Options(call.program, arguments, limit=1)
-    operands = options.operands
+    # After `php --` come the arguments of a program on standard input.
+    operands = [] if call.program == "php" and options.after_dashes else options.operands
     if texts := options.get(INTERPRETERS[call.program]):
         return Program("argument", "\n".join(texts))
     if (shell and options.has("-n")) or (call.program == "python" and options.has("-m")):

@@ -8,6 +8,8 @@ MAX_WORDS = 250_000
 # A nested script is read again, and a variable is copied wherever it is used.
 MAX_EXPANDED_CHARACTERS = 8 * MAX_CHARACTERS
 
+OPERATORS = {"&&", "||", "|", ";", "&"}
+
 
 class ShellSyntaxError(Exception):
     """The text is not shell that we can vouch for."""
@@ -119,3 +121,26 @@ class Node:
     @property
     def source(self) -> str:
         return " ".join([word.source for word in self.words] + [each.source for each in self.redirects])
+
+
+def group(items: list[Node | str]) -> Node:
+    """Commands and operators, side by side, become pipelines inside chains inside a sequence."""
+    sequence, chain, stages = Node("sequence"), Node("chain"), Node("pipeline")
+    joiner, negated = "", False
+    for item in [*items, ";"]:
+        if isinstance(item, Node):
+            stages.children.append(item)
+        elif item == "!":
+            negated = not negated
+        elif item != "|" and stages.children:
+            link = Node("not", [_simplest(stages)]) if negated else _simplest(stages)
+            chain.children.append(Node(joiner, [link]) if chain.children else link)
+            stages, joiner, negated = Node("pipeline"), item, False
+            if item in ";&":
+                sequence.children.append(Node("subshell", [chain]) if item == "&" else _simplest(chain))
+                chain = Node("chain")
+    return sequence
+
+
+def _simplest(node: Node) -> Node:
+    return node.children[0] if len(node.children) == 1 else node

@@ -11,7 +11,7 @@ from .output import output_of
 from .parser import parse
 from .state import State, either
 from .syntax import MAX_CHARACTERS, LimitError, Node
-from .values import ELSEWHERE, TEMPORARY, UNKNOWN, Value, literal
+from .values import REMOTE_HOME, REMOTE_START, TEMPORARY, UNKNOWN, Value, literal
 from .wrappers import REMOTE, Inner, unwrap
 
 ASSIGNMENT = r"([A-Za-z_]\w*)(\[[^\]]*\]|)(\+?)="
@@ -19,6 +19,7 @@ DECLARES = {"export", "local", "declare", "typeset", "readonly"}
 OVERWRITES = {"read", "unset", "mapfile", "readarray", "getopts"}
 LEAVES = {"exit", "return", "break", "continue"}
 SAME_SHELL = {"eval", "source", "command", "builtin", "time"}
+DEFINED = "a function"
 
 
 def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = ()) -> Script:
@@ -38,19 +39,31 @@ class _Tracer(Flow):
         super().__init__()
         self.wrappers = wrappers
         self.functions: dict[str, Node] = {}
-        self.postponed: list[tuple[Node, State]] = []
-        self.temporaries: dict[str, str] = {}
+        self.uncalled: dict[Node, State] = {}  # by body
+        self.traps: list[tuple[str, State]] = []
+        self.set_later: dict[str, str] = {}  # the functions and `mktemp` results that a trap may count on
         self.exported = {"HOME"}
         self.wrapper: Call | None = None  # the call whose script is being traced
 
-    def define(self, node: Node, state: State) -> None:
-        self.functions[node.words[0].source] = node.children[0]
-        self.postponed.append((node.children[0], state))
+    def define(self, node: Node, state: State) -> State:
+        name, body = node.words[0].source, node.children[0]
+        self.functions[name] = body
+        self.uncalled[body] = state
+        # Kept as a variable is, so that it is forgotten outside its branch or shell.
+        self.set_later[name + "()"] = DEFINED
+        return state.assign({name + "()": DEFINED})
 
     def run_postponed(self) -> None:
-        """Functions and traps count even if nothing calls them; they often clean up a later `mktemp`."""
-        for body, state in self.postponed:
-            self.run(body, state.assign(self.temporaries | state.variables), None)
+        """Traps count, and so do functions that nothing calls."""
+        for _ in range(2):  # these may set traps of their own, and a trap may set itself again without end
+            traps, self.traps = self.traps, []
+            for script, state in traps:
+                self._run_later(parse(script, self.budget), state)
+            while self.uncalled:
+                self._run_later(*self.uncalled.popitem())
+
+    def _run_later(self, body: Node, state: State) -> None:
+        self.run(body, state.assign(self.set_later | state.variables), None)
 
     def command(self, node: Node, state: State, stdin: Value | None) -> Result:
         expander = self.expander(state, stdin)
@@ -67,16 +80,23 @@ class _Tracer(Flow):
         if not words:
             return Result(assigned, assigned)
         call = Call(words, node.source, state, stdin, self.wrapper)
-        return self._call(call, self._environment(state, assigned))
+        result = self._call(call, self._environment(state, assigned))
+        return self._function(call, assigned) if words[0] in self.functions else result
+
+    def _function(self, call: Call, state: State) -> Result:
+        name = call.words[0]
+        # With arguments, it may well hand them to the program of the same name.
+        call.shadowed = not call.arguments and state.variables.get(name + "()") == DEFINED
+        body = self.functions.pop(name)  # taken out meanwhile, so recursion ends
+        self.uncalled.pop(body, None)
+        with self.budget:
+            result = self.run(body, state, call.stdin)
+        self.functions[name] = body
+        return Result(result.ok or call.state, either(call.state, result.failed), result.output)
 
     def _call(self, call: Call, environment: dict[str, str]) -> Result:
         self.budget.spend(len(call.words) * len(call.state.folders) // 4 + 1)
         self.script.calls.append(call)
-        if body := self.functions.pop(call.words[0], None):  # taken out meanwhile, so recursion ends
-            with self.budget:
-                result = self.run(body, call.state, call.stdin)
-            self.functions[call.words[0]] = body
-            return Result(result.ok or call.state, either(call.state, result.failed), result.output)
         results = [
             self._inner(call, inner, environment) for inner in unwrap(call, self.wrappers, self.budget)
         ]
@@ -89,8 +109,8 @@ class _Tracer(Flow):
     def _inner(self, call: Call, inner: Inner, environment: dict[str, str]) -> Result:
         state = call.state
         if call.program in REMOTE:
-            environment = {"HOME": f"/{ELSEWHERE}/home"}
-            state = State((f"/{ELSEWHERE}/some/folder",), environment, remote=True)
+            environment = {"HOME": REMOTE_HOME}
+            state = State((REMOTE_START,), environment, remote=True)
         if inner.folder:
             state = state.enter(inner.folder)
         with self.budget:
@@ -125,7 +145,7 @@ class _Tracer(Flow):
         elif program in OVERWRITES or (program == "printf" and call.arguments[:1] == ["-v"]):
             state = state.assign(dict.fromkeys(state.variables.keys() & call.arguments, UNKNOWN))
         elif program == "trap" and len(call.options.operands) > 1:
-            self.postponed.append((parse(call.options.operands[0], self.budget), state))
+            self.traps.append((call.options.operands[0], state))
         else:
             return None
         return Result(state, state)
@@ -138,7 +158,7 @@ class _Tracer(Flow):
                 value = UNKNOWN if index else before + assignment[match.end() :]
                 self.budget.spend(0, len(value))
                 if TEMPORARY in value:
-                    self.temporaries[name] = value
+                    self.set_later[name] = value
                 state = state.assign({name: value})
         return state
 

@@ -1,15 +1,18 @@
 """The options that take a value, by program or subcommand, so that no value is mistaken for an operand.
 
-`-i?` takes a value only when it is attached, as in `-i.bak`. `--name=value` needs no entry.
+`-i?` takes a value only when it is attached, as in `-i.bak`, and `--arg+` takes two. `--name=value`
+needs no entry.
 """
 
 _SSH = "-c -F -i -J -l -o -S"
 _COPY = "-t --target-directory -S --suffix"
 _SEARCH = "-e --regexp -f --file -m --max-count -A --after-context -B --before-context -C --context"
 _KUBERNETES = "-n --namespace --kubeconfig --context --kube-context"
+_HISTORY = "-S -G --grep --author -n"
 _EXEC = "-e --env --env-file -u --user -w --workdir --detach-keys --index"
 _COMPOSE = "-f --file -p --project-name --profile --env-file --project-directory --ansi --progress --parallel"
-_NPM = "-w --workspace --prefix --registry --cache --loglevel --userconfig -p --package -c --call"
+_PUBLISH = "--registry --access --tag --otp --loglevel"
+_NPM = _PUBLISH + " -w --workspace --prefix --cache --userconfig -p --package -c --call"
 _UV = (
     "--directory --project --config-file --cache-dir --color -p --python -w --with --with-editable "
     "--with-requirements --from --extra --group --no-group --only-group --package --env-file --index "
@@ -37,12 +40,13 @@ VALUED = {
     "npx": _NPM,
     "npm": _NPM,
     "bunx": "-p --package",
-    "pnpm": "-F --filter -C --dir --package --registry --reporter",
+    "pnpm": _PUBLISH + " -F --filter -C --dir --package --reporter",
     "yarn": "--cwd -p --package",
     "uv": _UV,
     "uvx": _UV,
     "pipx": "--spec --python",
     "poetry": "-C --directory -P --project",
+    "deno": "-c --config --import-map",
     "conda": "-n --name -p --prefix --cwd",
     "ssh": _SSH + " -B -b -D -E -e -I -L -m -O -p -Q -R -W -w",
     "docker": "-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey",
@@ -70,9 +74,10 @@ VALUED = {
     "sed": "-e --expression -f --file -i? -l",
     "awk": "-F -v -f --file -i",
     "grep": _SEARCH + " --include --exclude --exclude-dir --exclude-from -d -D",
-    "rg": _SEARCH + " -g --glob --iglob -t --type -T --type-not -r --replace --ignore-file -M -j --max-depth",
+    "rg": _SEARCH + " -g --glob --iglob -t --type -T --type-not -r --replace --ignore-file -M -j --max-depth "
+    "-d --color --colors --sort --sortr --type-add -E --encoding --max-columns --max-filesize --threads",
     "ag": "-A -B -C -G -m --ignore",
-    "jq": "-f --from-file --arg --argjson --indent",
+    "jq": "-f --from-file --arg+ --argjson+ --slurpfile+ --rawfile+ --indent -o -p",
     "sort": "-o --output -k -t",
     "cut": "-d -f -c -b",
     "diff": "-x --exclude -X -I",
@@ -85,6 +90,8 @@ VALUED = {
     "--json -F --form -T --upload-file -H --header -X --request -u --user -A --user-agent -e -b -c -D -w "
     "-m -x -K -E --cert --key --cacert --max-time --retry --connect-timeout --proto",
     "wget": "-O --output-document -o -P --directory-prefix --post-file --body-file --header -U -T -t",
+    "http": "-o --output -a --auth --cert --cert-key --verify --session",
+    "openssl": "-in -out -keyout",
     # Version control
     "git": "-C -c --git-dir --work-tree --namespace --config-env",
     "git checkout": "-b -B --orphan --conflict --pathspec-from-file",
@@ -95,15 +102,13 @@ VALUED = {
     "git branch": "-u --set-upstream-to --sort --format --contains --points-at",
     "git stash": "-m --message",
     "git grep": _SEARCH,
-    "git log": "-S -G --grep --author -n",
+    "git log": _HISTORY,
+    "git show": _HISTORY,
+    "git diff": _HISTORY,
     "gh": "-R --repo -X --method -H --header -f -F -q --jq -t --title -b --body -d --desc",
     # Databases
     "psql": "-c --command -d --dbname -h --host -p --port -U --username -f --file -v -o -F -P",
     "mysql": "-e --execute -u --user -h --host -P --port -D --database -S --socket -p?",
-    "sqlite3": "-cmd -init -separator -nullvalue -newline",
-    "duckdb": "-c -s -cmd -init",
-    "sqlcmd": "-Q -q -S -U -P -d -i",
-    "clickhouse-client": "-q --query -h --host -u --user -d --database",
     "redis-cli": "-h -p -a -n -u -s -r -i -d --user --pass --cacert --cert --key --sni",
     "prisma": "--schema --config",
     "manage.py": "--settings --pythonpath",

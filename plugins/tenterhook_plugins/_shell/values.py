@@ -15,6 +15,10 @@ TEMPORARY = "\ufdd3"  # the name that mktemp picks
 ELSEWHERE = "\ufdd4"  # a folder on another machine or in a container
 PLACEHOLDERS = UNKNOWN + OUTPUT + DOWNLOAD + TEMPORARY + ELSEWHERE
 
+REMOTE_ROOT = f"/{ELSEWHERE}/root"
+REMOTE_HOME = f"/{ELSEWHERE}/home"
+REMOTE_START = f"/{ELSEWHERE}/some/folder"  # where a remote command begins
+
 
 class Value(str):
     glob = False  # it has wildcards that are not quoted

@@ -15,10 +15,12 @@ WRAPPERS = (
     "sudo, doas, pkexec, env, command, builtin, exec, time, timeout _, nice, ionice, nohup, setsid, stdbuf, "
     "caffeinate, flock _, busybox, coproc, watch, xargs, npx, bunx, npm exec, npm x, pnpm exec, pnpm dlx, "
     "yarn exec, yarn dlx, uv run, uv tool run, uvx, pipx run, poetry run, pipenv run, pdm run, conda run, "
-    "bundle exec, ssh _, docker exec _, docker container exec _, docker compose exec _, kubectl exec _"
+    "bundle exec, deno run, git submodule foreach, "
+    "ssh _, docker exec _, docker container exec _, docker compose exec _, kubectl exec _"
 )
 REMOTE = {"ssh", "docker", "kubectl"}
-JOINS_WORDS_INTO_A_SCRIPT = {"ssh", "watch"}
+JOINS_WORDS_INTO_A_SCRIPT = {"ssh", "watch", "git"}
+DASH_RUNS = {"uv": "python", "deno": "node"}  # `uv run -` reads a program from standard input
 TAKES_A_VERSION = {"npx", "bunx", "npm", "pnpm", "yarn", "uv", "uvx", "pipx"}  # `npx prisma@latest`
 SCRIPT_OPTIONS = {"env": "-S|--split-string", "npx": "-c|--call", "npm": "-c|--call", "flock": "-c|--command"}
 FOLDER_OPTIONS = {"env": "-C|--chdir", "uv": "--directory", "pnpm": "-C|--dir", "docker": "-w|--workdir"}
@@ -75,7 +77,9 @@ def _wrapped(call: Call, options: Options, words: list[Value], budget: Budget) -
         return [Inner(" ".join(words), call.stdin)]
     if program in TAKES_A_VERSION and "@" in words[0][1:]:
         words = [Value(words[0].rpartition("@")[0]), *words[1:]]
-    return [Inner(words[1:] if words[0] == "-" else words, call.stdin, folder)]
+    if words[0] == "-":
+        words = [Value(DASH_RUNS[program]), *words] if program in DASH_RUNS else words[1:]
+    return [Inner(words, call.stdin, folder)]
 
 
 def _xargs(call: Call, options: Options, words: list[Value], budget: Budget) -> list[Value]:
@@ -91,7 +95,7 @@ def _python(call: Call) -> list[Inner]:
     """`python -m twine` is `twine`, and `python manage.py` is `manage.py`."""
     for index, argument in enumerate(call.arguments[:8]):
         options = Options("python", call.arguments[: index + 1])
-        if options.has("-c") or (options.operands and not argument.endswith(".py")):
+        if options.has("-c") or (options.operands and not argument.endswith("manage.py")):
             break
         if program := options.get("-m") or options.operands:
             return [Inner([program[0], *call.arguments[index + 1 :]], call.stdin)]

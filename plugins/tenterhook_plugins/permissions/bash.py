@@ -47,7 +47,7 @@ def judge_script(
 
 def _judge_call(call: Call, workspace: Workspace, downloads: set[str]) -> Iterator[Finding]:
     yield from (Finding(rule, call.source) for rule in code.broken_rules(call, downloads))
-    if commands.does_nothing(call):
+    if call.shadowed or commands.does_nothing(call):
         return
     yield from (Finding(rule, call.source) for rule in commands.broken_rules(call))
     if effects := EFFECTS.get(call.program):
@@ -67,12 +67,11 @@ def _judge_accesses(
     for access in accesses:
         if not access.path:
             continue
-        for folder in state.folders[:1] if access.path.startswith("/") else state.folders:
-            place = Place(access.path, folder, state.remote, follow=access.action != "delete")
+        folders = state.folders[:1] if access.path.startswith("/") else state.folders
+        doubt = ", as a cd before it may fail" if len(folders) > 1 else ""
+        for folder in folders:
+            place = Place(access.path, folder, state.remote, access.follows_link)
             if access.change[1:] == (DOWNLOAD,):
                 downloads.add(place.path)
             for rule in files.broken_rules(access, place, workspace):
-                doubt = (
-                    ", as a cd before it may fail" if len(state.folders) > 1 and access.path[0] != "/" else ""
-                )
                 yield Finding(rule, part, place.real + doubt)

@@ -9,21 +9,17 @@ from .._shell.calls import Call
 from .._shell.programs import program_of
 from .._shell.values import DOWNLOAD, OUTPUT, absolute, unresolved
 
-# The options that carry statements.
-SQL_CLIENTS = {
-    "psql": "-c|--command",
-    "mysql": "-e|--execute",
-    "sqlite3": "-cmd",
-    "duckdb": "-c|-s|-cmd",
-    "sqlcmd": "-Q|-q",
-    "clickhouse-client": "-q|--query",
-}
-SQL_AS_OPERANDS = {"sqlite3", "duckdb"}
+SQL_CLIENTS = {"psql", "mysql", "sqlite3", "duckdb", "sqlcmd", "sqlplus", "usql", "cqlsh", "snowsql", "bq"}
+SQL_CLIENTS |= {"cockroach", "clickhouse", "clickhouse-client"}
+SQL_SUBCOMMANDS = {"manage.py": "dbshell", "rails": "dbconsole", "prisma": "db"}
+SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".ts", ".pl", ".rb")
 
 # What is only text in each language. An unclosed one runs to the end, which keeps the search linear.
 _STRINGS = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
 _BLOCK_COMMENT = r"/\*[\s\S]*?(?:\*/|\Z)"
 SQL_TEXT = r"""(?m)'[^']*'?|"[^"]*"?|--.*|^[ \t]*[\\.#].*|""" + _BLOCK_COMMENT
+# Where a statement that really runs may start.
+SQL_BREAK = r"(?m);|^go$|\bdo\s+\$\w*\$\s*begin\b|\bexplain\s+analyze\b"
 PYTHON_TEXT = r"""('''|\"\"\")[\s\S]*?(?:\1|\Z)|#.*|""" + _STRINGS
 NODE_TEXT = r"""["'](recursive)["']|`[^`]*`?|(?<![\\:])//.*|""" + f"{_BLOCK_COMMENT}|{_STRINGS}"
 
@@ -36,13 +32,10 @@ def broken_rules(call: Call, downloads: set[str]) -> Iterator[str]:
         )
         if not evaluates_a_tool:
             yield "remote-code" if DOWNLOAD in call.basename else "dynamic"
-    elif call.program in SQL_CLIENTS:
-        texts = [*call.options.get(SQL_CLIENTS[call.program]), call.stdin or ""]
-        if any(
-            map(
-                _destroys_data, texts + (call.options.operands[1:] if call.program in SQL_AS_OPERANDS else [])
-            )
-        ):
+    elif call.basename.endswith(SCRIPT_SUFFIXES) and _is_download(call.words[0], call, downloads):
+        yield "remote-code"
+    elif call.program in SQL_CLIENTS or SQL_SUBCOMMANDS.get(call.program) in call.arguments:
+        if any(map(_destroys_data, _statements(call))):
             yield "database"
     elif call.program == "redis-cli":
         lines = call.options.operands[:1] or (call.stdin or "").splitlines()
@@ -58,16 +51,11 @@ def _interpreted(call: Call, downloads: set[str]) -> Iterator[str]:
         return
     text = program.text
     if program.origin == "file":
-        if any(absolute(text, folder) in downloads for folder in call.state.folders):
+        if _is_download(text, call, downloads):
             yield "remote-code"
     elif call.program in ("sh", "source"):  # the rest of their text is parsed again and judged there
-        if (
-            call.program == "sh"
-            and call.stdin
-            and program.origin == "stdin"
-            and call.stdin.piped
-            and unresolved(text)
-        ):
+        piped = program.origin == "stdin" and call.stdin is not None and call.stdin.piped
+        if piped and unresolved(text):
             yield "remote-code" if DOWNLOAD in text else "dynamic"
     else:
         language = {"python": PYTHON_TEXT, "node": NODE_TEXT}.get(call.program, _STRINGS)
@@ -80,8 +68,19 @@ def _interpreted(call: Call, downloads: set[str]) -> Iterator[str]:
             yield "inline-code"
 
 
+def _is_download(path: str, call: Call, downloads: set[str]) -> bool:
+    fetched = any(absolute(path, folder) in downloads for folder in call.state.folders)
+    return fetched or path.startswith(("http://", "https://"))
+
+
+def _statements(call: Call) -> list[str]:
+    """Each client has its own option for them, but only a statement has several words."""
+    texts = [each.content or each for each in (*call.arguments, *(value for _, value in call.options.values))]
+    return [text for text in (*texts, call.stdin or "") if len(text.split(maxsplit=1)) > 1]
+
+
 def _destroys_data(sql: str) -> bool:
-    for statement in re.sub(SQL_TEXT, " ", sql).lower().split(";"):
+    for statement in re.split(SQL_BREAK, re.sub(SQL_TEXT, " ", sql).lower()):
         # One list of words for each open parenthesis, so that a subquery's WHERE does not count outside it.
         levels: list[list[str]] = [[]]
         for word in re.findall(r"\w+|[()]", statement):

@@ -94,6 +94,7 @@ COMMANDS = [
     Command("privilege", "sudo|doas|su|pkexec|sudoedit"),
     Command("power", "shutdown|reboot|halt|poweroff"),
     Command("power", "systemctl reboot|halt|poweroff|shutdown|kexec|soft-reboot"),
+    Command("power", "systemctl start|isolate reboot.target|halt.target|poweroff.target"),
     Command("disk", "mkfs|mke2fs|mkswap"),
     Command("disk", "wipefs", unless="-n|--no-act"),
     Command("disk", "dd", anywhere="if=*"),
@@ -122,7 +123,12 @@ COMMANDS = [
     Command("database", "mysqladmin", anywhere="drop"),
     Command("database", "prisma migrate reset"),
     Command("database", "pnpm|yarn|bun prisma migrate reset"),
-    Command("database", "rails", anywhere="db:drop*|db:reset*|db:migrate:reset"),
+    Command(
+        "database",
+        "rails",
+        anywhere="db:drop*|db:reset*|db:migrate:reset",
+        unless="-T|--tasks|-D|--describe|-n",
+    ),
     Command("database", "manage.py flush"),
     Command("infra", "terraform destroy"),
     Command("infra", "terraform apply", flags="-auto-approve|--auto-approve|-destroy|--destroy"),
@@ -175,7 +181,7 @@ def does_nothing(call: Call) -> bool:
         return False
     if options.has("--dry-run|--dryrun") and "none" not in options.get("--dry-run"):
         return True
-    if arguments[-1:] == ["help"] and call.program in HELP_AS_A_WORD:
+    if call.program in HELP_AS_A_WORD and "help" in arguments[:1] + arguments[-1:]:
         return True
     short = arguments[-1:] == ["-h"] and not options.after_dashes and call.program not in NO_SHORT_HELP
     return short or options.has("--help|-help")

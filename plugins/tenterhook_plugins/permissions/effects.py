@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 
 from .._shell.calls import Call
-from .._shell.values import DOWNLOAD, ELSEWHERE, OUTPUT, Value, absolute, pattern
+from .._shell.values import OUTPUT, Value, pattern
 from .files import Access
+from .transfers import copy, download, httpie, located
 
 Effects = Iterator[Access]
 
@@ -28,7 +28,7 @@ SCRIPTED = {
 }
 # Subcommands that print or upload their other operands.
 READING_SUBCOMMANDS = {
-    "git": ("show", "diff", "blame", "grep", "cat-file"),
+    "git": ("show", "diff", "log", "blame", "grep", "cat-file"),
     "gh": ("gist create", "release upload"),
 }
 COPYING_SUBCOMMANDS = {
@@ -52,6 +52,8 @@ def _scripted(call: Call) -> Effects:
     if call.program == "rg" and options.has("--files"):
         return
     operands = [each for each in options.operands if each or call.program != "sed"]  # macOS: `sed -i ''`
+    if call.basename == "yq" and operands[:1] in (["eval"], ["e"], ["eval-all"], ["ea"]):
+        del operands[0]
     given = options.has(SCRIPTED[call.program])
     script = "\n".join(options.get("-e|--expression") if given else operands[:1])
     in_place = call.program in ("sed", "jq") and options.has("-i|--in-place|--inplace")
@@ -78,61 +80,19 @@ def _delete(call: Call) -> Effects:
             yield Access("alter", path)
 
 
-def _copy(call: Call) -> Effects:
-    program, options = call.program, call.options
-    if program == "rsync" and options.has("-n|--list-only"):
-        return
-    sources = options.operands
-    folders = options.get("-t|--target-directory") if program in ("cp", "mv", "ln", "install") else []
-    if program == "ln" and len(sources) == 1 and not folders:
-        folders = [Value(".")]
-    if not folders:
-        if len(sources) < 2:
-            return
-        *sources, destination = sources
-    else:
-        destination = folders[0]
-    for source in sources:
-        if program == "mv":
-            yield Access("write", source, recursive=True)
-        elif program != "ln":
-            yield Access("read", _located(source))
-    into_folder = bool(folders) or len(sources) > 1 or _is_folder(destination, call)
-    destination = _located(destination)
-    targets = [destination]
-    if into_folder:
-        names = [Value(os.path.join(destination, os.path.basename(_located(each)))) for each in sources]
-        targets = [pattern(name) if each.glob else name for name, each in zip(names, sources, strict=True)]
-    yield from (Access("write" if program in ("cp", "mv", "ln") else "alter", target) for target in targets)
-    if program == "rsync" and any(flag == "--del" or flag.startswith("--delete") for flag in options.flags):
-        yield Access("delete", pattern(os.path.join(destination, "**/?*")))
-
-
-def _is_folder(path: Value, call: Call) -> bool:
-    folders = () if call.state.remote else call.state.folders
-    return path.endswith(("/", ":")) or any(os.path.isdir(absolute(path, folder)) for folder in folders)
-
-
-def _located(path: Value) -> Value:
-    """`host:path`, `s3://bucket/path` and git's `HEAD:path` are not on this disk."""
-    host, colon, rest = path.partition(":")
-    if not colon or "/" in host:
-        return path
-    home = f"/{ELSEWHERE}/home/"
-    return Value(f"/{ELSEWHERE}/root{rest}" if rest.startswith("/") else home + rest.removeprefix("~"))
-
-
 def _subcommand(call: Call) -> Effects:
     operands = call.options.operands
     for name in READING_SUBCOMMANDS.get(call.program, ()) + COPYING_SUBCOMMANDS.get(call.program, ()):
         words = name.split()
         if operands[: len(words)] != words or call.options.has("--stat|--name-only|--name-status|--quiet"):
             continue
+        if name == "log" and not call.options.has("-p|-u|--patch"):
+            continue
         if name == "grep" and not call.options.has(SCRIPTED["grep"]):
             words.append("its pattern")
         for path in operands[len(words) :]:
             if not path.startswith((":!", ":^", ":(exclude")):
-                yield Access("read", _located(path))
+                yield Access("read", located(path))
 
 
 def _tee(call: Call) -> Effects:
@@ -150,27 +110,12 @@ def _dd(call: Call) -> Effects:
             yield Access("read" if operand[0] == "i" else "alter", Value(operand[3:]))
 
 
-def _download(call: Call) -> Effects:
-    options, curl = call.options, call.program == "curl"
-    names = [*options.get("-o|--output" if curl else "-O|--output-document")]
-    if options.has("-O|--remote-name") if curl else not names:
-        names += [Value(os.path.basename(url.partition("?")[0])) for url in options.operands]
-    folder = "".join(options.get("--output-dir|-P|--directory-prefix")[:1])
-    for name in names:
-        if name != "-":
-            yield Access(
-                "write" if curl else "alter", Value(os.path.join(folder, name)), change=("replace", DOWNLOAD)
-            )
-    uploads = options.get("-T|--upload-file|--post-file|--body-file")
-    for data in options.get("-d|--data|--data-binary|--data-ascii|--json|-H|--header"):
-        uploads += [Value(data[1:])] if data.startswith("@") else []
-    for field in options.get("-F|--form|--data-urlencode"):
-        value = field.partition("=")[2] if "=" in field else field[field.find("@") :]
-        uploads += [Value(value[1:].partition(";")[0])] if value.startswith(("@", "<")) else []
-    for path in uploads:  # a shell leaves the `~` in `@~/file` alone, but it is plain what was meant
-        yield Access(
-            "read", Value(call.state.variables.get("HOME", "~") + path[1:]) if path[:2] == "~/" else path
-        )
+def _openssl(call: Call) -> Effects:
+    options = call.options
+    prints_a_key = options.operands[:1] in (["rsa"], ["ec"], ["pkey"], ["base64"], ["enc"])
+    if prints_a_key and (options.has("-text") or not options.has("-noout|-pubout|-pubin|-out")):
+        yield from (Access("read", path) for path in options.get("-in"))
+    yield from (Access("alter", path) for path in options.get("-out|-keyout"))
 
 
 def _chmod(call: Call) -> Effects:
@@ -185,9 +130,11 @@ EFFECTS: dict[str, Callable[[Call], Effects]] = {
     **dict.fromkeys(SCRIPTED, _scripted),
     **dict.fromkeys([*READING_SUBCOMMANDS, *COPYING_SUBCOMMANDS], _subcommand),
     **dict.fromkeys(["rm", "unlink", "shred"], _delete),
-    **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], _copy),
-    **dict.fromkeys(["curl", "wget"], _download),
+    **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], copy),
+    **dict.fromkeys(["curl", "wget"], download),
     **dict.fromkeys(["chmod", "chown"], _chmod),
+    "http": httpie,
+    "openssl": _openssl,
     "perl": _perl,
     "tee": _tee,
     "truncate": _truncate,

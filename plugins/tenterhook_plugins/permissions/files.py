@@ -12,7 +12,7 @@ from .workspace import Place, Workspace, glob_matches, within
 
 DISKS = ("sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "rdisk", "md", "dm-", "mapper/", "loop", "nbd")
 STREAMS = {"/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"}
-STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/")
+STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/")
 
 
 class Access:
@@ -22,6 +22,7 @@ class Access:
     | --- | --- |
     | read | its content is printed, searched, copied or uploaded |
     | write | by a program that the `write` rule lists |
+    | relink | the same, to the name and not to what a symlink there leads to |
     | alter | by any other program, so only the rules for particular files apply |
     | delete | |
     | chmod | its mode or owner changes |
@@ -37,6 +38,7 @@ class Access:
         self.path = path
         self.recursive = recursive or path.deep
         self.change = change
+        self.follows_link = action not in ("delete", "relink")
 
 
 def broken_rules(access: Access, place: Place, workspace: Workspace) -> Iterator[str]:
@@ -59,7 +61,7 @@ def broken_rules(access: Access, place: Place, workspace: Workspace) -> Iterator
         yield from _deleting(access, place, workspace)
     elif any(each.startswith("/dev/") and each[5:].startswith(DISKS) for each in place.spellings):
         yield "disk"
-    if action == "write" and (workspace.is_outside(place) or in_git(place, workspace)):
+    if action in ("write", "relink") and (workspace.is_outside(place) or in_git(place, workspace)):
         yield "write"
 
 
@@ -84,7 +86,7 @@ def _deleting(access: Access, place: Place, workspace: Workspace) -> Iterator[st
 def _is_vital(place: Place, workspace: Workspace, workspace_too: bool) -> bool:
     """Whether it takes in all of the root, a top-level folder, home or the workspace."""
     roots = [] if place.remote else workspace.roots
-    vital = workspace.homes[-1:] if place.remote else workspace.homes + (roots if workspace_too else [])
+    vital = workspace.homes + (roots if workspace_too else [])
     for path in () if place.unresolved else place.spellings:
         while place.glob and os.path.basename(path) in ("*", "**"):
             path = os.path.dirname(path)

@@ -18,8 +18,10 @@ GUARDED_ANYWHERE = (
     ".gemini/settings.json",
     ".cursor/hooks.json",
     "claude-code/managed-settings.json",
-    "ClaudeCode/managed-settings.json",
+    "claudecode/managed-settings.json",
 )
+# With the clients' folders, which are moved, copied or deleted whole. In lower case, as macOS compares names.
+_ENDINGS = tuple(f"/{name}" for name in (*GUARDED_ANYWHERE, ".claude", ".codex", ".gemini", ".cursor"))
 # Variables that move a client's folder.
 CLIENT_FOLDERS = {"CLAUDE_CONFIG_DIR": ".claude/", "CODEX_HOME": ".codex/"}
 
@@ -27,9 +29,7 @@ CLIENT_FOLDERS = {"CLAUDE_CONFIG_DIR": ".claude/", "CODEX_HOME": ".codex/"}
 def is_guarded(place: Place, workspace: Workspace, recursive: bool, change: tuple[str, ...]) -> bool:
     if place.remote:
         return False
-    if any(f"/{path}".endswith(f"/{name}") for path in place.spellings for name in GUARDED_ANYWHERE):
-        return True
-    if recursive and any(name.startswith(os.path.basename(place.path) + "/") for name in GUARDED_ANYWHERE):
+    if any(f"/{path}".lower().endswith(_ENDINGS) for path in place.spellings):
         return True
     pyprojects = [path for path in place.spellings if os.path.basename(path) == "pyproject.toml"]
     for path in _known_paths(workspace):
@@ -51,7 +51,8 @@ def _known_paths(workspace: Workspace) -> list[str]:
     if workspace.guarded:
         return workspace.guarded
     paths = [*workspace.event.config_paths, data_dir()]
-    paths += [os.path.join(workspace.project, name) for name in GUARDED_ANYWHERE if name.startswith(".")]
+    for base in (workspace.project, workspace.home):
+        paths += [os.path.join(base, name) for name in GUARDED_ANYWHERE if name.startswith(".")]
     for variable, folder in CLIENT_FOLDERS.items():
         if moved := os.environ.get(variable):
             paths += [

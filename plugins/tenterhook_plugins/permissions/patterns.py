@@ -6,6 +6,7 @@ import shlex
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from .._shell.values import unresolved
 from .rules import Finding
 
 if TYPE_CHECKING:
@@ -24,11 +25,44 @@ class Pattern:
         if text.startswith("Bash(") or text.endswith(":*") or {"|", "&&", "||", ";"}.intersection(self.words):
             raise ValueError(f'the pattern {text!r} would never match: give one command, as in "git push *"')
         self.words[0] = self.words[0].rpartition("/")[2]
-        self._glob = " ".join(self.words).replace("[", "[[]").replace("?", "[?]")
 
-    def matches(self, words: list[str]) -> bool:
-        command = " ".join(words)
-        return fnmatchcase(command, self._glob) or fnmatchcase(command, self._glob.removesuffix(" *"))
+    def stops(self, call: Call) -> bool:
+        """Generous: also without global options, and before a last `*`, with the flags in any place."""
+        options = call.options
+        start = next((i for i, word in enumerate(call.arguments) if options.operands[:1] == [word]), 0)
+        if any(
+            _matches(self.words, [call.basename, *rest]) for rest in (call.words[1:], call.arguments[start:])
+        ):
+            return True
+        flags = [word for word in self.words if word.startswith("-")]
+        return (
+            self.words[-1] == "*"
+            and all(_has_flag(options.flags, flag) for flag in flags)
+            and _matches(
+                [word for word in self.words if word not in flags], [call.basename, *options.operands]
+            )
+        )
+
+    def allows(self, words: list[str]) -> bool:
+        """Strict: `rm tmp/*` covers neither `rm tmp/a /etc/hosts`, `rm tmp/../src` nor `rm tmp/$X`."""
+        pinned = self.words[:-1] if self.words[-1] == "*" else self.words
+        if "*" not in self.words and len(words) != len(self.words):
+            return False
+        for wanted, word in zip(pinned, words, strict=False):
+            if wanted != "*" and (unresolved(word) or word.count("..") > wanted.count("..")):
+                return False
+        return _matches(self.words, words)
+
+
+def _matches(pattern: list[str], words: list[str]) -> bool:
+    glob, command = " ".join(pattern).replace("[", "[[]").replace("?", "[?]"), " ".join(words)
+    return fnmatchcase(command, glob) or fnmatchcase(command, glob.removesuffix(" *"))
+
+
+def _has_flag(given: set[str], flag: str) -> bool:
+    """`-rf` may be given as `-f -r`."""
+    letters = {"-" + letter for letter in flag[1:]}
+    return any(fnmatchcase(each, flag) for each in given) or (flag[1:].isalpha() and letters <= given)
 
 
 class Patterns:
@@ -37,14 +71,8 @@ class Patterns:
         self._allows = [Pattern(text) for text in allow]
 
     def findings(self, call: Call) -> list[Finding]:
-        spellings = [[call.basename, *call.words[1:]]]
-        if call.options.operands:  # also without global options, so that `git push *` sees `git -C x push`
-            start = next(i for i, word in enumerate(call.arguments) if word is call.options.operands[0])
-            spellings.append([call.basename, *call.arguments[start:]])
         return [
-            Finding(rule, call.source, pattern.text)
-            for rule, pattern in self._stops
-            if any(map(pattern.matches, spellings))
+            Finding(rule, call.source, pattern.text) for rule, pattern in self._stops if pattern.stops(call)
         ]
 
     def allows(self, call: Call) -> bool:
@@ -53,13 +81,8 @@ class Patterns:
         while layer and layer.source == call.source:
             words = [layer.basename, *layer.words[1:]]
             for pattern in self._allows:
-                # `rm tmp/*` must not cover `rm tmp/a /etc/hosts` or `rm tmp/../src`.
-                same_shape = "*" in pattern.words or (
-                    len(words) == len(pattern.words)
-                    and " ".join(words).count("..") <= pattern.text.count("..")
-                )
                 named = layer is call or call.basename in pattern.words or call.words[0] in pattern.words
-                if same_shape and named and pattern.matches(words):
+                if named and pattern.allows(words):
                     return True
             layer = layer.wrapper
         return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from fnmatch import fnmatchcase
 
+from .._shell.values import REMOTE_START
 from .workspace import Place, Workspace, glob_matches, within
 
 SUFFIXES = (".pem", ".key")
@@ -17,15 +18,23 @@ READABLE_IN_SSH = ("config", "known_hosts")
 
 
 def is_secret(place: Place, workspace: Workspace, reading: bool) -> bool:
+    homes = workspace.homes + _another_home(place)
     for path in place.spellings:
         name = os.path.basename(path).lower()
         if _has_secret_name(name, place.glob) or _is_configured(path, place, workspace):
             return True
-        if any(within(path, f"{home}/.ssh") for home in workspace.homes):
+        if any(within(path, f"{home}/.ssh") for home in homes):
             return not (reading and (name.endswith(".pub") or name in READABLE_IN_SSH))
     return "/." in place.path + place.real and any(
-        place.may_be(os.path.join(home, secret)) for home in workspace.homes for secret in AT_HOME
+        place.may_be(os.path.join(home, secret)) for home in homes for secret in AT_HOME
     )
+
+
+def _another_home(place: Place) -> list[str]:
+    """Someone else's, or the folder in which ssh starts."""
+    folder = place.path.partition("/.")[0]
+    is_home = folder == "/root" or os.path.dirname(folder) in ("/home", "/Users") or folder == REMOTE_START
+    return [folder] if is_home else []
 
 
 def _has_secret_name(name: str, glob: bool) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from tenterhook import PreToolUse
 
-from .._shell.values import ELSEWHERE, PLACEHOLDERS, Value, absolute, unresolved
+from .._shell.values import PLACEHOLDERS, REMOTE_HOME, Value, absolute, unresolved
 
 PATH_MAX = 4096
 
@@ -58,7 +58,7 @@ class Workspace:
 
     @cached_property
     def homes(self) -> list[str]:
-        return [*with_real([self.home]), f"/{ELSEWHERE}/home"]
+        return [*with_real([self.home]), REMOTE_HOME]
 
     @cached_property
     def scratch(self) -> list[str]:
