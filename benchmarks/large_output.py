@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-from tenterhook.testing._model import ScriptedModel
+from tenterhook.testing import ScriptedModel
 
 TARGET_MB = 250
 CASES = {

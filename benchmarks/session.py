@@ -19,7 +19,7 @@ from anthropic.resources import Messages
 
 from tenterhook import Hooks
 from tenterhook.agent import Agent
-from tenterhook.testing._model import ScriptedModel
+from tenterhook.testing import ScriptedModel
 
 TARGET = 1.5
 WINDOW = 100

@@ -8,7 +8,7 @@ from typing import Any
 from tenterhook import PreToolUse, Stop, hookimpl
 
 # A quoted string is one token, so `echo "git push -f"` is left alone.
-TOKEN = re.compile(r"""(?:[^\s;&|()'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+|[;&|()\n]""")
+TOKEN = re.compile(r"""(?:[^\s;&|()'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+|[;&|()\n]""", re.DOTALL)
 SEPARATORS = set(";&|()\n")
 FORCE = re.compile(r"--force(-with-lease.*)?|--mirror|-[a-z]*f[a-z]*|\+.+")
 GIT_OPTIONS_WITH_VALUES = ("-C", "-c", "--git-dir", "--work-tree")

@@ -5,8 +5,7 @@ import pytest
 
 from tenterhook import Hooks, TenterhookError, hookimpl
 from tenterhook.agent import Agent, _model
-from tenterhook.testing import _wire
-from tenterhook.testing._model import ScriptedModel
+from tenterhook.testing import ScriptedModel, _wire
 from tests.agent.support import Chat, bash, blocks, call, run
 
 

@@ -1,7 +1,7 @@
 import anthropic
 import pytest
 
-from tenterhook.testing._model import ScriptedModel
+from tenterhook.testing import ScriptedModel
 
 HELLO = {"role": "user", "content": "hello"}
 CALL = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "T", "input": {}}]}

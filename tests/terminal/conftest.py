@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tenterhook.testing._model import ScriptedModel
+from tenterhook.testing import ScriptedModel
 
 
 @pytest.fixture

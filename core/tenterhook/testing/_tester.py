@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,6 @@ from tenterhook import (
     hookimpl,
     printable,
 )
-from tenterhook._dispatch import Ask
 from tenterhook._errors import suggest
 from tenterhook._outcome import Decision
 from tenterhook._plugin import build
@@ -169,7 +168,7 @@ def _resolve(plugins: tuple[object, ...], settings: Settings) -> Iterator[tuple[
             )
 
 
-def _person(answer: bool | None) -> Ask | None:
+def _person(answer: bool | None) -> Callable[[Outcome], bool] | None:
     return None if answer is None else lambda outcome: answer
 
 

@@ -1,0 +1,39 @@
+"""Files as a release stored them. The samples are never edited: a new format gets a new folder."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tenterhook import Hooks, Stop, data_dir
+from tenterhook_plugins import summary
+from tests.kernel.support import bash, plugin
+
+V1 = Path(__file__).with_name("stored_v1")
+
+
+@pytest.fixture(autouse=True)
+def stored_data():
+    shutil.copytree(V1 / "data", data_dir())
+
+
+def test_a_plugins_state_opens():
+    outcome = Hooks([summary]).dispatch(Stop(session_id="sample"))
+    assert outcome.notices == ("session used 3 tool calls (0 blocked, 1 failed)",)
+
+
+def test_the_continuation_count_opens():
+    hooks = Hooks([plugin("gate", stop=lambda event: "More.")])
+    assert "Gave up after 8" in hooks.dispatch(Stop(session_id="sample", stop_hook_active=True)).errors[0]
+
+
+def test_trusted_folders_open():
+    hooks = Hooks([plugin("gate", pre_tool_use=lambda event: None if event.trusted else "No.")])
+    assert [hooks.dispatch(bash(cwd=folder)).blocked for folder in ("/srv/shop", "/srv")] == [False, True]
+
+
+def test_config_opens():
+    hooks = Hooks.load(V1 / "config.toml")
+    outcomes = [hooks.dispatch(bash(command)) for command in ("ls", "git push -f", "terraform destroy -x")]
+    assert [outcome.decision for outcome in outcomes] == ["pass", "block", "block"]
+    assert outcomes[0].notes == ()
