@@ -1,0 +1,27 @@
+"""`tenterhook hook`, for `--help`. A client's own call goes straight to `tenterhook.hosts`."""
+
+import click
+
+from tenterhook.cli._common import _given, loading_options
+from tenterhook.hosts import main
+from tenterhook.hosts._request import DEADLINE_SECONDS, HOSTS
+
+deadline_option = click.option(
+    "--deadline",
+    type=click.IntRange(1, 86400),
+    metavar="SECONDS",
+    help=f"How long plugins may take over one event.  [default: {DEADLINE_SECONDS:g}]",
+)
+
+
+@click.command()
+@click.option("--host", type=click.Choice(HOSTS), default=HOSTS[0], show_default=True, help="The client.")
+@deadline_option
+@loading_options
+def hook(host: str, deadline: int | None) -> None:
+    """Answer one event of a coding client.
+
+    Reads the client's JSON on stdin and prints the reply. `tenterhook install` makes a client call this.
+    """
+    loading = [f"--{name}={value}" for name in ("config", "enable", "disable") for value in _given(name)]
+    main([f"--host={host}", f"--deadline={deadline or DEADLINE_SECONDS}", *loading])
