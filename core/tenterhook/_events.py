@@ -10,7 +10,7 @@ from tenterhook._output import text_of
 from tenterhook._record import Record, copy_data
 
 if TYPE_CHECKING:
-    from tenterhook._dispatch import Dispatch
+    from tenterhook._runner import Runner
 
 
 class Event(Record):
@@ -94,8 +94,8 @@ class Event(Record):
 
         return is_trusted(self.project_dir)
 
-    def _active(self) -> "Dispatch":
-        dispatch: Dispatch | None = getattr(self, "_dispatch", None)
+    def _active(self) -> "Runner":
+        dispatch: Runner | None = getattr(self, "_dispatch", None)
         if dispatch is None or dispatch.impl is None:
             raise TenterhookError("this works only inside a hook that Hooks.dispatch is running")
         return dispatch

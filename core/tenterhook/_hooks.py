@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._dispatch import KERNEL, Ask, Dispatch, Notify, Validate, resolve
+from tenterhook._dispatch import KERNEL, Ask, Dispatch
 from tenterhook._errors import PluginError, TenterhookError, ToolError
 from tenterhook._events import Event, PostToolUse, PostToolUseFailure, PreToolUse
 from tenterhook._loading import Setup
@@ -15,6 +15,7 @@ from tenterhook._outcome import Note, Outcome, ToolReply, ToolResult
 from tenterhook._plugin import build
 from tenterhook._record import copy_data
 from tenterhook._registry import Registry
+from tenterhook._runner import Notify, Validate, resolve
 from tenterhook._store import States
 
 if TYPE_CHECKING:

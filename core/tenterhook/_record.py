@@ -61,7 +61,7 @@ def conforms(value: object, annotation: Any) -> bool:
         return any(conforms(value, option) for option in arguments)
     if origin is Literal:
         return value in arguments
-    if origin in (str, bool, type(None)):
+    if origin in (bool, type(None)) or (isinstance(origin, type) and issubclass(origin, str)):
         return isinstance(value, origin)
     if origin in (int, float):
         return isinstance(value, (int, origin)) and not isinstance(value, bool)

@@ -2,8 +2,10 @@
 
 from tenterhook import Event, PostToolUseFailure
 
-# These show calls and ask questions themselves.
-CODING_CLIENTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
+# These take an open question to the person, and don't tell us the answer.
+ASKING_CLIENTS = ("claude-code", "claude-agent-sdk")
+# These show calls themselves.
+CODING_CLIENTS = (*ASKING_CLIENTS, "codex", "gemini")
 
 
 def was_invalid(event: Event) -> bool:

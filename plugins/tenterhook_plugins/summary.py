@@ -1,14 +1,13 @@
 """Counts the session's tool calls, and reports them when the agent stops."""
 
 from tenterhook import Event, PostToolUseFailure, PreToolUse, Stop, hookimpl
-from tenterhook_plugins._calls import CODING_CLIENTS, was_invalid
+from tenterhook_plugins._calls import ASKING_CLIENTS, was_invalid
 
 
 @hookimpl
 def observe(event: Event) -> None:
     if isinstance(event, PreToolUse):
-        # A client takes an open question to the person, and doesn't tell us the answer.
-        handed_over = event.outcome.decision == "ask" and event.host in CODING_CLIENTS
+        handed_over = event.outcome.decision == "ask" and event.host in ASKING_CLIENTS
         _count(event, calls=1, blocked=event.outcome.blocked and not handed_over)
     elif isinstance(event, PostToolUseFailure):
         _count(event, calls=was_invalid(event), failed=1)

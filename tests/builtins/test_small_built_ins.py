@@ -69,6 +69,13 @@ def test_summary_counts_across_processes():
     )
 
 
+@pytest.mark.parametrize(("host", "blocked"), [("claude-code", 0), ("codex", 1), ("gemini", 1)])
+def test_summary_counts_a_question_as_blocked_only_where_nobody_is_asked(host, blocked):
+    hooks = Hooks([gate, summary])
+    hooks.dispatch(bash("ask", host=host))
+    assert f"({blocked} blocked" in hooks.dispatch(Stop()).notices[0]
+
+
 def test_summary_waits_for_the_real_stop():
     assert not Hooks([plugin("p", stop=lambda event: "go on"), summary]).dispatch(Stop()).notices
 

@@ -370,3 +370,8 @@ def test_a_wrong_event_says_why(fields, message):
 def test_effects_outside_a_hook_say_why():
     with pytest.raises(TenterhookError, match="inside a hook"):
         bash().ask("?")
+
+
+def test_an_outcome_can_be_rebuilt_from_its_fields():
+    outcome = Hooks([plugin("p", pre_tool_use=lambda event: event.ask("why"))]).dispatch(bash())
+    assert type(outcome)(**vars(outcome)) == outcome

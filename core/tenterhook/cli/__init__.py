@@ -15,6 +15,7 @@ COMMANDS = (
     "check",
     "demo",
     "doctor",
+    "hook",
     "init",
     "install",
     "new",
@@ -84,7 +85,7 @@ def _own_command(name: str) -> click.Command:
 def _plugin_commands(hooks: Hooks) -> dict[str, click.Command]:
     commands = {}
     for offer in hooks._collect("cli_commands", _common.show_note):
-        if isinstance(offer, click.Command) and offer.name and offer.name not in (*COMMANDS, "hook"):
+        if isinstance(offer, click.Command) and offer.name and offer.name not in COMMANDS:
             commands[offer.name] = offer
         else:
             _common.warn(f"Ignored {offer!r} from cli_commands: it must be a click command with a new name.")
@@ -118,5 +119,4 @@ def main() -> None:
     """Plugins that stand between an AI agent and your machine.
 
     With no command, starts a chat. New here? Try `tenterhook demo`.
-    Coding clients call `tenterhook hook`, which `tenterhook install` sets up.
     """
