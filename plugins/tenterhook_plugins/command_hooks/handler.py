@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from typing import Any
 
@@ -14,6 +15,7 @@ from .matching import Condition, Matcher
 DEFAULT_TIMEOUT = 600
 SESSION_END_TIMEOUT = 5  # the person is waiting to leave
 _NAME_LENGTH = 160
+_OUR_OWN = r"((python[\d.]*|env|exec|uvx?|pipx|poetry) (.* )?)?tenterhook hook( |$)"
 
 _FIELDS: dict[str, tuple[tuple[type, ...], str]] = {
     "command": ((str,), "a string"),
@@ -106,10 +108,8 @@ def _is_our_own(entry: dict[str, Any]) -> bool:
     if "tenterhook" not in script:
         return False
     commands = [words for words in simple_commands(script) or () if words[0] != "exit"]
-    return bool(commands) and all(
-        ("tenterhook", "hook") in zip(map(os.path.basename, words), words[1:], strict=False)
-        for words in commands
-    )
+    lines = [" ".join(map(os.path.basename, words)) for words in commands]
+    return bool(lines) and all(re.match(_OUR_OWN, line) for line in lines)
 
 
 def _on_one_line(command: str) -> str:

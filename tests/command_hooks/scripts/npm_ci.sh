@@ -1,0 +1,5 @@
+#!/bin/sh
+jq '{hookSpecificOutput: {
+  hookEventName: "PreToolUse",
+  updatedInput: {command: (.tool_input.command | gsub("\\bnpm install(?= *($|[;&|]))"; "npm ci"))}
+}}'
