@@ -50,7 +50,8 @@ def find_secrets(text: str, patterns: Iterable[re.Pattern[str]] = ()) -> list[Sp
 
 
 def mask(text: str, secrets: Iterable[Span], word: str = IN_OUTPUT) -> str:
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for start, end, kind in secrets:
         placeholder = f"[{word}:{kind}]"
         if text[start:end].isdigit() and text.endswith(('":', '": '), 0, start):

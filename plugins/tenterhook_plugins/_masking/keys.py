@@ -49,6 +49,8 @@ def _before_end(text: str, start: int, last: int) -> Iterator[Span]:
         if _is_full_line(run[0]):
             yield from ((*line.span(), "private-key") for line in (run, short) if line)
             last, short = run.start(), run
+        elif short and run[0] != run[0].lower() and _LINE_BREAK.fullmatch(text, run.end(), last):
+            yield *run.span(), "private-key"  # what a cut left of a line
         elif short is None and _LINE_END.match(text, run.end()):
             short = run
 

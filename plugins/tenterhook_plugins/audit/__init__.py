@@ -46,8 +46,7 @@ class Audit:
         from .log import append
         from .record import line_for
 
-        patterns = [pattern for offer in event.hook.secret_patterns() for pattern in offer]
-        append(self._log(event.project_dir), line_for(event, patterns), self._max_bytes, self._max_days)
+        append(self._log(event.project_dir), line_for(event), self._max_bytes, self._max_days)
 
     @hookimpl
     def cli_commands(self) -> list[object]:

@@ -9,7 +9,7 @@ from typing import Any
 from tenterhook import Event
 from tenterhook_plugins._calls import was_invalid
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
-from tenterhook_plugins._masking.named import kind_of_field
+from tenterhook_plugins._masking.values import kind_of_field
 
 VERSION = 1
 INPUTS = ("original_input", "tool_input")
@@ -20,12 +20,17 @@ _KEPT_ARGUMENTS = 50  # but a tool's own arguments stay: `file_path` may come af
 _DEEPEST = 30
 _MOST_ECHOES, _SHORTEST_ECHO = 20, 6
 
+_OUR_WORDS = ("time", "decision", "was", "marks")  # no pattern of the user's may garble these
 _WHERE = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode")
 _CALL = ("tool_name", "tool_use_id", *INPUTS)
 _TOLD = ("prompt", "duration_ms", "error_type", "output_size", "output")
 
 
-def line_for(event: Event, patterns: Iterable[str]) -> bytes:
+def secret_patterns(event: Event) -> list[str]:
+    return [pattern for offer in event.hook.secret_patterns() for pattern in offer]
+
+
+def line_for(event: Event) -> bytes:
     outcome, given = event.outcome, vars(event)
     fields = {name: given[name] for name in (*_WHERE, *_CALL) if name in given}
     fields.update(decision=outcome.decision, plugin=outcome.plugin, reason=outcome.reason)
@@ -39,7 +44,7 @@ def line_for(event: Event, patterns: Iterable[str]) -> bytes:
     )
     fields.update({name: given[name] for name in _TOLD if name in given})
     record = {"version": VERSION, "time": _now(), "event": event.hook_event_name}
-    record.update(Cleaner(patterns).clean(fields))
+    record.update(Cleaner(secret_patterns(event)).clean(fields))
     # The escape for a lone surrogate happens to be JSON's too.
     return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
@@ -67,7 +72,7 @@ class Cleaner:
                 for changed in self._changes.values():
                     changed.update({name: None} if "original_input" in changed else {})
             else:
-                cleaned[name] = value if name == "decision" else self._value(value, "", 0)
+                cleaned[name] = value if name in _OUR_WORDS else self._value(value, "", 0)
         return {**cleaned, **{change: list(names) for change, names in self._changes.items()}}
 
     def _note(self, change: str) -> None:
@@ -87,7 +92,8 @@ class Cleaner:
         return value if is_number and (cleaned == text or not depth) else cleaned
 
     def _container(self, value: Mapping[Any, Any] | list[Any] | tuple[Any, ...], key: str, depth: int) -> Any:
-        is_object, kept = isinstance(value, Mapping), []
+        is_object = isinstance(value, Mapping)
+        kept: list[tuple[str, Any]] = []
         for name, item in value.items() if isinstance(value, Mapping) else ((key, item) for item in value):
             if depth > _DEEPEST or (self._room < 0 and (depth or len(kept) >= _KEPT_ARGUMENTS)):
                 self._note("shortened")

@@ -1,0 +1,107 @@
+"""Puts recorded calls to today's plugins, and tells which verdicts would change."""
+
+import json
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+
+import click
+
+from tenterhook import Event, Hooks, PreToolUse, hookimpl
+
+from .calls import subject_of
+from .filters import Filter
+from .reading import Reader, Record
+from .record import INPUTS, Cleaner, secret_patterns
+from .table import clip, coloured, line_width, local_time, one_line, say_aligned, short_session
+
+_AS_RECORDED = (
+    *("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode"),
+    *("tool_name", "tool_use_id"),
+)
+
+
+def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool) -> None:
+    patterns: list[str] = []
+
+    @hookimpl
+    def observe(event: Event) -> None:  # only an event reaches the hook that tells them
+        patterns[:] = patterns or secret_patterns(event)
+
+    hooks.register(observe, "audit-replay")
+    totals: Counter[tuple[str, str, str]] = Counter()
+    calls = inexact = 0
+    for record in reader:
+        if record["event"] != "PreToolUse" or not chosen.takes(record):
+            continue
+        calls += 1
+        inexact += bool(_marks(record, "original_input"))
+        if change := _replay(hooks, record):
+            # A transcript was never masked, and today's plugins may say or add anything.
+            cleaned = Cleaner(patterns).clean(change)
+            change = {name: cleaned[name] for name in change}
+            now = change["decision"] + ", with other input" * change["input_changes"]
+            totals[change["was"], now, change["plugin"] or change["was_plugin"] or "-"] += 1
+            reader.clear_progress()
+            click.echo(json.dumps(change) if as_json else _described(change))
+    summary = f"Replayed {calls:,} calls: {totals.total():,} would change."
+    if inexact:
+        summary += f" {inexact:,} had been masked or shortened, so plugins did not see their real input."
+    click.echo("\n" * bool(totals and not as_json) + summary, err=as_json)
+    if totals and not as_json:
+        click.echo()
+        lines = [(*change, f"{count:,}") for change, count in totals.most_common()]
+        say_aligned([("Was", "Now", "Plugin", "Calls"), *lines], [])
+
+
+def _replay(hooks: Hooks, record: Record) -> Record | None:
+    original = record["original_input"]
+    fields = {name: record[name] for name in _AS_RECORDED if name in record}
+    event = PreToolUse(**fields, tool_input=original, dry_run=True)
+    with redirect_stdout(sys.stderr):  # plugins may print
+        outcome = hooks.dispatch(event)
+    # The person's answer is not the plugins' verdict, which was to ask.
+    was = record["decision"] if record.get("answer") is None else "ask"
+    if _marks(record, *INPUTS):  # the texts can't be compared, only whether there was a rewrite
+        input_changes = (outcome.tool_input != original) != bool(record["rewritten_by"])
+    else:
+        input_changes = outcome.tool_input != record["tool_input"]
+    input_changes = input_changes and outcome.decision != "block"
+    if outcome.decision == was and not input_changes:
+        return None
+    rewriters = [note.plugin for note in outcome.notes if note.kind == "rewrite"]
+    rewriters = (rewriters or record.get("rewritten_by", [])) if outcome.decision == was else []
+    return {
+        **{
+            name: record.get(name)
+            for name in ("time", "session_id", "agent_id", "cwd", "tool_name", "tool_use_id")
+        },
+        "original_input": original,
+        "was": was,
+        "was_plugin": record.get("plugin"),
+        "was_input": record["tool_input"],
+        "decision": outcome.decision,
+        "plugin": str(rewriters[-1]) if rewriters else outcome.plugin,
+        "reason": outcome.reason,
+        "tool_input": outcome.tool_input,
+        "input_changes": input_changes,
+        "marks": _marks(record, "original_input"),
+    }
+
+
+def _marks(record: Record, *fields: str) -> list[str]:
+    return [mark for mark in ("masked", "shortened") if any(field in record[mark] for field in fields)]
+
+
+def _described(change: Record) -> str:
+    width = max(line_width() - 4, 40)
+    where = f"{local_time(change['time'])}  {short_session(change['session_id'], change['agent_id'])}"
+    was = change["was"] + (f" ({change['was_plugin']})" if change["was_plugin"] else "")
+    now = change["decision"] + (f" ({change['plugin']})" if change["plugin"] else "")
+    marks = "".join(f"  [{mark}]" for mark in change["marks"])
+    details = [f"{change['tool_name']}: {subject_of(change['original_input'], change['cwd'])}"]
+    if change["input_changes"]:
+        details.append(f"would run as: {json.dumps(change['tool_input'], ensure_ascii=False)}")
+    details += (change["reason"] or "").splitlines()
+    heading = f"{one_line(where)}  {one_line(was)} -> {coloured(one_line(now), change['decision'])}{marks}"
+    return "\n    ".join([heading, *(clip(one_line(detail), width) for detail in details)])

@@ -1,0 +1,107 @@
+"""Rows and totals as aligned text. Rich's own tables hold every row in memory, and read markup."""
+
+import os
+import shutil
+import sys
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+
+import click
+from rich.cells import cell_len, set_cell_size
+
+from tenterhook import printable
+
+from .calls import Row
+from .filters import DECISIONS
+from .reading import Reader
+
+_HEADINGS = ("Time", "Session", "Tool", "Decision", "By", "Result", "Call")
+_COLOURS = {"block": "red", "invalid": "red", "ask": "yellow", "allow": "green"}
+_PAGE = 1000  # rows that are aligned together
+_WIDEST_COLUMN, _NARROWEST_LAST, _PIPE_WIDTH = 40, 24, 200
+
+
+def show_table(rows: Iterable[Row], limit: int, reader: Reader) -> None:
+    """The last `limit` rows, or all of them for 0, and the totals of all."""
+    totals: Counter[tuple[str, str]] = Counter()
+    count = 0
+
+    def counted() -> Iterator[Row]:
+        nonlocal count
+        for row in rows:
+            count += 1
+            totals.update(row.deeds)
+            yield row
+
+    shown = iter(deque(counted(), limit)) if limit else counted()
+    headings = [_HEADINGS]
+    widths: list[int] = []
+    while page := list(islice(shown, _PAGE)):
+        reader.clear_progress()
+        say_aligned([*headings, *map(_cells, page)], widths)
+        headings = []
+    if not count:
+        click.echo("No records match.")
+        return
+    if 0 < limit < count:
+        click.echo(
+            f"\nThese are the last {limit:,} of {count:,} rows, which --limit 0 lists. Totals cover all."
+        )
+    deeds = [deed for deed in (*DECISIONS, "rewrite") if any(done == deed for _, done in totals)]
+    plugins = sorted({plugin for plugin, _ in totals})
+    if plugins:
+        click.echo()
+        lines = [[plugin, *(f"{totals[plugin, deed]:,}" for deed in deeds)] for plugin in plugins]
+        say_aligned([["Plugin", *map(str.title, deeds)], *lines], [])
+
+
+def local_time(moment: str) -> str:
+    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def short_session(session: str, agent: str | None) -> str:
+    return (session[:8] or "-") + (f"/{agent[:8]}" if agent else "")
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", " ")
+
+
+def clip(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
+
+
+def line_width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPE_WIDTH
+
+
+def coloured(text: str, decision: str) -> str:
+    colour = None if os.environ.get("NO_COLOR") else _COLOURS.get(decision)
+    return click.style(text, fg=colour) if colour else text
+
+
+def say_aligned(lines: Sequence[Sequence[str]], widths: list[int]) -> None:
+    """`widths` grows to fit, so that the next page can use it. The last column gets what room is left."""
+    cells = [[one_line(cell) for cell in line] for line in lines]
+    needed = [min(_WIDEST_COLUMN, max(map(cell_len, column))) for column in zip(*cells, strict=True)][:-1]
+    widths[:] = map(max, needed, widths or needed)
+    room = line_width() - sum(widths) - 2 * len(widths)
+    # In a narrow terminal the last column goes under the others.
+    gap, room = (
+        ("  ", room) if room >= _NARROWEST_LAST else ("\n    ", max(line_width() - 4, _NARROWEST_LAST))
+    )
+    text = []
+    for *others, last in cells:
+        padded = [set_cell_size(clip(cell, width), width) for cell, width in zip(others, widths, strict=True)]
+        text.append(
+            ("  ".join(coloured(cell, cell.strip()) for cell in padded) + gap + clip(last, room)).rstrip()
+        )
+    click.echo("\n".join(text))
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    call = f"{row.subject}  # {row.reason}".lstrip() if row.reason else row.subject
+    session = short_session(row.session, row.agent)
+    return local_time(row.time), session, row.tool, row.decision, row.by, row.result or "-", call
