@@ -5,6 +5,7 @@ UV := $(BIN)/uv
 PYTEST := $(BIN)/pytest -q
 PEERS := .tools/peers
 FRAMEWORKS := claude-agent-sdk,langchain,pydantic-ai
+export UV_COMPILE_BYTECODE = 1
 
 .PHONY: test demo lint test-packaging test-frameworks test-clients test-oracle test-3.13 test-lowest \
 	check score bench demo-svg
@@ -72,5 +73,5 @@ demo-svg: .venv/.test
 $(PEERS)/.installed: .venv/.base
 	npm install --prefix $(PEERS) --no-package-lock --no-audit --no-fund cc-safety-net@2.4.5
 	$(UV) venv -q --clear --python $(BIN)/python $(PEERS)/venv
-	$(UV) pip install -q --compile-bytecode --python $(PEERS)/venv agentbelay==0.1.0
+	$(UV) pip install -q --python $(PEERS)/venv agentbelay==0.1.0
 	@touch $@
