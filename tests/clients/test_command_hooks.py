@@ -6,7 +6,6 @@ Every difference that these tests expect is listed in docs/command-hooks.md.
 import json
 import shlex
 import shutil
-import subprocess
 
 import pytest
 
@@ -24,6 +23,7 @@ STOP = {"continue": False}
 def both(home, project):
     """Runs each agent on an empty project, and gives what `look` then finds: Claude Code's first."""
     client = ClaudeCode(home, project)
+    client.environment["GIT_DIR"] = str(home / "absent")  # a git command that gets through finds nothing
 
     def in_ours(calls, approve):
         mode = "default" if approve else "strict"
@@ -64,7 +64,7 @@ def files_made(home, project):
 
 
 def play(both, cases, on="PreToolUse", **options):
-    """Each case is a call, `touch NAME`, that only its own hooks see. Gives the files that each agent made."""
+    """Each case is a call, `touch NAME`, that only its own hooks see. Gives the files each agent made."""
     hooks = [
         {**(entry(hook) if isinstance(hook, str) else hook), "if": f"Bash(touch {name})"}
         for name, own in cases.items()
@@ -113,7 +113,7 @@ def test_exit_statuses_and_parsing(both):
         "strict-exit-1": [strict("exit 1")],
         "strict-exit-127": [strict("./absent.sh")],
         "strict-timeout": [strict("sleep 30", timeout=1)],
-        "strict-malformed": [strict("echo '{oops'")],
+        "strict-malformed": [strict("echo '{oops}'")],
         "strict-capitals": [strict(decides("DENY"))],
         "exec-form": [entry("sh", args=["-c", 'test "$0" = "$PWD" && exit 2', "${CLAUDE_PROJECT_DIR}"])],
     }
@@ -190,9 +190,10 @@ def test_deliberate_differences(both):
     cases = {
         "race": [f"sleep 1; {rewrites('touch slower')}", rewrites("touch later")],
         "strict-text": [strict(f"echo hello; {DENY}")],
+        "strict-cut-off": [strict("echo '{oops'")],
         "unknown-key": [prints(specific(updatedInput={"command": "touch unknown-key", "colour": "red"}))],
     }
-    assert play(both, cases) == [{"slower", "strict-text", "unknown-key"}, {"later"}]
+    assert play(both, cases) == [{"slower", "strict-text", "strict-cut-off", "unknown-key"}, {"later"}]
 
 
 def test_an_allow_does_not_cover_another_hooks_rewrite(both):
@@ -231,7 +232,9 @@ def test_if(both, project):
     writes = [call("Write", file_path=path, content="") for path in ("a.py", "src/b.py", "c.txt")]
     groups = {each: lambda command, each=each: group(entry(command, **{"if": each})) for each in rules}
     theirs, ours = fired(both, groups, [*map(bash, commands), *writes])
-    assert not theirs - ours and ("Write(*.py)", f"{project}/src/b.py") in theirs
+    assert ("Write(*.py)", f"{project}/src/b.py") in theirs
+    # We skip two rules in one, with a notice. Claude Code runs the hook for a command that it cannot read.
+    assert theirs - ours == {("Bash(git *)|Bash(echo *)", "echo $(git log)")}
     assert ours - theirs == {(rule, 'bash -c "git push"') for rule in rules[1:4]}
 
 
@@ -247,11 +250,14 @@ def test_recipes(both):
     assert both({"PreToolUse": [group(*hooks, matcher="Bash")]}, calls) == [expected] * 2
 
 
-def test_cc_safety_net(both, home):
-    # In a repository of its own, so that a command which got through could harm nothing.
-    subprocess.run(["git", "init", "-q", home / "repo"], check=True)
-    safe = ["echo hello", f"git -C {home}/repo status", "echo 'git reset --hard'"]
-    unsafe = [f"git -C {home}/repo {rest}" for rest in ("reset --hard", "push --force", "clean -fd")]
-    unsafe += [f"sh -c 'git -C {home}/repo stash clear'", "cat .env"]
+def test_cc_safety_net(both):
+    safe = ["echo hello", "git status", "echo 'git reset --hard'"]
+    unsafe = [
+        "git reset --hard",
+        "git push --force",
+        "true && git clean -fd",
+        "sh -c 'git stash clear'",
+        "cat .env",
+    ]
     events = {"PreToolUse": [group(f"{shlex.quote(str(BIN / 'cc-safety-net'))} hook --coding-cli")]}
     assert both(events, [*map(bash, unsafe + safe)]) == [[{"command": each} for each in safe]] * 2

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -30,6 +31,7 @@ STOP = {"continue": False, "stopReason": "enough"}
         ("echo {}", "pass", None),
         ("echo chatter; echo more >&2", "pass", None),
         ("echo no >&2; exit 2", "block", "no"),
+        ("echo File not found >&2; exit 2", "block", "File not found"),
         (DENY, "block", "because"),
         (f"printf '\\357\\273\\277\\r\\n'; {DENY}", "block", "because"),
         (f"{DENY}; echo other >&2; exit 2", "block", "because"),
@@ -90,6 +92,7 @@ def test_a_failure_tells_the_person_and_blocks_only_under_on_failure(hook, cause
         (prints({"permissionDecision": "deny"}), '"permissionDecision" in a place', "pass"),
         (prints({"systemMessage": "for your eyes"}), "for your eyes", "pass"),
         (f"{DENY}; exit 1", "status 1", "block"),
+        (f"{sys.executable} -IS absent.py", "may be broken", "block"),
         ("echo '{oops'; exit 2", "malformed JSON", "block"),
     ],
 )

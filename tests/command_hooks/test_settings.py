@@ -103,6 +103,11 @@ def test_our_own_entry_is_left_alone(hook):
     assert not before().notes
 
 
+def test_what_install_writes_is_left_alone_and_needs_no_hint():
+    assert cli("install", "claude-code").exit_code == 0
+    assert not before().notes and "enable command_hooks" not in cli("plugins").output
+
+
 def test_a_hook_that_only_mentions_us_runs():
     configure("echo tenterhook hook >&2; exit 2", "echo 'tenterhook hook' 2 >&2; exit 2")
     assert before().reason == "tenterhook hook\ntenterhook hook 2"

@@ -47,7 +47,7 @@ class CommandHooks:
     def __init__(self, files: list[str] | None = None) -> None:
         self._files = files or []
         self._settings: dict[tuple[str, str], Settings] = {}  # by host and project
-        self._runners: dict[str, Runner] = {}  # by session
+        self._runners: dict[str, Runner] = {}  # by session, while it has hooks in the background
         self._halts: dict[str, Block] = {}  # by session: a turn that is to end once its call has run
         self._dispatch = threading.local()  # what rewrite_output leaves for post_tool_use
 
@@ -113,26 +113,27 @@ class CommandHooks:
     @hookimpl(timeout=None)
     def session_end(self, event: SessionEnd) -> Awaitable[None] | None:
         self._halts.pop(event.session_id, None)
-        work = self._run(event, lambda verdict: None)
-        self._runners.pop(event.session_id, None)
-        return work
+        return self._run(event, lambda verdict: None)
 
     def _run(self, event: Event, decide: Callable[[Verdict], T]) -> Awaitable[T] | None:
         place = event.host, event.project_dir
         if (settings := self._settings.get(place)) is None:
             settings = self._settings[place] = Settings(event, self._files)
-        handlers, runner = settings.matching(event), self._runners.get(event.session_id)
+        handlers = settings.matching(event)
         if event.dry_run:
             for handler in handlers:
-                event.notify(f"{handler} would run, but a dry run starts no command.")
+                event.notify(f"The {handler} would run, but a dry run starts no command.")
             return None
-        if not (handlers or (runner and runner.has_background_work)):
+        if not (handlers or event.session_id in self._runners):
             return None
         from .runner import Runner
 
-        runner = self._runners.setdefault(event.session_id, Runner())
-
         async def work() -> T:
-            return decide(await runner.run(event, handlers, settings.environment))
+            runner = self._runners.pop(event.session_id, None) or Runner()
+            try:
+                return decide(await runner.run(event, handlers, settings.environment))
+            finally:
+                if runner.has_background_work:
+                    self._runners[event.session_id] = runner
 
         return work()

@@ -16,6 +16,8 @@ _GATES = ("UserPromptSubmit", "PreToolUse", "PermissionRequest")
 _AFTER_A_TOOL = ("PostToolUse", "PostToolUseFailure")
 _CANNOT_BLOCK = ("SessionStart", "SessionEnd")
 _PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit")
+# A guard without jq, or with [[ under dash, exits 0. For a missing script, dash and Python exit 2.
+_BROKEN = re.compile(r"(?m): (command )?not found$|: \d+: (cannot open|Syntax error)|: can't open file")
 
 
 class Reply:
@@ -49,7 +51,7 @@ class Reply:
             self._read_specific(answer.specific)
         except (ValueError, RecursionError) as error:
             self._fail(f"{error}, so its answer is ignored")
-            if not stdout.startswith("{"):
+            if not (stdout.startswith("{") and stdout.endswith("}")):  # Claude Code reads it as text
                 self._take_as_context(stdout)
             return
         if not answer.is_json:
@@ -113,8 +115,7 @@ class Reply:
             self._fail(f"was killed by signal {-self._status}{said}")
         elif self._status not in (0, 2):
             self._fail(f"exited with status {self._status}{said}")
-        elif re.search(r"not found$|can(?:no|')t open|Syntax error", self._stderr[:MAX_TEXT], re.MULTILINE):
-            # A guard without jq, or with [[ under dash, exits 0. sh and Python exit 2 for a missing script.
+        elif _BROKEN.search(self._stderr[:MAX_TEXT]):
             self._tell(f"may be broken. It exited with status {self._status}{said}")
         # After a tool, older hooks exit 2 only to have their JSON context delivered.
         only_context = self._name in _AFTER_A_TOOL and self.context and not self._stderr
