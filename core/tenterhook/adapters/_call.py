@@ -10,6 +10,8 @@ Json = dict[str, Any]
 Tool = Callable[[Json], Coroutine[Any, Any, Any]]
 
 FORMAT_VERSION = 1
+MAX_QUESTIONS = 3  # about one call: a handler's edit and a plugin's rewrite could undo each other for ever
+KEPT_CHANGING = "Permission denied: a plugin changed the call each time that it was edited."
 
 
 class Passing(BaseException):

@@ -19,12 +19,10 @@ from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.toolsets import ToolsetTool
 
 from tenterhook import Outcome, ToolError
-from tenterhook.adapters._call import Call, Json, Passing, halt_reason
+from tenterhook.adapters._call import KEPT_CHANGING, MAX_QUESTIONS, Call, Json, Passing, halt_reason
 from tenterhook.adapters._guard import Session
 from tenterhook.adapters._pydantic_ai_pauses import Paused, Pauses
 from tenterhook.adapters._pydantic_ai_values import Returned, plain_arguments, typed_arguments
-
-MAX_QUESTIONS = 3  # about one call: a handler's edit and a plugin's rewrite could undo each other for ever
 
 
 @dataclass
@@ -80,7 +78,7 @@ class _GuardedCall:
             else:
                 self._toolset.pauses.calls[self._id] = self._paused
                 raise signal
-        return await self._answered(outcome, ToolDenied("The call kept changing after it was approved."))
+        return await self._answered(outcome, ToolDenied(KEPT_CHANGING))
 
     async def _judge(self) -> Outcome:
         """A settled outcome, or a question that only the framework can put to the person."""

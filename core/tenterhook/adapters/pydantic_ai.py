@@ -10,7 +10,7 @@ from tenterhook.adapters._guard import Guard, Options, Session, needs_extra
 with needs_extra("pydantic-ai"):
     from pydantic_ai import AbstractToolset, DeferredToolRequests, RunContext
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.exceptions import RunCancelled
+    from pydantic_ai.exceptions import AgentRunError
     from pydantic_ai.messages import ModelRequest, ModelResponse, TextContent, ToolReturnPart, UserPromptPart
     from pydantic_ai.models import ModelRequestContext
     from pydantic_graph import End
@@ -24,6 +24,10 @@ __all__ = ["capability"]
 def capability(hooks: Hooks, **options: Unpack[Options]) -> AbstractCapability[Any]:
     """Put this in `Agent(capabilities=[...])`. It goes nearest the tools, wherever it is listed."""
     return Tenterhook(Guard(hooks, "pydantic-ai", options))
+
+
+class StoppedError(AgentRunError, TenterhookError):
+    """A plugin rejected the prompt or ended the turn, so the run has no output of the type it promised."""
 
 
 class Tenterhook(AbstractCapability[Any]):
@@ -61,7 +65,7 @@ class Run(Tenterhook):
         is_new = not any(isinstance(message, ModelResponse) for message in ctx.messages)
         rejection, context = await self._session.begin(prompt, is_new=is_new)
         if rejection is not None:
-            raise TenterhookError(rejection)
+            raise StoppedError(rejection)
         if context:
             ctx.enqueue("\n\n".join(context))
 
@@ -75,13 +79,7 @@ class Run(Tenterhook):
     ) -> ModelRequestContext:
         await self._pauses.close()
         if self._halts:
-            raise RunCancelled(
-                self._halts[0],
-                messages=ctx.messages,
-                usage=ctx.usage,
-                run_id=ctx.run_id,
-                conversation_id=ctx.conversation_id,
-            )
+            raise StoppedError(self._halts[0])
         return request_context
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:

@@ -1,0 +1,141 @@
+"""The tool runner's adapter, beyond the conformance table."""
+
+import asyncio
+import json
+
+import pytest
+from anthropic import beta_async_tool, beta_tool
+from anthropic.lib.tools import BetaAsyncRunnableToolset, BetaRunnableToolset, ToolError
+from anthropic.tools import BetaToolsetCallContext, ToolsetUsageError
+from anthropic.types.beta import BetaToolUseBlock
+
+from tenterhook import Hooks
+from tenterhook.adapters.anthropic import guard_tools
+from tenterhook.testing import ScriptedModel
+from tests.adapters.support import Policy, call, results
+from tests.conformance.hosts import TOOLS, run_tools
+from tests.kernel.support import plugin
+
+IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+
+
+def answer_to(function, command="ls", hooks=None):
+    model, tool = ScriptedModel([call(command)]), beta_tool(function, name="run_shell")
+    run_tools(model.client(), guard_tools(hooks or Policy().hooks, [tool], tools=TOOLS))
+    assert model.requests[0]["tools"] == [tool.to_dict()]
+    [result] = results(model)
+    return result
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def test_blocks_are_redacted_and_keep_their_images():
+    def tool(cmd: str):
+        yield from (text("a SECRET"), IMAGE)
+
+    assert answer_to(tool, "COMMENT")["content"] == [text("a [hidden]"), IMAGE, text("a comment")]
+
+
+def test_a_rewrite_leaves_no_empty_block():
+    def tool(cmd: str):
+        return [text("one"), text("two")]
+
+    hooks = Hooks([plugin("short", rewrite_output=lambda event: "short")])
+    assert answer_to(tool, hooks=hooks)["content"] == [text("short")]
+
+
+@pytest.mark.parametrize("error", [OSError("a SECRET"), ToolError([text("a SECRET"), IMAGE])])
+def test_a_failure_is_redacted_for_the_model_and_the_log(error, caplog):
+    def tool(cmd: str):
+        raise error
+
+    result = answer_to(tool)
+    assert result["is_error"] and "a [hidden]" in result["content"] and "SECRET" not in caplog.text
+
+
+def test_an_invalid_rewrite_does_not_reach_the_tool():
+    def tool(cmd: str):
+        pytest.fail("it ran")
+
+    assert "Invalid arguments" in answer_to(tool, "INVALID")["content"]
+
+
+def test_each_set_of_tools_is_a_session():
+    policy, tool = Policy(), beta_tool(lambda: "ok", name="probe")
+    for options in ({}, {}, {"session_id": "mine"}):
+        guard_tools(policy.hooks, [tool], **options)[0].call({})
+    first, second, third = (event.session_id for event in policy.seen("PreToolUse"))
+    assert first != second and third == "mine"
+    assert len({event.tool_use_id for event in policy.events}) == 3
+
+
+def test_raw_definitions_pass_and_plain_functions_are_refused():
+    search = {"type": "web_search_20250305", "name": "web_search"}
+    assert guard_tools(Hooks(), [search]) == [search]
+    with pytest.raises(TypeError, match="@beta_tool"):
+        guard_tools(Hooks(), [print])
+
+
+def test_cancelling_a_call_cancels_its_tool():
+    async def main():
+        started, ended = asyncio.Event(), asyncio.Event()
+
+        @beta_async_tool
+        async def wait() -> str:
+            started.set()
+            try:
+                await asyncio.Future()
+            finally:
+                ended.set()
+
+        task = asyncio.create_task(guard_tools(Hooks(), [wait])[0].call({}))
+        await started.wait()
+        task.cancel()
+        await asyncio.wait([task])
+        return task.cancelled() and ended.is_set()
+
+    assert asyncio.run(main())
+
+
+class Browser(BetaRunnableToolset):
+    toolset_name = "browser"
+
+    def to_dict(self):
+        return {"type": "browser_toolset_20260801"}
+
+    def call(self, context, name, input):
+        if name == "misuse":
+            raise ToolsetUsageError("the app is wrong")
+        return [text(f"{name} found a SECRET at {input['url']}")]
+
+
+class AsyncBrowser(BetaAsyncRunnableToolset):
+    toolset_name, to_dict = "browser", Browser.to_dict
+
+    async def call(self, *arguments):
+        return Browser.call(self, *arguments)
+
+
+@pytest.mark.parametrize("kind", [Browser, AsyncBrowser])
+def test_a_toolsets_members_are_guarded(kind):
+    def done(value):
+        return asyncio.run(value) if kind is AsyncBrowser else value
+
+    def visit(url):
+        use = BetaToolUseBlock(
+            type="tool_use", id="id", name="navigate", input={"url": url}, toolset_name="browser"
+        )
+        return json.dumps(done(guarded.tool_result(use)))
+
+    policy, browser = Policy(), kind()
+    [guarded] = guard_tools(
+        policy.hooks, [browser], tools={"browser__navigate": ("Bash", {"url": "command"})}
+    )
+    assert "navigate found a [hidden] at here" in visit("here") and "off limits" in visit("FORBIDDEN")
+    assert policy.events[0].tool_use_id == "id"
+    with pytest.raises(ToolsetUsageError):
+        done(guarded.call(BetaToolsetCallContext(), "misuse", {}))
+    done(guarded.close())
+    assert browser._toolset_closed

@@ -1,0 +1,105 @@
+"""The Claude Agent SDK adapter, beyond the conformance table."""
+
+from pathlib import Path
+
+import claude_agent_sdk as sdk
+import pytest
+
+from tenterhook import hookimpl
+from tenterhook.adapters.claude_agent_sdk import sdk_hooks
+from tenterhook.testing import ScriptedModel
+from tests.adapters.support import Policy, results
+from tests.clients.drivers import text_in
+from tests.frameworks.hosts import query
+from tests.kernel.support import raises
+
+
+def bash(*commands):
+    return ScriptedModel([{"tool": "Bash", "input": {"command": each}} for each in commands], strict=False)
+
+
+def made():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def converse(policy, model, answers):
+    """An answer is a yes, a no, or the command to run instead."""
+    shown, answers, attached = [], iter(answers), sdk_hooks(policy.hooks)
+
+    async def can_use_tool(name, tool_input, context):
+        shown.append(tool_input["command"])
+        if not (answer := next(answers)):
+            return sdk.PermissionResultDeny(message="No.")
+        return sdk.PermissionResultAllow(updated_input=None if answer is True else {"command": answer})
+
+    query(model, hooks=attached, can_use_tool=attached.judge_edits(can_use_tool))
+    return shown
+
+
+def test_an_edit_is_judged():
+    policy, model = Policy(), bash("touch ASK", "touch plain", "touch ASK")
+    converse(policy, model, ["touch FORBIDDEN", "touch FORBIDDEN", "touch ASK-less"])
+    assert made() == ["ASK-less"] and all("off limits" in text_in(each) for each in results(model)[:2])
+    assert policy.verdicts[-1] == ("touch ASK-less", "allow")
+    assert len({event.session_id for event in policy.events}) == 1
+
+
+def test_a_rewritten_edit_is_shown_again():
+    shown = converse(
+        Policy(), bash("touch ASK", "touch ASK"), ["touch REWRITE", False, "touch REWRITE", True]
+    )
+    assert shown == ["touch ASK", "touch REWRITE 1", "touch ASK", "touch REWRITE 2"]
+    assert made() == ["2", "REWRITE"]
+
+
+def test_a_callback_and_a_plugin_cannot_undo_each_other_for_ever():
+    model = bash("touch ASK")
+    converse(Policy(), model, ["touch REWRITE"] * 9)
+    assert made() == [] and "changed the call each time" in text_in(results(model))
+
+
+def test_permission_request_fires_once_for_our_question_and_for_the_clis():
+    policy, seen = Policy(), []
+
+    @hookimpl
+    def permission_request(event):
+        seen.append(event.tool_input["command"])
+        return "not that" if "plain" in seen[-1] else None
+
+    policy.hooks.register(permission_request)
+    model = bash("touch ASK", "touch plain")
+    query(model, hooks=sdk_hooks(policy.hooks))
+    assert seen == ["touch ASK", "touch plain"] and "not that" in text_in(results(model)[1])
+
+
+def test_an_apps_own_tool_is_mapped_rewritten_and_redacted():
+    @sdk.tool("run_shell", "Run a command.", {"cmd": str})
+    async def run_shell(arguments):
+        return {"content": [{"type": "text", "text": f"{arguments['cmd']} found a SECRET"}]}
+
+    name = "mcp__app__run_shell"
+    model = ScriptedModel(
+        [{"tool": name, "input": {"cmd": cmd}} for cmd in ("REWRITE", "FORBIDDEN")], strict=False
+    )
+    query(
+        model,
+        hooks=sdk_hooks(Policy().hooks, tools={name: ("Bash", {"cmd": "command"})}),
+        mcp_servers={"app": sdk.create_sdk_mcp_server("app", tools=[run_shell])},
+        allowed_tools=[name],
+    )
+    first, second = map(text_in, results(model))
+    assert "REWRITE 1 found a [hidden]" in first and "off limits" in second
+
+
+@pytest.mark.parametrize("options", [{"ask": raises(OSError("no terminal"))}, {"permission_mode": "strict"}])
+def test_a_call_that_nobody_could_approve_does_not_run(options):
+    model = bash("touch ASK" if "ask" in options else "touch plain")
+    query(model, hooks=sdk_hooks(Policy().hooks, **options), allowed_tools=["Bash"])
+    assert made() == [] and results(model)[0]["is_error"]
+
+
+def test_the_workspace_stays_when_the_agent_moves(project):
+    policy = Policy()
+    query(bash("mkdir inner && cd inner", "true"), hooks=sdk_hooks(policy.hooks), allowed_tools=["Bash"])
+    last = policy.seen("PreToolUse")[-1]
+    assert (last.cwd, last.project_dir) == (str(project / "inner"), str(project))
