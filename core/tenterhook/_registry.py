@@ -49,11 +49,17 @@ class _Holder:
         return list(vars(self))
 
 
+class _Validator(pluggy.PluginManager):
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        # Examining every object's two dozen dunders was half the cost of loading.
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+
 class Registry:
     def __init__(self) -> None:
         self.impls: list[Impl] = []
         self._specs: list[Any] = [_hookspecs]
-        self._validator = pluggy.PluginManager(PROJECT)
+        self._validator = _Validator(PROJECT)
         self._validator.add_hookspecs(_hookspecs)
 
     def declare_hooks(self, plugin: object) -> None:

@@ -6,7 +6,6 @@ import platform
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import NoReturn
 
 import click
 from importlib_metadata import version
@@ -16,9 +15,9 @@ from tenterhook._files import data_dir, user_config_path
 from tenterhook._trust import is_trusted
 from tenterhook.cli._common import load_setup, say
 from tenterhook.hosts._checkup import Finding, examine
+from tenterhook.hosts._child import Parent, fork
 from tenterhook.hosts._request import DEADLINE_SECONDS
 from tenterhook.hosts._settings import CLIENTS
-from tenterhook.hosts._supervisor import Channel, Child
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -59,21 +58,19 @@ def _section(title: str, findings: Iterable[Finding]) -> list[Finding]:
 
 def _survey_apart() -> list[Finding]:
     """In a child process, since a plugin that exits or hangs as it loads is just what we look for."""
-
-    def job(channel: Channel) -> NoReturn:
+    other = fork()
+    if isinstance(other, Parent):
         findings: list[Finding] = []
         try:
             findings.extend(_survey())
         except BaseException as error:
             findings.append(Finding("problem", f"{describe(error)}."))
-        channel.answer(json.dumps(findings).encode())
+        other.answer(json.dumps(findings).encode())
         os._exit(0)
-
-    child = Child(job)
-    child.wait(time.monotonic() + DEADLINE_SECONDS)
-    if child.answer is None:
+    other.wait(time.monotonic() + DEADLINE_SECONDS)
+    if other.answer is None:
         return [Finding("problem", "A plugin hung, or ended the process, as it was loaded.")]
-    return [Finding(*finding) for finding in json.loads(child.answer)]
+    return [Finding(*finding) for finding in json.loads(other.answer)]
 
 
 def _survey() -> Iterator[Finding]:

@@ -100,3 +100,9 @@ class Request:
         if name.lower().replace("_", "") in ("pretooluse", "beforetool"):  # to ignore it would let a tool run
             raise ValueError(f"{name} is another client's event. Check the --host option.")
         return []
+
+    def encode(self, reply: dict[str, Any]) -> bytes:
+        if not reply and self.options.host != "gemini":  # which would take stderr for the reply
+            return b""
+        # No lone surrogate, even as an escape, and no NaN: a strict parser would drop the verdict with them.
+        return json.dumps(reply, ensure_ascii=False, allow_nan=False).encode(errors="replace")

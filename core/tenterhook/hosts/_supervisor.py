@@ -1,82 +1,98 @@
-"""Runs a job in a child process, so that there is an answer whatever the plugins do.
+"""Sees to it that the client gets exactly one answer, in time."""
 
-They may print, read stdin, exit, crash, or hang where no signal reaches. Neither they nor their own
-children hold the client's pipes, for which the client would wait until it let the tool run.
-"""
+from __future__ import annotations
 
+import faulthandler
 import os
 import select
 import sys
 import time
 from collections.abc import Callable
-from typing import NoReturn
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
 
-GRACE_SECONDS = 2.0  # past the deadline for observers to finish, or past the answer for exit handlers
-MAX_CHATTER_BYTES = 20_000
-_SIGKILL = 9
+if TYPE_CHECKING:
+    import signal
 
+    from tenterhook.hosts._child import Parent
+else:
+    import _signal as signal  # the same, without the enums that take a millisecond to build
 
-class Channel:
-    """The child's way to its parent: lines that say what it is doing, and at last the answer."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._file = open(descriptor, "wb", closefd=False)  # noqa: SIM115 - open until the process ends
-
-    def announce(self, activity: str) -> None:
-        self._send(b"@" + activity.encode(errors="replace").replace(b"\n", b" "))
-
-    def answer(self, line: bytes) -> None:
-        self._send(b"=" + line)
-
-    def _send(self, line: bytes) -> None:
-        self._file.write(line + b"\n")
-        self._file.flush()
+LAST_RESORT_SECONDS = 5
 
 
-class Child:
-    def __init__(self, job: Callable[[Channel], NoReturn]) -> None:
-        self.answer: bytes | None = None
-        self.activity = "starting"
-        self.chatter = b""  # what it printed
-        self.status: int | None = None  # None if we had to kill it
-        self._reports, to_reports = os.pipe()
-        self._prints, to_prints = os.pipe()
-        self._pid = os.fork()
-        if self._pid == 0:
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            os.dup2(to_prints, 1)
-            os.dup2(to_prints, 2)
-            for descriptor in (self._reports, self._prints, to_prints):
-                os.close(descriptor)
-            job(Channel(to_reports))
-        os.close(to_reports)
-        os.close(to_prints)
+class DeadlineExceeded(BaseException):
+    """Raised in whichever hook is running at the deadline. `except Exception` doesn't swallow it."""
 
-    def wait(self, deadline: float) -> None:
-        limit, pipes, unread = deadline + GRACE_SECONDS, [self._reports, self._prints], bytearray()
-        while self._reports in pipes and (left := limit - time.monotonic()) > 0:
-            for pipe in select.select(pipes, [], [], left)[0]:
-                if not (data := os.read(pipe, 1 << 16)):
-                    pipes.remove(pipe)
-                elif pipe == self._prints:
-                    self.chatter = (self.chatter + data)[-MAX_CHATTER_BYTES:]
-                else:
-                    unread += data
-                    if b"\n" in data:
-                        *lines, unread = unread.split(b"\n")
-                        self._take(lines)
-            if self.answer is not None:
-                limit = min(limit, time.monotonic() + GRACE_SECONDS)
-        os.kill(self._pid, _SIGKILL)  # if it has exited, its status stays
-        status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        self.status = None if self._reports in pipes else status
+    __module__ = "builtins"  # so that messages have its bare name
 
-    def _take(self, lines: list[bytearray]) -> None:
-        for line in lines:
-            if line.startswith(b"="):
-                self.answer = bytes(line[1:])
-            else:
-                self.activity = line[1:].decode(errors="replace")
+
+class Supervisor:
+    def __init__(self, deadline: float, lateness: str, answer_for_failure: Callable[[str], bytes]) -> None:
+        self._deadline, self._lateness, self._answer_for_failure = deadline, lateness, answer_for_failure
+        self._parent: Parent | None = None
+        self.overdue: DeadlineExceeded | None = None
+        self._stdout = os.dup(1)
+        os.dup2(2, 1)  # one stray line would void the reply
+        self._set_alarm()
+        # If a parser hangs in C, exit with 1, which the installed settings turn into a block.
+        faulthandler.dump_traceback_later(self._seconds_left() + LAST_RESORT_SECONDS, exit=True, file=2)
+
+    def _seconds_left(self) -> float:
+        return max(self._deadline - time.monotonic(), 0.001)
+
+    def _set_alarm(self) -> None:
+        def interrupt(*_: object) -> None:
+            self.overdue = DeadlineExceeded(self._lateness)
+            raise self.overdue
+
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, self._seconds_left())
+
+    def isolate(self) -> None:
+        """Go on in a child process. This one waits, and answers for the child if it has to."""
+        from tenterhook.hosts._child import Child, fork
+
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        faulthandler.cancel_dump_traceback_later()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # were it ignored, we could not wait
+        other = fork()
+        if not isinstance(other, Child):
+            self._parent = other
+            os.close(self._stdout)
+            self._set_alarm()
+            return
+        other.wait(self._deadline)
+        if other.answer is None:
+            cause = self._lateness if other.status is None else _death(other.status)
+            other.answer = self._answer_for_failure(f"{cause} while {other.activity}")
+        _write(self._stdout, other.answer)
+        leave(0, stderr=other.chatter)
+
+    def watched(self, function: Callable[..., object], activity: str) -> Callable[..., object]:
+        """The same function, but `activity` is named if it takes the child process down."""
+        if (parent := self._parent) is None:
+            return function
+
+        def announced(*arguments: Any) -> object:
+            parent.announce(activity)
+            return function(*arguments)
+
+        return announced
+
+    def answer(self, reply: bytes) -> NoReturn:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if self._parent is None:
+            _write(self._stdout, reply)
+            leave(0)
+        self._parent.answer(reply)
+        sys.exit(0)  # plugins may have exit handlers, threads or unflushed files
+
+
+def _death(status: int) -> str:
+    return (
+        f"its process was killed by signal {-status}" if status < 0 else f"its process exited with {status}"
+    )
 
 
 def read_stdin(limit: int, deadline: float) -> bytes:
@@ -90,11 +106,12 @@ def read_stdin(limit: int, deadline: float) -> bytes:
 
 
 def leave(status: int, stdout: bytes = b"", stderr: bytes = b"") -> NoReturn:
-    """Answer and exit, without the interpreter's slow shutdown."""
-    for stream, data in ((sys.stdout, stdout), (sys.stderr, stderr)):
-        try:
-            stream.buffer.write(data)
-            stream.flush()
-        except (OSError, ValueError, AttributeError):  # closed, which must not change the status
-            continue
+    """Exit without the interpreter's slow shutdown."""
+    _write(1, stdout)
+    _write(2, stderr)
     os._exit(status)
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    with suppress(OSError), open(descriptor, "wb", closefd=False) as stream:
+        stream.write(data)

@@ -1,11 +1,9 @@
-"""The child process, in which the plugins are loaded and run."""
+"""Loads the plugins and puts a request to them."""
 
 from __future__ import annotations
 
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+import gc
+from contextlib import suppress
 
 from tenterhook import _hookspecs
 from tenterhook._discovery import scan_cached
@@ -14,81 +12,65 @@ from tenterhook._events import Event, SessionStart, UserPromptSubmit
 from tenterhook._hooks import Hooks
 from tenterhook._loading import Setup
 from tenterhook._outcome import Outcome
-from tenterhook._plugin import Plugin
 from tenterhook.hosts import _shared
-from tenterhook.hosts._request import PROBE_REASON
-
-if TYPE_CHECKING:
-    from tenterhook.hosts._request import Request
-
-Announce = Callable[[str], object]
+from tenterhook.hosts._request import PROBE_REASON, Request
+from tenterhook.hosts._supervisor import Supervisor
 
 
-class Overdue(BaseException):
-    """Raised in whichever hook is running at the deadline. `except Exception` doesn't swallow it."""
+def work(request: Request, supervisor: Supervisor) -> _shared.Json:
+    hooks = _load(request, supervisor)
+    gc.freeze()
+    gc.enable()
+    event, outcome = judge(request, hooks)
+    if (overdue := supervisor.overdue) and type(overdue).__name__ not in "".join(outcome.errors):
+        raise overdue  # a hook swallowed it, and so has judged nothing
+    if event.dry_run:
+        outcome = _answer_probe(hooks, event, outcome)
+    return request.dialect.reply(request.payload, event, outcome)
 
 
-class Worker:
-    def __init__(self, request: Request, announce: Announce) -> None:
-        """`announce` hears what is about to run, so that it can be named if it takes the process down."""
-        self.request, self.announce = request, announce
-        self.overdue: Overdue | None = None
-        self.only_built_ins = True
+def judge(request: Request, hooks: Hooks) -> tuple[Event, Outcome]:
+    """One call may stand for several events. The sternest outcome counts, so an allow needs them all."""
+    judged = []
+    for event in request.events:
+        outcome = request.dialect.dispatch(hooks, event)
+        judged.append((event, outcome))
+        if outcome.decision == "block" and isinstance(event, _shared.GUARDED):
+            break
+    event, outcome = max(judged, key=lambda pair: _sternness(*pair))
+    notes = {(note, note.kind, note.plugin): note for _, each in judged for note in each.notes}
+    rewritten = (each.output for one, each in judged if _shared.new_output(one, each) is not None)
+    output = next(rewritten, outcome.output)
+    return event, _shared.amended(outcome, notes=tuple(notes.values()), output=output)
 
-    @contextmanager
-    def deadline(self, seconds: float) -> Iterator[None]:
-        def interrupt(*_: object) -> None:
-            self.overdue = Overdue(self.request.options.lateness)
-            raise self.overdue
 
-        signal.signal(signal.SIGALRM, interrupt)
-        signal.setitimer(signal.ITIMER_REAL, max(seconds, 0.001))
-        try:
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+def _sternness(event: Event, outcome: Outcome) -> tuple[bool, ...]:
+    is_rewrite = _shared.new_input(event, outcome) is not None
+    return outcome.decision == "block", outcome.decision == "ask", is_rewrite, outcome.decision == "pass"
 
-    def answer(self) -> _shared.Json:
-        hooks, judged = self._load(), []
-        for event in self.request.events:
-            outcome = self.request.dialect.dispatch(hooks, event)
-            judged.append((event, outcome))
-            if outcome.decision == "block" and isinstance(event, _shared.GUARDED):
-                break
-        event, outcome = _combine(judged)
-        if self.overdue is not None and not outcome.errors:  # a hook swallowed it, and so judged nothing
-            raise self.overdue
-        if event.dry_run:
-            outcome = _answer_probe(hooks, event, outcome)
-        return self.request.dialect.reply(self.request.payload, event, outcome)
 
-    def _load(self) -> Hooks:
-        options, event, announced = self.request.options, self.request.events[0], self._announced
+def _load(request: Request, supervisor: Supervisor) -> Hooks:
+    class SupervisedSetup(Setup):
+        def _import(self) -> None:
+            # A fork costs a tenth of the whole run, and the built-ins behave.
+            if any(plugin.enabled and not plugin.built_in for plugin in self.plugins.values()):
+                supervisor.isolate()
+            for name, plugin in self.plugins.items():
+                plugin.importer = supervisor.watched(plugin.importer, f"loading the plugin {name!r}")
+            super()._import()
 
-        class AnnouncedSetup(Setup):
-            def _offer(self, plugin: Plugin) -> None:
-                plugin.importer = announced(plugin.importer, f"loading the plugin {plugin.name!r}")
-                super()._offer(plugin)
-
-        points = scan_cached(thorough=isinstance(event, SessionStart))
-        setup = AnnouncedSetup(options.config, event.project_dir, options.enable, options.disable, points)
-        self.only_built_ins = all(plugin.built_in for plugin in setup.plugins.values() if plugin.enabled)
-        hooks = Hooks._from_setup(setup)
-        for impl in setup.registry.impls:
-            if impl.hook in _hookspecs.ALL:
-                impl.function = announced(impl.function, f"running {impl.hook} of the plugin {impl.plugin!r}")
-        if setup.untrusted is not None:
-            hooks._unshown.append(f"{setup.untrusted} Until then they are ignored.")
-        if hooks._unshown and _said_before(hooks, event):
-            hooks._unshown = []
-        return hooks
-
-    def _announced(self, function: Callable[..., object], activity: str) -> Callable[..., object]:
-        def run(*arguments: Any) -> object:
-            self.announce(activity)
-            return function(*arguments)
-
-        return run
+    options, event = request.options, request.events[0]
+    points = scan_cached(thorough=isinstance(event, SessionStart))
+    setup = SupervisedSetup(options.config, event.project_dir, options.enable, options.disable, points)
+    hooks = Hooks._from_setup(setup)
+    for impl in setup.registry.impls:
+        if impl.hook in _hookspecs.ALL:
+            impl.function = supervisor.watched(impl.function, f"the plugin {impl.plugin!r} ran {impl.hook}")
+    if setup.untrusted is not None:
+        hooks._unshown.append(f"{setup.untrusted} Until then they are ignored.")
+    if hooks._unshown and _said_before(hooks, event):
+        hooks._unshown = []
+    return hooks
 
 
 def _said_before(hooks: Hooks, event: Event) -> bool:
@@ -97,26 +79,6 @@ def _said_before(hooks: Hooks, event: Event) -> bool:
         earlier, memory["notices"] = memory.get("notices"), hooks._unshown
         return earlier == hooks._unshown and not isinstance(event, SessionStart | UserPromptSubmit)
     return False
-
-
-def _combine(judged: list[tuple[Event, Outcome]]) -> tuple[Event, Outcome]:
-    """One call may stand for several events. The sternest outcome counts, so an allow needs them all."""
-
-    def sternness(pair: tuple[Event, Outcome]) -> tuple[bool, ...]:
-        decision = pair[1].decision
-        return (
-            decision == "block",
-            decision == "ask",
-            _shared.new_input(*pair) is not None,
-            decision == "pass",
-        )
-
-    event, outcome = max(judged, key=sternness)
-    notes = {(note, note.kind, note.plugin): note for _, each in judged for note in each.notes}
-    rewritten = (each.output for one, each in judged if _shared.new_output(one, each) is not None)
-    return event, _shared.amended(
-        outcome, notes=tuple(notes.values()), output=next(rewritten, outcome.output)
-    )
 
 
 def _answer_probe(hooks: Hooks, event: Event, outcome: Outcome) -> Outcome:
