@@ -93,9 +93,8 @@ def main():
             peak, seconds, lines = measure(["-m", "tenterhook", "--enable", "audit", "audit", *options], home)
             assert lines >= least_lines, "output is missing"
             peaks.append(peak)
-            print(
-                f"{' '.join(['audit', *options]):16} {peak:4.0f} MB {seconds:6.1f} s ({seconds / parsing:.1f}x parsing)"
-            )
+            name = " ".join(["audit", *options])
+            print(f"{name:16} {peak:4.0f} MB {seconds:6.1f} s ({seconds / parsing:.1f}x parsing)")
     print(f"highest peak: {max(peaks):.0f} MB (target: under {TARGET_MB})")
     return int(max(peaks) >= TARGET_MB)
 

@@ -40,20 +40,22 @@ guard, verdicts = Guard.from_pack(agent="claude-code", project=os.getcwd()), []
 for command in json.load(sys.stdin):
     start = time.perf_counter()
     action = guard.check("Bash", {"command": command}, cwd=os.getcwd()).action
-    verdicts.append([{"allow": "pass", "deny": "block"}.get(action, action), (time.perf_counter() - start) * 1e3])
+    ms = (time.perf_counter() - start) * 1e3
+    verdicts.append([{"allow": "pass", "deny": "block"}.get(action, action), ms])
 print(json.dumps(verdicts))
 """
-LARGE = {
-    "a 1 MB heredoc": lambda n: (
-        "cat > a.txt <<E\n" + "one line of plain text, which names the variable $HOME...\n" * (n * 9) + "E"
-    ),
-    "a 2,000-command script": lambda n: "\n".join(
-        (f"V{i}=a{i}", f'cp "$V{i - 1}" out/{i} > log', f"rm -rf build/{i}", f"(cd d{i})", "git status")[
-            i % 5
-        ]
-        for i in range(n)
-    ),
-}
+
+
+def heredoc(size):
+    return "cat > a.txt <<E\n" + "a line of text that names the variable $HOME ...\n" * (size // 49) + "E"
+
+
+def script(size):
+    steps = ("V{0}=a{0}", 'cp "$V{1}" out/{0} > log', "rm -rf build/{0}", "(cd d{0})", "git status")
+    return "\n".join(steps[line % len(steps)].format(line, line - 1) for line in range(size))
+
+
+LARGE = [("a 1 MB heredoc", heredoc, 1_000_000), ("a 2,000-command script", script, 2000)]
 
 
 def ours(commands, clock=time.perf_counter):
@@ -130,8 +132,8 @@ def missed_times(medians):
     missed = []
     if medians["tenterhook"] > max(MEDIAN_MS, MEDIAN_RATIO * medians.get("agentbelay", 0)):
         missed.append(f"a median of {MEDIAN_MS} ms, or {MEDIAN_RATIO} times agentbelay's")
-    for name, script in LARGE.items():
-        verdicts = ours([script(200), script(2000)] * 5, time.process_time)
+    for name, make, size in LARGE:
+        verdicts = ours([make(size // 10), make(size)] * 5, time.process_time)
         small, large = (min(ms for _, ms in verdicts[first::2]) for first in (0, 1))
         print(f"{name}: {large:.0f} ms, {large / small:.1f}x the time of a tenth of it (target {GROWTH}x)")
         if large / small > GROWTH or any(decision != "pass" for decision, _ in verdicts):

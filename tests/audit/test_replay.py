@@ -60,7 +60,7 @@ def test_nothing_runs_and_nothing_is_stored(home, project):
     enable(home)
     Hooks.load().dispatch(bash("touch ran", session_id="one"))
     before = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
-    assert cli("audit", "replay").stdout == "Replayed 1 calls: 0 would change.\n"
+    assert cli("audit", "replay").stdout == "Replayed 1 call: 0 would change.\n"
     assert {path: path.read_bytes() for path in home.rglob("*") if path.is_file()} == before
     assert list(project.iterdir()) == []
 

@@ -95,7 +95,7 @@ def test_before_anything_is_recorded():
     assert (empty.exit_code, empty.stdout) == (0, "") and str(log_path()) in empty.stderr
 
 
-@pytest.mark.parametrize("ids", ["abc", ["", "", ""]])
+@pytest.mark.parametrize("ids", ["abc", "aab", ["", "", ""]])
 def test_a_clients_overlapping_calls_and_questions_make_one_row_each(ids):
     gate = plugin("gate", pre_tool_use=lambda event: event.ask("hm"))
     hooks = Hooks(
@@ -105,8 +105,8 @@ def test_a_clients_overlapping_calls_and_questions_make_one_row_each(ids):
     Hooks([gate, Audit]).dispatch(PreToolUse(**first, tool_use_id=ids[0]))
     Hooks([Audit]).dispatch(PreToolUse(**second, tool_use_id=ids[1]))
     hooks.dispatch(PermissionRequest(**second))
-    hooks.dispatch(PostToolUseFailure(**second, tool_use_id=ids[1]))
     hooks.dispatch(PostToolUse(**first, tool_use_id=ids[0]))
+    hooks.dispatch(PostToolUseFailure(**second, tool_use_id=ids[1]))
     hooks.dispatch(PostToolUse(**first, tool_use_id=ids[2]))
     assert [row[3:6] for row in table(cli("audit").stdout)] == [
         ["ask", "gate", "ok"],
@@ -160,7 +160,11 @@ def test_an_endless_line_is_skipped(monkeypatch):
 def test_a_newer_version_is_named_and_the_rest_is_read(command):
     write(log_path(), f'{{"version": 2}}\n{SAMPLE}')
     shown = cli(*command)
-    assert shown.exit_code == 1 and "newer version. Upgrade" in shown.stderr and "telnet" in shown.stdout
+    assert (
+        shown.exit_code == 1
+        and "newer version were left out (1)" in shown.stderr
+        and "telnet" in shown.stdout
+    )
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-8", "\r"), ("utf-8", "\n\n")])

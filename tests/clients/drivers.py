@@ -56,7 +56,7 @@ class Client:
             raise FileNotFoundError(f"{BIN / self.program} is missing. Run `make clients`.")
         (self.home / "tmp").mkdir(exist_ok=True)
         self.environment = {
-            "PATH": os.pathsep.join([os.path.dirname(shutil.which("node")), "/usr/bin", "/bin"]),
+            "PATH": os.pathsep.join([str(BIN), os.path.dirname(shutil.which("node")), "/usr/bin", "/bin"]),
             "HOME": str(self.home),
             "TMPDIR": str(self.home / "tmp"),
             "LANG": "C.UTF-8",
@@ -73,8 +73,9 @@ class Client:
         done = self.tenterhook("install", self.host, *arguments)
         assert done.returncode == 0, done.stderr
 
-    def run(self, replies, prompt="go", *, approve=True, arguments=(), **model_options):
+    def run(self, replies, prompt="go", *, approve=True, resume=False, arguments=(), **model_options):
         """One conversation. With `approve`, the client itself asks about no call."""
+        arguments = [*arguments, *self._resume] if resume else arguments
         model = self._model(replies, **model_options)
         with model.serve() as url:
             command, variables = self._launch(url, prompt, approve, arguments)
@@ -95,9 +96,15 @@ class Client:
 
 class ClaudeCode(Client):
     host, program = "claude-code", "claude"
+    _resume = ("--continue",)
 
-    def bash(self, command):
-        return {"tool": "Bash", "input": {"command": command}}
+    def bash(self, command, **more):
+        return {"tool": "Bash", "input": {"command": command, **more}}
+
+    def mcp(self, command, *arguments, tool):
+        """Offer a stdio server as "demo". Returns a call of its tool, and the `arguments` for `run`."""
+        servers = {"mcpServers": {"demo": {"command": command, "args": arguments}}}
+        return {"tool": f"mcp__demo__{tool}", "input": {}}, ["--mcp-config", json.dumps(servers)]
 
     def write(self, path, content):
         return {"tool": "Write", "input": {"file_path": str(self.project / path), "content": content}}
@@ -127,10 +134,15 @@ class ClaudeCode(Client):
 
 class Codex(Client):
     host, program = "codex", "codex"
+    _resume = ("resume", "--last")
     _model = ResponsesModel
 
-    def bash(self, command):
-        return {"tool": "exec_command", "input": {"cmd": command}}
+    def bash(self, command, **more):
+        return {"tool": "exec_command", "input": {"cmd": command, **more}}
+
+    def mcp(self, command, *arguments, tool):
+        server = f"mcp_servers.demo={{command={json.dumps(command)}, args={json.dumps(arguments)}, required=true}}"
+        return {"namespace": "mcp__demo", "tool": tool, "input": {}}, ["-c", server]
 
     def write(self, path, content):
         return self.patch(f"*** Add File: {path}", *(f"+{line}" for line in content.splitlines()))
@@ -160,23 +172,31 @@ class Codex(Client):
 
 class Gemini(Client):
     host, program = "gemini", "gemini"
+    _resume = ("--resume", "latest")
     _model = GeminiModel
 
-    def bash(self, command):
-        return {"tool": "run_shell_command", "input": {"command": command}}
+    def bash(self, command, **more):
+        return {"tool": "run_shell_command", "input": {"command": command, **more}}
+
+    def mcp(self, command, *arguments, tool):
+        self._add_settings({"mcpServers": {"demo": {"command": command, "args": arguments}}})
+        return {"tool": f"mcp_demo_{tool}", "input": {}}, []
 
     def write(self, path, content):
         return {"tool": "write_file", "input": {"file_path": str(path), "content": content}}
 
-    def _launch(self, url, prompt, approve, arguments):
+    def _add_settings(self, settings):
         path = self.home / ".gemini/settings.json"
         path.parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(settings | (json.loads(path.read_text()) if path.exists() else {})))
+
+    def _launch(self, url, prompt, approve, arguments):
         settings = {
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "privacy": {"usageStatisticsEnabled": False},
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
         }
-        path.write_text(json.dumps(settings | (json.loads(path.read_text()) if path.exists() else {})))
+        self._add_settings(settings)
         command = ["--skip-trust", "-m", "gemini-2.5-flash", *arguments]
         command += ["--approval-mode", "yolo" if approve else "default", "-p", prompt]
         return command, {

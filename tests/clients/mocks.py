@@ -31,7 +31,7 @@ class ResponsesModel(_Model):
             item = {"type": "message", "role": "assistant", "id": f"msg_{number}"}
             item["content"] = [{"type": "output_text", "text": reply}]
         else:
-            item = {"call_id": f"call_{number}", "name": reply["tool"]}
+            item = {"call_id": f"call_{number}", "name": reply["tool"], "namespace": reply.get("namespace")}
             if isinstance(reply["input"], str):  # a free-form tool, such as apply_patch
                 item.update(type="custom_tool_call", input=reply["input"])
             else:

@@ -65,7 +65,7 @@ def test_a_silent_refusal_names_its_hook():
         (entry("./absent.sh"), "exited with status 127"),
         (entry("./absent.sh", args=[]), "could not start"),
         (entry("kill -9 $$"), "killed by signal 9"),
-        (entry(f"{DENY}; sleep 60", timeout=0.05), "timed out after 0.05 s"),
+        (entry(f"{DENY}; exec sleep 60", timeout=0.05), "timed out after 0.05 s"),
         (entry("echo '{oops'"), "malformed JSON"),
         (entry(f"echo hello; {DENY}"), "text around its JSON"),
         (entry(f"{DENY}; echo bye"), "text around its JSON"),

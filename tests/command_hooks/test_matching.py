@@ -1,6 +1,7 @@
 import pytest
 
-from tenterhook import PreToolUse, SessionStart, Stop
+from tenterhook import Hooks, PreToolUse, SessionStart, Stop
+from tenterhook_plugins.command_hooks import CommandHooks
 from tests.command_hooks.support import configure, entry, fire, problems
 
 
@@ -15,8 +16,8 @@ def fires(tool, tool_input):
     [
         ("", "Bash mcp__a__b", ""),
         ("*", "Bash", ""),
-        ("Bash", "Bash", "bash BashOutput MyBash"),
-        ("mcp__my-db", "", "mcp__my-db__find"),
+        ("Bash", "Bash", "BashOutput MyBash"),
+        ("mcp__my-db__find", "mcp__my-db__find", "mcp__my-db__find_all"),
         ("Edit | Write,Read", "Edit Write Read", "MultiEdit"),
         ("as.", "Bash", "Read"),
         ("B*", "Read", ""),
@@ -28,6 +29,14 @@ def fires(tool, tool_input):
 def test_matchers(matcher, hits, misses):
     configure("exit 2", matcher=matcher)
     assert [tool for tool in f"{hits} {misses}".split() if fires(tool, {})] == hits.split()
+
+
+@pytest.mark.parametrize(("matcher", "tool"), [("write|bash", "Bash"), ("mcp__db", "mcp__db__find")])
+def test_a_near_miss_is_a_miss_and_is_reported_once(matcher, tool):
+    configure("exit 2", matcher=matcher)
+    hooks, event = Hooks([CommandHooks]), PreToolUse(host="tenterhook", tool_name=tool)
+    first, second = hooks.dispatch(event), hooks.dispatch(event)
+    assert not first.blocked and f"does not run for {tool}" in problems(first)[0] and not second.notes
 
 
 def test_a_matcher_is_the_source_on_session_start_and_ignored_on_stop():

@@ -121,7 +121,7 @@ def test_a_flood_is_not_kept_and_does_not_hide_exit_2():
 
 
 def test_an_endless_flood_meets_the_timeout():
-    configure(entry("yes", timeout=0.1))
+    configure(entry("exec yes", timeout=0.1))
     assert "timed out" in problems(before())[0]
 
 
@@ -133,7 +133,7 @@ def test_an_answer_too_long_to_read_fails_closed(monkeypatch):
 
 
 def test_no_descriptor_is_left_open():
-    configure("true", entry("./absent", args=[]), entry("sleep 60", timeout=0.02))
+    configure("true", entry("./absent", args=[]), entry("exec sleep 60", timeout=0.02))
     before()
     open_before = len(os.listdir("/dev/fd"))
     before()

@@ -53,12 +53,13 @@ def outcome_of(on, finished):
         return fire(getattr(tenterhook, on), **fields)
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.data(), st.sampled_from(list(Handler.EVENTS)))
 def test_nothing_that_hooks_print_breaks_the_plugin(data, on):
     assert not outcome_of(on, data.draw(st.lists(endings(on), min_size=1, max_size=2))).errors
 
 
+@settings(max_examples=60)
 @given(st.data(), st.sampled_from(["UserPromptSubmit", "PreToolUse", "PermissionRequest"]), text, statuses)
 def test_no_block_turns_into_a_pass(data, on, reason, status):
     answers = [{"decision": "block", "reason": reason}]

@@ -130,9 +130,8 @@ def test_the_gate_misses_no_command(scripts):
     traced = {script: trace(script, cwd="/project", home="/home/dev") for script in valid}
     unread = [script for script in valid if traced[script].problems]
     misses = {script: missed(traced[script], *valid[script]) for script in valid.keys() - set(unread)}
-    print(
-        f"{len(valid)} valid scripts, {sum(len(found[0]) for found in valid.values())} commands, {len(unread)} unread"
-    )
+    count = sum(len(commands) for commands, _ in valid.values())
+    print(f"{len(valid)} valid scripts, {count} commands, {len(unread)} scripts unread")
     assert not {script: lost for script, lost in misses.items() if lost}
     assert len(valid) > len(scripts) / 2
     assert len(unread) <= MOST_UNREAD * len(valid), unread

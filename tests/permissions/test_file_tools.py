@@ -22,6 +22,10 @@ PYPROJECT = (
         (".git/hooks/pre-commit", "write"),
         ("out/new/a", "write"),
         ("dangling", "write"),
+        ("inner/../../a", "write"),
+        pytest.param("./" * 3000 + "out/a", "write", id="padded"),
+        (" /etc/hosts", "write"),
+        (".Claude/Settings.json", "guard-config"),
         (".env", "secret"),
         ("~/.ssh/config", "secret"),
         ("sub/tenterhook.toml", "guard-config"),
@@ -32,6 +36,7 @@ PYPROJECT = (
 )
 def test_writing(workspace, home, tool, path, rule):
     (workspace / "out").symlink_to(home)
+    (workspace / "inner").symlink_to(workspace / "src/a/b")
     (workspace / "dangling").symlink_to(home / "absent")
     key = "notebook_path" if tool == "NotebookEdit" else "file_path"
     assert rule_of(dispatch(tool, {key: path})) == rule
@@ -109,6 +114,18 @@ def test_shell_changes_to_pyproject(pyproject, command, rule):
 def test_a_pyproject_may_name_tenterhook_as_a_dependency():
     content = '[project]\ndependencies = ["tenterhook"]\n'
     assert rule_of(dispatch("Write", {"file_path": "pyproject.toml", "content": content})) == "pass"
+
+
+def test_settings_kept_among_dotfiles_are_guarded(workspace, home):
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").symlink_to(workspace / "claude.json")
+    assert rule_of(dispatch("Write", {"file_path": "claude.json"})) == "guard-config"
+
+
+def test_a_folder_that_holds_our_config_is_guarded(home):
+    (home / ".config/tenterhook").mkdir(parents=True)
+    (home / ".config/tenterhook/config.toml").touch()
+    assert rule_of(bash("mv ~/.config/tenterhook ~/old")) == "guard-config"
 
 
 def test_a_moved_client_folder_is_guarded(workspace, monkeypatch):

@@ -27,6 +27,11 @@ def test_each_case_gets_its_rule(rule):
         ("cd out && echo a > file", "write"),
         ("echo a > ~/shortcut/file", "pass"),
         ("rm out", "delete-file"),
+        ("mv out renamed", "pass"),
+        ("ln -sfn src out", "pass"),
+        ("ln -sf src out", "write"),
+        ("mv README.md out", "write"),
+        ("echo a > loop/file", "pass"),
         ("rm out/file", "delete"),
         ("rm -rf dist", "pass"),
         ("rm -rf dist/", "delete"),
@@ -40,6 +45,7 @@ def test_symlinks_lead_where_the_program_would_go(workspace, home, command, rule
     (home / "shortcut").symlink_to(workspace)
     (workspace / "out").symlink_to(home / "other")
     (workspace / "dist").symlink_to(home / "other")
+    (workspace / "loop").symlink_to("loop")
     (workspace / "harmless.txt").symlink_to(".env")
     assert rule_of(bash(command)) == rule
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tenterhook_plugins._shell import simple_commands
 from tenterhook_plugins._shell.valued import VALUED
 from tenterhook_plugins.permissions.effects import EFFECTS
 from tests.permissions.gate import BLOCKING, bash, dispatch, labelled_cases, rule_of
@@ -45,6 +46,11 @@ json_values = st.recursive(
 )
 
 
+def at_least_blocked(script):
+    """Where the syntax is broken, a question is all that is promised."""
+    return ("block", "ask") if simple_commands(script) is None else ("block",)
+
+
 @settings(max_examples=400)
 @given(any_case, st.integers(0, 80), noise)
 def test_no_script_raises(command, cut, inserted):
@@ -75,16 +81,16 @@ def test_no_file_tool_input_raises(tool, path, arguments):
 @settings(max_examples=300)
 @given(st.sampled_from(BLOCKED), any_case | noise)
 def test_a_further_line_never_lifts_a_block(command, line):
-    assert bash(f"{command}\n{line}").decision == "block"
+    script = f"{command}\n{line}"
+    assert bash(script).decision in at_least_blocked(script)
 
 
 @settings(max_examples=300)
 @given(st.sampled_from(BLOCKED), st.lists(st.sampled_from(WRAPPINGS), min_size=1, max_size=3))
 def test_wrapping_never_lifts_a_block(command, wrappings):
-    sound = "\nif true; then" not in command and "never closed" not in command
     for wrap in wrappings:
         command = wrap(command)
-    assert bash(command).decision in (("block",) if sound else ("block", "ask"))
+    assert bash(command).decision in at_least_blocked(command)
 
 
 @pytest.mark.parametrize(
@@ -99,8 +105,9 @@ def test_wrapping_never_lifts_a_block(command, wrappings):
         ("find " + "'(' " * 5000, "nesting"),
         ("echo " + "{a,b}" * 40, "expansions"),
         ("a=xx; " + 'a="$a$a"; ' * 60, "once expanded"),
+        ("".join(f"v{number}= " for number in range(5200)), "variables"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_past_a_limit_the_call_is_refused(command, limit):
     outcome = bash(command)
@@ -111,11 +118,26 @@ def test_past_a_limit_the_call_is_refused(command, limit):
 @pytest.mark.parametrize(
     "command",
     [
-        "cat > a <<E\n" + "some $text here\n" * 65_000 + "E",
+        "cat > a <<E\n" + ("word " * 20 + "$name\n") * 10_000 + "E",
         " && ".join(["make a"] * 2000),
         "a | " * 2000 + "b",
+        "".join(f"a && v{number}=b\n" for number in range(2000)),
     ],
-    ids=["heredoc", "chain", "pipeline"],
+    ids=["heredoc", "chain", "pipeline", "variables"],
 )
 def test_a_large_script_is_still_read_to_its_end(command):
     assert rule_of(bash(command + "\ngit push -f")) == "git-remote"
+
+
+def test_a_variable_is_remembered_among_many():
+    others = "".join(f"a && v{number}=b; " for number in range(200))
+    assert rule_of(bash(f"D=~; {others} rm -rf $D")) == "wipe"
+    assert rule_of(bash(f"D=dist; if a; then D=src; {others} fi; rm -rf $D")) == "delete"
+    assert rule_of(bash(f"D=dist; if a; then {others} fi; rm -rf $D")) == "pass"
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["a", "a", "b=1", ">c", "&&", "||", "|", ";", "&", "\n"]), max_size=8))
+def test_a_flat_script_reads_the_same_with_and_without_the_grammar(tokens):
+    script = " ".join(tokens)
+    assert simple_commands(f"(b=2)\n{script}") == simple_commands(f"b=2\n{script}")

@@ -34,6 +34,13 @@ def test_a_rule_takes_any_level_and_leaves_the_others_alone(rules, command, deci
         ({"deny": ["terraform apply *"]}, "A=1 timeout 9 sh -c '/bin/terraform -chdir=a apply b'", "deny"),
         ({"deny": ["terraform apply *"]}, "echo terraform apply; terraform apply-later", "pass"),
         ({"deny": ["git * --no-verify*"]}, "git commit --no-verify -m a", "deny"),
+        ({"deny": ["git push --force *"]}, "git push origin main --force", "deny"),
+        ({"deny": ["git push --tags *"]}, "git push origin main", "pass"),
+        ({"deny": ["git push"]}, "git push --dry-run", "pass"),
+        ({"deny": ["rm -rf *"]}, "rm dist -f -r", "deny"),
+        ({"deny": ["rm -rf *"]}, "rm -r dist", "pass"),
+        ({"deny": ["ls ~/private*"]}, 'ls "$HOME/private/a"', "deny"),
+        ({"deny": ["docker compose up *"]}, "docker compose -f a.yml up -d", "deny"),
         ({"deny": ["npx *"]}, "npx eslint", "deny"),
         ({"deny": ["git push *"], "allow": ["git *"]}, "git -C a push", "deny"),
         ({"ask": ["./deploy.sh *"]}, "cd a && ./deploy.sh prod", "ask"),
@@ -49,11 +56,13 @@ def test_a_rule_takes_any_level_and_leaves_the_others_alone(rules, command, deci
         ({"allow": ["rm -rf logs/*"]}, "rm -rf logs/old src", "delete"),
         ({"allow": ["rm -rf logs/*"]}, "rm -rf logs/../src", "delete"),
         ({"allow": ["rm -rf logs/*"]}, "rm -rf logs/$X", "delete"),
+        ({"allow": ["rm -rf logs/* *"]}, "rm -rf logs/../src a", "delete"),
         ({"allow": ["rm *"]}, "rm -rf ~", "wipe"),
         ({"workspaces": ["../shared"]}, "echo a > ~/shared/a; rm -rf ~/shared/dist", "pass"),
         ({"workspaces": ["~/shared"]}, "rm -rf ../shared", "wipe"),
         ({"secrets": ["*.tfvars"]}, "cat infra/prod.tfvars", "secret"),
         ({"secrets": ["~/.config/gh"]}, "cat ~/.config/gh/hosts.yml", "secret"),
+        ({"secrets": ["$HOME/token"]}, "cat ../token", "secret"),
         ({"secrets": ["config/db.yml"]}, "cat config/*", "secret"),
         ({"secrets": ["config/db.yml"]}, "cat other/db.yml", "pass"),
         ({}, "chronic rm -rf ~", "pass"),
@@ -76,6 +85,9 @@ def test_lists(settings, command, rule):
         ({"deny": [" "]}, "deny has an empty entry"),
         ({"ask": ["echo 'a"]}, "no closing quotation"),
         ({"deny": ["Bash(git push:*)"]}, "would never match"),
+        ({"deny": "reboot"}, "must be a list"),
+        ({"deny": ["ENV=prod make *"]}, "would never match"),
+        ({"deny": ["echo * > a"]}, "would never match"),
         ({"deny": ["curl * | sh"]}, "would never match"),
     ],
 )
@@ -111,19 +123,25 @@ def test_only_check_says_how_to_change_a_rule():
     assert not bash("git push -f", event={"dry_run": True}).notices
 
 
-@pytest.mark.parametrize(("tool", "parser_loaded"), [("Write", False), ("Bash", True)])
-def test_only_a_shell_call_loads_the_parser(tool, parser_loaded):
+@pytest.mark.parametrize(
+    ("tool", "command", "loaded"),
+    [
+        ("Write", "", []),
+        ("Bash", 'rm -rf dist > a && echo "$(date)" | wc', ["tenterhook_plugins._shell.parser"]),
+        ("Bash", "(ls)", ["tenterhook_plugins._shell.parser", "tree_sitter"]),
+    ],
+)
+def test_a_call_loads_only_what_it_needs(tool, command, loaded):
     script = f"""
 import sys
 from tenterhook import Hooks, PreToolUse
 from tenterhook_plugins.permissions import Permissions
-call = PreToolUse(tool_name={tool!r}, tool_input={{"file_path": "a", "command": "rm -rf dist > a"}})
-print(Hooks([Permissions()]).dispatch(call).decision, "tree_sitter" in sys.modules, "subprocess" in sys.modules)
+call = PreToolUse(tool_name={tool!r}, tool_input={{"file_path": "a", "command": {command!r}}})
+print(Hooks([Permissions()]).dispatch(call).decision)
+print(*sorted(sys.modules.keys() & {{"tenterhook_plugins._shell.parser", "tree_sitter", "subprocess"}}))
 """
-    printed = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    ).stdout
-    assert printed.split() == ["pass", str(parser_loaded), "False"]
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["pass", *loaded]
 
 
 def test_other_tools_are_left_alone():

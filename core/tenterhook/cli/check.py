@@ -72,7 +72,7 @@ def _tool_input(command: str | None, tool: str, raw_input: str | None) -> dict[s
 
 
 def _rows(outcome: Outcome, gates: list[str]) -> list[dict[str, str]]:
-    """Everything that was said, then the gates that said nothing."""
+    """What was decided, the gates that said nothing, and then the remarks."""
     rows = [
         {"plugin": note.plugin, "kind": note.kind, "text": str(note)}
         for note in outcome.notes
@@ -86,4 +86,4 @@ def _rows(outcome: Outcome, gates: list[str]) -> list[dict[str, str]]:
     for gate in gates:
         if gate not in decided:
             rows.append({"plugin": gate, "kind": "pass" if gate in reached else "skipped", "text": ""})
-    return rows
+    return sorted(rows, key=lambda row: row["kind"] in ("notice", "context"))

@@ -81,6 +81,8 @@ def is_ours(handler: object) -> bool:
         del words[0]
     if "-m" in words[1:3]:
         del words[: words.index("-m") + 1]
+    elif words[:1] == ["uvx"]:
+        del words[0]
     return words[1:2] == ["hook"] and os.path.basename(words[0]) == "tenterhook"
 
 

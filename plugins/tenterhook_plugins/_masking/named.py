@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from .tokens import Span
-from .values import ENDINGS, is_code, is_secret, is_stand_in, scheme_length, sureness
+from .values import ENDINGS, is_code, is_plain_password, is_secret, is_stand_in, scheme_length, sureness
 
 _SIGNS = ('"', "'", "\\", "=", ":", " ", "\t")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -74,8 +74,12 @@ def _value_after(text: str, position: int, ending: str) -> tuple[int, int, bool]
         is_data = bool(quote) or not value.isalpha()
     else:
         is_data = sign == "=" and (name.isupper() or is_flag or (in_query and not is_code(value, ending)))
+    end = start + len(value)
     is_literal = is_data or bool(quote) or not is_code(value, ending)
-    return start, start + len(value), is_literal and is_secret(value, ending, sure=sure, is_data=is_data)
+    if is_literal and not closing and ENDINGS[ending] == "password":
+        is_yaml = sign.startswith(": ") and (end == len(text) or text.startswith(("\n", "\r", "\\n"), end))
+        is_data = is_data or (bool(quote or is_yaml) and is_plain_password(value))
+    return start, end, is_literal and is_secret(value, ending, sure=sure, is_data=is_data)
 
 
 def _up_to_quote(text: str, start: int, quote: str) -> str:

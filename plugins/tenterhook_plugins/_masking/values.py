@@ -25,7 +25,7 @@ _STAND_IN = (
 _VERSION = (
     r"(?:npm:|workspace:)?(?:(?:[\^~]|[<>=]=? ?)\d+(?:\.|$| )|v?\d{1,4}\.\d{1,4}\.\d{1,4}(?:$|[-+( ])|\*$)"
 )
-_CODE = r"[(\[{]|\)$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
+_CODE = r"[(\[{]|\):?$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
 
 
 def kind_of_field(name: str, value: str) -> str | None:
@@ -70,6 +70,13 @@ def is_secret(value: str, ending: str, *, sure: bool, is_data: bool) -> bool:
         ("~/", "./", "/home/", "/Users/", "/etc/", "/run/", "/var/")
     )
     return len(value) >= shortest and is_mixed and " " not in value and not is_place
+
+
+def is_plain_password(value: str) -> bool:
+    """Whether a literal is a password although it has no digit: it is no sentence, type or field name."""
+    return len(value) >= 6 and not re.search(
+        r"(?i)[\s|`]|pass|pwd|(?:str|string|bytes)$|boolean|undefined|optional", value
+    )
 
 
 def is_stand_in(value: str) -> bool:

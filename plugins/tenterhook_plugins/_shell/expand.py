@@ -68,7 +68,7 @@ class Expander:
     def _variable(self, variable: Variable, stored: bool) -> str:
         with self.budget:
             inner = "".join([text for text, _ in self._pieces(variable.inner, stored)])
-        value = self.state.variables.get(variable.name, UNKNOWN)
+        value = self.state.variables[variable.name]
         if variable.name == "PWD":
             # With several candidates, `.` is judged against each; a variable would outlive that meaning.
             value = self.state.folders[0] if len(self.state.folders) == 1 else UNKNOWN if stored else "."

@@ -51,6 +51,7 @@ class Flow:
                     stdin = path.content
                 if not (redirect.operator.endswith("&") and (path.isdigit() or path == "-")):
                     opened.append((redirect, path))
+        self.budget.spend(len(opened) * len(state.folders) // 4)
         result = self._dispatch(node, state, stdin)
         for redirect, path in opened:
             content = result.output if redirect.descriptor in ("", "1") else OUTPUT
@@ -144,7 +145,7 @@ class Flow:
             )
             looped = self._branch(node.children[-1], test.ok or state, stdin, outputs)
             before, state = state, either(either(state, test.failed), looped) or state
-            if (state.folders, state.variables) == (before.folders, before.variables):
+            if state.folders == before.folders and not state.variables.differences(before.variables):
                 break
         return state
 

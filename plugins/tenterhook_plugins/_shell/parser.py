@@ -20,14 +20,14 @@ def _read_script(text: str, start: int, until_parenthesis: bool, budget: Budget)
         with budget:
             outline.read(until_parenthesis)
             if _is_flat(outline.symbols):
-                return group(_side_by_side(outline)), outline.position
+                return _as_flat(outline), outline.position
             # Loading the grammar costs a hook process more than all the rest of the gate.
             from .tree import TreeReader
 
             return TreeReader(outline).script(), outline.position
     except ShellSyntaxError as error:
         # A shell runs the lines before a syntax error, so they are still judged.
-        node = Node("unparsed", [item for item in _side_by_side(outline) if isinstance(item, Node)])
+        node = Node("unparsed", [_as_flat(outline)])
         node.problem = str(error)
         return node, outline.position
 
@@ -40,8 +40,8 @@ def _is_flat(symbols: list[str]) -> bool:
     ) and symbols[-1:] not in (["&&"], ["||"], ["|"])
 
 
-def _side_by_side(outline: Outline) -> list[Node | str]:
-    """Each run of words as a command, and every other symbol as it is."""
+def _as_flat(outline: Outline) -> Node:
+    """Each run of words is a command. A keyword or a bracket only ends the one before it."""
     items: list[Node | str] = []
     for is_command, run in groupby(range(len(outline.symbols)), outline.originals.__contains__):
         if is_command:
@@ -49,5 +49,5 @@ def _side_by_side(outline: Outline) -> list[Node | str]:
             for index in run:
                 command.add(outline.originals[index])
         else:
-            items += [outline.symbols[index] for index in run]
-    return items
+            items += [outline.symbols[index] if outline.symbols[index] in OPERATORS else ";" for index in run]
+    return group(items)

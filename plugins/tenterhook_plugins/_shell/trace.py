@@ -9,7 +9,7 @@ from .calls import Call, Script
 from .flow import Flow, Result
 from .output import output_of
 from .parser import parse
-from .state import State, either
+from .state import State, Variables, either
 from .syntax import MAX_CHARACTERS, LimitError, Node
 from .values import REMOTE_HOME, REMOTE_START, TEMPORARY, UNKNOWN, Value, literal
 from .wrappers import REMOTE, Inner, unwrap
@@ -29,7 +29,7 @@ def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = ()) -> Sc
     tracer = _Tracer(wrappers)
     if "\0" in text:
         tracer.script.problems.append("it holds a NUL character")
-    tracer.run(parse(literal(text), tracer.budget), State((cwd,), {"HOME": home}), None)
+    tracer.run(parse(literal(text), tracer.budget), State((cwd,), Variables({"HOME": home})), None)
     tracer.run_postponed()
     return tracer.script
 
@@ -63,7 +63,8 @@ class _Tracer(Flow):
                 self._run_later(*self.uncalled.popitem())
 
     def _run_later(self, body: Node, state: State) -> None:
-        self.run(body, state.assign(self.set_later | state.variables), None)
+        variables = Variables(self.set_later | state.variables.all())
+        self.run(body, State(state.folders, variables, state.remote), None)
 
     def command(self, node: Node, state: State, stdin: Value | None) -> Result:
         expander = self.expander(state, stdin)
@@ -86,7 +87,7 @@ class _Tracer(Flow):
     def _function(self, call: Call, state: State) -> Result:
         name = call.words[0]
         # With arguments, it may well hand them to the program of the same name.
-        call.shadowed = not call.arguments and state.variables.get(name + "()") == DEFINED
+        call.shadowed = not call.arguments and state.variables[name + "()"] == DEFINED
         body = self.functions.pop(name)  # taken out meanwhile, so recursion ends
         self.uncalled.pop(body, None)
         with self.budget:
@@ -110,15 +111,14 @@ class _Tracer(Flow):
         state = call.state
         if call.program in REMOTE:
             environment = {"HOME": REMOTE_HOME}
-            state = State((REMOTE_START,), environment, remote=True)
+            state = State((REMOTE_START,), Variables(environment), remote=True)
         if inner.folder:
             state = state.enter(inner.folder)
         with self.budget:
             if isinstance(inner.command, str):
                 if call.program not in SAME_SHELL:
-                    inherited = {
-                        name: state.variables[name] for name in self.exported & state.variables.keys()
-                    }
+                    self.budget.spend(len(self.exported) // 100)
+                    inherited = Variables({name: state.variables[name] for name in self.exported})
                     state = State(state.folders, inherited, state.remote)
                 outer, self.wrapper = self.wrapper, call
                 result = self.run(parse(inner.command, self.budget), state.assign(environment), inner.stdin)
@@ -143,7 +143,7 @@ class _Tracer(Flow):
                 self.exported.update(word.partition("=")[0] for word in call.arguments)
             state = self._assign(state, call.arguments)
         elif program in OVERWRITES or (program == "printf" and call.arguments[:1] == ["-v"]):
-            state = state.assign(dict.fromkeys(state.variables.keys() & call.arguments, UNKNOWN))
+            state = state.assign({name: UNKNOWN for name in call.arguments if name in state.variables})
         elif program == "trap" and len(call.options.operands) > 1:
             self.traps.append((call.options.operands[0], state))
         else:
@@ -154,7 +154,7 @@ class _Tracer(Flow):
         for assignment in assignments:
             if match := re.match(ASSIGNMENT, assignment):
                 name, index, appends = match.groups()
-                before = state.variables.get(name, UNKNOWN) if appends else ""
+                before = state.variables[name] if appends else ""
                 value = UNKNOWN if index else before + assignment[match.end() :]
                 self.budget.spend(0, len(value))
                 if TEMPORARY in value:
@@ -165,4 +165,4 @@ class _Tracer(Flow):
     @staticmethod
     def _environment(state: State, assigned: State) -> dict[str, str]:
         """What `NAME=value command` adds for that command alone."""
-        return {} if assigned is state else dict(assigned.variables.items() - state.variables.items())
+        return {name: assigned.variables[name] for name in assigned.variables.differences(state.variables)}

@@ -72,7 +72,7 @@ def _result(record: Record) -> str:
 def rows_of(records: Iterable[Record]) -> Iterator[Row]:
     """In the order in which the calls began."""
     rows: deque[Row] = deque()
-    waiting: dict[object, list[Row]] = {}  # a list, because some hosts give calls no id
+    waiting: dict[object, list[Row]] = {}  # some hosts give no id, or one to all the files of a patch
     for record in records:
         row, event = Row(record), record["event"]
         earlier = None
@@ -80,7 +80,8 @@ def rows_of(records: Iterable[Record]) -> Iterator[Row]:
             recent = islice(reversed(rows), _QUESTION_WINDOW)
             earlier = next((other for other in recent if _is_same_call(other, row)), None)
         elif event.startswith("PostToolUse") and row.key in waiting:
-            earlier = waiting[row.key][-1]
+            alike = waiting[row.key]
+            earlier = next((other for other in reversed(alike) if other.subject == row.subject), alike[-1])
             _stop_waiting(waiting, earlier)
         (earlier or row).add(record)
         if earlier is None:
@@ -102,7 +103,7 @@ def _is_same_call(row: Row, question: Row) -> bool:
 
 def _stop_waiting(waiting: dict[object, list[Row]], row: Row) -> None:
     alike = waiting.get(row.key, [])
-    if alike and row in (alike[0], alike[-1]):
-        alike.pop(0 if alike[0] is row else -1)
+    if row in alike:
+        alike.remove(row)
         if not alike:
             del waiting[row.key]

@@ -24,7 +24,6 @@ LONGEST_LINE = 16_000_000  # characters
 QUIET_SECONDS = 1.0  # before progress shows
 _MOST_WARNINGS = 5
 _TYPES: dict[str, tuple[type, ...]] = {
-    "version": (int,),
     **dict.fromkeys(("time", "event", "session_id", "host", "cwd", "project_dir"), (str,)),
     **dict.fromkeys(("permission_mode", "decision"), (str,)),
     **dict.fromkeys(("agent_id", "agent_type", "plugin", "reason"), (str, NoneType)),
@@ -69,7 +68,7 @@ class Reader:
             self._warn(f"In all, {self._damaged:,} lines were skipped.")
         if self._newer:
             raise TenterhookError(
-                f"Left out {self._newer:,} records of a newer version. Upgrade tenterhook to read them."
+                f"Records of a newer version were left out ({self._newer:,}). Upgrade tenterhook."
             )
         if self._has_text and not self._understood:
             wanted = "an audit log" + " or a Claude Code transcript" * self._takes_transcripts
@@ -132,6 +131,8 @@ class Reader:
 
 def _check(record: Record) -> None:
     """Raise unless a record has what the commands rely on. Fields that we don't know are welcome."""
+    if record["version"] != VERSION:
+        raise ValueError("version")
     is_call = "Tool" in record["event"] or "tool_name" in record
     for name, types in (_CALL_TYPES if is_call else _TYPES).items():
         if not isinstance(record[name] if NoneType not in types else record.get(name), types):

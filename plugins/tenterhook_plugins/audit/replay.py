@@ -44,7 +44,7 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
             totals[change["was"], now, change["plugin"] or change["was_plugin"] or "-"] += 1
             reader.clear_progress()
             click.echo(json.dumps(change) if as_json else _described(change))
-    summary = f"Replayed {calls:,} calls: {totals.total():,} would change."
+    summary = f"Replayed {calls:,} call{'s' * (calls != 1)}: {totals.total():,} would change."
     if inexact:
         summary += f" {inexact:,} had been masked or shortened, so plugins did not see their real input."
     click.echo("\n" * bool(totals and not as_json) + summary, err=as_json)

@@ -95,9 +95,8 @@ def say_aligned(lines: Sequence[Sequence[str]], widths: list[int]) -> None:
     text = []
     for *others, last in cells:
         padded = [set_cell_size(clip(cell, width), width) for cell, width in zip(others, widths, strict=True)]
-        text.append(
-            ("  ".join(coloured(cell, cell.strip()) for cell in padded) + gap + clip(last, room)).rstrip()
-        )
+        first = "  ".join(coloured(cell, cell.strip()) for cell in padded)
+        text += (line.rstrip() for line in f"{first}{gap}{clip(last, room)}".split("\n"))
     click.echo("\n".join(text))
 
 

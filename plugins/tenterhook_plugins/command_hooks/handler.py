@@ -55,6 +55,7 @@ class Handler:
         if "if" in entry and self._field != "tool_name":
             raise ValueError(f'"if" is about a tool call, so it never holds on {event_name}')
         self._matcher = Matcher(matcher if self._field else "")
+        self._has_warned = False
         self._condition = Condition(entry["if"]) if entry.get("if") else None
         self._command: str = entry["command"]
         self._args: list[str] | None = entry.get("args")
@@ -71,7 +72,10 @@ class Handler:
     def matches(self, event: Event) -> bool:
         if event.hook_event_name != self._event_name:
             return False
-        if self._field and not self._matcher.matches(getattr(event, self._field)):
+        if self._field and not self._matcher.matches(name := getattr(event, self._field)):
+            if not self._has_warned and self._matcher.nearly_matches(name):
+                self._has_warned = True
+                event.notify(f"The {self} does not run for {name}: its matcher needs the whole, exact name.")
             return False
         return self._condition is None or self._condition.holds(event)
 

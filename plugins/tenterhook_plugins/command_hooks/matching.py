@@ -24,19 +24,26 @@ class Matcher:
             raise ValueError(f'the matcher {text!r} is a permission rule, which belongs in "if"')
         if re.search(r"\(\?[a-zA-Z]+\)", text):
             raise ValueError(f"the matcher {text!r} has inline flags, which Claude Code's regexes lack")
+        self._names: list[str] = []
         if text in ("", "*"):
             pattern = ""
         elif re.fullmatch(r"[\w\s|,-]+", text, re.ASCII):
-            pattern = f"^({'|'.join(name.strip() for name in re.split('[|,]', text))})$"
+            self._names = [name.strip() for name in re.split("[|,]", text)]
+            pattern = f"^({'|'.join(self._names)})$"
         else:
             pattern = re.sub(r"\(\?<(?=\w)", "(?P<", text)  # JavaScript's named groups
         try:
-            self._search = re.compile(pattern).search
+            self._regex = re.compile(pattern)
         except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"the matcher {text!r:.200} is not a valid regex: {error}") from None
 
     def matches(self, name: str) -> bool:
-        return bool(self._search(name) or (name == "Agent" and self._search("Task")))
+        return bool(self._regex.search(name) or (name == "Agent" and self._regex.search("Task")))
+
+    def nearly_matches(self, name: str) -> bool:
+        """The two usual slips: "bash" for Bash, and "mcp__db" for all of that server's tools."""
+        spellings = (name, name.rpartition("__")[0] or name)
+        return any(each.lower() == listed.lower() for each in spellings for listed in self._names)
 
 
 class Condition:

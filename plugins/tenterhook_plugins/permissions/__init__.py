@@ -1,7 +1,8 @@
 """A gate against a well-meaning agent's accidents. It is no sandbox.
 
 `rules` names what is stopped. `bash` and `file_tools` turn a call into findings: through `commands` and
-`code` for what is run, and `effects`, `workspace` and `files` for what is touched. `verdict` words them.
+`code` for what is run, `effects` and `transfers` for which paths are touched, and `files` for whether that
+matters. `verdict` words them.
 """
 
 from tenterhook import PreToolUse, hookimpl
@@ -71,6 +72,8 @@ class Permissions:
 
 
 def _entries(setting: str, entries: list[str] | None) -> list[str]:
+    if isinstance(entries, str):
+        raise ValueError(f"{setting} must be a list, as in [{entries!r}]")
     if not all(entry.strip() for entry in entries or ()):
         raise ValueError(f"{setting} has an empty entry")
     return [entry.strip() for entry in entries or ()]

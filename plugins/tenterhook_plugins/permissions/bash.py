@@ -14,7 +14,7 @@ from . import code, commands, files
 from .effects import EFFECTS
 from .files import Access
 from .rules import Finding
-from .workspace import Place, Workspace
+from .workspace import Workspace
 
 if TYPE_CHECKING:
     from .patterns import Patterns
@@ -70,7 +70,7 @@ def _judge_accesses(
         folders = state.folders[:1] if access.path.startswith("/") else state.folders
         doubt = ", as a cd before it may fail" if len(folders) > 1 else ""
         for folder in folders:
-            place = Place(access.path, folder, state.remote, access.follows_link)
+            place = workspace.place(access.path, folder, state.remote, access.follows_link)
             if access.change[1:] == (DOWNLOAD,):
                 downloads.add(place.path)
             for rule in files.broken_rules(access, place, workspace):

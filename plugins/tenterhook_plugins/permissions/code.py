@@ -27,10 +27,8 @@ NODE_TEXT = r"""["'](recursive)["']|`[^`]*`?|(?<![\\:])//.*|""" + f"{_BLOCK_COMM
 def broken_rules(call: Call, downloads: set[str]) -> Iterator[str]:
     """`downloads` holds the files that this script fetches."""
     if unresolved(call.basename):
-        evaluates_a_tool = (
-            call.words[0] == OUTPUT and call.wrapper and call.wrapper.program in ("eval", "source")
-        )
-        if not evaluates_a_tool:
+        evaluated = call.wrapper is not None and call.wrapper.program in ("eval", "source")
+        if not evaluated or call.words[0].strip(OUTPUT):  # `eval "$(tool)"` is judged as the tool
             yield "remote-code" if DOWNLOAD in call.basename else "dynamic"
     elif call.basename.endswith(SCRIPT_SUFFIXES) and _is_download(call.words[0], call, downloads):
         yield "remote-code"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from fnmatch import fnmatchcase
 
-from .workspace import Place, Workspace, glob_matches, within
+from .workspace import Place, Workspace
 
 NAMES = {"node_modules", "dist", "build", "_build", "target", "coverage", "htmlcov", "venv", ".venv", ".tox"}
 NAMES |= {".next", "__pycache__"}
@@ -26,9 +26,7 @@ def is_disposable(place: Place, workspace: Workspace) -> bool:
     tracked = workspace.tracked[repository]
     if tracked is None:
         return False
-    if place.glob:
-        return not any(glob_matches(place.real, each) for each in _with_folders(tracked))
-    return not any(within(path, place.real) for path in tracked)
+    return not any(map(place.may_be, tracked)) if place.glob else place.real not in tracked
 
 
 def _repository(folder: str) -> str | None:
@@ -39,8 +37,8 @@ def _repository(folder: str) -> str | None:
     return folder
 
 
-def _tracked_disposables(repository: str) -> list[str] | None:
-    """None when git cannot tell us."""
+def _tracked_disposables(repository: str) -> set[str] | None:
+    """The files and every folder above them, or None when git cannot tell us."""
     import subprocess
 
     specs = [f":(glob)**/{name}{below}" for name in (*NAMES, *PATTERNS) for below in ("", "/**")]
@@ -58,12 +56,9 @@ def _tracked_disposables(repository: str) -> list[str] | None:
         ).stdout
     except (OSError, subprocess.SubprocessError):
         return None
-    return [os.path.join(repository, os.fsdecode(path)) for path in listing.split(b"\0") if path]
-
-
-def _with_folders(paths: list[str]) -> set[str]:
     found: set[str] = set()
-    for path in paths:
+    for name in filter(None, listing.split(b"\0")):
+        path = os.path.join(repository, os.fsdecode(name))
         while path not in found:
             found.add(path)
             path = os.path.dirname(path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from .._shell.calls import Call
+from .._shell.options import Options
 from .._shell.values import OUTPUT, Value, pattern
 from .files import Access
 from .transfers import copy, download, httpie, located
@@ -14,7 +15,7 @@ Effects = Iterator[Access]
 # Programs that print, search or pack every operand.
 READERS = (
     "cat tac head tail less more most bat batcat nl od xxd hexdump strings base64 base32 cut sort uniq paste "
-    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat view tar zip 7z gzip xz"
+    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat view zip 7z gzip xz"
 )
 # Their first operand is a pattern or a script, unless one of these options gives that.
 SCRIPTED = {
@@ -45,6 +46,17 @@ def _read(call: Call) -> Effects:
     if call.program == "zip" and "-x" in call.arguments:  # all that follows is left out
         operands = call.arguments[: call.arguments.index(Value("-x"))]
     return (Access("read", path) for path in operands)
+
+
+def _tar(call: Call) -> Effects:
+    arguments = call.arguments
+    if arguments and arguments[0].isalpha():  # `tar czf` is `tar -czf`
+        arguments = [Value("-" + arguments[0]), *arguments[1:]]
+    options = Options("tar", arguments)
+    if options.has("-c|--create|-r|--append|-u|--update"):
+        yield from (Access("alter", path) for path in options.get("-f|--file"))
+    if not options.has("-t|--list"):
+        yield from (Access("read", path) for path in options.operands)
 
 
 def _scripted(call: Call) -> Effects:
@@ -136,6 +148,7 @@ EFFECTS: dict[str, Callable[[Call], Effects]] = {
     "http": httpie,
     "openssl": _openssl,
     "perl": _perl,
+    "tar": _tar,
     "tee": _tee,
     "truncate": _truncate,
     "dd": _dd,

@@ -9,7 +9,7 @@ from typing import Any
 from .._shell.values import literal, pattern
 from .files import Access, broken_rules, in_git
 from .rules import Finding
-from .workspace import Place, Workspace
+from .workspace import Workspace
 
 PATH_ARGUMENTS = {"NotebookEdit": "notebook_path", "Grep": "path"}
 
@@ -19,15 +19,17 @@ def judge_file_tool(tool: str, arguments: Mapping[str, Any], workspace: Workspac
     given = arguments.get(key) or ("." if tool == "Grep" else arguments.get("file_path"))
     if not isinstance(given, str) or "\0" in given:
         return [Finding("malformed", tool, f"{key} is not a path")]
-    path = literal(os.path.expanduser(literal(given)))
+    # Some hosts hand the path to the system as it is. Others trim it and drop `..` before following symlinks.
+    text = literal(given)
+    paths = [literal(os.path.expanduser(text)), literal(os.path.normpath(os.path.expanduser(text.strip())))]
     if tool in ("Read", "Grep"):
-        accesses = [Access("read", path)]
-        accesses += [Access("read", pattern(f"{path}/{glob}")) for glob in _globs(arguments.get("glob"))]
+        paths += [pattern(f"{paths[0]}/{glob}") for glob in _globs(arguments.get("glob"))]
+        accesses = [Access("read", path) for path in paths]
     else:
-        accesses = [Access("alter", path, change=_change(tool, arguments))]
+        accesses = [Access("alter", path, change=_change(tool, arguments)) for path in dict.fromkeys(paths)]
     findings = []
     for access in accesses:
-        place = Place(access.path, workspace.cwd)
+        place = workspace.place(access.path, workspace.cwd)
         rules = list(broken_rules(access, place, workspace))
         if access.action == "alter" and (workspace.relative(place) is None or in_git(place, workspace)):
             rules.append("write")

@@ -6,7 +6,7 @@ import os
 
 from tenterhook import data_dir
 
-from .workspace import Place, Workspace, with_real, within
+from .workspace import Place, Workspace, within
 
 # In any folder: a new one is found by the next session that starts there.
 GUARDED_ANYWHERE = (
@@ -22,6 +22,7 @@ GUARDED_ANYWHERE = (
 )
 # With the clients' folders, which are moved, copied or deleted whole. In lower case, as macOS compares names.
 _ENDINGS = tuple(f"/{name}" for name in (*GUARDED_ANYWHERE, ".claude", ".codex", ".gemini", ".cursor"))
+PYPROJECT = "/pyproject.toml"
 # Variables that move a client's folder.
 CLIENT_FOLDERS = {"CLAUDE_CONFIG_DIR": ".claude/", "CODEX_HOME": ".codex/"}
 
@@ -31,20 +32,22 @@ def is_guarded(place: Place, workspace: Workspace, recursive: bool, change: tupl
         return False
     if any(f"/{path}".lower().endswith(_ENDINGS) for path in place.spellings):
         return True
-    pyprojects = [path for path in place.spellings if os.path.basename(path) == "pyproject.toml"]
-    for path in _known_paths(workspace):
-        hit = place.may_be(path) or (recursive and within(path, place.real))
-        # A wildcard or a folder reaches only what is there.
-        hit = hit and (path in place.spellings or os.path.lexists(path))
-        if os.path.basename(path) == "pyproject.toml":
-            pyprojects += [path] if hit else []
-        elif hit or within(place.real, path):
-            return True
-    if not pyprojects:
-        return False
+    known = _known_paths(workspace)
+    if place.real.startswith(tuple(f"{path}/" for path in known)):
+        return True
+    reached = {path for path in place.spellings if path in known or path.endswith(PYPROJECT)}
+    if place.glob or recursive:  # these reach only what is there
+        covered = (path for path in known if place.may_be(path) or (recursive and within(path, place.real)))
+        reached.update(filter(os.path.lexists, covered))
+    return any(_changes_config(path, change) for path in reached)
+
+
+def _changes_config(path: str, change: tuple[str, ...]) -> bool:
+    if not path.endswith(PYPROJECT):
+        return True
     from .pyproject import touches_our_table
 
-    return any(touches_our_table(path, change) for path in set(pyprojects))
+    return touches_our_table(path, change)
 
 
 def _known_paths(workspace: Workspace) -> list[str]:
@@ -60,5 +63,5 @@ def _known_paths(workspace: Workspace) -> list[str]:
                 for name in GUARDED_ANYWHERE
                 if name.startswith(folder)
             ]
-    workspace.guarded = with_real(paths)
+    workspace.guarded = workspace.with_real(paths)
     return workspace.guarded

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ from .rules import Finding
 if TYPE_CHECKING:
     from .._shell.calls import Call
 
+NEVER_A_WORD = {"|", "&&", "||", ";", ">", ">>", "<"}
+
 
 class Pattern:
     """A command's words, in which `*` is any text. A last `*` also matches no arguments at all."""
@@ -19,11 +22,14 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         try:
-            self.words = shlex.split(text)
+            self.words = [os.path.expanduser(word.replace("$HOME", "~")) for word in shlex.split(text)]
         except ValueError as error:
             raise ValueError(f"the pattern {text!r} cannot be read: {str(error).lower()}") from None
-        if text.startswith("Bash(") or text.endswith(":*") or {"|", "&&", "||", ";"}.intersection(self.words):
-            raise ValueError(f'the pattern {text!r} would never match: give one command, as in "git push *"')
+        of_a_client = text.startswith("Bash(") or text.endswith(":*")
+        if of_a_client or "=" in self.words[0] or NEVER_A_WORD.intersection(text.split()):
+            raise ValueError(
+                f'the pattern {text!r} would never match: give one bare command, as in "git push *"'
+            )
         self.words[0] = self.words[0].rpartition("/")[2]
 
     def stops(self, call: Call) -> bool:

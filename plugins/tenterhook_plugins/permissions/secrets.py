@@ -50,8 +50,7 @@ def _is_configured(path: str, place: Place, workspace: Workspace) -> bool:
     """A bare name matches in any folder. Either kind of entry covers all below it."""
     for secret in workspace.more_secrets:
         if "/" in secret.rstrip("/"):
-            located = workspace.locate(secret)
-            patterns = [located, os.path.realpath(located)]
+            patterns = workspace.with_real([workspace.locate(secret)])
         else:
             patterns = ["*/" + secret.rstrip("/")]
         for pattern in patterns:

@@ -78,5 +78,5 @@ def httpie(call: Call) -> Iterator[Access]:
 
 def _upload(path: Value, call: Call) -> Access:
     # A shell leaves the `~` in `@~/file` alone, but it is plain what was meant.
-    home = call.state.variables.get("HOME", "~")
+    home = call.state.variables["HOME"]
     return Access("read", Value(home + path[1:]) if path.startswith("~/") else path)

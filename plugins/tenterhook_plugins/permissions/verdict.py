@@ -41,9 +41,9 @@ class Verdict:
         if rule in FIXED_RULES:
             return f"To change this, edit the {rule} list under [plugins.permissions] in your config."
         milder = LEVELS[LEVELS.index(self.level) + 1]
-        return (
-            f'To change this, put rules = {{{rule} = "{milder}"}} under [plugins.permissions] in your config.'
-        )
+        rules = dict.fromkeys(finding.rule for finding in self.findings if finding.rule in RULES)
+        table = ", ".join(f'{name} = "{milder}"' for name in rules)
+        return f"To change this, put rules = {{{table}}} under [plugins.permissions] in your config."
 
 
 def _sentence(finding: Finding) -> str:

@@ -16,18 +16,12 @@ PATH_MAX = 4096
 class Place:
     """A path as it is spelt (`path`, absolute and normalised) and with symlinks resolved (`real`)."""
 
-    def __init__(self, value: Value, folder: str, remote: bool = False, follow: bool = True) -> None:
-        self.path = self.real = absolute(value, folder)
-        self.glob = value.glob
+    def __init__(self, path: str, real: str, glob: bool, remote: bool) -> None:
+        self.path = path
+        self.real = real
+        self.glob = glob
         self.remote = remote
         self.unresolved = unresolved(self.path)
-        joined = os.path.join(folder, value)
-        if not (remote or self.unresolved or len(joined) > PATH_MAX):
-            parent, name = os.path.split(joined)
-            if follow or name in ("", ".", ".."):
-                self.real = os.path.realpath(joined)
-            else:
-                self.real = os.path.join(os.path.realpath(parent), name)
         self.spellings = (self.path,) if self.path == self.real else (self.path, self.real)
 
     def may_be(self, path: str) -> bool:
@@ -46,23 +40,52 @@ class Workspace:
         self.more_secrets = secrets
         # Looked up at most once for a call, however many paths it names.
         self.guarded: list[str] = []
-        self.tracked: dict[str, list[str] | None] = {}
+        self.tracked: dict[str, set[str] | None] = {}
+        self._resolved: dict[str, str] = {}
+
+    def place(self, value: Value, folder: str, remote: bool = False, follow: bool = True) -> Place:
+        """Without `follow`, a symlink at the very end is the place itself."""
+        path = real = absolute(value, folder)
+        joined = os.path.join(folder, value)
+        if not (remote or unresolved(path) or len(joined) > PATH_MAX):
+            parent, name = os.path.split(joined)
+            real = self._step(self._resolve(parent), name, follow)
+        return Place(path, real, value.glob, remote)
+
+    def with_real(self, paths: list[str]) -> list[str]:
+        return list(dict.fromkeys([*paths, *(self.place(Value(path), self.cwd).real for path in paths)]))
+
+    def _resolve(self, folder: str) -> str:
+        """`os.path.realpath`, except that no folder is looked at twice."""
+        below = []
+        while folder not in self._resolved and folder.strip("/"):
+            below.append(folder)
+            folder = os.path.dirname(folder)
+        real = self._resolved.get(folder, "/")
+        for path in reversed(below):
+            real = self._resolved[path] = self._step(real, os.path.basename(path), follow=True)
+        return real
+
+    @staticmethod
+    def _step(real_folder: str, name: str, follow: bool) -> str:
+        path = os.path.normpath(os.path.join(real_folder, name))
+        return os.path.realpath(path) if follow and os.path.islink(path) else path
 
     def locate(self, setting: str) -> str:
         """A path from the settings, where a relative one starts at the project."""
-        return os.path.normpath(os.path.join(self.project, os.path.expanduser(setting)))
+        return os.path.normpath(os.path.join(self.project, os.path.expanduser(os.path.expandvars(setting))))
 
     @cached_property
     def roots(self) -> list[str]:
-        return with_real([self.project, *self.more_roots])
+        return self.with_real([self.project, *self.more_roots])
 
     @cached_property
     def homes(self) -> list[str]:
-        return [*with_real([self.home]), REMOTE_HOME]
+        return [*self.with_real([self.home]), REMOTE_HOME]
 
     @cached_property
     def scratch(self) -> list[str]:
-        return with_real(["/tmp"])
+        return self.with_real(["/tmp"])
 
     def relative(self, place: Place) -> list[str] | None:
         """The path's names from the nearest workspace root down, or None when it is outside."""
@@ -86,10 +109,6 @@ class Workspace:
 
 def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
-def with_real(paths: list[str]) -> list[str]:
-    return list(dict.fromkeys([*paths, *map(os.path.realpath, paths)]))
 
 
 def glob_matches(glob: str, path: str) -> bool:
