@@ -4,7 +4,12 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 PYTEST := $(BIN)/pytest -q
 PEERS := .tools/peers
+SAFETY_NET := $(PEERS)/node_modules/cc-safety-net
 FRAMEWORKS := claude-agent-sdk,langchain,pydantic-ai
+# A JSON Lines file of real commands, for the gate's scores and its comparison with shfmt.
+REAL ?=
+SCORE := $(BIN)/python benchmarks/gate.py --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
+	$(if $(REAL),--real $(REAL))
 export UV_COMPILE_BYTECODE = 1
 
 .PHONY: test demo lint test-packaging test-frameworks test-clients test-oracle test-3.13 test-lowest \
@@ -33,9 +38,9 @@ test-frameworks: .venv/.frameworks
 test-clients: .venv/.test .tools/clients/.installed
 	$(PYTEST) -n auto tests/clients
 
-# Needs shfmt. GATE_COMMANDS names more JSONL files of commands.
+# Needs shfmt.
 test-oracle: .venv/.test
-	$(PYTEST) tests/oracle
+	GATE_COMMANDS=$(REAL) $(PYTEST) tests/oracle
 
 test-3.13: .venv/.base
 	$(UV) venv -q --clear --python $(or $(PYTHON_313),3.13) .tools/3.13
@@ -44,9 +49,25 @@ test-3.13: .venv/.base
 
 test-lowest: .venv/.base
 	$(UV) venv -q --clear --python $(BIN)/python .tools/lowest
-	$(UV) pip install -q --python .tools/lowest --resolution lowest-direct -e '.[test,$(FRAMEWORKS)]'
+	$(UV) pip install -q --python .tools/lowest --resolution lowest-direct -e '.[test,$(FRAMEWORKS)]' \
+		'langchain-anthropic>=1.9'
 	.tools/lowest/bin/pytest -q -n auto
 	.tools/lowest/bin/pytest -q -n auto tests/frameworks
+
+score: $(PEERS)/.installed
+	$(SCORE) --scores-only
+
+# Each prints its figures, and fails if it misses its target.
+bench: .venv/.frameworks $(PEERS)/.installed
+	$(BIN)/python benchmarks/startup.py --safety-net $(PEERS)/node_modules/.bin/cc-safety-net \
+		--belay $(PEERS)/venv/bin/belay
+	$(SCORE)
+	$(BIN)/python benchmarks/dispatch.py
+	$(BIN)/python benchmarks/adapters.py
+	$(BIN)/python benchmarks/session.py
+	$(BIN)/python benchmarks/large_output.py
+	$(BIN)/python benchmarks/audit.py
+	$(BIN)/python benchmarks/redact.py .venv/lib $(PEERS)/node_modules
 
 demo-svg: .venv/.test
 	$(BIN)/python docs/demo_svg.py
@@ -59,11 +80,11 @@ demo-svg: .venv/.test
 	@touch $@
 
 .venv/.test .venv/.frameworks .venv/.lint: .venv/.base
-	$(UV) pip install -q --python .venv -e '.[$(EXTRAS)]'
+	$(UV) pip install -q --python .venv $(WANTED)
 	@touch $@
-.venv/.test: EXTRAS = test
-.venv/.frameworks: EXTRAS = test,$(FRAMEWORKS)
-.venv/.lint: EXTRAS = test,lint,$(FRAMEWORKS)
+.venv/.test: WANTED = -e '.[test]'
+.venv/.frameworks: WANTED = -e '.[test,$(FRAMEWORKS)]' langchain-anthropic
+.venv/.lint: WANTED = -e '.[test,lint,$(FRAMEWORKS)]'
 
 .tools/clients/.installed: tests/clients/package.json
 	mkdir -p $(@D) && cp $< $(@D)

@@ -72,7 +72,9 @@ def pydantic_runs(loop, is_async):
         agent = pydantic_ai.Agent(FunctionModel(reply), tools=[aprobe], capabilities=capabilities)
         return lambda: loop.run(agent.run("Go."))
 
-    own = [pydantic_ai.capabilities.Hooks(before_tool_execute=agate if is_async else gate) for _ in range(GATES)]
+    own = [
+        pydantic_ai.capabilities.Hooks(before_tool_execute=agate if is_async else gate) for _ in range(GATES)
+    ]
     return run([]), run(own), run([capability(plugins(is_async))])
 
 
@@ -143,7 +145,9 @@ def main():
             ("LangChain, async, with a checkpointer", langchain_runs(loop, True, saves=True)),
         ):
             own, ours = added(runs, clock)
-            print(f"{name}: its own {own * 1e6:.0f} µs, ours {ours * 1e6:.0f} µs: {ours / own:.2f}x (target {TARGET}x)")
+            print(
+                f"{name}: its own {own * 1e6:.0f} µs, ours {ours * 1e6:.0f} µs: {ours / own:.2f}x (target {TARGET}x)"
+            )
             missed |= ours / own > TARGET
     return int(missed)
 

@@ -141,7 +141,9 @@ class Codex(Client):
         return {"tool": "exec_command", "input": {"cmd": command, **more}}
 
     def mcp(self, command, *arguments, tool):
-        server = f"mcp_servers.demo={{command={json.dumps(command)}, args={json.dumps(arguments)}, required=true}}"
+        server = (
+            f"mcp_servers.demo={{command={json.dumps(command)}, args={json.dumps(arguments)}, required=true}}"
+        )
         return {"namespace": "mcp__demo", "tool": tool, "input": {}}, ["-c", server]
 
     def write(self, path, content):

@@ -151,7 +151,9 @@ def test_output_is_withheld_when_the_redactor_crashes(client, crash):
 
 @claude_code_only
 @pytest.mark.parametrize(
-    "rewrite", [f"return event.output.replace('{KEY}', '[gone]')", "raise ValueError"], ids=["edited", "withheld"]
+    "rewrite",
+    [f"return event.output.replace('{KEY}', '[gone]')", "raise ValueError"],
+    ids=["edited", "withheld"],
 )
 def test_claude_code_accepts_new_output_for_each_of_its_tools(client, rewrite):
     guard(client, f"@hookimpl\ndef rewrite_output(event): {rewrite}")
@@ -200,7 +202,11 @@ def test_a_stop_gate_that_never_passes_ends_at_the_cap_for_each_prompt(client):
 
 
 def test_a_hang_and_a_missing_command_both_block(client):
-    guard(client, "@hookimpl\ndef pre_tool_use(event): __import__('time').sleep(99)", install=["--deadline", "4"])
+    guard(
+        client,
+        "@hookimpl\ndef pre_tool_use(event): __import__('time').sleep(99)",
+        install=["--deadline", "4"],
+    )
     assert "deadline of 4 s" in client.run([client.bash("touch ran")]).results[0]
     [path] = client.home.glob(".[cg]*/hooks.json" if client.host == "codex" else ".[cg]*/settings.json")
     path.write_text(path.read_text().replace("/tenterhook hook", "/gone/tenterhook hook"))
@@ -209,7 +215,10 @@ def test_a_hang_and_a_missing_command_both_block(client):
 
 
 def test_the_verdict_holds_in_the_c_locale(client):
-    guard(client, "@hookimpl\ndef pre_tool_use(event): return '不行' if 'é' in event.tool_input['command'] else None")
+    guard(
+        client,
+        "@hookimpl\ndef pre_tool_use(event): return '不行' if 'é' in event.tool_input['command'] else None",
+    )
     client.environment["LC_ALL"] = "C"
     run = client.run([client.bash("touch café"), client.bash("touch cafe")])
     assert "不行" in run.results[0] and made(client) == ["cafe"]

@@ -142,20 +142,22 @@ class LangChain(InProcess):
         return state["messages"][-1].content
 
 
-def query(model, prompt="Go.", **options):
-    """The SDK's bundled CLI inherits the tests' clean environment and empty HOME."""
+def cli_environment(url):
+    """For the SDK's bundled CLI, on top of the tests' clean environment and empty HOME."""
+    return {
+        "ANTHROPIC_API_KEY": "dummy",
+        "ANTHROPIC_BASE_URL": url,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "DISABLE_AUTOUPDATER": "1",
+        "ENABLE_TOOL_SEARCH": "false",
+        "HTTPS_PROXY": url,
+        "NO_PROXY": "127.0.0.1",
+    }
 
+
+def query(model, prompt="Go.", **options):
     async def main(url):
-        environment = {
-            "ANTHROPIC_API_KEY": "dummy",
-            "ANTHROPIC_BASE_URL": url,
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-            "DISABLE_AUTOUPDATER": "1",
-            "ENABLE_TOOL_SEARCH": "false",
-            "HTTPS_PROXY": url,
-            "NO_PROXY": "127.0.0.1",
-        }
-        settings = sdk.ClaudeAgentOptions(env=environment, permission_mode="default", **options)
+        settings = sdk.ClaudeAgentOptions(env=cli_environment(url), permission_mode="default", **options)
         return [message async for message in sdk.query(prompt=prompt, options=settings)]
 
     with model.serve() as url:

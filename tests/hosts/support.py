@@ -25,7 +25,10 @@ every_host = pytest.mark.parametrize("host", HOSTS)
 def sample(host, name, **changes):
     """A recorded payload, by its own name or a key of _KINDS, moved to the working directory."""
     name = _KINDS[name][host == "gemini"] if name in _KINDS else name
-    return {**json.loads(json.dumps(SAMPLES[host][name]).replace("/home/user/project", os.getcwd())), **changes}
+    return {
+        **json.loads(json.dumps(SAMPLES[host][name]).replace("/home/user/project", os.getcwd())),
+        **changes,
+    }
 
 
 def bash(host, command, **changes):

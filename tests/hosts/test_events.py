@@ -21,7 +21,9 @@ def patch(*lines):
 def test_every_recorded_payload_is_one_event_or_none(host, project):
     for name, payload in SAMPLES[host].items():
         found = [(event.host, event.session_id, event.project_dir) for event in events(host, name)]
-        assert found == ([] if name.startswith(NO_HOOKSPEC) else [(host, payload["session_id"], str(project))])
+        assert found == (
+            [] if name.startswith(NO_HOOKSPEC) else [(host, payload["session_id"], str(project))]
+        )
 
 
 @every_host
@@ -35,7 +37,11 @@ def test_a_shell_call_looks_the_same_everywhere(host):
 
 @pytest.mark.parametrize(
     ("host", "name"),
-    [("claude-code", "PreToolUse.Write"), ("codex", "PreToolUse.apply_patch"), ("gemini", "BeforeTool.write_file")],
+    [
+        ("claude-code", "PreToolUse.Write"),
+        ("codex", "PreToolUse.apply_patch"),
+        ("gemini", "BeforeTool.write_file"),
+    ],
 )
 def test_so_does_a_write(host, name, project):
     [event] = events(host, name)
@@ -50,7 +56,9 @@ def test_a_payload_cannot_set_our_own_fields(host):
 
 
 @every_host
-@pytest.mark.parametrize("fault", [{"tool_input": None}, {"tool_input": "ls"}, {"tool_name": None}, {"cwd": 1}])
+@pytest.mark.parametrize(
+    "fault", [{"tool_input": None}, {"tool_input": "ls"}, {"tool_name": None}, {"cwd": 1}]
+)
 def test_a_missing_or_mistyped_field_is_named(host, fault):
     with pytest.raises(TenterhookError, match=next(iter(fault))):
         events(host, "before", **fault)
@@ -106,8 +114,18 @@ def test_the_model_cannot_move_codexs_project(project):
     ("tool", "given", "our_tool", "our_input"),
     [
         ("read_file", {"file_path": "@.env"}, "Read", {"file_path": "./.env"}),
-        ("read_file", {"file_path": "a/../%2Eenv", "start_line": 2}, "Read", {"file_path": "./.env", "offset": 2}),
-        ("replace", {"file_path": "a", "allow_multiple": True}, "Edit", {"file_path": "./a", "replace_all": True}),
+        (
+            "read_file",
+            {"file_path": "a/../%2Eenv", "start_line": 2},
+            "Read",
+            {"file_path": "./.env", "offset": 2},
+        ),
+        (
+            "replace",
+            {"file_path": "a", "allow_multiple": True},
+            "Edit",
+            {"file_path": "./a", "replace_all": True},
+        ),
         ("grep_search", {"dir_path": "src", "include_pattern": "*"}, "Grep", {"path": "src", "glob": "*"}),
         ("grep_search", {"path": "decoy"}, "Grep", {}),
         ("mcp_db_run_query", {"q": 1}, "mcp__db__run_query", {"q": 1}),
@@ -116,7 +134,9 @@ def test_the_model_cannot_move_codexs_project(project):
 )
 def test_geminis_tools(tool, given, our_tool, our_input, project):
     [event] = events("gemini", "before", tool_name=tool, tool_input=given)
-    expected = {key: str(project / value) if key == "file_path" else value for key, value in our_input.items()}
+    expected = {
+        key: str(project / value) if key == "file_path" else value for key, value in our_input.items()
+    }
     assert (event.tool_name, event.tool_input) == (our_tool, expected)
 
 
@@ -134,7 +154,10 @@ def test_gemini_fetches_each_url_in_a_prompt():
 
 @pytest.mark.parametrize(
     ("name", "error"),
-    [("AfterTool.run_shell_command.nonzero_exit", "bad\nExit Code: 3"), ("AfterTool.read_file.error", "File not")],
+    [
+        ("AfterTool.run_shell_command.nonzero_exit", "bad\nExit Code: 3"),
+        ("AfterTool.read_file.error", "File not"),
+    ],
 )
 def test_geminis_failures(name, error):
     [event] = events("gemini", name)

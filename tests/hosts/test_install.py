@@ -13,11 +13,17 @@ from tenterhook.hosts._settings import is_ours
 from tests.cli.support import cli
 from tests.hosts.support import every_host
 
-FILES = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
+FILES = {
+    "claude-code": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
 THEIRS = {
     "name": "Zoë 文",
     "hooks": {
-        "PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "echo tenterhook hook"}]}],
+        "PreToolUse": [
+            {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo tenterhook hook"}]}
+        ],
         "Notification": [],
     },
     "permissions": {"deny": ["Read(.env)"]},
@@ -41,7 +47,9 @@ def test_what_is_written(host, options, deadline, home):
     said = cli("install", host, *options).output
     assert "enable audit" in said and ("/hooks and trust" in said) == (host == "codex")
     found = handlers(home / FILES[host])
-    [before], [stop] = (found[n] for n in (("BeforeTool", "AfterAgent") if host == "gemini" else ("PreToolUse", "Stop")))
+    [before], [stop] = (
+        found[n] for n in (("BeforeTool", "AfterAgent") if host == "gemini" else ("PreToolUse", "Stop"))
+    )
     program, *arguments = shlex.split(stop["command"])
     assert Path(program).is_absolute() and arguments == ["hook", "--host", host, *options]
     assert deadline + 5 < before["timeout"] / (1000 if host == "gemini" else 1) < deadline + 20
@@ -71,7 +79,9 @@ def test_a_moved_client_folder_is_followed(host, variable, name, tmp_path, monke
     assert handlers(tmp_path / name)
 
 
-@pytest.mark.parametrize(("indent", "newline", "bom"), [(2, "\n", ""), (4, "\r\n", "\ufeff"), ("\t", "\n", "")])
+@pytest.mark.parametrize(
+    ("indent", "newline", "bom"), [(2, "\n", ""), (4, "\r\n", "\ufeff"), ("\t", "\n", "")]
+)
 def test_everything_else_is_kept(indent, newline, bom, settings):
     text = (json.dumps(THEIRS, indent=indent, ensure_ascii=False) + "\n").replace("\n", newline)
     settings.write_bytes((bom + text).encode())
@@ -125,7 +135,9 @@ def test_a_dry_run_shows_the_diff_and_changes_nothing(settings):
     cli("uninstall", "claude-code")
     assert not settings.exists()
     cli("install", "claude-code")
-    assert '-    "PreToolUse": [' in cli("uninstall", "claude-code", "--dry-run").output and handlers(settings)
+    assert '-    "PreToolUse": [' in cli("uninstall", "claude-code", "--dry-run").output and handlers(
+        settings
+    )
 
 
 def test_an_awkward_path_is_quoted_and_recognised(home, tmp_path, monkeypatch):

@@ -119,7 +119,10 @@ def test_an_event_without_a_hookspec_is_quiet_even_if_all_is_broken(project):
 
 
 def test_the_locale_does_not_change_the_verdict(home):
-    local_plugin(home, does("return '不行 ' + event.tool_input['command'] if 'é' in event.tool_input['command'] else None"))
+    local_plugin(
+        home,
+        does("return '不行 ' + event.tool_input['command'] if 'é' in event.tool_input['command'] else None"),
+    )
     done = run_hook(CLAUDE, bash(CLAUDE, "ls é"), LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
     assert denial(CLAUDE, done.reply) == "不行 ls é"
 

@@ -12,13 +12,24 @@ from tenterhook.hosts._request import Options, Request
 from tests.hosts.support import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for
 
 texts = st.text(st.sampled_from(' \n\r\0\x1b"\\{}a%@/é文\u2028\ud800'), max_size=6)
-keys = st.sampled_from(["command", "file_path", "dir_path", "stdout", "error", "message", "llmContent", "text"])
+keys = st.sampled_from(
+    ["command", "file_path", "dir_path", "stdout", "error", "message", "llmContent", "text"]
+)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | texts,
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=3),
     max_leaves=5,
 )
-TOOLS = ["Bash", "Monitor", "apply_patch", "view_image", "run_shell_command", "read_file", "web_fetch", "mcp_a_b"]
+TOOLS = [
+    "Bash",
+    "Monitor",
+    "apply_patch",
+    "view_image",
+    "run_shell_command",
+    "read_file",
+    "web_fetch",
+    "mcp_a_b",
+]
 
 
 @st.composite
@@ -75,7 +86,9 @@ def test_whatever_plugins_say_a_block_arrives(host, reason, extra, halt, new, da
 
 
 @settings(max_examples=60)
-@given(st.lists(st.tuples(st.sampled_from(["Add", "Update", "Delete"]), st.lists(texts, max_size=2)), min_size=1))
+@given(
+    st.lists(st.tuples(st.sampled_from(["Add", "Update", "Delete"]), st.lists(texts, max_size=2)), min_size=1)
+)
 def test_every_file_of_a_patch_is_seen(hunks):
     lines = []
     for number, (verb, added) in enumerate(hunks):

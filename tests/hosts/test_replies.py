@@ -67,8 +67,12 @@ def test_geminis_rewrite_has_its_own_names_and_keeps_the_folder(project):
 
 def test_codex_hands_a_rewrite_to_the_model_and_judges_the_retry_as_it_is():
     seen = []
-    observer = hook("observe", lambda event: seen.append((event.outcome.decision, event.tool_input["command"])))
-    replies = [answer("codex", bash("codex", line), rewrite, observer) for line in ("ls", "nice ls", "nice ls")]
+    observer = hook(
+        "observe", lambda event: seen.append((event.outcome.decision, event.tool_input["command"]))
+    )
+    replies = [
+        answer("codex", bash("codex", line), rewrite, observer) for line in ("ls", "nice ls", "nice ls")
+    ]
     assert denial("codex", replies[0]).endswith("\nnice ls") and replies[1] == {}
     assert seen == [("block", "nice ls"), ("pass", "nice ls"), ("block", "nice nice ls")]
 
@@ -87,7 +91,10 @@ def test_codex_takes_a_rewrite_that_a_plugin_allowed():
 @pytest.mark.parametrize(
     ("plugin", "reason"),
     [
-        (hook("pre_tool_use", lambda event: "Not b." if event.tool_input["content"] == "b\n" else None), "Not b."),
+        (
+            hook("pre_tool_use", lambda event: "Not b." if event.tool_input["content"] == "b\n" else None),
+            "Not b.",
+        ),
         (hook("rewrite_input", lambda event: {**event.tool_input, "content": "a\n"}), '"content": "a\\n"'),
     ],
 )
@@ -102,7 +109,10 @@ def test_one_file_stops_a_whole_patch(plugin, reason):
 @pytest.mark.parametrize("host", ["claude-code", "codex"])
 def test_the_clients_own_question_may_be_answered(host):
     payload = sample(host, "before", hook_event_name="PermissionRequest")
-    refuse, approve = hook("permission_request", lambda e: "No."), hook("permission_request", lambda e: e.allow())
+    refuse, approve = (
+        hook("permission_request", lambda e: "No."),
+        hook("permission_request", lambda e: e.allow()),
+    )
     assert specific(answer(host, payload, refuse)) == {"decision": {"behavior": "deny", "message": "No."}}
     assert specific(answer(host, payload, approve)) == {"decision": {"behavior": "allow"}}
 
@@ -143,7 +153,9 @@ def test_the_person_is_told_what_claude_code_cannot_replace():
 def test_elsewhere_a_block_replaces_the_output(host, new, shown):
     reply = answer(host, sample(host, "after"), hook("rewrite_output", lambda event: new))
     wrapped = f"<untrusted_context>\n{shown}\n</untrusted_context>"
-    assert reply == ({"decision": "block", "reason": shown} if host == "codex" else {"decision": "deny", "reason": wrapped})
+    assert reply == (
+        {"decision": "block", "reason": shown} if host == "codex" else {"decision": "deny", "reason": wrapped}
+    )
 
 
 @every_host
@@ -189,7 +201,10 @@ def test_continuations_are_capped_for_each_prompt(host):
         for attempt in range(8):
             # Gemini forgets the flag at any tool call, and submits the feedback like a prompt.
             active = attempt > 0 and host != "gemini"
-            assert answer(host, sample(host, "stop", stop_hook_active=active), never_done)["reason"] == "Not yet."
+            assert (
+                answer(host, sample(host, "stop", stop_hook_active=active), never_done)["reason"]
+                == "Not yet."
+            )
             if host == "gemini":
                 rejecter = hook("user_prompt_submit", lambda event: "Not the person's prompt.")
                 assert answer(host, sample(host, "prompt", prompt="Not yet."), rejecter) == {}

@@ -11,6 +11,7 @@ from .workspace import Place, Workspace, within
 # In any folder: a new one is found by the next session that starts there.
 GUARDED_ANYWHERE = (
     "tenterhook.toml",
+    ".mcp.json",
     ".claude/settings.json",
     ".claude/settings.local.json",
     ".codex/hooks.json",

@@ -1,0 +1,24 @@
+"""The Claude Agent SDK, guarded: python agent_sdk.py "list the files"
+
+Needs tenterhook[claude-agent-sdk]. It sets up no way to ask, so a call that raises a question is refused.
+"""
+
+import asyncio
+import sys
+
+from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, query
+
+from tenterhook import Hooks, printable
+from tenterhook.adapters.claude_agent_sdk import sdk_hooks
+
+
+async def main():
+    options = ClaudeAgentOptions(
+        hooks=sdk_hooks(Hooks.load()), allowed_tools=["Bash"], permission_mode="default"
+    )
+    async for message in query(prompt=sys.argv[1], options=options):
+        if isinstance(message, ResultMessage):
+            print(printable(message.result or ""))
+
+
+asyncio.run(main())

@@ -1,0 +1,30 @@
+"""The anthropic SDK's tool runner, guarded: python anthropic_runner.py "list the files" """
+
+import subprocess
+import sys
+
+import anthropic
+
+from tenterhook import Hooks, printable
+from tenterhook.adapters.anthropic import guard_tools
+
+
+@anthropic.beta_tool
+def run_shell(cmd: str) -> str:
+    """Run a shell command."""
+    return subprocess.getoutput(cmd)
+
+
+def confirm(outcome):
+    print(printable(f"{outcome.tool_input}\n{outcome.plugin} asks: {outcome.reason}"), file=sys.stderr)
+    return sys.stdin.isatty() and input("Allow? [y/N] ") == "y"
+
+
+tools = guard_tools(Hooks.load(), [run_shell], tools={"run_shell": ("Bash", {"cmd": "command"})}, ask=confirm)
+runner = anthropic.Anthropic().beta.messages.tool_runner(
+    model="claude-sonnet-5-6",
+    max_tokens=4096,
+    tools=tools,
+    messages=[{"role": "user", "content": sys.argv[1]}],
+)
+print(printable("".join(block.text for block in runner.until_done().content if block.type == "text")))
