@@ -40,7 +40,7 @@ test-clients: .venv/.test .tools/clients/.installed
 
 # Needs shfmt.
 test-oracle: .venv/.test
-	GATE_COMMANDS=$(REAL) $(PYTEST) tests/oracle
+	GATE_COMMANDS=$(abspath $(REAL)) $(PYTEST) tests/oracle
 
 test-3.13: .venv/.base
 	$(UV) venv -q --clear --python $(or $(PYTHON_313),3.13) .tools/3.13

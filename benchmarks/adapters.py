@@ -145,9 +145,8 @@ def main():
             ("LangChain, async, with a checkpointer", langchain_runs(loop, True, saves=True)),
         ):
             own, ours = added(runs, clock)
-            print(
-                f"{name}: its own {own * 1e6:.0f} µs, ours {ours * 1e6:.0f} µs: {ours / own:.2f}x (target {TARGET}x)"
-            )
+            times = f"its own {own * 1e6:.0f} µs, ours {ours * 1e6:.0f} µs"
+            print(f"{name}: {times}: {ours / own:.2f}x (target {TARGET}x)")
             missed |= ours / own > TARGET
     return int(missed)
 

@@ -1,11 +1,12 @@
 """The `tenterhook` command."""
 
+import os
 import sys
 
 
 def main() -> None:
     # A coding client starts `tenterhook hook` for every event, so it bypasses click and rich.
-    if sys.argv[1:2] == ["hook"]:
+    if sys.argv[1:2] == ["hook"] and not ({"-h", "--help"} & set(sys.argv) or os.isatty(0)):
         from tenterhook.hosts import main as answer_hook
 
         answer_hook(sys.argv[2:])

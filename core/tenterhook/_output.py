@@ -9,8 +9,9 @@ from tenterhook._record import copy_data
 
 # Keys under which tools put prose. A response with strings elsewhere is read as JSON, so none is hidden.
 _TEXT_KEYS = {"", "content", "filenames", "output", "stderr", "stdout", "text"}
-# Keys that say what a response is. Clients reject a response whose labels changed.
-_LABEL_KEYS = {"exitMeaning", "media_type", "mimeType", "mode", "role", "status", "type"}
+# Keys that say what a response is. If one of these changes or a field goes, a client keeps the original.
+_LABEL_KEYS = {"action", "exitMeaning", "kind", "mode", "outcome", "role", "status", "type", "unanswered"}
+_LABEL_KEYS |= {"cell_type", "media_type", "mediaType", "mimeType", "old_cell_type", "taskType"}
 _MEDIA_TYPES = ("audio", "image")
 
 Slot = tuple[Any, Any, str]  # a string's container, its index there, and the nearest key above it
@@ -44,7 +45,7 @@ def refit(response: Any, old: str, new: str) -> Any:
             return parsed
         response = _without_data(response, new)
     fitted = copy_data(response)
-    slots = sorted(_slots(fitted), key=lambda slot: slot[2] not in _TEXT_KEYS)
+    slots = sorted(_slots(fitted), key=_prominence)
     if not slots:
         return {**fitted, "output": new} if isinstance(fitted, dict) else [*fitted, new]
     filled = [(holder, index) for holder, index, _ in slots if holder[index]]
@@ -57,6 +58,12 @@ def refit(response: Any, old: str, new: str) -> Any:
     for position, (holder, index, _) in enumerate(slots):
         holder[index] = new if position == 0 or (old and holder[index] == old) else ""
     return fitted
+
+
+def _prominence(slot: Slot) -> tuple[bool, int]:
+    """New text goes where a model will read it: in the first field for prose, or else in the longest."""
+    holder, index, key = slot
+    return (False, 0) if key in _TEXT_KEYS else (True, -len(str(holder[index])))
 
 
 def _as_json(response: Any) -> str:
@@ -84,7 +91,7 @@ def _slots(holder: Any, above: str = "") -> Iterator[Slot]:
 
 def _is_name(key: object) -> bool:
     """Whether a key reads as a field's name, rather than as data such as a token or an address."""
-    return isinstance(key, str) and len(key) <= 32 and key.replace("_", "").isalpha()
+    return isinstance(key, str) and len(key) <= 32 and bool(re.fullmatch(r"[^\W\d]+\d{0,3}[^\W\d]*", key))
 
 
 def _has_data_keys(value: Any) -> bool:

@@ -25,6 +25,7 @@ runner = anthropic.Anthropic().beta.messages.tool_runner(
     model="claude-sonnet-5-6",
     max_tokens=4096,
     tools=tools,
+    thread=False,  # so that it works with compatible servers too
     messages=[{"role": "user", "content": sys.argv[1]}],
 )
 print(printable("".join(block.text for block in runner.until_done().content if block.type == "text")))

@@ -80,6 +80,12 @@ def test_history_is_append_only():
         create(client, HELLO, CALL, user({**RESULT, "content": "changed"}))
 
 
+def test_continuing_a_thread_names_the_remedy():
+    thread = {"type": "continue", "previous_message_id": "msg_1"}
+    with pytest.raises(anthropic.BadRequestError, match="thread=False"):
+        create(ScriptedModel(strict=False).client(), user(RESULT), extra_body={"thread": thread})
+
+
 def test_thinking_is_bound_to_the_tools():
     client = ScriptedModel([{"thinking": "Hm.", "text": "hi"}]).client()
     reply = create(client, HELLO).to_param()

@@ -1,4 +1,4 @@
-"""The real coding clients. These need `make clients`."""
+"""The real coding clients. These need `make test-clients`."""
 
 import pytest
 

@@ -53,7 +53,7 @@ class Client:
     def __init__(self, home, project):
         self.home, self.project = Path(home), Path(project)
         if not (BIN / self.program).exists():
-            raise FileNotFoundError(f"{BIN / self.program} is missing. Run `make clients`.")
+            raise FileNotFoundError(f"{BIN / self.program} is missing. Run `make test-clients`.")
         (self.home / "tmp").mkdir(exist_ok=True)
         self.environment = {
             "PATH": os.pathsep.join([str(BIN), os.path.dirname(shutil.which("node")), "/usr/bin", "/bin"]),
@@ -116,7 +116,7 @@ class ClaudeCode(Client):
         command = ["-p", prompt, "--output-format", "stream-json", "--verbose", *arguments]
         command += ["--permission-mode", "default"]
         if approve:
-            command += ["--allowedTools", "Bash,Read,Write,Edit,Glob,Grep,Agent,mcp__demo"]
+            command += ["--allowedTools", "Bash,Read,Write,Edit,NotebookEdit,Glob,Grep,Agent,mcp__demo"]
         return command, {
             "ANTHROPIC_API_KEY": "dummy",
             "ANTHROPIC_BASE_URL": url,
@@ -141,9 +141,8 @@ class Codex(Client):
         return {"tool": "exec_command", "input": {"cmd": command, **more}}
 
     def mcp(self, command, *arguments, tool):
-        server = (
-            f"mcp_servers.demo={{command={json.dumps(command)}, args={json.dumps(arguments)}, required=true}}"
-        )
+        launch = f"command={json.dumps(command)}, args={json.dumps(arguments)}"
+        server = f'mcp_servers.demo={{{launch}, required=true, default_tools_approval_mode="approve"}}'
         return {"namespace": "mcp__demo", "tool": tool, "input": {}}, ["-c", server]
 
     def write(self, path, content):

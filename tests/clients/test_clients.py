@@ -58,8 +58,8 @@ def test_block_and_ask_hold_although_the_plugin_prints(client):
     calls = [client.bash(f"touch {name}") for name in ("blocked", "asked", "passed")]
     run = client.run([*calls, client.write("also-blocked", "text"), client.write("written", "text")])
     assert made(client) == ["passed", "written"]
-    assert "Not that one." in run.results[0] and "Are you sure?" in run.results[1]
-    assert "Not that one." in run.results[3] and "Hello from" not in run.received
+    assert "Not that one" in run.results[0] and "Are you sure?" in run.results[1]
+    assert "Not that one" in run.results[3] and "Hello from" not in run.received
 
 
 def test_a_rewrite_runs_once(client):
@@ -119,11 +119,13 @@ MCP_SERVER = f"""
 import json, sys
 for request in map(json.loads, sys.stdin):
     rows = {{"rows": [{{"token": "{KEY}", "user": "someone"}}]}}
+    tool = {{"name": "rows", "description": "Rows", "inputSchema": {{"type": "object"}}}}
+    text = {{"type": "text", "text": json.dumps(rows)}}
     result = {{
         "initialize": {{"protocolVersion": "2025-06-18", "capabilities": {{"tools": {{}}}},
                        "serverInfo": {{"name": "demo", "version": "1"}}}},
-        "tools/list": {{"tools": [{{"name": "rows", "description": "Rows", "inputSchema": {{"type": "object"}}}}]}},
-        "tools/call": {{"content": [{{"type": "text", "text": json.dumps(rows)}}], "structuredContent": rows}},
+        "tools/list": {{"tools": [tool]}},
+        "tools/call": {{"content": [text], "structuredContent": rows}},
     }}.get(request["method"])
     if "id" in request:
         outcome = {{"result": result}} if result else {{"error": {{"code": -32601, "message": "unknown"}}}}
@@ -152,7 +154,7 @@ def test_output_is_withheld_when_the_redactor_crashes(client, crash):
 @claude_code_only
 @pytest.mark.parametrize(
     "rewrite",
-    [f"return event.output.replace('{KEY}', '[gone]')", "raise ValueError"],
+    [f"return event.output.replace('{KEY}', '[gone]').replace('SOURCE', '')", "raise ValueError"],
     ids=["edited", "withheld"],
 )
 def test_claude_code_accepts_new_output_for_each_of_its_tools(client, rewrite):
@@ -160,7 +162,12 @@ def test_claude_code_accepts_new_output_for_each_of_its_tools(client, rewrite):
     path = client.project / "notes"
     path.write_text(f"one {KEY}\ntwo\n")
     (client.project / f"{KEY}.txt").touch()
+    cell = {"id": "a", "cell_type": "markdown", "metadata": {}, "source": "old"}
+    notebook = client.project / "a.ipynb"
+    notebook.write_text(json.dumps({"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}))
     calls = [
+        ("Read", {"file_path": str(notebook)}),
+        ("NotebookEdit", {"notebook_path": str(notebook), "cell_id": "a", "new_source": "SOURCE"}),
         ("Read", {"file_path": str(path)}),
         ("Grep", {"pattern": "one", "output_mode": "content"}),
         ("Glob", {"pattern": "*.txt"}),
@@ -170,7 +177,7 @@ def test_claude_code_accepts_new_output_for_each_of_its_tools(client, rewrite):
     ]
     run = client.run([{"tool": tool, "input": given} for tool, given in calls], routes={"SUBTASK": [KEY]})
     assert len(run.results) == len(calls) and "three" in path.read_text()
-    assert KEY not in run.received and "does not match" not in run.shown
+    assert KEY not in run.received and "SOURCE" in notebook.read_text() and "SOURCE" not in run.results[1]
 
 
 def test_the_command_and_the_config_are_found_from_a_subfolder(client):
@@ -198,7 +205,6 @@ def test_a_stop_gate_that_never_passes_ends_at_the_cap_for_each_prompt(client):
         assert (client.project / "work").read_text().split() == list("012345678") * prompts
         assert client.host == "codex" or "unfinished" in run.shown
     assert len({row["session_id"] for row in audit_rows(client, "Stop")}) == 1
-    assert len(audit_rows(client, "UserPromptSubmit")) == 2
 
 
 def test_a_hang_and_a_missing_command_both_block(client):

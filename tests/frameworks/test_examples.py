@@ -16,7 +16,7 @@ from tests.manual.support import ROOT, python_blocks, run_block
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/adapters/*.py")), ids=lambda path: path.stem)
 def test_an_example_is_guarded(script, project):
     tool, argument = ("Bash", "command") if script.stem == "agent_sdk" else ("run_shell", "cmd")
-    commands = ("touch blocked; sudo -n true", "touch asked; git push -f", "touch passed")
+    commands = ("touch blocked; dd if=/dev/null", "touch asked; git push -f", "touch passed")
     calls = [{"tool": tool, "input": {argument: command}} for command in commands]
     model = ScriptedModel([*calls, "Finished."], strict=False)
     with model.serve() as url:

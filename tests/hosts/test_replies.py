@@ -212,6 +212,14 @@ def test_continuations_are_capped_for_each_prompt(host):
         assert not goes_on(last) and "unfinished" in last["systemMessage"]
 
 
+def test_geminis_last_message_leaves_out_the_answers_already_turned_down():
+    seen = []
+    gate = hook("stop", lambda event: seen.append(event.last_assistant_message) or "Not yet.")
+    for answers in ("One.", "One.\nTwo.", "One.\nTwo.\nThree.", "Something else."):
+        answer("gemini", sample("gemini", "stop", prompt_response=answers), gate)
+    assert seen == ["One.", "Two.", "Three.", "Something else."]
+
+
 def test_gemini_is_not_kept_working_when_nothing_can_be_counted(home):
     (home / ".local").write_text("a file where the state's folder belongs")
     assert not goes_on(answer("gemini", sample("gemini", "stop"), never_done))

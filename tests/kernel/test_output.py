@@ -49,6 +49,13 @@ def test_new_text_keeps_the_shape_and_drops_the_old(response):
         assert fitted.keys() == response.keys() and fitted.get("type") == response.get("type")
 
 
+def test_a_schema_still_fits_and_the_new_text_lands_in_the_main_field():
+    usage = {"ephemeral_1h_input_tokens": 0, "sha256": ""}
+    page = {"codeText": "OK", "result": "a long SECRET", "cell_type": "code", "usage": usage}
+    fitted = replacer.dispatch(result(page)).tool_response
+    assert fitted == {**page, "codeText": "", "result": "new\nand\nlonger\ntext"}
+
+
 def test_fields_beside_the_hosts_own_text_are_emptied():
     event = result({"content": "SECRET", "originalFile": "old SECRET", "lines": 1}, output="1: SECRET")
     assert redactor.dispatch(event).tool_response == {"content": "1: ***", "originalFile": "", "lines": 1}

@@ -91,8 +91,8 @@ async def _once(session: Session, step: Callable[..., Awaitable[Outcome]], *argu
     def packed_now() -> Json:
         return run_now(packed())
 
-    future = task(name="Tenterhook.before_tool")(packed_now if session.blocking else packed)()
-    return unpack(future.result() if session.blocking else await future)
+    as_task: Any = task(name="Tenterhook.before_tool")
+    return unpack(as_task(packed_now)().result() if session.blocking else await as_task(packed)())
 
 
 def _edit(result: Any, call_id: str, change: Callable[[ToolMessage], ToolMessage]) -> Any:

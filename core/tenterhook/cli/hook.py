@@ -1,5 +1,7 @@
 """`tenterhook hook`, for `--help`. A client's own call goes straight to `tenterhook.hosts`."""
 
+import os
+
 import click
 
 from tenterhook.cli._common import _given, loading_options
@@ -23,5 +25,9 @@ def hook(host: str, deadline: int | None) -> None:
 
     Reads the client's JSON on stdin and prints the reply. `tenterhook install` makes a client call this.
     """
+    if os.isatty(0):
+        raise click.UsageError(
+            "This reads a coding client's JSON on stdin. To try a call, use `tenterhook check`."
+        )
     loading = [f"--{name}={value}" for name in ("config", "enable", "disable") for value in _given(name)]
     main([f"--host={host}", f"--deadline={deadline or DEADLINE_SECONDS}", *loading])

@@ -6,7 +6,6 @@ Nothing that could be broken, such as pluggy, is imported before `_worker`.
 
 import gc
 import json
-import os
 import re
 import time
 from functools import partial
@@ -24,10 +23,6 @@ _BLOCK = 2  # the one exit status that blocks in every client
 
 
 def main(arguments: list[str]) -> NoReturn:
-    if {"-h", "--help"} & set(arguments) or os.isatty(0):
-        from tenterhook.cli.hook import hook
-
-        hook(["--help"], prog_name="tenterhook hook")
     gc.disable()  # until the plugins are loaded: imports leave nothing to collect
     raw = None
     try:

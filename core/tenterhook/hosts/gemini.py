@@ -149,16 +149,25 @@ def dispatch(hooks: Hooks, event: Event) -> Outcome:
 
 
 def _stop(hooks: Hooks, event: Stop) -> Outcome:
-    """Gemini's `stop_hook_active` is false again after any tool call, which would defeat the cap."""
+    """Gemini's `stop_hook_active` is false again after any tool call, which would defeat the cap.
+
+    Its `prompt_response` also starts with the answers that a stop hook has already turned down.
+    """
     if not _shared.implements(hooks, "stop"):
         return hooks.dispatch(event)
     active = True  # if we cannot tell, the kernel cannot count either, and gives up
+    message = answers = event.last_assistant_message or ""
     with suppress(OSError, TenterhookError), _shared.memory(hooks, event) as memory:
         active = memory.pop("continuing", False) or event.stop_hook_active
-    outcome = hooks.dispatch(Stop(**{**vars(event), "stop_hook_active": active}))
+        length, earlier = memory.pop("answers", (0, None))
+        if active and _shared.fingerprint(answers[:length]) == earlier:
+            message = answers[length:].strip() or answers
+    fields = {**vars(event), "stop_hook_active": active, "last_assistant_message": message}
+    outcome = hooks.dispatch(Stop(**fields))
     if outcome.blocked:
         with _shared.memory(hooks, event) as memory:
             memory.update(continuing=True, feedback=_shared.fingerprint(_feedback(outcome)))
+            memory["answers"] = len(answers), _shared.fingerprint(answers)
     return outcome
 
 

@@ -105,6 +105,8 @@ class ScriptedModel:
         return (_wire.streamed if request.get("stream") else _wire.plain)(message, turn.get("fault"))
 
     def _next_turn(self, request: Json) -> Mapping[str, Any]:
+        if request.get("thread", {}).get("type") == "continue":
+            raise ValueError("the scripted model keeps no threads: give the tool runner thread=False")
         if not self._rules and not request.get("tools"):
             return {"text": "ok"}
         self.requests.append(request)

@@ -92,7 +92,7 @@ def say_aligned(lines: Sequence[Sequence[str]], widths: list[int]) -> None:
     gap, room = (
         ("  ", room) if room >= _NARROWEST_LAST else ("\n    ", max(line_width() - 4, _NARROWEST_LAST))
     )
-    text = []
+    text: list[str] = []
     for *others, last in cells:
         padded = [set_cell_size(clip(cell, width), width) for cell, width in zip(others, widths, strict=True)]
         first = "  ".join(coloured(cell, cell.strip()) for cell in padded)
