@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 CLEAN_UP_SECONDS = 3.0  # how long a cancelled coroutine gets to end its subprocesses
 IDLE_SECONDS = 30.0
+INTERRUPTIONS = (KeyboardInterrupt, asyncio.CancelledError)
 
 _thread = threading.local()
 
@@ -125,6 +126,12 @@ async def in_thread(work: Callable[[Bridge], T]) -> T:
         await bridge.cancel()
         raise
     return result.result()
+
+
+def detach(work: Callable[[], object]) -> None:
+    """Start `work` on a thread, and don't wait for it."""
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(work,), name="tenterhook-report", daemon=True).start()
 
 
 Job = Callable[[], Callable[[], object]]  # does the work, and returns how to report it

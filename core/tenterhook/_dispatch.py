@@ -11,13 +11,14 @@ from tenterhook._runner import Runner, resolve
 Ask = Callable[[Outcome], bool | Awaitable[bool]]
 
 KERNEL = "tenterhook"  # the plugin named when the kernel itself decides
-_HOOK_FOR = {
-    "SessionStart": "session_start",
-    "UserPromptSubmit": "user_prompt_submit",
-    "PostToolUse": "post_tool_use",
-    "PostToolUseFailure": "post_tool_use_failure",
-    "Stop": "stop",
-    "SessionEnd": "session_end",
+# For the events about which nobody is asked.
+HOOKS_FOR = {
+    "SessionStart": ("session_start",),
+    "UserPromptSubmit": ("user_prompt_submit",),
+    "PostToolUse": ("rewrite_output", "post_tool_use"),
+    "PostToolUseFailure": ("rewrite_output", "post_tool_use_failure"),
+    "Stop": ("stop",),
+    "SessionEnd": ("session_end",),
 }
 
 
@@ -27,7 +28,7 @@ class Dispatch(Runner):
             if isinstance(self.event, PreToolUse):
                 self._before_tool(ask, resume, approved)
             else:
-                self._single_hook()
+                self._other_event()
         except KeyboardInterrupt:
             self.bridge = None  # observers run although the caller has gone
             self.record("Interrupted before the hooks had finished.", "block", KERNEL)
@@ -76,20 +77,19 @@ class Dispatch(Runner):
             reply = _strongest(self.notes[earlier:])
             self.verdict = _strongest(self.notes) if reply and reply.kind == "ask" else reply or question
 
-    def _single_hook(self) -> None:
+    def _other_event(self) -> None:
         name = self.event.hook_event_name
         if name == "PermissionRequest":
             return self._request_permission(None)
-        if "output" in self.fields:
-            self.registry.hook.rewrite_output(event=self.event)
-        getattr(self.registry.hook, _HOOK_FOR[name])(event=self.event)
+        for hook in HOOKS_FOR[name]:
+            getattr(self.registry.hook, hook)(event=self.event)
         if name == "Stop":
             self._cap_continuations()
         return None
 
     def _cap_continuations(self) -> None:
         limit, count = self.hooks._max_continuations, 0
-        if self.verdict is None and not any(impl.hook == "stop" for impl in self.registry.impls):
+        if self.verdict is None and not self.registry.implements("stop"):
             return
         try:
             with self._state(KERNEL) as state:
@@ -106,7 +106,7 @@ class Dispatch(Runner):
             self.record(f"{problem}; the work is unfinished: {self.verdict}", "error", self.verdict.plugin)
 
     def _observe(self) -> Outcome:
-        if any(impl.hook == "observe" for impl in self.registry.impls):
+        if self.registry.implements("observe"):
             self.final = self._outcome()
             self.registry.hook.observe(event=self.event)
         return self._outcome()

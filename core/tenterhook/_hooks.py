@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 import os
-import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._dispatch import KERNEL, Ask, Dispatch
-from tenterhook._errors import PluginError, TenterhookError, ToolError
-from tenterhook._events import Event, PostToolUse, PostToolUseFailure, PreToolUse
+from tenterhook._dispatch import HOOKS_FOR, KERNEL, Ask, Dispatch
+from tenterhook._errors import PluginError, TenterhookError
+from tenterhook._events import Event, PreToolUse
 from tenterhook._loading import Setup
-from tenterhook._outcome import Note, Outcome, ToolReply, ToolResult
+from tenterhook._outcome import Note, Outcome, ToolReply
 from tenterhook._plugin import build
-from tenterhook._record import copy_data
 from tenterhook._registry import Registry
 from tenterhook._runner import Notify, Validate, resolve
 from tenterhook._store import States
+from tenterhook._tool_call import take_through
 
 if TYPE_CHECKING:
     from tenterhook._async import Bridge
@@ -129,9 +129,7 @@ class Hooks:
         approved: bool = False,
     ) -> Outcome:
         """Like `dispatch`. Async hookimpls run on this loop; sync ones run on a thread and don't stall it."""
-        from tenterhook._async import in_thread
-
-        return await in_thread(lambda bridge: self._run(event, ask, notify, resume, None, bridge, approved))
+        return await self._arun(event, ask, notify, resume, None, approved)
 
     def call_tool(
         self,
@@ -150,7 +148,21 @@ class Hooks:
         :param validate: Called with the input before any hook and after each rewrite. It raises
             `ToolError` to refuse it.
         """
-        return self._call_tool(event, run, validate, ask, notify, resume, None)
+
+        def fire(each: Event) -> Outcome:
+            return self._run(each, ask, notify, resume if each is event else None, validate, None)
+
+        async def dispatch(each: Event) -> Outcome:
+            return fire(each)
+
+        async def run_tool(tool_input: dict[str, Any]) -> Any:
+            return resolve(run(tool_input), None)
+
+        try:  # none of these suspends, so it needs no event loop
+            take_through(event, validate, dispatch, run_tool, (KeyboardInterrupt,), fire).send(None)
+        except StopIteration as done:
+            reply: ToolReply = done.value
+        return reply
 
     async def acall_tool(
         self,
@@ -163,11 +175,42 @@ class Hooks:
         resume: Outcome | None = None,
     ) -> ToolReply:
         """Like `call_tool`. If `run` or `ask` returns an awaitable, it is awaited on this loop."""
+        from tenterhook._async import INTERRUPTIONS, detach, in_thread
+
+        async def dispatch(each: Event) -> Outcome:
+            return await self._arun(each, ask, notify, resume if each is event else None, validate)
+
+        async def run_tool(tool_input: dict[str, Any]) -> Any:
+            if inspect.iscoroutinefunction(run):
+                return await run(tool_input)
+            return await in_thread(lambda bridge: resolve(run(tool_input), bridge))
+
+        def report(failure: Event) -> None:
+            detach(lambda: self._run(failure, None, notify, None, None, None))
+
+        return await take_through(event, validate, dispatch, run_tool, INTERRUPTIONS, report)
+
+    async def _arun(
+        self,
+        event: Event,
+        ask: Ask | None,
+        notify: Notify | None,
+        resume: Outcome | None,
+        validate: Validate | None,
+        approved: bool = False,
+    ) -> Outcome:
         from tenterhook._async import in_thread
 
-        return await in_thread(
-            lambda bridge: self._call_tool(event, run, validate, ask, notify, resume, bridge)
-        )
+        def work(bridge: Bridge | None) -> Outcome:
+            return self._run(event, ask, notify, resume, validate, bridge, approved)
+
+        # A trip to a thread costs more than most dispatches, so it is made only for other people's code.
+        if resume is not None:
+            is_idle = resume.decision != "ask"
+        else:
+            hooks = HOOKS_FOR.get(getattr(event, "hook_event_name", ""))
+            is_idle = hooks is not None and not self._registry.implements(*hooks, "observe")
+        return work(None) if is_idle else await in_thread(work)
 
     def _run(
         self,
@@ -191,50 +234,6 @@ class Hooks:
                 dispatch.record(notice, "notice", KERNEL)
         return dispatch.run(ask, resume, approved)
 
-    def _call_tool(
-        self,
-        event: PreToolUse,
-        run: Run,
-        validate: Validate | None,
-        ask: Ask | None,
-        notify: Notify | None,
-        resume: Outcome | None,
-        bridge: Bridge | None,
-    ) -> ToolReply:
-        call: dict[str, Any] = {**vars(event), "hook_event_name": None}
-
-        def finish(result: Event, before: Outcome | None, bridge: Bridge | None) -> ToolReply:
-            after = self._run(result, None, notify, None, None, bridge)
-            return ToolReply(before=before, after=after, is_error=isinstance(result, PostToolUseFailure))
-
-        try:
-            if validate is not None:
-                validate(copy_data(event.tool_input))
-        except ToolError as error:
-            return finish(_failure(error, call), None, bridge)
-        before = self._run(event, ask, notify, resume, validate, bridge)
-        if before.blocked:
-            return ToolReply(before=before, is_error=True)
-        call["tool_input"] = before.tool_input
-        started = time.monotonic()
-        try:
-            try:
-                if bridge is not None:
-                    bridge.check()
-                response = resolve(run(copy_data(before.tool_input)), bridge)
-                if bridge is not None:
-                    bridge.check()
-            finally:
-                call["duration_ms"] = round((time.monotonic() - started) * 1000)
-        except KeyboardInterrupt as error:
-            finish(_failure(error, call), before, None)
-            raise
-        except (Exception, SystemExit) as error:
-            return finish(_failure(error, call), before, bridge)
-        result = response if isinstance(response, ToolResult) else ToolResult(response)
-        call.update(tool_response=result.response, output=result.output, output_size=result.output_size)
-        return finish(PostToolUse(**call), before, bridge)
-
     # For tenterhook's own agent and commands
 
     @property
@@ -254,19 +253,3 @@ class Hooks:
                 except (Exception, SystemExit) as error:
                     notify(Note(impl.failure(error), "error", impl.plugin))
         return found
-
-
-def _failure(error: BaseException, call: dict[str, Any]) -> PostToolUseFailure:
-    if isinstance(error, KeyboardInterrupt):
-        text = str(error) or "Interrupted by the user."
-        return PostToolUseFailure(**call, error=text, error_type="interrupt", is_interrupt=True)
-    if not isinstance(error, ToolError):
-        name = type(error).__name__
-        error = ToolError(f"{name}: {error}", error_type=name, is_timeout=isinstance(error, TimeoutError))
-    return PostToolUseFailure(
-        **call,
-        error=str(error),
-        error_type=error.error_type,
-        is_timeout=error.is_timeout,
-        output_size=error.output_size or 0,
-    )

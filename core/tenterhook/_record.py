@@ -23,6 +23,9 @@ class Record:
             raise TypeError(f"{cls.__name__} has no field {name!r}. {suggest(name, cls._types)}")
         for name, annotation in cls._types.items():
             value = given.get(name)
+            if type(value) is annotation:  # the usual case, and a quick one
+                self.__dict__[name] = value
+                continue
             if isinstance(value, os.PathLike):
                 value = os.fspath(value)
             if value is None:

@@ -109,6 +109,9 @@ class Registry:
         self.impls.extend(impls)
         vars(self).pop("hook", None)
 
+    def implements(self, *hooks: str) -> bool:
+        return any(impl.hook in hooks for impl in self.impls)
+
     @cached_property
     def hook(self) -> Any:
         manager = pluggy.PluginManager(PROJECT)

@@ -67,8 +67,8 @@ class Call:
         guard = self._session.guard
         options: Json = {"ask": guard.ask, "notify": guard.notify, "resume": before}
 
-        def start(tool_input: Json) -> Coroutine[Any, Any, Any]:
-            return tool(self._names.for_app(tool_input))
+        async def start(tool_input: Json) -> Any:
+            return await tool(self._names.for_app(tool_input))
 
         try:
             if self._session.blocking:

@@ -114,10 +114,6 @@ def assemble(event_name: str, top: Json, specific: Json) -> Json:
     return {**top, "hookSpecificOutput": {"hookEventName": event_name, **specific}} if specific else top
 
 
-def implements(hooks: Hooks, hook: str) -> bool:
-    return any(impl.hook == hook for impl in hooks._registry.impls)
-
-
 def memory(hooks: Hooks, event: Event) -> AbstractContextManager[Json]:
     """What one hook process leaves for the session's next. It may raise OSError or TenterhookError."""
     return hooks._states.open(event.session_id, f"{US}.hosts", dry_run=event.dry_run)

@@ -64,7 +64,7 @@ def _has_streams(response: Any) -> bool:
 def dispatch(hooks: Hooks, event: Event) -> Outcome:
     """The client may follow our question with a PermissionRequest, which plugins have already seen."""
     if not (
-        isinstance(event, PreToolUse | PermissionRequest) and _shared.implements(hooks, "permission_request")
+        isinstance(event, PreToolUse | PermissionRequest) and hooks._registry.implements("permission_request")
     ):
         return hooks.dispatch(event)
     if isinstance(event, PermissionRequest):

@@ -54,7 +54,7 @@ def dispatch(hooks: Hooks, event: Event) -> Outcome:
 
     That call is judged but not rewritten again, or a plugin that adds a prefix would never be content.
     """
-    if not (isinstance(event, PreToolUse) and _shared.implements(hooks, "rewrite_input")):
+    if not (isinstance(event, PreToolUse) and hooks._registry.implements("rewrite_input")):
         return hooks.dispatch(event)
     from tenterhook._registry import Impl
 
