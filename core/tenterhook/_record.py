@@ -13,30 +13,31 @@ class Record:
     """Annotated class attributes become keyword arguments. `None` stands for a field's default."""
 
     _types: ClassVar[dict[str, Any]] = {}
+    _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         cls._types = {**cls._types, **cls.__annotations__}
+        cls._defaults = {name: getattr(cls, name, ...) for name in cls._types}
 
     def __init__(self, **given: Any) -> None:
-        cls = type(self)
-        for name in given.keys() - cls._types.keys():
-            raise TypeError(f"{cls.__name__} has no field {name!r}. {suggest(name, cls._types)}")
-        for name, annotation in cls._types.items():
-            value = given.get(name)
-            if type(value) is annotation:  # the usual case, and a quick one
-                self.__dict__[name] = value
-                continue
-            if isinstance(value, os.PathLike):
-                value = os.fspath(value)
-            if value is None:
-                if not hasattr(cls, name):
-                    raise TypeError(f"{cls.__name__} needs {name}.")
-                value = getattr(cls, name)
-            elif not conforms(value, annotation):
-                expected, found = type_name(annotation), type(value).__name__
-                raise TypeError(f"{cls.__name__}'s {name} must be {expected}, not {found}.")
-            self.__dict__[name] = value
+        cls, fields = type(self), self.__dict__
+        fields.update(cls._defaults)
+        for name, value in given.items():
+            if name not in fields:
+                raise TypeError(f"{cls.__name__} has no field {name!r}. {suggest(name, cls._types)}")
+            if value is not None:
+                fields[name] = value if type(value) is cls._types[name] else self._checked(name, value)
+        for name, value in fields.items():
+            if value is ...:
+                raise TypeError(f"{cls.__name__} needs {name}.")
         self.__post_init__()
+
+    def _checked(self, name: str, value: object) -> object:
+        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if not conforms(value, self._types[name]):
+            expected, found = type_name(self._types[name]), type(value).__name__
+            raise TypeError(f"{type(self).__name__}'s {name} must be {expected}, not {found}.")
+        return value
 
     def __post_init__(self) -> None:
         """Fill in the defaults that depend on other fields."""
@@ -59,6 +60,8 @@ class Record:
 
 def conforms(value: object, annotation: Any) -> bool:
     """Whether JSON-like data fits an annotation. What we can't judge fits."""
+    if annotation is Any or type(value) is annotation:
+        return True
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin in (Union, UnionType):
         return any(conforms(value, option) for option in arguments)

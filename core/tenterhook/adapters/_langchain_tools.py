@@ -27,7 +27,7 @@ async def guard_call(session: Session, request: ToolCallRequest, handler: Callab
     before, remark = None, ""
     if request.runtime.config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER):
         before, remark = await _approve(session, call, request)
-    result: Any = ToolMessage("", name=asked["name"], tool_call_id=call_id)
+    result: Any = None
 
     async def run(final: Json) -> Any:
         nonlocal result
@@ -41,6 +41,8 @@ async def guard_call(session: Session, request: ToolCallRequest, handler: Callab
         return _response(result, call_id)
 
     reply = await call.run(run, before)
+    if result is None:
+        result = ToolMessage("", name=asked["name"], tool_call_id=call_id)
     return _edit(result, call_id, lambda message: _answer(message, reply, remark))
 
 
