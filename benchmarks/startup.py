@@ -22,6 +22,7 @@ BARE, SAFETY_NET, BELAY = "a script that reads the JSON", "cc-safety-net", "agen
 NOISE = 1.05  # what "no more than" allows for two runs of equal cost
 CALLS_PER_SESSION = 10  # agentbelay replays its session, so a long one would flatter us
 CONFIG = 'enable = ["audit"]\n\n[plugins.large_output]\nthreshold = 50000\n'
+PLUGIN = "from tenterhook import hookimpl\n\n@hookimpl\ndef pre_tool_use(event): pass\n"
 
 BASH = {"tool_name": "Bash", "tool_input": {"command": "git status --short && pytest -q tests | tail -5"}}
 EDIT = {"tool_name": "Edit", "tool_input": {"file_path": "app.py", "old_string": "a", "new_string": "b"}}
@@ -50,6 +51,7 @@ class Case:
         if config:
             (home / ".config/tenterhook").mkdir(parents=True)
             (home / ".config/tenterhook/config.toml").write_text(config)
+            (home / ".config/tenterhook/mine.py").write_text(PLUGIN)
         for number in range(distributions):
             info = home / f"site/filler{number}-1.0.dist-info"
             info.mkdir(parents=True)
@@ -99,6 +101,7 @@ def make_cases(folder, options):
     }
     for event in ("Bash PreToolUse", "PostToolUse"):
         cases[f"{event}, config and audit"] = Case(folder, hook, event, config=CONFIG)
+    cases["Bash PreToolUse, a local plugin"] = Case(folder, hook, config='load = ["mine.py"]')
     cases[BELAY].call([options.belay, "init"])
     for name in (SAFETY_NET, BELAY, "Bash PreToolUse"):
         if b"deny" not in cases[name].send(tool_input={"command": "rm -rf ~"}):  # only judged, never run

@@ -10,7 +10,9 @@ import click
 import tenterhook
 from tenterhook import _config, _discovery, _hookspecs
 from tenterhook._record import Record
+from tenterhook.adapters._guard import Options
 from tenterhook.cli import COMMANDS, _own_command
+from tenterhook_plugins.permissions.rules import FIXED_RULES, RULES
 
 PINNED = Path(__file__).with_name("surface.txt")
 
@@ -23,8 +25,11 @@ def arguments(function):
 
 
 def members(path, cls):
-    fields = [name for base in cls.__mro__ for name in vars(base).get("__annotations__", ())]
     ours = [base for base in cls.__mro__ if base.__module__.startswith("tenterhook")]
+    if tenterhook.Event in ours[1:]:
+        yield f"{path} is an Event"
+        ours.remove(tenterhook.Event)
+    fields = [name for base in ours for name in vars(base).get("__annotations__", ())]
     for name in sorted({*fields, *(name for base in ours for name in vars(base))}):
         if not name.startswith("_"):
             member = getattr(cls, name, None)
@@ -66,6 +71,8 @@ def flags(path, command):
 def surface():
     yield from names()
     yield from adapters()
+    yield from (f"adapter option {name}" for name in Options.__annotations__)
+    yield from (f"rule {name}" for name in RULES | FIXED_RULES)
     yield from (f"hook {name}{arguments(getattr(_hookspecs, name))}" for name in _hookspecs.ALL)
     yield from (f"config {key}" for key in _config._KEYS)
     yield from (f"config agent.{key}" for key in _config._AGENT_KEYS)
