@@ -1,7 +1,7 @@
 """What ten no-op plugins add to a tool call in Pydantic AI and LangChain, beside ten of their own hooks.
 
-Each side has ten gates that do nothing. A run is timed with and without hooks, and with and without tool calls,
-which tells what hooks add to each call from what they add to a prompt.
+Each side has ten gates that do nothing. A run is timed with and without hooks, and with and without tool
+calls, which tells what hooks add to each call from what they add to a prompt.
 """
 
 import asyncio

@@ -46,6 +46,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
 
 
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
 def describe(error: BaseException, *, with_message: bool = True) -> str:
     """An exception on one line, with the place that raised it unless that is our own code."""
     import os

@@ -14,7 +14,7 @@ from typing import Any
 import pluggy
 
 from tenterhook import _hookspecs
-from tenterhook._errors import PluginError, describe, suggest
+from tenterhook._errors import PluginError, describe, sentence, suggest
 from tenterhook._markers import ASYNC_TIMEOUT_SECONDS, PROJECT, mark_hookimpl
 
 _TOOLLESS = ("session_start", "user_prompt_submit", "stop", "session_end", *_hookspecs.COLLECTING)
@@ -36,7 +36,7 @@ class Impl:
     def failure(self, error: BaseException) -> str:
         # A redactor's exception may well quote the secret that it choked on.
         cause = describe(error, with_message=self.hook != "rewrite_output")
-        return f"Plugin {self.plugin!r} failed in {self.hook}: {cause}. {self.remedy}"
+        return f"Plugin {self.plugin!r} failed in {self.hook}: {sentence(cause)} {self.remedy}"
 
 
 class _Holder:

@@ -70,6 +70,12 @@ def test_another_clients_call_is_not_ignored(host, sender):
         request_for(host, sample(sender, "before"))
 
 
+@pytest.mark.parametrize("name", [" PreToolUse ", "pre_tool_use", "pre-tool-use"])
+def test_nor_is_a_call_under_another_spelling(name):
+    with pytest.raises(TenterhookError, match="--host"):
+        request_for("claude-code", sample("claude-code", "before", hook_event_name=name))
+
+
 def test_claude_codes_monitor_is_a_shell_call():
     assert events("claude-code", "before", tool_name="Monitor")[0].tool_name == "Bash"
 

@@ -212,6 +212,13 @@ def test_continuations_are_capped_for_each_prompt(host):
         assert not goes_on(last) and "unfinished" in last["systemMessage"]
 
 
+def test_claude_code_is_not_told_twice_why_a_prompt_failed():
+    reply = answer(
+        "claude-code", sample("claude-code", "prompt"), hook("user_prompt_submit", lambda _: 1 / 0)
+    )
+    assert reply.keys() == {"decision", "reason"} and "ZeroDivisionError" in reply["reason"]
+
+
 def test_geminis_last_message_leaves_out_the_answers_already_turned_down():
     seen = []
     gate = hook("stop", lambda event: seen.append(event.last_assistant_message) or "Not yet.")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import click
 from importlib_metadata import version
 
-from tenterhook._errors import TenterhookError, describe
+from tenterhook._errors import TenterhookError, describe, sentence
 from tenterhook._files import data_dir, user_config_path
 from tenterhook._trust import is_trusted
 from tenterhook.cli._common import load_setup, say
@@ -64,7 +64,7 @@ def _survey_apart() -> list[Finding]:
         try:
             findings.extend(_survey())
         except BaseException as error:
-            findings.append(Finding("problem", f"{describe(error)}."))
+            findings.append(Finding("problem", sentence(describe(error))))
         other.answer(json.dumps(findings).encode())
         os._exit(0)
     other.wait(time.monotonic() + DEADLINE_SECONDS)
@@ -91,7 +91,9 @@ def _survey() -> Iterator[Finding]:
         yield Finding("problem", f"{data} is not a writable folder, so plugins can keep no state.")
     for name, plugin in sorted(setup.plugins.items()):
         if plugin.error:
-            yield Finding("problem", f"{name} cannot load, and so blocks every call: {plugin.error}.")
+            yield Finding(
+                "problem", f"{name} cannot load, and so blocks every call: {sentence(plugin.error)}"
+            )
         elif plugin.enabled and not setup.errors:
             yield Finding("ok", f"{name} ({plugin.origin})")
     if off := sorted(name for name, plugin in setup.plugins.items() if not plugin.enabled):

@@ -11,7 +11,7 @@ import time
 from functools import partial
 from typing import NoReturn
 
-from tenterhook._errors import describe
+from tenterhook._errors import describe, sentence
 from tenterhook._events import PreToolUse
 from tenterhook._text import printable
 from tenterhook.hosts import _complaints
@@ -56,7 +56,7 @@ def _read(options: Options, raw: bytes) -> Request:
 
 
 def _explain(cause: str) -> str:
-    return f"tenterhook failed: {cause}. The person can run `tenterhook doctor`."
+    return f"tenterhook failed: {sentence(cause)} The person can run `tenterhook doctor`."
 
 
 def _answer_for_failure(request: Request, cause: str) -> bytes:

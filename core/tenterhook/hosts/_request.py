@@ -97,8 +97,9 @@ class Request:
         if name in self.dialect.EVENTS:
             is_probe = self.payload.get("session_id") == PROBE_SESSION
             return self.dialect.events(self.payload, project_dir=self.dialect.project_dir(), dry_run=is_probe)
-        if name.lower().replace("_", "") in ("pretooluse", "beforetool"):  # to ignore it would let a tool run
-            raise ValueError(f"{name} is another client's event. Check the --host option.")
+        letters = "".join(filter(str.isalpha, name.lower()))
+        if letters in ("pretooluse", "beforetool"):  # to ignore it would let a tool run
+            raise ValueError(f"{name!r} is another client's event. Check the --host option.")
         return []
 
     def encode(self, reply: dict[str, Any]) -> bytes:

@@ -96,6 +96,9 @@ def reply(payload: Mapping[str, Any], event: Event, outcome: Outcome) -> Json:
             top |= {"decision": "block", "reason": _shared.paragraphs(outcome.reason, *outcome.context)}
     elif outcome.blocked:
         top |= {"decision": "block", "reason": outcome.reason}
+        if isinstance(event, UserPromptSubmit) and event.host == HOST:  # which shows the reason itself
+            others = tuple(note for note in outcome.notes if note != outcome.reason)
+            top["systemMessage"] = _shared.for_the_person(_shared.amended(outcome, notes=others))
     if isinstance(event, PostToolUse) and (output := _shared.new_output(event, outcome)) is not None:
         specific["updatedToolOutput"] = _fitted(event, output, outcome)
     return _shared.assemble(event.hook_event_name, top, specific)
