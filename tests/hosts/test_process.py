@@ -77,9 +77,19 @@ def test_so_does_one_that_no_signal_reaches_and_whose_child_lives_on(home, proje
 def test_a_bad_config_blocks_calls_withholds_output_and_lets_the_agent_stop(host, project):
     (project / "tenterhook.toml").write_text("disabel = []")
     before, after, stop = (run_hook(host, sample(host, kind)) for kind in ("before", "after", "stop"))
-    assert "Did you mean 'disable'?" in denial(host, before.reply)
+    assert "Did you mean 'disable'? The person" in denial(host, before.reply)
     assert b"Output withheld" in after.stdout and b"hello" not in after.stdout
     assert stop.returncode == 0 and not goes_on(stop.reply) and "disabel" in stop.reply["systemMessage"]
+
+
+def test_output_too_deep_to_copy_is_withheld():
+    response = "a secret"
+    for _ in range(600):
+        response = {"rows": response}
+    payload = sample(CLAUDE, "after", tool_name="mcp__demo__rows", tool_response=response)
+    done = run_hook(CLAUDE, payload, "--enable", "redact")
+    assert done.returncode == 0 and b"a secret" not in done.stdout
+    assert "Output withheld" in str(done.reply["hookSpecificOutput"]["updatedToolOutput"])
 
 
 def test_a_broken_dependency_blocks(site):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 from tenterhook._events import (
@@ -56,8 +56,10 @@ def failed(event: Event, cause: str) -> Outcome:
         return amended(outcome, decision="block", reason=cause, plugin=US)
     if isinstance(event, ResultEvent):
         text = f"[Output withheld. {cause}]"
-        response = refit(event.tool_response, event.output, text) if isinstance(event, PostToolUse) else None
-        return amended(outcome, output=text, tool_response=response)
+        outcome = amended(outcome, output=text, tool_response=text)
+        if isinstance(event, PostToolUse):
+            with suppress(RecursionError):  # its depth may be the very cause
+                return amended(outcome, tool_response=refit(event.tool_response, event.output, text))
     return outcome
 
 
