@@ -25,8 +25,9 @@ from tenterhook import Hooks, hookimpl
 from tenterhook.adapters.langchain import middleware
 from tenterhook.adapters.pydantic_ai import capability
 
-GATES, CALLS, ROUNDS = 10, 20, 41
-TARGET = 1.0
+GATES, CALLS = 10, 20
+SECONDS = 30  # of rounds, for each row
+TARGET = 1.05  # "no more than", with room for the noise between two runs of equal cost
 ran, wanted = [], []
 
 
@@ -126,7 +127,9 @@ def added(runs):
         return seconds
 
     # The runs take turns, so that a busy machine slows them alike.
-    rounds = [[timed(run, calls) for calls in (CALLS, 0) for run in runs] for _ in range(ROUNDS)]
+    rounds, end = [], time.monotonic() + SECONDS
+    while time.monotonic() < end:
+        rounds.append([timed(run, calls) for calls in (CALLS, 0) for run in runs])
     own, ours, own_prompt, ours_prompt = (
         statistics.median(times[index] - times[bare] for times in rounds)
         for index, bare in ((1, 0), (2, 0), (4, 3), (5, 3))

@@ -37,7 +37,7 @@ class Event(Record):
         fields = vars(self)
         fields["hook_event_name"] = type(self).__name__
         fields["cwd"] = os.path.abspath(self.cwd)
-        fields["project_dir"] = os.path.abspath(self.project_dir or self.cwd)
+        fields["project_dir"] = os.path.abspath(self.project_dir) if self.project_dir else self.cwd
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)

@@ -1,11 +1,12 @@
 """Read-only, type-checked records. Dataclasses would cost every hook process several milliseconds."""
 
-import os
 from collections.abc import Collection, Mapping
 from types import UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Union, dataclass_transform, get_args, get_origin
 
 from tenterhook._errors import suggest
+
+_JSON_OBJECT = dict[str, Any]
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -33,7 +34,8 @@ class Record:
         self.__post_init__()
 
     def _checked(self, name: str, value: object) -> object:
-        value = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if hasattr(value, "__fspath__"):
+            value = value.__fspath__()
         if not conforms(value, self._types[name]):
             expected, found = type_name(self._types[name]), type(value).__name__
             raise TypeError(f"{type(self).__name__}'s {name} must be {expected}, not {found}.")
@@ -62,6 +64,8 @@ def conforms(value: object, annotation: Any) -> bool:
     """Whether JSON-like data fits an annotation. What we can't judge fits."""
     if annotation is Any or type(value) is annotation:
         return True
+    if annotation == _JSON_OBJECT and type(value) is dict:  # every tool event has two
+        return all(isinstance(key, str) for key in value)
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
     if origin in (Union, UnionType):
         return any(conforms(value, option) for option in arguments)

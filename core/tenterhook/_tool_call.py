@@ -42,9 +42,10 @@ async def take_through(
         raise
     except (Exception, SystemExit) as error:
         return ToolReply(before=before, after=await dispatch(_failure(error, call)), is_error=True)
-    result = response if isinstance(response, ToolResult) else ToolResult(response)
-    call.update(tool_response=result.response, output=result.output, output_size=result.output_size)
-    return ToolReply(before=before, after=await dispatch(PostToolUse(**call)))
+    if isinstance(response, ToolResult):
+        call.update(output=response.output, output_size=response.output_size)
+        response = response.response
+    return ToolReply(before=before, after=await dispatch(PostToolUse(**call, tool_response=response)))
 
 
 def _failure(error: BaseException, call: dict[str, Any]) -> PostToolUseFailure:

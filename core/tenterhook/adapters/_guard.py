@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, TypedDict, TypeVar
 
@@ -64,9 +64,11 @@ class Guard:
     def names(self, tool: str) -> Names:
         return self._names.get(tool) or Names(tool, {})
 
-    def check_names(self, known: Collection[str]) -> None:
+    def check_names(self, tools: Iterable[str]) -> None:
         """Warn, once: a misspelt key leaves its tool unguarded, but tools can also come and go."""
-        unchecked, self._unchecked = self._unchecked, set()
+        if not self._unchecked:
+            return
+        known, unchecked, self._unchecked = list(tools), self._unchecked, set()
         for name in sorted(unchecked.difference(known)):
             text = f"tools= maps {name!r}, but the tools are: {', '.join(known) or 'none'}."
             self.notify(Note(text, "error", "tenterhook"))

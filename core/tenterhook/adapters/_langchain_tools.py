@@ -23,7 +23,7 @@ async def guard_call(session: Session, request: ToolCallRequest, handler: Callab
     asked = request.tool_call
     call_id = asked["id"] or ""
     call = Call(session, asked["name"], asked["args"], call_id)
-    session.guard.check_names([tool.name for tool in request.runtime.tools])
+    session.guard.check_names(tool.name for tool in request.runtime.tools)
     before, remark = None, ""
     if request.runtime.config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER):
         before, remark = await _approve(session, call, request)
