@@ -9,6 +9,7 @@ import pluggy
 
 from tenterhook import Hooks, PostToolUse, PreToolUse, hookimpl, hookspec
 
+ROUNDS = 21
 TARGET = 5.0
 GROWTH_TARGET = 15.0  # for ten times the input; quadratic would be 100
 
@@ -30,12 +31,14 @@ class Shout:
         return event.output.upper()
 
 
-def medians(calls, number, rounds):
-    """Seconds per call. The calls take turns, so that a busy machine slows them alike."""
-    samples = [
-        [timeit.timeit(call, timer=time.process_time, number=number) for call in calls] for _ in range(rounds)
+def compare(peer, call, number):
+    """Seconds per call, and its ratio to the peer's within a round, since a machine's speed drifts."""
+    rounds = [
+        [timeit.timeit(each, timer=time.process_time, number=number) for each in (peer, call)]
+        for _ in range(ROUNDS)
     ]
-    return [statistics.median(column) / number for column in zip(*samples, strict=True)]
+    seconds = statistics.median(ours for _, ours in rounds) / number
+    return seconds, statistics.median(ours / theirs for theirs, ours in rounds)
 
 
 def with_plugins(count):
@@ -60,21 +63,19 @@ def main():
         manager.register(NoOp())
     hooks = Hooks([NoOp() for _ in range(10)])
     event = PreToolUse(tool_name="Bash", tool_input={"command": "ls -la", "description": "List files"})
-    raw, ours = medians(
-        [lambda: manager.hook.pre_tool_use(event=event), lambda: hooks.dispatch(event)], 2000, 21
+    seconds, ratio = compare(
+        lambda: manager.hook.pre_tool_use(event=event), lambda: hooks.dispatch(event), 2000
     )
-    print(
-        f"raw pluggy {raw * 1e6:.1f} µs, dispatch {ours * 1e6:.1f} µs: {ours / raw:.2f}x (target {TARGET}x)"
-    )
-    missed = ours / raw > TARGET
+    print(f"dispatch {seconds * 1e6:.1f} µs: {ratio:.2f}x raw pluggy (target {TARGET}x)")
+    missed = ratio > TARGET
     for name, case, size in (
         ("plugins", with_plugins, 50),
         ("input", with_input, 1000),
         ("output", with_output, 1000),
     ):
-        small, large = medians([case(size), case(size * 10)], 3, 7)
-        print(f"ten times the {name}: {large / small:.1f}x the time (target {GROWTH_TARGET}x)")
-        missed |= large / small > GROWTH_TARGET
+        _, growth = compare(case(size), case(size * 10), 3)
+        print(f"ten times the {name}: {growth:.1f}x the time (target {GROWTH_TARGET}x)")
+        missed |= growth > GROWTH_TARGET
     return int(missed)
 
 

@@ -139,7 +139,7 @@ def main():
     parser.add_argument(
         "--installed", type=path, help="the bin folder of a wheel install; by default a new one"
     )
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--rounds", type=int, default=150)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         cases = make_cases(Path(folder), options)
