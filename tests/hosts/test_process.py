@@ -82,14 +82,15 @@ def test_a_bad_config_blocks_calls_withholds_output_and_lets_the_agent_stop(host
     assert stop.returncode == 0 and not goes_on(stop.reply) and "disabel" in stop.reply["systemMessage"]
 
 
-def test_output_too_deep_to_copy_is_withheld():
-    response = "a secret"
-    for _ in range(600):
+def test_deep_output_is_masked_or_withheld():
+    response = token = "ghp_" + "a1B2c3" * 6
+    for _ in range(600):  # too deep for Python 3.11 to copy, though not for 3.13
         response = {"rows": response}
     payload = sample(CLAUDE, "after", tool_name="mcp__demo__rows", tool_response=response)
     done = run_hook(CLAUDE, payload, "--enable", "redact")
-    assert done.returncode == 0 and b"a secret" not in done.stdout
-    assert "Output withheld" in str(done.reply["hookSpecificOutput"]["updatedToolOutput"])
+    assert done.returncode == 0 and token.encode() not in done.stdout
+    shown = str(done.reply["hookSpecificOutput"]["updatedToolOutput"])
+    assert "Output withheld" in shown or "[REDACTED:github-token]" in shown
 
 
 def test_a_broken_dependency_blocks(site):
