@@ -6,7 +6,8 @@ from textwrap import dedent
 
 import pytest
 
-KEY = "ghp_" + "a1B" * 12
+from tests.redact.fakes import KEY
+
 claude_code_only = pytest.mark.parametrize("client", ["claude-code"], indirect=True)
 
 

@@ -8,6 +8,8 @@ import json
 import re
 from pathlib import Path
 
+from tests.redact.fakes import KEY
+
 PAGE = Path(__file__).parents[2] / "docs/hosts.md"
 CONFIG = f"""
 load = [{json.dumps(str(Path(__file__).with_name("policy.py")))}]
@@ -16,7 +18,6 @@ enable = ["redact"]
 [agent]
 max_continuations = 2
 """
-KEY = "ghp_" + "a1B" * 12
 SCENARIOS = {}
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from tenterhook.hosts._request import MAX_PAYLOAD_BYTES
 from tests.hosts.support import bash, denial, every_host, goes_on, local_plugin, run_hook, sample
+from tests.redact.fakes import KEY
 
 CLAUDE = "claude-code"
 
@@ -83,14 +84,14 @@ def test_a_bad_config_blocks_calls_withholds_output_and_lets_the_agent_stop(host
 
 
 def test_deep_output_is_masked_or_withheld():
-    response = token = "ghp_" + "a1B2c3" * 6
-    for _ in range(600):  # too deep for Python 3.11 to copy, though not for 3.13
+    response = KEY
+    for _ in range(600):  # too deep to copy before Python 3.12, which inlines comprehensions
         response = {"rows": response}
     payload = sample(CLAUDE, "after", tool_name="mcp__demo__rows", tool_response=response)
     done = run_hook(CLAUDE, payload, "--enable", "redact")
-    assert done.returncode == 0 and token.encode() not in done.stdout
-    shown = str(done.reply["hookSpecificOutput"]["updatedToolOutput"])
-    assert "Output withheld" in shown or "[REDACTED:github-token]" in shown
+    assert done.returncode == 0 and KEY.encode() not in done.stdout
+    expected = "Output withheld" if sys.version_info < (3, 12) else "[REDACTED:github-token]"
+    assert expected in str(done.reply["hookSpecificOutput"]["updatedToolOutput"])
 
 
 def test_a_broken_dependency_blocks(site):

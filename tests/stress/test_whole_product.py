@@ -15,9 +15,9 @@ import pytest
 from tenterhook import data_dir
 from tests.cli.support import cli
 from tests.kernel.support import user_config, write
+from tests.redact.fakes import KEY
 
 HOOK = [sys.executable, "-m", "tenterhook", "hook"]
-TOKEN = "ghp_" + "a1B2c3" * 6
 NASTY = "\x1b]0;title\x07\x1b[2J\x9b1m\r\u202e[bold red]x[/]"
 
 
@@ -58,8 +58,8 @@ def test_guards_still_guard_and_nothing_stored_is_lost(fault, home, monkeypatch)
         assert decision(hook(call("git push -f"), **options)) == "ask"
         harmless = hook(call("ls"), **options)
         assert decision(harmless) is None and "audit" in harmless["systemMessage"]
-        result = json.dumps(hook(call("env", "PostToolUse", tool_response={"stdout": TOKEN}), **options))
-        assert "updatedToolOutput" in result and TOKEN not in result
+        result = json.dumps(hook(call("env", "PostToolUse", tool_response={"stdout": KEY}), **options))
+        assert "updatedToolOutput" in result and KEY not in result
         assert "decision" not in hook(payload("Stop"), **options)
     assert "used 1 tool calls" in hook(payload("Stop"))["systemMessage"]
     assert "echo earlier" in cli("audit", "--json").stdout
