@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from tenterhook._errors import TenterhookError, ToolError
-from tenterhook._events import (
+from tenterhook._model.errors import TenterhookError, ToolError
+from tenterhook._model.events import (
     Event,
     PermissionRequest,
     PostToolUse,
@@ -14,13 +14,13 @@ from tenterhook._events import (
     Stop,
     UserPromptSubmit,
 )
-from tenterhook._files import data_dir
-from tenterhook._outcome import Block, Note, Outcome, ToolReply, ToolResult
-from tenterhook._text import printable
+from tenterhook._model.outcome import Block, Note, Outcome, ToolReply, ToolResult
+from tenterhook._model.text import printable
+from tenterhook._storage.files import data_dir
 
 if TYPE_CHECKING:
+    from tenterhook._engine.markers import hookimpl, hookspec
     from tenterhook._hooks import Hooks
-    from tenterhook._markers import hookimpl, hookspec
 else:
 
     def __getattr__(name: str) -> object:
@@ -28,7 +28,7 @@ else:
         if name == "Hooks":
             from tenterhook import _hooks as module
         elif name in ("hookimpl", "hookspec"):
-            from tenterhook import _markers as module
+            from tenterhook._engine import markers as module
         else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(module, name)

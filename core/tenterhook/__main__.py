@@ -7,7 +7,7 @@ import sys
 def main() -> None:
     # A coding client starts `tenterhook hook` for every event, so it bypasses click and rich.
     if sys.argv[1:2] == ["hook"] and not ({"-h", "--help"} & set(sys.argv) or os.isatty(0)):
-        from tenterhook.hosts import main as answer_hook
+        from tenterhook._process.command import main as answer_hook
 
         answer_hook(sys.argv[2:])
     else:

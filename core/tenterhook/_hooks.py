@@ -7,19 +7,19 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._dispatch import HOOKS_FOR, KERNEL, Ask, Dispatch
-from tenterhook._errors import PluginError, TenterhookError
-from tenterhook._events import Event, PreToolUse
-from tenterhook._loading import Setup
-from tenterhook._outcome import Note, Outcome, ToolReply
-from tenterhook._plugin import build
-from tenterhook._registry import Registry
-from tenterhook._runner import Notify, Validate, resolve
-from tenterhook._store import States
-from tenterhook._tool_call import take_through
+from tenterhook._engine.dispatch import HOOKS_FOR, KERNEL, Ask, Dispatch
+from tenterhook._engine.registry import Registry
+from tenterhook._engine.runner import Notify, Validate, resolve
+from tenterhook._engine.tool_call import take_through
+from tenterhook._loading.plugin import build
+from tenterhook._loading.setup import Setup
+from tenterhook._model.errors import PluginError, TenterhookError
+from tenterhook._model.events import Event, PreToolUse
+from tenterhook._model.outcome import Note, Outcome, ToolReply
+from tenterhook._storage.documents import States
 
 if TYPE_CHECKING:
-    from tenterhook._async import Bridge
+    from tenterhook._engine.threads import Bridge
 
 MAX_CONTINUATIONS = 8
 
@@ -175,7 +175,7 @@ class Hooks:
         resume: Outcome | None = None,
     ) -> ToolReply:
         """Like `call_tool`. If `run` or `ask` returns an awaitable, it is awaited on this loop."""
-        from tenterhook._async import INTERRUPTIONS, detach, in_thread
+        from tenterhook._engine.threads import INTERRUPTIONS, detach, in_thread
 
         async def dispatch(each: Event) -> Outcome:
             return await self._arun(each, ask, notify, resume if each is event else None, validate)
@@ -199,7 +199,7 @@ class Hooks:
         validate: Validate | None,
         approved: bool = False,
     ) -> Outcome:
-        from tenterhook._async import in_thread
+        from tenterhook._engine.threads import in_thread
 
         def work(bridge: Bridge | None) -> Outcome:
             return self._run(event, ask, notify, resume, validate, bridge, approved)

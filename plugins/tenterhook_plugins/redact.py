@@ -69,8 +69,8 @@ def _placeholders_in(value: object) -> Iterator[str]:
 def _writes(event: PreToolUse) -> bool:
     if event.tool_name != "Bash":
         return event.tool_name not in _NO_FILE and bool(re.search(_WRITING_TOOL, event.tool_name.lower()))
-    from tenterhook_plugins._shell.syntax import LimitError
-    from tenterhook_plugins._shell.trace import trace
+    from tenterhook.shell._syntax import LimitError
+    from tenterhook.shell._trace import trace
 
     try:
         script = trace(event.tool_input["command"], cwd=event.cwd, home=os.path.expanduser("~"))

@@ -8,8 +8,10 @@ from pathlib import Path
 import click
 
 import tenterhook
-from tenterhook import _config, _discovery, _hookspecs
-from tenterhook._record import Record
+from tenterhook._engine import hookspecs as _hookspecs
+from tenterhook._loading import config as _config
+from tenterhook._loading import discovery as _discovery
+from tenterhook._model.record import Record
 from tenterhook.adapters._guard import Options
 from tenterhook.cli import COMMANDS, _own_command
 from tenterhook_plugins.permissions.rules import FIXED_RULES, RULES

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tenterhook import Hooks, hookimpl
-from tenterhook.hosts._request import HOSTS, Options, Request
-from tenterhook.hosts._worker import judge
+from tenterhook._process.judge import judge
+from tenterhook._process.request import HOSTS, Options, Request
 
 SAMPLES = {host: json.loads((Path(__file__).parent / f"payloads/{host}.json").read_text()) for host in HOSTS}
 _KINDS = {

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook.hosts._request import DEADLINE_SECONDS
-from tenterhook.hosts._settings import is_ours
+from tenterhook._process.request import DEADLINE_SECONDS
+from tenterhook._process.settings import is_ours
 from tests.cli.support import cli
 from tests.hosts.support import every_host
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from tenterhook.hosts._request import MAX_PAYLOAD_BYTES
+from tenterhook._process.request import MAX_PAYLOAD_BYTES
 from tests.hosts.support import bash, denial, every_host, goes_on, local_plugin, run_hook, sample
 from tests.redact.fakes import KEY
 
@@ -162,7 +162,15 @@ def test_the_hook_path_imports_nothing_heavy():
         return {line.rpartition("|")[2].strip() for line in ours.splitlines()}
 
     heavy = {"anthropic", "argparse", "asyncio", "click", "dataclasses", "hashlib", "importlib_metadata"}
-    heavy |= {"logging", "pathlib", "rich", "subprocess", "tomllib", "tree_sitter", "tenterhook.hosts._child"}
+    heavy |= {
+        "logging",
+        "pathlib",
+        "rich",
+        "subprocess",
+        "tomllib",
+        "tree_sitter",
+        "tenterhook._process.child",
+    }
     assert "importlib_metadata" in imported(sample(CLAUDE, "SessionStart"))  # fills the cache
     for payload in (bash(CLAUDE, "ls"), sample(CLAUDE, "after")):
         modules = imported(payload)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenterhook import Block, PreToolUse, TenterhookError
-from tenterhook.hosts import _answer_for_failure
+from tenterhook._process.command import _answer_for_failure
+from tenterhook._process.request import Options, Request
 from tenterhook.hosts._patch import calls_in
-from tenterhook.hosts._request import Options, Request
 from tests.hosts.support import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for
 
 texts = st.text(st.sampled_from(' \n\r\0\x1b"\\{}a%@/é文\u2028\ud800'), max_size=6)

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook import Hooks, TenterhookError, _discovery
-from tenterhook._loading import Setup
-from tenterhook._trust import set_trusted
+from tenterhook import Hooks, TenterhookError
+from tenterhook._loading import discovery as _discovery
+from tenterhook._loading.setup import Setup
+from tenterhook._storage.trust import set_trusted
 from tests.kernel.support import bash, gate_source, install, result, user_config, write
 
 SETTINGS = """

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenterhook import Block, Hooks, PostToolUseFailure, SessionEnd, SessionStart, Stop, UserPromptSubmit
-from tenterhook._loading import Setup
+from tenterhook._loading.setup import Setup
 from tests.kernel.support import bash, install, plugin, raises, result, write
 
 FAULTS = {

@@ -5,7 +5,7 @@ from types import ModuleType
 import pytest
 
 from tenterhook import Hooks
-from tenterhook._registry import has_hooks
+from tenterhook._engine.registry import has_hooks
 from tenterhook.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ import tomllib
 import pytest
 import tomlkit
 
-from tenterhook._config import Config
-from tenterhook._loading import Setup
+from tenterhook._loading.config import Config
+from tenterhook._loading.setup import Setup
 from tests.manual.support import PAGES, ROOT, blocks_in, python_blocks, run_block
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook_plugins._shell.trace import trace
+from tenterhook.shell._trace import trace
 from tests.permissions.gate import labelled_cases
 
 pytestmark = pytest.mark.timeout(900)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook_plugins._shell import simple_commands
-from tenterhook_plugins._shell.valued import VALUED
+from tenterhook.shell import simple_commands
+from tenterhook.shell._valued import VALUED
 from tenterhook_plugins.permissions.effects import EFFECTS
 from tests.permissions.gate import BLOCKING, bash, dispatch, labelled_cases, rule_of
 

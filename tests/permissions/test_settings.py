@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook_plugins._shell import simple_commands
+from tenterhook.shell import simple_commands
 from tenterhook_plugins.permissions import Permissions
 from tenterhook_plugins.permissions.rules import RULES
 from tests.permissions.gate import bash, dispatch, rule_of
@@ -127,8 +127,8 @@ def test_only_check_says_how_to_change_a_rule():
     ("tool", "command", "loaded"),
     [
         ("Write", "", []),
-        ("Bash", 'rm -rf dist > a && echo "$(date)" | wc', ["tenterhook_plugins._shell.parser"]),
-        ("Bash", "(ls)", ["tenterhook_plugins._shell.parser", "tree_sitter"]),
+        ("Bash", 'rm -rf dist > a && echo "$(date)" | wc', ["tenterhook.shell._parser"]),
+        ("Bash", "(ls)", ["tenterhook.shell._parser", "tree_sitter"]),
     ],
 )
 def test_a_call_loads_only_what_it_needs(tool, command, loaded):
@@ -138,7 +138,7 @@ from tenterhook import Hooks, PreToolUse
 from tenterhook_plugins.permissions import Permissions
 call = PreToolUse(tool_name={tool!r}, tool_input={{"file_path": "a", "command": {command!r}}})
 print(Hooks([Permissions()]).dispatch(call).decision)
-print(*sorted(sys.modules.keys() & {{"tenterhook_plugins._shell.parser", "tree_sitter", "subprocess"}}))
+print(*sorted(sys.modules.keys() & {{"tenterhook.shell._parser", "tree_sitter", "subprocess"}}))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["pass", *loaded]

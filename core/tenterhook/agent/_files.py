@@ -8,7 +8,7 @@ import stat
 from pathlib import Path
 
 from tenterhook import ToolError, ToolResult
-from tenterhook._files import write_atomically
+from tenterhook._storage.files import write_atomically
 from tenterhook.agent._output import Capture, block_end, block_start
 from tenterhook.agent._transcript import Json
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from tenterhook._config import Config
+from tenterhook._loading.config import Config
 
 
 @dataclass(frozen=True)

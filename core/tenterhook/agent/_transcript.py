@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tenterhook import TenterhookError, data_dir
-from tenterhook._files import private_dir
+from tenterhook._storage.files import private_dir
 
 Json = dict[str, Any]
 

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from tenterhook import _config
-from tenterhook._loading import Setup
+from tenterhook._loading import config as _config
+from tenterhook._loading.setup import Setup
 
 _PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 

@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator
 import click
 from importlib_metadata import version
 
-from tenterhook._errors import TenterhookError, describe, sentence
-from tenterhook._files import data_dir, user_config_path
-from tenterhook._trust import is_trusted
+from tenterhook._model.errors import TenterhookError, describe, sentence
+from tenterhook._process.checkup import Finding, examine
+from tenterhook._process.child import Parent, fork
+from tenterhook._process.request import DEADLINE_SECONDS
+from tenterhook._process.settings import CLIENTS
+from tenterhook._storage.files import data_dir, user_config_path
+from tenterhook._storage.trust import is_trusted
 from tenterhook.cli._common import load_setup, say
-from tenterhook.hosts._checkup import Finding, examine
-from tenterhook.hosts._child import Parent, fork
-from tenterhook.hosts._request import DEADLINE_SECONDS
-from tenterhook.hosts._settings import CLIENTS
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 

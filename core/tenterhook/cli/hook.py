@@ -1,12 +1,12 @@
-"""`tenterhook hook`, for `--help`. A client's own call goes straight to `tenterhook.hosts`."""
+"""`tenterhook hook`, for `--help`. A client's own call goes straight to `_process.command`."""
 
 import os
 
 import click
 
+from tenterhook._process.command import main
+from tenterhook._process.request import DEADLINE_SECONDS, HOSTS
 from tenterhook.cli._common import _given, loading_options
-from tenterhook.hosts import main
-from tenterhook.hosts._request import DEADLINE_SECONDS, HOSTS
 
 deadline_option = click.option(
     "--deadline",

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from tenterhook import TenterhookError
-from tenterhook._config import find_project_file
+from tenterhook._loading.config import find_project_file
 from tenterhook.cli._common import say, warn
 from tenterhook.cli._scaffold import write_templates
 

@@ -4,10 +4,10 @@ import difflib
 
 import click
 
+from tenterhook._process import complaints
+from tenterhook._process.settings import CLIENTS, Settings
 from tenterhook.cli._common import say
 from tenterhook.cli.hook import deadline_option
-from tenterhook.hosts import _complaints
-from tenterhook.hosts._settings import CLIENTS, Settings
 
 host_argument = click.argument("host", type=click.Choice(list(CLIENTS)))
 project_option = click.option("--project", is_flag=True, help="Edit this folder's settings, not your own.")
@@ -42,7 +42,7 @@ def install(host: str, project: bool, dry_run: bool, deadline: int | None) -> No
         say(f"Installed in {settings.path}", "green")
     if dry_run:
         return
-    _complaints.forget(host)
+    complaints.forget(host)
     say(_NEXT_STEP[host])
     if project:
         say("The file names a path on this machine, so don't commit it: elsewhere it would block every call.")

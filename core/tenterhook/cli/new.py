@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tenterhook import _discovery
+from tenterhook._loading import discovery as _discovery
 from tenterhook.cli._common import say
 from tenterhook.cli._scaffold import write_templates
 

@@ -4,8 +4,8 @@ import os
 
 import click
 
-from tenterhook._config import find_project_file
-from tenterhook._trust import set_trusted
+from tenterhook._loading.config import find_project_file
+from tenterhook._storage.trust import set_trusted
 from tenterhook.cli._common import say
 
 

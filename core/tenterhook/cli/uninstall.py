@@ -2,9 +2,9 @@
 
 import click
 
+from tenterhook._process.settings import CLIENTS, Settings
 from tenterhook.cli._common import say
 from tenterhook.cli.install import dry_run_option, host_argument, project_option, show_diff
-from tenterhook.hosts._settings import CLIENTS, Settings
 
 
 @click.command()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._events import (
+from tenterhook._model.events import (
     Event,
     PermissionRequest,
     PostToolUse,
@@ -16,9 +16,9 @@ from tenterhook._events import (
     ToolEvent,
     UserPromptSubmit,
 )
-from tenterhook._outcome import Note, Outcome
-from tenterhook._output import refit
-from tenterhook._text import printable
+from tenterhook._model.outcome import Note, Outcome
+from tenterhook._model.output import refit
+from tenterhook._model.text import printable
 
 if TYPE_CHECKING:
     from tenterhook._hooks import Hooks

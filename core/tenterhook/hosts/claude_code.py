@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._errors import TenterhookError
-from tenterhook._events import (
+from tenterhook._model.errors import TenterhookError
+from tenterhook._model.events import (
     Event,
     PermissionRequest,
     PostToolUse,
@@ -19,8 +19,8 @@ from tenterhook._events import (
     Stop,
     UserPromptSubmit,
 )
-from tenterhook._outcome import Outcome
-from tenterhook._text import printable
+from tenterhook._model.outcome import Outcome
+from tenterhook._model.text import printable
 from tenterhook.hosts import _shared
 from tenterhook.hosts._shared import Json
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._errors import TenterhookError
-from tenterhook._events import Event, PermissionRequest, PostToolUse, PreToolUse, ToolEvent
-from tenterhook._outcome import Outcome
+from tenterhook._model.errors import TenterhookError
+from tenterhook._model.events import Event, PermissionRequest, PostToolUse, PreToolUse, ToolEvent
+from tenterhook._model.outcome import Outcome
 from tenterhook.hosts import _shared, claude_code
 from tenterhook.hosts._shared import Json
 
@@ -56,7 +56,7 @@ def dispatch(hooks: Hooks, event: Event) -> Outcome:
     """
     if not (isinstance(event, PreToolUse) and hooks._registry.implements("rewrite_input")):
         return hooks.dispatch(event)
-    from tenterhook._registry import Impl
+    from tenterhook._engine.registry import Impl
 
     registry, impls, suggested = hooks._registry, hooks._registry.impls, False
     with suppress(OSError, TenterhookError), _shared.memory(hooks, event) as memory:

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._errors import TenterhookError
-from tenterhook._events import (
+from tenterhook._model.errors import TenterhookError
+from tenterhook._model.events import (
     Event,
     PostToolUse,
     PostToolUseFailure,
@@ -22,7 +22,7 @@ from tenterhook._events import (
     ToolEvent,
     UserPromptSubmit,
 )
-from tenterhook._outcome import Note, Outcome
+from tenterhook._model.outcome import Note, Outcome
 from tenterhook.hosts import _shared
 from tenterhook.hosts._shared import Json
 

@@ -20,13 +20,13 @@ from tenterhook import (
     PreToolUse,
     Stop,
     TenterhookError,
-    _discovery,
     hookimpl,
     printable,
 )
-from tenterhook._errors import suggest
-from tenterhook._outcome import Decision
-from tenterhook._plugin import build
+from tenterhook._loading import discovery as _discovery
+from tenterhook._loading.plugin import build
+from tenterhook._model.errors import suggest
+from tenterhook._model.outcome import Decision
 from tenterhook.testing._model import Reply, ScriptedModel
 
 Settings = Mapping[str, Mapping[str, Any]]

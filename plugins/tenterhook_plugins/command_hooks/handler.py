@@ -8,7 +8,7 @@ import shlex
 from typing import Any
 
 from tenterhook import Event, printable
-from tenterhook_plugins._shell import simple_commands
+from tenterhook.shell import simple_commands
 
 from .matching import Condition, Matcher
 

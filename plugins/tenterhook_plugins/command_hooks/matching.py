@@ -5,7 +5,7 @@ import re
 from fnmatch import fnmatchcase
 
 from tenterhook import Event
-from tenterhook_plugins._shell import simple_commands
+from tenterhook.shell import simple_commands
 
 _UNKNOWN = "…"  # how simple_commands spells what only running could tell
 _PATH_FIELDS = {

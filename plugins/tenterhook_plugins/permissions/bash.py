@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from .._shell.calls import Call, Opening
-from .._shell.state import State
-from .._shell.syntax import LimitError
-from .._shell.trace import trace
-from .._shell.values import DOWNLOAD
+from tenterhook.shell._calls import Call, Opening
+from tenterhook.shell._state import State
+from tenterhook.shell._syntax import LimitError
+from tenterhook.shell._trace import trace
+from tenterhook.shell._values import DOWNLOAD
+
 from . import code, commands, files
 from .effects import EFFECTS
 from .files import Access

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from .._shell.calls import Call
-from .._shell.programs import program_of
-from .._shell.values import DOWNLOAD, OUTPUT, absolute, unresolved
+from tenterhook.shell._calls import Call
+from tenterhook.shell._programs import program_of
+from tenterhook.shell._values import DOWNLOAD, OUTPUT, absolute, unresolved
 
 SQL_CLIENTS = {"psql", "mysql", "sqlite3", "duckdb", "sqlcmd", "sqlplus", "usql", "cqlsh", "snowsql", "bq"}
 SQL_CLIENTS |= {"cockroach", "clickhouse", "clickhouse-client"}

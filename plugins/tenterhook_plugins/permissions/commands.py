@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 
-from .._shell.calls import Call
-from .._shell.values import absolute, unresolved
+from tenterhook.shell._calls import Call
+from tenterhook.shell._values import absolute, unresolved
 
 
 class Command:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from .._shell.calls import Call
-from .._shell.options import Options
-from .._shell.values import OUTPUT, Value, pattern
+from tenterhook.shell._calls import Call
+from tenterhook.shell._options import Options
+from tenterhook.shell._values import OUTPUT, Value, pattern
+
 from .files import Access
 from .transfers import copy, download, httpie, located
 

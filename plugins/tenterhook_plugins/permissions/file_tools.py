@@ -6,7 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .._shell.values import literal, pattern
+from tenterhook.shell._values import literal, pattern
+
 from .files import Access, broken_rules, in_git
 from .rules import Finding
 from .workspace import Workspace

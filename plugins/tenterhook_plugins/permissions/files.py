@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from .._shell.values import TEMPORARY, Value
+from tenterhook.shell._values import TEMPORARY, Value
+
 from .guarded import is_guarded
 from .secrets import is_secret
 from .workspace import Place, Workspace, glob_matches, within

@@ -7,11 +7,12 @@ import shlex
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from .._shell.values import unresolved
+from tenterhook.shell._values import unresolved
+
 from .rules import Finding
 
 if TYPE_CHECKING:
-    from .._shell.calls import Call
+    from tenterhook.shell._calls import Call
 
 NEVER_A_WORD = {"|", "&&", "||", ";", ">", ">>", "<"}
 

@@ -6,7 +6,7 @@ import os
 import re
 import tomllib
 
-from .._shell.values import unresolved
+from tenterhook.shell._values import unresolved
 
 UNREADABLE = "unreadable"
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from fnmatch import fnmatchcase
 
-from .._shell.values import REMOTE_START
+from tenterhook.shell._values import REMOTE_START
+
 from .workspace import Place, Workspace, glob_matches, within
 
 SUFFIXES = (".pem", ".key")

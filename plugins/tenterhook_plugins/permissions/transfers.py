@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from .._shell.calls import Call
-from .._shell.values import DOWNLOAD, REMOTE_HOME, REMOTE_ROOT, Value, absolute, pattern
+from tenterhook.shell._calls import Call
+from tenterhook.shell._values import DOWNLOAD, REMOTE_HOME, REMOTE_ROOT, Value, absolute, pattern
+
 from .files import Access
 
 ON_DESTINATION = {"cp": "write", "mv": "relink", "ln": "relink"}

@@ -1,6 +1,7 @@
 """Pick the strictest findings and put them into words."""
 
-from .._shell.values import readable
+from tenterhook.shell._values import readable
+
 from .rules import FIXED_RULES, LEVELS, RULES, Finding
 
 MEANINGS = {rule: meaning for rule, (_, meaning) in (RULES | FIXED_RULES).items()}

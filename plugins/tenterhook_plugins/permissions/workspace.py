@@ -7,8 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from tenterhook import PreToolUse
-
-from .._shell.values import PLACEHOLDERS, REMOTE_HOME, Value, absolute, unresolved
+from tenterhook.shell._values import PLACEHOLDERS, REMOTE_HOME, Value, absolute, unresolved
 
 PATH_MAX = 4096
 

@@ -1,0 +1,1 @@
+"""The hookspecs, and what puts an event to their hookimpls."""

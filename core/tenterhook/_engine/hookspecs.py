@@ -1,0 +1,147 @@
+"""Every hook: when it fires, what a result means, and what a failure does.
+
+A hookimpl *fails* when it raises, calls `sys.exit`, returns a value that is not listed here, changes
+the event in place, or is async and outlives its timeout.
+
+    before a tool:  rewrite_input -> pre_tool_use -> [permission_request -> the person] -> observe
+    after a tool:   rewrite_output -> post_tool_use | post_tool_use_failure -> observe
+    other events:   the hook -> observe
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from tenterhook._engine.markers import hookspec
+from tenterhook._model.events import (
+    Event,
+    PermissionRequest,
+    PostToolUse,
+    PostToolUseFailure,
+    PreToolUse,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    UserPromptSubmit,
+)
+from tenterhook._model.outcome import Block
+
+
+@hookspec
+def session_start(event: SessionStart) -> None:
+    """Fires when a session begins or resumes. Context goes to the model.
+
+    Returns nothing. A failure is reported and the session goes on.
+    """
+
+
+@hookspec(firstresult=True)
+def user_prompt_submit(event: UserPromptSubmit) -> str | Block | None:
+    """Fires before the model sees a prompt.
+
+    The first result rejects the prompt, and the person reads the reason. A failure rejects it too.
+    """
+
+
+@hookspec
+def rewrite_input(event: PreToolUse) -> dict[str, Any] | Block | None:
+    """Fires before any gate sees a call. Each hookimpl gets the previous one's input.
+
+    A dict replaces the whole `tool_input`, approves nothing, and voids earlier allows. A `Block` or a
+    failure blocks the call.
+    """
+
+
+@hookspec(firstresult=True)
+def pre_tool_use(event: PreToolUse) -> str | Block | None:
+    """Fires with the final input, before the tool runs, even if a plugin has allowed the call.
+
+    The first result blocks the call, and the model reads the reason. A failure blocks it too.
+    """
+
+
+@hookspec(firstresult=True)
+def permission_request(event: PermissionRequest) -> str | Block | None:
+    """Fires once when the person is about to be asked. `event.allow` answers yes in their place.
+
+    The first result refuses the call without asking. A failure refuses it too.
+    """
+
+
+@hookspec
+def rewrite_output(event: PostToolUse | PostToolUseFailure) -> str | None:
+    """Fires after a call, failed or not, before anything else sees its output. Every hookimpl runs.
+
+    A string replaces `event.output`, and with it the text in `tool_response` or `error`. A failure
+    withholds the output.
+    """
+
+
+@hookspec(firstresult=True)
+def post_tool_use(event: PostToolUse) -> str | Block | None:
+    """Fires after a call that succeeded.
+
+    The first result is an objection that the model reads with the output. A failure is reported and
+    the other hookimpls go on.
+    """
+
+
+@hookspec(firstresult=True)
+def post_tool_use_failure(event: PostToolUseFailure) -> str | Block | None:
+    """Fires after a call that failed, timed out, was interrupted, or was invalid. Not after a block.
+
+    The first result is an objection that the model reads with the error. A failure is reported and
+    the other hookimpls go on.
+    """
+
+
+@hookspec(firstresult=True)
+def stop(event: Stop) -> str | Block | None:
+    """Fires when the agent thinks that it has finished.
+
+    The first result becomes the next user message and the agent works on, up to `max_continuations`
+    times a prompt. A `Block` with `halt` ends the turn as unfinished. A failure is reported and does
+    not keep the agent working.
+    """
+
+
+@hookspec
+def session_end(event: SessionEnd) -> None:
+    """Fires when a session ends.
+
+    Returns nothing. A failure is reported.
+    """
+
+
+@hookspec
+def observe(event: Event) -> None:
+    """Fires last for every event, blocked or not, with the final `event.outcome`. Every hookimpl runs.
+
+    Returns nothing, and may only `notify` and keep `state`. A failure is reported and changes nothing.
+    """
+
+
+@hookspec
+def agent_tools() -> Iterable[object] | None:
+    """Fires after `session_start` in tenterhook's own agent.
+
+    Returns tools: typed functions with a docstring, or objects with `name`, `description`,
+    `input_schema` and `call(tool_input)`. A failure is reported and costs only this plugin's tools.
+    """
+
+
+@hookspec
+def cli_commands() -> Iterable[object] | None:
+    """Fires when the `tenterhook` command lists its subcommands or meets one that it doesn't know.
+
+    Returns click commands. A failure is reported and costs only this plugin's commands.
+    """
+
+
+# A failure of one of these blocks, or withholds the output.
+GUARDS = ("user_prompt_submit", "rewrite_input", "pre_tool_use", "permission_request", "rewrite_output")
+# These can change what the agent does or reads.
+DECIDING = (*GUARDS, "post_tool_use", "post_tool_use_failure", "stop")
+COLLECTING = ("agent_tools", "cli_commands")
+ALL = ("session_start", *DECIDING, "session_end", "observe", *COLLECTING)

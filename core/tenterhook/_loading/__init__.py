@@ -1,0 +1,1 @@
+"""From config files and entry points to an engine."""

@@ -1,0 +1,136 @@
+"""Finding, reading and checking config files."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from tenterhook._model.errors import ConfigError, suggest
+from tenterhook._model.record import conforms, type_name
+from tenterhook._storage.files import user_config_path
+
+PROJECT_FILE = "tenterhook.toml"
+PYPROJECT = "pyproject.toml"
+MAX_BYTES = 1_000_000
+
+_KEYS = {
+    "disable": list[str],
+    "enable": list[str],
+    "require": list[str],
+    "order": list[str],
+    "load": list[str],
+    "plugins": dict[str, dict[str, Any]],
+    "agent": dict[str, Any],
+}
+_AGENT_KEYS = {
+    "model": str,
+    "max_tokens": int,
+    "max_turns": int,
+    "max_continuations": int,
+    "command_timeout": float,
+    "max_output": int,
+}
+
+
+class Config:
+    """What one file, or the command line, asks for."""
+
+    def __init__(self, source: str, table: Mapping[str, Any]) -> None:
+        check_table(table, _KEYS, source, "key")
+        self.source = source
+        self.disable: list[str] = table.get("disable", [])
+        self.enable: list[str] = table.get("enable", [])
+        self.require: list[str] = table.get("require", [])
+        self.order: list[str] = table.get("order", [])
+        folder = os.path.dirname(source)
+        self.load = [
+            os.path.normpath(os.path.join(folder, os.path.expanduser(path))) for path in table.get("load", [])
+        ]
+        self.plugins: dict[str, dict[str, Any]] = table.get("plugins", {})
+        self.agent: dict[str, Any] = table.get("agent", {})
+        check_table(self.agent, _AGENT_KEYS, source, "[agent] setting")
+        for key, value in self.agent.items():
+            if key != "model" and not (0 < value < 1e12 or (key, value) == ("max_continuations", 0)):
+                raise ConfigError(
+                    f"{source}: [agent] setting {key!r} must be a positive number, not {value}."
+                )
+        for name in set(self.disable).intersection(self.enable + self.require):
+            raise ConfigError(f"{source}: {name!r} is switched both on and off. Remove one of the two.")
+
+
+def check_table(table: Mapping[str, Any], types: Mapping[str, Any], source: str, noun: str) -> None:
+    for key, value in table.items():
+        if key not in types:
+            misplaced = noun != "key" and key in _KEYS
+            hint = "It belongs above the first [table] line." if misplaced else suggest(key, types)
+            raise ConfigError(f"{source}: unknown {noun} {key!r}. {hint}")
+        if not conforms(value, types[key]):
+            raise ConfigError(f"{source}: {noun} {key!r} must be {type_name(types[key])}, not {value!r:.80}.")
+
+
+def default_paths(project_dir: str) -> tuple[str, ...]:
+    return user_config_path(), *(os.path.join(project_dir, name) for name in (PROJECT_FILE, PYPROJECT))
+
+
+def explicit_path(given: str | os.PathLike[str] | None) -> str | None:
+    path = given or os.environ.get("TENTERHOOK_CONFIG")
+    return os.path.abspath(os.path.expanduser(path)) if path else None
+
+
+def find_project_file(start: str) -> str | None:
+    """The nearest tenterhook.toml, or pyproject.toml that mentions our table, at or above `start`."""
+    folder = os.path.abspath(start)
+    while True:
+        if os.path.lexists(path := os.path.join(folder, PROJECT_FILE)):
+            return path
+        if _mentions_us(path := os.path.join(folder, PYPROJECT)):
+            return path
+        if folder == (folder := os.path.dirname(folder)):
+            return None
+
+
+def _mentions_us(pyproject: str) -> bool:
+    if not (os.path.isfile(pyproject) and os.access(pyproject, os.R_OK)):
+        return False
+    with open(pyproject, "rb") as file:
+        content = file.read(MAX_BYTES).replace(b"\0", b"")  # so that UTF-16 gives an error, not silence
+    if b"tenterhook" not in content:
+        return False
+    try:
+        tools = _parse(pyproject).get("tool")
+    except ConfigError:
+        return re.search(rb"""(?m)^[^#\n]*?\btool["']?\s*\.\s*["']?tenterhook\b(?!-)""", content) is not None
+    return isinstance(tools, dict) and "tenterhook" in tools
+
+
+def read(path: str) -> Config:
+    table = _parse(path)
+    if os.path.basename(path) == PYPROJECT:
+        tools = table.get("tool")
+        table = tools.get("tenterhook", {}) if isinstance(tools, dict) else {}
+        if not isinstance(table, dict):
+            raise ConfigError(f"{path}: tool.tenterhook must be a table.")
+    return Config(path, table)
+
+
+def read_text(path: str) -> str:
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise ConfigError(f"{path} is not a regular file.")
+        if os.path.getsize(path) > MAX_BYTES:
+            raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a config file.")
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            return file.read()
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
+
+
+def _parse(path: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None

@@ -1,0 +1,1 @@
+"""Events, outcomes and errors: the data that every layer shares."""

@@ -1,0 +1,1 @@
+"""The hook command that coding clients run, and its installation."""

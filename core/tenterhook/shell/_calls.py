@@ -1,0 +1,84 @@
+"""What a script would do: the programs that it calls and the files that it opens."""
+
+from __future__ import annotations
+
+from tenterhook.shell._options import Options
+from tenterhook.shell._state import State
+from tenterhook.shell._values import Value
+
+# Programs that take the same arguments and do the same things as another.
+SAME_AS = {
+    name: program
+    for program, names in {
+        "sh": "bash zsh dash ksh ash fish",
+        "source": ".",
+        "python": "pypy",
+        "node": "nodejs tsx ts-node",
+        "grep": "egrep fgrep zgrep ggrep",
+        "sed": "gsed",
+        "awk": "gawk mawk",
+        "jq": "yq",
+        "timeout": "gtimeout",
+        "chown": "chgrp",
+        "docker": "podman",
+        "terraform": "tofu",
+        "apt": "apt-get aptitude",
+        "mysql": "mariadb mycli",
+        "psql": "pgcli",
+        "sqlite3": "sqlite litecli",
+        "redis-cli": "valkey-cli",
+        "http": "https xh",
+        "rails": "rake",
+        "manage.py": "django-admin django",
+    }.items()
+    for name in names.split()
+}
+
+
+class Call:
+    """One simple command, expanded. A wrapper and the command that it runs are a call each."""
+
+    def __init__(
+        self, words: list[Value], source: str, state: State, stdin: Value | None, wrapper: Call | None
+    ) -> None:
+        self.words = words
+        self.source = source  # the outermost simple command, as it was written
+        self.state = state
+        self.stdin = stdin  # None for a terminal or a file
+        self.wrapper = wrapper
+        self.shadowed = False  # a function of the script's own runs in the program's place
+        self.basename = words[0].rpartition("/")[2]
+        self.arguments = words[1:]
+        name = self.basename
+        if name.startswith(("python", "pypy", "pip")):
+            name = name.rstrip("0123456789.")
+        elif name.startswith("mkfs"):
+            name = "mkfs"
+        elif name in ("docker-compose", "podman-compose"):
+            name, self.arguments = "docker", [Value("compose"), *self.arguments]
+        self.program = SAME_AS.get(name, name)
+        self._options: Options | None = None
+
+    @property
+    def options(self) -> Options:
+        if self._options is None:
+            self._options = Options(self.program, self.arguments)
+        return self._options
+
+
+class Opening:
+    """A file opened by a redirection. `content` is what the command would write to it."""
+
+    def __init__(self, operator: str, path: Value, source: str, state: State, content: str) -> None:
+        self.operator = operator
+        self.path = path
+        self.source = source
+        self.state = state
+        self.content = content
+
+
+class Script:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.openings: list[Opening] = []
+        self.problems: list[str] = []  # why some part could not be parsed
