@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook.shell import simple_commands
+from tenterhook.shell import parse
+from tenterhook.shell._effects import EFFECTS
 from tenterhook.shell._valued import VALUED
-from tenterhook_plugins.permissions.effects import EFFECTS
 from tests.permissions.gate import BLOCKING, bash, dispatch, labelled_cases, rule_of
 
 CASES = labelled_cases()
@@ -48,7 +48,7 @@ json_values = st.recursive(
 
 def at_least_blocked(script):
     """Where the syntax is broken, a question is all that is promised."""
-    return ("block", "ask") if simple_commands(script) is None else ("block",)
+    return ("block", "ask") if parse(script).problems else ("block",)
 
 
 @settings(max_examples=400)
@@ -134,10 +134,3 @@ def test_a_variable_is_remembered_among_many():
     assert rule_of(bash(f"D=~; {others} rm -rf $D")) == "wipe"
     assert rule_of(bash(f"D=dist; if a; then D=src; {others} fi; rm -rf $D")) == "delete"
     assert rule_of(bash(f"D=dist; if a; then {others} fi; rm -rf $D")) == "pass"
-
-
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from(["a", "a", "b=1", ">c", "&&", "||", "|", ";", "&", "\n"]), max_size=8))
-def test_a_flat_script_reads_the_same_with_and_without_the_grammar(tokens):
-    script = " ".join(tokens)
-    assert simple_commands(f"(b=2)\n{script}") == simple_commands(f"b=2\n{script}")

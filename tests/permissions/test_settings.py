@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook.shell import simple_commands
 from tenterhook_plugins.permissions import Permissions
 from tenterhook_plugins.permissions.rules import RULES
 from tests.permissions.gate import bash, dispatch, rule_of
@@ -84,7 +83,7 @@ def test_lists(settings, command, rule):
         ({"rules": {"limit": "pass"}}, "no rule 'limit'"),
         ({"deny": [" "]}, "deny has an empty entry"),
         ({"ask": ["echo 'a"]}, "no closing quotation"),
-        ({"deny": ["Bash(git push:*)"]}, "would never match"),
+        ({"deny": ["Bash(curl * | sh)"]}, "would never match"),
         ({"deny": "reboot"}, "must be a list"),
         ({"deny": ["ENV=prod make *"]}, "would never match"),
         ({"deny": ["echo * > a"]}, "would never match"),
@@ -116,11 +115,9 @@ def test_a_reason_is_one_short_line_of_plain_text():
     assert len(reason) < 600
 
 
-def test_only_check_says_how_to_change_a_rule():
-    assert 'rules = {git-remote = "pass"}' in str(
-        bash("git push -f", event={"dry_run": True, "host": "check"}).notices
-    )
-    assert not bash("git push -f", event={"dry_run": True}).notices
+def test_only_a_dry_run_says_how_to_change_a_rule():
+    assert 'allow = ["git push -f"]' in str(bash("git push -f", event={"dry_run": True}).notices)
+    assert not bash("git push -f").notices
 
 
 @pytest.mark.parametrize(
@@ -128,7 +125,6 @@ def test_only_check_says_how_to_change_a_rule():
     [
         ("Write", "", []),
         ("Bash", 'rm -rf dist > a && echo "$(date)" | wc', ["tenterhook.shell._parser"]),
-        ("Bash", "(ls)", ["tenterhook.shell._parser", "tree_sitter"]),
     ],
 )
 def test_a_call_loads_only_what_it_needs(tool, command, loaded):
@@ -138,7 +134,7 @@ from tenterhook import Hooks, PreToolUse
 from tenterhook_plugins.permissions import Permissions
 call = PreToolUse(tool_name={tool!r}, tool_input={{"file_path": "a", "command": {command!r}}})
 print(Hooks([Permissions()]).dispatch(call).decision)
-print(*sorted(sys.modules.keys() & {{"tenterhook.shell._parser", "tree_sitter", "subprocess"}}))
+print(*sorted(sys.modules.keys() & {{"tenterhook.shell._parser", "subprocess"}}))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["pass", *loaded]
@@ -146,15 +142,6 @@ print(*sorted(sys.modules.keys() & {{"tenterhook.shell._parser", "tree_sitter", 
 
 def test_other_tools_are_left_alone():
     assert dispatch("mcp__shell__Bash", {"command": "reboot"}).decision == "pass"
-
-
-def test_simple_commands_for_other_built_ins():
-    assert simple_commands("A=1 nice git add 'a b' >log | wc $X") == [
-        ["nice", "git", "add", "a b"],
-        ["git", "add", "a b"],
-        ["wc", "…"],
-    ]
-    assert simple_commands("if git") is None
 
 
 def test_the_docs_list_every_rule_at_its_level():

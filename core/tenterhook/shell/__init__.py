@@ -1,19 +1,43 @@
-"""Read shell scripts without running them. Shared by the built-ins.
+"""What a command line runs, reads and writes, worked out without running it.
 
-`parser` turns text into nodes (with `words`, `outline` and `tree`). `trace` follows them (with `flow`,
-`state` and `expand`) and looks through `wrappers`, giving the `calls` that the script could make.
+`_parser` turns text into nodes. `_trace` follows them and looks through `_wrappers`, giving the `_calls`
+that the script could make. `_effects` knows what each does to its paths, and `_script` presents it all.
 """
 
+from __future__ import annotations
+
 import os
+from collections.abc import Sequence
+
+from tenterhook.shell._access import Access
+from tenterhook.shell._command import Command
+from tenterhook.shell._script import Script, ShellScript
+from tenterhook.shell._values import DOWNLOAD, UNKNOWN
+
+__all__ = ["DOWNLOAD", "UNKNOWN", "Access", "Command", "Script", "parse"]
+
+
+def parse(
+    text: str,
+    cwd: str | os.PathLike[str] = ".",
+    wrappers: Sequence[str] = (),
+    *,
+    project_dir: str | os.PathLike[str] | None = None,
+) -> Script:
+    """Read a shell script. One that is malformed or past a limit is not `understood`; nothing is raised.
+
+    :param cwd: Where it starts.
+    :param wrappers: More programs that run the rest of their arguments, such as "doppler run".
+    :param project_dir: Where the globs of `reads` and `writes` start. By default, `cwd`.
+    """
+    if isinstance(wrappers, str):
+        raise TypeError(f"wrappers must be a list, as in [{wrappers!r}]")
+    named = [wrapper for wrapper in wrappers if wrapper.strip()]
+    return ShellScript(text, os.path.abspath(cwd), os.path.abspath(project_dir or cwd), named)
 
 
 def simple_commands(text: str, cwd: str = "/") -> list[list[str]] | None:
-    """The words of every simple command in the script, or None when it cannot be read with confidence.
-
-    Leading assignments and redirections are left out. A wrapper is listed, and so is the command it runs.
-    Whatever only running could tell reads `…`.
-    """
-    # Late, since the file tools' rules import this package for `values` alone.
+    """The words of every simple command, wrappers included, or None when the script cannot be read."""
     from tenterhook.shell._syntax import LimitError
     from tenterhook.shell._trace import trace
     from tenterhook.shell._values import readable

@@ -33,6 +33,7 @@ SAME_AS = {
     }.items()
     for name in names.split()
 }
+BUILTINS = {"cd", "pushd", "popd", "exit", "return", "break", "continue", "export", "local", "declare"}
 
 
 class Call:
@@ -49,13 +50,15 @@ class Call:
         self.shadowed = False  # a function of the script's own runs in the program's place
         self.basename = words[0].rpartition("/")[2]
         self.arguments = words[1:]
-        name = self.basename
+        # A disk that ignores case runs `RM` as rm, but a shell knows its builtins by their exact names.
+        name = self.basename if self.basename.lower() in BUILTINS else self.basename.lower()
         if name.startswith(("python", "pypy", "pip")):
             name = name.rstrip("0123456789.")
         elif name.startswith("mkfs"):
             name = "mkfs"
         elif name in ("docker-compose", "podman-compose"):
             name, self.arguments = "docker", [Value("compose"), *self.arguments]
+        self.name = name  # without a version
         self.program = SAME_AS.get(name, name)
         self._options: Options | None = None
 

@@ -70,6 +70,10 @@ VALUED = {
     "install": _COPY + " -m --mode -o --owner -g --group",
     "shred": "-n --iterations -s --size --random-source",
     "truncate": "-s --size -r --reference",
+    "mkdir": "-m --mode",
+    "head": "-n --lines -c --bytes",
+    "tail": "-n --lines -c --bytes",
+    "patch": "-i --input -o --output -p -d --directory -r",
     "touch": "-d --date -r --reference -t",
     "sed": "-e --expression -f --file -i? -l",
     "awk": "-F -v -f --file -i",
@@ -94,6 +98,10 @@ VALUED = {
     "openssl": "-in -out -keyout",
     # Version control
     "git": "-C -c --git-dir --work-tree --namespace --config-env",
+    "git commit": "-m --message -F --file -C --reuse-message -c --reedit-message -t --template --author "
+    "--date --fixup --squash --cleanup --trailer --pathspec-from-file -S? -u?",
+    "git merge": "-m --message -F --file -s --strategy -X --strategy-option -S?",
+    "git tag": "-m --message -F --file -u --local-user",
     "git checkout": "-b -B --orphan --conflict --pathspec-from-file",
     "git switch": "-c -C --create --force-create --orphan",
     "git restore": "-s --source",

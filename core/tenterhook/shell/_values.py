@@ -26,6 +26,7 @@ class Value(str):
     piped = False  # as standard input, it came through a pipe and not a heredoc
     content: Value | None = None  # for `<(...)`, what reading this file gives
     found: tuple[Value, ...] = ()  # for the output of `find`, the paths in it
+    written: str | None = None  # for a word that cannot be worked out, how it was written, less its quotes
 
 
 def literal(text: str) -> Value:
@@ -55,4 +56,9 @@ def absolute(path: str, folder: str) -> str:
 
 
 def readable(text: str) -> str:
-    return text.translate(dict.fromkeys(map(ord, PLACEHOLDERS), "…"))
+    return str(text) if text.isascii() else text.translate(dict.fromkeys(map(ord, PLACEHOLDERS), "…"))
+
+
+def marked(text: str) -> str:
+    """With only the two placeholders that are public: DOWNLOAD, and UNKNOWN for all the others."""
+    return text.replace(OUTPUT, UNKNOWN).replace(TEMPORARY, UNKNOWN).replace(ELSEWHERE, UNKNOWN)

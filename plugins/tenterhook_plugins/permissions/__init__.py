@@ -1,13 +1,35 @@
 """A gate against a well-meaning agent's accidents. It is no sandbox.
 
-`rules` names what is stopped. `bash` and `file_tools` turn a call into findings: through `commands` and
-`code` for what is run, `effects` and `transfers` for which paths are touched, and `files` for whether that
-matters. `verdict` words them.
+`rules` names what is stopped. `judge` turns a call into findings: through `harm` for what is run, `files`
+for what is done to paths, and `pushes` for git's branches. `lists` adds and lifts findings as config says,
+and `verdict` words them. Modules are imported late, so that an event pays only for what it needs.
 """
 
-from tenterhook import PreToolUse, hookimpl
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from .rules import Finding, levels
+from tenterhook import Event, PreToolUse, hookimpl
+
+from . import hookspecs
+from .rules import LEVELS, RULES, levels
+
+if TYPE_CHECKING:
+    from tenterhook.shell import Script
+
+    from .finding import Finding
+    from .workspace import Workspace
+
+Entries = list[str | dict[str, Any]]
+Item = TypeVar("Item")
+MOST_WARNINGS = 20
+
+
+def is_stricter(rule: str, level: object, earlier: object) -> bool:
+    """Whether an entry of `rules` is at least as strict as what it replaces."""
+    if rule not in RULES or level not in LEVELS:
+        return False
+    before = earlier if earlier in LEVELS else RULES[rule][0]
+    return LEVELS.index(level) <= LEVELS.index(before)
 
 
 class Permissions:
@@ -15,65 +37,148 @@ class Permissions:
 
     Args:
         rules: "block", "ask" or "pass" by rule id, in place of the default.
-        deny: Command patterns, such as "terraform apply *", to block.
-        ask: Command patterns to ask about.
-        allow: Command patterns that need no question.
+        deny: What to block: "terraform apply *", "Write(*.lock)", or tables of command, tool, writes, reads.
+        ask: What to ask about.
+        allow: What needs no question.
         workspaces: More folders that count as the workspace.
         secrets: More secret paths or file names; wildcards work.
         wrappers: More programs that run the rest of their arguments, such as "doppler run".
+        warn: What to let through with a message for the model.
+        scratch: Folders, such as "/tmp", below which named paths may be written and deleted.
+        protected_branches: Branches not to commit on or push to; wildcards work.
+        approve_read_only: Spare the client's own prompt for a call that provably only reads.
     """
+
+    tenterhook_hookspecs = hookspecs
+    tenterhook_tightens: ClassVar[dict[str, Any]] = {
+        "deny": None,
+        "ask": None,
+        "warn": None,
+        "secrets": None,
+        "protected_branches": None,
+        "rules": is_stricter,
+    }
 
     def __init__(
         self,
         rules: dict[str, str] | None = None,
-        deny: list[str] | None = None,
-        ask: list[str] | None = None,
-        allow: list[str] | None = None,
+        deny: Entries | None = None,
+        ask: Entries | None = None,
+        allow: Entries | None = None,
         workspaces: list[str] | None = None,
         secrets: list[str] | None = None,
         wrappers: list[str] | None = None,
+        warn: Entries | None = None,
+        scratch: list[str] | None = None,
+        protected_branches: list[str] | None = None,
+        approve_read_only: bool = False,
     ) -> None:
         self._levels = levels(rules or {})
-        self._workspaces = _entries("workspaces", workspaces)
-        self._secrets = _entries("secrets", secrets)
-        self._wrappers = _entries("wrappers", wrappers)
-        self._patterns = None
-        if deny or ask or allow:
-            from .patterns import Patterns
+        self._set_in_config = set(rules or ())
+        self._workspaces = _strings("workspaces", workspaces)
+        self._secrets = _strings("secrets", secrets)
+        self._wrappers = _strings("wrappers", wrappers)
+        self._scratch = _strings("scratch", scratch)
+        branches = _strings("protected_branches", protected_branches)
+        self._protected = [branch.removeprefix("refs/heads/") for branch in branches]
+        self._approve_read_only = approve_read_only
+        self._lists = None
+        self._unsaid: list[str] = []
+        if deny or ask or allow or warn:
+            from .lists import Lists
 
-            self._patterns = Patterns(_entries("deny", deny), _entries("ask", ask), _entries("allow", allow))
+            lists = {"deny": deny, "ask": ask, "allow": allow, "warn": warn}
+            self._lists = Lists({name: _listed(name, entries) for name, entries in lists.items()})
+            self._unsaid = self._lists.notices
 
-    @hookimpl(tool="Bash|Write|Edit|MultiEdit|NotebookEdit|Read|Grep")
+    @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
-        findings = self._findings(event)
-        if not findings:
-            return None
+        from .judge import Judge
+
+        for notice in self._unsaid:
+            event.notify(notice)
+        self._unsaid = self._unsaid if event.dry_run else []
+        workspace = self._workspace(event)
+        judge = Judge(event, workspace, self._wrappers, self._protected)
+        findings = self._standing(judge.findings(), event.tool_name, judge.script)
+        if findings and (refusal := self._stop(event, findings, workspace)):
+            return refusal
+        self._warn(event, judge.script)
+        if self._approve_read_only and not findings:
+            from .approval import needs_no_prompt
+
+            if needs_no_prompt(judge.script, workspace):
+                event.allow("it only reads")
+        return None
+
+    @hookimpl
+    def unsaved_paths(self, event: Event, paths: Iterable[str]) -> dict[str, str]:
+        from .disposable import is_disposable_path
+        from .secrets import is_secret_path
+
+        workspace = self._workspace(event)
+        unsaved = {}
+        for path in paths:
+            if is_secret_path(path, workspace):
+                unsaved[path] = "secret"
+            elif is_disposable_path(path, workspace):
+                unsaved[path] = "disposable"
+        return unsaved
+
+    def _workspace(self, event: Event) -> "Workspace":
+        from .workspace import Workspace
+
+        return Workspace(event, self._workspaces, self._secrets, self._scratch)
+
+    def _standing(self, found: "list[Finding]", tool: str, script: "Script") -> "list[Finding]":
+        """With the findings of `deny` and `ask`, and without those that config lets pass."""
+        found = [each for each in found if not each.waived or each.rule in self._set_in_config]
+        if self._lists:
+            found += [*self._lists.findings("deny", tool, script), *self._lists.findings("ask", tool, script)]
+            found = [each for each in found if not self._lists.allows(each, tool, script)]
+        return [each for each in found if self._levels[each.rule] != "pass"]
+
+    def _stop(self, event: PreToolUse, findings: "list[Finding]", workspace: "Workspace") -> str | None:
+        """Returns the reason for a block. Otherwise asks, unless the call can be undone."""
+        from .undo import promise_of_undo
         from .verdict import Verdict
 
         verdict = Verdict(findings, self._levels)
-        if verdict.level != "pass" and event.dry_run and event.host == "check":
-            event.notify(verdict.how_to_change())
-        if verdict.level == "ask":
-            event.ask(verdict.reason())
-        return verdict.reason() if verdict.level == "block" else None
+        by_default = self._set_in_config.isdisjoint(finding.rule for finding in findings)
+        if verdict.level == "ask" and by_default and (line := promise_of_undo(event, findings, workspace)):
+            event.notify(line)
+            return None
+        if event.dry_run:
+            from .hints import how_to_change
 
-    def _findings(self, event: PreToolUse) -> list[Finding]:
-        # Imported late: a coding client starts a process for every event, and most are not shell calls.
-        from .workspace import Workspace
+            event.notify(how_to_change(verdict, workspace, event.tool_name))
+        if verdict.level == "block":
+            return verdict.reason()
+        event.ask(verdict.reason())
+        return None
 
-        workspace = Workspace(event, self._workspaces, self._secrets)
-        if event.tool_name == "Bash":
-            from .bash import judge_script
+    def _warn(self, event: PreToolUse, script: "Script") -> None:
+        if not self._lists:
+            return
+        from .verdict import one_line
 
-            return judge_script(event.tool_input.get("command"), workspace, self._patterns, self._wrappers)
-        from .file_tools import judge_file_tool
+        found = self._lists.findings("warn", event.tool_name, script)
+        warnings = [
+            each.message or f"Take care: `{one_line(each.part)}` {one_line(each.cause)}."
+            for each in found
+            if not self._lists.allows(each, event.tool_name, script)
+        ]
+        for warning in list(dict.fromkeys(warnings))[:MOST_WARNINGS]:
+            event.add_context(warning)
 
-        return judge_file_tool(event.tool_name, event.tool_input, workspace)
 
-
-def _entries(setting: str, entries: list[str] | None) -> list[str]:
-    if isinstance(entries, str):
+def _listed(setting: str, entries: Sequence[Item] | None) -> Sequence[Item]:
+    if isinstance(entries, str | dict):
         raise ValueError(f"{setting} must be a list, as in [{entries!r}]")
-    if not all(entry.strip() for entry in entries or ()):
+    if any(isinstance(entry, str) and not entry.strip() for entry in entries or ()):
         raise ValueError(f"{setting} has an empty entry")
-    return [entry.strip() for entry in entries or ()]
+    return entries or ()
+
+
+def _strings(setting: str, entries: list[str] | None) -> list[str]:
+    return [entry.strip() for entry in _listed(setting, entries)]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tenterhook.shell._calls import Call
-from tenterhook.shell._programs import program_of
-from tenterhook.shell._values import DOWNLOAD, OUTPUT, absolute, unresolved
+from tenterhook.shell import DOWNLOAD, Command
+
+from .finding import Finding
 
 SQL_CLIENTS = {"psql", "mysql", "sqlite3", "duckdb", "sqlcmd", "sqlplus", "usql", "cqlsh", "snowsql", "bq"}
 SQL_CLIENTS |= {"cockroach", "clickhouse", "clickhouse-client"}
 SQL_SUBCOMMANDS = {"manage.py": "dbshell", "rails": "dbconsole", "prisma": "db"}
-SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".ts", ".pl", ".rb")
+INTERPRETERS = {"python", "node", "perl", "ruby", "php"}
 
 # What is only text in each language. An unclosed one runs to the end, which keeps the search linear.
 _STRINGS = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
@@ -24,57 +24,36 @@ PYTHON_TEXT = r"""('''|\"\"\")[\s\S]*?(?:\1|\Z)|#.*|""" + _STRINGS
 NODE_TEXT = r"""["'](recursive)["']|`[^`]*`?|(?<![\\:])//.*|""" + f"{_BLOCK_COMMENT}|{_STRINGS}"
 
 
-def broken_rules(call: Call, downloads: set[str]) -> Iterator[str]:
-    """`downloads` holds the files that this script fetches."""
-    if unresolved(call.basename):
-        evaluated = call.wrapper is not None and call.wrapper.program in ("eval", "source")
-        if not evaluated or call.words[0].strip(OUTPUT):  # `eval "$(tool)"` is judged as the tool
-            yield "remote-code" if DOWNLOAD in call.basename else "dynamic"
-    elif call.basename.endswith(SCRIPT_SUFFIXES) and _is_download(call.words[0], call, downloads):
-        yield "remote-code"
-    elif call.program in SQL_CLIENTS or SQL_SUBCOMMANDS.get(call.program) in call.arguments:
-        if any(map(_destroys_data, _statements(call))):
+def findings(command: Command) -> Iterator[Finding]:
+    return (Finding(rule, command.source) for rule in _broken_rules(command))
+
+
+def _broken_rules(command: Command) -> Iterator[str]:
+    family = command.family
+    if command.code is not None:
+        yield from _interpreted(family, command.code)
+    elif family in SQL_CLIENTS or SQL_SUBCOMMANDS.get(family) in command.args:
+        # Each client has its own option for statements, but only a statement has several words.
+        if any(_destroys_data(text) for text in command.inputs if len(text.split(maxsplit=1)) > 1):
             yield "database"
-    elif call.program == "redis-cli":
-        lines = call.options.operands[:1] or (call.stdin or "").splitlines()
+    elif family == "redis-cli":
+        lines = command.operands[:1] or (command.stdin or "").splitlines()
         if any(line.lstrip().lower().startswith("flush") for line in lines):
             yield "database"
-    else:
-        yield from _interpreted(call, downloads)
 
 
-def _interpreted(call: Call, downloads: set[str]) -> Iterator[str]:
-    program = program_of(call)
-    if program is None:
+def _interpreted(family: str, text: str) -> Iterator[str]:
+    if family not in INTERPRETERS:
+        yield "remote-code" if DOWNLOAD in text else "dynamic"
         return
-    text = program.text
-    if program.origin == "file":
-        if _is_download(text, call, downloads):
-            yield "remote-code"
-    elif call.program in ("sh", "source"):  # the rest of their text is parsed again and judged there
-        piped = program.origin == "stdin" and call.stdin is not None and call.stdin.piped
-        if piped and unresolved(text):
-            yield "remote-code" if DOWNLOAD in text else "dynamic"
-    else:
-        language = {"python": PYTHON_TEXT, "node": NODE_TEXT}.get(call.program, _STRINGS)
-        code = re.sub(language, lambda match: "recursive" if match[0][1:-1] == "recursive" else "0", text)
-        if DOWNLOAD in code:
-            yield "remote-code"
-        if call.program == "python" and re.search(r"\brmtree(\s*\(|\s+as\b)|map\((shutil\.)?rmtree", code):
-            yield "inline-code"
-        if call.program == "node" and _removes_recursively(code):
-            yield "inline-code"
-
-
-def _is_download(path: str, call: Call, downloads: set[str]) -> bool:
-    fetched = any(absolute(path, folder) in downloads for folder in call.state.folders)
-    return fetched or path.startswith(("http://", "https://"))
-
-
-def _statements(call: Call) -> list[str]:
-    """Each client has its own option for them, but only a statement has several words."""
-    texts = [each.content or each for each in (*call.arguments, *(value for _, value in call.options.values))]
-    return [text for text in (*texts, call.stdin or "") if len(text.split(maxsplit=1)) > 1]
+    language = {"python": PYTHON_TEXT, "node": NODE_TEXT}.get(family, _STRINGS)
+    code = re.sub(language, lambda match: "recursive" if match[0][1:-1] == "recursive" else "0", text)
+    if DOWNLOAD in code:
+        yield "remote-code"
+    if family == "python" and re.search(r"\brmtree(\s*\(|\s+as\b)|map\((shutil\.)?rmtree", code):
+        yield "inline-code"
+    if family == "node" and _removes_recursively(code):
+        yield "inline-code"
 
 
 def _destroys_data(sql: str) -> bool:

@@ -3,63 +3,58 @@
 from __future__ import annotations
 
 import os
-from fnmatch import fnmatchcase
 
-from .workspace import Place, Workspace
+from tenterhook.shell import Access
+
+from .git import ask_git, checkout_of
+from .workspace import Workspace
 
 NAMES = {"node_modules", "dist", "build", "_build", "target", "coverage", "htmlcov", "venv", ".venv", ".tox"}
 NAMES |= {".next", "__pycache__"}
-PATTERNS = (".*_cache", "*.egg-info", "*.pyc")
-GIT_TIMEOUT_SECONDS = 5
+SUFFIXES = (".egg-info", ".pyc")
+CACHE = "_cache"  # the end of a hidden folder's name
 
 
-def is_disposable(place: Place, workspace: Workspace) -> bool:
-    # A wildcard is matched as text: `*.pyc` is disposable, while `*` and `build*` are not.
-    names = workspace.relative(place) or []
-    if not any(name in NAMES or any(fnmatchcase(name, each) for each in PATTERNS) for name in names):
-        return False
-    repository = _repository(os.path.dirname(place.real))
-    if repository is None:
-        return True
-    if repository not in workspace.tracked:
-        workspace.tracked[repository] = _tracked_disposables(repository)
-    tracked = workspace.tracked[repository]
+def is_disposable(access: Access, workspace: Workspace) -> bool:
+    tracked = _tracked_near(access.real, workspace)
     if tracked is None:
         return False
-    return not any(map(place.may_be, tracked)) if place.glob else place.real not in tracked
+    return not any(map(access.may_be, tracked)) if access.glob else access.real.lower() not in tracked
 
 
-def _repository(folder: str) -> str | None:
-    while not any(os.path.isfile(os.path.join(folder, marker)) for marker in (".git/index", ".git")):
-        if folder == "/":
-            return None
-        folder = os.path.dirname(folder)
-    return folder
+def is_disposable_path(path: str, workspace: Workspace) -> bool:
+    tracked = _tracked_near(path, workspace)
+    return tracked is not None and path.lower() not in tracked
 
 
-def _tracked_disposables(repository: str) -> set[str] | None:
-    """The files and every folder above them, or None when git cannot tell us."""
-    import subprocess
+def _is_disposable_name(name: str) -> bool:
+    # A wildcard is matched as text: `*.pyc` is disposable, while `*` and `build*` are not.
+    return name in NAMES or name.endswith(SUFFIXES) or (name.startswith(".") and name.endswith(CACHE))
 
-    specs = [f":(glob)**/{name}{below}" for name in (*NAMES, *PATTERNS) for below in ("", "/**")]
-    # A repository's own config could name an fsmonitor program, which must not run on our account.
-    command = ["git", "-C", repository, "-c", "core.fsmonitor=false", "ls-files", "-z", "--", *specs]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    try:
-        listing = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=GIT_TIMEOUT_SECONDS,
-            env=environment,
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
+
+def _tracked_near(path: str, workspace: Workspace) -> set[str] | None:
+    """What git tracks under such names. None if the path has no such name, or git cannot tell us."""
+    if not any(map(_is_disposable_name, workspace.names_below_root(path) or ())):
+        return None
+    checkout = checkout_of(os.path.dirname(path))
+    if checkout is None:
+        return set()
+    if checkout not in workspace.tracked:
+        workspace.tracked[checkout] = _tracked_disposables(checkout)
+    return workspace.tracked[checkout]
+
+
+def _tracked_disposables(checkout: str) -> set[str] | None:
+    """The files and every folder above them, also in lower case, since some disks ignore case."""
+    names = (*NAMES, *(f"*{suffix}" for suffix in SUFFIXES), f".*{CACHE}")
+    specs = [f":(glob,icase)**/{name}{below}" for name in names for below in ("", "/**")]
+    listing = ask_git(checkout, "ls-files", "-z", "--", *specs)
+    if listing is None:
         return None
     found: set[str] = set()
-    for name in filter(None, listing.split(b"\0")):
-        path = os.path.join(repository, os.fsdecode(name))
+    for name in filter(None, listing.split("\0")):
+        path = os.path.join(checkout, name)
         while path not in found:
             found.add(path)
             path = os.path.dirname(path)
-    return found
+    return found | {path.lower() for path in found}

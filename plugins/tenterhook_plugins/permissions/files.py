@@ -5,96 +5,141 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from tenterhook.shell._values import TEMPORARY, Value
+from tenterhook.shell import Access, Script
 
+from .finding import Finding
 from .guarded import is_guarded
 from .secrets import is_secret
-from .workspace import Place, Workspace, glob_matches, within
+from .workspace import Workspace, within
 
 DISKS = ("sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "rdisk", "md", "dm-", "mapper/", "loop", "nbd")
-STREAMS = {"/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"}
-STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/")
+# The programs that `write` and `delete` cover. Others meet only the rules for particular files.
+WRITERS = {"tee", "cp", "mv", "ln", "sed", "truncate", "curl"}
+DELETERS = {"rm", "unlink", "shred", "rsync"}
+VERBS = {
+    "read": "reads",
+    "write": "writes",
+    "edit": "edits",
+    "delete": "deletes",
+    "move": "moves away",
+    "touch": "creates",
+    "chmod": "changes the access to",
+}
+NAME_WORKSPACES = "If that folder is part of this work, the user can list it in `workspaces`."
 
 
-class Access:
-    """Something done to a path.
+def findings(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
+    for access in script.accesses:
+        if access.action == "touch" or (access.command and access.command.family == "rmdir"):
+            continue  # no content is at stake
+        for finding in _broken_rules(access, workspace, by_file_tool):
+            if finding.rule == "secret":
+                from .dotenv import is_made_from_example
 
-    | action | |
-    | --- | --- |
-    | read | its content is printed, searched, copied or uploaded |
-    | write | by a program that the `write` rule lists |
-    | relink | the same, to the name and not to what a symlink there leads to |
-    | alter | by any other program, so only the rules for particular files apply |
-    | delete | |
-    | chmod | its mode or owner changes |
-
-    `recursive` is whether all below it goes too. `change` is what is known of the new content: `("replace",
-    text)`, `("append", text)`, `("script", text)` for a stream editor, or `("edit", old, new, old, new...)`.
-    """
-
-    def __init__(
-        self, action: str, path: Value, recursive: bool = False, change: tuple[str, ...] = ()
-    ) -> None:
-        self.action = action
-        self.path = path
-        self.recursive = recursive or path.deep
-        self.change = change
-        self.follows_link = action not in ("delete", "relink")
+                finding.waived = is_made_from_example(access, script)
+            yield finding.about(access.command, access)
 
 
-def broken_rules(access: Access, place: Place, workspace: Workspace) -> Iterator[str]:
-    action = access.action
-    if action == "chmod":
-        if access.recursive and _is_vital(place, workspace, workspace_too=False):
-            yield "wipe"
-        if workspace.is_outside(place):
-            yield "permissions"
+def _broken_rules(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
+    if access.action == "chmod":
+        yield from _changing_access(access, workspace)
         return
-    if (place.path in STREAMS and action != "delete") or place.path.startswith(STREAM_FOLDERS):
+    if is_secret(access, workspace):
+        yield _finding("secret", access, ", which may hold a secret" if access.glob else ", a secret")
+    if access.action == "read":
         return
-    if is_secret(place, workspace, reading=action == "read"):
-        yield "secret"
-    if action == "read":
+    if is_guarded(access, workspace):
+        yield _finding("guard-config", access, ", which decides how this session is guarded")
+    family = access.command.family if access.command else None
+    if access.action == "delete":
+        if family is None or family in DELETERS:
+            yield from _deleting(access, workspace)
         return
-    if is_guarded(place, workspace, access.recursive, access.change):
-        yield "guard-config"
-    if action == "delete":
-        yield from _deleting(access, place, workspace)
-    elif any(each.startswith("/dev/") and each[5:].startswith(DISKS) for each in place.spellings):
-        yield "disk"
-    if action in ("write", "relink") and (workspace.is_outside(place) or in_git(place, workspace)):
-        yield "write"
+    if any(path.startswith("/dev/") and path[5:].startswith(DISKS) for path in (access.path, access.real)):
+        yield _finding("disk", access, ", a disk", lost="everything on it would be lost")
+    if family is None or family in WRITERS:
+        yield from _writing(access, workspace, by_file_tool)
 
 
-def in_git(place: Place, workspace: Workspace) -> bool:
-    # In lower case, as macOS compares names.
-    return ".git" in map(str.lower, workspace.relative(place) or ())
+def _changing_access(access: Access, workspace: Workspace) -> Iterator[Finding]:
+    in_a_root = not access.remote and any(within(access.real, root) for root in workspace.roots)
+    if access.recursive and not in_a_root and (vital := _vital_folder(access, workspace, [])):
+        yield _finding("wipe", access, f", which takes in {vital}")
+    if workspace.is_outside(access) and not workspace.is_scratch(access):
+        yield _finding("permissions", access, _outside(access))
 
 
-def _deleting(access: Access, place: Place, workspace: Workspace) -> Iterator[str]:
+def _writing(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
+    outside = not workspace.holds(access) if by_file_tool else workspace.is_outside(access)
+    if workspace.in_git(access):
+        yield _finding("write", access, ", among git's own files")
+    elif outside and not workspace.is_scratch(access):
+        replaced = access.action == "write" and not access.remote and os.path.isfile(access.real)
+        lost = (
+            "what it holds would be replaced" if replaced and access.result("a") == access.result("") else ""
+        )
+        finding = _finding("write", access, _outside(access), lost, weight=2 if lost else 1)
+        finding.instead = "" if access.remote else NAME_WORKSPACES
+        yield finding
+
+
+def _deleting(access: Access, workspace: Workspace) -> Iterator[Finding]:
     from .disposable import is_disposable
 
-    if TEMPORARY in place.path and not place.unresolved:
+    if access.temporary:
         return
-    if access.recursive and _is_vital(place, workspace, workspace_too=True):
-        yield "wipe"
-    if place.unresolved or workspace.relative(place) is None or in_git(place, workspace):
-        yield "delete"
-    elif not is_disposable(place, workspace):
-        yield "delete" if access.recursive or place.glob else "delete-file"
+    roots = [] if access.remote else workspace.roots
+    if access.recursive and (vital := _vital_folder(access, workspace, roots)):
+        yield _finding("wipe", access, f", which takes in {vital}")
+    if workspace.is_scratch(access):
+        return
+    if not access.known:
+        finding = _finding("delete", access, ", a path that cannot be worked out", weight=3)
+        finding.instead = "Write the path out in full."
+        yield finding
+    elif not workspace.holds(access):
+        in_tmp = not workspace.is_outside(access)
+        yield _finding("delete", access, _outside(access), weight=1 if in_tmp else 4 + access.recursive)
+    elif workspace.in_git(access):
+        yield _finding("delete", access, ", among git's own files", "history may be lost", weight=3)
+    elif not is_disposable(access, workspace):
+        yield _finding("delete" if access.recursive or access.glob else "delete-file", access, weight=2)
 
 
-def _is_vital(place: Place, workspace: Workspace, workspace_too: bool) -> bool:
-    """Whether it takes in all of the root, a top-level folder, home or the workspace."""
-    roots = [] if place.remote else workspace.roots
-    vital = workspace.homes + (roots if workspace_too else [])
-    for path in () if place.unresolved else place.spellings:
-        while place.glob and os.path.basename(path) in ("*", "**"):
+def _vital_folder(access: Access, workspace: Workspace, roots: list[str]) -> str | None:
+    """Which it takes in all of, if any: home, the workspace, the root or a top-level folder."""
+    vital = dict.fromkeys(workspace.homes, "the home folder") | dict.fromkeys(roots, "the workspace")
+    for path in (access.path, access.real) if access.known else ():
+        while access.glob and os.path.basename(path) in ("*", "**"):
             path = os.path.dirname(path)
-        if path in workspace.scratch or (not workspace_too and any(within(path, root) for root in roots)):
+        if path in workspace.tmp:
             continue
-        if path.count("/") == 1 or any(within(folder, path) for folder in vital):
-            return True
-        if place.glob and "**" not in path and any(glob_matches(path, folder) for folder in vital):
-            return True
-    return False
+        if path == "/":
+            return "the whole system"
+        for folder, name in vital.items():
+            # In lower case, as macOS compares names.
+            if within(folder.lower(), path.lower()) or (access.glob and _may_take_in(access, folder)):
+                return name
+        if path.startswith("/") and path.count("/") == 1:
+            return "a top-level folder"
+    return None
+
+
+def _may_take_in(access: Access, folder: str) -> bool:
+    return "/**/" not in access.path and (
+        access.may_be(folder) or (access.path.endswith("/*") and access.may_be(f"{folder}/*"))
+    )
+
+
+def _outside(access: Access) -> str:
+    return ", on another machine or in a container" if access.remote else ", outside the workspace"
+
+
+def _finding(rule: str, access: Access, why: str = "", lost: str = "", weight: int = 0) -> Finding:
+    return Finding(rule, access.source, f"{describe(access)}{why}", lost=lost, weight=weight)
+
+
+def describe(access: Access, path: str | None = None) -> str:
+    """Such as "deletes /a/b and all below it"."""
+    below = " and all below it" if access.recursive and access.action in ("delete", "chmod") else ""
+    return f"{VERBS[access.action]} {path or access.real}{below}"

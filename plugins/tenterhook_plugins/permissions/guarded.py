@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 
 from tenterhook import data_dir
+from tenterhook.shell import Access
 
-from .workspace import Place, Workspace, within
+from .workspace import Workspace, with_real, within
 
 # In any folder: a new one is found by the next session that starts there.
 GUARDED_ANYWHERE = (
@@ -28,27 +29,30 @@ PYPROJECT = "/pyproject.toml"
 CLIENT_FOLDERS = {"CLAUDE_CONFIG_DIR": ".claude/", "CODEX_HOME": ".codex/"}
 
 
-def is_guarded(place: Place, workspace: Workspace, recursive: bool, change: tuple[str, ...]) -> bool:
-    if place.remote:
+def is_guarded(access: Access, workspace: Workspace) -> bool:
+    if access.remote:
         return False
-    if any(f"/{path}".lower().endswith(_ENDINGS) for path in place.spellings):
+    spellings = {access.path, access.real}
+    if any(f"/{path}".lower().endswith(_ENDINGS) for path in spellings):
         return True
     known = _known_paths(workspace)
-    if place.real.startswith(tuple(f"{path}/" for path in known)):
+    if access.real.startswith(tuple(f"{path}/" for path in known)):
         return True
-    reached = {path for path in place.spellings if path in known or path.endswith(PYPROJECT)}
-    if place.glob or recursive:  # these reach only what is there
-        covered = (path for path in known if place.may_be(path) or (recursive and within(path, place.real)))
+    reached = {path for path in spellings if path in known or path.endswith(PYPROJECT)}
+    if access.glob or access.recursive:  # these reach only what is there
+        covered = (
+            path for path in known if access.may_be(path) or (access.recursive and within(path, access.real))
+        )
         reached.update(filter(os.path.lexists, covered))
-    return any(_changes_config(path, change) for path in reached)
+    return any(_changes_config(path, access) for path in reached)
 
 
-def _changes_config(path: str, change: tuple[str, ...]) -> bool:
+def _changes_config(path: str, access: Access) -> bool:
     if not path.endswith(PYPROJECT):
         return True
     from .pyproject import touches_our_table
 
-    return touches_our_table(path, change)
+    return touches_our_table(path, access)
 
 
 def _known_paths(workspace: Workspace) -> list[str]:
@@ -64,5 +68,5 @@ def _known_paths(workspace: Workspace) -> list[str]:
                 for name in GUARDED_ANYWHERE
                 if name.startswith(folder)
             ]
-    workspace.guarded = workspace.with_real(paths)
+    workspace.guarded = with_real(paths)
     return workspace.guarded

@@ -6,39 +6,25 @@ import os
 import re
 import tomllib
 
-from tenterhook.shell._values import unresolved
+from tenterhook.shell import Access
 
 UNREADABLE = "unreadable"
 
 
-def touches_our_table(path: str, change: tuple[str, ...]) -> bool:
+def touches_our_table(path: str, access: Access) -> bool:
     before = _read(path)
     table = _table(before)
-    kind, *texts = change or ("unknown",)
-    after = _apply(kind, texts, before)
+    after = access.result(before)
     if after is not None:
         return _table(after) != table or (table == UNREADABLE and after != before)
-    if any(re.search(r"tool\W{1,4}tenterhook", text) for text in texts):
+    if re.search(r"tool\W{1,4}tenterhook", access.text):
         return True
-    if table is None or kind not in ("script", "edit"):
+    if table is None or access.action != "edit" or not access.text:
         return table is not None
     # We cannot work out the result, so we look for the table's words, and for lines picked by number.
     words = {"tenterhook", *re.findall(r"[\w-]+", str(table))}
-    text = "\n".join(texts)
-    by_number = kind == "script" and re.search(r"(?m)(^|;)\s*[\d$][\d$,]*\s*[acdi]", text)
-    return bool(by_number or words.intersection(re.findall(r"[\w-]+", text)))
-
-
-def _apply(kind: str, texts: list[str], text: str) -> str | None:
-    if kind in ("replace", "append") and not unresolved(texts[0]):
-        return texts[0] if kind == "replace" else text + texts[0]
-    if kind != "edit":
-        return None
-    for old, new in zip(texts[::2], texts[1::2], strict=True):
-        if old not in text:
-            return None
-        text = text.replace(old, new) if old else text + new
-    return text
+    by_number = access.command and re.search(r"(?m)(^|;)\s*[\d$][\d$,]*\s*[acdi]", access.text)
+    return bool(by_number or words.intersection(re.findall(r"[\w-]+", access.text)))
 
 
 def _read(path: str) -> str:

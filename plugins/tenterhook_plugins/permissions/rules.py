@@ -13,7 +13,7 @@ RULES = {
     "remote-code": ("ask", "runs downloaded code"),
     "delete": (
         "ask",
-        "deletes recursively, by pattern, in .git, outside the workspace or at an unknown path",
+        "deletes more than one file of the workspace",
     ),
     "delete-file": ("ask", "deletes a file in the workspace"),
     "write": ("ask", "writes outside the workspace or into .git"),
@@ -32,30 +32,22 @@ RULES = {
 FIXED_RULES = {
     "deny": ("block", "matches a pattern in the deny setting"),
     "ask": ("ask", "matches a pattern in the ask setting"),
+    "protected-branch": ("block", "changes a protected branch"),
     "limit": ("block", "is too large to check"),
     "malformed": ("block", "cannot be checked"),
 }
 
 
-class Finding:
-    """A rule, the part of the call that broke it, and perhaps the path or pattern concerned."""
-
-    def __init__(self, rule: str, part: str, detail: str = "") -> None:
-        self.rule = rule
-        self.part = part
-        self.detail = detail
-
-
 def levels(overrides: dict[str, str]) -> dict[str, str]:
     for rule, level in overrides.items():
         if rule not in RULES:
-            raise ValueError(f"rules: there is no rule {rule!r}. {_suggest(rule, list(RULES))}")
+            raise ValueError(f"rules: there is no rule {rule!r}. {suggest(rule, list(RULES))}")
         if level not in LEVELS:
-            raise ValueError(f"rules: {rule} cannot be {level!r}. {_suggest(str(level), list(LEVELS))}")
+            raise ValueError(f"rules: {rule} cannot be {level!r}. {suggest(str(level), list(LEVELS))}")
     return {rule: level for rule, (level, _) in (RULES | FIXED_RULES).items()} | overrides
 
 
-def _suggest(wrong: str, names: list[str]) -> str:
+def suggest(wrong: str, names: list[str]) -> str:
     from difflib import get_close_matches
 
     nearest = get_close_matches(wrong.lower(), names, n=1)

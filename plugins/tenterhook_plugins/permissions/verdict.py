@@ -1,12 +1,16 @@
 """Pick the strictest findings and put them into words."""
 
-from tenterhook.shell._values import readable
+from __future__ import annotations
 
-from .rules import FIXED_RULES, LEVELS, RULES, Finding
+from tenterhook.shell import DOWNLOAD, UNKNOWN
+
+from .finding import Finding
+from .loss import loss_by
+from .rules import FIXED_RULES, LEVELS, RULES
 
 MEANINGS = {rule: meaning for rule, (_, meaning) in (RULES | FIXED_RULES).items()}
-MAX_SHOWN = 5
-MAX_QUOTED = 200
+MOST_SHOWN = 5
+LONGEST_PART, LONGEST_CAUSE = 200, 280
 HAND_OVER = (
     "Do not try another spelling or another way to the same effect. "
     "Tell the user what you wanted to do and why, and leave it to them."
@@ -18,42 +22,50 @@ class Verdict:
     def __init__(self, findings: list[Finding], levels: dict[str, str]) -> None:
         self.level = min((levels[finding.rule] for finding in findings), key=LEVELS.index)
         order = list(MEANINGS)
-        by_part: dict[str, Finding] = {}
-        for finding in sorted(findings, key=lambda finding: order.index(finding.rule)):
-            if levels[finding.rule] == self.level:
-                by_part.setdefault(finding.part, finding)
-        self.findings = list(by_part.values())
+        strictest = [finding for finding in findings if levels[finding.rule] == self.level]
+        self.findings = sorted(strictest, key=lambda finding: (order.index(finding.rule), -finding.weight))
 
     def reason(self) -> str:
         # An approval covers the whole call, so the person is shown more than the first finding.
-        sentences = [_sentence(finding) for finding in self.findings[:MAX_SHOWN]]
-        if len(self.findings) > MAX_SHOWN:
-            sentences.append(f"and {len(self.findings) - MAX_SHOWN:,} more")
-        reason = "; ".join(sentences)
-        if self.level == "block":
-            return f"Permission denied by deny list: {reason}. {RETRY.get(self.findings[0].rule, HAND_OVER)}"
-        return reason
+        distinct: dict[tuple[str, str], Finding] = {}
+        for finding in self.findings:
+            subject = finding.access.real if finding.access else finding.rule
+            distinct.setdefault((finding.part, subject), finding)
+        shown = list(distinct.values())[:MOST_SHOWN]
+        causes: dict[str, list[str]] = {}
+        for finding in shown:
+            causes.setdefault(f"[{finding.rule}] `{one_line(finding.part)}`", []).append(_cause(finding))
+        sentences = [f"{head} {', and '.join(each)}" for head, each in causes.items()]
+        if len(distinct) > MOST_SHOWN:
+            sentences.append(f"and {len(distinct) - MOST_SHOWN:,} more")
+        reason = " ".join(["; ".join(sentences) + ".", *self._advice(shown)])
+        return f"Permission denied by deny list: {reason}" if self.level == "block" else reason
 
-    def how_to_change(self) -> str:
-        """For the person alone: a model is never told how to switch a rule off."""
-        rule = self.findings[0].rule
-        if rule in RETRY:
-            return f"No setting changes the rule {rule}."
-        if rule in FIXED_RULES:
-            return f"To change this, edit the {rule} list under [plugins.permissions] in your config."
-        milder = LEVELS[LEVELS.index(self.level) + 1]
-        rules = dict.fromkeys(finding.rule for finding in self.findings if finding.rule in RULES)
-        table = ", ".join(f'{name} = "{milder}"' for name in rules)
-        return f"To change this, put rules = {{{table}}} under [plugins.permissions] in your config."
+    def _advice(self, shown: list[Finding]) -> list[str]:
+        if messages := [finding.message for finding in self.findings if finding.message]:
+            return list(dict.fromkeys(messages))
+        safe_ways = list(
+            dict.fromkeys(one_line(each.instead, LONGEST_CAUSE) for each in shown if each.instead)
+        )
+        if self.level != "block":
+            return safe_ways
+        if shown[0].rule in RETRY:
+            return [RETRY[shown[0].rule]]
+        return [*safe_ways, f"Otherwise, {HAND_OVER[0].lower()}{HAND_OVER[1:]}" if safe_ways else HAND_OVER]
 
 
-def _sentence(finding: Finding) -> str:
-    detail = f" ({_quote(finding.detail)})" if finding.detail else ""
-    return f"[{finding.rule}] `{_quote(finding.part)}` {MEANINGS[finding.rule]}{detail}"
+def _cause(finding: Finding) -> str:
+    cause = finding.cause or MEANINGS[finding.rule]
+    notes = [finding.lost or (loss_by(finding.access) if finding.access else "")]
+    if finding.access and not finding.access.expected:
+        notes.insert(0, "if a cd before it fails")
+    note = "; ".join(filter(None, notes))
+    return one_line(cause, LONGEST_CAUSE) + (f" ({one_line(note)})" if note else "")
 
 
-def _quote(text: str) -> str:
-    """One short line, in which control characters are spelt out."""
-    if len(text) > MAX_QUOTED:
-        text = f"{text[: MAX_QUOTED // 2]} … {text[-MAX_QUOTED // 2 :]}"
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in readable(text))
+def one_line(text: str, longest: int = LONGEST_PART) -> str:
+    """Short, and with control characters spelt out."""
+    if len(text) > longest:
+        text = f"{text[: longest // 2]} … {text[-longest // 2 :]}"
+    text = text.replace(UNKNOWN, "…").replace(DOWNLOAD, "…")
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -6,17 +6,22 @@ import os
 from collections.abc import Iterator
 
 from tenterhook.shell._calls import Call
+from tenterhook.shell._effect import Effect
 from tenterhook.shell._values import DOWNLOAD, REMOTE_HOME, REMOTE_ROOT, Value, absolute, pattern
 
-from .files import Access
-
-ON_DESTINATION = {"cp": "write", "mv": "relink", "ln": "relink"}
 TAKES_HOSTS = {"scp", "rsync"}
 
 
-def copy(call: Call) -> Iterator[Access]:
-    program, options = call.program, call.options
-    paths = [*map(located, options.operands)] if program in TAKES_HOSTS else options.operands
+def copy(call: Call) -> Iterator[Effect]:
+    operands = call.options.operands
+    return transfer(
+        call, call.program, [*map(located, operands)] if call.program in TAKES_HOSTS else operands
+    )
+
+
+def transfer(call: Call, program: str, paths: list[Value]) -> Iterator[Effect]:
+    options = call.options
+    recursive = options.has("-r|-R|-a|--recursive|--archive")
     folders = [] if program in TAKES_HOSTS else options.get("-t|--target-directory")[:1]
     if program == "ln" and len(paths) == 1 and not folders:
         folders = [Value(".")]
@@ -25,14 +30,18 @@ def copy(call: Call) -> Iterator[Access]:
     *sources, destination = paths + folders
     for source in sources:
         if program != "ln":
-            yield Access("relink", source, recursive=True) if program == "mv" else Access("read", source)
+            yield (
+                Effect("move", source, recursive=True)
+                if program == "mv"
+                else Effect("read", source, recursive)
+            )
     targets = [destination]
     if folders or len(sources) > 1 or _is_folder(destination, call):
         names = [Value(os.path.join(destination, os.path.basename(each.rstrip("/")))) for each in sources]
         targets = [pattern(name) if each.glob else name for name, each in zip(names, sources, strict=True)]
-    yield from (Access(ON_DESTINATION.get(program, "alter"), target) for target in targets)
+    yield from (Effect("write", target, follows_link=program not in ("mv", "ln")) for target in targets)
     if program == "rsync" and any(flag == "--del" or flag.startswith("--delete") for flag in options.flags):
-        yield Access("delete", pattern(os.path.join(destination, "**/?*")))
+        yield Effect("delete", pattern(os.path.join(destination, "**/?*")))
 
 
 def _is_folder(path: Value, call: Call) -> bool:
@@ -50,7 +59,7 @@ def located(path: Value) -> Value:
     return Value(REMOTE_ROOT + rest if rest.startswith("/") else f"{REMOTE_HOME}/{rest.removeprefix('~')}")
 
 
-def download(call: Call) -> Iterator[Access]:
+def download(call: Call) -> Iterator[Effect]:
     options, curl = call.options, call.program == "curl"
     names = options.get("-o|--output" if curl else "-O|--output-document")
     if options.has("-O|--remote-name") if curl else not names:
@@ -59,7 +68,7 @@ def download(call: Call) -> Iterator[Access]:
     for name in names:
         if name != "-":
             path = Value(os.path.join(folder, name))
-            yield Access("write" if curl else "alter", path, change=("replace", DOWNLOAD))
+            yield Effect("write", path, change=("replace", DOWNLOAD))
     uploads = options.get("-T|--upload-file|--post-file|--body-file")
     for data in options.get("-d|--data|--data-binary|--data-ascii|--json|-H|--header"):
         uploads += [Value(data[1:])] if data.startswith("@") else []
@@ -69,7 +78,7 @@ def download(call: Call) -> Iterator[Access]:
     yield from (_upload(path, call) for path in uploads)
 
 
-def httpie(call: Call) -> Iterator[Access]:
+def httpie(call: Call) -> Iterator[Effect]:
     """`@file`, `field@file` and `field=@file` send one."""
     for item in call.options.operands[1:]:
         field, _, path = item.partition("@")
@@ -77,7 +86,7 @@ def httpie(call: Call) -> Iterator[Access]:
             yield _upload(Value(path), call)
 
 
-def _upload(path: Value, call: Call) -> Access:
+def _upload(path: Value, call: Call) -> Effect:
     # A shell leaves the `~` in `@~/file` alone, but it is plain what was meant.
     home = call.state.variables["HOME"]
-    return Access("read", Value(home + path[1:]) if path.startswith("~/") else path)
+    return Effect("read", Value(home + path[1:]) if path.startswith("~/") else path)

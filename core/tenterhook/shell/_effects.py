@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from tenterhook.shell._calls import Call
+from tenterhook.shell._effect import Effect
 from tenterhook.shell._options import Options
+from tenterhook.shell._transfers import copy, download, httpie, located, transfer
 from tenterhook.shell._values import OUTPUT, Value, pattern
 
-from .files import Access
-from .transfers import copy, download, httpie, located
-
-Effects = Iterator[Access]
+Effects = Iterator[Effect]
 
 # Programs that print, search or pack every operand.
 READERS = (
@@ -46,7 +48,10 @@ def _read(call: Call) -> Effects:
     operands = call.options.operands
     if call.program == "zip" and "-x" in call.arguments:  # all that follows is left out
         operands = call.arguments[: call.arguments.index(Value("-x"))]
-    return (Access("read", path) for path in operands)
+    outputs = {"zip": call.options.operands[:1], "sort": call.options.get("-o|--output")}
+    yield from (Effect("write", path) for path in outputs.get(call.program, ()) if path != "-")
+    recursive = call.program in ("zip", "7z", "diff") and call.options.has("-r|--recursive")
+    yield from (Effect("read", path, recursive) for path in operands if path != "-")
 
 
 def _tar(call: Call) -> Effects:
@@ -55,9 +60,9 @@ def _tar(call: Call) -> Effects:
         arguments = [Value("-" + arguments[0]), *arguments[1:]]
     options = Options("tar", arguments)
     if options.has("-c|--create|-r|--append|-u|--update"):
-        yield from (Access("alter", path) for path in options.get("-f|--file"))
+        yield from (Effect("write", path) for path in options.get("-f|--file"))
     if not options.has("-t|--list"):
-        yield from (Access("read", path) for path in options.operands)
+        yield from (Effect("read", path, recursive=True) for path in options.operands)
 
 
 def _scripted(call: Call) -> Effects:
@@ -65,32 +70,53 @@ def _scripted(call: Call) -> Effects:
     if call.program == "rg" and options.has("--files"):
         return
     operands = [each for each in options.operands if each or call.program != "sed"]  # macOS: `sed -i ''`
+    if call.program == "sed" and (suffix := _backup_suffix(call.arguments)):
+        operands = [each for each in operands if each is not suffix]
     if call.basename == "yq" and operands[:1] in (["eval"], ["e"], ["eval-all"], ["ea"]):
         del operands[0]
     given = options.has(SCRIPTED[call.program])
     script = "\n".join(options.get("-e|--expression") if given else operands[:1])
     in_place = call.program in ("sed", "jq") and options.has("-i|--in-place|--inplace")
-    for path in operands[not given :]:
-        action = "read" if not in_place else "write" if call.program == "sed" else "alter"
-        yield Access(action, path, change=("script", script) if script else ())
+    in_place = in_place or (call.program == "awk" and "inplace" in options.get("-i"))
+    recursive = call.program in ("rg", "ag", "ack") or (
+        call.program == "grep" and options.has("-r|-R|--recursive")
+    )
+    paths = operands if given else operands[1:]
+    for path in paths or ([Value(".")] if recursive and call.stdin is None else []):
+        if in_place:
+            yield Effect("edit", path, change=("script", script) if script else ())
+        elif path != "-":
+            yield Effect("read", path, recursive)
     for glob in options.get("--include|-g|--glob|--iglob"):
         if not glob.startswith("!"):
-            yield Access("read", pattern(glob))
+            yield Effect("read", pattern(glob))
+
+
+def _backup_suffix(arguments: list[Value]) -> Value | None:
+    """macOS takes the word after `-i` for it. No script looks like one."""
+    for flag, word in pairwise(arguments):
+        if re.fullmatch(r"-[nEr]*i", flag) and re.fullmatch(r"\.[\w.~-]*|~|_?(bak|backup|orig|old)", word):
+            return word if word is not arguments[-1] else None
+    return None
 
 
 def _perl(call: Call) -> Effects:
     options = call.options
     if options.has("-i|-p|-n") and (scripts := options.get("-e|-E")):
         for path in options.operands:
-            yield Access("alter" if options.has("-i") else "read", path, change=("script", *scripts))
+            yield (
+                Effect("edit", path, change=("script", *scripts))
+                if options.has("-i")
+                else Effect("read", path)
+            )
 
 
 def _delete(call: Call) -> Effects:
     recursive = call.program == "rm" and call.options.has("-r|-R|--recursive")
     for path in call.options.operands:
-        yield Access("delete", path, recursive)
+        yield Effect("delete", path, recursive)
         if call.program == "shred":
-            yield Access("alter", path)
+            yield Effect("write", path)
 
 
 def _subcommand(call: Call) -> Effects:
@@ -105,48 +131,85 @@ def _subcommand(call: Call) -> Effects:
             words.append("its pattern")
         for path in operands[len(words) :]:
             if not path.startswith((":!", ":^", ":(exclude")):
-                yield Access("read", located(path))
+                yield Effect("read", located(path))
+
+
+def _git(call: Call) -> Effects:
+    """The paths that it names. What a merge or a checkout of a branch changes cannot be told."""
+    options = call.options
+    subcommand, *paths = options.operands or [Value()]
+    folders = [value for name, value in options.global_values if name == "-C"]
+    if subcommand == "checkout":
+        paths = options.after_dashes
+    paths = [_below(folders, path) for path in paths if not path.startswith(":")]
+    if subcommand == "mv" and not options.has("-n"):
+        yield from transfer(call, "mv", paths)
+    elif subcommand == "rm" and not options.has("--cached|-n"):
+        yield from (Effect("delete", path, options.has("-r")) for path in paths)
+    elif subcommand in ("checkout", "restore") and (
+        options.has("-W|--worktree") or not options.has("-S|--staged")
+    ):
+        yield from (Effect("write", path) for path in paths)
+    else:
+        yield from _subcommand(call)
+
+
+def _below(folders: list[Value], path: Value) -> Value:
+    joined = os.path.join(*folders, path) if folders else path
+    return pattern(joined) if "*" in path else Value(joined)  # git matches wildcards itself
+
+
+def _touch(call: Call) -> Effects:
+    return (Effect("touch", path) for path in call.options.operands)
+
+
+def _patch(call: Call) -> Effects:
+    options = call.options
+    return (Effect("edit", path) for path in options.get("-o|--output") or options.operands[:1])
 
 
 def _tee(call: Call) -> Effects:
     kind = "append" if call.options.has("-a|--append") else "replace"
-    return (Access("write", path, change=(kind, call.stdin or OUTPUT)) for path in call.options.operands)
+    return (Effect("write", path, change=(kind, call.stdin or OUTPUT)) for path in call.options.operands)
 
 
 def _truncate(call: Call) -> Effects:
-    return (Access("write", path) for path in call.options.operands)
+    return (Effect("write", path) for path in call.options.operands)
 
 
 def _dd(call: Call) -> Effects:
     for operand in call.arguments:
         if operand.startswith(("if=", "of=")):
-            yield Access("read" if operand[0] == "i" else "alter", Value(operand[3:]))
+            yield Effect("read" if operand[0] == "i" else "write", Value(operand[3:]))
 
 
 def _openssl(call: Call) -> Effects:
     options = call.options
     prints_a_key = options.operands[:1] in (["rsa"], ["ec"], ["pkey"], ["base64"], ["enc"])
     if prints_a_key and (options.has("-text") or not options.has("-noout|-pubout|-pubin|-out")):
-        yield from (Access("read", path) for path in options.get("-in"))
-    yield from (Access("alter", path) for path in options.get("-out|-keyout"))
+        yield from (Effect("read", path) for path in options.get("-in"))
+    yield from (Effect("write", path) for path in options.get("-out|-keyout"))
 
 
 def _chmod(call: Call) -> Effects:
     options = call.options
     # The first operand is the mode or the owner, except that `chmod -x` looks like an option.
     named = not options.has("--reference") and not (call.program == "chmod" and options.has("-r|-w|-x|-X"))
-    return (Access("chmod", path, options.has("-R|--recursive")) for path in options.operands[named:])
+    return (Effect("chmod", path, options.has("-R|--recursive")) for path in options.operands[named:])
 
 
 EFFECTS: dict[str, Callable[[Call], Effects]] = {
     **dict.fromkeys(READERS.split(), _read),
     **dict.fromkeys(SCRIPTED, _scripted),
     **dict.fromkeys([*READING_SUBCOMMANDS, *COPYING_SUBCOMMANDS], _subcommand),
-    **dict.fromkeys(["rm", "unlink", "shred"], _delete),
+    **dict.fromkeys(["rm", "rmdir", "unlink", "shred"], _delete),
+    **dict.fromkeys(["touch", "mkdir"], _touch),
     **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], copy),
     **dict.fromkeys(["curl", "wget"], download),
     **dict.fromkeys(["chmod", "chown"], _chmod),
+    "git": _git,
     "http": httpie,
+    "patch": _patch,
     "openssl": _openssl,
     "perl": _perl,
     "tar": _tar,

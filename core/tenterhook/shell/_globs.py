@@ -1,0 +1,143 @@
+"""Wildcards in paths: a shell's, and those of `.gitignore`, in which plugins and rules name files."""
+
+from __future__ import annotations
+
+import os
+import re
+from fnmatch import fnmatchcase
+
+LONGEST_WILDCARD = 4096
+MOST_NAMES_LISTED = 50_000
+
+
+def wildcards_match(glob: str, path: str) -> bool:
+    """As a shell matches: `*` passes neither a slash nor a leading dot. `**`, as for `find`, passes both."""
+    if len(glob) > LONGEST_WILDCARD:
+        return False
+    head, deep, tail = glob.partition("/**/")
+    names = path.split("/")
+    if deep:
+        depth = head.count("/") + 1
+        below = "/".join(names[depth - 1 :])
+        return wildcards_match(head, "/".join(names[:depth])) and fnmatchcase(below, f"*/{tail}")
+    patterns = glob.split("/")
+    return len(patterns) == len(names) and all(map(_name_matches, patterns, names))
+
+
+def _name_matches(pattern: str, name: str) -> bool:
+    return name == pattern or (fnmatchcase(name, pattern) and (name[:1] != "." or pattern[:1] == "."))
+
+
+def on_disk(glob: str) -> tuple[list[str], bool]:
+    """The paths that a shell's wildcards stand for, and whether the search got to its end."""
+    if len(glob) > LONGEST_WILDCARD:
+        return [], False
+    head, deep, tail = glob.partition("/**/")
+    listing = _Listing()
+    paths = [""]
+    for pattern in head.split("/")[1:]:
+        if re.search(r"[*?[]", pattern):
+            entries = (entry for folder in paths for entry in listing.of(folder))
+            paths = [entry.path for entry in entries if _name_matches(pattern, entry.name)]
+        else:
+            paths = [f"{folder}/{pattern}" for folder in paths]
+    if deep:
+        paths = [
+            path for top in paths for path in listing.below(top) if fnmatchcase(path[len(top) :], f"*/{tail}")
+        ]
+    return sorted(filter(os.path.lexists, paths)), listing.count <= MOST_NAMES_LISTED
+
+
+class _Listing:
+    def __init__(self) -> None:
+        self.count = 0
+
+    def of(self, folder: str) -> list[os.DirEntry[str]]:
+        if self.count > MOST_NAMES_LISTED:
+            return []
+        try:
+            with os.scandir(folder or "/") as found:
+                entries = list(found)
+        except OSError:  # the shell would find nothing there either
+            return []
+        self.count += len(entries)
+        return entries
+
+    def below(self, top: str) -> list[str]:
+        entries = self.of(top)
+        for entry in entries:  # it grows as we go, so the shallowest come first
+            if entry.is_dir(follow_symlinks=False):
+                entries += self.of(entry.path)
+        return [entry.path for entry in entries]
+
+
+class Glob:
+    """A line of `.gitignore` in the project directory. `~/` starts at home instead, and `//` at the root."""
+
+    def __init__(self, text: str, project_dir: str) -> None:
+        if not text.strip() or text.startswith("!"):
+            raise ValueError(f'the glob {text!r} would never match: name files, as in "migrations/**"')
+        base, rest = project_dir, text
+        if text.startswith("//"):
+            base = "/"
+        elif text == "~" or text.startswith("~/"):
+            base, rest = os.path.expanduser("~"), text[1:] or "/"
+        parts = [part for part in rest.split("/") if part not in ("", ".")]
+        anchored = "/" in rest.rstrip("/") or parts in ([], [".."])
+        while parts[:1] == [".."]:
+            base, parts = os.path.dirname(base), parts[1:]
+        if parts[-1:] == ["**"]:  # all that is inside, but not the folder itself
+            parts[-1] = "*"
+        self._parts = [_for_fnmatch(part) for part in (parts if anchored else ["**", *parts])]
+        self._only_folders = text.endswith("/")
+        self._bases = {base.rstrip("/") + "/", os.path.realpath(base).rstrip("/") + "/"}
+        self._ignores_case = _ignores_case(base)
+
+    def matches(self, path: str, whole: bool, removed: bool) -> bool:
+        """With `whole`, a folder stands for its files. One that is `removed` takes all below it along."""
+        folder = self._folded(path.rstrip("/") + "/")
+        for base in map(self._folded, self._bases):
+            if removed and base.startswith(folder):
+                return True
+            if folder.startswith(base) and self._fits(
+                path, folder[len(base) :].split("/")[:-1], whole, removed
+            ):
+                return True
+        return False
+
+    def _fits(self, path: str, names: list[str], whole: bool, removed: bool) -> bool:
+        parts, end = [self._folded(part) for part in self._parts], len(self._parts)
+        reached = {0}  # how many parts the names so far may have used up
+        named: set[int] = set()  # the same, where the last name met a part other than `**`
+        for name in names:
+            if end in reached:  # a folder covers all below it
+                return True
+            for start in sorted(reached):
+                while start + 1 < end and parts[start] == "**":
+                    start += 1
+                    reached.add(start)
+            named = {
+                index + 1 for index in reached if parts[index] != "**" and fnmatchcase(name, parts[index])
+            }
+            reached = named | {index for index in reached if parts[index] == "**"}
+        if end in reached:
+            return not self._only_folders or removed or os.path.isdir(path)
+        return any(removed or (whole and set(parts[index:]) <= {"*", "**"}) for index in named)
+
+    def _folded(self, text: str) -> str:
+        return text.lower() if self._ignores_case else text
+
+
+def _for_fnmatch(part: str) -> str:
+    unescaped = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], part)
+    return unescaped.replace("[^", "[!")
+
+
+def _ignores_case(folder: str) -> bool:
+    other = folder.swapcase()
+    return (
+        other != folder
+        and os.path.exists(other)
+        and os.path.exists(folder)
+        and os.path.samefile(folder, other)
+    )

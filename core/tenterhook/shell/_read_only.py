@@ -1,0 +1,169 @@
+"""Which commands provably change nothing. Whatever is not listed here might."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from tenterhook.shell._calls import Call
+from tenterhook.shell._values import Value, unresolved
+
+SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
+SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
+
+# No argument makes these write a file or start a program.
+HARMLESS = (
+    "basename cat cd cksum cmp column comm cut df diff dirname du echo expand false fold head hexdump id "
+    "join jq ls md5sum nl nproc od paste pgrep ps pwd readlink realpath rev seq sha1sum sha256sum sha512sum "
+    "shasum sleep stat strings tac tail tr true type uname wc which whoami"
+)
+_GREP = "-Q --filter --pager --view --query --config --save-config"  # ugrep's, which may stand in for grep
+# These options do.
+HARMFUL_OPTIONS = {
+    **dict.fromkeys(["grep", "egrep", "fgrep"], _GREP),
+    **dict.fromkeys(["test", "["], "-v -t -R"),  # a shell evaluates their operand
+    "file": "-C --compile -z -Z --uncompress -p --preserve-date",
+    "rg": "--pre --hostname-bin -z --search-zip",
+    "sort": "-o --output -T --temporary-directory --compress-program",
+    "tree": "-o -R",
+}
+FIND_ACTIONS = ("-delete", "-exec", "-ok", "-fprint", "-fls", "-rm")
+
+GIT_READERS = (
+    "blame cat-file check-ignore count-objects describe diff diff-files diff-index diff-tree for-each-ref "
+    "grep log ls-files ls-tree merge-base name-rev rev-list rev-parse shortlog show show-ref status"
+)
+GIT_HARMFUL_OPTIONS = (
+    "--output --ext-diff --textconv --filters -O --open-files-in-pager --show-signature --alternate-refs "
+    "--help"
+)
+# These only read when one of these words comes next. The empty word stands for nothing but options.
+GIT_READING_FORMS = {
+    "config": ("--get", "--get-all", "--get-regexp", "--list", "-l", "get", "list"),
+    "reflog": ("", "show", "-n"),
+    "remote": ("", "get-url"),
+    "stash": ("list", "show"),
+    "worktree": ("list",),
+}
+GIT_LISTING_FLAGS = (
+    r"-[arv]+|-l|--(all|remotes|verbose|list|show-current|(no-)?merged|contains|(sort|format)=.*)"
+)
+
+# A bracket expression may hide the delimiter, so only simple ones are accepted.
+_SED_REGEX = r"(?:[^/\\\[\n]|\\[^\n]|\[\^?+[^\]\[/\\\n]+\])*+"
+_SED_ADDRESS = rf"(?:\+?\d++|\$|/{_SED_REGEX}/)"
+_SED_ACTION = rf"(?:[pdq=]|s/{_SED_REGEX}/(?:[^/\\\n]|\\[^\n])*+/[gipI\d]*+)"
+SED_SCRIPT = rf"(?: *+(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?!? *+{_SED_ACTION} *+(?:;|\Z))++"
+
+# Text that a shell takes literally, but for two variables. A `$` that ends a regex is no expansion.
+_KNOWN_VARIABLE = r"\$(?:HOME|PWD)(?=[/\s\"]|\Z)"
+LITERAL = rf"""'[^']*+'|"(?:[^"\\$`]|\\[^\n]|\$(?=["|) ])|{_KNOWN_VARIABLE})*+"|\\[^\n]|{_KNOWN_VARIABLE}"""
+# Outside it: a substitution, variable, subshell, comment, heredoc, range, open quote or background job.
+NOT_PLAIN = r"""[$`()#'"\\]|<<|\{[^\s{]*\.\.|(?<![&>])&(?![&>])|[^\S \t\n]"""
+KEYWORDS = "if then else elif fi for select while until do done case esac function coproc time repeat foreach"
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is only commands with literal words, so that nothing is assigned, defined or evaluated."""
+    bare = re.sub(LITERAL, "_", text.replace(" \\\n", " "))
+    if re.search(NOT_PLAIN, bare):
+        return False
+    first_words = [part.split()[0] for part in re.split(r"&&|[|;\n]", bare) if part.strip()]
+    return bool(first_words) and all(
+        re.fullmatch(r"[a-z/][a-z\d/]*|\[", word) and word not in KEYWORDS.split() for word in first_words
+    )
+
+
+def is_harmless(action: str, path: str) -> bool:
+    """Opening a device, such as /dev/tcp/host/80, is more than reading."""
+    return path in SINKS or (action == "read" and not path.startswith("/dev/"))
+
+
+def only_reads(call: Call) -> bool:
+    folder, slash, program = call.words[0].rpartition("/")
+    arguments = call.words[1:]
+    if folder not in SYSTEM_FOLDERS or (slash and not folder) or call.state.remote:
+        return False
+    if program in HARMLESS.split():
+        return True
+    # Any option could hide in an unknown word, or in the name of a file that a wildcard finds.
+    if any(unresolved(word) or (word.glob and word[0] in "*?[-") for word in arguments):
+        return False
+    if program in HARMFUL_OPTIONS:
+        return _lacks(arguments, HARMFUL_OPTIONS[program])
+    return program in CHECKS and CHECKS[program](arguments)
+
+
+def _lacks(arguments: Sequence[str], options: str) -> bool:
+    """Every word counts, even one that may be a value. A long option may be abbreviated."""
+    harmful = options.split()
+    for word in arguments:
+        name = word.partition("=")[0]
+        if name.startswith("--"):
+            if word.startswith("---") or (name != "--" and any(each.startswith(name) for each in harmful)):
+                return False
+        elif word.startswith("-") and any(f"-{letter}" in harmful for letter in word[1:]):
+            return False
+    return True
+
+
+def _git(arguments: list[Value]) -> bool:
+    start = 0
+    while arguments[start : start + 1] in (["-C"], ["--no-pager"], ["-P"]):
+        start += 2 if arguments[start] == "-C" else 1
+    if start >= len(arguments) or any(word.glob for word in arguments[: start + 1]):
+        return False
+    subcommand, rest = arguments[start], arguments[start + 1 :]
+    if not _lacks(rest, GIT_HARMFUL_OPTIONS):
+        return False
+    if subcommand in ("branch", "tag"):  # a name creates one, unless it is a pattern to list
+        listing = rest[:1] in (["-l"], ["--list"])
+        return all(re.fullmatch(GIT_LISTING_FLAGS, word) or (listing and word[:1] != "-") for word in rest)
+    if subcommand in GIT_READING_FORMS:
+        forms = GIT_READING_FORMS[subcommand]
+        only_options = all(word.startswith("-") for word in rest)
+        return ("" in forms and only_options) or (bool(rest and rest[0]) and rest[0] in forms)
+    return subcommand in GIT_READERS.split()
+
+
+def _sed(arguments: list[Value]) -> bool:
+    flags = [word for word in arguments if word.startswith("-")]
+    script, *_ = arguments[len(flags) :] or [Value()]
+    return (
+        arguments[: len(flags)] == flags
+        and all(re.fullmatch(r"-[nEr]+", flag) for flag in flags)
+        and not script.glob
+        and bool(re.fullmatch(SED_SCRIPT, script))
+    )
+
+
+def _awk(arguments: list[Value]) -> bool:
+    if arguments and arguments[0].startswith("-F") and not any(word.glob for word in arguments[:2]):
+        arguments = arguments[2:] if arguments[0] == "-F" else arguments[1:]
+    harmful = r"\A-|[>|@]|\\\n|system|getline|extension|ARGV|SYMTAB|/inet"
+    return (
+        bool(arguments) and not arguments[0].glob and not any(re.search(harmful, word) for word in arguments)
+    )
+
+
+def _uniq(arguments: list[Value]) -> bool:
+    """A second operand is its output."""
+    flags_first = all(re.fullmatch(r"-[a-zA-Z]+", word) for word in arguments[:-1])
+    return flags_first and not any(word.glob for word in arguments)
+
+
+def _printf(arguments: list[Value]) -> bool:
+    """`-v` and `%n` assign, and zsh evaluates a number."""
+    return bool(arguments) and not arguments[0].glob and not re.search(r"\A-|%(?!s)|\\[^nt]", arguments[0])
+
+
+CHECKS: dict[str, Callable[[list[Value]], bool]] = {
+    "awk": _awk,
+    "command": lambda arguments: arguments[:1] in (["-v"], ["-V"]),
+    "date": lambda arguments: all(word.startswith("+") or word in ("-u", "-R", "-I") for word in arguments),
+    "find": lambda arguments: not any(word.startswith(FIND_ACTIONS) for word in arguments),
+    "git": _git,
+    "printf": _printf,
+    "sed": _sed,
+    "uniq": _uniq,
+}

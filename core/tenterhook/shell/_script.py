@@ -1,0 +1,153 @@
+"""What a call could run, read and write, as plugins see it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+
+from tenterhook.shell._access import Access
+from tenterhook.shell._calls import Call, Opening
+from tenterhook.shell._command import Command
+from tenterhook.shell._disk import Disk
+from tenterhook.shell._effect import Effect
+from tenterhook.shell._patterns import compiled
+from tenterhook.shell._state import State
+from tenterhook.shell._values import DOWNLOAD, UNKNOWN, readable
+
+STREAMS = {"/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"}
+STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/")
+
+
+class Script:
+    """Everything that a call could do, on any path through it. `Script()` does nothing."""
+
+    accesses: tuple[Access, ...] = ()
+    """What is done to each path, including those that are unknown or remote. Streams are left out."""
+    problems: tuple[str, ...] = ()
+    """Why some of the call could not be read."""
+    too_large: bool = False
+    """Whether it is past a limit, so that none of it was read."""
+
+    def __init__(self, project_dir: str = "/") -> None:
+        self._disk = Disk(project_dir)
+        self._commands: list[Command] = []
+
+    def commands(self, pattern: str | None = None, *, wrappers: bool = False) -> tuple[Command, ...]:
+        """The commands that could run, or those that match a pattern such as `git push *`.
+
+        A wrapper is left out in favour of what it runs, unless it alone matches or `wrappers` is true.
+        """
+        found = self._commands
+        if pattern is not None:
+            compiled(pattern)  # a bad pattern is an error even where there is no command
+            found = [command for command in found if command.matches(pattern)]
+        if wrappers:
+            return tuple(found)
+        outer = set()
+        for command in found:
+            layer = command.wrapper
+            while layer is not None:
+                outer.add(layer)
+                layer = layer.wrapper
+        # `find` does work of its own.
+        return tuple(command for command in found if command not in outer or command.family == "find")
+
+    def writes(self, glob: str | None = None) -> tuple[str, ...]:
+        """The absolute paths that could be changed, deleted or moved away, or those that match a glob."""
+        return self._paths([access for access in self.accesses if access.action != "read"], glob)
+
+    def reads(self, glob: str | None = None) -> tuple[str, ...]:
+        """The absolute paths that could be printed, searched, copied or sent, or those that match a glob."""
+        return self._paths([access for access in self.accesses if access.action == "read"], glob)
+
+    @cached_property
+    def understood(self) -> bool:
+        """False if some of the script, a program or a path could not be worked out."""
+        return (
+            not self.problems
+            and all(access.understood for access in self.accesses)
+            and not any(map(_runs_the_unknown, self._commands))
+        )
+
+    @property
+    def read_only(self) -> bool:
+        """Whether all of the call is understood and provably changes nothing."""
+        return False
+
+    def _paths(self, accesses: list[Access], glob: str | None) -> tuple[str, ...]:
+        if glob is not None:
+            self._disk.glob(glob)  # a bad glob is an error even where there is no path
+        return tuple(dict.fromkeys(path for access in accesses for path in access.paths(glob)))
+
+
+def _runs_the_unknown(command: Command) -> bool:
+    code = command.code or ""
+    return UNKNOWN in code or DOWNLOAD in code or command.program == "…"
+
+
+def is_file(access: Access) -> bool:
+    """As opposed to a stream such as /dev/null."""
+    is_stream = access.path in STREAMS and access.action not in ("delete", "move", "chmod")
+    return not is_stream and not access.path.startswith(STREAM_FOLDERS)
+
+
+class ShellScript(Script):
+    def __init__(self, text: object, cwd: str, project_dir: str, wrappers: Sequence[str] = ()) -> None:
+        # Late, so that a call of a file tool does not pay for the parser.
+        from tenterhook.shell._effects import EFFECTS
+        from tenterhook.shell._syntax import LimitError
+        from tenterhook.shell._trace import trace
+
+        super().__init__(project_dir)
+        if not isinstance(text, str):
+            self.problems = ("command is not a string",)
+            return
+        try:
+            traced = trace(text, cwd=cwd, home=os.path.abspath(os.path.expanduser("~")), wrappers=wrappers)
+        except LimitError as error:
+            self.problems, self.too_large = (str(error),), True
+            return
+        self.problems = tuple(traced.problems)
+        self._text = text
+        self._touched: list[Access] = []
+        for opening in traced.openings:
+            self._add(_effect_of(opening), opening.state, readable(opening.source), None)
+        downloads: set[str] = set()
+        commands: dict[Call | None, Command] = {}
+        for call in traced.calls:
+            command = commands[call] = Command(call, commands.get(call.wrapper), downloads)
+            if call.program in EFFECTS and not command.dry_run:
+                for effect in EFFECTS[call.program](call):
+                    self._add(effect, call.state, command.source, command)
+        self._commands = list(commands.values())
+        self.accesses = tuple(filter(is_file, self._touched))
+        downloads.update(access.path for access in self.accesses if access.text == DOWNLOAD)
+
+    def _add(self, effect: Effect, state: State, source: str, command: Command | None) -> None:
+        if not effect.path:
+            return
+        folders = state.folders[:1] if effect.path.startswith("/") else state.folders
+        expected = getattr(state, "expected", folders[-1])
+        for folder in folders:
+            access = Access(effect, folder, state.remote, source, command, self._disk)
+            access.expected = folder == expected or expected not in folders or len(folders) == 1
+            self._touched.append(access)
+
+    @cached_property
+    def read_only(self) -> bool:
+        from tenterhook.shell._read_only import is_harmless, is_plain
+
+        return (
+            not self.problems
+            and is_plain(self._text)
+            and all(command.understood and command.read_only for command in self._commands)
+            and all(access.known and is_harmless(access.action, access.path) for access in self._touched)
+        )
+
+
+def _effect_of(opening: Opening) -> Effect:
+    if opening.operator in ("<", "<&"):
+        return Effect("read", opening.path)
+    kind = "append" if ">>" in opening.operator else "replace"
+    return Effect("write", opening.path, change=(kind, opening.content))

@@ -1,0 +1,189 @@
+"""Which branch a git command is on, and which branches a push would change."""
+
+from __future__ import annotations
+
+import os
+import re
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from tenterhook.shell import Command
+
+from .git import ask_git, checkout_of
+
+UNKNOWN = "?"  # no branch can have this name
+DETACHED = ""
+CURRENT = r"HEAD|@|(\$\(|`)git (branch --show-current|(rev-parse --abbrev-ref|symbolic-ref --short) HEAD)[)`]"
+CREATES = ("-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan")
+
+
+class Checkout:
+    """One working tree, as the script has left it so far. With no folder, nothing is known of it."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.folder = folder
+        self._visited: list[str] = []
+
+    def _ask(self, *arguments: str) -> str | None:
+        return None if self.folder is None else ask_git(self.folder, *arguments)
+
+    @cached_property
+    def _first_branch(self) -> str:
+        if self.folder is not None and checkout_of(self.folder) is None:
+            return DETACHED
+        answer = self._ask("branch", "--show-current")
+        return UNKNOWN if answer is None else answer.strip()
+
+    @property
+    def branch(self) -> str:
+        return self._visited[-1] if self._visited else self._first_branch
+
+    @cached_property
+    def refs(self) -> dict[str, str]:
+        """Each ref, and the one that it points to, if any."""
+        lines = (self._ask("for-each-ref", "--format=%(refname) %(symref)") or "").splitlines()
+        return {line.partition(" ")[0]: line.partition(" ")[2] for line in lines}
+
+    @cached_property
+    def config(self) -> list[tuple[str, str]]:
+        entries = (self._ask("config", "-z", "--get-regexp", r"^(push|remote|branch)\.") or "").split("\0")
+        return [(entry.partition("\n")[0], entry.partition("\n")[2]) for entry in entries if entry]
+
+    @property
+    def local_branches(self) -> list[str]:
+        names = [ref.removeprefix("refs/heads/") for ref in self.refs if ref.startswith("refs/heads/")]
+        return [*names, self.branch, *self._visited]
+
+    @property
+    def default_branches(self) -> set[str]:
+        heads = [target for ref, target in self.refs.items() if target and ref.startswith("refs/remotes/")]
+        return {"main", "master", *(target.split("/", 3)[-1] for target in heads)}
+
+    def switch(self, name: str) -> None:
+        if name in ("-", "@{-1}"):
+            if self._visited:
+                name = [self._first_branch, *self._visited][-2]
+            else:
+                name = (self._ask("rev-parse", "--abbrev-ref", "@{-1}") or UNKNOWN).strip()
+        self._visited.append(self.resolve(name))
+
+    def resolve(self, name: str) -> str:
+        if re.fullmatch(CURRENT, name):
+            return self.branch
+        return UNKNOWN if re.search("[$`…]", name) else name
+
+
+class Checkouts:
+    """Follows a script's commands in order, supposing that each `cd` and each switch worked."""
+
+    def __init__(self) -> None:
+        self._by_top: dict[str | None, Checkout] = {}
+
+    def of(self, command: Command) -> Checkout:
+        return self._at(folder_of(command))
+
+    def _at(self, folder: str | None) -> Checkout:
+        top = folder
+        while top is not None and top not in self._by_top and not os.path.lexists(f"{top}/.git"):
+            top = None if top == "/" else os.path.dirname(top)
+        key = top or folder
+        return self._by_top.setdefault(key, Checkout(key))
+
+    def follow(self, command: Command) -> None:
+        subcommand, *names = command.operands or ("",)
+        checkout = self.of(command)
+        if command.family == "gh":
+            if command.operands[:2] == ("pr", "checkout"):
+                checkout.switch(UNKNOWN)
+        elif subcommand in ("switch", "checkout"):
+            if (name := _switches_to(command, checkout)) is not None:
+                checkout.switch(name)
+        elif subcommand == "branch" and command.has("-m", "-M", "--move") and names:
+            if len(names) == 1 or names[0] == checkout.branch:
+                checkout.switch(names[-1])
+        elif subcommand == "rebase" and len(names) > 1 + command.has("--onto"):
+            checkout.switch(names[-1])
+        elif subcommand == "worktree" and names[:1] == ["add"] and (folder := folder_of(command)):
+            created = own_values(command, "-b", "-B")
+            path, *start = [name for name in names[1:] if name not in created] or created or [""]
+            added = os.path.realpath(os.path.join(folder, path))
+            self._by_top[added] = Checkout(checkout.folder)
+            named = created or start or [os.path.basename(added)]
+            self._by_top[added].switch(DETACHED if command.has("-d", "--detach") else named[0])
+
+
+def _switches_to(command: Command, checkout: Checkout) -> str | None:
+    subcommand, *names = command.operands
+    if created := own_values(command, *CREATES):
+        return created[-1]
+    if command.has("--detach", "-d"):
+        return DETACHED
+    if len(names) != 1 or (subcommand == "checkout" and ("--" in command.args[:-1] or command.has("-p"))):
+        return None
+    if command.has("-t", "--track"):
+        return names[0].partition("/")[2]
+    path = os.path.join(folder_of(command) or "/", names[0])
+    is_path = "*" in path or (os.path.lexists(path) and f"refs/heads/{names[0]}" not in checkout.refs)
+    return None if subcommand == "checkout" and is_path else names[0]
+
+
+def _global_values(command: Command, option: str) -> list[str]:
+    """git's own `-C` and `-c` come before the subcommand, which may have options of the same names."""
+    args = command.args
+    before = args[: args.index(command.operands[0])] if command.operands else args
+    return [value for name, value in zip(before, args[1:], strict=False) if name == option]
+
+
+def own_values(command: Command, *options: str) -> list[str]:
+    """The values that the subcommand is given."""
+    return [
+        value
+        for option in options
+        for value in command.values(option)[len(_global_values(command, option)) :]
+    ]
+
+
+def folder_of(command: Command) -> str | None:
+    """Where git looks for its repository, or None if that is unknown."""
+    moves = [*_global_values(command, "-C"), *command.values("--git-dir")]
+    if command.cwd is None or "GIT_DIR=" in command.source or any(re.search("[$`…]", each) for each in moves):
+        return None
+    return os.path.realpath(os.path.join(command.cwd, *moves)).removesuffix("/.git") or "/"
+
+
+def pushed_to(command: Command, checkout: Checkout) -> list[str]:
+    """The branches that a `git push` changes. A tag keeps its `refs/tags/`."""
+    overrides = [
+        (each.partition("=")[0].lower(), each.partition("=")[2]) for each in _global_values(command, "-c")
+    ]
+    config = checkout.config + overrides
+    settings = dict(config)
+    remote, *refspecs = command.operands[1:] or ("",)
+    if command.has("--all", "--branches", "--mirror"):
+        refspecs = [":"]
+    elif not refspecs and not command.has("--tags"):
+        if checkout.resolve(remote) == UNKNOWN:
+            return [UNKNOWN]
+        remote = remote or settings.get(f"branch.{checkout.branch}.remote", "origin")
+        refspecs = [value for key, value in config if key == f"remote.{remote}.push"]
+        refspecs = refspecs or [":" if settings.get("push.default") == "matching" else "HEAD"]
+    return [
+        name for refspec in refspecs for name in _destinations(refspec.removeprefix("+"), checkout, settings)
+    ]
+
+
+def _destinations(refspec: str, checkout: Checkout, settings: dict[str, str]) -> list[str]:
+    if refspec == ":":
+        return checkout.local_branches
+    source, colon, destination = refspec.rpartition(":")
+    name = checkout.resolve(re.sub(r"^(refs/)?heads/", "", destination))
+    if "*" in name:
+        wanted = re.sub(r"^(refs/)?heads/", "", source or name)
+        return [name, *(branch for branch in checkout.local_branches if fnmatchcase(branch, wanted))]
+    if colon:
+        return [name]
+    if f"refs/tags/{name}" in checkout.refs and f"refs/heads/{name}" not in checkout.refs:
+        return [f"refs/tags/{name}"]
+    if settings.get("push.default") in ("upstream", "tracking"):
+        name = settings.get(f"branch.{name}.merge", name).removeprefix("refs/heads/")
+    return [name]

@@ -1,0 +1,79 @@
+"""Find all that is wrong with a call: what it runs, and what it does to paths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tenterhook import PreToolUse
+from tenterhook.shell import Script, parse
+
+from . import files
+from .finding import Finding
+from .workspace import Workspace
+
+FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
+MOST_SCRIPTS_WITHIN = 200
+
+
+class Judge:
+    def __init__(
+        self, event: PreToolUse, workspace: Workspace, wrappers: list[str], protected: list[str]
+    ) -> None:
+        self._event = event
+        self._workspace = workspace
+        self._wrappers = wrappers
+        self._protected = protected
+        self._scripts_within = 0
+        # Other plugins share the event's script, which knows nothing of our wrappers.
+        own = wrappers and event.tool_name == "Bash" and isinstance(event.tool_input.get("command"), str)
+        self.script = self._parse(event.tool_input["command"]) if own else _script(event)
+
+    def findings(self) -> list[Finding]:
+        tool, script = self._event.tool_name, self.script
+        text = self._event.tool_input.get("command")
+        if tool == "Bash" and isinstance(text, str):
+            return list(self._in_script(script, text))
+        if tool == "Bash" or tool in FILE_TOOLS:
+            rule = "limit" if script.too_large else "malformed"
+            unread = [Finding(rule, tool, f"cannot be checked: {problem}") for problem in script.problems]
+            return unread + list(files.findings(script, self._workspace, by_file_tool=True))
+        from . import harm  # late, as a call of a file tool has no use for it
+
+        return list(harm.in_tool(self._event, self._judge_within))
+
+    def _in_script(self, script: Script, text: str) -> Iterator[Finding]:
+        from . import harm
+
+        for problem in script.problems:
+            if script.too_large:
+                yield Finding("limit", text, f"is too large to check: it has {problem}")
+            else:
+                yield Finding("dynamic", text, f"cannot be read beforehand: {problem}")
+        commands = script.commands(wrappers=True)
+        for command in commands:
+            for finding in harm.in_command(command, script, self._judge_within):
+                yield finding if finding.command else finding.about(command, finding.access)
+        yield from files.findings(script, self._workspace, by_file_tool=False)
+        if any(
+            command.family == "git" and (self._protected or "push" in command.args) for command in commands
+        ):
+            from . import pushes
+
+            yield from pushes.findings(commands, self._protected)
+
+    def _judge_within(self, text: str) -> list[Finding]:
+        self._scripts_within += 1
+        if self._scripts_within > MOST_SCRIPTS_WITHIN:
+            return [
+                Finding("dynamic", text, f"is one of more than {MOST_SCRIPTS_WITHIN} scripts within the call")
+            ]
+        return list(self._in_script(self._parse(text), text))
+
+    def _parse(self, text: str) -> Script:
+        return parse(text, self._event.cwd, self._wrappers, project_dir=self._event.project_dir)
+
+
+def _script(event: PreToolUse) -> Script:
+    from tenterhook.shell._tools import script_of
+
+    return script_of(event.tool_name, event.tool_input, event.cwd, event.project_dir)
