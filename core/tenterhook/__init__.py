@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tenterhook._model.errors import TenterhookError, ToolError
+from tenterhook._errors import TenterhookError, ToolError
 from tenterhook._model.events import (
     Event,
     PermissionRequest,

@@ -11,9 +11,9 @@ from tenterhook._engine.dispatch import HOOKS_FOR, KERNEL, Ask, Dispatch
 from tenterhook._engine.registry import Registry
 from tenterhook._engine.runner import Notify, Validate, resolve
 from tenterhook._engine.tool_call import take_through
+from tenterhook._errors import PluginError, TenterhookError
 from tenterhook._loading.plugin import build
 from tenterhook._loading.setup import Setup
-from tenterhook._model.errors import PluginError, TenterhookError
 from tenterhook._model.events import Event, PreToolUse
 from tenterhook._model.outcome import Note, Outcome, ToolReply
 from tenterhook._storage.documents import States

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from tenterhook._engine.runner import Runner, resolve
-from tenterhook._model.errors import TenterhookError
+from tenterhook._errors import TenterhookError
 from tenterhook._model.events import PermissionRequest, PreToolUse
 from tenterhook._model.outcome import Note, Outcome
 from tenterhook._model.record import copy_data

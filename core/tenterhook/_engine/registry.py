@@ -15,7 +15,7 @@ import pluggy
 
 from tenterhook._engine import hookspecs as _hookspecs
 from tenterhook._engine.markers import ASYNC_TIMEOUT_SECONDS, PROJECT, mark_hookimpl
-from tenterhook._model.errors import PluginError, describe, sentence, suggest
+from tenterhook._errors import PluginError, describe, sentence, suggest
 
 _TOOLLESS = ("session_start", "user_prompt_submit", "stop", "session_end", *_hookspecs.COLLECTING)
 _ORDINARY_NAMES = ("stop", "observe")

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from tenterhook._engine import hookspecs as _hookspecs
-from tenterhook._model.errors import PluginError, ToolError
+from tenterhook._errors import PluginError, ToolError
 from tenterhook._model.events import Event, PermissionRequest, PreToolUse
 from tenterhook._model.outcome import Block, Decision, Note, NoteKind, Outcome
 from tenterhook._model.output import refit

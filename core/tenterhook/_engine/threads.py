@@ -15,7 +15,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from tenterhook._model.errors import PluginError
+from tenterhook._errors import PluginError
 
 T = TypeVar("T")
 

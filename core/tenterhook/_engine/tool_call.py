@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from tenterhook._engine.runner import Validate
-from tenterhook._model.errors import ToolError
+from tenterhook._errors import ToolError
 from tenterhook._model.events import Event, PostToolUse, PostToolUseFailure, PreToolUse
 from tenterhook._model.outcome import Outcome, ToolReply, ToolResult
 from tenterhook._model.record import copy_data

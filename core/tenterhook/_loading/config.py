@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from tenterhook._model.errors import ConfigError, suggest
+from tenterhook._errors import ConfigError, suggest
 from tenterhook._model.record import conforms, type_name
 from tenterhook._storage.files import user_config_path
 

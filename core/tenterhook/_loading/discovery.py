@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypedDict
 
-from tenterhook._model.errors import TenterhookError
+from tenterhook._errors import TenterhookError
 from tenterhook._storage import documents as _store
 from tenterhook._storage.files import data_dir
 

@@ -12,9 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from tenterhook._engine.registry import Impl, has_hooks, hook_classes
+from tenterhook._errors import ConfigError, PluginError, describe
 from tenterhook._loading import discovery as _discovery
 from tenterhook._loading.config import check_table
-from tenterhook._model.errors import ConfigError, PluginError, describe
 
 Settings = Mapping[str, tuple[Any, str]]  # name: (value, the file that set it)
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from tenterhook._engine import hookspecs as _hookspecs
 from tenterhook._engine.registry import Impl, Registry
+from tenterhook._errors import ConfigError, PluginError, TenterhookError, UntrustedError, suggest
 from tenterhook._loading import config as _config
 from tenterhook._loading import discovery as _discovery
 from tenterhook._loading.config import Config
 from tenterhook._loading.plugin import Plugin, build, local_name
-from tenterhook._model.errors import ConfigError, PluginError, TenterhookError, UntrustedError, suggest
 from tenterhook._storage.files import user_config_path
 from tenterhook._storage.trust import is_trusted
 

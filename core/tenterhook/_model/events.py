@@ -4,7 +4,7 @@ import os
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._model.errors import TenterhookError
+from tenterhook._errors import TenterhookError
 from tenterhook._model.outcome import Outcome
 from tenterhook._model.output import text_of
 from tenterhook._model.record import Record, copy_data

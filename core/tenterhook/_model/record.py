@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from types import UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Union, dataclass_transform, get_args, get_origin
 
-from tenterhook._model.errors import suggest
+from tenterhook._errors import suggest
 
 _JSON_OBJECT = dict[str, Any]
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+from tenterhook._errors import TenterhookError
 from tenterhook._loading import config as _config
-from tenterhook._model.errors import TenterhookError
 from tenterhook._process import complaints
 from tenterhook._process.request import DEADLINE_SECONDS, PROBE_REASON, PROBE_SESSION
 from tenterhook._process.settings import Client, Settings, sees_everything

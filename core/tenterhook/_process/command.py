@@ -11,7 +11,7 @@ import time
 from functools import partial
 from typing import NoReturn
 
-from tenterhook._model.errors import describe, sentence
+from tenterhook._errors import describe, sentence
 from tenterhook._model.events import PreToolUse
 from tenterhook._model.text import printable
 from tenterhook._process import complaints

@@ -6,10 +6,10 @@ import gc
 from contextlib import suppress
 
 from tenterhook._engine import hookspecs as _hookspecs
+from tenterhook._errors import TenterhookError
 from tenterhook._hooks import Hooks
 from tenterhook._loading.discovery import scan_cached
 from tenterhook._loading.setup import Setup
-from tenterhook._model.errors import TenterhookError
 from tenterhook._model.events import Event, SessionStart, UserPromptSubmit
 from tenterhook._model.outcome import Outcome
 from tenterhook._process.request import PROBE_REASON, Request

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from tenterhook._model.errors import TenterhookError, suggest
+from tenterhook._errors import TenterhookError, suggest
 from tenterhook._model.events import Event
 from tenterhook._model.outcome import Outcome
 

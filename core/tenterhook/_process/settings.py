@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tenterhook._errors import ConfigError
 from tenterhook._loading.config import read_text
-from tenterhook._model.errors import ConfigError
 from tenterhook._process.request import DEADLINE_SECONDS, dialect_of
 from tenterhook._storage.files import write_atomically
 from tenterhook.hosts._shared import GUARDED, Json

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tenterhook._model.errors import TenterhookError
+from tenterhook._errors import TenterhookError
 from tenterhook._storage.files import data_dir, private_dir, write_atomically
 
 FORMAT_VERSION = 1

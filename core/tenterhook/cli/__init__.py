@@ -93,7 +93,7 @@ def _plugin_commands(hooks: Hooks) -> dict[str, click.Command]:
 
 
 def _why_unknown(name: str, known: list[str]) -> str:
-    from tenterhook._model.errors import suggest
+    from tenterhook._errors import suggest
 
     plugins = _common.load_setup().plugins
     off = sorted(plugin.name for plugin in plugins.values() if not plugin.enabled)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import click
 from importlib_metadata import version
 
-from tenterhook._model.errors import TenterhookError, describe, sentence
+from tenterhook._errors import TenterhookError, describe, sentence
 from tenterhook._process.checkup import Finding, examine
 from tenterhook._process.child import Parent, fork
 from tenterhook._process.request import DEADLINE_SECONDS

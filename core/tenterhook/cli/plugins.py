@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from tenterhook._engine import hookspecs as _hookspecs
+from tenterhook._errors import ConfigError, suggest
 from tenterhook._loading import config as _config
 from tenterhook._loading.plugin import Plugin
 from tenterhook._loading.setup import Setup
-from tenterhook._model.errors import ConfigError, suggest
 from tenterhook._storage.files import user_config_path, write_atomically
 from tenterhook.cli._common import given_config, load_setup, loading_options, say, warn
 from tenterhook.cli._hints import unused_command_hooks

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._model.errors import TenterhookError
+from tenterhook._errors import TenterhookError
 from tenterhook._model.events import (
     Event,
     PermissionRequest,

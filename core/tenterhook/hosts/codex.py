@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._model.errors import TenterhookError
+from tenterhook._errors import TenterhookError
 from tenterhook._model.events import Event, PermissionRequest, PostToolUse, PreToolUse, ToolEvent
 from tenterhook._model.outcome import Outcome
 from tenterhook.hosts import _shared, claude_code

@@ -23,9 +23,9 @@ from tenterhook import (
     hookimpl,
     printable,
 )
+from tenterhook._errors import suggest
 from tenterhook._loading import discovery as _discovery
 from tenterhook._loading.plugin import build
-from tenterhook._model.errors import suggest
 from tenterhook._model.outcome import Decision
 from tenterhook.testing._model import Reply, ScriptedModel
 
