@@ -5,18 +5,24 @@ from typing import TYPE_CHECKING
 from tenterhook._errors import TenterhookError, ToolError
 from tenterhook._model.events import (
     Event,
+    Notification,
     PermissionRequest,
     PostToolUse,
     PostToolUseFailure,
+    PreCompact,
     PreToolUse,
     SessionEnd,
     SessionStart,
     Stop,
+    SubagentStart,
+    SubagentStop,
+    ToolEvent,
     UserPromptSubmit,
 )
 from tenterhook._model.outcome import Block, Note, Outcome, ToolReply, ToolResult
 from tenterhook._model.text import printable
 from tenterhook._storage.files import data_dir
+from tenterhook._storage.stores import Store
 
 if TYPE_CHECKING:
     from tenterhook._engine.markers import hookimpl, hookspec
@@ -39,16 +45,22 @@ __all__ = [
     "Event",
     "Hooks",
     "Note",
+    "Notification",
     "Outcome",
     "PermissionRequest",
     "PostToolUse",
     "PostToolUseFailure",
+    "PreCompact",
     "PreToolUse",
     "SessionEnd",
     "SessionStart",
     "Stop",
+    "Store",
+    "SubagentStart",
+    "SubagentStop",
     "TenterhookError",
     "ToolError",
+    "ToolEvent",
     "ToolReply",
     "ToolResult",
     "UserPromptSubmit",

@@ -50,9 +50,11 @@ def sentence(text: str) -> str:
     return text if text.endswith((".", "?")) else f"{text}."
 
 
-def describe(error: BaseException, *, with_message: bool = True) -> str:
-    """An exception on one line, with the place that raised it unless that is our own code."""
-    import os
+def describe(error: BaseException, *, with_message: bool = True, package: str | None = None) -> str:
+    """An exception on one line for the person, with its place unless that is our own code.
+
+    :param package: Whose fault it is taken to be. By default, the first package that we called.
+    """
     import traceback
 
     if isinstance(error, TenterhookError) and (with_message or isinstance(error, PluginError)):
@@ -60,10 +62,16 @@ def describe(error: BaseException, *, with_message: bool = True) -> str:
     text = type(error).__name__
     if with_message:
         text = " ".join(line.strip() for line in traceback.format_exception_only(error)).rstrip(".")
-    ours = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<")
-    places = [
-        f" ({frame.f_code.co_filename}:{line})"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_code.co_filename.startswith(ours)
-    ]
-    return text + "".join(places[-1:])
+    places: dict[str, str] = {}  # the innermost of each package
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        owner = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if owner not in ("tenterhook", "importlib"):
+            places[owner] = f" ({frame.f_code.co_filename}:{line})"
+    return text + places.get(package or "", next(iter(places.values()), ""))
+
+
+def describe_for_model(error: BaseException) -> str:
+    """Without its message or place, which may hold a password or a path. Our own wording is safe."""
+    if isinstance(error, PluginError) and error.__cause__ is not None:
+        error = error.__cause__
+    return str(error).rstrip(".") if isinstance(error, PluginError) else type(error).__name__

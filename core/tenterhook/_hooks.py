@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any
 
-from tenterhook._engine.dispatch import HOOKS_FOR, KERNEL, Ask, Dispatch
-from tenterhook._engine.registry import Registry
-from tenterhook._engine.runner import Notify, Validate, resolve
-from tenterhook._engine.tool_call import take_through
-from tenterhook._errors import PluginError, TenterhookError
-from tenterhook._loading.plugin import build
+from tenterhook._engine.blocking import resolve
+from tenterhook._engine.dispatch import Ask, Dispatch, Validate, Veto
+from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Notify
+from tenterhook._engine.tool_call import ToolCall
+from tenterhook._errors import TenterhookError
+from tenterhook._loading.plugin import add_plugins
 from tenterhook._loading.setup import Setup
 from tenterhook._model.events import Event, PreToolUse
 from tenterhook._model.outcome import Note, Outcome, ToolReply
-from tenterhook._storage.documents import States
-
-if TYPE_CHECKING:
-    from tenterhook._engine.threads import Bridge
-
-MAX_CONTINUATIONS = 8
+from tenterhook._model.text import printable
+from tenterhook._storage.stores import Store
 
 Run = Callable[[dict[str, Any]], Any]
 
@@ -32,16 +29,18 @@ class Hooks:
     A plugin is a module, an object, a class or one `@hookimpl` function.
     """
 
-    def __init__(self, plugins: Iterable[object] = (), *, max_continuations: int = MAX_CONTINUATIONS) -> None:
-        self._registry = Registry()
-        self._states = States()
-        self._names: set[str] = {KERNEL}
-        self._max_continuations = max_continuations
-        self._agent_settings: Mapping[str, Any] = {}
-        self._config_paths: tuple[str, ...] = ()
-        self._unshown: list[str] = []  # notices from loading, which go out with the first event
-        self._dispatch: Dispatch | None = None
-        self._add([(plugin, None) for plugin in plugins])
+    def __init__(
+        self,
+        plugins: Iterable[object] = (),
+        *,
+        max_continuations: int = MAX_CONTINUATIONS,
+        store: Store | None = None,
+    ) -> None:
+        self._engine, self._is_closed = Engine(), False
+        self._engine.max_continuations = max_continuations
+        if store is not None:
+            self._engine.store = store
+        add_plugins(self._engine, [(plugin, None) for plugin in plugins])
 
     @classmethod
     def load(
@@ -61,43 +60,27 @@ class Hooks:
         setup = Setup(config, project_dir, enable, disable)
         if setup.untrusted is not None:
             raise setup.untrusted
-        return cls._from_setup(setup)
-
-    @classmethod
-    def _from_setup(cls, setup: Setup) -> Hooks:
-        if setup.errors:
-            raise setup.errors[0]
-        hooks = cls(max_continuations=setup.agent.get("max_continuations", MAX_CONTINUATIONS))
-        hooks._registry, hooks._agent_settings = setup.registry, setup.agent
-        hooks._config_paths, hooks._unshown = setup.paths, list(setup.notices)
-        hooks._names.update(name for name, plugin in setup.plugins.items() if plugin.enabled)
-        return hooks
+        return hooks_from(setup, cls)
 
     def register(self, plugin: object, name: str | None = None) -> None:
         """Add a plugin after those already here."""
-        self._add([(plugin, name)])
+        add_plugins(self._engine, [(plugin, name)])
 
-    def _add(self, plugins: list[tuple[object, str | None]]) -> None:
-        built = {}
-        try:
-            for plugin, wanted in plugins:
-                name = self._claim_name(wanted or getattr(plugin, "__name__", type(plugin).__name__))
-                built[name] = build(plugin)
-                self._registry.declare_hooks(built[name])
-            for name, plugin in built.items():
-                impls = self._registry.impls_of(plugin, name)
-                if not impls and not hasattr(plugin, "tenterhook_hookspecs"):
-                    raise PluginError("it has no @hookimpl.")
-                self._registry.add(sorted(impls, key=lambda impl: impl.priority))
-        except PluginError as error:
-            raise PluginError(f"Plugin {name!r} cannot load: {error}") from None
+    def implements(self, *hooks: str) -> bool:
+        """Whether any plugin implements one of these hooks."""
+        return self._engine.registry.implements(*hooks)
 
-    def _claim_name(self, wanted: str) -> str:
-        name = wanted = wanted.rpartition(".")[2]
-        if name in self._names:
-            name = f"{wanted}-{len(self._names)}"
-        self._names.add(name)
-        return name
+    def state(
+        self, session_id: str, owner: str, *, dry_run: bool = False
+    ) -> AbstractContextManager[dict[str, Any]]:
+        """Lock a JSON dict, as `event.state()` does for a plugin, whose name is its `owner`."""
+        return self._engine.state(session_id, owner, dry_run=dry_run)
+
+    def close(self, *, notify: Notify | None = None) -> None:
+        """Call the `teardown` hooks, once. Failures go to `notify`, or else to the "tenterhook" logger."""
+        if not self._is_closed:
+            self._is_closed = True
+            self._engine.collect("teardown", notify or _log)
 
     def dispatch(
         self,
@@ -107,6 +90,8 @@ class Hooks:
         notify: Notify | None = None,
         resume: Outcome | None = None,
         approved: bool = False,
+        rewrite: bool = True,
+        veto: Veto | None = None,
     ) -> Outcome:
         """Put one event to the plugins.
 
@@ -116,8 +101,16 @@ class Hooks:
         :param resume: The outcome that `ask` was given before it raised. The call carries on from the
             question, and no earlier hook runs again. A settled outcome stands, and no hook runs.
         :param approved: The person has approved this input already, so a rewrite makes the call a question.
+        :param rewrite: False if the hooks have rewritten this already, so that it is only judged.
+        :param veto: For a host that cannot carry out every outcome. It is called with that of a call which
+            no plugin blocks, before the person is asked. A reason that it returns blocks the call.
         """
-        return self._run(event, ask, notify, resume, None, None, approved)
+        if resume is not None and _is_settled(resume, event):
+            return resume
+        dispatch = Dispatch(self._engine, event, notify)
+        dispatch.ask, dispatch.resume, dispatch.approved = ask, resume, approved
+        dispatch.rewrite, dispatch.veto = rewrite, veto
+        return dispatch.run()
 
     async def adispatch(
         self,
@@ -127,9 +120,16 @@ class Hooks:
         notify: Notify | None = None,
         resume: Outcome | None = None,
         approved: bool = False,
+        rewrite: bool = True,
+        veto: Veto | None = None,
     ) -> Outcome:
         """Like `dispatch`. Async hookimpls run on this loop; sync ones run on a thread and don't stall it."""
-        return await self._arun(event, ask, notify, resume, None, approved)
+        if resume is not None and _is_settled(resume, event):
+            return resume
+        dispatch = Dispatch(self._engine, event, notify)
+        dispatch.ask, dispatch.resume, dispatch.approved = ask, resume, approved
+        dispatch.rewrite, dispatch.veto = rewrite, veto
+        return await _awaited(dispatch)
 
     def call_tool(
         self,
@@ -148,21 +148,27 @@ class Hooks:
         :param validate: Called with the input before any hook and after each rewrite. It raises
             `ToolError` to refuse it.
         """
-
-        def fire(each: Event) -> Outcome:
-            return self._run(each, ask, notify, resume if each is event else None, validate, None)
-
-        async def dispatch(each: Event) -> Outcome:
-            return fire(each)
-
-        async def run_tool(tool_input: dict[str, Any]) -> Any:
-            return resolve(run(tool_input), None)
-
-        try:  # none of these suspends, so it needs no event loop
-            take_through(event, validate, dispatch, run_tool, (KeyboardInterrupt,), fire).send(None)
-        except StopIteration as done:
-            reply: ToolReply = done.value
-        return reply
+        call = ToolCall(event)
+        if invalid := call.invalid(validate):
+            return ToolReply(after=self.dispatch(invalid, notify=notify), is_error=True)
+        if resume is not None and _is_settled(resume, event):
+            before = resume
+        else:
+            dispatch = Dispatch(self._engine, event, notify)
+            dispatch.ask, dispatch.resume, dispatch.validate = ask, resume, validate
+            before = dispatch.run()
+        if before.blocked:
+            return ToolReply(before=before, is_error=True)
+        try:
+            response = resolve(run(call.start(before)))
+        except KeyboardInterrupt as error:
+            self.dispatch(call.interrupted(error), notify=notify)
+            raise
+        except (Exception, SystemExit) as error:
+            return ToolReply(
+                before=before, after=self.dispatch(call.failed(error), notify=notify), is_error=True
+            )
+        return ToolReply(before=before, after=self.dispatch(call.returned(response), notify=notify))
 
     async def acall_tool(
         self,
@@ -175,81 +181,69 @@ class Hooks:
         resume: Outcome | None = None,
     ) -> ToolReply:
         """Like `call_tool`. If `run` or `ask` returns an awaitable, it is awaited on this loop."""
-        from tenterhook._engine.threads import INTERRUPTIONS, detach, in_thread
+        from tenterhook._engine.awaiting import INTERRUPTIONS
+        from tenterhook._engine.threads import detach
 
-        async def dispatch(each: Event) -> Outcome:
-            return await self._arun(each, ask, notify, resume if each is event else None, validate)
-
-        async def run_tool(tool_input: dict[str, Any]) -> Any:
-            if inspect.iscoroutinefunction(run):
-                return await run(tool_input)
-            return await in_thread(lambda bridge: resolve(run(tool_input), bridge))
-
-        def report(failure: Event) -> None:
-            detach(lambda: self._run(failure, None, notify, None, None, None))
-
-        return await take_through(event, validate, dispatch, run_tool, INTERRUPTIONS, report)
-
-    async def _arun(
-        self,
-        event: Event,
-        ask: Ask | None,
-        notify: Notify | None,
-        resume: Outcome | None,
-        validate: Validate | None,
-        approved: bool = False,
-    ) -> Outcome:
-        from tenterhook._engine.threads import in_thread
-
-        def work(bridge: Bridge | None) -> Outcome:
-            return self._run(event, ask, notify, resume, validate, bridge, approved)
-
-        # A trip to a thread costs more than most dispatches, so it is made only for other people's code.
-        if resume is not None:
-            is_idle = resume.decision != "ask"
+        call = ToolCall(event)
+        if invalid := call.invalid(validate):
+            return ToolReply(after=await self.adispatch(invalid, notify=notify), is_error=True)
+        if resume is not None and _is_settled(resume, event):
+            before = resume
         else:
-            hooks = HOOKS_FOR.get(getattr(event, "hook_event_name", ""))
-            is_idle = hooks is not None and not self._registry.implements(*hooks, "observe")
-        return work(None) if is_idle else await in_thread(work)
+            dispatch = Dispatch(self._engine, event, notify)
+            dispatch.ask, dispatch.resume, dispatch.validate = ask, resume, validate
+            before = await _awaited(dispatch)
+        if before.blocked:
+            return ToolReply(before=before, is_error=True)
+        try:
+            response = await _run_tool(run, call.start(before))
+        except INTERRUPTIONS as error:
+            interrupted = call.interrupted(error)
+            detach(lambda: self.dispatch(interrupted, notify=notify))  # the caller will await no more
+            raise
+        except (Exception, SystemExit) as error:
+            after = await self.adispatch(call.failed(error), notify=notify)
+            return ToolReply(before=before, after=after, is_error=True)
+        return ToolReply(before=before, after=await self.adispatch(call.returned(response), notify=notify))
 
-    def _run(
-        self,
-        event: Event,
-        ask: Ask | None,
-        notify: Notify | None,
-        resume: Outcome | None,
-        validate: Validate | None,
-        bridge: Bridge | None,
-        approved: bool = False,
-    ) -> Outcome:
-        if resume is not None:
-            if not isinstance(event, PreToolUse) or resume.tool_name != event.tool_name:
-                raise TenterhookError("Only a PreToolUse can be resumed, and only with its own outcome.")
-            if resume.decision != "ask":
-                return resume  # settled, and observed already
-        self._dispatch = dispatch = Dispatch(self, event, notify, bridge, validate)
-        if self._unshown:
-            notices, self._unshown = self._unshown, []
-            for notice in notices:
-                dispatch.record(notice, "notice", KERNEL)
-        return dispatch.run(ask, resume, approved)
 
-    # For tenterhook's own agent and commands
+def engine_of(hooks: Hooks) -> Engine:
+    """For tenterhook's own agent and commands."""
+    return hooks._engine
 
-    @property
-    def _running(self) -> str | None:
-        impl = self._dispatch.impl if self._dispatch else None
-        return f"{impl.plugin}:{impl.hook}" if impl else None
 
-    def _collect(self, hook: str, notify: Notify) -> list[Any]:
-        """Everything that `agent_tools` or `cli_commands` hookimpls offer."""
-        found: list[Any] = []
-        for impl in self._registry.impls:
-            if impl.hook == hook:
-                try:
-                    offer = resolve(impl.function(), None, impl.timeout)
-                    if offer is not None:
-                        found += list(offer) if isinstance(offer, Iterable) else [offer]
-                except (Exception, SystemExit) as error:
-                    notify(Note(impl.failure(error), "error", impl.plugin))
-        return found
+def hooks_from(setup: Setup, kind: type[Hooks] = Hooks) -> Hooks:
+    if setup.errors:
+        raise setup.errors[0]
+    hooks = kind()
+    hooks._engine = setup.engine
+    return hooks
+
+
+def _is_settled(resume: Outcome, event: Event) -> bool:
+    """A settled outcome has been observed already."""
+    if not isinstance(event, PreToolUse) or resume.tool_name != event.tool_name:
+        raise TenterhookError("Only a PreToolUse can be resumed, and only with its own outcome.")
+    return resume.decision != "ask"
+
+
+async def _awaited(dispatch: Dispatch) -> Outcome:
+    from tenterhook._engine.awaiting import Awaiting  # asyncio is slow to import
+
+    await Awaiting(dispatch).run()
+    return dispatch.draft.outcome(for_host=True)
+
+
+async def _run_tool(run: Run, tool_input: dict[str, Any]) -> Any:
+    from tenterhook._engine.threads import in_thread
+
+    response = (
+        run(tool_input) if inspect.iscoroutinefunction(run) else await in_thread(lambda: run(tool_input))
+    )
+    return await response if isinstance(response, Awaitable) else response
+
+
+def _log(note: Note) -> None:
+    import logging
+
+    logging.getLogger("tenterhook").warning("%s: %s", note.plugin, printable(note))

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from tenterhook import Hooks
+from tenterhook import Hooks, SessionStart
 from tests.cli.support import cli
 from tests.kernel.support import write
 
@@ -56,4 +56,4 @@ def test_every_commented_line_of_the_config_works(project):
     config = project / "tenterhook.toml"
     config.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", config.read_text()))
     assert tomllib.loads(config.read_text()).keys() > {"enable", "order", "plugins", "agent"}
-    assert not Hooks.load(config)._unshown
+    assert not Hooks.load(config).dispatch(SessionStart()).notices

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenterhook import Hooks, TenterhookError
+from tenterhook._hooks import hooks_from
 from tenterhook._loading import discovery as _discovery
 from tenterhook._loading.setup import Setup
 from tenterhook._storage.trust import set_trusted
@@ -201,7 +202,7 @@ def test_an_untrusted_project_cannot_run_code_or_weaken_a_guard(acme, project, t
     set_trusted(str(project.parent), True)
     with pytest.raises(TenterhookError, match="tenterhook trust"):
         Hooks.load()
-    assert Hooks._from_setup(Setup()).dispatch(bash()).reason == "1 a"
+    assert hooks_from(Setup()).dispatch(bash()).reason == "1 a"
     assert not (project / "imported").exists()
     set_trusted(str(project), True)
     assert Setup().untrusted is None
@@ -281,4 +282,4 @@ tables = st.dictionaries(keys, st.lists(names, max_size=2) | values, max_size=3)
 def test_no_untrusted_config_crashes_us_or_lifts_a_block(acme, project, content):
     (project / "tenterhook.toml").write_bytes(content)
     setup = Setup()
-    assert setup.errors or Hooks._from_setup(setup).dispatch(bash()).reason == "1 a"
+    assert setup.errors or hooks_from(setup).dispatch(bash()).reason == "1 a"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tenterhook import Hooks
-from tests.kernel.support import plugin, result
+from tests.kernel.support import bash, plugin, result
 
 redactor = Hooks([plugin("redact", rewrite_output=lambda event: event.output.replace("SECRET", "***"))])
 replacer = Hooks([plugin("replace", rewrite_output=lambda event: "new\nand\nlonger\ntext")])
@@ -14,8 +14,19 @@ SHAPES = [
     ("a SECRET", "a SECRET"),
     ({"stdout": "a SECRET", "stderr": "b SECRET", "interrupted": False}, "a SECRET\nb SECRET"),
     ({"stdout": "SECRET", "stderr": "", "output": "SECRET", "exit_code": 0}, "SECRET"),
-    ({"type": "text", "file": {"filePath": "/a", "content": "SECRET\n", "numLines": 2}}, "SECRET\n"),
-    ({"mode": "content", "filenames": [], "content": "a:1:SECRET"}, "a:1:SECRET"),
+    ({"type": "text", "text": "SECRET"}, "SECRET"),
+    ({"content": "SECRET", "card": 4111111111111111}, '{"content": "SECRET", "card": 4111111111111111}'),
+    ({"content": "SECRET", "admin": True}, '{"content": "SECRET", "admin": true}'),
+    ({"filePath": "/SECRET", "content": "hi"}, '{"filePath": "/SECRET", "content": "hi"}'),
+    ({"type": "file", "data": "SECRET"}, '{"type": "file", "data": "SECRET"}'),
+    (
+        {"type": "document", "source": {"media_type": "text/plain", "data": "SECRET"}},
+        '{"type": "document", "source": {"media_type": "text/plain", "data": "SECRET"}}',
+    ),
+    (
+        {"name": "SECRET", "shot": {"type": "image", "data": "AA"}},
+        '{"name": "SECRET", "shot": {"type": "image", "data": "[media 1]"}}',
+    ),
     (
         [{"type": "text", "text": "SECRET"}, {"type": "image", "data": "AA"}, {"type": "text", "text": "b"}],
         "SECRET\nb",
@@ -37,23 +48,89 @@ def test_a_redaction_touches_only_the_secret(response, text):
     )
 
 
-@pytest.mark.parametrize("response", [response for response, _ in SHAPES])
-def test_new_text_keeps_the_shape_and_drops_the_old(response):
-    fitted = replacer.dispatch(result(response)).tool_response
-    assert (
-        type(fitted) is type(response)
-        and "SECRET" not in json.dumps(fitted)
-        and "longer" in json.dumps(fitted)
-    )
-    if isinstance(response, dict):
-        assert fitted.keys() == response.keys() and fitted.get("type") == response.get("type")
+NEW = "new\nand\nlonger\ntext"
+IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "SECRET"}}
+PDF = {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "SECRET"}}
 
 
-def test_a_schema_still_fits_and_the_new_text_lands_in_the_main_field():
-    usage = {"ephemeral_1h_input_tokens": 0, "sha256": ""}
-    page = {"codeText": "OK", "result": "a long SECRET", "cell_type": "code", "usage": usage}
-    fitted = replacer.dispatch(result(page)).tool_response
-    assert fitted == {**page, "codeText": "", "result": "new\nand\nlonger\ntext"}
+@pytest.mark.parametrize(
+    ("response", "fitted"),
+    [
+        ({"stdout": "old", "stderr": "", "exit_code": 3}, {"stdout": NEW, "stderr": "", "exit_code": 3}),
+        ({"stdout": "old", "output": "old"}, {"stdout": NEW, "output": NEW}),
+        ({"stdout": "", "stderr": ""}, {"stdout": NEW, "stderr": ""}),
+        ({"stdout": "old", "stderr": "older"}, NEW),
+        ({"name": "old", "balance": 70}, NEW),
+        ([{"id": 1}, {"id": 2}], NEW),
+        ([{"type": "text", "text": "a"}, IMAGE, {"type": "text", "text": "b"}], None),
+        ([IMAGE], None),
+    ],
+)
+def test_new_text_keeps_the_shape_only_where_no_field_turns_false(response, fitted):
+    expected = fitted or [{"type": "text", "text": NEW}, IMAGE]
+    assert replacer.dispatch(result(response)).tool_response == expected
+
+
+@pytest.mark.parametrize(
+    "response", [IMAGE, [IMAGE], [PDF, IMAGE], {"type": "pdf", "file": {"base64": "SECRET"}}]
+)
+def test_media_is_not_text(response):
+    assert (result(response).output, result(response).output_size) == ("", 0)
+    assert redactor.dispatch(result(response)).tool_response == response
+
+
+class Array:
+    """Compares as numpy's arrays do."""
+
+    def __eq__(self, other):
+        return self
+
+    def __bool__(self):
+        raise ValueError("the truth value of an array is ambiguous")
+
+    def __str__(self):
+        return "[1 SECRET]"
+
+
+class Unprintable:
+    def __str__(self):
+        raise RuntimeError("SECRET")
+
+
+def cycle():
+    loop = {"name": "SECRET"}
+    loop["self"] = loop
+    return loop
+
+
+def nested(depth):
+    value = "SECRET"
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+@pytest.mark.parametrize(
+    ("make", "text"),
+    [
+        (lambda: {"content": Array()}, '{"content": "[1 ***]"}'),
+        (Array, '"[1 ***]"'),
+        (cycle, '{"name": "***", "self": "[circular reference]"}'),
+        (lambda: [2**20000], '["0x1' + "0" * 5000 + '"]'),
+        (
+            lambda: nested(5000),
+            "[Output withheld: the tool ran, but its result cannot be read (RecursionError).]",
+        ),
+        (Unprintable, "[Output withheld: the tool ran, but its result cannot be read (RuntimeError).]"),
+    ],
+    ids=["array inside", "array", "cycle", "integer", "deep", "unprintable"],
+)
+def test_whatever_a_tool_returns_is_a_result(make, text):
+    seen = []
+    redact = plugin("redact", rewrite_output=lambda event: event.output.replace("SECRET", "***"))
+    hooks = Hooks([redact, plugin("watch", observe=lambda event: seen.append(json.dumps(event.to_dict())))])
+    reply = hooks.call_tool(bash(), lambda _: make())
+    assert (reply.text, reply.is_error, reply.after.errors, len(seen)) == (text, False, (), 2)
 
 
 def test_fields_beside_the_hosts_own_text_are_emptied():
@@ -79,4 +156,3 @@ responses = st.recursive(
 def test_no_shape_hides_old_text(response, hooks):
     outcome = hooks.dispatch(result(response))
     assert "SECRET" not in repr(outcome)
-    assert isinstance(outcome.tool_response, dict | list) == isinstance(response, dict | list)

@@ -1,121 +1,338 @@
-"""One event's way through the hooks: which run, in what order, and who has the last word."""
+"""One event's way through the hooks, such that no hookimpl can break the rules or go unnamed."""
 
+from __future__ import annotations
+
+import inspect
+import sys
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from typing import Any
 
-from tenterhook._engine.runner import Runner, resolve
-from tenterhook._errors import TenterhookError
-from tenterhook._model.events import PermissionRequest, PreToolUse
-from tenterhook._model.outcome import Note, Outcome
-from tenterhook._model.record import copy_data
+from tenterhook._engine.blocking import run_steps
+from tenterhook._engine.continuations import cap_continuations
+from tenterhook._engine.draft import Draft, strongest
+from tenterhook._engine.engine import KERNEL, Engine, Notify
+from tenterhook._engine.impls import Impl
+from tenterhook._engine.roles import Meaning
+from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait
+from tenterhook._errors import PluginError, TenterhookError, ToolError
+from tenterhook._model.data import copy_data, copy_object, same
+from tenterhook._model.events import OUTSIDE_A_HOOK, Event, PermissionRequest, PreToolUse, StopEvent
+from tenterhook._model.outcome import Block, Note, NoteKind, Outcome
 
 Ask = Callable[[Outcome], bool | Awaitable[bool]]
-
-KERNEL = "tenterhook"  # the plugin named when the kernel itself decides
-# For the events about which nobody is asked.
-HOOKS_FOR = {
-    "SessionStart": ("session_start",),
-    "UserPromptSubmit": ("user_prompt_submit",),
-    "PostToolUse": ("rewrite_output", "post_tool_use"),
-    "PostToolUseFailure": ("rewrite_output", "post_tool_use_failure"),
-    "Stop": ("stop",),
-    "SessionEnd": ("session_end",),
-}
+Validate = Callable[[dict[str, Any]], object]
+Veto = Callable[[Outcome], str | None]
+_SKIP_ALL = sys.maxsize
 
 
-class Dispatch(Runner):
-    def run(self, ask: Ask | None, resume: Outcome | None, approved: bool) -> Outcome:
+class Dispatch:
+    """`steps` is the whole sequence. It yields wherever it must wait, so one text serves sync and async."""
+
+    # The host's options, which `Hooks.dispatch` describes.
+    ask: Ask | None = None
+    resume: Outcome | None = None
+    validate: Validate | None = None
+    veto: Veto | None = None
+    approved = False
+    rewrite = True
+
+    on_loop = False
+    """These steps are being taken on an async caller's event loop."""
+    cancelled = False
+
+    _impl: Impl | None = None  # the hookimpl that is running
+    _final: Outcome | None = None  # set once the observers' turn has come
+    _pending: Step | None = None  # why pluggy's call ended early
+    _next_position = 0  # the hookimpls before this one have run
+    _notes_before = 0  # how many there were when the running hookimpl began
+
+    def __init__(self, engine: Engine, event: Event, notify: Notify | None) -> None:
+        if not isinstance(event, Event) or type(event) is Event:
+            raise TypeError(f"dispatch takes an event such as PreToolUse, not {type(event).__name__}.")
+        self._engine, self._plan = engine, engine.registry.plan(type(event))
+        self.draft = Draft(event, notify)
+        self.scripts: dict[tuple[str, ...], Any] = {}
+        self._event = self.draft.copy_for_hooks(self)
+
+    def run(self) -> Outcome:
+        """Take the steps on this thread."""
         try:
-            if isinstance(self.event, PreToolUse):
-                self._before_tool(ask, resume, approved)
-            else:
-                self._other_event()
+            run_steps(self.steps())
         except KeyboardInterrupt:
-            self.bridge = None  # observers run although the caller has gone
-            self.record("Interrupted before the hooks had finished.", "block", KERNEL)
-            self._replace_output("[Output withheld: the hooks were interrupted.]")
-            self._observe()
+            self.observe_interruption()
             raise
-        return self._observe()
+        return self.draft.outcome(for_host=True)
 
-    def _before_tool(self, ask: Ask | None, resume: Outcome | None, approved: bool) -> None:
-        if resume is None:
-            self._judge(approved)
+    # The sequence
+
+    def steps(self) -> Steps:
+        draft = self.draft
+        while self._engine.load_notices:
+            draft.record(self._engine.load_notices.pop(0), "notice", KERNEL)
+        if self.resume is not None:
+            self._take_up(self.resume)
         else:
-            self.fields["tool_input"] = copy_data(resume.tool_input)
-            self._show(PreToolUse)
-            self.notes[:0] = [note for note in resume.notes if note.kind not in ("notice", "error")]
-            self.verdict = Note(resume.reason or "", "ask", resume.plugin or KERNEL)
-        if ask is not None and (question := self.verdict) is not None and question.kind == "ask":
-            self._check_cancelled()
-            self.answer = resolve(ask(self._outcome()), self.bridge) is True
-            if self.answer:
-                self.verdict = Note(question, "allow", question.plugin)
-            else:
-                self.record("Permission denied by user", "block", question.plugin)
+            given = draft.fields.get("tool_input")
+            if self._plan.rewrites and self.rewrite:
+                yield from self._call_hooks(self._plan.rewrites)
+            yield from self._call_hooks(self._plan.verdicts)
+            if draft.verdict is None and (
+                draft.notes or self.veto or self._event.permission_mode == "strict"
+            ):
+                yield from self._weigh(given)
+        if draft.verdict is not None and draft.verdict.kind == "ask" and self.ask is not None:
+            yield from self._ask_the_person(self.ask, draft.verdict)
+        if issubclass(draft.kind, StopEvent) and self._plan.verdicts:
+            yield LEAVE_LOOP
+            cap_continuations(self._engine, draft)
+        if self._plan.observers:
+            yield from self._observe()
 
-    def _judge(self, approved: bool) -> None:
-        given = self.fields["tool_input"]
-        self.registry.hook.rewrite_input(event=self.event)
-        self.registry.hook.pre_tool_use(event=self.event)
-        if self.verdict is not None:
+    def _take_up(self, question: Outcome) -> None:
+        self.draft.fields["tool_input"] = copy_data(question.tool_input)
+        self.draft.notes[:0] = [note for note in question.notes if note.kind not in ("notice", "error")]
+        self.draft.verdict = Note(question.reason or "", "ask", question.plugin or KERNEL)
+        self._refresh()
+
+    def _weigh(self, given: object) -> Steps:
+        """Nobody blocks, so the questions and allows decide."""
+        draft = self.draft
+        is_call = issubclass(draft.kind, PreToolUse)
+        if is_call and self.approved and not same(draft.fields["tool_input"], given):
+            rewrites = [note for note in draft.notes if note.kind == "rewrite"]
+            draft.record("it changed the call after it was approved", "ask", rewrites[-1].plugin)
+        draft.verdict = strongest(draft.notes)
+        if not is_call:
             return
-        if approved and self.fields["tool_input"] != given:
-            rewrites = [note for note in self.notes if note.kind == "rewrite"]
-            self.record("it changed the call after it was approved", "ask", rewrites[-1].plugin)
-        if self.notes:
-            self.verdict = _strongest(self.notes)
-        if self.verdict is None and self.event.permission_mode == "strict":
-            self.verdict = self.record("no plugin allowed this call, and the mode is strict", "ask", KERNEL)
-        if (question := self.verdict) is not None and question.kind == "ask":
-            self._show(PermissionRequest)
-            self._request_permission(question)
-            self._show(PreToolUse)
+        if draft.verdict is None and self._event.permission_mode == "strict":
+            draft.verdict = draft.record("no plugin allowed this call, and the mode is strict", "ask", KERNEL)
+        if draft.verdict is not None and draft.verdict.kind == "ask":
+            yield from self._request_permission()
+        if self.veto is not None and not (draft.verdict is not None and draft.verdict.kind == "block"):
+            yield LEAVE_LOOP
+            if reason := self.veto(draft.outcome()):
+                draft.record(reason, "block", KERNEL)
 
-    def _request_permission(self, question: Note | None) -> None:
-        earlier = len(self.notes)
-        if self.registry.hook.permission_request(event=self.event) is None:
-            reply = _strongest(self.notes[earlier:])
-            self.verdict = _strongest(self.notes) if reply and reply.kind == "ask" else reply or question
+    def _request_permission(self) -> Steps:
+        draft = self.draft
+        kind, question, earlier = draft.kind, draft.verdict, len(draft.notes)
+        draft.become(PermissionRequest)
+        self._refresh()
+        try:
+            yield from self._call_hooks(self._engine.registry.plan(PermissionRequest).verdicts)
+        finally:
+            draft.become(kind)
+            self._refresh()
+        if draft.verdict is question and (reply := strongest(draft.notes[earlier:])) is not None:
+            draft.verdict = strongest(draft.notes) if reply.kind == "ask" else reply
 
-    def _other_event(self) -> None:
-        name = self.event.hook_event_name
-        if name == "PermissionRequest":
-            return self._request_permission(None)
-        for hook in HOOKS_FOR[name]:
-            getattr(self.registry.hook, hook)(event=self.event)
-        if name == "Stop":
-            self._cap_continuations()
+    def _ask_the_person(self, ask: Ask, question: Note) -> Steps:
+        if not inspect.iscoroutinefunction(ask):
+            yield LEAVE_LOOP
+        self._stop_if_cancelled()
+        answer = ask(self.draft.outcome())
+        if isinstance(answer, Awaitable):
+            yield (wait := Wait(answer))
+            answer = wait.result()
+        self._stop_if_cancelled()
+        self.draft.answer = answer is True
+        if self.draft.answer:
+            self.draft.verdict = Note(question, "allow", question.plugin)
+        else:
+            self.draft.record("Permission denied by user", "block", question.plugin)
+
+    def _observe(self) -> Steps:
+        self._stop_if_cancelled()
+        self._final = self.draft.outcome()
+        yield from self._call_hooks(self._plan.observers)
+
+    def observe_interruption(self) -> None:
+        """Ctrl-C or a cancellation cut the steps short. Observers must hear of it."""
+        self._impl = self._engine.current = self._pending = None
+        if self._final is not None:
+            return
+        self.cancelled = False
+        if self.draft.fields["hook_event_name"] == "PermissionRequest" and self.draft.verdict is not None:
+            self.draft.become(PreToolUse)
+        self.draft.record("Interrupted before the hooks had finished.", "block", KERNEL)
+        for field in self.draft.fields.keys() & {"output", "text"}:
+            self.draft.rewrite(field, "[Output withheld: the hooks were interrupted.]")
+        self._refresh()
+        run_steps(self._observe())
+
+    # Running hookimpls
+
+    def _call_hooks(self, callers: list[Any]) -> Steps:
+        """A stand-in that must wait ends pluggy's call. We wait, and call again for those that are left."""
+        for caller in callers:
+            if self._final is None and self.draft.verdict is not None and self.draft.verdict.kind == "block":
+                return
+            self._next_position = 0
+            caller(event=self._event)
+            while (step := self._pending) is not None:
+                self._pending = None
+                yield step
+                if isinstance(step, Wait):
+                    self._finish(step)
+                caller(event=self._event)
+
+    def call(self, impl: Impl, position: int) -> object:
+        """What pluggy runs in a hookimpl's place. A result other than None ends a firstresult call."""
+        if position < self._next_position or self._pending is not None:
+            return None
+        if impl.matches_tool and not impl.runs_for(self.draft.fields.get("tool_name")):
+            return None
+        if self.on_loop and not impl.is_async:
+            self._next_position, self._pending = position, LEAVE_LOOP
+            return self._pending
+        if self.cancelled:
+            raise KeyboardInterrupt
+        engine, event = self._engine, self._event
+        if engine.watcher is not None:
+            engine.watcher.starting(f"the plugin {impl.plugin!r} ran {impl.hook}")
+        self._impl = engine.current = impl
+        self._notes_before = len(self.draft.notes)
+        try:
+            result = impl.function(event) if impl.takes_event else impl.function()
+            if result is not None and isinstance(result, Awaitable):
+                self._next_position, self._pending = position + 1, Wait(result, impl.timeout)
+                return self._pending
+            return self._accept(impl, result)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            return self._fail(impl, error)
+
+    def _finish(self, wait: Wait) -> None:
+        impl = self._running()
+        try:
+            self._accept(impl, wait.result())
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            self._fail(impl, error)
+
+    def _accept(self, impl: Impl, result: object) -> Block | None:
+        if not same(self._event.__dict__, self.draft.fields):
+            raise PluginError("it changed the event in place; return a new value from a rewrite hook")
+        block = None if result is None else self._apply(impl, _meaning(impl), result)
+        self._impl = self._engine.current = None
+        if self._final is not None:
+            self._final = self.draft.outcome()  # so that one observer cannot mislead the next
+        return block
+
+    def _apply(self, impl: Impl, meaning: Meaning, result: object) -> Block | None:
+        allowed: list[type] = []
+        if meaning.field is not None:
+            allowed.append(dict if meaning.field == "tool_input" else str)
+            if isinstance(result, allowed[0]):
+                return self._rewrite(impl, meaning.field, result)
+        if meaning.role.refuses:
+            allowed += [str, Block] if meaning.role.firstresult else [Block]
+        if not isinstance(result, tuple(allowed)):
+            choices = " or ".join(["None", *(f"a {kind.__name__}" for kind in allowed)])
+            raise PluginError(f"it returned a {type(result).__name__}, but may only return {choices}")
+        return self._block(impl, result if isinstance(result, Block) else Block(str(result)))
+
+    def _rewrite(self, impl: Impl, field: str, new: Any) -> None:
+        draft = self.draft
+        if same(new, draft.fields[field]):
+            return
+        if field == "tool_input" and self.validate is not None:
+            try:
+                self.validate(copy_data(new, copy_object))
+            except ToolError as error:
+                raise PluginError(f"it made the input invalid: {error}") from None
+        draft.rewrite(field, new)
+        self._refresh()
+        earlier = draft.notes[: self._notes_before]
+        draft.notes[: self._notes_before] = [note for note in earlier if note.kind != "allow"]
+        draft.record(f"rewrote the {field.removeprefix('tool_')}", "rewrite", impl.plugin)
+
+    def _fail(self, impl: Impl, error: BaseException) -> Block | None:
+        self._impl = self._engine.current = None
+        meaning = _meaning(impl)
+        # The exception of a hook that masks text may well quote the secret that it choked on.
+        message = impl.failure(error, with_message=meaning.role.failure != "withholds")
+        self.draft.record(self._engine.report(message, error), "error", impl.plugin)
+        if meaning.role.failure == "withholds" and meaning.field is not None:
+            self.draft.rewrite(meaning.field, f"[Output withheld. {impl.failure_for_model(error)}]")
+        self._refresh()
+        if self._final is not None:
+            self._final = self.draft.outcome()
+        if meaning.role.failure == "blocks":
+            return self._block(impl, Block(impl.failure_for_model(error)))
         return None
 
-    def _cap_continuations(self) -> None:
-        limit, count = self.hooks._max_continuations, 0
-        if self.verdict is None and not self.registry.implements("stop"):
-            return
-        try:
-            with self._state(KERNEL) as state:
-                key = f"continuations:{self.event.agent_id or ''}"
-                count = state.get(key, 0) if self.fields["stop_hook_active"] else 0
-                state[key] = count + (self.verdict is not None)
-            problem = f"Gave up after {count} forced continuations" if count >= limit else None
-        except (OSError, TenterhookError) as error:
-            # Without a count only a first attempt is known to be under the cap.
-            first = limit > 0 and not self.fields["stop_hook_active"]
-            problem = None if first else f"Gave up, since continuations cannot be counted ({error})"
-        if self.verdict is not None and problem and not self.halt:
-            self.halt = True
-            self.record(f"{problem}; the work is unfinished: {self.verdict}", "error", self.verdict.plugin)
+    def _block(self, impl: Impl, block: Block) -> Block:
+        self._next_position, self.draft.halt = _SKIP_ALL, block.halt
+        reason = block.reason if block.reason.strip() else f"Blocked by {impl.plugin}"
+        self.draft.record(reason, "block", impl.plugin)
+        return block
 
-    def _observe(self) -> Outcome:
-        if self.registry.implements("observe"):
-            self.final = self._outcome()
-            self.registry.hook.observe(event=self.event)
-        return self._outcome()
+    def _refresh(self) -> None:
+        self._event = self.draft.copy_for_hooks(self)
+
+    def _stop_if_cancelled(self) -> None:
+        if self.cancelled:
+            raise KeyboardInterrupt
+
+    # What the running hookimpl may do through its event
+
+    def _running(self) -> Impl:
+        if self._impl is None:
+            raise TenterhookError(OUTSIDE_A_HOOK)
+        return self._impl
+
+    def add(self, text: str, kind: NoteKind) -> None:
+        impl = self._running()
+        if not isinstance(text, str):
+            raise PluginError(f"it gave the event a {type(text).__name__} where text belongs")
+        if kind in ("ask", "allow") and not _meaning(impl).asks:
+            raise PluginError(f"event.{kind}() does not work in {impl.hook}, where nobody is asked")
+        if kind == "context" and self._final is not None:
+            raise PluginError("an observer cannot add context, since the outcome is final")
+        self.draft.record(text, kind, impl.plugin)
+
+    def state(self) -> AbstractContextManager[dict[str, Any]]:
+        fields = self.draft.fields
+        return self._engine.state(fields["session_id"], self._running().plugin, dry_run=fields["dry_run"])
+
+    def final_outcome(self) -> Outcome:
+        self._running()
+        if self._final is None:
+            raise TenterhookError("event.outcome is known only in the observe hook")
+        return self._final
+
+    def declared_hooks(self) -> Any:
+        return _DeclaredHooks(self._engine, self._running(), self.draft.fields.get("tool_name"))
+
+    def config_paths(self) -> tuple[str, ...]:
+        return self._engine.config_paths
+
+    def extend_deadline(self, seconds: float) -> None:
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+            raise PluginError(f"event.extend_deadline() takes seconds, not {seconds!r}")
+        if self._engine.watcher is not None:
+            self._engine.watcher.extend_deadline(seconds)
 
 
-def _strongest(notes: list[Note]) -> Note | None:
-    """All questions as one, or else the first allow."""
-    if asks := [note for note in notes if note.kind == "ask"]:
-        asker = asks[0].plugin
-        lines = (note if note.plugin == asker else f"{note.plugin}: {note}" for note in asks)
-        return Note("\n".join(dict.fromkeys(lines)), "ask", asker)
-    return next((note for note in notes if note.kind == "allow"), None)
+class _DeclaredHooks:
+    """`event.hook`: the plain hooks that plugins declared, as one plugin sees them."""
+
+    def __init__(self, engine: Engine, caller: Impl, tool: str | None) -> None:
+        self._registry, self._caller, self._tool = engine.registry, caller, tool
+
+    def __getattr__(self, name: str) -> Any:
+        spec = self._registry.spec_named(name, for_built_in=self._caller.built_in)
+        if spec is None:
+            raise AttributeError(f"no plugin declares the hook {name!r}")
+        if spec.meaning is not None:
+            raise PluginError(f"{name} has a role, so `hooks.dispatch` fires it, and event.hook cannot")
+        return self._registry.plain_caller(spec, self._tool)
+
+
+def _meaning(impl: Impl) -> Meaning:
+    assert impl.spec is not None and impl.spec.meaning is not None
+    return impl.spec.meaning

@@ -14,21 +14,27 @@ from collections.abc import Iterable
 from typing import Any
 
 from tenterhook._engine.markers import hookspec
+from tenterhook._engine.roles import meaning_of
 from tenterhook._model.events import (
     Event,
+    Notification,
     PermissionRequest,
     PostToolUse,
     PostToolUseFailure,
+    PreCompact,
     PreToolUse,
+    ResultEvent,
     SessionEnd,
     SessionStart,
     Stop,
+    SubagentStart,
+    SubagentStop,
     UserPromptSubmit,
 )
 from tenterhook._model.outcome import Block
 
 
-@hookspec
+@hookspec(role="listen", on=SessionStart)
 def session_start(event: SessionStart) -> None:
     """Fires when a session begins or resumes. Context goes to the model.
 
@@ -36,7 +42,7 @@ def session_start(event: SessionStart) -> None:
     """
 
 
-@hookspec(firstresult=True)
+@hookspec(firstresult=True, role="gate", on=UserPromptSubmit)
 def user_prompt_submit(event: UserPromptSubmit) -> str | Block | None:
     """Fires before the model sees a prompt.
 
@@ -44,7 +50,7 @@ def user_prompt_submit(event: UserPromptSubmit) -> str | Block | None:
     """
 
 
-@hookspec
+@hookspec(role="rewrite", on=PreToolUse, field="tool_input", asks=True)
 def rewrite_input(event: PreToolUse) -> dict[str, Any] | Block | None:
     """Fires before any gate sees a call. Each hookimpl gets the previous one's input.
 
@@ -53,7 +59,7 @@ def rewrite_input(event: PreToolUse) -> dict[str, Any] | Block | None:
     """
 
 
-@hookspec(firstresult=True)
+@hookspec(firstresult=True, role="gate", on=PreToolUse, asks=True)
 def pre_tool_use(event: PreToolUse) -> str | Block | None:
     """Fires with the final input, before the tool runs, even if a plugin has allowed the call.
 
@@ -61,7 +67,7 @@ def pre_tool_use(event: PreToolUse) -> str | Block | None:
     """
 
 
-@hookspec(firstresult=True)
+@hookspec(firstresult=True, role="gate", on=PermissionRequest, asks=True)
 def permission_request(event: PermissionRequest) -> str | Block | None:
     """Fires once when the person is about to be asked. `event.allow` answers yes in their place.
 
@@ -69,7 +75,7 @@ def permission_request(event: PermissionRequest) -> str | Block | None:
     """
 
 
-@hookspec
+@hookspec(role="filter", on=ResultEvent, field="output")
 def rewrite_output(event: PostToolUse | PostToolUseFailure) -> str | None:
     """Fires after a call, failed or not, before anything else sees its output. Every hookimpl runs.
 
@@ -78,7 +84,7 @@ def rewrite_output(event: PostToolUse | PostToolUseFailure) -> str | None:
     """
 
 
-@hookspec(firstresult=True)
+@hookspec(firstresult=True, role="review", on=PostToolUse)
 def post_tool_use(event: PostToolUse) -> str | Block | None:
     """Fires after a call that succeeded.
 
@@ -87,7 +93,7 @@ def post_tool_use(event: PostToolUse) -> str | Block | None:
     """
 
 
-@hookspec(firstresult=True)
+@hookspec(firstresult=True, role="review", on=PostToolUseFailure)
 def post_tool_use_failure(event: PostToolUseFailure) -> str | Block | None:
     """Fires after a call that failed, timed out, was interrupted, or was invalid. Not after a block.
 
@@ -96,7 +102,7 @@ def post_tool_use_failure(event: PostToolUseFailure) -> str | Block | None:
     """
 
 
-@hookspec(firstresult=True)
+@hookspec(firstresult=True, role="review", on=Stop)
 def stop(event: Stop) -> str | Block | None:
     """Fires when the agent thinks that it has finished.
 
@@ -106,7 +112,40 @@ def stop(event: Stop) -> str | Block | None:
     """
 
 
-@hookspec
+@hookspec(role="listen", on=SubagentStart)
+def subagent_start(event: SubagentStart) -> None:
+    """Fires when a subagent begins. Context goes to the subagent.
+
+    Returns nothing. A failure is reported.
+    """
+
+
+@hookspec(firstresult=True, role="review", on=SubagentStop)
+def subagent_stop(event: SubagentStop) -> str | Block | None:
+    """Fires when a subagent thinks that it has finished.
+
+    The first result sends it back to work, up to `max_continuations` times for each subagent. A failure
+    is reported and does not keep it working.
+    """
+
+
+@hookspec(role="listen", on=PreCompact)
+def pre_compact(event: PreCompact) -> None:
+    """Fires before a client shortens the conversation.
+
+    Returns nothing. A failure is reported.
+    """
+
+
+@hookspec(role="listen", on=Notification)
+def notification(event: Notification) -> None:
+    """Fires when a client wants the person's attention.
+
+    Returns nothing. A failure is reported.
+    """
+
+
+@hookspec(role="listen", on=SessionEnd)
 def session_end(event: SessionEnd) -> None:
     """Fires when a session ends.
 
@@ -114,7 +153,7 @@ def session_end(event: SessionEnd) -> None:
     """
 
 
-@hookspec
+@hookspec(role="observe", on=Event)
 def observe(event: Event) -> None:
     """Fires last for every event, blocked or not, with the final `event.outcome`. Every hookimpl runs.
 
@@ -122,7 +161,7 @@ def observe(event: Event) -> None:
     """
 
 
-@hookspec
+@hookspec(role="collect")
 def agent_tools() -> Iterable[object] | None:
     """Fires after `session_start` in tenterhook's own agent.
 
@@ -131,7 +170,7 @@ def agent_tools() -> Iterable[object] | None:
     """
 
 
-@hookspec
+@hookspec(role="collect")
 def cli_commands() -> Iterable[object] | None:
     """Fires when the `tenterhook` command lists its subcommands or meets one that it doesn't know.
 
@@ -139,9 +178,15 @@ def cli_commands() -> Iterable[object] | None:
     """
 
 
-# A failure of one of these blocks, or withholds the output.
-GUARDS = ("user_prompt_submit", "rewrite_input", "pre_tool_use", "permission_request", "rewrite_output")
-# These can change what the agent does or reads.
-DECIDING = (*GUARDS, "post_tool_use", "post_tool_use_failure", "stop")
-COLLECTING = ("agent_tools", "cli_commands")
-ALL = ("session_start", *DECIDING, "session_end", "observe", *COLLECTING)
+@hookspec(role="listen")
+def teardown() -> None:
+    """Fires at `Hooks.close()` and when a worker ends, so that a plugin can close what it holds.
+
+    Returns nothing. A failure is reported.
+    """
+
+
+def is_guarded(kind: type[Event]) -> bool:
+    """Whether such an event must be blocked when its hooks cannot answer."""
+    meanings = filter(None, map(meaning_of, globals().values()))
+    return any(each.takes(kind) and each.role.failure == "blocks" for each in meanings)

@@ -1,142 +1,161 @@
-"""Checks plugins and puts their hookimpls in call order.
+"""Checks plugins against the hookspecs, and keeps their hookimpls in call order.
 
-pluggy doesn't say who returned a result, and its first exception ends the call. So one manager only
-validates the real plugins, and a second one calls a guarded stand-in for each hookimpl.
+pluggy doesn't say who returned a result, and its first exception ends the call. So one manager only finds
+the real hookimpls, and a second one calls a guarded stand-in for each.
 """
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from functools import cached_property
 from typing import Any
 
 import pluggy
 
-from tenterhook._engine import hookspecs as _hookspecs
-from tenterhook._engine.markers import ASYNC_TIMEOUT_SECONDS, PROJECT, mark_hookimpl
-from tenterhook._errors import PluginError, describe, sentence, suggest
+from tenterhook._engine import hookspecs, reserved
+from tenterhook._engine.impls import Impl, Spec, impls_in, specs_in
+from tenterhook._engine.markers import PROJECT, mark_hookimpl
+from tenterhook._engine.roles import ROLES
+from tenterhook._errors import PluginError, TenterhookError, suggest
+from tenterhook._model.events import Event, ToolEvent
 
-_TOOLLESS = ("session_start", "user_prompt_submit", "stop", "session_end", *_hookspecs.COLLECTING)
-_ORDINARY_NAMES = ("stop", "observe")
-
-
-class Impl:
-    """One hookimpl of one plugin."""
-
-    def __init__(
-        self, plugin: str, hook: str, function: Callable[..., object], *, priority: int = 0, remedy: str = ""
-    ) -> None:
-        self.plugin, self.hook, self.function = plugin, hook, function
-        self.priority, self.remedy = priority, remedy or "Fix or remove it."
-        self.takes_event = True
-        options: Any = getattr(function, "tenterhook_options", (None, ASYNC_TIMEOUT_SECONDS))
-        self.matches_tool, self.timeout = options
-
-    def failure(self, error: BaseException) -> str:
-        # A redactor's exception may well quote the secret that it choked on.
-        cause = describe(error, with_message=self.hook != "rewrite_output")
-        return f"Plugin {self.plugin!r} failed in {self.hook}: {sentence(cause)} {self.remedy}"
+CORE_SPECS = {spec.name: spec for spec in specs_in(hookspecs)}
 
 
-class _Holder:
-    """Presents one function to pluggy as a plugin."""
+class Plan:
+    """pluggy's calls for one kind of event, in order. A hook that nobody implements has none."""
 
-    def __init__(self, name: str, function: object) -> None:
-        setattr(self, name, function)
-
-    def __dir__(self) -> list[str]:
-        return list(vars(self))
-
-
-class _Validator(pluggy.PluginManager):
-    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
-        # Examining every object's two dozen dunders was half the cost of loading.
-        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+    def __init__(self) -> None:
+        self.rewrites: list[pluggy.HookCaller] = []
+        self.verdicts: list[pluggy.HookCaller] = []
+        self.observers: list[pluggy.HookCaller] = []
 
 
 class Registry:
     def __init__(self) -> None:
         self.impls: list[Impl] = []
-        self._specs: list[Any] = [_hookspecs]
-        self._validator = _Validator(PROJECT)
-        self._validator.add_hookspecs(_hookspecs)
+        self.notices: list[str] = []
+        """What loading has to tell the person. It goes out with the next event."""
+        self._ours = dict(CORE_SPECS)
+        self._theirs: dict[str, Spec] = {}  # apart, since a plugin may have had one of our names first
+        self._namespaces: list[object] = []
+        self._plans: dict[type[Event], Plan] = {}
+        self._plain_callers: dict[tuple[Spec, tuple[Impl, ...]], pluggy.HookCaller] = {}
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [*self._ours.values(), *self._theirs.values()]
+
+    def spec_named(self, name: str, *, for_built_in: bool) -> Spec | None:
+        theirs = None if for_built_in else self._theirs.get(name)
+        return theirs or self._ours.get(name)
 
     def declare_hooks(self, plugin: object) -> None:
-        specs = getattr(plugin, "tenterhook_hookspecs", None)
-        if specs is not None and specs not in self._specs:
-            try:
-                self._validator.add_hookspecs(specs)
-            except (ValueError, pluggy.PluginValidationError) as error:
-                raise PluginError(f"its tenterhook_hookspecs are wrong: {error}") from None
-            self._specs.append(specs)
+        namespace = getattr(plugin, "tenterhook_hookspecs", None)
+        if namespace is None or namespace in self._namespaces:
+            return
+        for spec in specs_in(namespace):
+            declared = self._ours if spec.built_in or spec.name in reserved.HOOKS else self._theirs
+            if declared.setdefault(spec.name, spec) is not spec:
+                raise PluginError(f"its tenterhook_hookspecs are wrong: {spec.name} is declared already.")
+        self._namespaces.append(namespace)
+        for impl in self.impls:
+            self._bind(impl)
+        self._plans.clear()
 
     def impls_of(self, plugin: object, name: str, remedy: str = "") -> list[Impl]:
-        """Validate a plugin and list its hookimpls, without adding them."""
-        if inspect.isroutine(plugin):
-            plugin = _Holder(plugin.__name__, plugin)
-        try:
-            self._validator.register(plugin, name)
-        except pluggy.PluginValidationError as error:
-            raise PluginError(" ".join(str(error).split())) from None
-        try:
-            callers = self._validator.get_hookcallers(plugin) or ()
-            found = [(caller, impl) for caller in callers for impl in caller.get_hookimpls()]
-        finally:
-            self._validator.unregister(plugin)
-        _reject_unmarked(plugin, [impl.function for _, impl in found])
-        return [self._checked(caller, impl, remedy) for caller, impl in found]
-
-    def _checked(self, caller: pluggy.HookCaller, found: pluggy.HookImpl, remedy: str) -> Impl:
-        hook = caller.name
-        if not caller.has_spec() and not found.optionalhook:
-            raise PluginError(
-                f"there is no hook named {hook!r}. {suggest(hook, _hookspecs.ALL)} "
-                "If another plugin declares it, use @hookimpl(optionalhook=True)."
-            )
-        if (found.wrapper or found.hookwrapper) and hook in _hookspecs.ALL:
-            raise PluginError(f"{hook} cannot be a wrapper, which could erase a block. Use observe instead.")
-        impl = Impl(
-            found.plugin_name, hook, found.function, priority=found.trylast - found.tryfirst, remedy=remedy
-        )
-        impl.takes_event = "event" in found.argnames + found.kwargnames
-        if impl.matches_tool and hook in _TOOLLESS:
-            raise PluginError(f"{hook} has no tool, so @hookimpl(tool=...) would never match.")
-        return impl
+        """Check a plugin and list its hookimpls, without adding them."""
+        impls = impls_in(plugin, name, remedy)
+        self._find_unmarked(plugin, name, [impl.function for impl in impls])
+        for impl in impls:
+            self._bind(impl)
+        self.notices += (f"Plugin {name!r}: {notice}" for notice in getattr(plugin, "tenterhook_notices", ()))
+        return impls
 
     def add(self, impls: Iterable[Impl]) -> None:
         """Append hookimpls to the call order."""
         self.impls.extend(impls)
-        vars(self).pop("hook", None)
+        self._plans.clear()
 
     def implements(self, *hooks: str) -> bool:
-        return any(impl.hook in hooks for impl in self.impls)
+        specs = [self.spec_named(hook, for_built_in=hook in CORE_SPECS) for hook in hooks]
+        return any(impl.spec is not None and impl.spec in specs for impl in self.impls)
 
-    @cached_property
-    def hook(self) -> Any:
-        manager = pluggy.PluginManager(PROJECT)
-        for specs in self._specs:
-            manager.add_hookspecs(specs)
-        for position, impl in enumerate(reversed(self.impls)):  # pluggy calls the last one first
-            function = _stand_in(impl) if impl.hook in _hookspecs.ALL else impl.function
-            if impl.hook not in _hookspecs.COLLECTING:
-                manager.register(_Holder(impl.hook, function), f"{impl.plugin}#{position}")
-        return manager.hook
+    def plan(self, kind: type[Event]) -> Plan:
+        if (plan := self._plans.get(kind)) is not None:
+            return plan
+        takers = [
+            (spec, spec.meaning.role) for spec in self.specs if spec.meaning and spec.meaning.takes(kind)
+        ]
+        if all(role.name == "observe" for _, role in takers):
+            raise TenterhookError(
+                f"No hook takes the event {kind.__name__}, so nothing would judge it. "
+                "Is the plugin that declares it installed and on?"
+            )
+        plan = Plan()
+        for spec, role in sorted(takers, key=lambda taker: list(ROLES).index(taker[1].name)):
+            if impls := [impl for impl in self.impls if impl.spec is spec]:
+                calls = plan.observers if role.name == "observe" else plan.verdicts
+                calls = plan.rewrites if role.rewrites else calls
+                calls.append(spec.caller(_stand_in(impl, position) for position, impl in enumerate(impls)))
+        self._plans[kind] = plan
+        return plan
+
+    def plain_caller(self, spec: Spec, tool: str | None) -> pluggy.HookCaller:
+        """The call of a hook without a role, which pluggy makes unguarded."""
+        impls = tuple(impl for impl in self.impls if impl.spec is spec and impl.runs_for(tool))
+        if (spec, impls) not in self._plain_callers:
+            self._plain_callers[spec, impls] = spec.caller(impl.function for impl in impls)
+        return self._plain_callers[spec, impls]
+
+    def _bind(self, impl: Impl) -> None:
+        ours, theirs = self._ours.get(impl.hook), None if impl.built_in else self._theirs.get(impl.hook)
+        fitting = [spec for spec in (theirs, ours) if spec is not None and spec.fits(impl)]
+        if fitting:
+            impl.spec = fitting[0]
+            _check(impl, impl.spec)
+        elif spec := theirs or (None if impl.is_optional and impl.hook not in reserved.HOOKS else ours):
+            takes = ", ".join(spec.arguments) or "nothing"
+            raise PluginError(f"{impl.hook} takes {takes}, not {', '.join(impl.arguments)}.")
+        elif not impl.is_optional:
+            raise PluginError(
+                f"there is no hook named {impl.hook!r}. {suggest(impl.hook, {*self._ours, *self._theirs})} "
+                "If another plugin declares it, use @hookimpl(optionalhook=True)."
+            )
+
+    def _find_unmarked(self, plugin: object, name: str, marked: Collection[object]) -> None:
+        for hook in sorted(set(dir(plugin)).intersection(CORE_SPECS).difference(reserved.ORDINARY_NAMES)):
+            if hook in reserved.HOOKS:
+                if callable(candidate := getattr(plugin, hook)) and candidate not in marked:
+                    raise PluginError(
+                        f"{hook} would never run: it must be a function or method with @hookimpl."
+                    )
+            elif inspect.isfunction(inspect.getattr_static(plugin, hook, None)):
+                candidate = getattr(plugin, hook)
+                if candidate not in marked and list(inspect.signature(candidate).parameters) == ["event"]:
+                    self.notices.append(f"Plugin {name!r} has no @hookimpl on {hook}, so that is not a hook.")
 
 
-def _stand_in(impl: Impl) -> Callable[..., object]:
+def _check(impl: Impl, spec: Spec) -> None:
+    if spec.meaning is None:
+        try:
+            spec.caller([impl.function])
+        except pluggy.PluginValidationError as error:
+            raise PluginError(" ".join(str(error).split())) from None
+        return
+    if impl.is_wrapper:
+        raise PluginError(f"{impl.hook} cannot be a wrapper, which could erase a block. Use observe instead.")
+    kind = spec.meaning.on
+    if impl.matches_tool and not (kind is Event or (kind is not None and issubclass(kind, ToolEvent))):
+        raise PluginError(f"{impl.hook} has no tool, so @hookimpl(tool=...) would never match.")
+
+
+def _stand_in(impl: Impl, position: int) -> Callable[..., object]:
     @mark_hookimpl
     def guarded(event: Any) -> object:
-        return event._dispatch.call(impl)
+        return event._scope.call(impl, position)
 
     return guarded
-
-
-def _reject_unmarked(plugin: object, marked: Collection[object]) -> None:
-    for name in set(dir(plugin)).intersection(_hookspecs.ALL).difference(_ORDINARY_NAMES):
-        candidate = getattr(plugin, name)
-        if callable(candidate) and candidate not in marked:
-            raise PluginError(f"{name} would never run: it must be a function or method with @hookimpl.")
 
 
 def hook_classes(module: object) -> list[type]:
@@ -149,9 +168,15 @@ def hook_classes(module: object) -> list[type]:
 
 
 def has_hooks(namespace: object) -> bool:
+    """A guard whose @hookimpl was forgotten counts, so that it is reported."""
     members = (getattr(namespace, name, None) for name in dir(namespace) if not name.startswith("__"))
     return any(
-        inspect.isroutine(member)
-        and (hasattr(member, f"{PROJECT}_impl") or member.__name__ in _hookspecs.GUARDS)
+        hasattr(member, f"{PROJECT}_impl") or _is_reserved_guard(member)
         for member in members
+        if inspect.isroutine(member)
     )
+
+
+def _is_reserved_guard(function: Any) -> bool:
+    spec = CORE_SPECS.get(function.__name__) if function.__name__ in reserved.HOOKS else None
+    return spec is not None and spec.meaning is not None and spec.meaning.role.guards

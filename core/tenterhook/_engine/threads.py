@@ -1,6 +1,4 @@
-"""Where sync and async meet. pluggy's call is synchronous, so a dispatch always runs on some thread,
-and the coroutines of async hookimpls run on an event loop that the thread waits for.
-"""
+"""The threads on which sync code runs for an async caller, and the loop that awaits for a sync one."""
 
 from __future__ import annotations
 
@@ -9,87 +7,48 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, wait
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from tenterhook._errors import PluginError
+from tenterhook._engine.waiting import Wait
 
 T = TypeVar("T")
-
 CLEAN_UP_SECONDS = 3.0  # how long a cancelled coroutine gets to end its subprocesses
 IDLE_SECONDS = 30.0
-INTERRUPTIONS = (KeyboardInterrupt, asyncio.CancelledError)
 
 _thread = threading.local()
 
 
-class Cancelled(KeyboardInterrupt):
-    """The caller of `adispatch` was cancelled, which the kernel treats like Ctrl-C."""
+async def settle(wait: Wait) -> None:
+    """Nothing may escape: a SystemExit would take the loop down."""
+    try:
+        wait.value = await wait.awaitable
+    except BaseException as error:
+        wait.error = error
 
 
-class Bridge:
-    """Lets a thread await things on a loop."""
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.loop = loop
-        self.cancelled = False
-        self._task: asyncio.Task[None] | None = None
-
-    def check(self) -> None:
-        if self.cancelled:
-            raise Cancelled
-
-    def wait(self, awaitable: Awaitable[T], timeout: float | None) -> T:
-        result: Future[T] = Future()
-
-        async def settle() -> None:
-            # Nothing may escape: a SystemExit would take the caller's loop down.
-            try:
-                self.check()
-                result.set_result(await awaitable)
-            except BaseException as error:
-                if not result.done():
-                    result.set_exception(error)
-
-        def start() -> None:
-            self._task = self.loop.create_task(settle())
-            self._task.add_done_callback(finish)
-
-        def finish(_: object) -> None:
-            if asyncio.iscoroutine(awaitable):
-                awaitable.close()  # in case it never started
-            if not result.done():
-                result.set_exception(Cancelled())
-
-        self.loop.call_soon_threadsafe(start)
-        try:
-            result.exception(timeout)
-        except BaseException as error:  # the timeout, Ctrl-C or a hook process's deadline
-            asyncio.run_coroutine_threadsafe(self._end_task(), self.loop)
-            wait([result], CLEAN_UP_SECONDS)
-            if isinstance(error, TimeoutError):
-                raise PluginError(f"it timed out after {timeout:g} s") from None
-            raise
-        self.check()
-        return result.result()
-
-    async def cancel(self) -> None:
-        self.cancelled = True
-        await self._end_task()
-
-    async def _end_task(self) -> None:
-        if self._task is not None and self._task.cancel():
-            await asyncio.wait([self._task], timeout=CLEAN_UP_SECONDS)
-
-
-def run_coroutine(awaitable: Awaitable[T], timeout: float | None = None, bridge: Bridge | None = None) -> T:
+def wait_in_background(wait: Wait) -> None:
     """Await from sync code, whether or not this thread is running a loop."""
-    if bridge is None:
-        bridge = Bridge(_background_loop(os.getpid(), getattr(_thread, "depth", 0)))
-    return bridge.wait(awaitable, timeout)
+    finished = threading.Event()
+    attempt = Wait(wait.awaitable)  # a result that comes too late must not count
+
+    async def run() -> None:
+        await settle(attempt)
+        finished.set()
+
+    loop = _background_loop(os.getpid(), getattr(_thread, "depth", 0))
+    running = asyncio.run_coroutine_threadsafe(run(), loop)
+    try:
+        if finished.wait(wait.timeout):
+            wait.value, wait.error = attempt.value, attempt.error
+        else:
+            wait.time_out()
+    finally:
+        if not finished.is_set():  # the timeout, or Ctrl-C
+            running.cancel()
+            finished.wait(CLEAN_UP_SECONDS)
 
 
 @functools.cache
@@ -105,27 +64,25 @@ def _background_loop(pid: int, depth: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-async def in_thread(work: Callable[[Bridge], T]) -> T:
+async def in_thread(work: Callable[[], T]) -> T:
     """Run `work` on a thread of our own. The loop's pool could be starved by the hooks that use it."""
-    loop = asyncio.get_running_loop()
-    bridge, context = Bridge(loop), contextvars.copy_context()
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
     done = asyncio.Event()
-    result: Future[T] = Future()
+    results: list[T] = []
+    errors: list[BaseException] = []
 
     def job() -> Callable[[], object]:
         try:
-            result.set_result(context.run(work, bridge))
+            results.append(context.run(work))
         except BaseException as error:
-            result.set_exception(error)
+            errors.append(error)
         return lambda: loop.call_soon_threadsafe(done.set)
 
     _submit(job)
-    try:
-        await done.wait()
-    except asyncio.CancelledError:
-        await bridge.cancel()
-        raise
-    return result.result()
+    await done.wait()
+    if errors:
+        raise errors[0]
+    return results[0]
 
 
 def detach(work: Callable[[], object]) -> None:

@@ -1,61 +1,75 @@
-"""One tool call: the hooks before it, the tool, and the hooks after it. Written once, for sync and async."""
+"""The events after a tool, made from the event before it and what the tool did."""
 
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any
 
-from tenterhook._engine.runner import Validate
+from tenterhook._engine.dispatch import Validate
 from tenterhook._errors import ToolError
-from tenterhook._model.events import Event, PostToolUse, PostToolUseFailure, PreToolUse
-from tenterhook._model.outcome import Outcome, ToolReply, ToolResult
-from tenterhook._model.record import copy_data
+from tenterhook._model.data import copy_data
+from tenterhook._model.events import PostToolUse, PostToolUseFailure, PreToolUse, ToolEvent
+from tenterhook._model.outcome import Outcome, ToolResult
+from tenterhook._model.record import field_types
 
 
-async def take_through(
-    event: PreToolUse,
-    validate: Validate | None,
-    dispatch: Callable[[Event], Awaitable[Outcome]],
-    run: Callable[[dict[str, Any]], Awaitable[Any]],
-    interruption: tuple[type[BaseException], ...],
-    report: Callable[[Event], object],
-) -> ToolReply:
-    """If an `interruption` ends the tool, its event goes to `report`, as the caller will await no more."""
-    call: dict[str, Any] = {**vars(event), "hook_event_name": None}
-    try:
-        if validate is not None:
-            validate(copy_data(event.tool_input))
-    except ToolError as error:
-        return ToolReply(after=await dispatch(_failure(error, call)), is_error=True)
-    before = await dispatch(event)
-    if before.blocked:
-        return ToolReply(before=before, is_error=True)
-    call["tool_input"] = before.tool_input
-    started = time.monotonic()
-    try:
+class ToolCall:
+    def __init__(self, event: PreToolUse) -> None:
+        self._fields = {name: getattr(event, name) for name in field_types(ToolEvent)}
+        del self._fields["hook_event_name"]
+        self._started: float | None = None
+
+    def invalid(self, validate: Validate | None) -> PostToolUseFailure | None:
         try:
-            response = await run(copy_data(before.tool_input))
-        finally:
-            call["duration_ms"] = round((time.monotonic() - started) * 1000)
-    except interruption as error:
+            if validate is not None:
+                validate(copy_data(self._fields["tool_input"]))
+        except ToolError as error:
+            return self.failed(error)
+        return None
+
+    def start(self, before: Outcome) -> dict[str, Any]:
+        """The input to run: the kernel's copy, which no plugin has held."""
+        self._fields["tool_input"], self._started = before.tool_input, time.monotonic()
+        tool_input: dict[str, Any] = copy_data(before.tool_input)
+        return tool_input
+
+    def returned(self, response: Any) -> PostToolUse:
+        result = response if isinstance(response, ToolResult) else ToolResult(response)
+        try:
+            return PostToolUse(
+                **self._timed(),
+                tool_response=result.response,
+                output=result.output or "",
+                output_size=result.output_size or 0,
+            )
+        except Exception as error:  # the tool has run, so there must be a result
+            text = f"[Output withheld: the tool ran, but its result cannot be read ({type(error).__name__}).]"
+            return PostToolUse(**self._timed(), tool_response=text)
+
+    def failed(self, error: BaseException) -> PostToolUseFailure:
+        if not isinstance(error, ToolError):
+            name = type(error).__name__
+            error = ToolError(
+                f"{name}: {_text(error)}", error_type=name, is_timeout=isinstance(error, TimeoutError)
+            )
+        return PostToolUseFailure(
+            **self._timed(),
+            error=str(error),
+            error_type=error.error_type,
+            is_timeout=error.is_timeout,
+            output_size=error.output_size or 0,
+        )
+
+    def interrupted(self, error: BaseException) -> PostToolUseFailure:
         text = str(error) or "Interrupted by the user."
-        report(PostToolUseFailure(**call, error=text, error_type="interrupt", is_interrupt=True))
-        raise
-    except (Exception, SystemExit) as error:
-        return ToolReply(before=before, after=await dispatch(_failure(error, call)), is_error=True)
-    if isinstance(response, ToolResult):
-        call.update(output=response.output, output_size=response.output_size)
-        response = response.response
-    return ToolReply(before=before, after=await dispatch(PostToolUse(**call, tool_response=response)))
+        return PostToolUseFailure(**self._timed(), error=text, error_type="interrupt", is_interrupt=True)
+
+    def _timed(self) -> dict[str, Any]:
+        if self._started is None:
+            return self._fields
+        return {**self._fields, "duration_ms": round((time.monotonic() - self._started) * 1000)}
 
 
-def _failure(error: BaseException, call: dict[str, Any]) -> PostToolUseFailure:
-    if not isinstance(error, ToolError):
-        name = type(error).__name__
-        error = ToolError(f"{name}: {error}", error_type=name, is_timeout=isinstance(error, TimeoutError))
-    return PostToolUseFailure(
-        **call,
-        error=str(error),
-        error_type=error.error_type,
-        is_timeout=error.is_timeout,
-        output_size=error.output_size or 0,
-    )
+def _text(error: BaseException) -> str:
+    try:
+        return str(error)
+    except Exception:  # such as a KeyError of an integer too long to print
+        return "(its message cannot be read)"

@@ -7,10 +7,9 @@ from typing import Any
 
 from tenterhook._errors import ConfigError, suggest
 from tenterhook._model.record import conforms, type_name
-from tenterhook._storage.files import user_config_path
+from tenterhook._storage.files import PROJECT_FILE as PROJECT_FILE
+from tenterhook._storage.files import PYPROJECT as PYPROJECT
 
-PROJECT_FILE = "tenterhook.toml"
-PYPROJECT = "pyproject.toml"
 MAX_BYTES = 1_000_000
 
 _KEYS = {
@@ -68,8 +67,22 @@ def check_table(table: Mapping[str, Any], types: Mapping[str, Any], source: str,
             raise ConfigError(f"{source}: {noun} {key!r} must be {type_name(types[key])}, not {value!r:.80}.")
 
 
-def default_paths(project_dir: str) -> tuple[str, ...]:
-    return user_config_path(), *(os.path.join(project_dir, name) for name in (PROJECT_FILE, PYPROJECT))
+def exists(path: str) -> bool:
+    """False only if a config file is surely absent. One that we cannot reach may hold a guard."""
+    try:
+        os.lstat(path)
+    except NotADirectoryError:
+        return False
+    except FileNotFoundError:
+        folder = os.path.dirname(path)
+        while not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        if not os.path.exists(folder):
+            raise ConfigError(f"{path} cannot be read: {folder} is a link that leads nowhere.") from None
+        return False
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    return True
 
 
 def explicit_path(given: str | os.PathLike[str] | None) -> str | None:
@@ -81,7 +94,7 @@ def find_project_file(start: str) -> str | None:
     """The nearest tenterhook.toml, or pyproject.toml that mentions our table, at or above `start`."""
     folder = os.path.abspath(start)
     while True:
-        if os.path.lexists(path := os.path.join(folder, PROJECT_FILE)):
+        if exists(path := os.path.join(folder, PROJECT_FILE)):
             return path
         if _mentions_us(path := os.path.join(folder, PYPROJECT)):
             return path
@@ -90,10 +103,13 @@ def find_project_file(start: str) -> str | None:
 
 
 def _mentions_us(pyproject: str) -> bool:
-    if not (os.path.isfile(pyproject) and os.access(pyproject, os.R_OK)):
+    if not exists(pyproject) or (os.path.exists(pyproject) and not os.path.isfile(pyproject)):
         return False
-    with open(pyproject, "rb") as file:
-        content = file.read(MAX_BYTES).replace(b"\0", b"")  # so that UTF-16 gives an error, not silence
+    try:
+        with open(pyproject, "rb") as file:
+            content = file.read().replace(b"\0", b"")  # so that UTF-16 gives an error, not silence
+    except OSError as error:
+        raise ConfigError(f"{pyproject} cannot be read: {error.strerror}. It may hold our config.") from None
     if b"tenterhook" not in content:
         return False
     try:

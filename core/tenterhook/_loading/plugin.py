@@ -11,9 +11,11 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from tenterhook._engine.registry import Impl, has_hooks, hook_classes
+from tenterhook._engine.engine import Engine
+from tenterhook._engine.impls import Impl
+from tenterhook._engine.registry import has_hooks, hook_classes
 from tenterhook._errors import ConfigError, PluginError, describe
-from tenterhook._loading import discovery as _discovery
+from tenterhook._loading import discovery
 from tenterhook._loading.config import check_table
 
 Settings = Mapping[str, tuple[Any, str]]  # name: (value, the file that set it)
@@ -28,13 +30,13 @@ class Plugin:
         self.decided_by: str | None = None
         self.settings: dict[str, tuple[Any, str]] = {}
         self.impls: list[Impl] = []
-        self.error: str | None = None
+        self.failure: BaseException | None = None
 
     @classmethod
-    def installed(cls, point: _discovery.EntryPoint) -> Plugin:
+    def installed(cls, point: discovery.EntryPoint) -> Plugin:
         origin = f"{point['distribution']} {point['version']}"
         plugin = cls(
-            point["name"], origin, partial(_discovery.load, point["value"]), enabled=not point["optional"]
+            point["name"], origin, partial(discovery.load, point["value"]), enabled=not point["optional"]
         )
         plugin.built_in = point["distribution"] == "tenterhook"
         return plugin
@@ -47,15 +49,10 @@ class Plugin:
     def remedy(self) -> str:
         return f"The person can fix it, or switch it off with `tenterhook plugins disable {self.name}`."
 
-    def break_down(self, error: BaseException) -> None:
-        """Nobody knows what a plugin that cannot load would have stopped, so it stops everything."""
-        self.error = describe(error)
-
-        def refuse(event: object) -> None:
-            raise PluginError(f"it cannot load: {self.error}")
-
-        hooks = ("user_prompt_submit", "pre_tool_use", "permission_request", "rewrite_output")
-        self.impls = [Impl(self.name, hook, refuse, remedy=self.remedy) for hook in hooks]
+    @property
+    def error(self) -> str | None:
+        """Why it cannot load."""
+        return None if self.failure is None else describe(self.failure)
 
 
 def local_name(path: str) -> str:
@@ -64,8 +61,11 @@ def local_name(path: str) -> str:
 
 def _import_file(path: str) -> ModuleType:
     # Compiled afresh: a .pyc can't tell apart two saves within one second.
-    with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
+    try:
+        with open(path, "rb") as file:
+            code = compile(file.read(), path, "exec", dont_inherit=True)
+    except OSError as error:
+        raise PluginError(f"its file {os.path.basename(path)} cannot be read: {error.strerror}") from None
     module = ModuleType(f"_tenterhook_local_{local_name(path)}")
     module.__file__ = path
     sys.modules[module.__name__] = module
@@ -75,6 +75,26 @@ def _import_file(path: str) -> ModuleType:
             f"it has hook functions, so class {classes[0].__name__} would never run. Split the file."
         )
     return module
+
+
+def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> None:
+    """Add plugins that a program holds, each with the name that it wants, if any."""
+    built = {}
+    try:
+        for plugin, wanted in plugins:
+            name = str(wanted or getattr(plugin, "__name__", type(plugin).__name__)).rpartition(".")[2]
+            if name in engine.names:
+                name = f"{name}-{len(engine.names)}"
+            engine.names.add(name)
+            built[name] = build(plugin)
+            engine.registry.declare_hooks(built[name])
+        for name, plugin in built.items():
+            impls = engine.registry.impls_of(plugin, name)
+            if not impls and not hasattr(plugin, "tenterhook_hookspecs"):
+                raise PluginError("it has no @hookimpl.")
+            engine.registry.add(sorted(impls, key=lambda impl: impl.priority))
+    except PluginError as error:
+        raise PluginError(f"Plugin {name!r} cannot load: {error}") from None
 
 
 def build(plugin: object, settings: Settings | None = None, name: str = "") -> object:

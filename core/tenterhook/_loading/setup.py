@@ -6,8 +6,10 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from tenterhook._engine import hookspecs as _hookspecs
-from tenterhook._engine.registry import Impl, Registry
+from tenterhook._engine import reserved
+from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine
+from tenterhook._engine.impls import Impl, Unloadable
+from tenterhook._engine.watcher import Watcher
 from tenterhook._errors import ConfigError, PluginError, TenterhookError, UntrustedError, suggest
 from tenterhook._loading import config as _config
 from tenterhook._loading import discovery as _discovery
@@ -29,11 +31,15 @@ class Setup:
         enable: Iterable[str] = (),
         disable: Iterable[str] = (),
         entry_points: list[_discovery.EntryPoint] | None = None,
+        *,
+        watcher: Watcher | None = None,
     ) -> None:
         self.plugins: dict[str, Plugin] = {}
-        self.registry = Registry()
+        self.engine = Engine()
+        self.engine.watcher = watcher
+        self.registry = self.engine.registry
         self.agent: dict[str, Any] = {}
-        self.notices: list[str] = []
+        self.notices = self.registry.notices
         self.errors: list[TenterhookError] = []
         self.untrusted: UntrustedError | None = None
         self.paths: tuple[str, ...] = ()
@@ -54,10 +60,15 @@ class Setup:
         self._import()
         self._weigh_distrusted()
         self._put_in_order()
+        self.engine.agent_settings, self.engine.config_paths = self.agent, self.paths
+        self.engine.max_continuations = self.agent.get("max_continuations", MAX_CONTINUATIONS)
+        self.engine.names.update(name for name, plugin in self.plugins.items() if plugin.enabled)
 
     def _offer(self, plugin: Plugin) -> None:
         first = self.plugins.setdefault(plugin.name, plugin)
-        if first.origin != plugin.origin:
+        if plugin.name not in reserved.PLUGINS and first.built_in != plugin.built_in:
+            self.plugins[plugin.name] = plugin if first.built_in else first
+        elif first.origin != plugin.origin:
 
             def clash() -> None:
                 raise PluginError(f"both {first.origin} and {plugin.origin} provide it. Remove or rename one")
@@ -66,7 +77,7 @@ class Setup:
 
     def _read(self, explicit: str | None, project_dir: str) -> None:
         self.project_file = explicit or _config.find_project_file(project_dir)
-        has_user_file = os.path.lexists(user_config_path())
+        has_user_file = _config.exists(user_config_path())
         user = _config.read(user_config_path()) if has_user_file else Config(user_config_path(), {})
         self._configs.append(user)
         self.paths = (user.source, *user.load)
@@ -136,6 +147,8 @@ class Setup:
         built: dict[Plugin, object] = {}
 
         def construct(plugin: Plugin) -> None:
+            if self.engine.watcher is not None:
+                self.engine.watcher.starting(f"loading the plugin {plugin.name!r}")
             instance = build(plugin.importer(), plugin.settings, plugin.name)
             self.registry.declare_hooks(instance)
             built[plugin] = instance
@@ -148,17 +161,26 @@ class Setup:
         for step in (construct, validate):  # every hookspec is declared before any hookimpl is checked
             for _, plugin in sorted(self.plugins.items()):
                 try:
-                    if plugin.enabled and plugin.error is None:
+                    if plugin.enabled and plugin.failure is None:
                         step(plugin)
                 except KeyboardInterrupt:
                     raise
                 except BaseException as error:
-                    plugin.break_down(error)
+                    plugin.failure = error
+                    self.engine.report(f"Plugin {plugin.name!r} cannot load: {plugin.error}.", error)
                     if isinstance(error, ConfigError):
                         self.errors.append(error)
+        self._stand_in_for_broken()
+
+    def _stand_in_for_broken(self) -> None:
+        """Nobody knows what a plugin that cannot load would have stopped, so it stops everything."""
+        guards = [spec for spec in self.registry.specs if spec.meaning and spec.meaning.role.guards]
         required = {name: config.source for config in self._configs for name in config.require}
         for name, plugin in self.plugins.items():
-            if plugin.error is not None and name in required:
+            if plugin.failure is None:
+                continue
+            plugin.impls = [Unloadable(name, spec, plugin.failure, plugin.remedy) for spec in guards]
+            if name in required:
                 message = f"{required[name]} requires the plugin {name!r}, which cannot load: {plugin.error}."
                 self.errors.append(ConfigError(message))
 
@@ -172,9 +194,7 @@ class Setup:
             plugin = self.plugins.get(name)
             if plugin is not None and plugin.decided_by == FLAGS:
                 continue
-            affected = [impl.hook for impl in plugin.impls if hook in ("", impl.hook)] if plugin else []
-            # A hook that another plugin declared may be a gate too.
-            if any(hook in _hookspecs.DECIDING or hook not in _hookspecs.ALL for hook in affected):
+            if plugin is not None and any(impl.decides for impl in plugin.impls if hook in ("", impl.hook)):
                 wants.append(f"disable {entry!r}")
             else:
                 self._switch(entry, False, project.source)

@@ -2,21 +2,39 @@
 
 import os
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from tenterhook._errors import TenterhookError
-from tenterhook._model.outcome import Outcome
+from tenterhook._model.data import jsonable, without_cycles
+from tenterhook._model.outcome import NoteKind, Outcome
 from tenterhook._model.output import text_of
-from tenterhook._model.record import Record, copy_data
+from tenterhook._model.record import Record
+from tenterhook._storage.files import default_config_paths
 
 if TYPE_CHECKING:
-    from tenterhook._engine.runner import Runner
+    from tenterhook.shell import Command, Script
+
+
+class Scope(Protocol):
+    """The dispatch that an event belongs to. All but `scripts` work only while a hook runs."""
+
+    scripts: dict[tuple[str, ...], Any]
+
+    def add(self, text: str, kind: NoteKind) -> None: ...
+    def state(self) -> AbstractContextManager[dict[str, Any]]: ...
+    def final_outcome(self) -> Outcome: ...
+    def declared_hooks(self) -> Any: ...
+    def config_paths(self) -> tuple[str, ...]: ...
+    def extend_deadline(self, seconds: float) -> None: ...
+
+
+OUTSIDE_A_HOOK = "this works only inside a hook that Hooks.dispatch is running"
 
 
 class Event(Record):
     """The fields and effects of every event. Events are read-only."""
 
-    __slots__ = ("_dispatch",)
+    __slots__ = ("_scope",)
 
     hook_event_name: str = ""
     session_id: str = ""
@@ -62,30 +80,29 @@ class Event(Record):
         """Lock this plugin's JSON dict for the session. Don't nest the block or `await` inside it."""
         return self._active().state()
 
+    def extend_deadline(self, seconds: float) -> None:
+        """After a tool or at a stop, have a coding client wait this much longer. Elsewhere, do nothing."""
+        self._active().extend_deadline(seconds)
+
     def to_dict(self) -> dict[str, Any]:
         """A copy of the fields, ready for `json.dumps`."""
-        fields: dict[str, Any] = copy_data(vars(self))
+        fields: dict[str, Any] = jsonable(vars(self))
         return fields
 
     @property
     def outcome(self) -> Outcome:
         """The final outcome. Only `observe` has it."""
-        outcome = self._active().final
-        if outcome is None:
-            raise TenterhookError("event.outcome is known only in the observe hook")
-        return outcome
+        return self._active().final_outcome()
 
     @property
     def hook(self) -> Any:
         """Calls the hooks that plugins declared in `tenterhook_hookspecs`."""
-        return self._active().registry.hook
+        return self._active().declared_hooks()
 
     @property
     def config_paths(self) -> tuple[str, ...]:
         """The config files and local plugins that decide which hooks run. Some may not exist yet."""
-        from tenterhook._loading.config import default_paths
-
-        return tuple(dict.fromkeys((*default_paths(self.project_dir), *self._active().hooks._config_paths)))
+        return tuple(dict.fromkeys((*default_config_paths(self.project_dir), *self._active().config_paths())))
 
     @property
     def trusted(self) -> bool:
@@ -94,11 +111,11 @@ class Event(Record):
 
         return is_trusted(self.project_dir)
 
-    def _active(self) -> "Runner":
-        dispatch: Runner | None = getattr(self, "_dispatch", None)
-        if dispatch is None or dispatch.impl is None:
-            raise TenterhookError("this works only inside a hook that Hooks.dispatch is running")
-        return dispatch
+    def _active(self) -> Scope:
+        scope: Scope | None = getattr(self, "_scope", None)
+        if scope is None:
+            raise TenterhookError(OUTSIDE_A_HOOK)
+        return scope
 
 
 class SessionStart(Event):
@@ -111,9 +128,24 @@ class SessionEnd(Event):
 
 class UserPromptSubmit(Event):
     prompt: str = ""
+    source: str = "user"
+    """Anything else means that the person did not write it, as with a background task's output."""
 
 
-class Stop(Event):
+class PreCompact(Event):
+    trigger: str = "auto"
+
+
+class Notification(Event):
+    message: str = ""
+    notification_type: str = ""
+
+
+class SubagentStart(Event):
+    pass
+
+
+class StopEvent(Event):
     stop_hook_active: bool = False
     """A stop hook has already sent the agent back to work on this prompt."""
     last_assistant_message: str = ""
@@ -121,7 +153,17 @@ class Stop(Event):
     """The conversation, where the host has it."""
 
 
+class Stop(StopEvent):
+    pass
+
+
+class SubagentStop(StopEvent):
+    pass
+
+
 class ToolEvent(Event):
+    """What the events before and after a tool have in common."""
+
     tool_name: str
     tool_input: dict[str, Any] = {}  # noqa: RUF012 - hooks only ever get copies
     tool_use_id: str = ""
@@ -132,6 +174,35 @@ class ToolEvent(Event):
         super().__post_init__()
         if self.original_input is ToolEvent.original_input:
             vars(self)["original_input"] = self.tool_input
+
+    def commands(self, pattern: str | None = None) -> "tuple[Command, ...]":
+        """The commands that the call could run, or those that match a pattern such as "git push *"."""
+        return self.script.commands(pattern)
+
+    def writes(self, glob: str | None = None) -> tuple[str, ...]:
+        """The paths that the call could write, delete or move away. A glob is as in .gitignore."""
+        return self.script.writes(glob)
+
+    def reads(self, glob: str | None = None) -> tuple[str, ...]:
+        """The paths that the call could read. A glob is as in .gitignore."""
+        return self.script.reads(glob)
+
+    @property
+    def understood(self) -> bool:
+        """False if `commands`, `writes` and `reads` may be incomplete."""
+        return self.script.understood
+
+    @property
+    def script(self) -> "Script":
+        """What the call runs, reads and writes. It is worked out once for all plugins."""
+        from tenterhook.shell._tools import script_of
+
+        scripts = self._active().scripts if hasattr(self, "_scope") else {}
+        key = (self.tool_name, repr(self.tool_input))
+        if key not in scripts:
+            scripts[key] = script_of(self.tool_name, self.tool_input, self.cwd, self.project_dir)
+        script: Script = scripts[key]
+        return script
 
 
 class PreToolUse(ToolEvent):
@@ -152,10 +223,17 @@ class ResultEvent(ToolEvent):
     def _fill_in(self, field: str) -> None:
         """A caller may give the result in its own shape, as text, or both."""
         fields = vars(self)
+        fields[field] = without_cycles(fields[field])
         fields["output"] = self.output or text_of(fields[field])
         fields["output_size"] = self.output_size or len(self.output)
         if fields[field] is None or (field == "error" and not fields[field]):
             fields[field] = self.output
+
+    def replace(self, **changes: Any) -> Self:
+        """A new response or error brings its own text, unless `output` is given too."""
+        if "tool_response" in changes or "error" in changes:
+            changes = {"output": None, "output_size": None, **changes}
+        return super().replace(**changes)
 
 
 class PostToolUse(ResultEvent):

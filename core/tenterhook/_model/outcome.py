@@ -5,7 +5,7 @@ from typing import Any, Literal
 from tenterhook._model.record import Record
 
 Decision = Literal["pass", "allow", "ask", "block"]
-NoteKind = Literal["context", "notice", "error", "rewrite", "allow", "ask", "block"]
+NoteKind = Literal["context", "notice", "error", "rewrite", "allow", "ask", "block", "shadow"]
 
 
 class Block(Record):
@@ -51,6 +51,10 @@ class Outcome(Record):
     """The result's text after rewrites."""
     tool_response: Any = None
     """The result in the host's own shape, after rewrites."""
+    prompt: str | None = None
+    """The prompt after rewrites: send this, not what the person typed."""
+    text: str | None = None
+    """The model's answer after rewrites."""
     notes: tuple[Note, ...] = ()
     """Everything that plugins said, in order."""
 

@@ -1,69 +1,102 @@
-"""Between a tool's response, in any shape, and the plain text that authors read and rewrite."""
+"""Between a tool's response and the text that authors read and rewrite.
+
+Only three shapes are taken for prose: a string, content blocks, and a flat dict such as a shell's result.
+Anything else is read whole, as JSON, so that nothing in it is hidden. A host that knows better says so.
+"""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
-from tenterhook._model.record import copy_data
+from tenterhook._model.data import copy_data
 
-# Keys under which tools put prose. A response with strings elsewhere is read as JSON, so none is hidden.
-_TEXT_KEYS = {"", "content", "filenames", "output", "stderr", "stdout", "text"}
-# Keys that say what a response is. If one of these changes or a field goes, a client keeps the original.
-_LABEL_KEYS = {"action", "exitMeaning", "kind", "mode", "outcome", "role", "status", "type", "unanswered"}
-_LABEL_KEYS |= {"cell_type", "media_type", "mediaType", "mimeType", "old_cell_type", "taskType"}
-_MEDIA_TYPES = ("audio", "image")
+_TEXT_KEYS = ("output", "stdout", "stderr", "content", "text")
+_SHELL_STATUS_KEYS = ("exit_code", "interrupted", "isImage", "noOutputExpected")
+_MEDIA_TYPES = ("audio", "image", "image_url", "input_audio", "pdf", "video")
+_MIME_KEYS = ("media_type", "mimeType", "mime_type")
+_PAYLOAD_KEYS = ("base64", "blob", "data", "file", "image_url", "input_audio", "resource", "source")
+_MEDIA_KEYS = ("type", "cache_control", *_MIME_KEYS, *_PAYLOAD_KEYS)
 
-Slot = tuple[Any, Any, str]  # a string's container, its index there, and the nearest key above it
+Place = tuple[Any, Any]  # a dict or a list, and a key in it
 
 
 def text_of(response: Any) -> str:
-    if response is None:
-        return ""
-    slots = list(_slots([response]))
-    is_prose = all(key in _TEXT_KEYS or holder[index] == "" for holder, index, key in slots)
-    is_array = isinstance(response, list) and not all(isinstance(block, dict) for block in response)
-    if not slots or not is_prose or is_array or _has_data_keys(response):
-        return _as_json(response)
-    texts = [holder[index] for holder, index, _ in slots if holder[index]]
+    if response is None or isinstance(response, str):
+        return response or ""
+    places = _prose(response)
+    if places is None:
+        return _as_json(_set_media_aside(response)[0])
+    texts = [holder[key] for holder, key in places]
     whole = response.get("output") if isinstance(response, dict) else None
-    if isinstance(whole, str) and all(text in whole for text in texts):
-        return whole
-    return "\n".join(texts)
+    return whole if whole and all(text in whole for text in texts) else "\n".join(texts)
 
 
 def refit(response: Any, old: str, new: str) -> Any:
-    """A response of the same shape that holds the `new` text and nothing of the `old`."""
+    """The response with the `new` text for the `old`: in its own shape if that stays true, else as text."""
     if not isinstance(response, dict | list):
         return new
-    if old == _as_json(response):
-        try:
-            parsed = json.loads(new)
-        except ValueError:
-            parsed = None
-        if isinstance(parsed, dict if isinstance(response, dict) else list):
-            return parsed
-        response = _without_data(response, new)
     fitted = copy_data(response)
-    slots = sorted(_slots(fitted), key=_prominence)
-    if not slots:
-        return {**fitted, "output": new} if isinstance(fitted, dict) else [*fitted, new]
-    filled = [(holder, index) for holder, index, _ in slots if holder[index]]
-    joined = "\n".join(str(holder[index]) for holder, index in filled)
-    if old and old == joined and old.count("\n") == new.count("\n"):  # each part can keep its own lines
-        lines = iter(new.split("\n"))
-        for holder, index in filled:
-            holder[index] = "\n".join(next(lines) for _ in str(holder[index]).split("\n"))
-        return fitted
-    for position, (holder, index, _) in enumerate(slots):
-        holder[index] = new if position == 0 or (old and holder[index] == old) else ""
-    return fitted
+    places = _prose(fitted)
+    if places is None and old == text_of(response):
+        return _refit_json(response, new)
+    if places is not None and old == "\n".join(holder[key] for holder, key in places):
+        return _refit_prose(fitted, places, old, new)
+    return _refit_stated(fitted, old, new)
 
 
-def _prominence(slot: Slot) -> tuple[bool, int]:
-    """New text goes where a model will read it: in the first field for prose, or else in the longest."""
-    holder, index, key = slot
-    return (False, 0) if key in _TEXT_KEYS else (True, -len(str(holder[index])))
+def _prose(response: Any) -> list[Place] | None:
+    """Where the text is, if the response holds nothing else that a model would read."""
+    if isinstance(response, dict) and "type" not in response:
+        texts = [key for key in response if key in _TEXT_KEYS and isinstance(response[key], str)]
+        status = [key for key in response if key in _SHELL_STATUS_KEYS and isinstance(response[key], int)]
+        is_prose = texts and len(texts) + len(status) == len(response)
+        return [(response, key) for key in texts if response[key]] if is_prose else None
+    blocks = response if isinstance(response, list) else [response]
+    if blocks and all(_is_text_block(block) or _is_bare_media(block) for block in blocks):
+        return [(block, "text") for block in blocks if block.get("text")]
+    return None
+
+
+def _is_text_block(block: object) -> bool:
+    if not (isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)):
+        return False
+    return all(key in ("type", "text", "cache_control") or value is None for key, value in block.items())
+
+
+def _is_bare_media(block: Any) -> bool:
+    return _is_media(block) and all(key in _MEDIA_KEYS or value is None for key, value in block.items())
+
+
+def _is_media(block: object) -> bool:
+    """A file or a document is media only if it says that it is not text."""
+    if not (isinstance(block, dict) and isinstance(block.get("type"), str)):
+        return False
+    payloads = [block[key] for key in _PAYLOAD_KEYS if key in block]
+    holders = [each for each in (block, *payloads) if isinstance(each, dict)]
+    mimes = [str(each[key]) for each in holders for key in _MIME_KEYS if key in each]
+    is_binary = any(mime.startswith(("image/", "audio/", "video/", "application/pdf")) for mime in mimes)
+    has_text = any(holder.get("text") for holder in holders[1:])
+    return bool(payloads) and not has_text and (block["type"] in _MEDIA_TYPES or is_binary)
+
+
+def _places(holder: Any) -> Iterator[Place]:
+    """Every value that is no dict or list. A piece of media counts as one value."""
+    is_media = _is_media(holder)
+    for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
+        if isinstance(value, dict | list) and not (is_media and key in _PAYLOAD_KEYS):
+            yield from _places(value)
+        else:
+            yield holder, key
+
+
+def _set_media_aside(response: Any) -> tuple[Any, dict[str, Any]]:
+    """A copy with a label in place of each piece of media, and the pieces by label."""
+    copy, pieces = [copy_data(response)], {}
+    for holder, key in _places(copy):
+        if key in _PAYLOAD_KEYS and _is_media(holder):
+            label = f"[media {len(pieces) + 1}]"
+            pieces[label], holder[key] = holder[key], label
+    return copy[0], pieces
 
 
 def _as_json(response: Any) -> str:
@@ -73,40 +106,52 @@ def _as_json(response: Any) -> str:
         return str(response)
 
 
-def _slots(holder: Any, above: str = "") -> Iterator[Slot]:
-    is_dict = isinstance(holder, dict)
-    is_media = is_dict and holder.get("type") in _MEDIA_TYPES
-    for index, value in holder.items() if is_dict else enumerate(holder):
-        key = str(index) if is_dict else above
-        if is_media and key in ("data", "file", "source"):
-            continue
-        if isinstance(value, dict | list):
-            yield from _slots(value, key)
-        elif isinstance(value, str):
-            if key != "filePath" and not (key in _LABEL_KEYS and re.fullmatch("[a-z_/+-]{1,32}", value)):
-                yield holder, index, key
-        elif not isinstance(value, int | float | None):
-            yield holder, index, "?"  # an object that only its JSON text shows
+def _refit_json(response: Any, new: str) -> Any:
+    try:
+        parsed = json.loads(new)
+    except ValueError:
+        return new
+    if not isinstance(parsed, dict if isinstance(response, dict) else list):
+        return new
+    if pieces := _set_media_aside(response)[1]:
+        for holder, key in _places(parsed):
+            if isinstance(holder[key], str):
+                holder[key] = pieces.get(holder[key], holder[key])
+    return parsed
 
 
-def _is_name(key: object) -> bool:
-    """Whether a key reads as a field's name, rather than as data such as a token or an address."""
-    return isinstance(key, str) and len(key) <= 32 and bool(re.fullmatch(r"[^\W\d]+\d{0,3}[^\W\d]*", key))
+def _refit_prose(fitted: Any, places: list[Place], old: str, new: str) -> Any:
+    if len(places) == 1:
+        [(holder, key)] = places
+        holder[key] = new
+    elif places and old.count("\n") == new.count("\n"):  # each part can keep its own lines
+        lines = iter(new.split("\n"))
+        for holder, key in places:
+            holder[key] = "\n".join(next(lines) for _ in holder[key].split("\n"))
+    elif isinstance(fitted, list) or "type" in fitted:
+        blocks = fitted if isinstance(fitted, list) else [fitted]
+        return [{"type": "text", "text": new}, *filter(_is_media, blocks)]
+    elif places:
+        return new
+    else:
+        fitted[next(key for key in _TEXT_KEYS if key in fitted)] = new
+    return fitted
 
 
-def _has_data_keys(value: Any) -> bool:
-    if isinstance(value, dict):
-        return not all(map(_is_name, value)) or any(map(_has_data_keys, value.values()))
-    return isinstance(value, list) and any(map(_has_data_keys, value))
-
-
-def _without_data(value: Any, new: str) -> Any:
-    """Read as JSON, numbers, objects and unusual keys were part of the old text too."""
-    if isinstance(value, dict):
-        kept = (key for key in value if _is_name(key) or str(key) in new)
-        return {key: _without_data(value[key], new) for key in kept}
-    if isinstance(value, list):
-        return [_without_data(item, new) for item in value]
-    if isinstance(value, str | bool | None):
-        return value
-    return 0 if isinstance(value, int | float) else ""
+def _refit_stated(fitted: Any, old: str, new: str) -> Any:
+    """The host stated the text, so only later hooks read this. They get no string that may hold the old."""
+    strings = [
+        (holder, key)
+        for holder, key in _places(fitted)
+        if isinstance(holder[key], str) and holder[key] and not (key in _PAYLOAD_KEYS and _is_media(holder))
+    ]
+    main = [(holder, key) for holder, key in strings if holder[key] == old]
+    main = main or [(holder, key) for holder, key in strings if key in _TEXT_KEYS][:1]
+    for holder, key in strings:
+        text = holder[key]
+        is_word = len(text.split()) == 1
+        if not (is_word and (text in new or (text not in old and old not in text))):
+            holder[key] = ""
+    for holder, key in main:
+        holder[key] = new
+    return fitted

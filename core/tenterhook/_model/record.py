@@ -2,7 +2,17 @@
 
 from collections.abc import Collection, Mapping
 from types import UnionType
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Union, dataclass_transform, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Literal,
+    Self,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+)
 
 from tenterhook._errors import suggest
 
@@ -21,13 +31,13 @@ class Record:
         cls._defaults = {name: getattr(cls, name, ...) for name in cls._types}
 
     def __init__(self, **given: Any) -> None:
-        cls, fields = type(self), self.__dict__
-        fields.update(cls._defaults)
+        cls, fields, types = type(self), self.__dict__, self._types
+        fields.update(self._defaults)
         for name, value in given.items():
             if name not in fields:
-                raise TypeError(f"{cls.__name__} has no field {name!r}. {suggest(name, cls._types)}")
+                raise TypeError(f"{cls.__name__} has no field {name!r}. {suggest(name, types)}")
             if value is not None:
-                fields[name] = value if type(value) is cls._types[name] else self._checked(name, value)
+                fields[name] = value if type(value) is types[name] else self._checked(name, value)
         for name, value in fields.items():
             if value is ...:
                 raise TypeError(f"{cls.__name__} needs {name}.")
@@ -44,6 +54,12 @@ class Record:
     def __post_init__(self) -> None:
         """Fill in the defaults that depend on other fields."""
 
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values in some fields."""
+        copy = object.__new__(type(self))
+        Record.__init__(copy, **{**vars(self), **changes})
+        return copy
+
     def __repr__(self) -> str:
         cls = type(self)
         shown = (
@@ -58,6 +74,10 @@ class Record:
 
         def __setattr__(self, name: str, value: object) -> None:
             raise AttributeError(f"{type(self).__name__}.{name} is read-only")
+
+
+def field_types(kind: type[Record]) -> dict[str, Any]:
+    return kind._types
 
 
 def conforms(value: object, annotation: Any) -> bool:
@@ -93,12 +113,3 @@ def conforms(value: object, annotation: Any) -> bool:
 def type_name(annotation: Any) -> str:
     name = annotation.__name__ if isinstance(annotation, type) else str(annotation)
     return name.replace("collections.abc.", "").replace("typing.", "")
-
-
-def copy_data(value: Any) -> Any:
-    """Copy dicts and lists all the way down, and share everything else."""
-    if isinstance(value, dict):
-        return {key: item if type(item) is str else copy_data(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [copy_data(item) for item in value]
-    return value

@@ -5,9 +5,9 @@ from __future__ import annotations
 import gc
 from contextlib import suppress
 
-from tenterhook._engine import hookspecs as _hookspecs
+from tenterhook._engine.watcher import Watcher
 from tenterhook._errors import TenterhookError
-from tenterhook._hooks import Hooks
+from tenterhook._hooks import Hooks, engine_of, hooks_from
 from tenterhook._loading.discovery import scan_cached
 from tenterhook._loading.setup import Setup
 from tenterhook._model.events import Event, SessionStart, UserPromptSubmit
@@ -55,33 +55,40 @@ def _load(request: Request, supervisor: Supervisor) -> Hooks:
             # A fork costs a tenth of the whole run, and the built-ins behave.
             if any(plugin.enabled and not plugin.built_in for plugin in self.plugins.values()):
                 supervisor.isolate()
-            for name, plugin in self.plugins.items():
-                plugin.importer = supervisor.watched(plugin.importer, f"loading the plugin {name!r}")
             super()._import()
+
+    class Announcer(Watcher):
+        def starting(self, activity: str) -> None:
+            supervisor.watched(lambda: None, activity)()
 
     options, event = request.options, request.events[0]
     points = scan_cached(thorough=isinstance(event, SessionStart))
-    setup = SupervisedSetup(options.config, event.project_dir, options.enable, options.disable, points)
-    hooks = Hooks._from_setup(setup)
-    for impl in setup.registry.impls:
-        if impl.hook in _hookspecs.ALL:
-            impl.function = supervisor.watched(impl.function, f"the plugin {impl.plugin!r} ran {impl.hook}")
+    setup = SupervisedSetup(
+        options.config, event.project_dir, options.enable, options.disable, points, watcher=Announcer()
+    )
+    hooks = hooks_from(setup)
     if setup.untrusted is not None:
-        hooks._unshown.append(f"{setup.untrusted} Until then they are ignored.")
-    if hooks._unshown and _said_before(hooks, event):
-        hooks._unshown = []
+        setup.notices.append(f"{setup.untrusted} Until then they are ignored.")
+    if setup.notices and _said_before(hooks, event):
+        setup.notices.clear()
     return hooks
 
 
 def _said_before(hooks: Hooks, event: Event) -> bool:
     """Notices from loading come up in every process. Once a prompt is enough."""
     with suppress(OSError, TenterhookError), _shared.memory(hooks, event) as memory:
-        earlier, memory["notices"] = memory.get("notices"), hooks._unshown
-        return earlier == hooks._unshown and not isinstance(event, SessionStart | UserPromptSubmit)
+        earlier, memory["notices"] = memory.get("notices"), engine_of(hooks).load_notices
+        return earlier == engine_of(hooks).load_notices and not isinstance(
+            event, SessionStart | UserPromptSubmit
+        )
     return False
 
 
 def _answer_probe(hooks: Hooks, event: Event, outcome: Outcome) -> Outcome:
     """`doctor`'s probe is always blocked. The reason tells it how things stand in this installation."""
-    gates = [impl.plugin for impl in hooks._registry.impls if impl.hook in ("rewrite_input", "pre_tool_use")]
+    gates = [
+        impl.plugin
+        for impl in engine_of(hooks).registry.impls
+        if impl.hook in ("rewrite_input", "pre_tool_use")
+    ]
     return _shared.failed(event, "\n".join(outcome.errors) or PROBE_REASON + ", ".join(dict.fromkeys(gates)))

@@ -2,18 +2,16 @@
 
 import json
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tenterhook._errors import TenterhookError
-from tenterhook._storage.files import data_dir, private_dir, write_atomically
+from tenterhook._storage.files import private_dir, write_atomically
 
 FORMAT_VERSION = 1
 LOCK_WAIT_SECONDS = 30
-KEEP_STATE_DAYS = 30
 
 
 def read(path: str) -> dict[str, Any]:
@@ -65,48 +63,5 @@ def _locked(path: str) -> Iterator[None]:
                 time.sleep(0.002)
         yield
     finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child has a copy
         os.close(descriptor)
-
-
-class States:
-    """A document per session and plugin: on disk, or in memory when nothing may be stored."""
-
-    def __init__(self) -> None:
-        import _thread  # threading.RLock is this too, but costs a hook process a millisecond
-
-        self._memory: dict[tuple[str, str], str] = {}
-        self._memory_lock = _thread.RLock()
-
-    @contextmanager
-    def open(self, session_id: str, plugin: str, *, dry_run: bool) -> Iterator[dict[str, Any]]:
-        if dry_run or not session_id:
-            with self._memory_lock:
-                data = json.loads(self._memory.get((session_id, plugin), "{}"))
-                yield data
-                self._memory[session_id, plugin] = json.dumps(data)
-            return
-        sessions = os.path.join(data_dir(), "state")
-        folder = os.path.join(sessions, _file_name(session_id))
-        if not os.path.isdir(folder):
-            _forget_old(private_dir(sessions))
-        with edit(os.path.join(folder, f"{_file_name(plugin)}.json")) as data:
-            yield data
-
-
-def _file_name(name: str) -> str:
-    """Readable, safe whatever `name` holds, and distinct on a disk that ignores case."""
-    from binascii import crc32
-
-    return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:100]}-{crc32(ascii(name).encode()):08x}"
-
-
-def _forget_old(sessions: str) -> None:
-    oldest = time.time() - KEEP_STATE_DAYS * 86400
-    for entry in os.scandir(sessions):
-        try:
-            if entry.stat().st_mtime < oldest:
-                import shutil
-
-                shutil.rmtree(entry.path)
-        except OSError:  # another process is tidying too
-            continue

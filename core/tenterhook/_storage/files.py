@@ -3,6 +3,9 @@
 import errno
 import os
 
+PROJECT_FILE = "tenterhook.toml"
+PYPROJECT = "pyproject.toml"
+
 
 def _xdg_folder(variable: str, default: str) -> str:
     base = os.environ.get(variable, "")
@@ -16,6 +19,10 @@ def data_dir() -> str:
 
 def user_config_path() -> str:
     return os.path.join(_xdg_folder("XDG_CONFIG_HOME", "~/.config"), "config.toml")
+
+
+def default_config_paths(project_dir: str) -> tuple[str, ...]:
+    return user_config_path(), *(os.path.join(project_dir, name) for name in (PROJECT_FILE, PYPROJECT))
 
 
 def private_dir(path: str) -> str:

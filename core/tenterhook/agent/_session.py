@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from tenterhook import Event, Hooks, Note, Outcome, SessionEnd, SessionStart, TenterhookError
+from tenterhook._hooks import engine_of
 from tenterhook.agent._limits import Limits
 from tenterhook.agent._model import Model, Reply, connect
 from tenterhook.agent._toolbox import Toolbox
@@ -46,10 +47,13 @@ class Session:
             raise TenterhookError(f"permission_mode is 'default' or 'strict', not {permission_mode!r}.")
         self.notify = notify or (lambda note: None)
         self.emit = on_event or (lambda event: None)
-        self.limits = Limits.of(hooks._agent_settings, limits)
+        self.limits = Limits.of(engine_of(hooks).agent_settings, limits)
         self._hooks = hooks
         self._model_name = (
-            model or os.environ.get("ANTHROPIC_MODEL") or hooks._agent_settings.get("model") or DEFAULT_MODEL
+            model
+            or os.environ.get("ANTHROPIC_MODEL")
+            or engine_of(hooks).agent_settings.get("model")
+            or DEFAULT_MODEL
         )
         self._source = "resume" if resume else "startup"
         self._context: list[str] = []  # from hooks, waiting for the next user message
@@ -79,7 +83,7 @@ class Session:
             self.transcript.start(self.cwd)
             self.fire(SessionStart, source=self._source)
         if self._state == "started":
-            self.tools.extend(self._hooks._collect("agent_tools", self.notify), self._warn)
+            self.tools.extend(engine_of(self._hooks).collect("agent_tools", self.notify), self._warn)
             preamble = json.dumps([self._model_name, SYSTEM_PROMPT, self.tools.specs])
             self.transcript.set_up(self._model_name, hashlib.sha256(preamble.encode()).hexdigest()[:16])
             self._state = "ready"

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from tenterhook import Hooks, TenterhookError
+from tenterhook._hooks import engine_of, hooks_from
 from tenterhook.cli import _common
 
 COMMANDS = (
@@ -51,7 +52,7 @@ class _Main(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         try:
-            offered = _plugin_commands(Hooks._from_setup(_common.load_setup()))
+            offered = _plugin_commands(hooks_from(_common.load_setup()))
         except TenterhookError:
             offered = {}
         ctx.meta["plugin_commands"] = offered
@@ -84,7 +85,7 @@ def _own_command(name: str) -> click.Command:
 
 def _plugin_commands(hooks: Hooks) -> dict[str, click.Command]:
     commands = {}
-    for offer in hooks._collect("cli_commands", _common.show_note):
+    for offer in engine_of(hooks).collect("cli_commands", _common.show_note):
         if isinstance(offer, click.Command) and offer.name and offer.name not in COMMANDS:
             commands[offer.name] = offer
         else:

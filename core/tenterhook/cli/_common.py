@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from tenterhook import Hooks, Note
+from tenterhook._hooks import hooks_from
 from tenterhook._loading.setup import Setup
 from tenterhook._model.text import printable as printable
 from tenterhook._storage.trust import set_trusted
@@ -56,7 +57,7 @@ def load_setup(project_dir: str | None = None) -> Setup:
 
 
 def load_hooks(project_dir: str | None = None) -> Hooks:
-    return Hooks._from_setup(load_trusted_setup(project_dir))
+    return hooks_from(load_trusted_setup(project_dir))
 
 
 def load_trusted_setup(project_dir: str | None = None) -> Setup:

@@ -15,6 +15,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from tenterhook import Hooks, Note, printable
+from tenterhook._hooks import engine_of
 
 if TYPE_CHECKING:
     from tenterhook.agent import Result
@@ -117,7 +118,7 @@ class Screen:
         self._end_line()
 
     def _status(self) -> Text:
-        hook, now = self._hooks._running, time.monotonic()
+        hook, now = engine_of(self._hooks).running, time.monotonic()
         activity = printable(f"running hook {hook}" if hook else self._activity).replace("\n", " ")
         frame = self._spinner.render(now)
         assert isinstance(frame, Text)

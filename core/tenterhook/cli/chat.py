@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tenterhook import Hooks
+from tenterhook._hooks import hooks_from
 from tenterhook.cli._common import load_trusted_setup, loading_options
 from tenterhook.cli._talk import Terminated, agent_options, interruptible, make_agent
 
@@ -31,7 +31,7 @@ def chat(**options: Any) -> None:
 
     stdout = claim_stdout()
     setup = load_trusted_setup()
-    hooks = Hooks._from_setup(setup)
+    hooks = hooks_from(setup)
     screen = Screen(hooks, stdout, stream=stdout.isatty())
     with interruptible(screen), make_agent(hooks, screen, **options) as agent:
         if can_ask():

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from tenterhook import Hooks, Outcome, PreToolUse
+from tenterhook import Outcome, PreToolUse
+from tenterhook._hooks import hooks_from
 from tenterhook.cli._common import load_trusted_setup, loading_options, say
 
 _COLOURS = {"block": "red", "error": "red", "ask": "yellow", "allow": "green", "pass": "green"}
@@ -36,7 +37,7 @@ def check(command: str | None, tool: str, raw_input: str | None, permission_mode
     )
     setup = load_trusted_setup()
     with redirect_stdout(sys.stderr):
-        outcome = Hooks._from_setup(setup).dispatch(event)
+        outcome = hooks_from(setup).dispatch(event)
     gates = [impl for impl in setup.registry.impls if impl.hook == "pre_tool_use"]
     rows = _rows(outcome, list(dict.fromkeys(impl.plugin for impl in gates)))
     if as_json:

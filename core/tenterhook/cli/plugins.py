@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tenterhook._engine import hookspecs as _hookspecs
+from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._errors import ConfigError, suggest
 from tenterhook._loading import config as _config
 from tenterhook._loading.plugin import Plugin
@@ -64,7 +64,7 @@ def _show(listing: list[dict[str, Any]], setup: Setup) -> None:
                 f"{indent}{row['error']}.\n{indent}It blocks every prompt and call until it is fixed or off.",
                 "red",
             )
-    order: dict[str, list[str]] = {hook: [] for hook in _hookspecs.ALL}
+    order: dict[str, list[str]] = {hook: [] for hook in CORE_SPECS}
     for impl in setup.registry.impls:
         if not setup.plugins[impl.plugin].error:
             order.setdefault(impl.hook, []).append(impl.plugin)

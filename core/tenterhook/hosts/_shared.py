@@ -18,6 +18,7 @@ from tenterhook._model.events import (
 )
 from tenterhook._model.outcome import Note, Outcome
 from tenterhook._model.output import refit
+from tenterhook._model.record import field_types
 from tenterhook._model.text import printable
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _NOT_FROM_A_CLIENT = ("dry_run", "original_input", "output", "output_size", "hos
 
 def build(kind: type[Event], payload: Mapping[str, Any], **known: Any) -> Event:
     """An event from the payload's fields of the same name. A missing or mistyped one raises TypeError."""
-    fields: Json = {name: payload.get(name) for name in kind._types if name not in _NOT_FROM_A_CLIENT}
+    fields: Json = {name: payload.get(name) for name in field_types(kind) if name not in _NOT_FROM_A_CLIENT}
     fields |= known
     needed = ("tool_name", "tool_input") if issubclass(kind, ToolEvent) else ()
     for name in ("prompt",) if kind is UserPromptSubmit else needed:
@@ -118,7 +119,7 @@ def assemble(event_name: str, top: Json, specific: Json) -> Json:
 
 def memory(hooks: Hooks, event: Event) -> AbstractContextManager[Json]:
     """What one hook process leaves for the session's next. It may raise OSError or TenterhookError."""
-    return hooks._states.open(event.session_id, f"{US}.hosts", dry_run=event.dry_run)
+    return hooks.state(event.session_id, f"{US}.hosts", dry_run=event.dry_run)
 
 
 def fingerprint(*values: object) -> str:

@@ -63,9 +63,7 @@ def _has_streams(response: Any) -> bool:
 
 def dispatch(hooks: Hooks, event: Event) -> Outcome:
     """The client may follow our question with a PermissionRequest, which plugins have already seen."""
-    if not (
-        isinstance(event, PreToolUse | PermissionRequest) and hooks._registry.implements("permission_request")
-    ):
+    if not (isinstance(event, PreToolUse | PermissionRequest) and hooks.implements("permission_request")):
         return hooks.dispatch(event)
     if isinstance(event, PermissionRequest):
         with suppress(OSError, TenterhookError), _shared.memory(hooks, event) as memory:

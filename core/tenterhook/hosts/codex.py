@@ -54,30 +54,21 @@ def dispatch(hooks: Hooks, event: Event) -> Outcome:
 
     That call is judged but not rewritten again, or a plugin that adds a prefix would never be content.
     """
-    if not (isinstance(event, PreToolUse) and hooks._registry.implements("rewrite_input")):
+    if not (isinstance(event, PreToolUse) and hooks.implements("rewrite_input")):
         return hooks.dispatch(event)
-    from tenterhook._engine.registry import Impl
+    call, suggested = event, False
+    with suppress(OSError, TenterhookError), _shared.memory(hooks, call) as memory:
+        suggested = memory.pop(_shared.fingerprint(call.cwd, call.tool_name, call.tool_input), False)
 
-    registry, impls, suggested = hooks._registry, hooks._registry.impls, False
-    with suppress(OSError, TenterhookError), _shared.memory(hooks, event) as memory:
-        suggested = memory.pop(_shared.fingerprint(event.cwd, event.tool_name, event.tool_input), False)
-
-    def last_gate(final: PreToolUse) -> str | None:
-        said = {note.kind for note in final._active().notes}
-        if final.tool_input == event.tool_input or "ask" in said or ("allow" in said and _is_sendable(final)):
+    def refuse_rewrite(outcome: Outcome) -> str | None:
+        can_apply = outcome.decision == "allow" and _is_sendable(call)
+        if outcome.tool_input == call.tool_input or outcome.decision == "ask" or can_apply:
             return None
-        with suppress(OSError, TenterhookError), _shared.memory(hooks, event) as memory:
-            memory[_shared.fingerprint(event.cwd, event.tool_name, final.tool_input)] = True
-        return _shared.try_again(event.tool_name, final.tool_input)
+        with suppress(OSError, TenterhookError), _shared.memory(hooks, call) as memory:
+            memory[_shared.fingerprint(call.cwd, call.tool_name, outcome.tool_input)] = True
+        return _shared.try_again(call.tool_name, outcome.tool_input)
 
-    # As a gate, so that observers see the block.
-    registry.impls = [impl for impl in impls if not (suggested and impl.hook == "rewrite_input")]
-    registry.add([Impl(_shared.US, "pre_tool_use", last_gate)])
-    try:
-        return hooks.dispatch(event)
-    finally:
-        registry.impls = []
-        registry.add(impls)
+    return hooks.dispatch(call, rewrite=not suggested, veto=refuse_rewrite)
 
 
 def _is_sendable(event: PreToolUse) -> bool:

@@ -153,7 +153,7 @@ def _stop(hooks: Hooks, event: Stop) -> Outcome:
 
     Its `prompt_response` also starts with the answers that a stop hook has already turned down.
     """
-    if not hooks._registry.implements("stop"):
+    if not hooks.implements("stop"):
         return hooks.dispatch(event)
     active = True  # if we cannot tell, the kernel cannot count either, and gives up
     message = answers = event.last_assistant_message or ""

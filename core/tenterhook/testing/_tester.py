@@ -24,8 +24,9 @@ from tenterhook import (
     printable,
 )
 from tenterhook._errors import suggest
+from tenterhook._hooks import engine_of
 from tenterhook._loading import discovery as _discovery
-from tenterhook._loading.plugin import build
+from tenterhook._loading.plugin import add_plugins, build
 from tenterhook._model.outcome import Decision
 from tenterhook.testing._model import Reply, ScriptedModel
 
@@ -70,7 +71,9 @@ class HookTester:
         self._recorder = _Recorder()
         with self._isolated():
             self._hooks = Hooks()
-            self._hooks._add([*_resolve(plugins, settings or {}), (self._recorder, "tester")])
+            add_plugins(
+                engine_of(self._hooks), [*_resolve(plugins, settings or {}), (self._recorder, "tester")]
+            )
 
     def fire(self, event: Event, *, answer: bool | None = None, expect: Decision | None = None) -> Outcome:
         """Dispatch one event. Its `cwd`, `project_dir` and `session_id` default to the tester's.

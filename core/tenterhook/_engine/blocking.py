@@ -1,0 +1,24 @@
+"""Taking a dispatch's steps for a sync caller."""
+
+from collections.abc import Awaitable
+from typing import Any
+
+from tenterhook._engine.waiting import Steps, Wait
+
+
+def resolve(value: Any, timeout: float | None = None) -> Any:
+    """For sync code: the value itself, or what awaiting it gives."""
+    if not isinstance(value, Awaitable):
+        return value
+    wait = Wait(value, timeout)
+    run_steps(iter([wait]))
+    return wait.result()
+
+
+def run_steps(steps: Steps) -> None:
+    """Take the steps on this thread."""
+    for step in steps:
+        if isinstance(step, Wait):
+            from tenterhook._engine.threads import wait_in_background  # asyncio is slow to import
+
+            wait_in_background(step)

@@ -1,0 +1,58 @@
+"""Everything that outlasts one event."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from tenterhook._engine.blocking import resolve
+from tenterhook._engine.impls import Impl
+from tenterhook._engine.registry import CORE_SPECS, Registry
+from tenterhook._engine.watcher import Watcher
+from tenterhook._model.outcome import Note
+from tenterhook._storage.stores import FileStore, MemoryStore, Store
+
+KERNEL = "tenterhook"  # the plugin named when no plugin decided
+MAX_CONTINUATIONS = 8
+Notify = Callable[[Note], object]
+
+
+class Engine:
+    def __init__(self) -> None:
+        self.registry = Registry()
+        self.names = {KERNEL}
+        """The plugins' names, each of which owns some state."""
+        self.store: Store = FileStore()
+        self.max_continuations = MAX_CONTINUATIONS
+        self.agent_settings: Mapping[str, Any] = {}
+        self.config_paths: tuple[str, ...] = ()
+        self.load_notices = self.registry.notices
+        self.watcher: Watcher | None = None
+        self.current: Impl | None = None
+        self._memory = MemoryStore()
+
+    @property
+    def running(self) -> str | None:
+        """The hookimpl that a person is waiting for."""
+        impl = self.current
+        return f"{impl.plugin}:{impl.hook}" if impl else None
+
+    def state(self, session_id: str, owner: str, *, dry_run: bool) -> AbstractContextManager[dict[str, Any]]:
+        return (self._memory if dry_run or not session_id else self.store).open(session_id, owner)
+
+    def collect(self, hook: str, notify: Notify) -> list[Any]:
+        """Call one of our hooks that has no event, and list what its hookimpls offer."""
+        found: list[Any] = []
+        for impl in self.registry.impls:
+            if impl.spec is CORE_SPECS[hook]:
+                try:
+                    offer = resolve(impl.function(), impl.timeout)
+                    if offer is not None:
+                        found += list(offer) if isinstance(offer, Iterable) else [offer]
+                except (Exception, SystemExit) as error:
+                    notify(Note(self.report(impl.failure(error), error), "error", impl.plugin))
+        return found
+
+    def report(self, message: str, error: BaseException) -> str:
+        if self.watcher is not None:
+            self.watcher.failed(message, error)
+        return message

@@ -1,0 +1,32 @@
+"""What a dispatch waits for. Its steps yield these, for `blocking` or `awaiting` to see to."""
+
+from collections.abc import Awaitable, Iterator
+from typing import Any
+
+from tenterhook._errors import PluginError
+
+
+class Wait:
+    """An awaitable and, once the steps go on, what came of it."""
+
+    def __init__(self, awaitable: Awaitable[Any], timeout: float | None = None) -> None:
+        self.awaitable, self.timeout = awaitable, timeout
+        self.value: Any = None
+        self.error: BaseException | None = None
+
+    def time_out(self) -> None:
+        self.error = PluginError(f"it timed out after {self.timeout:g} s")
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+class LeaveLoop:
+    """What comes next may block, so it must not run on the caller's event loop."""
+
+
+LEAVE_LOOP = LeaveLoop()
+Step = Wait | LeaveLoop
+Steps = Iterator[Step]
