@@ -227,7 +227,8 @@ class Dispatch:
         if meaning.field is not None:
             allowed.append(dict if meaning.field == "tool_input" else str)
             if isinstance(result, allowed[0]):
-                return self._rewrite(impl, meaning.field, result)
+                self._rewrite(impl, meaning.field, result)
+                return None
         if meaning.role.refuses:
             allowed += [str, Block] if meaning.role.firstresult else [Block]
         if not isinstance(result, tuple(allowed)):

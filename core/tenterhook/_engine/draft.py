@@ -34,7 +34,7 @@ class Draft:
         object.__setattr__(event, "_scope", scope)
         shown = event.__dict__
         shown.update(self.fields)
-        for name in _changeable_fields(self.kind):
+        for name in _changeable_fields(type(event)):
             shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
         return event
 
@@ -80,7 +80,7 @@ class Draft:
 
 
 @functools.cache
-def _changeable_fields(kind: type[Event]) -> list[str]:
+def _changeable_fields(kind: Any) -> list[str]:
     return [name for name, hint in field_types(kind).items() if hint not in _UNCHANGEABLE]
 
 

@@ -54,7 +54,8 @@ class Spec:
     def caller(self, functions: Iterable[object]) -> pluggy.HookCaller:
         """pluggy's own call of these hookimpls, in this order."""
         manager = _Manager(PROJECT)
-        manager.add_hookspecs(_Holder(self.name, self.function) if self.meaning else self._namespace)
+        namespace: Any = _Holder(self.name, self.function) if self.meaning else self._namespace
+        manager.add_hookspecs(namespace)
         for function in reversed(list(functions)):  # pluggy calls the last one first
             manager.register(_Holder(self.name, function))
         caller: pluggy.HookCaller = getattr(manager.hook, self.name)

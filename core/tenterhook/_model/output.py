@@ -91,7 +91,8 @@ def _places(holder: Any) -> Iterator[Place]:
 
 def _set_media_aside(response: Any) -> tuple[Any, dict[str, Any]]:
     """A copy with a label in place of each piece of media, and the pieces by label."""
-    copy, pieces = [copy_data(response)], {}
+    copy = [copy_data(response)]
+    pieces: dict[str, Any] = {}
     for holder, key in _places(copy):
         if key in _PAYLOAD_KEYS and _is_media(holder):
             label = f"[media {len(pieces) + 1}]"
