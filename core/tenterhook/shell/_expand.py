@@ -4,135 +4,203 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice, product
+from math import prod
 
+from tenterhook.shell._braces import spellings_of
 from tenterhook.shell._state import State
-from tenterhook.shell._syntax import Budget, Part, Substitution, Text, Variable, Word
-from tenterhook.shell._values import OUTPUT, UNKNOWN, Value, pattern
+from tenterhook.shell._syntax import Array, Budget, Part, Substitution, Text, Variable, Word
+from tenterhook.shell._values import OUTPUT, TEMPORARY, UNKNOWN, Value, pattern, unresolved
+from tenterhook.shell._variables import Content
+
+MAX_READINGS = 16
+PIPE = "/dev/fd/63"
+DEFAULTS = ("-", ":-", "=", ":=")
+ALTERNATIVES = ("+", ":+")
+TRIMS = ("%", "%%", "#", "##")
 
 
 class Expander:
-    def __init__(self, state: State, budget: Budget, run: Callable[[Substitution], Value]) -> None:
+    """Expands the words of one command. Its substitutions are followed once, however often it is read."""
+
+    def __init__(self, state: State, budget: Budget, run: Callable[[Substitution, State], Value]) -> None:
         self.state = state
-        self.budget = budget
-        self.run = run
+        self.defaults: dict[str, str] = {}  # what `${name:=default}` has assigned
+        self._budget = budget
+        self._run = run
+        self._outputs: dict[Substitution, Value] = {}
+        self._chosen: dict[str, Content | None] = {}  # None is for a variable that is not set
+
+    def readings(self, words: list[Word]) -> Iterator[None]:
+        """Yield once for each choice of what the words' variables hold, and expand by it meanwhile."""
+        doubts: dict[str, list[Content | None]] = {}
+        for variable in _variables_in([part for word in words for part in word.parts]):
+            name = "@" if _is_argument(variable.name) else variable.name
+            options: list[Content | None] = list(self.state.variables.possibilities(name))
+            if variable.modifier in DEFAULTS + ALTERNATIVES and UNKNOWN in options and name != "PWD":
+                options.append(None)
+            if len(options) > len(doubts.get(name, [UNKNOWN])):
+                doubts[name] = options
+        combinations = list(islice(product(*doubts.values()), MAX_READINGS))
+        if prod(map(len, doubts.values())) > MAX_READINGS:
+            combinations.append((UNKNOWN,) * len(doubts))
+        state = self.state
+        for combination in combinations:
+            self.state, self.defaults = state, {}
+            self._chosen = dict(zip(doubts, combination, strict=True))
+            yield
+
+    def assign(self, variables: dict[str, Content]) -> None:
+        """As in `a=1 b=$a`, where the words that follow see it."""
+        self.state = self.state.assign(variables)
+        for name in variables:
+            self._chosen.pop(name, None)
 
     def fields(self, word: Word) -> list[Value]:
         """The arguments that a word becomes."""
         first = word.parts[0] if word.parts else None
         if len(word.parts) == 1 and isinstance(first, Substitution) and first.sign == "<":
-            file = Value("/dev/fd/63")
-            file.content = self.run(first)
+            file = Value(PIPE)
+            file.content = self._output(first)
             return [file]
-        braced = any(isinstance(part, Text) and not part.quoted and "{" in part.text for part in word.parts)
-        return [
-            field
-            for parts in (self._braces(word) if braced else [word.parts])
-            for field in self._split(parts)
-        ]
+        return [field for parts in spellings_of(word.parts, self._budget) for field in self._split(parts)]
 
-    def text(self, word: Word) -> str:
+    def text(self, word: Word) -> Value:
         """The one string that an assignment or a heredoc becomes."""
-        return "".join([text for text, _ in self._pieces(word.parts, stored=True)])
+        return self._text(word.parts, stored=True)
+
+    def _text(self, parts: list[Part], stored: bool) -> Value:
+        pieces = [self._piece(part, index == 0, stored) for index, part in enumerate(parts)]
+        text = "".join([piece if isinstance(piece, str) else " ".join(piece) for piece in pieces])
+        if stored:
+            text = text.replace(OUTPUT, UNKNOWN)
+        return pattern(text) if any(map(_is_pattern, pieces)) else Value(text)
 
     def _split(self, parts: list[Part]) -> list[Value]:
-        fields: list[list[tuple[str, bool]]] = [[]]
-        for text, part in self._pieces(parts, stored=False):
-            if part.quoted or isinstance(part, Text):
-                fields[-1].append((text, part.quoted))
-                continue
-            for index, piece in enumerate(re.split(r"[ \t\n]+", text)):
-                self.budget.spend()
-                if index:
+        fields: list[list[str]] = [[]]
+        for index, part in enumerate(parts):
+            piece = self._piece(part, index == 0, stored=False)
+            texts = [piece] if isinstance(piece, str) else list(piece)
+            if not part.quoted:
+                if not isinstance(part, Text):
+                    texts = re.split(r"[ \t\n]+", " ".join(texts))
+                texts = [pattern(text) if _has_wildcards(text) else text for text in texts]
+            for position, text in enumerate(texts):
+                if position:
+                    self._budget.spend()
                     fields.append([])
-                if piece:
-                    fields[-1].append((piece, False))
-        return [_join(field) for field in fields if field]
+                if text or part.quoted:
+                    fields[-1].append(text)
+        values = [_joined(field) for field in fields if field]
+        for value in values:
+            if unresolved(value) or TEMPORARY in value:
+                value.written = "".join(part.source for part in parts)
+        return values
 
-    def _pieces(self, parts: list[Part], stored: bool) -> list[tuple[str, Part]]:
-        pieces: list[tuple[str, Part]] = []
-        for part in parts:
-            if isinstance(part, Variable):
-                text = self._variable(part, stored)
-            elif isinstance(part, Substitution):
-                output = self.run(part).rstrip("\n")
-                text = output if part.sign == "$" else "/dev/fd/63"
-            elif not pieces and not part.quoted and "~" in part.text:
-                text = re.sub(r"^(\w+=)?~([\w.+-]*)(?=/|$)", self._tilde, part.text)
-            else:
-                text = part.text
-            self.budget.spend(0, len(text))
-            pieces.append((text.replace(OUTPUT, UNKNOWN) if stored else text, part))
-        return pieces
+    def _piece(self, part: Part, is_first: bool, stored: bool) -> Content:
+        piece: Content
+        if isinstance(part, Text):
+            piece = part.text
+            if is_first and not part.quoted and "~" in piece:
+                piece = re.sub(r"^(\w+=)?~([\w.+-]*)(?=/|$)", self._tilde, piece)
+        elif isinstance(part, Variable):
+            piece = self._variable(part, stored)
+        elif isinstance(part, Substitution):
+            output = self._output(part).rstrip("\n")
+            piece = output if part.sign == "$" else PIPE
+        else:
+            for word in part.words:  # for the commands in it
+                self.text(word)
+            piece = UNKNOWN
+        self._budget.spend(0, len(piece) if isinstance(piece, str) else sum(map(len, piece)) + len(piece))
+        return piece
 
-    def _variable(self, variable: Variable, stored: bool) -> str:
-        with self.budget:
-            inner = "".join([text for text, _ in self._pieces(variable.inner, stored)])
-        value = self.state.variables[variable.name]
-        if variable.name == "PWD":
+    def _output(self, substitution: Substitution) -> Value:
+        if substitution not in self._outputs:
+            self._outputs[substitution] = self._run(substitution, self.state)
+        return self._outputs[substitution]
+
+    def _variable(self, variable: Variable, stored: bool) -> Content:
+        with self._budget:
+            inner = self._text(variable.inner, stored)
+        content, modifier = self._content(variable.name, stored), variable.modifier
+        if isinstance(content, tuple):
+            if variable.name == "@" or (modifier == "[" and inner == "@]"):
+                return content if modifier in ("", "[") else UNKNOWN
+            content = content[0] if content else None
+        is_missing = content is None or (not content and modifier.startswith(":"))
+        if modifier in DEFAULTS and is_missing:
+            if "=" in modifier:
+                self.defaults[variable.name] = inner
+            return inner
+        if modifier in ALTERNATIVES:
+            return "" if is_missing else inner
+        if content is None:
+            return UNKNOWN
+        if modifier in TRIMS:
+            return _trimmed(content, modifier, inner)
+        is_plain = not modifier and not inner
+        return content if is_plain or modifier in DEFAULTS or (content and "?" in modifier) else UNKNOWN
+
+    def _content(self, name: str, stored: bool) -> Content | None:
+        if name in ("PWD", "OLDPWD"):
+            folders = self.state.folders if name == "PWD" else self.state.previous
+            if len(folders) == 1:
+                return folders[0]
             # With several candidates, `.` is judged against each; a variable would outlive that meaning.
-            value = self.state.folders[0] if len(self.state.folders) == 1 else UNKNOWN if stored else "."
-        if not variable.modifier and not inner:
-            return value
-        if variable.modifier == "%" and inner == "/":
-            return value.removesuffix("/")
-        return value if value and variable.modifier.lstrip(":") in ("-", "=", "?") else UNKNOWN
+            return "." if name == "PWD" and not stored else UNKNOWN
+        if _is_argument(name):
+            arguments = self._content("@", stored)
+            if isinstance(arguments, tuple):
+                return arguments[int(name) - 1] if int(name) <= len(arguments) else None
+            return None if arguments is None else UNKNOWN
+        if name in self._chosen:
+            return self._chosen[name]
+        first, *others = self.state.variables.possibilities(name)
+        return UNKNOWN if others else first
 
     def _tilde(self, match: re.Match[str]) -> str:
-        user = match[2]
-        if user in ("", "+", "-"):
-            home = self._variable(Variable({"": "HOME", "+": "PWD", "-": "OLDPWD"}[user], True), stored=False)
-        else:
-            home = os.path.expanduser("~" + user).replace("~", "/home/")
-        return (match[1] or "") + home
-
-    def _braces(self, word: Word) -> list[list[Part]]:
-        # One entry for each open brace: the spellings before it, and its alternatives so far.
-        opened: list[tuple[list[list[Part]], list[list[Part]]]] = []
-        spellings: list[list[Part]] = [[]]
-        for part in _brace_tokens(word):
-            sign = part.text if isinstance(part, Text) and not part.quoted else ""
-            if sign == "{":
-                opened.append((spellings, []))
-                spellings = [[]]
-            elif sign == "," and opened:
-                opened[-1][1].extend(spellings)
-                spellings = [[]]
-            elif sign == "}" and opened:
-                before, alternatives = opened.pop()
-                if not alternatives:
-                    spellings = _range(spellings[0]) or [[Text("{", True), *each, part] for each in spellings]
-                spellings = self._product(before, alternatives + spellings)
-            else:
-                spellings = self._product(spellings, [[part]])
-        return [word.parts] if opened else spellings
-
-    def _product(self, heads: list[list[Part]], tails: list[list[Part]]) -> list[list[Part]]:
-        count = len(heads) * len(tails)
-        self.budget.spend(count, count * (len(heads[0]) + len(tails[0])))
-        return [head + tail for head in heads for tail in tails]
+        assignment, user = match[1] or "", match[2]
+        if user not in ("", "+", "-"):
+            return assignment + os.path.expanduser("~" + user).replace("~", "/home/")
+        folder = self._content({"": "HOME", "+": "PWD", "-": "OLDPWD"}[user], stored=False)
+        return assignment + (folder if isinstance(folder, str) else UNKNOWN)
 
 
-def _brace_tokens(word: Word) -> list[Part]:
-    tokens: list[Part] = []
-    for part in word.parts:
-        if isinstance(part, Text) and not part.quoted:
-            tokens += [Text(text, False) for text in re.split(r"([{,}])", part.text) if text]
-        else:
-            tokens.append(part)
-    return tokens
+def _variables_in(parts: list[Part]) -> Iterator[Variable]:
+    for part in parts:
+        if isinstance(part, Variable):
+            yield part
+            yield from _variables_in(part.inner)
+        elif isinstance(part, Array):
+            for word in part.words:
+                yield from _variables_in(word.parts)
 
 
-def _range(parts: list[Part]) -> list[list[Part]]:
-    """`{1..500}` is judged by its two ends."""
-    if len(parts) == 1 and isinstance(parts[0], Text) and not parts[0].quoted:
-        ends = re.fullmatch(r"(-?\d+|[a-zA-Z])\.\.(-?\d+|[a-zA-Z])(?:\.\.-?\d+)?", parts[0].text)
-        if ends:
-            return [[Text(end, False)] for end in ends.groups()]
-    return []
+def _trimmed(text: str, modifier: str, affix: str) -> str:
+    """`${name%suffix}` and `${name#prefix}`, where the affix is plain text."""
+    if _has_wildcards(affix) or unresolved(affix) or (unresolved(text) and affix != "/"):
+        return UNKNOWN
+    trimmed = text.removesuffix(affix) if "%" in modifier else text.removeprefix(affix)
+    if not _is_pattern(text):
+        return trimmed
+    return pattern(trimmed) if trimmed != text else UNKNOWN
 
 
-def _join(pieces: list[tuple[str, bool]]) -> Value:
-    joined = "".join([text for text, _ in pieces])
-    wild = any(not quoted and ("*" in text or "?" in text or "[" in text) for text, quoted in pieces)
-    return pattern(joined) if wild else Value(joined)
+def _is_argument(name: str) -> bool:
+    return name.isdigit() and name != "0"
+
+
+def _has_wildcards(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
+
+
+def _is_pattern(piece: Content) -> bool:
+    """A loop's variable may hold one, which then stands for each of its matches even in quotes."""
+    return isinstance(piece, Value) and piece.glob
+
+
+def _joined(pieces: list[str]) -> Value:
+    text = "".join(pieces)
+    return pattern(text) if any(map(_is_pattern, pieces)) else Value(text)

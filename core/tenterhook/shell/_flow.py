@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from tenterhook.shell._calls import Opening, Script
 from tenterhook.shell._expand import Expander
 from tenterhook.shell._state import State, either
-from tenterhook.shell._syntax import Budget, Node, Substitution
-from tenterhook.shell._values import OUTPUT, UNKNOWN, Value
+from tenterhook.shell._syntax import Budget, Node, Redirect, Substitution
+from tenterhook.shell._values import OUTPUT, TEMPORARY, UNKNOWN, Value, pattern, unresolved
+from tenterhook.shell._variables import Possibilities, few
 
 NOTHING = Value("")
+# The words that a script may spend on following `for` loops item by item. Further items are unknown.
+LOOP_ALLOWANCE = 20_000
 
 
 class Result:
@@ -30,6 +36,7 @@ class Flow:
     def __init__(self) -> None:
         self.script = Script()
         self.budget = Budget()
+        self._loop_allowance = LOOP_ALLOWANCE
 
     def command(self, node: Node, state: State, stdin: Value | None) -> Result:
         raise NotImplementedError
@@ -41,16 +48,7 @@ class Flow:
         self.budget.spend(0, 16)
         if not node.redirects:
             return self._dispatch(node, state, stdin)
-        expander, opened = self.expander(state, stdin), []
-        for redirect in node.redirects:
-            if redirect.operator.startswith("<<"):
-                stdin = Value(expander.text(redirect.target))
-                continue
-            for path in expander.fields(redirect.target):
-                if redirect.operator == "<" and redirect.descriptor in ("", "0"):
-                    stdin = path.content
-                if not (redirect.operator.endswith("&") and (path.isdigit() or path == "-")):
-                    opened.append((redirect, path))
+        stdin, opened = self._redirect(node.redirects, state, stdin)
         self.budget.spend(len(opened) * len(state.folders) // 4)
         result = self._dispatch(node, state, stdin)
         for redirect, path in opened:
@@ -59,13 +57,31 @@ class Flow:
         return result
 
     def expander(self, state: State, stdin: Value | None) -> Expander:
-        def run(substitution: Substitution) -> Value:
+        def run(substitution: Substitution, state: State) -> Value:
+            given = Value(OUTPUT) if substitution.sign == ">" else stdin
             with self.budget:
-                return self.run(
-                    substitution.body, state, Value(OUTPUT) if substitution.sign == ">" else stdin
-                ).output
+                return self.run(substitution.body, state, given).output
 
         return Expander(state, self.budget, run)
+
+    def _redirect(
+        self, redirects: list[Redirect], state: State, stdin: Value | None
+    ) -> tuple[Value | None, list[tuple[Redirect, Value]]]:
+        """The command's standard input, and the paths that are opened for it."""
+        expander, opened = self.expander(state, stdin), []
+        for redirect in redirects:
+            target = redirect.target
+            if redirect.operator.startswith("<<"):
+                texts = {expander.text(target): None for _ in expander.readings([target])}
+                stdin = Value("\n".join(texts))
+                continue
+            for path in [path for _ in expander.readings([target]) for path in expander.fields(target)]:
+                if redirect.operator == "<" and redirect.descriptor in ("", "0"):
+                    stdin = path.content
+                is_descriptor = redirect.operator.endswith("&") and (path.isdigit() or path == "-")
+                if not is_descriptor:
+                    opened.append((redirect, path))
+        return stdin, opened
 
     def _dispatch(self, node: Node, state: State, stdin: Value | None) -> Result:
         match node.kind:
@@ -87,13 +103,13 @@ class Flow:
             case "function":
                 state = self.define(node, state)
                 return Result(state, state)
-            case "if" | "loop" | "case":
+            case "if" | "while" | "for" | "case":
                 outputs: list[Value] = []
-                walk = {"if": self._if, "loop": self._loop, "case": self._case}[node.kind]
+                walk = {"if": self._if, "while": self._while, "for": self._for, "case": self._case}[node.kind]
                 with self.budget:
                     after = walk(node, state, stdin, outputs)
                 return Result(after, after, self._joined(outputs))
-            case "unparsed":
+            case "unparsed" if node.problem not in self.script.problems:
                 self.script.problems.append(node.problem)
         return self._sequence(node, state, stdin)
 
@@ -135,18 +151,35 @@ class Flow:
             after = either(after, self._branch(body, state, stdin, outputs))
         return after
 
-    def _loop(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
-        for word in node.words:
-            self.expander(state, stdin).text(word)
-        state = state.assign({word.source: UNKNOWN for word in node.words[:1]})
-        for _ in range(2):  # the second round sees what the first one changed
-            test = (
-                self.run(node.children[0], state, stdin) if len(node.children) > 1 else Result(state, state)
-            )
-            looped = self._branch(node.children[-1], test.ok or state, stdin, outputs)
-            before, state = state, either(either(state, test.failed), looped) or state
-            if state.folders == before.folders and not state.variables.differences(before.variables):
-                break
+    def _while(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
+        condition, body = node.children
+
+        def one_round(state: State) -> State | None:
+            test = self.run(condition, state, stdin)
+            return either(test.failed, self._branch(body, test.ok or state, stdin, outputs))
+
+        return _repeat(one_round, state)
+
+    def _for(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
+        name, words, body = node.words[0].source, node.words[1:], node.children[0]
+        expander = self.expander(state, stdin)
+        items = [item for word in words for _ in expander.readings([word]) for item in expander.fields(word)]
+        if any(statement.kind != "command" for statement in body.children):
+            # The body may pick among the matches, so `*` does not mean everything.
+            items = [_some_of(item) for item in items]
+
+        def one_round(state: State, item: Value) -> State | None:
+            return self._branch(body, state.assign({name: item}), stdin, outputs)
+
+        for item in items or [Value(UNKNOWN)]:
+            if self._loop_allowance <= 0:
+                return _repeat(partial(one_round, item=Value(UNKNOWN)), state.assign({name: UNKNOWN}))
+            spent = self.budget.words
+            if item.glob or unresolved(item):  # it stands for any number of items
+                state = _repeat(partial(one_round, item=item), state.assign({name: item}))
+            else:
+                state = either(state, one_round(state, item)) or state
+            self._loop_allowance -= self.budget.words - spent + 1
         return state
 
     def _branch(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
@@ -160,3 +193,24 @@ class Flow:
             return outputs[0]
         self.budget.spend(0, sum(map(len, outputs)))
         return Value("".join(outputs))
+
+
+def _repeat(one_round: Callable[[State], State | None], state: State) -> State:
+    """The state after any number of rounds. A second round sees what the first one changed."""
+    after = either(state, one_round(state)) or state
+    changed = after.variables.differences(state.variables)
+    if not changed and after.folders == state.folders:
+        return after
+    # Later rounds could change them to anything.
+    after = after.allow({name: _or_unknown(after, name) for name in changed})
+    return either(after, one_round(after)) or after
+
+
+def _or_unknown(state: State, name: str) -> Possibilities:
+    possibilities = state.variables.possibilities(name)
+    return possibilities if TEMPORARY in state.variables[name] else few([UNKNOWN, *possibilities])
+
+
+def _some_of(item: Value) -> Value:
+    folder, slash, name = item.rstrip("/").rpartition("/")
+    return pattern(f"{folder}{slash}?{item[len(folder + slash) :]}") if item.glob and name == "*" else item

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from tenterhook.shell._calls import Call
 from tenterhook.shell._syntax import Budget
-from tenterhook.shell._values import DOWNLOAD, OUTPUT, TEMPORARY, UNKNOWN, Value
+from tenterhook.shell._values import DOWNLOAD, OUTPUT, TEMPORARY, UNKNOWN, Value, absolute, unresolved
 from tenterhook.shell._words import unescape
 
 DOWNLOADERS = {"curl", "wget", "fetch", "http"}
+PRINTS_A_PATH = {"pwd", "git", "dirname", "basename", "realpath", "readlink"}
+PATH_MAX = 4096
 SILENT = {"cd", "true", ":", "set", "export", "sleep"}
 
 
@@ -23,6 +26,8 @@ def output_of(call: Call, budget: Budget) -> Value:
         return Value(f"/tmp/{TEMPORARY}\n")
     if (program == "which" and len(arguments) == 1) or (program == "command" and arguments[:-1] == ["-v"]):
         return Value(f"{UNKNOWN}/{arguments[-1]}\n")
+    if program in PRINTS_A_PATH and (path := _path_printed(call)):
+        return Value(path + "\n")
     if program == "find":
         from tenterhook.shell._find import Find
 
@@ -35,6 +40,47 @@ def output_of(call: Call, budget: Budget) -> Value:
     if program in DOWNLOADERS or any(DOWNLOAD in text for text in inputs if text):
         return Value(DOWNLOAD)
     return Value("" if program in SILENT else OUTPUT)
+
+
+def _path_printed(call: Call) -> str | None:
+    """The path, if it is the same in each folder that the command may run in."""
+    if any(unresolved(argument) or argument.glob for argument in call.arguments):
+        return None
+    path, *others = {_path_printed_in(folder, call) for folder in call.state.folders}
+    return None if others or path is None or unresolved(path) else path
+
+
+def _path_printed_in(folder: str, call: Call) -> str | None:
+    on_this_disk = not call.state.remote and not unresolved(folder)
+    arguments: list[str] = list(call.arguments)
+    match [call.program, *arguments]:
+        case ["pwd"] | ["pwd", "-L"]:
+            return folder
+        case ["dirname", path]:
+            return os.path.dirname(path.rstrip("/") or path) or "."
+        case ["basename", path]:
+            return os.path.basename(path.rstrip("/")) or path
+        case ["pwd", "-P"] if on_this_disk:
+            return os.path.realpath(folder)
+        case ["realpath", path] | ["readlink", "-f", path] if on_this_disk and len(path) < PATH_MAX:
+            return os.path.realpath(os.path.join(folder, path))
+        case ["git", "rev-parse", "--show-toplevel"] if on_this_disk:
+            return _repository(folder)
+        case ["git", "rev-parse", "--git-dir" | "--git-common-dir" | "--absolute-git-dir"] if on_this_disk:
+            return absolute(".git", _repository(folder))
+        case ["git", "rev-parse", "--git-path", path] if on_this_disk:
+            return absolute(f".git/{path}", _repository(folder))
+    return None
+
+
+def _repository(start: str) -> str:
+    """Outside a repository git prints nothing, and `cd ""` stays where it is."""
+    folder = start
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if folder == os.path.dirname(folder):
+            return start
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def _echo(arguments: list[Value]) -> str:

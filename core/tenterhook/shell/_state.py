@@ -2,41 +2,13 @@
 
 from __future__ import annotations
 
-from tenterhook.shell._syntax import LimitError
+from collections.abc import Mapping
+
 from tenterhook.shell._values import TEMPORARY, UNKNOWN, Value, absolute
+from tenterhook.shell._variables import Content, Possibilities, Variables, few
 
 MAX_FOLDERS = 16
 MAX_FOLDER_NAME = 1024
-MAX_VARIABLES = 5_000
-MAX_RECENT = 64
-
-
-class Variables:
-    """Never changed in place. Versions share what is `settled`, so that an assignment copies little."""
-
-    def __init__(self, settled: dict[str, str], recent: dict[str, str] | None = None) -> None:
-        self.settled = settled
-        self.recent = recent or {}
-
-    def __getitem__(self, name: str) -> str:
-        return self.recent[name] if name in self.recent else self.settled.get(name, UNKNOWN)
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.recent or name in self.settled
-
-    def all(self) -> dict[str, str]:
-        return self.settled | self.recent
-
-    def updated(self, changes: dict[str, str]) -> Variables:
-        if len(self.settled) > MAX_VARIABLES:
-            raise LimitError(f"more than {MAX_VARIABLES:,} variables and functions")
-        variables = Variables(self.settled, self.recent | changes)
-        return variables if len(variables.recent) < MAX_RECENT else Variables(variables.all())
-
-    def differences(self, other: Variables) -> list[str]:
-        shared = self.settled is other.settled
-        ours, theirs = (self.recent, other.recent) if shared else (self.all(), other.all())
-        return [name for name, _ in ours.items() ^ theirs.items() if self[name] != other[name]]
 
 
 class State:
@@ -44,46 +16,62 @@ class State:
 
     def __init__(self, folders: tuple[str, ...], variables: Variables, remote: bool = False) -> None:
         self.folders = folders
+        self.expected = folders[-1]  # the folder if every `cd` has worked
         self.variables = variables
         self.remote = remote
+        self.cd_failed = False  # only a `cd` that fails leads here
         self.previous: tuple[str, ...] = (UNKNOWN,)
-        self.pushed: tuple[tuple[str, ...], ...] = ()
+        self.pushed: tuple[tuple[tuple[str, ...], str], ...] = ()  # `folders` and `expected` at each pushd
 
     def copy(self) -> State:
         state = State(self.folders, self.variables, self.remote)
-        state.previous, state.pushed = self.previous, self.pushed
+        state.expected, state.previous, state.pushed = self.expected, self.previous, self.pushed
+        state.cd_failed = self.cd_failed
         return state
 
-    def assign(self, variables: dict[str, str]) -> State:
-        if not variables:
-            return self
+    def after_failed_cd(self) -> State:
         state = self.copy()
-        state.variables = self.variables.updated(variables)
+        state.cd_failed = True
+        return state
+
+    def assign(self, variables: Mapping[str, Content]) -> State:
+        return self.allow({name: (content,) for name, content in variables.items()})
+
+    def allow(self, variables: dict[str, Possibilities]) -> State:
+        """The state in which each of these variables holds one of its possibilities."""
+        return self.with_variables(self.variables.updated(variables)) if variables else self
+
+    def with_variables(self, variables: Variables) -> State:
+        state = self.copy()
+        state.variables = variables
         return state
 
     def enter(self, path: str) -> State:
         known = UNKNOWN if getattr(path, "glob", False) else path
-        folders = [absolute(known, folder) for folder in self.folders]
-        # A chain of `cd`s must not grow a name without end.
-        return self._move(_few([each if len(each) < MAX_FOLDER_NAME else UNKNOWN for each in folders]))
+
+        def below(folder: str) -> str:
+            entered = absolute(known, folder)
+            return entered if len(entered) < MAX_FOLDER_NAME else UNKNOWN  # or it could grow without end
+
+        return self._move(_few_folders([below(folder) for folder in self.folders]), below(self.expected))
 
     def change_folder(self, program: str, operands: list[Value]) -> State:
         """The state after a successful `cd`, `pushd` or `popd`."""
         if program == "popd":
-            state = self._move(self.pushed[-1] if self.pushed else (UNKNOWN,))
+            state = self._move(*self.pushed[-1]) if self.pushed else self._move((UNKNOWN,), UNKNOWN)
             state.pushed = self.pushed[:-1]
         elif operands == ["-"]:
-            state = self._move(self.previous)
+            state = self._move(self.previous, self.previous[-1])
         else:
             default = self.variables["HOME"] if program == "cd" else UNKNOWN
             state = self.enter(operands[0] if operands else default)
         if program == "pushd":
-            state.pushed = (*self.pushed[-MAX_FOLDERS:], self.folders)
+            state.pushed = (*self.pushed[-MAX_FOLDERS:], (self.folders, self.expected))
         return state
 
-    def _move(self, folders: tuple[str, ...]) -> State:
+    def _move(self, folders: tuple[str, ...], expected: str) -> State:
         state = self.copy()
-        state.folders, state.previous = folders, self.folders
+        state.folders, state.expected, state.previous = folders, expected, self.folders
         return state
 
 
@@ -92,18 +80,25 @@ def either(first: State | None, second: State | None) -> State | None:
     if first is None or second is None or first is second:
         return first or second
     state = first.copy()
-    state.folders = _few([*first.folders, *second.folders])
-    state.previous = _few([path for path in first.previous + second.previous if path != UNKNOWN] or [UNKNOWN])
+    state.folders = _few_folders([*first.folders, *second.folders])
+    state.cd_failed = first.cd_failed and second.cd_failed
+    expected = {each.expected for each in (first, second) if each.cd_failed == state.cd_failed}
+    state.expected = expected.pop() if len(expected) == 1 else UNKNOWN
+    previous = [path for path in first.previous + second.previous if path != UNKNOWN]
+    state.previous = _few_folders(previous or [UNKNOWN])
     state.pushed = max(first.pushed, second.pushed, key=len)
     merged = {}
     for name in first.variables.differences(second.variables):
-        # Where it is set at all, it is a `mktemp` result.
-        values = [each.variables[name] for each in (first, second) if name in each.variables]
-        merged[name] = values[0] if len(values) == 1 and TEMPORARY in values[0] else UNKNOWN
-    return state.assign(merged)
+        setters = [each.variables for each in (first, second) if name in each.variables]
+        if len(setters) == 1 and TEMPORARY in setters[0][name]:
+            # Where it is set at all, it is a `mktemp` result.
+            merged[name] = setters[0].possibilities(name)
+        else:
+            merged[name] = few(first.variables.possibilities(name) + second.variables.possibilities(name))
+    return state.allow(merged)
 
 
-def _few(folders: list[str]) -> tuple[str, ...]:
+def _few_folders(folders: list[str]) -> tuple[str, ...]:
     """Each unguarded `cd` doubles them: keep the shallowest, where most is at stake, and the latest."""
     folders = list(dict.fromkeys(folders))
     if len(folders) > MAX_FOLDERS:

@@ -8,8 +8,6 @@ MAX_WORDS = 250_000
 # A nested script is read again, and a variable is copied wherever it is used.
 MAX_EXPANDED_CHARACTERS = 8 * MAX_CHARACTERS
 
-OPERATORS = {"&&", "||", "|", ";", "&"}
-
 
 class ShellSyntaxError(Exception):
     """The text is not shell that we can vouch for."""
@@ -46,12 +44,14 @@ class Text:
     """Literal characters, with their quotes removed."""
 
     def __init__(self, text: str, quoted: bool) -> None:
-        self.text = text
+        self.text = self.source = text
         self.quoted = quoted
 
 
 class Variable:
-    """`$name` or `${name<modifier><inner>}`. Arithmetic and arrays are variables without a name."""
+    """`$name` or `${name<modifier><inner>}`. Arithmetic is a variable without a name."""
+
+    source = ""  # as it was written
 
     def __init__(self, name: str, quoted: bool, modifier: str = "", inner: list[Part] | None = None) -> None:
         self.name = name
@@ -63,13 +63,25 @@ class Variable:
 class Substitution:
     """A script inside a word. `sign` is the character before its parenthesis: `$`, `<` or `>`."""
 
+    source = ""  # as it was written
+
     def __init__(self, sign: str, quoted: bool, body: Node) -> None:
         self.sign = sign
         self.quoted = quoted
         self.body = body
 
 
-Part = Text | Variable | Substitution
+class Array:
+    """The list in `name=(a b)`."""
+
+    quoted = True
+    source = "(…)"
+
+    def __init__(self, words: list[Word]) -> None:
+        self.words = words
+
+
+Part = Text | Variable | Substitution | Array
 
 
 class Word:
@@ -96,51 +108,26 @@ class Node:
     | sequence, pipeline, subshell, not | | in order |
     | chain | | the first, then one `&&` or `||` node around each of the others |
     | if | | condition, body, condition, body ... and perhaps an else body |
-    | loop | `for`'s variable and items | the condition, if any, and the body |
+    | while | | the condition and the body |
+    | for | its variable and items | the body |
     | case | the subject and patterns | one body for each branch |
     | function | its name | its body |
     | unparsed | | the commands that could be made out; `problem` says what was wrong |
     """
 
-    problem = ""
-
     def __init__(
-        self, kind: str, children: list[Node] | None = None, words: list[Word] | None = None
+        self,
+        kind: str,
+        children: list[Node] | None = None,
+        words: list[Word] | None = None,
+        problem: str = "",
     ) -> None:
         self.kind = kind
         self.children = children or []
         self.words = words or []
         self.redirects: list[Redirect] = []
-
-    def add(self, item: Word | Redirect) -> None:
-        if isinstance(item, Word):
-            self.words.append(item)
-        else:
-            self.redirects.append(item)
+        self.problem = problem
 
     @property
     def source(self) -> str:
         return " ".join([word.source for word in self.words] + [each.source for each in self.redirects])
-
-
-def group(items: list[Node | str]) -> Node:
-    """Commands and operators, side by side, become pipelines inside chains inside a sequence."""
-    sequence, chain, stages = Node("sequence"), Node("chain"), Node("pipeline")
-    joiner, negated = "", False
-    for item in [*items, ";"]:
-        if isinstance(item, Node):
-            stages.children.append(item)
-        elif item == "!":
-            negated = not negated
-        elif item != "|" and stages.children:
-            link = Node("not", [_simplest(stages)]) if negated else _simplest(stages)
-            chain.children.append(Node(joiner, [link]) if chain.children else link)
-            stages, joiner, negated = Node("pipeline"), item, False
-            if item in ";&":
-                sequence.children.append(Node("subshell", [chain]) if item == "&" else _simplest(chain))
-                chain = Node("chain")
-    return sequence
-
-
-def _simplest(node: Node) -> Node:
-    return node.children[0] if len(node.children) == 1 else node

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
+from tenterhook.shell._builtins import DECLARES, Builtins, is_assignment
 from tenterhook.shell._calls import Call, Script
+from tenterhook.shell._expand import Expander
 from tenterhook.shell._flow import Flow, Result
 from tenterhook.shell._output import output_of
 from tenterhook.shell._parser import parse
-from tenterhook.shell._state import State, Variables, either
-from tenterhook.shell._syntax import MAX_CHARACTERS, LimitError, Node
-from tenterhook.shell._values import REMOTE_HOME, REMOTE_START, TEMPORARY, UNKNOWN, Value, literal
+from tenterhook.shell._state import State, either
+from tenterhook.shell._syntax import MAX_CHARACTERS, Array, LimitError, Node, Word
+from tenterhook.shell._values import DOWNLOAD, OUTPUT, REMOTE_HOME, REMOTE_START, UNKNOWN, Value, literal
+from tenterhook.shell._variables import Content, Variables
 from tenterhook.shell._wrappers import REMOTE, Inner, unwrap
 
-ASSIGNMENT = r"([A-Za-z_]\w*)(\[[^\]]*\]|)(\+?)="
-DECLARES = {"export", "local", "declare", "typeset", "readonly"}
-OVERWRITES = {"read", "unset", "mapfile", "readarray", "getopts"}
-LEAVES = {"exit", "return", "break", "continue"}
-SAME_SHELL = {"eval", "source", "command", "builtin", "time"}
+SAME_SHELL = {"eval", "source", "command", "builtin", "time", "noglob", "nocorrect"}
 DEFINED = "a function"
 
 
@@ -29,8 +29,12 @@ def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = ()) -> Sc
     tracer = _Tracer(wrappers)
     if "\0" in text:
         tracer.script.problems.append("it holds a NUL character")
-    tracer.run(parse(literal(text), tracer.budget), State((cwd,), Variables({"HOME": home})), None)
-    tracer.run_postponed()
+    state = State((cwd,), Variables({"HOME": (home,)}))
+    try:
+        tracer.run(parse(literal(text), tracer.budget), state, None)
+        tracer.run_postponed()
+    except RecursionError:
+        raise LimitError("more nesting than Python's stack can hold") from None
     return tracer.script
 
 
@@ -40,9 +44,7 @@ class _Tracer(Flow):
         self.wrappers = wrappers
         self.functions: dict[str, Node] = {}
         self.uncalled: dict[Node, State] = {}  # by body
-        self.traps: list[tuple[str, State]] = []
-        self.set_later: dict[str, str] = {}  # the functions and `mktemp` results that a trap may count on
-        self.exported = {"HOME"}
+        self.builtins = Builtins(self.budget)
         self.wrapper: Call | None = None  # the call whose script is being traced
 
     def define(self, node: Node, state: State) -> State:
@@ -50,39 +52,55 @@ class _Tracer(Flow):
         self.functions[name] = body
         self.uncalled[body] = state
         # Kept as a variable is, so that it is forgotten outside its branch or shell.
-        self.set_later[name + "()"] = DEFINED
+        self.builtins.set_later[name + "()"] = (DEFINED,)
         return state.assign({name + "()": DEFINED})
 
     def run_postponed(self) -> None:
         """Traps count, and so do functions that nothing calls."""
         for _ in range(2):  # these may set traps of their own, and a trap may set itself again without end
-            traps, self.traps = self.traps, []
+            traps, self.builtins.traps = self.builtins.traps, []
             for script, state in traps:
                 self._run_later(parse(script, self.budget), state)
             while self.uncalled:
                 self._run_later(*self.uncalled.popitem())
 
     def _run_later(self, body: Node, state: State) -> None:
-        variables = Variables(self.set_later | state.variables.all())
-        self.run(body, State(state.folders, variables, state.remote), None)
+        variables = Variables(self.builtins.set_later | state.variables.all() | {"@": (UNKNOWN,)})
+        self.run(body, state.with_variables(variables), None)
 
     def command(self, node: Node, state: State, stdin: Value | None) -> Result:
         expander = self.expander(state, stdin)
+        result, *others = [self._reading(node, expander, stdin) for _ in expander.readings(node.words)]
+        for other in others:
+            output = result.output if result.output == other.output else _either_output(result, other)
+            result = Result(either(result.ok, other.ok), either(result.failed, other.failed), output)
+        return result
+
+    def _reading(self, node: Node, expander: Expander, stdin: Value | None) -> Result:
+        """Follow a simple command, with one choice of what its variables hold."""
+        state = expander.state
+        self.budget.spend(0, 16 * len(node.words))
+        assignments = list(takewhile(lambda word: is_assignment(word.source), node.words))
         words: list[Value] = []
-        assigned = state
-        for word in node.words:
-            assigns = "=" in word.source and re.match(ASSIGNMENT, word.source)
-            if assigns and not words:
-                assigned = self._assign(assigned, [self.expander(assigned, stdin).text(word)])
-            elif assigns and words[0] in DECLARES:
-                words.append(Value(expander.text(word)))
+        for word in node.words[len(assignments) :]:
+            if words and words[0] in DECLARES and is_assignment(word.source):
+                words.append(expander.text(word))
             else:
                 words += expander.fields(word)
+        for word in assignments:
+            expander.assign(self._assignment(word, expander))
+        assigned = expander.state.assign(expander.defaults)
         if not words:
             return Result(assigned, assigned)
-        call = Call(words, node.source, state, stdin, self.wrapper)
-        result = self._call(call, self._environment(state, assigned))
+        call = Call(words, node.source, state.assign(expander.defaults), stdin, self.wrapper)
+        result = self._call(call, _environment(state, assigned))
         return self._function(call, assigned) if words[0] in self.functions else result
+
+    def _assignment(self, word: Word, expander: Expander) -> dict[str, Content]:
+        last = word.parts[-1]
+        if isinstance(last, Array) and (name := re.match(r"\w+(?==\()", word.source)):
+            return {name[0]: tuple(field for item in last.words for field in expander.fields(item))}
+        return self.builtins.assignment(expander.text(word), expander.state)
 
     def _function(self, call: Call, state: State) -> Result:
         name = call.words[0]
@@ -91,9 +109,11 @@ class _Tracer(Flow):
         body = self.functions.pop(name)  # taken out meanwhile, so recursion ends
         self.uncalled.pop(body, None)
         with self.budget:
-            result = self.run(body, state, call.stdin)
+            result = self.run(body, state.assign({"@": tuple(call.words[1:])}), call.stdin)
         self.functions[name] = body
-        return Result(result.ok or call.state, either(call.state, result.failed), result.output)
+        arguments = {"@": state.variables.possibilities("@")}
+        ok, failed = result.ok or call.state, either(call.state, result.failed) or call.state
+        return Result(ok.allow(arguments), failed.allow(arguments), result.output)
 
     def _call(self, call: Call, environment: dict[str, str]) -> Result:
         self.budget.spend(len(call.words) * len(call.state.folders) // 4 + 1)
@@ -105,64 +125,40 @@ class _Tracer(Flow):
             return results[0]
         if results and call.program != "find":
             return Result(call.state, call.state, results[-1].output)
-        return self._builtin(call) or Result(call.state, call.state, output_of(call, self.budget))
+        return self.builtins.run(call) or Result(call.state, call.state, output_of(call, self.budget))
 
     def _inner(self, call: Call, inner: Inner, environment: dict[str, str]) -> Result:
         state = call.state
         if call.program in REMOTE:
             environment = {"HOME": REMOTE_HOME}
-            state = State((REMOTE_START,), Variables(environment), remote=True)
+            state = State((REMOTE_START,), Variables({"HOME": (REMOTE_HOME,)}), remote=True)
         if inner.folder:
             state = state.enter(inner.folder)
         with self.budget:
             if isinstance(inner.command, str):
                 if call.program not in SAME_SHELL:
-                    self.budget.spend(len(self.exported) // 100)
-                    inherited = Variables({name: state.variables[name] for name in self.exported})
-                    state = State(state.folders, inherited, state.remote)
+                    state = self._new_shell(state, inner.arguments)
                 outer, self.wrapper = self.wrapper, call
                 result = self.run(parse(inner.command, self.budget), state.assign(environment), inner.stdin)
                 self.wrapper = outer
                 return result
-            start = 0
-            while start < len(inner.command) and re.match(ASSIGNMENT, inner.command[start]):
-                start += 1
-            if start == len(inner.command):
+            assignments = list(takewhile(is_assignment, inner.command))
+            words = inner.command[len(assignments) :]
+            if not words:
                 return Result(state, state)
-            environment = environment | self._environment(state, self._assign(state, inner.command[:start]))
-            return self._call(Call(inner.command[start:], call.source, state, inner.stdin, call), environment)
+            environment = environment | _environment(state, self.builtins.assign(state, assignments))
+            return self._call(Call(words, call.source, state, inner.stdin, call), environment)
 
-    def _builtin(self, call: Call) -> Result | None:
-        program, state = call.program, call.state
-        if program in ("cd", "pushd", "popd"):
-            return Result(state.change_folder(program, call.options.operands), state)
-        if program in LEAVES:
-            return Result(None, None)
-        if program in DECLARES:
-            if program == "export" or call.options.has("-x"):
-                self.exported.update(word.partition("=")[0] for word in call.arguments)
-            state = self._assign(state, call.arguments)
-        elif program in OVERWRITES or (program == "printf" and call.arguments[:1] == ["-v"]):
-            state = state.assign({name: UNKNOWN for name in call.arguments if name in state.variables})
-        elif program == "trap" and len(call.options.operands) > 1:
-            self.traps.append((call.options.operands[0], state))
-        else:
-            return None
-        return Result(state, state)
+    def _new_shell(self, state: State, arguments: tuple[str, ...]) -> State:
+        self.budget.spend(len(self.builtins.exported) // 100)
+        inherited = {name: state.variables.possibilities(name) for name in self.builtins.exported}
+        return state.with_variables(Variables(inherited | {"@": (arguments or UNKNOWN,)}))
 
-    def _assign(self, state: State, assignments: Sequence[str]) -> State:
-        for assignment in assignments:
-            if match := re.match(ASSIGNMENT, assignment):
-                name, index, appends = match.groups()
-                before = state.variables[name] if appends else ""
-                value = UNKNOWN if index else before + assignment[match.end() :]
-                self.budget.spend(0, len(value))
-                if TEMPORARY in value:
-                    self.set_later[name] = value
-                state = state.assign({name: value})
-        return state
 
-    @staticmethod
-    def _environment(state: State, assigned: State) -> dict[str, str]:
-        """What `NAME=value command` adds for that command alone."""
-        return {name: assigned.variables[name] for name in assigned.variables.differences(state.variables)}
+def _environment(state: State, assigned: State) -> dict[str, str]:
+    """What `NAME=value command` adds for that command alone."""
+    return {name: assigned.variables[name] for name in assigned.variables.differences(state.variables)}
+
+
+def _either_output(first: Result, second: Result) -> Value:
+    return Value(DOWNLOAD if DOWNLOAD in first.output + second.output else OUTPUT)

@@ -5,18 +5,29 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from tenterhook.shell._syntax import Budget, Node, Part, ShellSyntaxError, Substitution, Text, Variable, Word
+from tenterhook.shell._syntax import (
+    Array,
+    Budget,
+    Node,
+    Part,
+    ShellSyntaxError,
+    Substitution,
+    Text,
+    Variable,
+    Word,
+)
 
 # Given the text, where to start and whether a `)` ends the script: the script and where it ended.
 ScriptReader = Callable[[str, int, bool, Budget], tuple[Node, int]]
 
 # Patterns that few commands need are left for `re` to compile on first use.
+BLANKS = r"(?:[ \t]+|\\\n|#.*)*+"
 BARE = r"""[^ \t\n;&|<>()'"\\$`]+"""
 IN_QUOTES = r'[^"\\$`]+'
 IN_HEREDOC = r"[^\\$`]+"
 IN_BRACES = r"""[^}'"\\$`]+"""
 IN_QUOTED_BRACES = r'[^}"\\$`]+'
-IN_PARENTHESES = r"""[^()#'"\\$`]+"""
+IN_PARENTHESES = r"""[^()'"\\$`]+"""
 NAME = r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]"
 
 
@@ -53,14 +64,15 @@ class WordReader:
         return match[0]
 
     def word(self) -> Word:
+        self.budget.spend()
         start = self.position
         parts = self._parts(BARE, quoted=False)
         while self.at(("(", "<(", ">(")):
             if not self.at("("):
                 parts.append(self._substitution(quoted=False))
-            elif self.text[self.position - 1] == "=":
-                parts.append(Variable("", False, inner=self._parenthesised(comments=True)))
-            elif self.text[self.position - 1] in "?*+@!" and not self.at("()"):
+            elif parts and self.text[self.position - 1] == "=":
+                parts.append(self._array())
+            elif parts and self.text[self.position - 1] in "?*+@!" and not self.at("()"):
                 # An extended glob: some names, and we need not know which.
                 parts += [Variable("", False, inner=self._parenthesised()), Text("*", False)]
             else:
@@ -88,12 +100,14 @@ class WordReader:
         while True:
             if text := self.take(plain):
                 parts.append(Text(text, quoted))
+            start = self.position
             if self.at("\\"):
                 parts += self._escape(plain, quoted)
             elif self.at("$"):
-                parts += self._dollar(quoted)
+                parts += [self._written_from(start, part) for part in self._dollar(quoted)]
             elif self.at("`"):
-                parts.append(self._backticks(quoted, escapable='$`\\"' if plain is IN_QUOTES else "$`\\"))
+                escapable = '$`\\"' if plain is IN_QUOTES else "$`\\"
+                parts.append(self._written_from(start, self._backticks(quoted, escapable)))
             elif self.at("'"):
                 parts.append(Text(self._enclosed(r"'[^']*'", "'"), True))
             elif self.at('"') and plain is not IN_QUOTES:
@@ -103,6 +117,11 @@ class WordReader:
             else:
                 return parts
             self.budget.spend()
+
+    def _written_from(self, start: int, part: Part) -> Part:
+        if not isinstance(part, Text):
+            part.source = self.text[start : self.position]
+        return part
 
     def _escape(self, plain: str, quoted: bool) -> list[Part]:
         character = self.take(r"(?s)\\.?")[1:]
@@ -132,7 +151,7 @@ class WordReader:
     def _braced(self, quoted: bool) -> Variable:
         self.position += 1
         name = self.take(NAME)
-        modifier = self.take(r":?[-=?+]|[^\w}'\"\\$`]")
+        modifier = self.take(r":?[-=?+]|%%|##|[^\w}'\"\\$`]")
         with self.budget:
             inner = self._parts(IN_QUOTED_BRACES if quoted else IN_BRACES, quoted)
         self._close("}")
@@ -148,16 +167,26 @@ class WordReader:
         script = re.sub(r"\\(.)", lambda match: match[1] if match[1] in escapable else match[0], escaped)
         return Substitution("$", quoted, self.read_script(script, 0, False, self.budget)[0])
 
-    def _parenthesised(self, comments: bool = False) -> list[Part]:
+    def _array(self) -> Array:
+        self.position += 1
+        words = []
+        with self.budget:
+            while True:
+                self.take(r"(?:[ \t\n]+|\\\n|#.*)*+")
+                word = self.word()
+                if not word.source:
+                    break
+                words.append(word)
+        self._close(")")
+        return Array(words)
+
+    def _parenthesised(self) -> list[Part]:
         self.position += 1
         with self.budget:
             parts = self._parts(IN_PARENTHESES, quoted=False)
-            while self.at(("(", "#")):
+            while self.at("("):
                 self.budget.spend()
-                if self.at("("):
-                    parts += self._parenthesised()
-                else:
-                    self.take(r"#.*" if comments and self.text[self.position - 1].isspace() else "#")
+                parts += self._parenthesised()
                 parts += self._parts(IN_PARENTHESES, quoted=False)
         self._close(")")
         return parts
@@ -165,6 +194,7 @@ class WordReader:
     def _enclosed(self, pattern: str, quote: str) -> str:
         if text := self.take(pattern):
             return text[1:-1]
+        self.position = len(self.text)  # all the rest is inside the quote
         raise ShellSyntaxError(f"a closing {quote} is missing")
 
     def _close(self, closer: str) -> None:

@@ -8,11 +8,12 @@ from tenterhook.shell._calls import Call
 from tenterhook.shell._options import Options
 from tenterhook.shell._programs import program_of
 from tenterhook.shell._syntax import Budget
-from tenterhook.shell._values import UNKNOWN, Value
+from tenterhook.shell._values import UNKNOWN, Value, unresolved
 
 # Each wrapper's own words; `_` is an operand of its own, such as a duration or a host.
 WRAPPERS = (
     "sudo, doas, pkexec, env, command, builtin, exec, time, timeout _, nice, ionice, nohup, setsid, stdbuf, "
+    "noglob, nocorrect, unbuffer, cross-env, direnv exec _, hatch run, pixi run, bun x, "
     "caffeinate, flock _, busybox, coproc, watch, xargs, npx, bunx, npm exec, npm x, pnpm exec, pnpm dlx, "
     "yarn exec, yarn dlx, uv run, uv tool run, uvx, pipx run, poetry run, pipenv run, pdm run, conda run, "
     "bundle exec, deno run, git submodule foreach, "
@@ -25,6 +26,7 @@ TAKES_A_VERSION = {"npx", "bunx", "npm", "pnpm", "yarn", "uv", "uvx", "pipx"}  #
 SCRIPT_OPTIONS = {"env": "-S|--split-string", "npx": "-c|--call", "npm": "-c|--call", "flock": "-c|--command"}
 FOLDER_OPTIONS = {"env": "-C|--chdir", "uv": "--directory", "pnpm": "-C|--dir", "docker": "-w|--workdir"}
 RUNS_NOTHING = {"command": "-v|-V", "ssh": "-N|-G|-V|-O"}
+MAX_PIPED_WORDS = 64
 
 _SHAPES: dict[str, list[list[str]]] = {}
 for _program, *_shape in map(str.split, WRAPPERS.split(",")):
@@ -38,6 +40,7 @@ class Inner:
         self.command = command
         self.stdin = stdin
         self.folder = folder
+        self.arguments: tuple[str, ...] = ()  # for a script, its `$@`
 
 
 def unwrap(call: Call, extra: Sequence[str], budget: Budget) -> list[Inner]:
@@ -51,7 +54,10 @@ def unwrap(call: Call, extra: Sequence[str], budget: Budget) -> list[Inner]:
     if program == "su":
         return [Inner(script, call.stdin) for script in call.options.get("-c|--command")]
     if program in ("sh", "source") and (code := program_of(call)) and code.origin != "file":
-        return [Inner(code.text, None if code.origin == "stdin" else call.stdin)]
+        inner = Inner(code.text, None if code.origin == "stdin" else call.stdin)
+        if code.origin == "argument" and code.text in call.arguments:  # `sh -c SCRIPT NAME ARGUMENTS`
+            inner.arguments = tuple(call.arguments[call.arguments.index(Value(code.text)) + 2 :])
+        return [inner]
     if program == "python":
         return _python(call)
     for shape in _SHAPES.get(program, ()):
@@ -85,7 +91,10 @@ def _wrapped(call: Call, options: Options, words: list[Value], budget: Budget) -
 def _xargs(call: Call, options: Options, words: list[Value], budget: Budget) -> list[Value]:
     from tenterhook.shell._find import substitute
 
-    paths = list(call.stdin.found if call.stdin else ()) or [Value(UNKNOWN)]
+    given = call.stdin or Value("")
+    # It has its own ways to split and quote, so what it is given may mean more than these words.
+    named = [Value(word) for word in given.split(maxsplit=MAX_PIPED_WORDS) if not unresolved(word)]
+    paths = list(given.found) or [*named[:MAX_PIPED_WORDS], Value(UNKNOWN)]
     if options.has("-I|-J|-i|--replace"):
         return substitute(words, next(filter(None, options.get("-I|-J|-i|--replace")), "{}"), paths, budget)
     return words + paths
