@@ -1,12 +1,7 @@
-"""The hosts that need only the anthropic SDK, and what all in-process hosts share.
-
-A host has a `name`, `bash(command)` for a scripted reply, and `run(replies, prompt, answer)`, where
-`answer` is the person's to every question, or None if there is nobody to ask.
-"""
+"""The hosts that need only the anthropic SDK, and what all in-process hosts share."""
 
 import asyncio
 import subprocess
-from dataclasses import dataclass
 
 import anthropic
 from anthropic.lib.tools import ToolError
@@ -15,22 +10,10 @@ from tenterhook import Hooks
 from tenterhook.adapters.anthropic import guard_tools
 from tenterhook.agent import Agent
 from tenterhook.testing import ScriptedModel
+from tenterhook.testing.conformance import Run
 from tests.clients.drivers import ClaudeCode, text_in
 
 TOOLS = {"run_shell": ("Bash", {"cmd": "command"})}
-
-
-@dataclass
-class Run:
-    requests: int
-    received: str
-    """All the text that the model was sent."""
-    results: list
-    """The text of each tool result in the last request."""
-    shown: str
-    """What the person was told."""
-    asked: list
-    """The commands that the person was asked about."""
 
 
 def shell(command, failure):

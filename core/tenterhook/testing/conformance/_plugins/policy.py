@@ -1,24 +1,25 @@
-"""The one plugin that every host runs. Words in a command, prompt or answer set its hooks off."""
+"""The plugin that every host runs. Words in a command, prompt or answer set its hooks off."""
 
 import json
 import os
+from typing import Any
 
-from tenterhook import Block, hookimpl
+from tenterhook import Block, Event, PostToolUse, PreToolUse, SessionStart, Stop, UserPromptSubmit, hookimpl
 
 
 @hookimpl
-def session_start(event):
+def session_start(event: SessionStart) -> None:
     event.add_context("context-at-start")
 
 
 @hookimpl
-def user_prompt_submit(event):
+def user_prompt_submit(event: UserPromptSubmit) -> str | None:
     event.add_context("context-for-prompt")
     return "that prompt is off limits" if "FORBIDDEN" in event.prompt else None
 
 
 @hookimpl(tool="Bash")
-async def rewrite_input(event):
+async def rewrite_input(event: PreToolUse) -> dict[str, Any] | None:
     """A different answer each time, so that a second rewrite of one call would show."""
     command = event.tool_input["command"]
     if "REWRITE" in command:
@@ -31,7 +32,7 @@ async def rewrite_input(event):
 
 
 @hookimpl(tool="Bash")
-def pre_tool_use(event):
+def pre_tool_use(event: PreToolUse) -> str | Block | None:
     command = event.tool_input["command"]
     if "CRASH" in command:
         raise RuntimeError("the guard is broken")
@@ -45,7 +46,7 @@ def pre_tool_use(event):
 
 
 @hookimpl(tool="Bash")
-async def post_tool_use(event):
+async def post_tool_use(event: PostToolUse) -> str | None:
     if "COMMENT" in event.tool_input["command"]:
         event.add_context("context-after-call")
         return "objection-to-result"
@@ -53,12 +54,12 @@ async def post_tool_use(event):
 
 
 @hookimpl
-def stop(event):
+def stop(event: Stop) -> str | None:
     return "the tests still fail" if "UNFINISHED" in event.last_assistant_message else None
 
 
 @hookimpl
-def observe(event):
+def observe(event: Event) -> None:
     outcome = event.outcome
     line = {
         "event": event.hook_event_name,

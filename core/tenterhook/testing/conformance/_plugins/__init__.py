@@ -1,0 +1,1 @@
+"""The plugins that scenarios load, by their paths."""
