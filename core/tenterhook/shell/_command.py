@@ -10,6 +10,7 @@ from tenterhook.shell._programs import program_of
 from tenterhook.shell._values import (
     DOWNLOAD,
     OUTPUT,
+    PLACEHOLDERS,
     TEMPORARY,
     Value,
     absolute,
@@ -64,6 +65,8 @@ class Command:
     @property
     def source(self) -> str:
         """The command as it was written, with its wrappers."""
+        if self.wrapper and not self._call.source.strip(PLACEHOLDERS):  # it is written nowhere
+            return self.wrapper.source
         return readable(self._call.source)
 
     @property

@@ -93,19 +93,19 @@ class Glob:
         self._bases = {base.rstrip("/") + "/", os.path.realpath(base).rstrip("/") + "/"}
         self._ignores_case = _ignores_case(base)
 
-    def matches(self, path: str, whole: bool, removed: bool) -> bool:
-        """With `whole`, a folder stands for its files. One that is `removed` takes all below it along."""
+    def matches(self, path: str, whole: bool, sweeping: bool) -> bool:
+        """With `whole`, a folder stands for its files. With `sweeping`, for every glob that starts with it."""
         folder = self._folded(path.rstrip("/") + "/")
         for base in map(self._folded, self._bases):
-            if removed and base.startswith(folder):
+            if sweeping and base.startswith(folder):
                 return True
             if folder.startswith(base) and self._fits(
-                path, folder[len(base) :].split("/")[:-1], whole, removed
+                path, folder[len(base) :].split("/")[:-1], whole, sweeping
             ):
                 return True
         return False
 
-    def _fits(self, path: str, names: list[str], whole: bool, removed: bool) -> bool:
+    def _fits(self, path: str, names: list[str], whole: bool, sweeping: bool) -> bool:
         parts, end = [self._folded(part) for part in self._parts], len(self._parts)
         reached = {0}  # how many parts the names so far may have used up
         named: set[int] = set()  # the same, where the last name met a part other than `**`
@@ -121,8 +121,8 @@ class Glob:
             }
             reached = named | {index for index in reached if parts[index] == "**"}
         if end in reached:
-            return not self._only_folders or removed or os.path.isdir(path)
-        return any(removed or (whole and set(parts[index:]) <= {"*", "**"}) for index in named)
+            return not self._only_folders or sweeping or os.path.isdir(path)
+        return any(sweeping or (whole and set(parts[index:]) <= {"*", "**"}) for index in named)
 
     def _folded(self, text: str) -> str:
         return text.lower() if self._ignores_case else text

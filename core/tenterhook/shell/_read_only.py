@@ -14,7 +14,7 @@ SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 # No argument makes these write a file or start a program.
 HARMLESS = (
     "basename cat cd cksum cmp column comm cut df diff dirname du echo expand false fold head hexdump id "
-    "join jq ls md5sum nl nproc od paste pgrep ps pwd readlink realpath rev seq sha1sum sha256sum sha512sum "
+    "join ls md5sum nl nproc od paste pgrep ps pwd readlink realpath rev seq sha1sum sha256sum sha512sum "
     "shasum sleep stat strings tac tail tr true type uname wc which whoami"
 )
 _GREP = "-Q --filter --pager --view --query --config --save-config"  # ugrep's, which may stand in for grep
@@ -58,8 +58,11 @@ SED_SCRIPT = rf"(?: *+(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?!? *+{_SED_ACTION} 
 # Text that a shell takes literally, but for two variables. A `$` that ends a regex is no expansion.
 _KNOWN_VARIABLE = r"\$(?:HOME|PWD)(?=[/\s\"]|\Z)"
 LITERAL = rf"""'[^']*+'|"(?:[^"\\$`]|\\[^\n]|\$(?=["|) ])|{_KNOWN_VARIABLE})*+"|\\[^\n]|{_KNOWN_VARIABLE}"""
-# Outside it: a substitution, variable, subshell, comment, heredoc, range, open quote or background job.
-NOT_PLAIN = r"""[$`()#'"\\]|<<|\{[^\s{]*\.\.|(?<![&>])&(?![&>])|[^\S \t\n]"""
+NOT_PLAIN = (
+    r"""[$`()#'"\\]|<<|[^\S \t\n]"""  # a substitution, variable, subshell, comment, open quote or heredoc
+    r"|\{[^\s{]*\.\.|\}[<>]"  # a range, or `{name}>file`, which assigns
+    r"|(?<![&>])&(?!&|> ?/dev/null *+(?:[;|\n]|&&|\Z))"  # a background job, which `&>` is to a POSIX shell
+)
 KEYWORDS = "if then else elif fi for select while until do done case esac function coproc time repeat foreach"
 
 
@@ -140,7 +143,7 @@ def _sed(arguments: list[Value]) -> bool:
 def _awk(arguments: list[Value]) -> bool:
     if arguments and arguments[0].startswith("-F") and not any(word.glob for word in arguments[:2]):
         arguments = arguments[2:] if arguments[0] == "-F" else arguments[1:]
-    harmful = r"\A-|[>|@]|\\\n|system|getline|extension|ARGV|SYMTAB|/inet"
+    harmful = r"\A-|[>|@]|\\\n|system|getline|extension|ARGV|ENVIRON|SYMTAB|/inet"
     return (
         bool(arguments) and not arguments[0].glob and not any(re.search(harmful, word) for word in arguments)
     )
@@ -163,6 +166,7 @@ CHECKS: dict[str, Callable[[list[Value]], bool]] = {
     "date": lambda arguments: all(word.startswith("+") or word in ("-u", "-R", "-I") for word in arguments),
     "find": lambda arguments: not any(word.startswith(FIND_ACTIONS) for word in arguments),
     "git": _git,
+    "jq": lambda arguments: not any(re.search(r"(?<![.\w/])env\b|\$ENV", word) for word in arguments),
     "printf": _printf,
     "sed": _sed,
     "uniq": _uniq,

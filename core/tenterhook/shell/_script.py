@@ -13,7 +13,7 @@ from tenterhook.shell._disk import Disk
 from tenterhook.shell._effect import Effect
 from tenterhook.shell._patterns import compiled
 from tenterhook.shell._state import State
-from tenterhook.shell._values import DOWNLOAD, UNKNOWN, readable
+from tenterhook.shell._values import DOWNLOAD, readable, unresolved
 
 STREAMS = {"/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"}
 STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/")
@@ -32,6 +32,7 @@ class Script:
     def __init__(self, project_dir: str = "/") -> None:
         self._disk = Disk(project_dir)
         self._commands: list[Command] = []
+        self._programs_known = True
 
     def commands(self, pattern: str | None = None, *, wrappers: bool = False) -> tuple[Command, ...]:
         """The commands that could run, or those that match a pattern such as `git push *`.
@@ -66,8 +67,9 @@ class Script:
         """False if some of the script, a program or a path could not be worked out."""
         return (
             not self.problems
+            and self._programs_known
             and all(access.understood for access in self.accesses)
-            and not any(map(_runs_the_unknown, self._commands))
+            and not any(unresolved(command.code or "") for command in self._commands)
         )
 
     @property
@@ -79,11 +81,6 @@ class Script:
         if glob is not None:
             self._disk.glob(glob)  # a bad glob is an error even where there is no path
         return tuple(dict.fromkeys(path for access in accesses for path in access.paths(glob)))
-
-
-def _runs_the_unknown(command: Command) -> bool:
-    code = command.code or ""
-    return UNKNOWN in code or DOWNLOAD in code or command.program == "…"
 
 
 def is_file(access: Access) -> bool:
@@ -121,6 +118,7 @@ class ShellScript(Script):
                 for effect in EFFECTS[call.program](call):
                     self._add(effect, call.state, command.source, command)
         self._commands = list(commands.values())
+        self._programs_known = not any(unresolved(call.basename) for call in traced.calls)
         self.accesses = tuple(filter(is_file, self._touched))
         downloads.update(access.path for access in self.accesses if access.text == DOWNLOAD)
 

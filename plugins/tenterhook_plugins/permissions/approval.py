@@ -1,27 +1,56 @@
-"""Which calls `approve_read_only` spares the client's own prompt."""
+"""Which calls `approve_read_only` spares the client's own prompt. Reading alone is not quite enough."""
 
 from __future__ import annotations
 
 import os
 
-from tenterhook.shell import Access, Script
+from tenterhook.shell import Access, Command, Script
 
+from .git import global_values
+from .secrets import is_secret_path
 from .workspace import Workspace, within
 
 
 def needs_no_prompt(script: Script, workspace: Workspace) -> bool:
-    return script.read_only and not any(_may_show_secrets(access, workspace) for access in script.accesses)
+    return (
+        script.read_only
+        and not any(_may_show_secrets(access, workspace) for access in script.accesses)
+        and not any(_names_a_secret(command, workspace) for command in script.commands())
+        and all(_in_our_repository(each, workspace) for each in script.commands() if each.family == "git")
+    )
 
 
 def _may_show_secrets(access: Access, workspace: Workspace) -> bool:
-    """The `secret` rule sees only the paths that are named, so these are left to the client."""
-    if access.remote or (workspace.holds(access) and not access.glob and workspace.project != workspace.home):
-        return False
+    """The `secret` rule goes by names as written, so it misses what a wildcard or a search finds."""
+    project = os.path.realpath(workspace.project)
     for path in map(os.path.realpath, access.paths()):
-        if path.startswith("/proc/"):
+        if within(path, "/proc") or is_secret_path(path, workspace, reading=True):
             return True
         for home in workspace.homes:
-            hidden = path.startswith(f"{home}/.") and not within(path, os.path.realpath(workspace.project))
+            hidden = path.startswith(f"{home}/.") and (project == home or not within(path, project))
             if hidden or (access.recursive and within(home, path)):
                 return True
     return False
+
+
+def _names_a_secret(command: Command, workspace: Workspace) -> bool:
+    """In any place, since many options read a file and then quote it."""
+    names = [word.rpartition("=")[2] for word in command.args]
+    paths = (
+        os.path.normpath(os.path.join(folder or "/", name)) for folder in command.folders for name in names
+    )
+    return any(is_secret_path(path, workspace, reading=True) for path in paths)
+
+
+def _in_our_repository(command: Command, workspace: Workspace) -> bool:
+    """A repository's config can name programs that `git status` runs, so we trust only the workspace's."""
+    for folder in command.folders:
+        path = os.path.realpath(os.path.join(folder or "/", *global_values(command, "-C")))
+        names = workspace.names_below_root(path) if folder else None
+        if names is None:
+            return False
+        for _ in filter(None, names):
+            if os.path.lexists(f"{path}/.git") or os.path.lexists(f"{path}/HEAD"):
+                return False
+            path = os.path.dirname(path)
+    return True

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from tenterhook.shell import Command
 
-from .git import ask_git, checkout_of
+from .git import ask_git, checkout_of, global_values
 
 UNKNOWN = "?"  # no branch can have this name
 DETACHED = ""
@@ -104,7 +104,7 @@ class Checkouts:
         elif subcommand == "rebase" and len(names) > 1 + command.has("--onto"):
             checkout.switch(names[-1])
         elif subcommand == "worktree" and names[:1] == ["add"] and (folder := folder_of(command)):
-            created = own_values(command, "-b", "-B")
+            created = _own_values(command, "-b", "-B")
             path, *start = [name for name in names[1:] if name not in created] or created or [""]
             added = os.path.realpath(os.path.join(folder, path))
             self._by_top[added] = Checkout(checkout.folder)
@@ -114,7 +114,7 @@ class Checkouts:
 
 def _switches_to(command: Command, checkout: Checkout) -> str | None:
     subcommand, *names = command.operands
-    if created := own_values(command, *CREATES):
+    if created := _own_values(command, *CREATES):
         return created[-1]
     if command.has("--detach", "-d"):
         return DETACHED
@@ -127,25 +127,16 @@ def _switches_to(command: Command, checkout: Checkout) -> str | None:
     return None if subcommand == "checkout" and is_path else names[0]
 
 
-def _global_values(command: Command, option: str) -> list[str]:
-    """git's own `-C` and `-c` come before the subcommand, which may have options of the same names."""
-    args = command.args
-    before = args[: args.index(command.operands[0])] if command.operands else args
-    return [value for name, value in zip(before, args[1:], strict=False) if name == option]
-
-
-def own_values(command: Command, *options: str) -> list[str]:
+def _own_values(command: Command, *options: str) -> list[str]:
     """The values that the subcommand is given."""
     return [
-        value
-        for option in options
-        for value in command.values(option)[len(_global_values(command, option)) :]
+        value for option in options for value in command.values(option)[len(global_values(command, option)) :]
     ]
 
 
 def folder_of(command: Command) -> str | None:
     """Where git looks for its repository, or None if that is unknown."""
-    moves = [*_global_values(command, "-C"), *command.values("--git-dir")]
+    moves = [*global_values(command, "-C"), *command.values("--git-dir")]
     if command.cwd is None or "GIT_DIR=" in command.source or any(re.search("[$`…]", each) for each in moves):
         return None
     return os.path.realpath(os.path.join(command.cwd, *moves)).removesuffix("/.git") or "/"
@@ -154,7 +145,7 @@ def folder_of(command: Command) -> str | None:
 def pushed_to(command: Command, checkout: Checkout) -> list[str]:
     """The branches that a `git push` changes. A tag keeps its `refs/tags/`."""
     overrides = [
-        (each.partition("=")[0].lower(), each.partition("=")[2]) for each in _global_values(command, "-c")
+        (each.partition("=")[0].lower(), each.partition("=")[2]) for each in global_values(command, "-c")
     ]
     config = checkout.config + overrides
     settings = dict(config)

@@ -25,6 +25,7 @@ VERBS = {
     "touch": "creates",
     "chmod": "changes the access to",
 }
+USE_GIT_RM = "`git rm` is safer: it deletes only what git can bring back."
 NAME_WORKSPACES = "If that folder is part of this work, the user can list it in `workspaces`."
 
 
@@ -103,7 +104,9 @@ def _deleting(access: Access, workspace: Workspace) -> Iterator[Finding]:
     elif workspace.in_git(access):
         yield _finding("delete", access, ", among git's own files", "history may be lost", weight=3)
     elif not is_disposable(access, workspace):
-        yield _finding("delete" if access.recursive or access.glob else "delete-file", access, weight=2)
+        finding = _finding("delete" if access.recursive or access.glob else "delete-file", access, weight=2)
+        finding.instead = USE_GIT_RM if workspace.is_repository else ""
+        yield finding
 
 
 def _vital_folder(access: Access, workspace: Workspace, roots: list[str]) -> str | None:

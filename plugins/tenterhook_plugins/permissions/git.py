@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from tenterhook.shell import Command
+
 TIMEOUT_SECONDS = 5
 
 
@@ -26,6 +28,13 @@ def ask_git(folder: str, *arguments: str) -> str | None:
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
     return os.fsdecode(done.stdout)
+
+
+def global_values(command: Command, option: str) -> list[str]:
+    """git's own `-C` and `-c` come before the subcommand, which may have options of the same names."""
+    args = command.args
+    before = args[: args.index(command.operands[0])] if command.operands else args
+    return [value for name, value in zip(before, args[1:], strict=False) if name == option]
 
 
 def checkout_of(folder: str) -> str | None:

@@ -7,6 +7,7 @@ import os
 from tenterhook import PreToolUse
 
 from .finding import Finding
+from .git import global_values
 from .judge import _script
 from .workspace import Workspace, within
 
@@ -36,7 +37,7 @@ def _may_be_relaxed(finding: Finding, event: PreToolUse, workspace: Workspace) -
         )
     if finding.rule != "git-discard" or command is None or command.family != "git":
         return False
-    moves = command.values("-C")
+    moves = global_values(command, "-C")
     return not command.has("--git-dir", "--work-tree") and all(
         folder is not None and within(os.path.realpath(os.path.join(folder, *moves)), project)
         for folder in command.folders

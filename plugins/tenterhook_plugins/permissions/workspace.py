@@ -10,7 +10,7 @@ from functools import cached_property
 from tenterhook import Event
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
 
-from .git import linked_worktrees
+from .git import checkout_of, linked_worktrees
 
 
 class Workspace:
@@ -33,6 +33,10 @@ class Workspace:
     @cached_property
     def roots(self) -> list[str]:
         return with_real([self.project, *map(self.locate, self._more_roots)])
+
+    @cached_property
+    def is_repository(self) -> bool:
+        return checkout_of(self.project) is not None
 
     @cached_property
     def worktrees(self) -> list[str]:
