@@ -70,7 +70,11 @@ def _scripted(call: Call) -> Effects:
     if call.program == "rg" and options.has("--files"):
         return
     operands = [each for each in options.operands if each or call.program != "sed"]  # macOS: `sed -i ''`
-    if call.program == "sed" and (suffix := _backup_suffix(call.arguments)):
+    if (
+        call.program == "sed"
+        and not options.has(SCRIPTED["sed"])
+        and (suffix := _backup_suffix(call.arguments))
+    ):
         operands = [each for each in operands if each is not suffix]
     if call.basename == "yq" and operands[:1] in (["eval"], ["e"], ["eval-all"], ["ea"]):
         del operands[0]

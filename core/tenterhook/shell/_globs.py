@@ -94,7 +94,7 @@ class Glob:
         self._ignores_case = _ignores_case(base)
 
     def matches(self, path: str, whole: bool, sweeping: bool) -> bool:
-        """With `whole`, a folder stands for its files. With `sweeping`, for every glob that starts with it."""
+        """A `whole` folder matches `folder/*`, and a `sweeping` one every glob that starts with it."""
         folder = self._folded(path.rstrip("/") + "/")
         for base in map(self._folded, self._bases):
             if sweeping and base.startswith(folder):

@@ -48,7 +48,9 @@ def _is_folder(path: Value, call: Call) -> bool:
     if call.program == "ln" and call.options.has("-n|-h|--no-dereference"):
         return path.endswith("/")
     folders = () if call.state.remote or call.options.has("--no-target-directory") else call.state.folders
-    return path.endswith("/") or any(os.path.isdir(absolute(path, folder)) for folder in folders)
+    return os.path.basename(path) in ("", ".", "..") or any(
+        os.path.isdir(absolute(path, folder)) for folder in folders
+    )
 
 
 def located(path: Value) -> Value:
