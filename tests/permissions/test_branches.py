@@ -71,6 +71,8 @@ def test_on_another_branch(on_feature):
         "git switch main && git commit",
         "git checkout main; git merge feature",
         "git checkout - && git push",
+        "git switch main || git switch master; git commit",
+        "for b in main feature; do git switch $b; git commit; done",
         "git switch -c release/2 && git commit",
         "git checkout -t origin/release/1 && git commit",
         "git branch -M main && git push -u origin HEAD",
@@ -79,6 +81,10 @@ def test_on_another_branch(on_feature):
     ]
     unknown = ["git push origin $B", "git switch $B && git commit", "cd $D && git commit"]
     passed = ["git commit -m main && git push", "git push origin maintenance", "git push main"]
+    passed += [
+        "git switch main && git switch -c a && git commit",
+        "git switch main; git switch feature; git commit",
+    ]
     expected = dict.fromkeys(blocked, "protected-branch") | dict.fromkeys(unknown, "dynamic")
     assert not wrong(expected | dict.fromkeys(passed, "pass"), **PROTECTED)
 

@@ -72,8 +72,7 @@ class Command:
     @property
     def cwd(self) -> str | None:
         """Where it runs if every `cd` worked. None if that is unknown."""
-        state = self._call.state
-        return self._local(getattr(state, "expected", state.folders[-1]))
+        return self._local(self._call.state.expected)
 
     @property
     def folders(self) -> tuple[str | None, ...]:

@@ -126,10 +126,9 @@ class ShellScript(Script):
         if not effect.path:
             return
         folders = state.folders[:1] if effect.path.startswith("/") else state.folders
-        expected = getattr(state, "expected", folders[-1])
         for folder in folders:
             access = Access(effect, folder, state.remote, source, command, self._disk)
-            access.expected = folder == expected or expected not in folders or len(folders) == 1
+            access.expected = folder == state.expected or state.expected not in folders or len(folders) == 1
             self._touched.append(access)
 
     @cached_property

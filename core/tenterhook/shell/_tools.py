@@ -53,15 +53,11 @@ class FileCall(Script):
 
     def _searched(self, folder: str, globs: str) -> list[Effect]:
         """Grep's `glob` may list several, and each may have braces: `*.{pem,key}`."""
-        from tenterhook.shell._expand import Expander
-        from tenterhook.shell._state import State, Variables
-        from tenterhook.shell._syntax import Budget, LimitError, Text, Word
+        from tenterhook.shell._braces import expand_braces
+        from tenterhook.shell._syntax import LimitError
 
-        expander = Expander(State((folder,), Variables({})), Budget(), lambda _: Value())
         try:
-            fields = [
-                field for each in globs.split() for field in expander.fields(Word(each, [Text(each, False)]))
-            ]
+            fields = [field for each in globs.split() for field in expand_braces(each)]
         except LimitError as error:
             self.problems, self.too_large = (str(error),), True
             return []

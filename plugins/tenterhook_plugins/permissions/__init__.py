@@ -83,21 +83,18 @@ class Permissions:
         self._protected = [branch.removeprefix("refs/heads/") for branch in branches]
         self._approve_read_only = approve_read_only
         self._lists = None
-        self._unsaid: list[str] = []
+        self.tenterhook_notices: list[str] = []
         if deny or ask or allow or warn:
             from .lists import Lists
 
             lists = {"deny": deny, "ask": ask, "allow": allow, "warn": warn}
             self._lists = Lists({name: _listed(name, entries) for name, entries in lists.items()})
-            self._unsaid = self._lists.notices
+            self.tenterhook_notices = self._lists.notices
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
         from .judge import Judge
 
-        for notice in self._unsaid:
-            event.notify(notice)
-        self._unsaid = self._unsaid if event.dry_run else []
         workspace = self._workspace(event)
         judge = Judge(event, workspace, self._wrappers, self._protected)
         findings = self._standing(judge.findings(), event.tool_name, judge.script)

@@ -23,6 +23,7 @@ class Checkout:
     def __init__(self, folder: str | None) -> None:
         self.folder = folder
         self._visited: list[str] = []
+        self.has_just_switched = False
 
     def _ask(self, *arguments: str) -> str | None:
         return None if self.folder is None else ask_git(self.folder, *arguments)
@@ -59,6 +60,11 @@ class Checkout:
         heads = [target for ref, target in self.refs.items() if target and ref.startswith("refs/remotes/")]
         return {"main", "master", *(target.split("/", 3)[-1] for target in heads)}
 
+    def may_have(self, name: str) -> bool:
+        if not re.fullmatch(r"\w[\w./-]*", name) or name in self._visited:
+            return True
+        return not self.refs or any(ref.endswith(f"/{name}") for ref in self.refs)
+
     def switch(self, name: str) -> None:
         if name in ("-", "@{-1}"):
             if self._visited:
@@ -92,12 +98,16 @@ class Checkouts:
     def follow(self, command: Command) -> None:
         subcommand, *names = command.operands or ("",)
         checkout = self.of(command)
+        is_fallback, checkout.has_just_switched = checkout.has_just_switched, False
         if command.family == "gh":
             if command.operands[:2] == ("pr", "checkout"):
                 checkout.switch(UNKNOWN)
         elif subcommand in ("switch", "checkout"):
             if (name := _switches_to(command, checkout)) is not None:
-                checkout.switch(name)
+                # In `git switch main || git switch master`, the second may name no branch at all.
+                if not is_fallback or command.has(*CREATES) or checkout.may_have(name):
+                    checkout.switch(name)
+                checkout.has_just_switched = True
         elif subcommand == "branch" and command.has("-m", "-M", "--move") and names:
             if len(names) == 1 or names[0] == checkout.branch:
                 checkout.switch(names[-1])

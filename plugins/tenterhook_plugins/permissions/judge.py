@@ -24,9 +24,11 @@ class Judge:
         self._wrappers = wrappers
         self._protected = protected
         self._scripts_within = 0
+        self.script = event.script
         # Other plugins share the event's script, which knows nothing of our wrappers.
-        own = wrappers and event.tool_name == "Bash" and isinstance(event.tool_input.get("command"), str)
-        self.script = self._parse(event.tool_input["command"]) if own else _script(event)
+        programs = {wrapper.split()[0].rpartition("/")[2] for wrapper in wrappers}
+        if programs and any(command.program in programs for command in self.script.commands(wrappers=True)):
+            self.script = self._parse(event.tool_input["command"])
 
     def findings(self) -> list[Finding]:
         tool, script = self._event.tool_name, self.script
@@ -71,9 +73,3 @@ class Judge:
 
     def _parse(self, text: str) -> Script:
         return parse(text, self._event.cwd, self._wrappers, project_dir=self._event.project_dir)
-
-
-def _script(event: PreToolUse) -> Script:
-    from tenterhook.shell._tools import script_of
-
-    return script_of(event.tool_name, event.tool_input, event.cwd, event.project_dir)

@@ -8,25 +8,25 @@ from tenterhook import PreToolUse
 
 from .finding import Finding
 from .git import global_values
-from .judge import _script
 from .workspace import Workspace, within
 
 
 def promise_of_undo(event: PreToolUse, questions: list[Finding], workspace: Workspace) -> str | None:
     """The line that says how to undo the call, if a plugin has just saved all that it would destroy."""
-    if not all(_may_be_relaxed(finding, event, workspace) for finding in questions):
+    if not all(_may_be_relaxed(finding, workspace) for finding in questions):
         return None
     commands = tuple(dict.fromkeys(finding.command for finding in questions if finding.command))
+    # What was found in inline code, another tool's input or behind `wrappers` is not in the shared script.
+    shared = {None, *event.script.commands(), *event.script.accesses}
+    if not all(finding.command in shared and finding.access in shared for finding in questions):
+        return None
     line = event.hook.make_undoable(event=event, commands=commands)
     return line if isinstance(line, str) and line else None
 
 
-def _may_be_relaxed(finding: Finding, event: PreToolUse, workspace: Workspace) -> bool:
+def _may_be_relaxed(finding: Finding, workspace: Workspace) -> bool:
     command, access = finding.command, finding.access
     project = os.path.realpath(workspace.project)
-    # Not a command that was found inside inline code or in another tool's input, or behind a wrapper of ours.
-    if command is not None and command.source not in {each.source for each in _script(event).commands()}:
-        return False
     if finding.rule in ("delete", "delete-file") and access is not None:
         return (
             (command is None or command.family in ("rm", "unlink"))
