@@ -1,0 +1,165 @@
+"""Running a command so that it can be ended with all that it started.
+
+`subprocess.run` and asyncio wait for the pipes to close, which a background child can put off for ever,
+and on a timeout they kill only the first process.
+"""
+
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import IO
+
+Sink = Callable[[bytes], object]
+
+_CHUNK = 1 << 20  # no pipe holds more
+_POLL = 0.02
+_LINGER = 0.2  # seconds for output that is still on its way through a child, such as tee
+_GRACE = 0.5  # seconds between TERM and KILL
+
+
+class ProcessGroup:
+    """Starts a command with no terminal, in a process group of its own. Raises what `Popen` raises.
+
+    :param stdout: Called during `wait` with each piece of output.
+    :param stderr: Likewise. Without it, errors are part of `stdout`.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        *,
+        stdout: Sink,
+        stderr: Sink | None = None,
+        stdin: bytes = b"",
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._process = process = subprocess.Popen(
+            argv,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if stderr else subprocess.STDOUT,
+            bufsize=0,
+            cwd=cwd,
+            env=env,
+            start_new_session=True,
+        )
+        self._is_gone = False
+        self._pipes = _Pipes()
+        self._pipes.feed(process.stdin, stdin)
+        self._pipes.read(process.stdout, stdout)
+        self._pipes.read(process.stderr, stderr)
+
+    def wait(self, timeout: float) -> int | None:
+        """The exit status, which is negative for a signal, or None after `timeout` seconds. Call it once.
+
+        A timeout or an exception ends the group. Otherwise background jobs go on, and what they print is
+        discarded.
+        """
+        try:
+            self._pump(lambda: self._process.poll() is None, timeout)
+        finally:
+            try:
+                if (status := self._process.poll()) is None:
+                    self.end()
+                self._pipes.stop_feeding()
+                self._pump(self._pipes.are_open, _LINGER)
+            finally:
+                self._let_go()
+        return status
+
+    def end(self) -> None:
+        """End whatever is left of the group: TERM, then KILL. Any thread may call this at any time."""
+        deadline = time.monotonic() + _GRACE
+        try:
+            self._signal(signal.SIGTERM)
+            while self._signal(0) and time.monotonic() < deadline:
+                time.sleep(_POLL)
+        finally:  # a second Ctrl-C skips the wait, not the kill
+            if self._signal(signal.SIGKILL):
+                with suppress(subprocess.TimeoutExpired):  # it may have become root
+                    self._process.wait(_GRACE)
+
+    def _pump(self, goes_on: Callable[[], bool], seconds: float) -> None:
+        deadline, pause = time.monotonic() + seconds, _POLL / 100
+        while goes_on() and time.monotonic() < deadline:
+            if self._pipes.are_open():
+                self._pipes.transfer(_POLL)
+            else:  # the exit usually follows the end of the output at once
+                time.sleep(pause := min(2 * pause, _POLL))
+
+    def _let_go(self) -> None:
+        """Keep emptying the pipes of background jobs, which would otherwise stall or die."""
+
+        def is_busy() -> bool:
+            return self._signal(0) or self._pipes.are_open()
+
+        self._pipes.discards = True
+        if is_busy():
+            threading.Thread(target=self._pump, args=(is_busy, float("inf")), daemon=True).start()
+
+    def _signal(self, number: int) -> bool:
+        """Signal the group, and say whether it still exists."""
+        self._process.poll()  # a zombie counts as a member until it is reaped
+        if not self._is_gone:
+            try:
+                os.killpg(self._process.pid, number)
+            except (ProcessLookupError, PermissionError):
+                self._is_gone = True  # the system may give its number to a stranger
+        return not self._is_gone
+
+
+class _Pipes:
+    """Moves bytes as fast as the command reads and writes them, which may be never."""
+
+    def __init__(self) -> None:
+        self.discards = False
+        self._selector = selectors.PollSelector()  # it has no descriptor of its own to close
+        self._sinks: dict[IO[bytes], Sink] = {}
+        self._stdin: IO[bytes] | None = None
+        self._unsent = memoryview(b"")
+
+    def feed(self, pipe: IO[bytes] | None, data: bytes) -> None:
+        if pipe is not None:
+            os.set_blocking(pipe.fileno(), False)
+            self._stdin, self._unsent = pipe, memoryview(data)
+            self._selector.register(pipe, selectors.EVENT_WRITE, pipe)
+
+    def read(self, pipe: IO[bytes] | None, sink: Sink | None) -> None:
+        if pipe is not None and sink is not None:
+            self._sinks[pipe] = sink
+            self._selector.register(pipe, selectors.EVENT_READ, pipe)
+
+    def are_open(self) -> bool:
+        return bool(self._selector.get_map())
+
+    def transfer(self, timeout: float) -> None:
+        for key, _ in self._selector.select(timeout):
+            pipe = key.data
+            if pipe is self._stdin:
+                self._write(pipe)
+            elif not (chunk := pipe.read(_CHUNK)):
+                self._close(pipe)
+            elif not self.discards:
+                self._sinks[pipe](chunk)
+
+    def stop_feeding(self) -> None:
+        if self._stdin is not None:
+            self._close(self._stdin)
+            self._stdin = None
+
+    def _write(self, pipe: IO[bytes]) -> None:
+        with suppress(BrokenPipeError):
+            self._unsent = self._unsent[pipe.write(self._unsent) or 0 :]
+            if self._unsent:
+                return
+        self.stop_feeding()
+
+    def _close(self, pipe: IO[bytes]) -> None:
+        self._selector.unregister(pipe)
+        pipe.close()
