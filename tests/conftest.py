@@ -22,6 +22,7 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / ".config"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(folder / "etc"))
     monkeypatch.setenv("XDG_STATE_HOME", str(folder / ".local/state"))
     monkeypatch.setenv("LANG", "C.UTF-8")
     return folder

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from tenterhook._engine.blocking import resolve
@@ -15,7 +14,8 @@ from tenterhook._engine.tool_call import ToolCall
 from tenterhook._errors import TenterhookError
 from tenterhook._loading.plugin import add_plugins
 from tenterhook._loading.setup import Setup
-from tenterhook._model.events import Event, PreToolUse
+from tenterhook._loading.stores import store_for
+from tenterhook._model.events import Event, PreToolUse, StateBlock
 from tenterhook._model.outcome import Note, Outcome, ToolReply
 from tenterhook._model.text import printable
 from tenterhook._storage.stores import Store
@@ -34,12 +34,12 @@ class Hooks:
         plugins: Iterable[object] = (),
         *,
         max_continuations: int = MAX_CONTINUATIONS,
-        store: Store | None = None,
+        store: Store | str | None = None,
     ) -> None:
         self._engine, self._is_closed = Engine(), False
         self._engine.max_continuations = max_continuations
         if store is not None:
-            self._engine.store = store
+            self._engine.store = store_for(store)
         add_plugins(self._engine, [(plugin, None) for plugin in plugins])
 
     @classmethod
@@ -50,14 +50,16 @@ class Hooks:
         project_dir: str | os.PathLike[str] | None = None,
         enable: Iterable[str] = (),
         disable: Iterable[str] = (),
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+        store: Store | str | None = None,
     ) -> Hooks:
         """The installed and local plugins, as config arranges them.
 
         `config` takes the place of the project's file, which is otherwise sought upward from
-        `project_dir`. `enable` and `disable` beat every file. A wrong or untrusted config raises
-        `TenterhookError`; a plugin that cannot load blocks every prompt and call.
+        `project_dir`. `enable`, `disable` and `settings` (a table for each plugin) rank with flags. A wrong
+        or untrusted config raises `TenterhookError`; a plugin that cannot load blocks every prompt and call.
         """
-        setup = Setup(config, project_dir, enable, disable)
+        setup = Setup(config, project_dir, enable, disable, settings=settings, store=store)
         if setup.untrusted is not None:
             raise setup.untrusted
         return hooks_from(setup, cls)
@@ -70,9 +72,7 @@ class Hooks:
         """Whether any plugin implements one of these hooks."""
         return self._engine.registry.implements(*hooks)
 
-    def state(
-        self, session_id: str, owner: str, *, dry_run: bool = False
-    ) -> AbstractContextManager[dict[str, Any]]:
+    def state(self, session_id: str, owner: str, *, dry_run: bool = False) -> StateBlock:
         """Lock a JSON dict, as `event.state()` does for a plugin, whose name is its `owner`."""
         return self._engine.state(session_id, owner, dry_run=dry_run)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 from tenterhook._engine.blocking import run_steps
@@ -16,14 +15,22 @@ from tenterhook._engine.impls import Impl
 from tenterhook._engine.roles import Meaning
 from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait
 from tenterhook._errors import PluginError, TenterhookError, ToolError
-from tenterhook._model.data import copy_data, copy_object, same
-from tenterhook._model.events import OUTSIDE_A_HOOK, Event, PermissionRequest, PreToolUse, StopEvent
+from tenterhook._model.data import copy_data, copy_object, jsonable, same
+from tenterhook._model.events import (
+    OUTSIDE_A_HOOK,
+    Event,
+    PermissionRequest,
+    PreToolUse,
+    StateBlock,
+    StopEvent,
+)
 from tenterhook._model.outcome import Block, Note, NoteKind, Outcome
 
 Ask = Callable[[Outcome], bool | Awaitable[bool]]
 Validate = Callable[[dict[str, Any]], object]
 Veto = Callable[[Outcome], str | None]
 _SKIP_ALL = sys.maxsize
+_FIELD_NAMES = {"tool_input": "input", "text": "answer"}
 
 
 class Dispatch:
@@ -240,6 +247,11 @@ class Dispatch:
         draft = self.draft
         if same(new, draft.fields[field]):
             return
+        name = _FIELD_NAMES.get(field, field)
+        if impl.is_shadowed:  # new output or a new prompt is not quoted, since it is not masked yet
+            shown = f": {jsonable(new)}" if field == "tool_input" else ""
+            draft.record(f"would rewrite the {name}{shown}", "shadow", impl.plugin)
+            return
         if field == "tool_input" and self.validate is not None:
             try:
                 self.validate(copy_data(new, copy_object))
@@ -249,7 +261,7 @@ class Dispatch:
         self._refresh()
         earlier = draft.notes[: self._notes_before]
         draft.notes[: self._notes_before] = [note for note in earlier if note.kind != "allow"]
-        draft.record(f"rewrote the {field.removeprefix('tool_')}", "rewrite", impl.plugin)
+        draft.record(f"rewrote the {name}", "rewrite", impl.plugin)
 
     def _fail(self, impl: Impl, error: BaseException) -> Block | None:
         self._impl = self._engine.current = None
@@ -257,18 +269,23 @@ class Dispatch:
         # The exception of a hook that masks text may well quote the secret that it choked on.
         message = impl.failure(error, with_message=meaning.role.failure != "withholds")
         self.draft.record(self._engine.report(message, error), "error", impl.plugin)
-        if meaning.role.failure == "withholds" and meaning.field is not None:
-            self.draft.rewrite(meaning.field, f"[Output withheld. {impl.failure_for_model(error)}]")
+        failure = "is reported" if impl.is_shadowed else meaning.role.failure
+        if failure == "withholds" and meaning.field is not None:
+            name = _FIELD_NAMES.get(meaning.field, meaning.field).capitalize()
+            self.draft.rewrite(meaning.field, f"[{name} withheld. {impl.failure_for_model(error)}]")
         self._refresh()
         if self._final is not None:
             self._final = self.draft.outcome()
-        if meaning.role.failure == "blocks":
+        if failure == "blocks":
             return self._block(impl, Block(impl.failure_for_model(error)))
         return None
 
-    def _block(self, impl: Impl, block: Block) -> Block:
-        self._next_position, self.draft.halt = _SKIP_ALL, block.halt
+    def _block(self, impl: Impl, block: Block) -> Block | None:
         reason = block.reason if block.reason.strip() else f"Blocked by {impl.plugin}"
+        if impl.is_shadowed:
+            self.draft.record(f"would block: {reason}", "shadow", impl.plugin)
+            return None
+        self._next_position, self.draft.halt = _SKIP_ALL, block.halt
         self.draft.record(reason, "block", impl.plugin)
         return block
 
@@ -294,9 +311,11 @@ class Dispatch:
             raise PluginError(f"event.{kind}() does not work in {impl.hook}, where nobody is asked")
         if kind == "context" and self._final is not None:
             raise PluginError("an observer cannot add context, since the outcome is final")
+        if impl.is_shadowed and kind != "notice":
+            text, kind = f"would {'add context' if kind == 'context' else kind}: {text}", "shadow"
         self.draft.record(text, kind, impl.plugin)
 
-    def state(self) -> AbstractContextManager[dict[str, Any]]:
+    def state(self) -> StateBlock:
         fields = self.draft.fields
         return self._engine.state(fields["session_id"], self._running().plugin, dry_run=fields["dry_run"])
 

@@ -1,12 +1,12 @@
 """Everything that outlasts one event."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 from tenterhook._engine.blocking import resolve
 from tenterhook._engine.impls import Impl
 from tenterhook._engine.registry import CORE_SPECS, Registry
+from tenterhook._engine.state import LockedState
 from tenterhook._engine.watcher import Watcher
 from tenterhook._model.outcome import Note
 from tenterhook._storage.stores import FileStore, MemoryStore, Store
@@ -34,10 +34,11 @@ class Engine:
     def running(self) -> str | None:
         """The hookimpl that a person is waiting for."""
         impl = self.current
-        return f"{impl.plugin}:{impl.hook}" if impl else None
+        return impl.entry if impl else None
 
-    def state(self, session_id: str, owner: str, *, dry_run: bool) -> AbstractContextManager[dict[str, Any]]:
-        return (self._memory if dry_run or not session_id else self.store).open(session_id, owner)
+    def state(self, session_id: str, owner: str, *, dry_run: bool) -> LockedState:
+        store = self._memory if dry_run or not session_id else self.store
+        return LockedState(lambda: store.open(session_id, owner))
 
     def collect(self, hook: str, notify: Notify) -> list[Any]:
         """Call one of our hooks that has no event, and list what its hookimpls offer."""

@@ -5,6 +5,8 @@ the event in place, or is async and outlives its timeout.
 
     before a tool:  rewrite_input -> pre_tool_use -> [permission_request -> the person] -> observe
     after a tool:   rewrite_output -> post_tool_use | post_tool_use_failure -> observe
+    a prompt:       rewrite_prompt -> user_prompt_submit -> observe
+    an answer:      rewrite_answer -> post_model_call -> observe
     other events:   the hook -> observe
 """
 
@@ -19,9 +21,11 @@ from tenterhook._model.events import (
     Event,
     Notification,
     PermissionRequest,
+    PostModelCall,
     PostToolUse,
     PostToolUseFailure,
     PreCompact,
+    PreModelCall,
     PreToolUse,
     ResultEvent,
     SessionEnd,
@@ -42,11 +46,43 @@ def session_start(event: SessionStart) -> None:
     """
 
 
+@hookspec(role="rewrite", on=UserPromptSubmit, field="prompt")
+def rewrite_prompt(event: UserPromptSubmit) -> str | Block | None:
+    """Fires before any other hook sees a prompt. Each hookimpl gets the previous one's prompt.
+
+    A string replaces the prompt. A `Block` or a failure rejects it.
+    """
+
+
 @hookspec(firstresult=True, role="gate", on=UserPromptSubmit)
 def user_prompt_submit(event: UserPromptSubmit) -> str | Block | None:
     """Fires before the model sees a prompt.
 
     The first result rejects the prompt, and the person reads the reason. A failure rejects it too.
+    """
+
+
+@hookspec(firstresult=True, role="gate", on=PreModelCall)
+def pre_model_call(event: PreModelCall) -> str | Block | None:
+    """Fires before each request to the model, if some plugin implements it.
+
+    The first result ends the run unfinished, before anything is spent. A failure does the same.
+    """
+
+
+@hookspec(role="filter", on=PostModelCall, field="text")
+def rewrite_answer(event: PostModelCall) -> str | None:
+    """Fires after each reply of the model, before anyone else sees its text. Every hookimpl runs.
+
+    A string replaces `event.text`. A failure withholds it. Streams are held back while this is implemented.
+    """
+
+
+@hookspec(role="listen", on=PostModelCall)
+def post_model_call(event: PostModelCall) -> None:
+    """Fires after each reply of the model, with its text as rewritten and the tokens that it took.
+
+    Returns nothing. A failure is reported.
     """
 
 

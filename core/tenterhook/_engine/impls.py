@@ -72,10 +72,15 @@ class Impl:
         self.arguments: tuple[str, ...] = ("event",)
         self.takes_event = True
         self.priority = 0
-        self.is_optional = self.is_wrapper = False
+        self.is_optional = self.is_wrapper = self.is_shadowed = False
         self.is_async, self.built_in = inspect.iscoroutinefunction(function), _is_built_in(function)
         options: Any = getattr(function, "tenterhook_options", (None, ASYNC_TIMEOUT_SECONDS))
         self.matches_tool, self.timeout = options
+
+    @property
+    def entry(self) -> str:
+        """Its name in config."""
+        return f"{self.plugin}:{self.hook}"
 
     @property
     def decides(self) -> bool:

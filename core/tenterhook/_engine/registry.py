@@ -103,7 +103,9 @@ class Registry:
 
     def plain_caller(self, spec: Spec, tool: str | None) -> pluggy.HookCaller:
         """The call of a hook without a role, which pluggy makes unguarded."""
-        impls = tuple(impl for impl in self.impls if impl.spec is spec and impl.runs_for(tool))
+        impls = tuple(
+            impl for impl in self.impls if impl.spec is spec and impl.runs_for(tool) and not impl.is_shadowed
+        )
         if (spec, impls) not in self._plain_callers:
             self._plain_callers[spec, impls] = spec.caller(impl.function for impl in impls)
         return self._plain_callers[spec, impls]

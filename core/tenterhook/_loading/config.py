@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tenterhook._errors import ConfigError, suggest
+from tenterhook._loading.secrets import without_secrets
 from tenterhook._model.record import conforms, type_name
 from tenterhook._storage.files import PROJECT_FILE as PROJECT_FILE
 from tenterhook._storage.files import PYPROJECT as PYPROJECT
@@ -16,7 +17,9 @@ _KEYS = {
     "disable": list[str],
     "enable": list[str],
     "require": list[str],
+    "shadow": list[str],
     "order": list[str],
+    "store": str,
     "load": list[str],
     "plugins": dict[str, dict[str, Any]],
     "agent": dict[str, Any],
@@ -37,6 +40,13 @@ class Config:
     def __init__(self, source: str, table: Mapping[str, Any]) -> None:
         check_table(table, _KEYS, source, "key")
         self.source = source
+        self.rank = 0
+        """Its place among the layers, from the weakest."""
+        self.trusted = True
+        self.binds_flags = False
+        """Not even a flag may loosen what it requires."""
+        self.shadow: list[str] = table.get("shadow", [])
+        self.store: str = table.get("store", "")
         self.disable: list[str] = table.get("disable", [])
         self.enable: list[str] = table.get("enable", [])
         self.require: list[str] = table.get("require", [])
@@ -64,7 +74,8 @@ def check_table(table: Mapping[str, Any], types: Mapping[str, Any], source: str,
             hint = "It belongs above the first [table] line." if misplaced else suggest(key, types)
             raise ConfigError(f"{source}: unknown {noun} {key!r}. {hint}")
         if not conforms(value, types[key]):
-            raise ConfigError(f"{source}: {noun} {key!r} must be {type_name(types[key])}, not {value!r:.80}.")
+            shown = without_secrets(key, value)
+            raise ConfigError(f"{source}: {noun} {key!r} must be {type_name(types[key])}, not {shown!r:.80}.")
 
 
 def exists(path: str) -> bool:

@@ -1,11 +1,7 @@
-"""One installed or local plugin: importing it, and building it with its settings."""
+"""One installed or local plugin, and building it with its settings."""
 
 from __future__ import annotations
 
-import inspect
-import os
-import sys
-import typing
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import ModuleType
@@ -16,9 +12,8 @@ from tenterhook._engine.impls import Impl
 from tenterhook._engine.registry import has_hooks, hook_classes
 from tenterhook._errors import ConfigError, PluginError, describe
 from tenterhook._loading import discovery
-from tenterhook._loading.config import check_table
-
-Settings = Mapping[str, tuple[Any, str]]  # name: (value, the file that set it)
+from tenterhook._loading.local import import_file, local_name
+from tenterhook._loading.settings import Settings
 
 
 class Plugin:
@@ -27,8 +22,10 @@ class Plugin:
     def __init__(self, name: str, origin: str, importer: Callable[[], object], *, enabled: bool) -> None:
         self.name, self.origin, self.importer, self.enabled = name, origin, importer, enabled
         self.built_in = False
+        self.of_project = False
+        """The project's config loads it, so its name means nothing elsewhere."""
         self.decided_by: str | None = None
-        self.settings: dict[str, tuple[Any, str]] = {}
+        self.settings = Settings(name)
         self.impls: list[Impl] = []
         self.failure: BaseException | None = None
 
@@ -42,39 +39,22 @@ class Plugin:
         return plugin
 
     @classmethod
-    def local(cls, path: str) -> Plugin:
-        return cls(local_name(path), path, partial(_import_file, path), enabled=True)
+    def local(cls, path: str, *, of_project: bool) -> Plugin:
+        plugin = cls(local_name(path), path, partial(import_file, path), enabled=True)
+        plugin.of_project = of_project
+        return plugin
 
     @property
     def remedy(self) -> str:
-        return f"The person can fix it, or switch it off with `tenterhook plugins disable {self.name}`."
+        where = " --project" if self.of_project else ""
+        return (
+            f"The person can fix it, or switch it off with `tenterhook plugins disable {self.name}{where}`."
+        )
 
     @property
     def error(self) -> str | None:
         """Why it cannot load."""
         return None if self.failure is None else describe(self.failure)
-
-
-def local_name(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
-
-
-def _import_file(path: str) -> ModuleType:
-    # Compiled afresh: a .pyc can't tell apart two saves within one second.
-    try:
-        with open(path, "rb") as file:
-            code = compile(file.read(), path, "exec", dont_inherit=True)
-    except OSError as error:
-        raise PluginError(f"its file {os.path.basename(path)} cannot be read: {error.strerror}") from None
-    module = ModuleType(f"_tenterhook_local_{local_name(path)}")
-    module.__file__ = path
-    sys.modules[module.__name__] = module
-    exec(code, vars(module))
-    if has_hooks(module) and (classes := hook_classes(module)):
-        raise PluginError(
-            f"it has hook functions, so class {classes[0].__name__} would never run. Split the file."
-        )
-    return module
 
 
 def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> None:
@@ -86,7 +66,7 @@ def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> Non
             if name in engine.names:
                 name = f"{name}-{len(engine.names)}"
             engine.names.add(name)
-            built[name] = build(plugin)
+            built[name] = construct(plugin_in(plugin), Settings(name))
             engine.registry.declare_hooks(built[name])
         for name, plugin in built.items():
             impls = engine.registry.impls_of(plugin, name)
@@ -97,42 +77,33 @@ def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> Non
         raise PluginError(f"Plugin {name!r} cannot load: {error}") from None
 
 
-def build(plugin: object, settings: Settings | None = None, name: str = "") -> object:
+def plugin_in(imported: object) -> object:
+    """A module that defines one plugin class, and no hook functions, stands for that class."""
+    if not isinstance(imported, ModuleType) or has_hooks(imported) or not (classes := hook_classes(imported)):
+        return imported
+    if len(classes) > 1:
+        raise PluginError("it defines several plugin classes. Give each its own file or entry point.")
+    if hasattr(imported, "tenterhook_hookspecs") and not hasattr(classes[0], "tenterhook_hookspecs"):
+        raise PluginError(f"tenterhook_hookspecs belongs on class {classes[0].__name__}.")
+    return classes[0]
+
+
+def construct(plugin: object, settings: Settings) -> object:
     """The object whose hookimpls run: a class's instance, or the plugin itself."""
-    if isinstance(plugin, ModuleType) and not has_hooks(plugin) and (classes := hook_classes(plugin)):
-        if len(classes) > 1:
-            raise PluginError("it defines several plugin classes. Give each its own file or entry point.")
-        if hasattr(plugin, "tenterhook_hookspecs") and not hasattr(classes[0], "tenterhook_hookspecs"):
-            raise PluginError(f"tenterhook_hookspecs belongs on class {classes[0].__name__}.")
-        plugin = classes[0]
-    for key, (value, source) in (settings or {}).items():
-        check_table({key: value}, _setting_types(plugin, key), source, f"[plugins.{name}] setting")
     if not isinstance(plugin, type):
         return plugin
     try:
-        return plugin(**{key: value for key, (value, _) in (settings or {}).items()})
+        return plugin(**settings.values)
     except (TypeError, ValueError) as error:
-        if not settings:
+        if not settings.files:
             raise PluginError(describe(error)) from error
-        sources = " and ".join(dict.fromkeys(source for _, source in settings.values()))
-        raise ConfigError(f"{sources}: [plugins.{name}]: {error}") from None
+        raise ConfigError(f"{' and '.join(settings.files)}: [plugins.{settings.name}]: {error}") from None
 
 
-def _setting_types(plugin: object, key: str) -> dict[str, Any]:
-    if not isinstance(plugin, type):
-        return {}
-    parameters = inspect.signature(plugin).parameters.values()
-    named = [item for item in parameters if item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY)]
-    try:
-        hints = typing.get_type_hints(plugin.__init__)  # type: ignore[misc]
-    except (NameError, TypeError):  # they name something imported only for type checkers
-        hints = {}
-    types = {item.name: hints.get(item.name, _type_of_default(item)) for item in named}
-    if any(item.kind is item.VAR_KEYWORD for item in parameters):
-        types.setdefault(key, Any)
-    return types
-
-
-def _type_of_default(parameter: inspect.Parameter) -> Any:
-    kind = type(parameter.default)
-    return {int: float, tuple: list}.get(kind, kind) if kind in (bool, int, float, str, list, tuple) else Any
+def build(imported: object, values: Mapping[str, tuple[Any, str]], name: str) -> object:
+    """Construct a plugin from settings that no layer limits, each with its source."""
+    plugin = plugin_in(imported)
+    settings = Settings(name, plugin)
+    for key, (value, source) in values.items():
+        settings.add({key: value}, source, lambda part: True)
+    return construct(plugin, settings)

@@ -1,9 +1,10 @@
-"""From entry points and config files to hookimpls in call order."""
+"""From entry points and config files to an engine."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from tenterhook._engine import reserved
@@ -11,14 +12,15 @@ from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine
 from tenterhook._engine.impls import Impl, Unloadable
 from tenterhook._engine.watcher import Watcher
 from tenterhook._errors import ConfigError, PluginError, TenterhookError, UntrustedError, suggest
-from tenterhook._loading import config as _config
-from tenterhook._loading import discovery as _discovery
-from tenterhook._loading.config import Config
-from tenterhook._loading.plugin import Plugin, build, local_name
-from tenterhook._storage.files import user_config_path
-from tenterhook._storage.trust import is_trusted
-
-FLAGS = "the command line"
+from tenterhook._loading import discovery
+from tenterhook._loading.config import Config, explicit_path, find_project_file
+from tenterhook._loading.layers import FLAGS, Switches, read_layers
+from tenterhook._loading.local import imported_neighbours
+from tenterhook._loading.plugin import Plugin, construct, plugin_in
+from tenterhook._loading.settings import Settings
+from tenterhook._loading.stores import store_for
+from tenterhook._storage.files import system_config_paths, user_config_path
+from tenterhook._storage.stores import Store
 
 
 class Setup:
@@ -30,38 +32,41 @@ class Setup:
         project_dir: str | os.PathLike[str] | None = None,
         enable: Iterable[str] = (),
         disable: Iterable[str] = (),
-        entry_points: list[_discovery.EntryPoint] | None = None,
+        entry_points: list[discovery.EntryPoint] | None = None,
         *,
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+        store: Store | str | None = None,
         watcher: Watcher | None = None,
     ) -> None:
-        self.plugins: dict[str, Plugin] = {}
         self.engine = Engine()
         self.engine.watcher = watcher
-        self.registry = self.engine.registry
-        self.agent: dict[str, Any] = {}
-        self.notices = self.registry.notices
+        self.registry, self.notices = self.engine.registry, self.engine.load_notices
+        self.plugins: dict[str, Plugin] = {}
         self.errors: list[TenterhookError] = []
         self.untrusted: UntrustedError | None = None
-        self.paths: tuple[str, ...] = ()
+        self.paths: tuple[str, ...] = (*system_config_paths(), user_config_path())
+        """The files that decide which hooks run. Some may not exist."""
         self.project_file: str | None = None
-        self.all_known = False  # the config could be read, so `plugins` has the local ones too
-        self._configs: list[Config] = []  # weakest first
-        self._distrusted: Config | None = None  # the parts of the project's file that wait for trust
-        self._hooks_off: dict[str, str] = {}  # "plugin:hook": the file that says so
+        self.all_known = False
+        """The config could be read, so `plugins` has the local ones too."""
+        self.switches = Switches(self.plugins, self.notices)
+        self._layers: list[Config] = []
+        self._needs_trust: list[str] = []
         try:
-            for point in _discovery.scan() if entry_points is None else entry_points:
+            for point in discovery.scan() if entry_points is None else entry_points:
                 self._offer(Plugin.installed(point))
-            self._read(_config.explicit_path(config), os.fspath(project_dir or "."))
-            self._configs.append(Config(FLAGS, {"enable": list(enable), "disable": list(disable)}))
-            self._arrange()
+            tables = {name: dict(table) for name, table in (settings or {}).items()}
+            flags = Config(FLAGS, {"enable": list(enable), "disable": list(disable), "plugins": tables})
+            self._read(explicit_path(config), os.fspath(project_dir or "."), flags)
+            self._configure_engine(store)
         except TenterhookError as error:
             self.errors.append(error)  # and import nothing, since we can't tell what is disabled
             return
         self._import()
-        self._weigh_distrusted()
+        self._stand_in_for_broken()
+        self._weigh_untrusted()
         self._put_in_order()
-        self.engine.agent_settings, self.engine.config_paths = self.agent, self.paths
-        self.engine.max_continuations = self.agent.get("max_continuations", MAX_CONTINUATIONS)
+        self.engine.config_paths = self.paths
         self.engine.names.update(name for name, plugin in self.plugins.items() if plugin.enabled)
 
     def _offer(self, plugin: Plugin) -> None:
@@ -75,90 +80,49 @@ class Setup:
 
             first.importer, first.enabled = clash, first.enabled or plugin.enabled
 
-    def _read(self, explicit: str | None, project_dir: str) -> None:
-        self.project_file = explicit or _config.find_project_file(project_dir)
-        has_user_file = _config.exists(user_config_path())
-        user = _config.read(user_config_path()) if has_user_file else Config(user_config_path(), {})
-        self._configs.append(user)
-        self.paths = (user.source, *user.load)
-        if self.project_file in (None, user.source):
-            return
-        assert self.project_file is not None
-        project = _config.read(self.project_file)
-        self.paths += (project.source, *project.load)
-        self._protect(user.require, project)
-        if not explicit and not is_trusted(os.path.dirname(project.source)):
-            self._distrusted = project
-            local = set(map(local_name, project.load))
-            harmless = {
-                key: [name for name in names if name.partition(":")[0] not in local]
-                for key, names in (("enable", project.enable), ("require", project.require))
-            }
-            project = Config(project.source, harmless)
-        self._configs.append(project)
-
-    def _protect(self, required: list[str], project: Config) -> None:
-        for name in required:
-            switches = [entry for entry in project.disable if entry.partition(":")[0] == name]
-            if project.plugins.pop(name, None) or switches:
-                project.disable = [entry for entry in project.disable if entry not in switches]
-                self.notices.append(
-                    f"{project.source} may not disable or reconfigure {name!r}, which your config requires."
-                )
-
-    def _arrange(self) -> None:
-        for config in self._configs:
-            for path in config.load:
-                self._offer(Plugin.local(path))
+    def _read(self, named: str | None, project_dir: str, flags: Config) -> None:
+        self.project_file = named or find_project_file(project_dir)
+        self.paths += (self.project_file,) if self.project_file else ()
+        self._layers = read_layers(self.project_file, flags, is_named=named is not None)
+        for rank, layer in enumerate(self._layers):
+            layer.rank = rank
+            self.paths += tuple(layer.load)
+            of_project = layer.source == self.project_file != user_config_path()
+            for path in layer.load if layer.trusted else ():
+                self._offer(Plugin.local(path, of_project=of_project))
         self.all_known = True
-        for config in self._configs:
-            self.agent.update(config.agent)
-            for entry in config.enable + config.require:
-                self._switch(entry, True, config.source)
-            for entry in config.disable:
-                self._switch(entry, False, config.source)
-            for name in config.order:
-                self._find(name, config.source)
-            for name, settings in config.plugins.items():
-                if plugin := self._find(name, config.source):
-                    plugin.settings.update({key: (value, config.source) for key, value in settings.items()})
+        for layer in self._layers:
+            self.switches.apply(layer)
+            for name in [*layer.order, *layer.plugins] if layer.trusted else ():
+                self.switches.find(name, layer)
 
-    def _find(self, name: str, source: str, *, needed: bool = False) -> Plugin | None:
-        if name not in self.plugins:
-            message = (
-                f"{source} names the plugin {name!r}, which is not installed. {suggest(name, self.plugins)}"
-            )
-            if needed:
-                raise ConfigError(message)
-            self.notices.append(message)  # `pip uninstall` must not lock anyone out
-        return self.plugins.get(name)
-
-    def _switch(self, entry: str, on: bool, source: str) -> None:
-        name, one_hook, _ = entry.partition(":")
-        plugin = self._find(name, source, needed=on)
-        if plugin is not None and not one_hook:
-            plugin.enabled, plugin.decided_by = on, source
-        elif on:
-            self._hooks_off.pop(entry, None)
-        else:
-            self._hooks_off[entry] = source
+    def _configure_engine(self, store: Store | str | None) -> None:
+        trusted = [layer for layer in self._layers if layer.trusted]
+        self.engine.agent_settings = {key: value for layer in trusted for key, value in layer.agent.items()}
+        self.engine.max_continuations = self.engine.agent_settings.get("max_continuations", MAX_CONTINUATIONS)
+        if store is None:
+            store = next((layer.store for layer in reversed(trusted) if layer.store), None)
+        if store is not None:
+            self.engine.store = store_for(store)
 
     def _import(self) -> None:
         built: dict[Plugin, object] = {}
 
-        def construct(plugin: Plugin) -> None:
+        def build(plugin: Plugin) -> None:
             if self.engine.watcher is not None:
                 self.engine.watcher.starting(f"loading the plugin {plugin.name!r}")
-            instance = build(plugin.importer(), plugin.settings, plugin.name)
-            self.registry.declare_hooks(instance)
-            built[plugin] = instance
+            imported = plugin_in(plugin.importer())
+            self.paths += tuple(imported_neighbours()) if plugin.origin in self.paths else ()
+            self._merge_settings(plugin, imported)
+            built[plugin] = construct(imported, plugin.settings)
+            self.registry.declare_hooks(built[plugin])
 
-        def validate(plugin: Plugin) -> None:
+        def check(plugin: Plugin) -> None:
             plugin.impls = self.registry.impls_of(built[plugin], plugin.name, plugin.remedy)
             if not plugin.impls and not hasattr(built[plugin], "tenterhook_hookspecs"):
                 self.notices.append(f"Plugin {plugin.name!r} has no @hookimpl, so it does nothing.")
 
-        for step in (construct, validate):  # every hookspec is declared before any hookimpl is checked
+        for step in (build, check):  # every hookspec is declared before any hookimpl is checked
             for _, plugin in sorted(self.plugins.items()):
                 try:
                     if plugin.enabled and plugin.failure is None:
@@ -170,34 +134,58 @@ class Setup:
                     self.engine.report(f"Plugin {plugin.name!r} cannot load: {plugin.error}.", error)
                     if isinstance(error, ConfigError):
                         self.errors.append(error)
-        self._stand_in_for_broken()
+        for plugin in self.plugins.values():
+            if not plugin.enabled:
+                self._merge_settings(plugin, None)
+
+    def _merge_settings(self, plugin: Plugin, imported: object) -> None:
+        def may_loosen(layer: Config, part: str) -> bool:
+            if not plugin.enabled:  # its settings do nothing, and are only listed
+                return layer.trusted
+            if not self.switches.may_loosen(plugin.name, layer):
+                return False
+            if not layer.trusted:
+                self._needs_trust.append(f"plugins.{plugin.name}.{part}")
+            return layer.trusted
+
+        plugin.settings = Settings(plugin.name, imported)
+        for layer in self._layers:
+            plugin.settings.add(layer.plugins.get(plugin.name, {}), layer.source, partial(may_loosen, layer))
 
     def _stand_in_for_broken(self) -> None:
         """Nobody knows what a plugin that cannot load would have stopped, so it stops everything."""
         guards = [spec for spec in self.registry.specs if spec.meaning and spec.meaning.role.guards]
-        required = {name: config.source for config in self._configs for name in config.require}
         for name, plugin in self.plugins.items():
             if plugin.failure is None:
                 continue
+            if name in self.switches.shadowed:
+                self.notices.append(f"The shadowed plugin {name!r} cannot load: {plugin.error}.")
+                plugin.impls = []
+                continue
             plugin.impls = [Unloadable(name, spec, plugin.failure, plugin.remedy) for spec in guards]
-            if name in required:
-                message = f"{required[name]} requires the plugin {name!r}, which cannot load: {plugin.error}."
+            if layer := self.switches.required_by(name):
+                message = f"{layer.source} requires the plugin {name!r}, which cannot load: {plugin.error}."
                 self.errors.append(ConfigError(message))
 
-    def _weigh_distrusted(self) -> None:
-        """An untrusted project may still switch off what neither gates nor rewrites."""
-        if (project := self._distrusted) is None:
+    def _weigh_untrusted(self) -> None:
+        """An untrusted project may still switch off what decides nothing, unless the person wants it."""
+        project = next((layer for layer in self._layers if not layer.trusted), None)
+        if project is None:
             return
-        wants = [key for key in ("load", "order", "plugins", "agent") if getattr(project, key)]
+        wants = [key for key in ("load", "order", "shadow", "store", "agent") if getattr(project, key)]
+        wants += self._needs_trust
+        for name in project.plugins if not project.load else ():
+            self.switches.find(name, project)
         for entry in project.disable:
             name, _, hook = entry.partition(":")
             plugin = self.plugins.get(name)
             if plugin is not None and plugin.decided_by == FLAGS:
                 continue
-            if plugin is not None and any(impl.decides for impl in plugin.impls if hook in ("", impl.hook)):
+            affected = [impl for impl in plugin.impls if hook in ("", impl.hook)] if plugin else []
+            if affected and (name in self.switches.wanted or any(impl.decides for impl in affected)):
                 wants.append(f"disable {entry!r}")
             else:
-                self._switch(entry, False, project.source)
+                self.switches.switch_off(entry, project)
         if wants:
             self.untrusted = UntrustedError(
                 f"{project.source} has settings that count only in a trusted folder: {', '.join(wants)}. "
@@ -205,8 +193,11 @@ class Setup:
             )
 
     def _put_in_order(self) -> None:
-        order = dict.fromkeys(name for config in reversed(self._configs) for name in config.order)
+        order = dict.fromkeys(
+            name for layer in reversed(self._layers) if layer.trusted for name in layer.order
+        )
         rank = {name: position for position, name in enumerate(order)}
+        hooks_off, shadowed = self.switches.hooks_off, self.switches.shadowed
 
         def place(impl: Impl) -> tuple[int, int, bool, str]:
             # Built-ins are outermost: first, or among trylast hooks last.
@@ -214,13 +205,14 @@ class Setup:
             return rank.get(impl.plugin, len(rank)), impl.priority, later, impl.plugin
 
         impls = [impl for plugin in self.plugins.values() if plugin.enabled for impl in plugin.impls]
-        self.registry.add(
-            impl for impl in sorted(impls, key=place) if f"{impl.plugin}:{impl.hook}" not in self._hooks_off
-        )
-        for entry, source in self._hooks_off.items():
-            name, _, hook = entry.partition(":")
-            plugin = self.plugins.get(name)
-            if plugin and plugin.enabled and not plugin.error:
-                hooks = {impl.hook for impl in plugin.impls}
-                if hook not in hooks:
-                    self.notices.append(f"{source}: {name!r} has no hook {hook!r}. {suggest(hook, hooks)}")
+        for impl in impls:
+            impl.is_shadowed = impl.plugin in shadowed or impl.entry in shadowed
+        # A plugin that cannot load has no hooks to pick from.
+        kept = [impl for impl in impls if impl.entry not in hooks_off or isinstance(impl, Unloadable)]
+        self.registry.add(sorted(kept, key=place))
+        for entry, source in (hooks_off | shadowed).items():
+            name, one_hook, hook = entry.partition(":")
+            plugin = self.plugins[name]
+            hooks = {impl.hook for impl in plugin.impls}
+            if one_hook and plugin.enabled and not plugin.error and hook not in hooks:
+                self.notices.append(f"{source}: {name!r} has no hook {hook!r}. {suggest(hook, hooks)}")

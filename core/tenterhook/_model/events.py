@@ -1,7 +1,6 @@
 """What hooks are told. Field and tool names are Claude Code's."""
 
 import os
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from tenterhook._errors import TenterhookError
@@ -15,13 +14,22 @@ if TYPE_CHECKING:
     from tenterhook.shell import Command, Script
 
 
+class StateBlock(Protocol):
+    """Gives a locked JSON dict to `with`, and to `async with`, which does not stall the loop."""
+
+    def __enter__(self) -> dict[str, Any]: ...
+    def __exit__(self, *failure: Any) -> None: ...
+    async def __aenter__(self) -> dict[str, Any]: ...
+    async def __aexit__(self, *failure: Any) -> None: ...
+
+
 class Scope(Protocol):
     """The dispatch that an event belongs to. All but `scripts` work only while a hook runs."""
 
     scripts: dict[tuple[str, ...], Any]
 
     def add(self, text: str, kind: NoteKind) -> None: ...
-    def state(self) -> AbstractContextManager[dict[str, Any]]: ...
+    def state(self) -> StateBlock: ...
     def final_outcome(self) -> Outcome: ...
     def declared_hooks(self) -> Any: ...
     def config_paths(self) -> tuple[str, ...]: ...
@@ -50,10 +58,12 @@ class Event(Record):
     host: str = "library"
     dry_run: bool = False
     """Someone only asks what would happen: judge as usual, but change and store nothing."""
+    metadata: dict[str, Any] = {}  # noqa: RUF012 - each event gets its own
+    """What the application knows about this run, such as its tenant, user or request."""
 
     def __post_init__(self) -> None:
         fields = vars(self)
-        fields["hook_event_name"] = type(self).__name__
+        fields["hook_event_name"], fields["metadata"] = type(self).__name__, dict(self.metadata)
         fields["cwd"] = os.path.abspath(self.cwd)
         fields["project_dir"] = os.path.abspath(self.project_dir) if self.project_dir else self.cwd
 
@@ -76,8 +86,8 @@ class Event(Record):
         """Let this call skip the host's own prompt. A block or a question still wins."""
         self._active().add(reason, "allow")
 
-    def state(self) -> AbstractContextManager[dict[str, Any]]:
-        """Lock this plugin's JSON dict for the session. Don't nest the block or `await` inside it."""
+    def state(self) -> StateBlock:
+        """Lock this plugin's JSON dict for the session. An async hook uses `async with`. Don't nest it."""
         return self._active().state()
 
     def extend_deadline(self, seconds: float) -> None:
@@ -130,6 +140,18 @@ class UserPromptSubmit(Event):
     prompt: str = ""
     source: str = "user"
     """Anything else means that the person did not write it, as with a background task's output."""
+
+
+class PreModelCall(Event):
+    model: str = ""
+
+
+class PostModelCall(Event):
+    model: str = ""
+    text: str = ""
+    """What the model wrote, apart from its tool calls."""
+    input_tokens: int = 0
+    output_tokens: int = 0
 
 
 class PreCompact(Event):

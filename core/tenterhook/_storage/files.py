@@ -21,8 +21,16 @@ def user_config_path() -> str:
     return os.path.join(_xdg_folder("XDG_CONFIG_HOME", "~/.config"), "config.toml")
 
 
+def system_config_paths() -> list[str]:
+    """Weakest first, which is the reverse of the variable's order."""
+    folders = [each for each in os.environ.get("XDG_CONFIG_DIRS", "").split(":") if os.path.isabs(each)]
+    paths = [os.path.join(folder, "tenterhook", "config.toml") for folder in folders or ["/etc/xdg"]]
+    return [path for path in reversed(dict.fromkeys(paths)) if path != user_config_path()]
+
+
 def default_config_paths(project_dir: str) -> tuple[str, ...]:
-    return user_config_path(), *(os.path.join(project_dir, name) for name in (PROJECT_FILE, PYPROJECT))
+    in_project = [os.path.join(project_dir, name) for name in (PROJECT_FILE, PYPROJECT)]
+    return *system_config_paths(), user_config_path(), *in_project
 
 
 def private_dir(path: str) -> str:

@@ -10,6 +10,7 @@ from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._errors import ConfigError, suggest
 from tenterhook._loading import config as _config
 from tenterhook._loading.plugin import Plugin
+from tenterhook._loading.secrets import without_secrets
 from tenterhook._loading.setup import Setup
 from tenterhook._storage.files import user_config_path, write_atomically
 from tenterhook.cli._common import given_config, load_setup, loading_options, say, warn
@@ -37,13 +38,23 @@ def plugins(ctx: click.Context, as_json: bool) -> None:
 
 
 def _describe(plugin: Plugin, setup: Setup) -> dict[str, Any]:
+    def shown(key: str, value: Any) -> Any:
+        # What only tightens is policy, such as the paths in `secrets`.
+        return value if key in plugin.settings.tightening else without_secrets(key, value)
+
     return {
         "name": plugin.name,
         "enabled": plugin.enabled,
         "decided_by": plugin.decided_by,
         "distribution": plugin.origin,
         "hooks": [] if plugin.error else [impl.hook for impl in plugin.impls if impl in setup.registry.impls],
-        "settings": {key: value for key, (value, _) in plugin.settings.items()},
+        "shadowed_by": setup.switches.shadowed.get(plugin.name),
+        "settings": {key: shown(key, value) for key, value in plugin.settings.values.items()},
+        "sources": [
+            {"setting": key, "value": shown(key, value), "file": source}
+            for key, parts in plugin.settings.sources.items()
+            for value, source in parts
+        ],
         "error": plugin.error,
     }
 
@@ -52,14 +63,15 @@ def _show(listing: list[dict[str, Any]], setup: Setup) -> None:
     width = max((len(row["name"]) for row in listing), default=0)
     indent = " " * (width + 10)
     for row in listing:
-        state, colour = (
-            ("broken", "red") if row["error"] else ("on", "green") if row["enabled"] else ("off", None)
-        )
+        state, colour = _state(row)
         decided = f"{'on' if row['enabled'] else 'off'} in {row['decided_by']}" if row["decided_by"] else ""
         say(f"{row['name']:{width}}  {state:6}  {row['distribution']}  {decided}".rstrip(), colour)
-        for key, value in row["settings"].items():
-            say(f"{indent}{key} = {json.dumps(value, ensure_ascii=False, default=str)}")
-        if row["error"]:
+        if row["shadowed_by"]:
+            say(f"{indent}shadowed in {row['shadowed_by']}")
+        for part in row["sources"]:
+            value = json.dumps(part["value"], ensure_ascii=False, default=str)
+            say(f"{indent}{part['setting']} = {value}  # {part['file']}")
+        if row["error"] and not row["shadowed_by"]:
             say(
                 f"{indent}{row['error']}.\n{indent}It blocks every prompt and call until it is fixed or off.",
                 "red",
@@ -67,12 +79,20 @@ def _show(listing: list[dict[str, Any]], setup: Setup) -> None:
     order: dict[str, list[str]] = {hook: [] for hook in CORE_SPECS}
     for impl in setup.registry.impls:
         if not setup.plugins[impl.plugin].error:
-            order.setdefault(impl.hook, []).append(impl.plugin)
+            order.setdefault(impl.hook, []).append(f"({impl.plugin})" if impl.is_shadowed else impl.plugin)
     if any(order.values()):
         say("\nCall order")
     for hook, names in order.items():
         if names:
             say(f"  {hook:21}  {', '.join(names)}")
+
+
+def _state(row: dict[str, Any]) -> tuple[str, str | None]:
+    if row["error"]:
+        return "broken", "red"
+    if not row["enabled"]:
+        return "off", None
+    return ("shadow", "yellow") if row["shadowed_by"] else ("on", "green")
 
 
 def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
@@ -85,7 +105,12 @@ def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
             absent = ConfigError(f"There is no plugin named {name!r}. {suggest(name, setup.plugins)}")
         else:
             absent = None
-        path = user_config_path()
+        path, plugin = user_config_path(), setup.plugins.get(name.partition(":")[0])
+        if plugin is not None and plugin.of_project and not project:
+            # In your own file the name would reach every other project's plugin that is called so.
+            if key == "enable" and plugin.decided_by == path:
+                _edit(path, name, add_to=key, remove_from=opposite, absent=ConfigError())
+            project = True
         if project:
             found = _config.explicit_path(given_config()) or _config.find_project_file(".")
             path = found or os.path.abspath(_config.PROJECT_FILE)

@@ -5,8 +5,8 @@ import os
 import click
 
 from tenterhook._loading.config import find_project_file
-from tenterhook._storage.trust import set_trusted
-from tenterhook.cli._common import say
+from tenterhook._storage.trust import in_main_checkout, is_trusted, set_trusted
+from tenterhook.cli._common import say, warn
 
 
 @click.command()
@@ -21,4 +21,7 @@ def trust(folder: str, revoke: bool) -> None:
     config = find_project_file(folder)
     for each in dict.fromkeys([folder, os.path.dirname(config) if config else folder]):
         set_trusted(each, not revoke)
-        say(f"{'No longer trusting' if revoke else 'Trusting'} {each}")
+        if revoke and is_trusted(each):
+            warn(f"{each} is a worktree of {in_main_checkout(each)}, and shares its trust. Revoke it there.")
+        else:
+            say(f"{'No longer trusting' if revoke else 'Trusting'} {each}")
