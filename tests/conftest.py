@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,7 +26,8 @@ def home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_DIRS", str(folder / "etc"))
     monkeypatch.setenv("XDG_STATE_HOME", str(folder / ".local/state"))
     monkeypatch.setenv("LANG", "C.UTF-8")
-    return folder
+    yield folder
+    shutil.rmtree(folder / ".local/state/tenterhook/workers", ignore_errors=True)  # which ends them
 
 
 @pytest.fixture(autouse=True)

@@ -1,46 +1,35 @@
 """Write an AI-agent hook once, as a pytest-style plugin, and guard every agent you use."""
 
-from typing import TYPE_CHECKING
-
-from tenterhook._errors import TenterhookError, ToolError
-from tenterhook._model.events import (
-    Event,
-    Notification,
-    PermissionRequest,
-    PostModelCall,
-    PostToolUse,
-    PostToolUseFailure,
-    PreCompact,
-    PreModelCall,
-    PreToolUse,
-    SessionEnd,
-    SessionStart,
-    Stop,
-    SubagentStart,
-    SubagentStop,
-    ToolEvent,
-    UserPromptSubmit,
-)
-from tenterhook._model.outcome import Block, Note, Outcome, ToolReply, ToolResult
-from tenterhook._model.text import printable
-from tenterhook._storage.files import data_dir
-from tenterhook._storage.stores import Store
-
+# Nothing is imported until it is used, not even `typing`. The hook command passes through here before it has
+# made sys.path safe, and it must be able to answer even if pluggy is broken.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tenterhook._engine.markers import hookimpl, hookspec
+    from tenterhook._errors import TenterhookError, ToolError
     from tenterhook._hooks import Hooks
-else:
-
-    def __getattr__(name: str) -> object:
-        # These need pluggy, and a hook process must be able to answer even if that is broken.
-        if name == "Hooks":
-            from tenterhook import _hooks as module
-        elif name in ("hookimpl", "hookspec"):
-            from tenterhook._engine import markers as module
-        else:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(module, name)
-
+    from tenterhook._model.events import (
+        Event,
+        Notification,
+        PermissionRequest,
+        PostModelCall,
+        PostToolUse,
+        PostToolUseFailure,
+        PreCompact,
+        PreModelCall,
+        PreToolUse,
+        SessionEnd,
+        SessionStart,
+        Stop,
+        SubagentStart,
+        SubagentStop,
+        ToolEvent,
+        UserPromptSubmit,
+    )
+    from tenterhook._model.outcome import Block, Note, Outcome, ToolReply, ToolResult
+    from tenterhook._model.text import printable
+    from tenterhook._process_group import ProcessGroup
+    from tenterhook._storage.files import data_dir
+    from tenterhook._storage.stores import Store
 
 __all__ = [
     "Block",
@@ -56,6 +45,7 @@ __all__ = [
     "PreCompact",
     "PreModelCall",
     "PreToolUse",
+    "ProcessGroup",
     "SessionEnd",
     "SessionStart",
     "Stop",
@@ -73,3 +63,33 @@ __all__ = [
     "hookspec",
     "printable",
 ]
+
+# The module of each name that is not an event.
+_MODULES = {
+    "hookimpl": "_engine.markers",
+    "hookspec": "_engine.markers",
+    "TenterhookError": "_errors",
+    "ToolError": "_errors",
+    "Hooks": "_hooks",
+    "Block": "_model.outcome",
+    "Note": "_model.outcome",
+    "Outcome": "_model.outcome",
+    "ToolReply": "_model.outcome",
+    "ToolResult": "_model.outcome",
+    "printable": "_model.text",
+    "ProcessGroup": "_process_group",
+    "data_dir": "_storage.files",
+    "Store": "_storage.stores",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = __import__(f"tenterhook.{_MODULES.get(name, '_model.events')}", fromlist=[name])
+        value = globals()[name] = getattr(module, name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

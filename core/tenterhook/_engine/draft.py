@@ -1,6 +1,5 @@
 """One event as it stands, and what has been said about it."""
 
-import functools
 from typing import Any
 
 from tenterhook._engine.engine import Notify
@@ -13,6 +12,7 @@ from tenterhook._model.record import field_types
 _INPUTS = ("tool_input", "original_input")
 _BLANK_OUTCOME = vars(Outcome())
 _UNCHANGEABLE = (str, bool, int, float, str | None, float | None)
+_changeable: dict[type[Event], list[str]] = {}
 
 
 class Draft:
@@ -34,7 +34,7 @@ class Draft:
         object.__setattr__(event, "_scope", scope)
         shown = event.__dict__
         shown.update(self.fields)
-        for name in _changeable_fields(type(event)):
+        for name in _changeable_fields(self.kind):
             shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
         return event
 
@@ -79,9 +79,10 @@ class Draft:
         return outcome
 
 
-@functools.cache
-def _changeable_fields(kind: Any) -> list[str]:
-    return [name for name, hint in field_types(kind).items() if hint not in _UNCHANGEABLE]
+def _changeable_fields(kind: type[Event]) -> list[str]:
+    if kind not in _changeable:
+        _changeable[kind] = [name for name, hint in field_types(kind).items() if hint not in _UNCHANGEABLE]
+    return _changeable[kind]
 
 
 def strongest(notes: list[Note]) -> Note | None:

@@ -54,6 +54,7 @@ class ToolCall:
             **self._timed(),
             error=str(error),
             error_type=error.error_type,
+            is_interrupt=error.error_type == "interrupt",
             is_timeout=error.is_timeout,
             output_size=error.output_size or 0,
         )

@@ -74,8 +74,6 @@ class Switches:
     def may_loosen(self, name: str, layer: Config, verb: str = "disable or reconfigure") -> bool:
         """Not if an earlier layer requires the plugin. Flags are bound only by the system's."""
         for requirer in self._requirers.get(name, ()):
-            if requirer is layer:
-                break
             if requirer.rank < layer.rank and (requirer.binds_flags or layer.source != FLAGS):
                 notice = f"{layer.source} may not {verb} {name!r}, which {requirer.source} requires."
                 if notice not in self._notices:

@@ -26,6 +26,7 @@ class Plugin:
         """The project's config loads it, so its name means nothing elsewhere."""
         self.decided_by: str | None = None
         self.settings = Settings(name)
+        self.instance: object = None
         self.impls: list[Impl] = []
         self.failure: BaseException | None = None
 

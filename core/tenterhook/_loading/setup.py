@@ -106,23 +106,7 @@ class Setup:
             self.engine.store = store_for(store)
 
     def _import(self) -> None:
-        built: dict[Plugin, object] = {}
-
-        def build(plugin: Plugin) -> None:
-            if self.engine.watcher is not None:
-                self.engine.watcher.starting(f"loading the plugin {plugin.name!r}")
-            imported = plugin_in(plugin.importer())
-            self.paths += tuple(imported_neighbours()) if plugin.origin in self.paths else ()
-            self._merge_settings(plugin, imported)
-            built[plugin] = construct(imported, plugin.settings)
-            self.registry.declare_hooks(built[plugin])
-
-        def check(plugin: Plugin) -> None:
-            plugin.impls = self.registry.impls_of(built[plugin], plugin.name, plugin.remedy)
-            if not plugin.impls and not hasattr(built[plugin], "tenterhook_hookspecs"):
-                self.notices.append(f"Plugin {plugin.name!r} has no @hookimpl, so it does nothing.")
-
-        for step in (build, check):  # every hookspec is declared before any hookimpl is checked
+        for step in (self._build, self._check):  # every hookspec is declared before any hookimpl is checked
             for _, plugin in sorted(self.plugins.items()):
                 try:
                     if plugin.enabled and plugin.failure is None:
@@ -137,6 +121,21 @@ class Setup:
         for plugin in self.plugins.values():
             if not plugin.enabled:
                 self._merge_settings(plugin, None)
+
+    def _build(self, plugin: Plugin) -> None:
+        if self.engine.watcher is not None:
+            self.engine.watcher.starting(f"loading the plugin {plugin.name!r}")
+        imported = plugin_in(plugin.importer())
+        if plugin.origin in self.paths:  # a local one
+            self.paths += tuple(imported_neighbours())
+        self._merge_settings(plugin, imported)
+        plugin.instance = construct(imported, plugin.settings)
+        self.registry.declare_hooks(plugin.instance)
+
+    def _check(self, plugin: Plugin) -> None:
+        plugin.impls = self.registry.impls_of(plugin.instance, plugin.name, plugin.remedy)
+        if not plugin.impls and not hasattr(plugin.instance, "tenterhook_hookspecs"):
+            self.notices.append(f"Plugin {plugin.name!r} has no @hookimpl, so it does nothing.")
 
     def _merge_settings(self, plugin: Plugin, imported: object) -> None:
         def may_loosen(layer: Config, part: str) -> bool:
