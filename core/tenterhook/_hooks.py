@@ -102,8 +102,8 @@ class Hooks:
             question, and no earlier hook runs again. A settled outcome stands, and no hook runs.
         :param approved: The person has approved this input already, so a rewrite makes the call a question.
         :param rewrite: False if the hooks have rewritten this already, so that it is only judged.
-        :param veto: For a host that cannot carry out every outcome. It is called with that of a call which
-            no plugin blocks, before the person is asked. A reason that it returns blocks the call.
+        :param veto: For a host that cannot carry out every outcome. It is called with one that no plugin
+            blocks, before the person is asked. A reason that it returns blocks the event.
         """
         if resume is not None and _is_settled(resume, event):
             return resume

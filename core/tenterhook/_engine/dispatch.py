@@ -110,11 +110,9 @@ class Dispatch:
             rewrites = [note for note in draft.notes if note.kind == "rewrite"]
             draft.record("it changed the call after it was approved", "ask", rewrites[-1].plugin)
         draft.verdict = strongest(draft.notes)
-        if not is_call:
-            return
-        if draft.verdict is None and self._event.permission_mode == "strict":
+        if is_call and draft.verdict is None and self._event.permission_mode == "strict":
             draft.verdict = draft.record("no plugin allowed this call, and the mode is strict", "ask", KERNEL)
-        if draft.verdict is not None and draft.verdict.kind == "ask":
+        if is_call and draft.verdict is not None and draft.verdict.kind == "ask":
             yield from self._request_permission()
         if self.veto is not None and not (draft.verdict is not None and draft.verdict.kind == "block"):
             yield LEAVE_LOOP
