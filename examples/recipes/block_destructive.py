@@ -1,12 +1,15 @@
-"""Blocks three destructive commands. The built-in `permissions` does this by parsing, and knows far more."""
-
-import re
+"""Blocks three destructive commands. The built-in `permissions` knows far more."""
 
 from tenterhook import PreToolUse, hookimpl
 
 
-@hookimpl(tool="Bash")
+@hookimpl
 def pre_tool_use(event: PreToolUse) -> str | None:
-    if found := re.search(r"\b(rm\s+-rf|dd\s+if=|mkfs)", event.tool_input["command"]):
-        return f"Destructive command blocked: {found[0]}"
+    for rm in event.commands("rm *"):
+        if rm.has("-r", "-R", "--recursive") and rm.has("-f", "--force"):
+            return "Destructive command blocked: rm -rf"
+    if event.commands("dd *if=*"):
+        return "Destructive command blocked: dd if="
+    if event.commands("mkfs *"):
+        return "Destructive command blocked: mkfs"
     return None

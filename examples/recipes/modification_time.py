@@ -8,6 +8,6 @@ from tenterhook import PreToolUse, hookimpl
 
 @hookimpl(tool="Read|Edit|Write")
 def pre_tool_use(event: PreToolUse) -> None:
-    path = Path(event.cwd, event.tool_input["file_path"])
-    if path.is_file():
-        event.add_context(f"Last modified: {datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d %H:%M}")
+    for path in map(Path, event.reads() + event.writes()):
+        if path.is_file():
+            event.add_context(f"Last modified: {datetime.fromtimestamp(path.stat().st_mtime):%Y-%m-%d %H:%M}")

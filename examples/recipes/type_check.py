@@ -7,8 +7,10 @@ from tenterhook import PostToolUse, hookimpl
 
 @hookimpl(tool="Write|Edit")
 def post_tool_use(event: PostToolUse) -> str | None:
-    path = event.tool_input["file_path"]
-    if event.dry_run or not path.endswith(".py"):
+    paths = event.writes("*.py")
+    if event.dry_run or not paths:
         return None
-    checked = subprocess.run(["mypy", "--", path], cwd=event.cwd, capture_output=True, text=True, timeout=60)
+    checked = subprocess.run(
+        ["mypy", "--", *paths], cwd=event.cwd, capture_output=True, text=True, timeout=60
+    )
     return f"Type errors:\n{checked.stdout}{checked.stderr}" if checked.returncode else None

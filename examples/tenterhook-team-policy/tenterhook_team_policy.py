@@ -1,17 +1,13 @@
 """No force-pushes, reproducible installs, and no stopping while the tests fail."""
 
 import re
-import shlex
 import subprocess
 from typing import Any
 
 from tenterhook import PreToolUse, Stop, hookimpl
+from tenterhook.shell import parse
 
-# A quoted string is one token, so `echo "git push -f"` is left alone.
-TOKEN = re.compile(r"""(?:[^\s;&|()'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+|[;&|()\n]""", re.DOTALL)
-SEPARATORS = set(";&|()\n")
-FORCE = re.compile(r"--force(-with-lease.*)?|--mirror|-[a-z]*f[a-z]*|\+.+")
-GIT_OPTIONS_WITH_VALUES = ("-C", "-c", "--git-dir", "--work-tree")
+FORCE_FLAGS = ("-f", "--force", "--force-with-lease", "--mirror")
 NO_TESTS_COLLECTED, COMMAND_NOT_FOUND = 5, 127
 
 
@@ -19,20 +15,23 @@ class TeamPolicy:
     def __init__(self, test_command: str = "pytest -q", test_timeout: float = 45) -> None:
         self.test_command, self.test_timeout = test_command, test_timeout
 
-    @hookimpl(tool="Bash")
+    @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
-        for tokens in commands(event.tool_input["command"]):
-            if is_force_push([shlex.split(token[0])[0] for token in tokens]):
+        for push in event.commands("git push *"):
+            if push.has(*FORCE_FLAGS) or any(ref.startswith("+") for ref in push.operands):
                 return "Force-pushes are not allowed here. Push a new commit instead."
         return None
 
     @hookimpl(tool="Bash")
-    def rewrite_input(self, event: PreToolUse) -> dict[str, Any]:
+    def rewrite_input(self, event: PreToolUse) -> dict[str, Any] | None:
+        if not event.commands("npm i*"):
+            return None
         text = event.tool_input["command"]
-        for tokens in reversed(commands(text)):
-            # With arguments it may be adding a package, which `npm ci` cannot do.
-            if [token[0] for token in tokens] in (["npm", "install"], ["npm", "i"]):
-                text = text[: tokens[1].start()] + "ci" + text[tokens[1].end() :]
+        # Change each word that may be the subcommand, and keep the change if the parser agrees that it was.
+        for word in reversed(list(re.finditer(r"\b(install|i)\b", text))):
+            changed = text[: word.start()] + "ci" + text[word.end() :]
+            if count(changed, "npm ci") > count(text, "npm ci"):
+                text = changed
         return {**event.tool_input, "command": text}
 
     @hookimpl
@@ -57,19 +56,6 @@ class TeamPolicy:
         return None
 
 
-def commands(text: str) -> list[list[re.Match[str]]]:
-    """The tokens of each command in a line such as `cd web && npm install`."""
-    found: list[list[re.Match[str]]] = [[]]
-    for token in TOKEN.finditer(text):
-        if token[0] in SEPARATORS:
-            found.append([])
-        else:
-            found[-1].append(token)
-    return found
-
-
-def is_force_push(words: list[str]) -> bool:
-    rest = words[words.index("git") + 1 :] if "git" in words else []
-    while rest and rest[0].startswith("-"):
-        rest = rest[2 if rest[0] in GIT_OPTIONS_WITH_VALUES else 1 :]
-    return rest[:1] == ["push"] and any(map(FORCE.fullmatch, rest[1:]))
+def count(script: str, pattern: str) -> int:
+    """Without a `*`, a pattern leaves out `npm install left-pad`, which `npm ci` could not do."""
+    return len(parse(script).commands(pattern))

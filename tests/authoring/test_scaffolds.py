@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import runpy
 import tomllib
 
 import pytest
@@ -49,6 +50,27 @@ def test_init_gives_a_plugin_that_runs_once_trusted():
     cli("trust")
     verdict = json.loads(cli("check", "--json", "git commit --no-verify").stdout)
     assert (verdict["decision"], verdict["plugin"]) == ("block", "policy")
+
+
+@pytest.mark.parametrize(
+    ("command", "decision"),
+    [
+        ("git commit -n", "block"),
+        ("git commit -anm wip", "block"),
+        ("git -C web commit -m wip --no-verify", "block"),
+        ("env HUSKY=1 /usr/bin/git commit --no-'verify'", "block"),
+        ("bash -c 'git add . && git commit -n'", "block"),
+        ("git commit -m 'Explain --no-verify'", "pass"),
+        ("git commit -m -n", "pass"),
+        ("grep -n -- --no-verify README.md", "pass"),
+    ],
+)
+def test_both_scaffolds_know_real_spellings(command, decision, project, hooktester):
+    cli("init")
+    cli("new", "acme")
+    policy = runpy.run_path("hooks/policy.py")["pre_tool_use"]
+    package = runpy.run_path("tenterhook-acme/src/tenterhook_acme/__init__.py")["Plugin"]()
+    assert [hooktester(plugin).bash(command).decision for plugin in (policy, package)] == [decision] * 2
 
 
 def test_every_commented_line_of_the_config_works(project):

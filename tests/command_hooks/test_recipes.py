@@ -52,11 +52,32 @@ def records(path):
 
 def test_destructive_commands_are_blocked(recipe, project):
     (project / "build").mkdir()
-    calls = map(bash, ["rm -rf build", "dd if=absent of=copy", "echo mkfs.ext4", "echo fine"])
+    calls = map(bash, ["rm -rf build", "dd if=absent of=copy", "mkfs.absent", "echo fine"])
     chat = run(calls, [recipe("block_destructive", "PreToolUse", "Bash")])
     blocked = [f"Destructive command blocked: {words}" for words in ("rm -rf", "dd if=", "mkfs")]
     assert chat.outputs == [*blocked, "fine\n"] and chat.errors == [True, True, True, False]
     assert (project / "build").exists()
+
+
+@pytest.mark.parametrize("recipe", ["python"], indirect=True)
+@pytest.mark.parametrize(
+    ("command", "decision"),
+    [
+        ("rm -fr a", "block"),
+        ("env A=1 /bin/rm --force -R a", "block"),
+        ("bash -c 'dd bs=1 if=a'", "block"),
+        ("echo rm -rf mkfs", "pass"),
+        ("rm -f a", "pass"),
+    ],
+)
+def test_the_plugin_goes_by_what_would_run(recipe, hooktester, command, decision):
+    assert hooktester(recipe("block_destructive", "PreToolUse")).bash(command).decision == decision
+
+
+@pytest.mark.parametrize("recipe", ["python"], indirect=True)
+@pytest.mark.parametrize("command", ["echo 'npm install; done'", "npm install; npm install left-pad"])
+def test_the_plugin_rewrites_nothing_but_a_bare_install(recipe, hooktester, command):
+    assert hooktester(recipe("npm_ci", "PreToolUse")).bash(command).tool_input == {"command": command}
 
 
 def test_npm_install_becomes_npm_ci(recipe, program):

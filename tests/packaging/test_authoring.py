@@ -41,8 +41,8 @@ def test_the_tutorial_works_as_written(shell, project):
             steps.append(code)
     output = shell("".join(steps) + "mypy --strict src")
     verdicts = re.findall(r"(?m)^(pass|block)\b", output)
-    assert verdicts == ["block", "pass", "block", "block", "pass"]
-    assert "npm ci" in output and "3 passed" in output
+    assert verdicts == ["block", "block", "pass", "block", "block", "pass"]
+    assert "Migrations are generated" in output and "3 passed" in output
     assert list(project.glob("tenterhook-acme/dist/*.whl"))
 
 
@@ -67,4 +67,12 @@ def test_the_team_policy_installs_and_passes_its_tests(shell, project):
 )
 def test_a_plugin_can_be_added_to_an_isolated_install(install, shell, wheel):
     shell(f"tenterhook new acme && {install.format(wheel=wheel)}")
-    assert "may not contain" in shell("~/.local/bin/tenterhook check 'git commit --no-verify'")
+    assert "may not match" in shell("~/.local/bin/tenterhook check 'git commit --no-verify'")
+
+
+def test_the_documented_way_to_add_a_second_plugin_with_uv_keeps_the_first(shell, wheel):
+    install = f"uv tool install {wheel} --with ./tenterhook-first"
+    shell(f"tenterhook new first && tenterhook new second && {install}")
+    assert "tenterhook-first" in shell("uv tool list --show-with")
+    plugins = shell(f"{install} --with ./tenterhook-second && ~/.local/bin/tenterhook plugins")
+    assert "first" in plugins and "second" in plugins

@@ -14,6 +14,9 @@ NAME = "team-policy"
         "git push -uf origin topic",
         "git push origin '+main'",
         "git -C web push -f",
+        "env GIT_TRACE=1 /usr/bin/git push -f",
+        "bash -c 'git push -f'",
+        'for remote in a b; do git push "$remote" --force; done',
         "git commit -m 'a; b' && git push \\\n  -f",
     ],
 )
@@ -23,7 +26,13 @@ def test_force_pushes_are_blocked(hooktester, command):
 
 @pytest.mark.parametrize(
     "command",
-    ["git push --follow-tags", "git push && rm -f log", "git commit -m 'git push -f'", "git add -f push"],
+    [
+        "git push --follow-tags",
+        "git push && rm -f log",
+        "git commit -m 'git push -f'",
+        "git add -f push",
+        "echo git push -f",
+    ],
 )
 def test_lookalikes_pass(hooktester, command):
     hooktester(NAME).bash(command, expect="pass")
@@ -34,6 +43,8 @@ def test_lookalikes_pass(hooktester, command):
     [
         ("npm install", "npm ci"),
         ("cd web && npm i; npm install", "cd web && npm ci; npm ci"),
+        ("bash -c 'CI=1 npm install' 2>&1 | tail", "bash -c 'CI=1 npm ci' 2>&1 | tail"),
+        ("npm install && npm install left-pad", "npm ci && npm install left-pad"),
         ("npm install left-pad", "npm install left-pad"),
         ("echo 'run; npm install; now'", "echo 'run; npm install; now'"),
     ],
