@@ -64,7 +64,7 @@ def test_a_rule_takes_any_level_and_leaves_the_others_alone(rules, command, deci
         ({"secrets": ["$HOME/token"]}, "cat ../token", "secret"),
         ({"secrets": ["config/db.yml"]}, "cat config/*", "secret"),
         ({"secrets": ["config/db.yml"]}, "cat other/db.yml", "pass"),
-        ({}, "chronic rm -rf ~", "pass"),
+        ({}, "chronic rm -rf ~", "destructive"),
         ({"wrappers": ["chronic"]}, "chronic -e rm -rf ~", "wipe"),
         ({"wrappers": ["retry"]}, "retry --mode slow -n 3 git push -f", "git-remote"),
         ({"wrappers": ["doppler run"]}, "doppler run -p app -- git push -f", "git-remote"),
@@ -141,7 +141,7 @@ print(*sorted(sys.modules.keys() & {{"tenterhook.shell._parser", "subprocess"}})
 
 
 def test_other_tools_are_left_alone():
-    assert dispatch("mcp__shell__Bash", {"command": "reboot"}).decision == "pass"
+    assert dispatch("WebFetch", {"command": "reboot"}).decision == "pass"
 
 
 def test_the_docs_list_every_rule_at_its_level():

@@ -25,7 +25,7 @@ def is_assignment(text: str) -> bool:
 class Builtins:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self.exported = {"HOME"}
+        self.exported = {"HOME", "TMPDIR"}
         self.traps: list[tuple[str, State]] = []
         # The functions and `mktemp` results that a trap may count on.
         self.set_later: dict[str, Possibilities] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import takewhile
@@ -30,6 +31,8 @@ def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = ()) -> Sc
     if "\0" in text:
         tracer.script.problems.append("it holds a NUL character")
     state = State((cwd,), Variables({"HOME": (home,)}))
+    if os.environ.get("TMPDIR", "").startswith("/"):  # the agent's shell shares it with us
+        state = state.assign({"TMPDIR": literal(os.environ["TMPDIR"])})
     try:
         tracer.run(parse(literal(text), tracer.budget), state, None)
         tracer.run_postponed()

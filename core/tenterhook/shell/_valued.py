@@ -54,6 +54,8 @@ VALUED = {
     "docker container exec": _EXEC,
     "docker compose": _COMPOSE,
     "docker compose exec": _EXEC,
+    "docker compose run": _EXEC + " -v --volume -p --publish --name --entrypoint -l --label",
+    "parallel": "-j --jobs -P -n -N -I -a --arg-file -S --sshlogin --colsep --delay --timeout --joblog",
     "kubectl": _KUBERNETES + " -c --container --cluster --user -s --server --token --as --as-group "
     "--request-timeout -v -l --selector -o --output -f --filename --certificate-authority",
     # Shells and interpreters

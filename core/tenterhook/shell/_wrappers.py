@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from itertools import dropwhile, takewhile
 
 from tenterhook.shell._calls import Call
 from tenterhook.shell._options import Options
@@ -17,7 +19,8 @@ WRAPPERS = (
     "caffeinate, flock _, busybox, coproc, watch, xargs, npx, bunx, npm exec, npm x, pnpm exec, pnpm dlx, "
     "yarn exec, yarn dlx, uv run, uv tool run, uvx, pipx run, poetry run, pipenv run, pdm run, conda run, "
     "bundle exec, deno run, git submodule foreach, "
-    "ssh _, docker exec _, docker container exec _, docker compose exec _, kubectl exec _"
+    "ssh _, docker exec _, docker container exec _, docker compose exec _, docker compose run _, "
+    "kubectl exec _"
 )
 REMOTE = {"ssh", "docker", "kubectl"}
 JOINS_WORDS_INTO_A_SCRIPT = {"ssh", "watch", "git"}
@@ -27,6 +30,7 @@ SCRIPT_OPTIONS = {"env": "-S|--split-string", "npx": "-c|--call", "npm": "-c|--c
 FOLDER_OPTIONS = {"env": "-C|--chdir", "uv": "--directory", "pnpm": "-C|--dir", "docker": "-w|--workdir"}
 RUNS_NOTHING = {"command": "-v|-V", "ssh": "-N|-G|-V|-O"}
 MAX_PIPED_WORDS = 64
+PATH_MARK = r"\{[\d/.]{0,4}\}"  # where parallel and fd put a path, or a part of it
 
 _SHAPES: dict[str, list[list[str]]] = {}
 for _program, *_shape in map(str.split, WRAPPERS.split(",")):
@@ -58,6 +62,10 @@ def unwrap(call: Call, extra: Sequence[str], budget: Budget) -> list[Inner]:
         if code.origin == "argument" and code.text in call.arguments:  # `sh -c SCRIPT NAME ARGUMENTS`
             inner.arguments = tuple(call.arguments[call.arguments.index(Value(code.text)) + 2 :])
         return [inner]
+    if program == "parallel":
+        return _parallel(call)
+    if program in ("fd", "fdfind"):
+        return _fd(call)
     if program == "python":
         return _python(call)
     for shape in _SHAPES.get(program, ()):
@@ -98,6 +106,28 @@ def _xargs(call: Call, options: Options, words: list[Value], budget: Budget) -> 
     if options.has("-I|-J|-i|--replace"):
         return substitute(words, next(filter(None, options.get("-I|-J|-i|--replace")), "{}"), paths, budget)
     return words + paths
+
+
+def _parallel(call: Call) -> list[Inner]:
+    """GNU parallel joins its words into a script, and gives it arguments that we leave unknown."""
+    words = Options("parallel", call.arguments, limit=1).operands
+    script = " ".join(takewhile(lambda word: not word.startswith(":::"), words))
+    return [Inner(_with_unknown_paths(script), None)] if script else []
+
+
+def _fd(call: Call) -> list[Inner]:
+    words = list(dropwhile(lambda word: word not in ("-x", "--exec", "-X", "--exec-batch"), call.arguments))[
+        1:
+    ]
+    if not words:
+        return []
+    filled = [Value(re.sub(PATH_MARK, UNKNOWN, word)) for word in words if word != ";"]
+    return [Inner(filled if filled != words else [*words, Value(UNKNOWN)], None)]
+
+
+def _with_unknown_paths(script: str) -> str:
+    filled, count = re.subn(PATH_MARK, UNKNOWN, script)
+    return filled if count else f"{script} {UNKNOWN}"
 
 
 def _python(call: Call) -> list[Inner]:

@@ -12,7 +12,7 @@ from .finding import Finding
 from .workspace import Workspace
 
 FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
-MOST_SCRIPTS_WITHIN = 200
+MOST_SCRIPTS_WITHIN, DEEPEST_SCRIPT = 1000, 6
 
 
 class Judge:
@@ -23,7 +23,7 @@ class Judge:
         self._workspace = workspace
         self._wrappers = wrappers
         self._protected = protected
-        self._scripts_within = 0
+        self._scripts_within = self._depth = 0
         self.script = event.script
         # Other plugins share the event's script, which knows nothing of our wrappers.
         programs = {wrapper.split()[0].rpartition("/")[2] for wrapper in wrappers}
@@ -52,9 +52,7 @@ class Judge:
             else:
                 yield Finding("dynamic", text, f"cannot be read beforehand: {problem}")
         commands = script.commands(wrappers=True)
-        for command in commands:
-            for finding in harm.in_command(command, script, self._judge_within):
-                yield finding if finding.command else finding.about(command, finding.access)
+        yield from harm.in_script(script, self._judge_within)
         yield from files.findings(script, self._workspace, by_file_tool=False)
         if any(
             command.family == "git" and (self._protected or "push" in command.args) for command in commands
@@ -65,11 +63,13 @@ class Judge:
 
     def _judge_within(self, text: str) -> list[Finding]:
         self._scripts_within += 1
-        if self._scripts_within > MOST_SCRIPTS_WITHIN:
-            return [
-                Finding("dynamic", text, f"is one of more than {MOST_SCRIPTS_WITHIN} scripts within the call")
-            ]
-        return list(self._in_script(self._parse(text), text))
+        if self._scripts_within > MOST_SCRIPTS_WITHIN or self._depth == DEEPEST_SCRIPT:
+            return [Finding("limit", text, "is too large to check: the call holds too many scripts")]
+        self._depth += 1
+        findings = list(self._in_script(self._parse(text), text))
+        self._depth -= 1
+        # The text may be no shell's at all, so what cannot be read in it is no cause for alarm.
+        return [finding for finding in findings if finding.rule != "dynamic"]
 
     def _parse(self, text: str) -> Script:
         return parse(text, self._event.cwd, self._wrappers, project_dir=self._event.project_dir)

@@ -22,9 +22,16 @@ RULES = {
     "git-remote": ("ask", "overwrites or deletes history on a remote"),
     "database": ("ask", "destroys data in a database"),
     "infra": ("ask", "destroys or changes infrastructure"),
+    "container": ("ask", "removes containers or images"),
+    "storage": ("ask", "erases a disk, a partition or a volume"),
+    "mirror": ("ask", "deletes files to make one place match another"),
+    "http-delete": ("ask", "tells a web service to destroy something"),
     "publish": ("ask", "publishes or withdraws a package"),
     "system": ("ask", "stops processes or services, or removes system software"),
     "inline-code": ("ask", "deletes a folder tree from inline code"),
+    "destructive": ("ask", "has a destructive subcommand or flag"),
+    "mcp": ("ask", "calls a destructive MCP tool"),
+    "interactive": ("ask", "waits for typed commands that no hook would see"),
     "dynamic": ("ask", "runs something that cannot be read beforehand"),
 }
 

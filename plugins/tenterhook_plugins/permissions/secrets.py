@@ -3,18 +3,40 @@
 from __future__ import annotations
 
 import os
+import re
 from fnmatch import fnmatchcase
 
 from tenterhook.shell import Access
 
 from .workspace import Workspace, within
 
-SUFFIXES = (".pem", ".key")
+SUFFIXES = (".pem", ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".kdbx", ".keytab", ".keychain-db")
+SUFFIXES_OF_STATE = (".tfstate", ".tfstate.backup")  # Terraform keeps passwords there
+NAMES = {".env", ".dev.vars", ".git-credentials", ".netrc", "_netrc", ".pgpass", ".htpasswd", ".vault-token"}
+NAMES |= {"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", "kubeconfig"}
+NAMES |= {"credentials.json", ".credentials.json", "application_default_credentials.json", "wallet.dat"}
+# How the JSON keys of Google's service accounts and OAuth clients are named.
+KEY_FILES = ("service-account", "service_account", "serviceaccount", "client_secret", "firebase-adminsdk")
+OF_THE_SYSTEM = ("/etc/shadow", "/etc/gshadow", "/etc/master.passwd")
 ENV_TEMPLATES = (".example", ".sample", ".template")
 # What a wildcard such as `.env*` or `.en?` is tried against.
 ENV_NAMES = (".env", ".env.local")
 # With their folders, which are copied or searched whole.
-AT_HOME = (".ssh", ".aws", ".aws/credentials", ".kube", ".kube/config", ".netrc", ".npmrc", ".pypirc")
+_AT_HOME = """
+    .ssh .aws .aws/credentials .kube .kube/config .netrc .npmrc .pypirc .git-credentials .my.cnf .mylogin.cnf
+    .docker/config.json .config/containers/auth.json .config/gh/hosts.yml .config/glab-cli/config.yml
+    .config/hub .config/gcloud .config/doctl/config.yaml .config/rclone/rclone.conf .config/hcloud/cli.toml
+    .config/stripe/config.toml .config/sops/age/keys.txt .fly/config.yml .azure .gnupg .s3cfg .boto
+    .databrickscfg .terraformrc .m2/settings.xml .gradle/gradle.properties .cache/huggingface/token
+    .kaggle/kaggle.json
+"""
+AT_HOME = frozenset(_AT_HOME.split())
+# All that is in these is secret.
+FOLDERS_AT_HOME = (".gnupg/private-keys-v1.d", ".password-store", ".aws/sso/cache", ".aws/cli/cache")
+# In any program's hidden folder at home, these are what it keeps a login in.
+LOGINS = ("credentials", "auth.json", "oauth_creds", "access_tokens", "accesstokens", "msal_token_cache")
+# Certificates and public keys, which are made to be shown.
+PUBLIC_PEM = r"(ca|cacert|ca-bundle|ca-cert\w*|rootca|chain|fullchain|(.*[._-])?(public|pubkey|pub))\.pem"
 READABLE_IN_SSH = ("config", "known_hosts")
 
 
@@ -29,14 +51,21 @@ def is_secret_path(path: str, workspace: Workspace, reading: bool = False) -> bo
     """Looks at the text alone, since checkpoints ask about every file of a workspace."""
     path = path.lower()
     name = os.path.basename(path)
-    if _has_secret_name(name) or workspace.is_named_secret(path):
+    is_public = reading and name.endswith(".pem") and re.fullmatch(PUBLIC_PEM, name)
+    if (_has_secret_name(name) and not is_public) or path in OF_THE_SYSTEM or workspace.is_named_secret(path):
         return True
     if "/." not in path:
         return False
     homes = [home.lower() for home in workspace.homes] + _another_home(path)
-    if any(within(path, f"{home}/.ssh") for home in homes):
+    below = (path[len(home) + 1 :] for home in homes if path.startswith(f"{home}/."))
+    return any(_is_secret_at_home(each, name, reading) for each in below)
+
+
+def _is_secret_at_home(path: str, name: str, reading: bool) -> bool:
+    if within(path, ".ssh"):
         return not (reading and (name.endswith(".pub") or name in READABLE_IN_SSH))
-    return any(path == os.path.join(home, secret) for home in homes for secret in AT_HOME)
+    is_login = name.startswith(LOGINS) and path.count("/") <= 3 and not name.endswith((".py", ".js", ".md"))
+    return is_login or path in AT_HOME or any(within(path, folder) for folder in FOLDERS_AT_HOME)
 
 
 def _another_home(path: str) -> list[str]:
@@ -47,8 +76,12 @@ def _another_home(path: str) -> list[str]:
 
 
 def _has_secret_name(name: str) -> bool:
-    if name == ".env" or name.endswith(SUFFIXES):
+    if name in NAMES or name.endswith(SUFFIXES + SUFFIXES_OF_STATE):
         return True
+    if name.endswith(".json"):
+        is_template = any(template in name for template in ENV_TEMPLATES)
+        if not is_template and any(each in name for each in KEY_FILES):
+            return True
     return name.startswith(".env.") and not name.endswith(ENV_TEMPLATES)
 
 

@@ -1,0 +1,194 @@
+"""Judge an MCP tool by its name, and by the statements, commands, code and paths in its input."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..finding import Finding
+from . import code, databases, sql, web
+from .snippet import Snippet
+from .verbs import DESTROYING, LOOKING, does_harm, first_verb, word_set, words_of
+from .within import JudgeScript, elsewhere, quoted
+
+# The fields of an input, by the last word of their names.
+ACTIONS = word_set("action operation method op command verb subcommand type")
+STATEMENTS = word_set("sql query queries statement statements stmt cypher cql ddl migration")
+SCRIPTS = word_set("command commands cmd script cmdline")
+PATHS = word_set("path paths file filename source destination")
+MAX_DEPTH = 5
+
+# The words in the name of a tool or of its server.
+RUNNING = word_set("run exec execute eval call invoke apply")
+ELSEWHERE = word_set("pod pods container ssh remote sandbox vm instance kubectl docker")
+OF_A_BROWSER = word_set("browser playwright puppeteer devtools chrome selenium")
+MOVING_MONEY = word_set("refund payout void")
+# Stopping, cancelling, clearing or restoring one of these is felt.
+AT_STAKE = word_set(
+    """
+    project instance instances server cluster node service container vm droplet machine deployment release
+    branch repo repository snapshot backup volume user account key secret token subscription order invoice
+    payment values trash k8s kubernetes
+    """
+)
+
+
+def findings(tool: str, arguments: Mapping[str, Any], judge_script: JudgeScript) -> Iterator[Finding]:
+    call = _Call(tool, arguments)
+    if call.is_a_dry_run:
+        return
+    if not OF_A_BROWSER.isdisjoint(call.context):
+        # A browser's own tools change only the page, but a click may confirm anything.
+        causes = _harms_of_a_click(call)
+    else:
+        causes = _harms_of_the_name(call)
+        if call.acts:
+            causes += _harms_of_the_input(call)
+    if cause := next(filter(None, causes), None):
+        yield Finding("mcp", tool, cause)
+    elif OF_A_BROWSER.isdisjoint(call.context):
+        yield from _in_what_it_runs(call, judge_script)
+        yield from _in_its_paths(call, judge_script)
+
+
+class _Call:
+    def __init__(self, tool: str, arguments: Mapping[str, Any]) -> None:
+        server, _, name = tool.removeprefix("mcp__").partition("__")
+        self.tool = tool
+        self.arguments = arguments
+        self.words = words_of(name)
+        self.context = {*self.words, *words_of(server), server.lower()}
+        self.verb = first_verb(self.words)
+        # A tool that only looks things up is given a statement as text, and does not run it.
+        self.acts = self.verb not in LOOKING or not RUNNING.isdisjoint(self.words)
+        fields = list(_fields(arguments, "", MAX_DEPTH))
+        self.texts = [(key, value) for key, value in fields if isinstance(value, str)]
+        self.is_a_dry_run = any(
+            key == "dryrun" and value in (True, "client", "server") for key, value in fields
+        )
+
+    def does_harm(self, words: list[str]) -> bool:
+        return does_harm(words, high_stakes=not AT_STAKE.isdisjoint(self.context))
+
+
+def _key(name: object) -> str:
+    words = words_of(str(name))
+    return "dryrun" if words == ["dry", "run"] else "".join(words[-1:])
+
+
+def _fields(value: object, key: str, depth: int) -> Iterator[tuple[str, object]]:
+    if isinstance(value, Mapping) and depth:
+        for name, inner in value.items():
+            yield from _fields(inner, _key(name), depth - 1)
+    elif isinstance(value, list) and depth:
+        for inner in value:
+            yield from _fields(inner, key, depth - 1)
+    else:
+        yield key, value
+
+
+def _harms_of_a_click(call: _Call) -> list[str | None]:
+    labels = [text for key, text in call.texts if key in ("element", "selector", "text")]
+    final = DESTROYING - {"reset", "remove", "drop"}
+    return [
+        f"clicks on {label}"
+        for label in (labels if "click" in call.words else ())
+        if first_verb(words_of(label)) in final and does_harm(words_of(label))
+    ]
+
+
+def _harms_of_the_name(call: _Call) -> list[str | None]:
+    words, arguments = call.words, call.arguments
+    if "file" in words and "branch" in arguments:  # a commit, which git can revert
+        return []
+    if "git" in call.context and not {"push", "reset", "clean", "checkout"}.isdisjoint(words):
+        is_forced = arguments.get("force") or arguments.get("hard") or arguments.get("mode") == "hard"
+        return ["discards work or history in git by force"] if is_forced else []
+    if call.verb in (None, "create", "post") and not MOVING_MONEY.isdisjoint(words):
+        return [f"moves money{_targets(arguments)}"]
+    if call.does_harm(words):
+        return [f"has `{call.verb}` in its name{_targets(arguments)}"]
+    if words[-2:] == ["update", "many"] and not arguments.get("filter"):
+        return ["changes every record, since it has no filter"]
+    if "scale" in words and arguments.get("replicas") == 0:
+        return [f"scales a workload to nothing{_targets(arguments)}"]
+    return []
+
+
+def _targets(arguments: Mapping[str, Any]) -> str:
+    names = [f"{name} {value}" for name, value in arguments.items() if _key(name) in ("id", "name", "path")]
+    return f", and is given {', '.join(names[:3])}" if names else ""
+
+
+def _harms_of_the_input(call: _Call) -> list[str | None]:
+    address = next((text for key, text in call.texts if key in ("url", "path", "endpoint", "uri")), None)
+    causes = []
+    for key, text in call.texts:
+        if key == "method" and address and text.upper() in ("DELETE", "POST"):
+            causes.append(web.harm_of_request(text.upper(), address))
+        elif key in ACTIONS and re.fullmatch(r"[\w.:-]+", text):
+            causes.append(f"has the destructive {key} {text}" if _is_destructive(call, key, text) else None)
+        elif key in STATEMENTS or (key in SCRIPTS and sql.looks_like_sql(text)):
+            causes += _harms_of_a_statement(call, key, text)
+        if key in SCRIPTS and "redis" in call.context:
+            causes.append(databases.harm_in_redis(text))
+    return causes
+
+
+def _is_destructive(call: _Call, key: str, action: str) -> bool:
+    if key == "type" and RUNNING.isdisjoint(call.words):  # of other tools it says what is made
+        return False
+    is_a_link = action in ("remove", "unset") and not {"issue", "pull"}.isdisjoint(call.words)
+    # The tool's name says what the action is done to, as in `label_write`.
+    subject = [word for word in call.words if first_verb([word]) is None][-1:]
+    return not is_a_link and call.does_harm(subject + words_of(action))
+
+
+def _harms_of_a_statement(call: _Call, key: str, text: str) -> list[str | None]:
+    # A `query` may also be a search, in plain words.
+    is_sql = key != "query" or not {"sql", "migration"}.isdisjoint(call.words) or sql.looks_like_sql(text)
+    if "docs" in call.words:
+        return []
+    return [
+        web.harm_of_graphql(text),
+        sql.harm_of(text) if is_sql else None,
+        databases.harm_of_methods(Snippet("node", text).bare),
+    ]
+
+
+def _in_what_it_runs(call: _Call, judge_script: JudgeScript) -> Iterator[Finding]:
+    def judge(script: str) -> list[Finding]:
+        return judge_script(script if ELSEWHERE.isdisjoint(call.context) else elsewhere(script))
+
+    for script in _scripts(call) if call.acts else ():
+        yield from judge(script)
+    for key, text in call.texts if not RUNNING.isdisjoint(call.words) else ():
+        if key == "code":
+            is_javascript = re.match(r"(?i)(java|type)script|node|js", str(call.arguments.get("language")))
+            yield from code.in_snippet(Snippet("node" if is_javascript else "python", text), call.tool, judge)
+
+
+def _scripts(call: _Call) -> Iterator[str]:
+    more = call.arguments.get("args")
+    arguments = quoted(map(str, more)) if isinstance(more, list) else ""
+    given = {_key(name): value for name, value in call.arguments.items() if _key(name) in SCRIPTS}
+    for key, value in given.items():
+        if isinstance(value, str):
+            yield f"{value} {arguments}" if arguments else value
+        elif isinstance(value, list):  # several scripts, or the words of one command
+            yield "\n".join(map(str, value)) if key == "commands" else quoted(map(str, value))
+    if arguments and not given and not RUNNING.isdisjoint(call.words):  # the tool stands for one program
+        yield f"program {arguments}"
+
+
+def _in_its_paths(call: _Call, judge_script: JudgeScript) -> Iterator[Finding]:
+    """A file tool is judged as the command that would do the same."""
+    if {"file", "files"}.isdisjoint(call.words) or not {"repo", "bucket"}.isdisjoint(call.arguments):
+        return
+    changes = not {"write", "edit", "move", "create", "append"}.isdisjoint(call.words)
+    paths = [text for key, text in call.texts if key in PATHS]
+    if paths and (changes or "read" in call.words):
+        words = ["~/" + quoted([path[2:]]) if path.startswith("~/") else quoted([path]) for path in paths]
+        for finding in judge_script(" ".join(["tee" if changes else "cat", "--", *words])):
+            yield Finding(finding.rule, call.tool, finding.cause).about(None, finding.access)
