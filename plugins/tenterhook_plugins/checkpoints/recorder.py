@@ -1,0 +1,184 @@
+"""The life of a call's checkpoint: taken before the call, and turned into a list of changes after it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Sequence
+
+from tenterhook import Event, Outcome, ToolEvent
+from tenterhook.shell import Command
+
+from .changes import fill_in
+from .eviction import HOUR
+from .journal import Call, Journal
+from .snapshot import Saver
+from .spelling import DoubtError
+from .store import Limits, Store
+from .targets import Targets, likely_targets, proved_targets
+from .workspace import Survey, Unsaved, Workspace, lies_in
+
+# Well inside the time that a client gives a hook, even if the gate's checkpoint is taken again.
+MOST_SECONDS = 20
+STALE_AFTER_SECONDS = 2
+LONGEST_TEXT = 2000
+
+
+class Recorder:
+    def __init__(self, event: Event, limits: Limits, unsaved: Unsaved) -> None:
+        root = os.path.realpath(event.project_dir)
+        self._event = event
+        self._store = Store(root, limits)
+        self._journal = Journal(self._store)
+        self._workspace = Workspace(root, limits.file_bytes, unsaved)
+        self._deadline = time.monotonic() + MOST_SECONDS
+        self.notices: list[str] = []
+
+    def promise(self, event: ToolEvent, commands: Sequence[Command]) -> str | None:
+        """The line for the person, if a checkpoint holds all that the commands would destroy."""
+        try:
+            targets = proved_targets(event, commands, self._workspace, self._deadline)
+        except DoubtError:
+            return None
+        survey = self._workspace.walk(targets.proved)
+        if survey.refused or survey.size > self._store.limits.store_bytes:
+            return None
+        saved = "Saved first, except build output and caches" if survey.disposable else "Saved first"
+        if event.dry_run:
+            return f"{saved}, so `tenterhook undo` could take this back." if self._could_save() else None
+        with self._store.locked(self._deadline):
+            call = self._new_call(event)
+            call.promised = call.provisional = True
+            if not self._save(call, targets, survey):
+                return None
+        return f"{saved}. To take this back: tenterhook undo {call.id}"
+
+    def before(self, event: ToolEvent, outcome: Outcome) -> None:
+        """Every plugin has spoken, and so has the person if we could ask them."""
+        is_refused = outcome.decision == "block"
+        if is_refused and not self._store.exists:
+            return
+        with self._store.locked(self._deadline):
+            key = _key(event)
+            call = next(
+                (each for each in self._journal.open_calls() if each.provisional and each.key == key), None
+            )
+            if is_refused:
+                if call:
+                    self._journal.forget(call)
+            elif call:
+                self._confirm(call, event, outcome)
+            else:
+                targets = likely_targets(event, self._workspace, self._deadline)
+                if targets.proved or targets.named or not targets.exact:
+                    call = self._new_call(event)
+                    call.asked = outcome.decision == "ask"
+                    self._save(call, targets, self._workspace.walk(targets.proved))
+
+    def after(self, event: ToolEvent, goes_on: bool) -> None:
+        if not self._store.exists:
+            return
+        with self._store.locked(self._deadline):
+            calls = [call for call in self._journal.open_calls() if call.session == event.session_id]
+            key = _key(event)
+            matches = [call for call in calls if call.key == key]
+            matches += [call for call in calls if call.tool_use_id and call.tool_use_id == event.tool_use_id]
+            if not matches:
+                return
+            call = matches[0]
+            call.asked = call.provisional = False
+            self._journal.keep_open(call)
+            if not goes_on:
+                call.finished = True
+                fill_in(call, self._store, self._workspace)
+                # A client may report on a slow command before it has got to its deletion.
+                if call.names or not call.promised:
+                    self._journal.close(call)
+
+    def close_unfinished(self, of_every_agent: bool) -> None:
+        """The turn is over, so what changes from here on is not these calls' doing."""
+        if not self._store.exists:
+            return
+        with self._store.locked(self._deadline):
+            for call in self._journal.open_calls():
+                if call.session == self._event.session_id and (
+                    of_every_agent or call.agent == self._event.agent_id
+                ):
+                    fill_in(call, self._store, self._workspace)
+                    self._journal.close(call)
+
+    def _confirm(self, call: Call, event: ToolEvent, outcome: Outcome) -> None:
+        call.provisional, call.asked = False, outcome.decision == "ask"
+        self._journal.keep_open(call)
+        if outcome.answer is not None or time.time() - call.saved > STALE_AFTER_SECONDS:
+            targets = likely_targets(event, self._workspace, self._deadline)
+            survey = self._workspace.walk(targets.proved)
+            if survey.refused or not targets.proved or not self._save(call, targets, survey):
+                self.notices.append(f"What changed while this call waited is not in checkpoint {call.id}.")
+
+    def _new_call(self, event: ToolEvent) -> Call:
+        call = Call(
+            text=_text(event)[:LONGEST_TEXT],
+            session=event.session_id,
+            agent=event.agent_id,
+            key=_key(event),
+            tool_use_id=event.tool_use_id,
+        )
+        for twin in [each for each in self._journal.open_calls() if each.key == call.key]:
+            # The same call comes again, after a pause for approval or as a retry.
+            fill_in(twin, self._store, self._workspace)
+            if not twin.names or (twin.asked and twin.tool_use_id):
+                call.id = twin.id
+            else:
+                self._journal.close(twin)
+        return call
+
+    def _save(self, call: Call, targets: Targets, proved: Survey) -> bool:
+        """Take the checkpoint. For a promise it is kept only if it holds all that is proved."""
+        store, started = self._store, time.time()
+        wanted = self._workspace.walk(targets.named - targets.proved)
+        wanted.files |= proved.files
+        wanted.folders |= proved.folders
+        wanted.refused |= proved.refused
+        saver = Saver(store, self._workspace)
+        snapshot = saver.save(wanted)
+        self.notices += filter(None, [saver.notice])
+        if call.promised and not snapshot.holds(store.git, proved, targets.proved):
+            return False
+        if not call.id:
+            self._journal.number(call)
+        names = targets.proved | targets.named
+        call.targets = sorted(name for name in names if not name or not lies_in(os.path.dirname(name), names))
+        call.tree, call.exact, call.started, call.saved = snapshot.tree, targets.exact, started, time.time()
+        store.write(f"before/{call.id}.json", {"modes": snapshot.modes, "unsaved": snapshot.unsaved})
+        for other in self._journal.open_calls():
+            if other.id != call.id and other.started > started - HOUR and not other.asked:
+                call.overlaps.append(other.id)
+                other.overlaps.append(call.id)
+                self._journal.keep_open(other)
+        self._journal.keep_open(call)
+        return True
+
+    def _could_save(self) -> bool:
+        from shutil import which
+
+        folder = self._store.folder
+        while not os.path.exists(folder):
+            folder = os.path.dirname(folder)
+        return os.path.isdir(folder) and os.access(folder, os.W_OK) and which("git") is not None
+
+
+def _text(event: ToolEvent) -> str:
+    given = event.tool_input
+    if event.tool_name == "Bash":
+        return str(given.get("command", ""))
+    subject = given.get("file_path") or given.get("notebook_path")
+    return f"{event.tool_name} {subject}" if subject else event.tool_name
+
+
+def _key(event: ToolEvent) -> str:
+    """Some clients give a call no id, and one patch may be several calls with the same id."""
+    parts = [event.session_id, event.agent_id, event.tool_use_id, _text(event)]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
