@@ -6,13 +6,14 @@ PYTEST := $(BIN)/pytest -q
 PEERS := .tools/peers
 SAFETY_NET := $(PEERS)/node_modules/cc-safety-net
 FRAMEWORKS := claude-agent-sdk,langchain,pydantic-ai
+OTLP := 'opentelemetry-sdk>=1.46' 'opentelemetry-exporter-otlp-proto-http>=1.46'
 # A JSON Lines file of real commands, for the gate's scores and its comparison with shfmt.
 REAL ?=
 SCORE := $(BIN)/python benchmarks/gate.py --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
 	$(if $(REAL),--real $(REAL))
 export UV_COMPILE_BYTECODE = 1
 
-.PHONY: test demo lint test-packaging test-frameworks test-clients test-oracle test-3.13 test-lowest \
+.PHONY: test demo lint test-packaging test-frameworks test-services test-clients test-oracle test-3.13 test-lowest \
 	check score bench demo-svg
 
 test: .venv/.test
@@ -27,13 +28,16 @@ lint: .venv/.lint
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-check: lint test test-packaging test-frameworks test-clients test-oracle test-3.13 test-lowest score
+check: lint test test-packaging test-frameworks test-services test-clients test-oracle test-3.13 test-lowest score
 
 test-packaging: .venv/.test
 	$(PYTEST) tests/packaging
 
 test-frameworks: .venv/.frameworks
 	$(PYTEST) -n auto tests/frameworks
+
+test-services: .venv/.frameworks .tools/valkey/.installed
+	$(PYTEST) -n auto tests/services
 
 test-clients: .venv/.test .tools/clients/.installed
 	$(PYTEST) -n auto tests/clients
@@ -58,13 +62,14 @@ score: $(PEERS)/.installed
 	$(SCORE) --scores-only
 
 # Each prints its figures, and fails if it misses its target.
-bench: .venv/.frameworks $(PEERS)/.installed
+bench: .venv/.frameworks .tools/valkey/.installed $(PEERS)/.installed
 	$(BIN)/python benchmarks/startup.py --safety-net $(PEERS)/node_modules/.bin/cc-safety-net \
 		--belay $(PEERS)/venv/bin/belay
 	$(SCORE)
 	$(BIN)/python benchmarks/dispatch.py
 	$(BIN)/python benchmarks/adapters.py
 	$(BIN)/python benchmarks/session.py
+	PATH="$(abspath .tools/valkey/bin):$$PATH" $(BIN)/python benchmarks/store.py
 	$(BIN)/python benchmarks/large_output.py
 	$(BIN)/python benchmarks/audit.py
 	$(BIN)/python benchmarks/redact.py .venv/lib $(PEERS)/node_modules
@@ -83,13 +88,18 @@ demo-svg: .venv/.test
 	$(UV) pip install -q --python .venv $(WANTED)
 	@touch $@
 .venv/.test: WANTED = -e '.[test]'
-.venv/.frameworks: WANTED = -e '.[test,$(FRAMEWORKS)]' langchain-anthropic
+.venv/.frameworks: WANTED = -e '.[test,$(FRAMEWORKS),otel,redis]' langchain-anthropic $(OTLP)
 .venv/.lint: WANTED = -e '.[test,lint,$(FRAMEWORKS)]'
 
 .tools/clients/.installed: tests/clients/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	npm install --prefix $(@D) --no-package-lock --no-audit --no-fund
 	@touch $@
+
+# A server on the PATH will do.
+.tools/valkey/.installed:
+	command -v valkey-server || command -v redis-server || micromamba create -q -y -p $(abspath $(@D)) -c conda-forge valkey-server
+	@mkdir -p $(@D) && touch $@
 
 $(PEERS)/.installed: .venv/.base
 	npm install --prefix $(PEERS) --no-package-lock --no-audit --no-fund cc-safety-net@2.4.5

@@ -10,7 +10,7 @@ import pluggy
 from tenterhook import Hooks, PostToolUse, PreToolUse, hookimpl, hookspec
 
 ROUNDS = 21
-TARGET = 5.0
+TARGET = 4.0
 GROWTH_TARGET = 15.0  # for ten times the input; quadratic would be 100
 
 

@@ -5,7 +5,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tenterhook._engine.markers import hookimpl, hookspec
-    from tenterhook._errors import TenterhookError, ToolError
+    from tenterhook._errors import StoreError, TenterhookError, ToolError
     from tenterhook._hooks import Hooks
     from tenterhook._model.events import (
         Event,
@@ -50,6 +50,7 @@ __all__ = [
     "SessionStart",
     "Stop",
     "Store",
+    "StoreError",
     "SubagentStart",
     "SubagentStop",
     "TenterhookError",
@@ -68,6 +69,7 @@ __all__ = [
 _MODULES = {
     "hookimpl": "_engine.markers",
     "hookspec": "_engine.markers",
+    "StoreError": "_errors",
     "TenterhookError": "_errors",
     "ToolError": "_errors",
     "Hooks": "_hooks",

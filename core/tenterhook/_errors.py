@@ -19,6 +19,10 @@ class PluginError(TenterhookError):
     """A plugin breaks the rules of a hookspec."""
 
 
+class StoreError(TenterhookError):
+    """A store cannot lock, read or save. The model may read its text, so that holds no address."""
+
+
 class ToolError(TenterhookError):
     """Raise this from a tool to fail with exactly this text, and to fill in the failure event."""
 
@@ -57,6 +61,8 @@ def describe(error: BaseException, *, with_message: bool = True, package: str | 
     """
     import traceback
 
+    if isinstance(error, StoreError) and error.__cause__ is not None:
+        return f"{str(error).rstrip('.')} ({str(error.__cause__).rstrip('.')})"
     if isinstance(error, TenterhookError) and (with_message or isinstance(error, PluginError)):
         return str(error).rstrip(".")
     text = type(error).__name__
@@ -74,4 +80,4 @@ def describe_for_model(error: BaseException) -> str:
     """Without its message or place, which may hold a password or a path. Our own wording is safe."""
     if isinstance(error, PluginError) and error.__cause__ is not None:
         error = error.__cause__
-    return str(error).rstrip(".") if isinstance(error, PluginError) else type(error).__name__
+    return str(error).rstrip(".") if isinstance(error, PluginError | StoreError) else type(error).__name__

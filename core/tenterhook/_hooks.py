@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from tenterhook._engine.blocking import resolve
 from tenterhook._engine.dispatch import Ask, Dispatch, Validate, Veto
 from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Notify
+from tenterhook._engine.impls import Impl
 from tenterhook._engine.tool_call import ToolCall
 from tenterhook._errors import TenterhookError
 from tenterhook._loading.plugin import add_plugins
@@ -107,9 +108,16 @@ class Hooks:
         """
         if resume is not None and _is_settled(resume, event):
             return resume
-        dispatch = Dispatch(self._engine, event, notify)
-        dispatch.ask, dispatch.resume, dispatch.approved = ask, resume, approved
-        dispatch.rewrite, dispatch.veto = rewrite, veto
+        dispatch = Dispatch(
+            self._engine,
+            event,
+            notify=notify,
+            ask=ask,
+            resume=resume,
+            approved=approved,
+            rewrite=rewrite,
+            veto=veto,
+        )
         return dispatch.run()
 
     async def adispatch(
@@ -126,9 +134,16 @@ class Hooks:
         """Like `dispatch`. Async hookimpls run on this loop; sync ones run on a thread and don't stall it."""
         if resume is not None and _is_settled(resume, event):
             return resume
-        dispatch = Dispatch(self._engine, event, notify)
-        dispatch.ask, dispatch.resume, dispatch.approved = ask, resume, approved
-        dispatch.rewrite, dispatch.veto = rewrite, veto
+        dispatch = Dispatch(
+            self._engine,
+            event,
+            notify=notify,
+            ask=ask,
+            resume=resume,
+            approved=approved,
+            rewrite=rewrite,
+            veto=veto,
+        )
         return await _awaited(dispatch)
 
     def call_tool(
@@ -154,8 +169,7 @@ class Hooks:
         if resume is not None and _is_settled(resume, event):
             before = resume
         else:
-            dispatch = Dispatch(self._engine, event, notify)
-            dispatch.ask, dispatch.resume, dispatch.validate = ask, resume, validate
+            dispatch = Dispatch(self._engine, event, notify=notify, ask=ask, resume=resume, validate=validate)
             before = dispatch.run()
         if before.blocked:
             return ToolReply(before=before, is_error=True)
@@ -190,8 +204,7 @@ class Hooks:
         if resume is not None and _is_settled(resume, event):
             before = resume
         else:
-            dispatch = Dispatch(self._engine, event, notify)
-            dispatch.ask, dispatch.resume, dispatch.validate = ask, resume, validate
+            dispatch = Dispatch(self._engine, event, notify=notify, ask=ask, resume=resume, validate=validate)
             before = await _awaited(dispatch)
         if before.blocked:
             return ToolReply(before=before, is_error=True)
@@ -215,8 +228,21 @@ def engine_of(hooks: Hooks) -> Engine:
 def hooks_from(setup: Setup, kind: type[Hooks] = Hooks) -> Hooks:
     if setup.errors:
         raise setup.errors[0]
+    return _around(setup.engine, kind)
+
+
+def hooks_without(hooks: Hooks, impls: Collection[Impl]) -> Hooks:
+    """The same plugins and state, less some hookimpls."""
+    from copy import copy
+
+    engine = copy(engine_of(hooks))
+    engine.registry = engine.registry.without(impls)
+    return _around(engine, Hooks)
+
+
+def _around(engine: Engine, kind: type[Hooks]) -> Hooks:
     hooks = kind()
-    hooks._engine = setup.engine
+    hooks._engine = engine
     return hooks
 
 

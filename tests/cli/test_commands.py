@@ -157,3 +157,51 @@ def test_trust_is_one_question_in_a_terminal(project, answer, trusted):
     child.sendline(answer)
     child.expect(pexpect.EOF)
     assert (child.wait() == 0) == trusted == (cli("check", "ls").exit_code == 0)
+
+
+def test_plugins_shows_where_each_rule_came_from(home, project):
+    yours = user_config(
+        home, 'shadow = ["summary"]\n[plugins.permissions]\ndeny = ["one"]\nsecrets = ["*.vault"]'
+    )
+    theirs = write(project / "tenterhook.toml", '[plugins.permissions]\ndeny = ["two"]')
+    shown = cli("plugins").stdout
+    for line in (
+        f'deny = ["one"]  # {yours}',
+        f'deny = ["two"]  # {theirs}',
+        "*.vault",
+        f"shadowed in {yours}",
+    ):
+        assert line in shown
+    assert listing()["permissions"]["settings"]["deny"] == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'password = "hunter2"',
+        'apiKey = "hunter2"',
+        'slack_tokens = ["hunter2"]',
+        'headers = {Authorization = "Basic hunter2"}',
+        'url = "postgres://app:hunter2@db/shop"',
+        "run = \"curl -H 'Authorization: Bearer hunter2'\"",
+        'url = "https://example.com/?access_token=hunter2"',
+    ],
+)
+def test_plugins_shows_no_password(home, site, setting):
+    source = "from tenterhook import hookimpl\nclass A:\n  def __init__(self, **any): ...\n"
+    source += "  @hookimpl\n  def stop(self): ..."
+    install(site, "acme", source)
+    user_config(home, f"[plugins.acme]\nmax_tokens = 4096\n{setting}")
+    for shown in (cli("plugins").output, cli("plugins", "--json").output):
+        assert "hunter2" not in shown and "[hidden]" in shown and "4096" in shown
+
+
+@pytest.mark.parametrize("flags", [[], ["--project"]])
+def test_switching_off_a_projects_own_plugin_touches_that_project_alone(home, project, flags):
+    config = write(project / "tenterhook.toml", 'load = ["hooks/policy.py"]\n')
+    write(project / "hooks/policy.py", "1 / 0")
+    cli("trust")
+    assert "`tenterhook plugins disable policy --project`" in cli("check", "ls").stdout
+    cli("plugins", "disable", "policy", *flags)
+    assert tomllib.loads(config.read_text())["disable"] == ["policy"] and not (home / ".config").exists()
+    assert json.loads(cli("check", "ls", "--json").stdout)["decision"] == "pass"

@@ -8,7 +8,17 @@ import sys
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook import Block, Hooks, PostToolUseFailure, SessionEnd, SessionStart, Stop, UserPromptSubmit
+from tenterhook import (
+    Block,
+    Hooks,
+    PostModelCall,
+    PostToolUseFailure,
+    PreModelCall,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    UserPromptSubmit,
+)
 from tenterhook._loading.setup import Setup
 from tests.kernel.support import bash, install, plugin, raises, result, write
 
@@ -258,3 +268,44 @@ def test_continuations_are_capped_per_prompt(limit, calls_between, new_process_e
                 break
         assert attempt == limit
         assert outcome.halt and f"Gave up after {limit}" in outcome.errors[0]
+
+
+TEXT_HOOKS = {
+    "prompt": ("rewrite_prompt", "user_prompt_submit", UserPromptSubmit),
+    "text": ("rewrite_answer", "post_model_call", PostModelCall),
+}
+TEXT_FAULTS = ["raise", "exit", "cancel", "false", "number", "assign"]
+text_rewriters = st.lists(st.tuples(st.sampled_from(["mask", "mark", "none"]), st.booleans()), max_size=4)
+
+
+def dispatch(hooks, event, use_async):
+    return asyncio.run(hooks.adispatch(event)) if use_async else hooks.dispatch(event)
+
+
+@given(st.sampled_from(sorted(TEXT_HOOKS)), text_rewriters, st.booleans())
+def test_every_rewrite_of_a_prompt_or_an_answer_runs_before_anyone_looks(field, rewriters, use_async):
+    rewrite, later, kind = TEXT_HOOKS[field]
+    changes = {
+        "mask": lambda text: text.replace("SECRET", "***"),
+        "mark": "> {}".format,
+        "none": lambda _: None,
+    }
+    seen, expected = [], "a SECRET"
+    plugins = [plugin("peek", **dict.fromkeys([later, "observe"], lambda e: seen.append(getattr(e, field))))]
+    for name, is_async in rewriters:
+        hook = maybe_async(lambda event, change=changes[name]: change(getattr(event, field)), is_async)
+        plugins.append(plugin(name, **{rewrite: hook}))
+        expected = changes[name](expected) or expected
+    outcome = dispatch(Hooks(plugins), kind(**{field: "a SECRET"}), use_async)
+    assert seen == [expected, expected] and getattr(outcome, field) == expected and not outcome.blocked
+
+
+@given(st.sampled_from(TEXT_FAULTS), st.booleans(), st.booleans())
+def test_a_broken_guard_of_a_prompt_a_request_or_an_answer_fails_closed(fault, is_async, use_async):
+    broken = maybe_async(FAULTS[fault], is_async)
+    hooks = Hooks([plugin("broken", rewrite_prompt=broken, pre_model_call=broken, rewrite_answer=broken)])
+    for event in (UserPromptSubmit(prompt="hi"), PreModelCall()):
+        outcome = dispatch(hooks, event, use_async)
+        assert (outcome.decision, outcome.plugin) == ("block", "broken")
+    outcome = dispatch(hooks, PostModelCall(text="SECRET"), use_async)
+    assert outcome.text.startswith("[Answer withheld.") and "SECRET" not in repr(outcome)

@@ -1,3 +1,5 @@
+import _thread
+import contextlib
 import json
 import os
 import signal
@@ -7,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook import Hooks, data_dir
+from tenterhook import Hooks, Stop, TenterhookError, data_dir
 from tests.kernel.support import bash, plugin
 
 
@@ -111,3 +113,61 @@ def test_a_new_session_clears_out_old_ones():
     counted(session_id="recent")
     counted(session_id="new")
     assert [path.parent.name.split("-")[0] for path in state_files()] == ["new", "recent"]
+
+
+def test_among_many_sessions_a_new_one_neither_waits_for_the_sweep_nor_repeats_it(monkeypatch):
+    for number in range(100):
+        (folder := Path(data_dir(), "state", f"old{number}")).mkdir(parents=True)
+        os.utime(folder, (0, 0))
+    sweeps = []
+    monkeypatch.setattr(
+        _thread, "start_new_thread", lambda sweep, arguments: sweeps.append((sweep, arguments))
+    )
+    assert [counted(session_id="one"), counted(session_id="two")] == [1, 1]
+    [(sweep, arguments)] = sweeps
+    sweep(*arguments)
+    assert sorted(name[:3] for name in os.listdir(Path(data_dir(), "state"))) == ["one", "two"]
+
+
+FORKING = """
+import os, time
+from tenterhook import Hooks
+from tenterhook._storage import documents
+documents.LOCK_WAIT_SECONDS = 1
+hooks, (wait, finish) = Hooks(), os.pipe()
+with hooks.state("s", "p"):
+    if os.fork() == 0:
+        os.close(finish)
+        os.read(wait, 1)
+        os._exit(0)
+with hooks.state("s", "p"):
+    print("free")
+"""
+
+
+def test_a_child_forked_inside_the_block_does_not_keep_the_lock():
+    assert subprocess.check_output([sys.executable, "-c", FORKING], text=True) == "free\n"
+
+
+def test_state_and_the_continuation_count_go_through_the_given_store():
+    kept = {}
+
+    class Store:
+        @contextlib.contextmanager
+        def open(self, session_id, owner):
+            yield kept.setdefault((session_id, owner), {})
+
+    Hooks([plugin("p", stop=lambda event: count(event) or "again")], store=Store()).dispatch(
+        Stop(session_id="s")
+    )
+    assert kept == {("s", "p"): {"n": 1}, ("s", "tenterhook"): {"continuations:": 1}}
+    assert not os.path.exists(data_dir())
+
+
+@pytest.mark.parametrize(
+    ("url", "message"), [("rediz://:hunter2@db", "'redis"), ("db:6379", "must be a URL")]
+)
+def test_a_wrong_store_says_why_without_its_password(url, message):
+    with pytest.raises(TenterhookError, match=message) as caught:
+        Hooks.load(store=url)
+    assert "hunter2" not in str(caught.value)

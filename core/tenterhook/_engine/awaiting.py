@@ -70,6 +70,7 @@ class Awaiting:
     def _wind_up(self) -> None:
         """Observers run although the caller has gone, once the hook that it left behind has returned."""
         with self._busy:
+            self._steps.close()
             self._dispatch.on_loop = False
             self._dispatch.observe_interruption()
 

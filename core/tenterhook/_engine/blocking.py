@@ -1,9 +1,9 @@
 """Taking a dispatch's steps for a sync caller."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterable
 from typing import Any
 
-from tenterhook._engine.waiting import Steps, Wait
+from tenterhook._engine.waiting import Step, Wait
 
 
 def resolve(value: Any, timeout: float | None = None) -> Any:
@@ -11,11 +11,11 @@ def resolve(value: Any, timeout: float | None = None) -> Any:
     if not isinstance(value, Awaitable):
         return value
     wait = Wait(value, timeout)
-    run_steps(iter([wait]))
+    run_steps([wait])
     return wait.result()
 
 
-def run_steps(steps: Steps) -> None:
+def run_steps(steps: Iterable[Step]) -> None:
     """Take the steps on this thread."""
     for step in steps:
         if isinstance(step, Wait):

@@ -36,31 +36,38 @@ _FIELD_NAMES = {"tool_input": "input", "text": "answer"}
 class Dispatch:
     """`steps` is the whole sequence. It yields wherever it must wait, so one text serves sync and async."""
 
-    # The host's options, which `Hooks.dispatch` describes.
-    ask: Ask | None = None
-    resume: Outcome | None = None
-    validate: Validate | None = None
-    veto: Veto | None = None
-    approved = False
-    rewrite = True
-
-    on_loop = False
-    """These steps are being taken on an async caller's event loop."""
-    cancelled = False
-
-    _impl: Impl | None = None  # the hookimpl that is running
-    _final: Outcome | None = None  # set once the observers' turn has come
-    _pending: Step | None = None  # why pluggy's call ended early
-    _next_position = 0  # the hookimpls before this one have run
-    _notes_before = 0  # how many there were when the running hookimpl began
-
-    def __init__(self, engine: Engine, event: Event, notify: Notify | None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        event: Event,
+        *,
+        notify: Notify | None,
+        ask: Ask | None,
+        resume: Outcome | None,
+        validate: Validate | None = None,
+        veto: Veto | None = None,
+        approved: bool = False,
+        rewrite: bool = True,
+    ) -> None:
+        """`Hooks.dispatch` and `Hooks.call_tool` describe the options."""
         if not isinstance(event, Event) or type(event) is Event:
             raise TypeError(f"dispatch takes an event such as PreToolUse, not {type(event).__name__}.")
         self._engine, self._plan = engine, engine.registry.plan(type(event))
-        self.draft = Draft(event, notify)
+        self._ask, self._resume, self._validate = ask, resume, validate
+        self._veto, self._approved, self._may_rewrite = veto, approved, rewrite
+        self.on_loop = False
+        """These steps are being taken on an async caller's event loop."""
+        self.cancelled = False
+        self.impl: Impl | None = None
+        """The hookimpl that is running."""
+        self._notes_before = 0  # how many there were when it began
+        self._next_position = 0  # the hookimpls before this one have run
+        self._pending: Step | None = None  # why pluggy's call ended early
+        self._final: Outcome | None = None  # set once the observers' turn has come
         self.scripts: dict[tuple[str, ...], Any] = {}
+        self.draft = Draft(event, notify)
         self._event = self.draft.copy_for_hooks(self)
+        engine.latest = self
 
     def run(self) -> Outcome:
         """Take the steps on this thread."""
@@ -75,21 +82,23 @@ class Dispatch:
 
     def steps(self) -> Steps:
         draft = self.draft
-        while self._engine.load_notices:
-            draft.record(self._engine.load_notices.pop(0), "notice", KERNEL)
-        if self.resume is not None:
-            self._take_up(self.resume)
+        if unshown := self._engine.load_notices:
+            notices, unshown[:] = list(unshown), []
+            for notice in notices:
+                draft.record(notice, "notice", KERNEL)
+        if self._resume is not None:
+            self._take_up(self._resume)
         else:
             given = draft.fields.get("tool_input")
-            if self._plan.rewrites and self.rewrite:
+            if self._plan.rewrites and self._may_rewrite:
                 yield from self._call_hooks(self._plan.rewrites)
             yield from self._call_hooks(self._plan.verdicts)
             if draft.verdict is None and (
-                draft.notes or self.veto or self._event.permission_mode == "strict"
+                draft.notes or self._veto or self._event.permission_mode == "strict"
             ):
                 yield from self._weigh(given)
-        if draft.verdict is not None and draft.verdict.kind == "ask" and self.ask is not None:
-            yield from self._ask_the_person(self.ask, draft.verdict)
+        if draft.verdict is not None and draft.verdict.kind == "ask" and self._ask is not None:
+            yield from self._ask_the_person(self._ask, draft.verdict)
         if issubclass(draft.kind, StopEvent) and self._plan.verdicts:
             yield LEAVE_LOOP
             cap_continuations(self._engine, draft)
@@ -106,7 +115,7 @@ class Dispatch:
         """Nobody blocks, so the questions and allows decide."""
         draft = self.draft
         is_call = issubclass(draft.kind, PreToolUse)
-        if is_call and self.approved and not same(draft.fields["tool_input"], given):
+        if is_call and self._approved and not same(draft.fields["tool_input"], given):
             rewrites = [note for note in draft.notes if note.kind == "rewrite"]
             draft.record("it changed the call after it was approved", "ask", rewrites[-1].plugin)
         draft.verdict = strongest(draft.notes)
@@ -114,9 +123,9 @@ class Dispatch:
             draft.verdict = draft.record("no plugin allowed this call, and the mode is strict", "ask", KERNEL)
         if is_call and draft.verdict is not None and draft.verdict.kind == "ask":
             yield from self._request_permission()
-        if self.veto is not None and not (draft.verdict is not None and draft.verdict.kind == "block"):
+        if self._veto is not None and not (draft.verdict is not None and draft.verdict.kind == "block"):
             yield LEAVE_LOOP
-            if reason := self.veto(draft.outcome()):
+            if reason := self._veto(draft.outcome()):
                 draft.record(reason, "block", KERNEL)
 
     def _request_permission(self) -> Steps:
@@ -154,12 +163,10 @@ class Dispatch:
 
     def observe_interruption(self) -> None:
         """Ctrl-C or a cancellation cut the steps short. Observers must hear of it."""
-        self._impl = self._engine.current = self._pending = None
+        self.impl = self._pending = None
         if self._final is not None:
             return
         self.cancelled = False
-        if self.draft.fields["hook_event_name"] == "PermissionRequest" and self.draft.verdict is not None:
-            self.draft.become(PreToolUse)
         self.draft.record("Interrupted before the hooks had finished.", "block", KERNEL)
         for field in self.draft.fields.keys() & {"output", "text"}:
             self.draft.rewrite(field, "[Output withheld: the hooks were interrupted.]")
@@ -193,14 +200,16 @@ class Dispatch:
             return self._pending
         if self.cancelled:
             raise KeyboardInterrupt
-        engine, event = self._engine, self._event
-        if engine.watcher is not None:
-            engine.watcher.starting(f"the plugin {impl.plugin!r} ran {impl.hook}")
-        self._impl = engine.current = impl
-        self._notes_before = len(self.draft.notes)
+        event, draft = self._event, self.draft
+        if self._engine.watcher is not None:
+            self._engine.watcher.starting(f"the plugin {impl.plugin!r} ran {impl.hook}")
+        self.impl, self._notes_before = impl, len(draft.notes)
         try:
             result = impl.function(event) if impl.takes_event else impl.function()
-            if result is not None and isinstance(result, Awaitable):
+            if result is None and self._final is None and same(event.__dict__, draft.fields):
+                self.impl = None
+                return None
+            if isinstance(result, Awaitable):
                 self._next_position, self._pending = position + 1, Wait(result, impl.timeout)
                 return self._pending
             return self._accept(impl, result)
@@ -222,7 +231,7 @@ class Dispatch:
         if not same(self._event.__dict__, self.draft.fields):
             raise PluginError("it changed the event in place; return a new value from a rewrite hook")
         block = None if result is None else self._apply(impl, _meaning(impl), result)
-        self._impl = self._engine.current = None
+        self.impl = None
         if self._final is not None:
             self._final = self.draft.outcome()  # so that one observer cannot mislead the next
         return block
@@ -250,9 +259,9 @@ class Dispatch:
             shown = f": {jsonable(new)}" if field == "tool_input" else ""
             draft.record(f"would rewrite the {name}{shown}", "shadow", impl.plugin)
             return
-        if field == "tool_input" and self.validate is not None:
+        if field == "tool_input" and self._validate is not None:
             try:
-                self.validate(copy_data(new, copy_object))
+                self._validate(copy_data(new, copy_object))
             except ToolError as error:
                 raise PluginError(f"it made the input invalid: {error}") from None
         draft.rewrite(field, new)
@@ -262,7 +271,7 @@ class Dispatch:
         draft.record(f"rewrote the {name}", "rewrite", impl.plugin)
 
     def _fail(self, impl: Impl, error: BaseException) -> Block | None:
-        self._impl = self._engine.current = None
+        self.impl = None
         meaning = _meaning(impl)
         # The exception of a hook that masks text may well quote the secret that it choked on.
         message = impl.failure(error, with_message=meaning.role.failure != "withholds")
@@ -297,9 +306,9 @@ class Dispatch:
     # What the running hookimpl may do through its event
 
     def _running(self) -> Impl:
-        if self._impl is None:
+        if self.impl is None:
             raise TenterhookError(OUTSIDE_A_HOOK)
-        return self._impl
+        return self.impl
 
     def add(self, text: str, kind: NoteKind) -> None:
         impl = self._running()

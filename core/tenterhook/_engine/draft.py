@@ -7,10 +7,10 @@ from tenterhook._model.data import copy_data, copy_object, same
 from tenterhook._model.events import Event, Scope, StopEvent
 from tenterhook._model.outcome import Note, NoteKind, Outcome
 from tenterhook._model.output import refit
-from tenterhook._model.record import field_types
+from tenterhook._model.record import field_types, unchecked
 
 _INPUTS = ("tool_input", "original_input")
-_BLANK_OUTCOME = vars(Outcome())
+_BLANK_OUTCOME = dict(vars(Outcome()))
 _UNCHANGEABLE = (str, bool, int, float, str | None, float | None)
 _changeable: dict[type[Event], list[str]] = {}
 
@@ -18,24 +18,22 @@ _changeable: dict[type[Event], list[str]] = {}
 class Draft:
     """Hooks get `event`, a copy. `fields` is the truth, against which that copy is checked."""
 
-    verdict: Note | None = None
-    halt = False
-    answer: bool | None = None
-
     def __init__(self, event: Event, notify: Notify | None) -> None:
         self.kind, self._notify = type(event), notify
         self.notes: list[Note] = []
+        self.verdict: Note | None = None
+        self.halt = False
+        self.answer: bool | None = None
         self.fields = vars(event).copy()
         if "tool_input" in self.fields:
             self.fields["tool_input"] = copy_data(self.fields["tool_input"])
 
     def copy_for_hooks(self, scope: Scope) -> Event:
-        event = object.__new__(self.kind)  # the fields need no checking, and this runs for every event
-        object.__setattr__(event, "_scope", scope)
-        shown = event.__dict__
-        shown.update(self.fields)
+        shown = self.fields.copy()
         for name in _changeable_fields(self.kind):
             shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
+        event = unchecked(self.kind, shown)
+        object.__setattr__(event, "_scope", scope)
         return event
 
     def become(self, kind: type[Event]) -> None:
@@ -63,12 +61,13 @@ class Draft:
 
     def outcome(self, *, for_host: bool = False) -> Outcome:
         """Only the host, which runs the tool, gets the very objects that it put in the input."""
-        outcome = object.__new__(Outcome)
-        values, fields = outcome.__dict__, self.fields
-        values.update(_BLANK_OUTCOME, halt=self.halt, answer=self.answer, notes=tuple(self.notes))
+        values, fields = _BLANK_OUTCOME.copy(), self.fields
+        values["halt"], values["answer"], values["notes"] = self.halt, self.answer, tuple(self.notes)
         if "tool_input" in fields:
             values["tool_name"] = fields.get("tool_name")
-            values["tool_input"] = copy_data(fields["tool_input"], None if for_host else copy_object)
+            values["tool_input"] = (
+                fields["tool_input"] if for_host else copy_data(fields["tool_input"], copy_object)
+            )
         if "output" in fields:
             values.update(output=fields["output"], tool_response=copy_data(fields.get("tool_response")))
         values["prompt"], values["text"] = fields.get("prompt"), fields.get("text")
@@ -76,7 +75,7 @@ class Draft:
             may_stop = self.halt and issubclass(self.kind, StopEvent)
             values["decision"] = "pass" if may_stop else self.verdict.kind
             values.update(reason=str(self.verdict), plugin=self.verdict.plugin)
-        return outcome
+        return unchecked(Outcome, values)
 
 
 def _changeable_fields(kind: type[Event]) -> list[str]:

@@ -1,7 +1,7 @@
 """Everything that outlasts one event."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from tenterhook._engine.blocking import resolve
 from tenterhook._engine.impls import Impl
@@ -16,6 +16,10 @@ MAX_CONTINUATIONS = 8
 Notify = Callable[[Note], object]
 
 
+class _Running(Protocol):
+    impl: Impl | None
+
+
 class Engine:
     def __init__(self) -> None:
         self.registry = Registry()
@@ -25,15 +29,17 @@ class Engine:
         self.max_continuations = MAX_CONTINUATIONS
         self.agent_settings: Mapping[str, Any] = {}
         self.config_paths: tuple[str, ...] = ()
+        self.fingerprints: dict[str, str] = {}
+        """For each plugin from config, what is equal in another process only if it is set up alike."""
         self.load_notices = self.registry.notices
         self.watcher: Watcher | None = None
-        self.current: Impl | None = None
+        self.latest: _Running | None = None
         self._memory = MemoryStore()
 
     @property
     def running(self) -> str | None:
         """The hookimpl that a person is waiting for."""
-        impl = self.current
+        impl = self.latest.impl if self.latest else None
         return impl.entry if impl else None
 
     def state(self, session_id: str, owner: str, *, dry_run: bool) -> LockedState:

@@ -10,7 +10,7 @@ import pluggy
 
 from tenterhook._engine.markers import ASYNC_TIMEOUT_SECONDS, PROJECT
 from tenterhook._engine.roles import meaning_of
-from tenterhook._errors import PluginError, describe, describe_for_model, sentence
+from tenterhook._errors import PluginError, StoreError, describe, describe_for_model, sentence
 
 
 class _Holder:
@@ -92,13 +92,15 @@ class Impl:
 
     def failure(self, error: BaseException, *, with_message: bool = True) -> str:
         """For the person."""
-        return self._failure(describe(error, with_message=with_message, package=_package(self.function)))
+        cause = describe(error, with_message=with_message, package=_package(self.function))
+        return self._failure(cause, error)
 
     def failure_for_model(self, error: BaseException) -> str:
-        return self._failure(describe_for_model(error))
+        return self._failure(describe_for_model(error), error)
 
-    def _failure(self, cause: str) -> str:
-        return f"Plugin {self.plugin!r} failed in {self.hook}: {sentence(cause)} {self.remedy}"
+    def _failure(self, cause: str, error: BaseException) -> str:
+        remedy = "Try again when the store works." if isinstance(error, StoreError) else self.remedy
+        return f"Plugin {self.plugin!r} failed in {self.hook}: {sentence(cause)} {remedy}"
 
 
 class Unloadable(Impl):
@@ -112,12 +114,12 @@ class Unloadable(Impl):
         self.spec, self._error = spec, error
 
     def failure(self, error: BaseException, *, with_message: bool = True) -> str:
-        return self._failure(describe(self._error))
+        return self._failure(describe(self._error), self._error)
 
     def failure_for_model(self, error: BaseException) -> str:
-        return self._failure(describe_for_model(self._error))
+        return self._failure(describe_for_model(self._error), self._error)
 
-    def _failure(self, cause: str) -> str:
+    def _failure(self, cause: str, error: BaseException) -> str:
         return f"Plugin {self.plugin!r} cannot load: {sentence(cause)} {self.remedy}"
 
 

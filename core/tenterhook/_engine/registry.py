@@ -77,6 +77,13 @@ class Registry:
         self.impls.extend(impls)
         self._plans.clear()
 
+    def without(self, impls: Collection[Impl]) -> Registry:
+        from copy import copy
+
+        other = copy(self)
+        vars(other).update(impls=[impl for impl in self.impls if impl not in impls], _plans={})
+        return other
+
     def implements(self, *hooks: str) -> bool:
         specs = [self.spec_named(hook, for_built_in=hook in CORE_SPECS) for hook in hooks]
         return any(impl.spec is not None and impl.spec in specs for impl in self.impls)

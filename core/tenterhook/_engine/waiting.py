@@ -1,6 +1,6 @@
 """What a dispatch waits for. Its steps yield these, for `blocking` or `awaiting` to see to."""
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Generator
 from typing import Any
 
 from tenterhook._errors import PluginError
@@ -29,4 +29,4 @@ class LeaveLoop:
 
 LEAVE_LOOP = LeaveLoop()
 Step = Wait | LeaveLoop
-Steps = Iterator[Step]
+Steps = Generator[Step, None, None]

@@ -53,6 +53,11 @@ class Plugin:
         )
 
     @property
+    def fingerprint(self) -> str:
+        shadowed = [impl.hook for impl in self.impls if impl.is_shadowed]
+        return repr((self.origin, sorted(self.settings.values.items()), shadowed, self.failure is None))
+
+    @property
     def error(self) -> str | None:
         """Why it cannot load."""
         return None if self.failure is None else describe(self.failure)

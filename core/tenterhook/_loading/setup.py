@@ -67,7 +67,10 @@ class Setup:
         self._weigh_untrusted()
         self._put_in_order()
         self.engine.config_paths = self.paths
-        self.engine.names.update(name for name, plugin in self.plugins.items() if plugin.enabled)
+        self.engine.fingerprints = {
+            name: each.fingerprint for name, each in self.plugins.items() if each.enabled
+        }
+        self.engine.names.update(self.engine.fingerprints)
 
     def _offer(self, plugin: Plugin) -> None:
         first = self.plugins.setdefault(plugin.name, plugin)

@@ -8,6 +8,7 @@ from typing import (
     ClassVar,
     Literal,
     Self,
+    TypeVar,
     Union,
     dataclass_transform,
     get_args,
@@ -74,6 +75,16 @@ class Record:
 
         def __setattr__(self, name: str, value: object) -> None:
             raise AttributeError(f"{type(self).__name__}.{name} is read-only")
+
+
+AnyRecord = TypeVar("AnyRecord", bound=Record)
+
+
+def unchecked(kind: type[AnyRecord], fields: dict[str, Any]) -> AnyRecord:
+    """A record from all its fields, which are known to be right. The engine makes some for every event."""
+    record = object.__new__(kind)
+    object.__setattr__(record, "__dict__", fields)
+    return record
 
 
 def field_types(kind: type[Record]) -> dict[str, Any]:

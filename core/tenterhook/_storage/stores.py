@@ -26,7 +26,7 @@ class Store(Protocol):
         """Lock the dict against every other holder, and save it if the block ends without an exception.
 
         The block may begin on one thread and end on another. A store that cannot lock, read or save
-        raises `OSError` or `TenterhookError`, and never waits for ever.
+        raises `StoreError`, and never waits for ever.
         """
 
 
