@@ -47,6 +47,17 @@ def test_a_message_replaces_our_advice():
     assert "leave it to them" not in reason
 
 
+def test_a_message_does_not_answer_for_another_rule():
+    reason = bash("sudo tee a.lock", deny=[{"writes": "*.lock", "message": "It is generated."}]).reason
+    assert re.search(r"\[privilege\].*\[deny\].*It is generated.*leave it to them", reason)
+
+
+def test_a_pattern_follows_the_home_folder(monkeypatch):
+    for home in ("/home/a", "/home/b"):
+        monkeypatch.setenv("HOME", home)
+        assert rule_of(bash(f"ls {home}/private", deny=["ls ~/private"])) == "deny"
+
+
 def test_warn_only_tells_the_model():
     warn = [{"writes": "*.sql", "message": "It needs a migration."}, "make *"]
     outcome = bash("tee a.sql b.sql; make all", warn=warn)

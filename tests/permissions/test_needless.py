@@ -11,6 +11,8 @@ from tests.permissions.gate import bash, dispatch, rule_of
     ("command", "rule"),
     [
         ("rm /scratch/a; rm -rf /scratch/b /scratch/c/*; echo a > /scratch/d; chmod +x /scratch/d", "pass"),
+        ("rm -rf /scratch/run-*", "pass"),
+        ("rm -rf /scratch/.*", "secret"),
         ("rm -rf /scratch", "wipe"),
         ("rm -rf /scratch/*", "wipe"),
         ("rm /scratch/*.txt", "delete"),
@@ -33,6 +35,12 @@ def test_an_empty_variable_does_not_make_the_project_scratch(monkeypatch):
     assert rule_of(bash("rm -r src", scratch=["$TMPDIR"])) == "delete"
 
 
+def test_the_shell_may_write_to_tmpdir(monkeypatch):
+    monkeypatch.setenv("TMPDIR", "/var/folders/a/T/")
+    assert rule_of(bash("make > /var/folders/a/T/log")) == "pass"
+    assert rule_of(bash("rm /var/folders/a/T/log")) == "delete"
+
+
 def test_a_workspace_or_home_in_scratch_is_not_scratch(home):
     settings = {"scratch": [str(home.parent)]}
     (home.parent / "link").symlink_to(home)
@@ -42,6 +50,8 @@ def test_a_workspace_or_home_in_scratch_is_not_scratch(home):
     assert rule_of(bash("rm -r ~/Documents", **settings)) == "delete"
     assert rule_of(bash("rm -r ../../link/Documents", **settings)) == "delete"
     assert rule_of(bash("rm -r ~", **settings)) == "wipe"
+    assert rule_of(bash("rm -r ../../lin*/", **settings)) == "delete"
+    assert rule_of(bash(f"rm -r {home}*", **settings)) == "wipe"
     assert rule_of(bash("rm -r ~/tmp/a", scratch=["~/tmp"])) == "pass"
 
 

@@ -79,7 +79,7 @@ class Access:
 
     @cached_property
     def _found(self) -> tuple[list[str], bool]:
-        return on_disk(self.path) if self.glob else ([], True)
+        return on_disk(self.path, self._disk.listing) if self.glob else ([], True)
 
     @property
     def understood(self) -> bool:

@@ -1,14 +1,15 @@
-"""What the paths of one call need to know of the disk. Nothing is looked up twice."""
+"""What the paths of one call need to know of the disk."""
 
 from __future__ import annotations
 
 import os
 
-from tenterhook.shell._globs import Glob
+from tenterhook.shell._globs import Glob, Listing
 
 
 class Disk:
     def __init__(self, project_dir: str) -> None:
+        self.listing = Listing()
         self._project_dir = project_dir
         self._folders: dict[str, str] = {}
         self._globs: dict[str, Glob] = {}

@@ -28,12 +28,11 @@ def _name_matches(pattern: str, name: str) -> bool:
     return name == pattern or (fnmatchcase(name, pattern) and (name[:1] != "." or pattern[:1] == "."))
 
 
-def on_disk(glob: str) -> tuple[list[str], bool]:
+def on_disk(glob: str, listing: Listing) -> tuple[list[str], bool]:
     """The paths that a shell's wildcards stand for, and whether the search got to its end."""
     if len(glob) > LONGEST_WILDCARD:
         return [], False
     head, deep, tail = glob.partition("/**/")
-    listing = _Listing()
     paths = [""]
     for pattern in head.split("/")[1:]:
         if re.search(r"[*?[]", pattern):
@@ -48,7 +47,9 @@ def on_disk(glob: str) -> tuple[list[str], bool]:
     return sorted(filter(os.path.lexists, paths)), listing.count <= MOST_NAMES_LISTED
 
 
-class _Listing:
+class Listing:
+    """Lists folders for all the wildcards of one call, up to a limit."""
+
     def __init__(self) -> None:
         self.count = 0
 

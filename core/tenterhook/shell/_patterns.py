@@ -46,9 +46,12 @@ class Pattern:
         return any(_covers(words, [call.basename, *call.words[1:]]) for words in self._readings)
 
 
-@lru_cache(maxsize=1024)
+_remembered = lru_cache(maxsize=1024)(Pattern)
+
+
 def compiled(text: str) -> Pattern:
-    return Pattern(text)
+    depends_on_home = "~" in text or "$HOME" in text
+    return Pattern(text) if depends_on_home else _remembered(text)
 
 
 def _catches(pattern: list[str], name: str, call: Call) -> bool:

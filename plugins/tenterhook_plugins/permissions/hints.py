@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 
 from tenterhook.shell import Access, Command
@@ -12,7 +13,7 @@ from .finding import Finding
 from .lists import NEVER_ALLOWED, covers_command
 from .rules import FIXED_RULES, LEVELS
 from .verdict import RETRY, Verdict
-from .workspace import Workspace, escaped, within
+from .workspace import Workspace, within
 
 WHERE = "under [plugins.permissions] in your config"
 LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_branches"}
@@ -56,7 +57,7 @@ def _for_command(command: Command) -> str:
 
 
 def _for_path(access: Access, workspace: Workspace) -> str:
-    path = access.real if access.glob else escaped(access.real)
+    path = access.real if access.glob else re.sub(r"[*?[\\]", r"\\\g<0>", access.real)
     glob = f"/{path}"
     for start, folder in (("~", workspace.home), ("", workspace.project)):
         if within(path, real := os.path.realpath(folder)):

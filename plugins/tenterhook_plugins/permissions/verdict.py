@@ -29,7 +29,8 @@ class Verdict:
         # An approval covers the whole call, so the person is shown more than the first finding.
         distinct: dict[tuple[str, str], Finding] = {}
         for finding in self.findings:
-            subject = finding.access.real if finding.access else finding.rule
+            # Of the rules that one path breaks, the first says enough.
+            subject = finding.access.real if finding.access and finding.rule in RULES else finding.rule
             distinct.setdefault((finding.part, subject), finding)
         shown = list(distinct.values())[:MOST_SHOWN]
         causes: dict[str, list[str]] = {}
@@ -42,16 +43,19 @@ class Verdict:
         return f"Permission denied by deny list: {reason}" if self.level == "block" else reason
 
     def _advice(self, shown: list[Finding]) -> list[str]:
-        if messages := [finding.message for finding in self.findings if finding.message]:
-            return list(dict.fromkeys(messages))
+        """A team's message replaces our advice on that part of the call, unless it breaks a rule too."""
+        messages = list(dict.fromkeys(finding.message for finding in self.findings if finding.message))
+        answered = {finding.part for finding in self.findings if finding.message}
+        ours = [finding for finding in shown if finding.rule in RULES or finding.part not in answered]
         safe_ways = list(
-            dict.fromkeys(one_line(each.instead, LONGEST_CAUSE) for each in shown if each.instead)
+            dict.fromkeys(one_line(each.instead, LONGEST_CAUSE) for each in ours if each.instead)
         )
-        if self.level != "block":
-            return safe_ways
-        if shown[0].rule in RETRY:
-            return [RETRY[shown[0].rule]]
-        return [*safe_ways, f"Otherwise, {HAND_OVER[0].lower()}{HAND_OVER[1:]}" if safe_ways else HAND_OVER]
+        if self.level != "block" or not ours:
+            return messages + safe_ways
+        if ours[0].rule in RETRY:
+            return [*messages, RETRY[ours[0].rule]]
+        offered = messages + safe_ways
+        return [*offered, HAND_OVER.replace("Do not", "Otherwise, do not") if offered else HAND_OVER]
 
 
 def _cause(finding: Finding) -> str:

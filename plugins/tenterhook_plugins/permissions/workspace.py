@@ -49,7 +49,8 @@ class Workspace:
 
     @cached_property
     def tmp(self) -> list[str]:
-        return with_real(["/tmp"])
+        own = os.path.normpath(os.environ.get("TMPDIR", ""))
+        return with_real(["/tmp", own] if os.path.isabs(own) and own not in ("/", self.home) else ["/tmp"])
 
     @cached_property
     def scratch(self) -> list[str]:
@@ -82,7 +83,7 @@ class Workspace:
         return not access.remote and ".git" in map(str.lower, self.names_below_root(access.real) or ())
 
     def is_outside(self, access: Access) -> bool:
-        """Whether it is surely neither in the workspace nor in /tmp."""
+        """Whether it is surely neither in the workspace nor among temporary files."""
         known = access.real.replace(DOWNLOAD, UNKNOWN).partition(UNKNOWN)[0]
         if not access.known and any(f"{root}/".startswith(known) for root in self.roots + self.tmp):
             return False
@@ -93,17 +94,23 @@ class Workspace:
         return at_home or not any(within(known, folder) for folder in self.tmp)
 
     def is_scratch(self, access: Access) -> bool:
-        """Whether it is a named path below a scratch folder, clear of any workspace or home there."""
-        for folder in self.scratch:
-            if not access.real.startswith(f"{folder}/"):
-                continue
-            named = re.split(r"/[^/]*[*?[]", access.real)[0] if access.glob else access.real
-            kept = [each for each in self.roots + self.homes + self.worktrees if within(each, folder)]
-            if named == folder or any(within(named, each) or within(each, named) for each in kept):
-                continue
-            if access.within("/" + escaped(named)):
-                return True
-        return False
+        """Whether it is a named path below a scratch folder."""
+        return any(self._is_named_below(folder, access) for folder in self.scratch)
+
+    def _is_named_below(self, folder: str, access: Access) -> bool:
+        if access.remote or not access.real.startswith(f"{folder}/") or not access.understood:
+            return False
+        # `run-*` names some of what is there, while `*`, `.*` and `*.log` may be anybody's.
+        if access.glob and re.match(r"/\.?[*?[]", access.real.removeprefix(folder)):
+            return False
+        # A scratch folder that is also listed as a further workspace is still scratch.
+        roots = [root for root in self.roots if root != folder] + with_real([self.project])
+        kept = [each for each in roots + self.homes + self.worktrees if within(each, folder)]
+        return all(
+            path.startswith(f"{folder}/")
+            and not any(within(path, each) or within(each, path) for each in kept)
+            for path in (map(os.path.realpath, access.paths()) if access.glob else [access.real])
+        )
 
 
 def with_real(paths: list[str]) -> list[str]:
@@ -112,8 +119,3 @@ def with_real(paths: list[str]) -> list[str]:
 
 def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
-
-
-def escaped(path: str) -> str:
-    """For use in a glob."""
-    return re.sub(r"[*?[\\]", r"\\\g<0>", path)
