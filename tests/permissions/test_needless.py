@@ -78,7 +78,7 @@ def test_a_new_dotenv_may_be_made_from_its_example(workspace, home, command, rul
 
 
 def test_a_file_tool_may_copy_the_example_too(workspace):
-    (workspace / "src/.env.example").write_bytes(b"\xef\xbb\xbfA=\r\n")
+    (workspace / "src/.env.example").write_bytes(b"\xef\xbb\xbfA= \r\n\r\n")
     assert rule_of(dispatch("Write", {"file_path": "src/.env", "content": "A=\n"})) == "pass"
     assert rule_of(dispatch("Write", {"file_path": "src/.env", "content": "A=1\n"})) == "secret"
     assert rule_of(bash("cp src/.env.example src/.env", rules={"secret": "ask"})) == "secret"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenterhook.shell import DOWNLOAD, UNKNOWN, parse
+from tenterhook.shell import DOWNLOAD, UNKNOWN, Glob, parse
 from tenterhook.shell._tools import script_of
 
 
@@ -149,6 +149,11 @@ def test_paths(text, reads, writes):
 )
 def test_globs_are_as_in_gitignore(text, glob, expected):
     assert bool(parse(text, "/p").writes(glob)) is expected
+
+
+def test_a_glob_on_its_own():
+    assert Glob("*.py", "/p").matches("/p/a/b.py")
+    assert not Glob("a/*", "/p").matches("/p/a")
 
 
 def test_wildcards_and_symlinks_are_looked_up(tmp_path):

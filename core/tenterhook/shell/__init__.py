@@ -11,10 +11,11 @@ from collections.abc import Sequence
 
 from tenterhook.shell._access import Access
 from tenterhook.shell._command import Command
+from tenterhook.shell._globs import Glob
 from tenterhook.shell._script import Script, ShellScript
 from tenterhook.shell._values import DOWNLOAD, UNKNOWN
 
-__all__ = ["DOWNLOAD", "UNKNOWN", "Access", "Command", "Script", "parse"]
+__all__ = ["DOWNLOAD", "UNKNOWN", "Access", "Command", "Glob", "Script", "parse"]
 
 
 def parse(

@@ -100,7 +100,7 @@ class Access:
         return tuple(
             path
             for path in paths
-            if any(wanted.matches(each, whole, sweeping) for each in {path, self._real(path)})
+            if any(wanted.matches(each, whole=whole, sweeping=sweeping) for each in {path, self._real(path)})
         )
 
     def within(self, glob: str) -> bool:
@@ -108,7 +108,7 @@ class Access:
         if self.remote or not self.understood:
             return False
         wanted = self._disk.glob(glob)
-        return all(wanted.matches(self._real(path), self.recursive, sweeping=False) for path in self.paths())
+        return all(wanted.matches(self._real(path), whole=self.recursive) for path in self.paths())
 
     def _real(self, path: str) -> str:
         return self.real if path == self.path else self._disk.resolve(path, follow_last=True)

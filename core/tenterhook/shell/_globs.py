@@ -94,8 +94,11 @@ class Glob:
         self._bases = {base.rstrip("/") + "/", os.path.realpath(base).rstrip("/") + "/"}
         self._ignores_case = _ignores_case(base)
 
-    def matches(self, path: str, whole: bool, sweeping: bool) -> bool:
-        """A `whole` folder matches `folder/*`, and a `sweeping` one every glob that starts with it."""
+    def matches(self, path: str, *, whole: bool = False, sweeping: bool = False) -> bool:
+        """Whether an absolute path matches.
+
+        A folder meant `whole` also matches `folder/*`, and if `sweeping`, any glob that starts there.
+        """
         folder = self._folded(path.rstrip("/") + "/")
         for base in map(self._folded, self._bases):
             if sweeping and base.startswith(folder):

@@ -38,6 +38,6 @@ def _holds(path: str, text: str) -> bool:
         return False
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read(LARGEST_EXAMPLE).splitlines() == text.splitlines()
+            return file.read(LARGEST_EXAMPLE).split() == text.split()
     except OSError:
         return False
