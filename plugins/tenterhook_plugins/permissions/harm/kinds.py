@@ -12,8 +12,10 @@ def findings(command: Command, judge_script: within.JudgeScript) -> list[Finding
     """The most exact reading wins, so that one harm is reported once."""
     if command.family in windows.PROGRAMS:
         return list(windows.in_command(command, judge_script))
-    if web.is_client(command):
+    if command.family in web.CLIENTS:
         return list(web.findings(command))
+    if web.is_api_call(command) and (found := list(web.findings(command))):
+        return found
     if command.family in code.MORE_INTERPRETERS and (found := list(code.in_arguments(command, judge_script))):
         return found
     if scripts := within.scripts_given_to(command):

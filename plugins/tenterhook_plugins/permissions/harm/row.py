@@ -14,8 +14,9 @@ MOST_NAMED = 5
 class Row:
     """`words` are the program and its leading operands: `a|b` is either, and `delete*` is a prefix.
 
-    In `cause`, `{}` stands for the operands that follow those. Each of `flags` must be given, and none of
-    `unless`. `anywhere` is an operand in any position. `lost` and `instead` are as in a Finding.
+    In `cause`, `{}` stands for the operands that follow those, and `{all}` for every operand. Each of
+    `flags` must be given, and none of `unless`. `anywhere` is an operand in any position. `lost` and
+    `instead` are as in a Finding.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Row:
     def finding(self, command: Command) -> Finding:
         targets = command.operands[len(self._operands) :]
         named = ", ".join(targets[:MOST_NAMED]) + (" and more" if targets[MOST_NAMED:] else "")
-        cause = self._cause.replace("{}", named or "what it selects")
+        cause = self._cause.format(named or "what it selects", all=" ".join(command.operands))
         return Finding(self._rule, command.source, cause, lost=self._lost, instead=self._instead)
 
 

@@ -37,7 +37,7 @@ branch = partial(history, instead="`git branch -d` deletes it only if it is merg
 
 ROWS = [
     changes("git reset", "resets the working tree", flags="--hard|--merge"),
-    changes("git checkout", "overwrites files from {}", when=_checks_out_paths),
+    changes("git checkout", "overwrites files with `{all}`", when=_checks_out_paths),
     changes("git checkout|switch", "switches by force", flags=FORCE + "|--discard-changes"),
     changes("git restore", "overwrites {}", unless="-S|--staged"),
     changes("git restore", "overwrites {}", flags="-W|--worktree"),

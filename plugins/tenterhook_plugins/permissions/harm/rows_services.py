@@ -61,7 +61,7 @@ ROWS = [
     database("drizzle-kit push*", "accepts every loss of data", flags="--force"),
     database(
         "rails",
-        "drops or replaces the tables",
+        "drops or replaces the tables with `{all}`",
         anywhere="db:drop*|db:reset*|db:migrate:reset|db:schema:load*|db:structure:load",
         unless="-T|--tasks|-D|--describe|-n",
     ),
@@ -91,7 +91,7 @@ ROWS = [
     database("supabase stop", "deletes the local database", flags="--no-backup"),
     container("docker rm", "removes the container {}"),
     container("docker container rm|remove", "removes the container {}"),
-    container("docker compose rm", "removes the containers of {}"),
+    container("docker compose rm", "removes the project's containers"),
     container("docker stack|service|pod|machine rm|remove|down", "removes {}"),
     container("docker system|machine reset", "removes every container, image and volume"),
     Row("container", "docker stop|kill", "stops every container that is listed", when=_selects_for_itself),
@@ -131,7 +131,9 @@ ROWS = [
     infra("kubectl rollout undo", "rolls {} back"),
     infra("helm rollback", "rolls the release {} back"),
     infra("helm upgrade", "replaces a release's resources or values", flags="--force|--reset-values"),
-    infra("aws * delete*|batch-delete*|admin-delete*|terminate*|rm|rb", "deletes resources in AWS"),
+    infra(
+        "aws * delete*|batch-delete*|admin-delete*|terminate*|rm|rb", "deletes resources in AWS with `{all}`"
+    ),
     infra(
         "aws * release-address|release-hosts|close-account|leave-organization", "gives up a resource in AWS"
     ),
@@ -144,7 +146,7 @@ ROWS = [
     infra("aws s3 sync", MIRRORS, flags="--delete", instead="`--dryrun` shows what would go."),
     infra(
         "gcloud|az",
-        "deletes cloud resources",
+        "deletes cloud resources with `{all}`",
         anywhere="delete|delete-batch|delete-instances|terminate|rm|rb",
     ),
     infra("gh * delete*|item-delete|field-delete", "deletes {} on GitHub"),
@@ -165,7 +167,7 @@ ROWS = [
     publish("cargo publish", "publishes a crate", unless="-n"),
     publish("cargo +* publish", "publishes a crate", unless="-n"),
     publish("twine upload", "publishes {}"),
-    publish("gem|nuget push", "publishes {}"),
+    publish("gem|nuget push", "publishes a package"),
     publish("dotnet nuget push", "publishes {}"),
     publish("pod trunk push", "publishes a pod"),
     publish("dart|flutter pub publish", "publishes a package", unless="-n"),

@@ -30,6 +30,7 @@ SUBCOMMAND = r"[A-Za-z][\w:-]{0,63}(\.(drop|reset|rollback|delete|destroy|gen\.\
 NAMING = word_set("--name --title --label --tag --filter --grep --branch --query --message --select")
 CONFIRMING = word_set("-y --yes --force --confirm --no-confirm --auto-approve --all --live")
 REHEARSING = word_set("--pretend --preview --preview-only --simulate --check --noop --what-if")
+ONLY_PRINTING = {"alembic": ["--sql"], "rails": ["-T", "--tasks", "-D", "--describe"]}
 
 DESTROYING_FLAG = (
     r"--?(force-)?(delete|destroy|purge|wipe|erase|nuke)(-[\w-]+)?|--(prune|flush|remove|drop|unregister)|-rmr?"
@@ -73,7 +74,7 @@ def findings(command: Command) -> Iterator[Finding]:
 
 
 def _only_rehearses(command: Command) -> bool:
-    if command.family == "alembic" and command.has("--sql"):
+    if command.has(*ONLY_PRINTING.get(command.family, ())):
         return True
     return command.has(*REHEARSING) or (command.family in REHEARSE_WITH_N and command.has("-n"))
 

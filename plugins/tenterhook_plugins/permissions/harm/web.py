@@ -30,19 +30,17 @@ DEVELOPMENT_SERVER = r"(\w+://)?(localhost|127\.0\.0\.1|\[::1\])?:(300\d|4000|50
 EVERYDAY = {"reset", "remove", "forget", "flush", "drop"}
 
 
-def is_client(command: Command) -> bool:
-    """Also `gh api`, `az rest` and their like."""
-    if command.operands[:1] in (("api",), ("rest",), ("curl",)):
-        return any("/" in word or word == "graphql" for word in command.args)
-    return command.family in CLIENTS
+def is_api_call(command: Command) -> bool:
+    """`gh api`, `az rest` and their like."""
+    return command.operands[:1] in (("api",), ("rest",), ("curl",))
 
 
 def findings(command: Command) -> Iterator[Finding]:
-    addresses = [word for word in command.args if re.match(r"[^\s{=-]*[/$]|[\w.-]*:\d", word)]
-    address = next(
-        (each for each in addresses if "://" in each), addresses[0] if addresses else "its address"
-    )
-    if re.match(DEVELOPMENT_SERVER, address):
+    possible = [word for word in command.args if re.match(r"[^\s{=-]*[/$]|[\w.-]*:\d", word)]
+    addresses = [word for word in possible if "://" in word] or possible[:1] or ["its address"]
+    # The last, since a proxy or a referrer comes first.
+    address = next((each for each in reversed(addresses) if not re.match(DEVELOPMENT_SERVER, each)), None)
+    if address is None:
         return
     bodies = [*command.values(*BODY_OPTIONS), *filter(None, [command.stdin])]
     if command.family != "curl":

@@ -20,9 +20,9 @@ ANSIBLE_SHELLS = {"shell", "command", "raw"}
 
 def quoted(words: Iterable[str]) -> str:
     """One command. What is unknown in a word stays so."""
-    return " ".join(
-        "'" + word.replace("'", "'\\''").replace(UNKNOWN, "'\"$unknown\"'") + "'" for word in words
-    )
+    import shlex  # late, since few commands hold a script
+
+    return shlex.join(words).replace(UNKNOWN, "'\"$unknown\"'")
 
 
 def elsewhere(script: str) -> str:
