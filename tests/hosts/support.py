@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from tenterhook import Hooks, hookimpl
-from tenterhook._process.judge import judge
-from tenterhook._process.request import HOSTS, Options, Request
+from tenterhook._process.judge import answer as judged
+from tenterhook._process.request import Options, Request
 
+HOSTS = ("claude-code", "codex", "gemini")
 SAMPLES = {host: json.loads((Path(__file__).parent / f"payloads/{host}.json").read_text()) for host in HOSTS}
 _KINDS = {
     "before": ("PreToolUse.Bash", "BeforeTool.run_shell_command"),
@@ -41,9 +42,7 @@ def request_for(host, payload):
 
 def answer(host, payload, *plugins):
     """The reply as the client gets it, made in this process. Like a new process, it has new Hooks."""
-    request = request_for(host, payload)
-    reply = request.dialect.reply(request.payload, *judge(request, Hooks(plugins)))
-    return json.loads(request.encode(reply) or "{}")
+    return json.loads(judged(request_for(host, payload), Hooks(plugins)).reply or "{}")
 
 
 def hook(name, function, **options):

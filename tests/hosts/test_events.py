@@ -5,7 +5,7 @@ import pytest
 from tenterhook import TenterhookError
 from tests.hosts.support import SAMPLES, every_host, request_for, sample
 
-NO_HOOKSPEC = ("PostToolBatch", "StopFailure", "SubagentStart", "SubagentStop")
+NO_HOOKSPEC = ("PostToolBatch", "StopFailure")
 
 
 def events(host, name, **changes):
@@ -90,7 +90,7 @@ def test_a_patch_is_one_call_for_each_file(project):
     assert [(event.tool_name, *event.tool_input.values()) for event in found] == [
         ("Write", f"{project}/new 文件.txt", "one\n\n*** Add File: quoted\n"),
         ("Edit", f"{project}/src/a.py", "kept\nold", "kept\nnew", False),
-        ("Write", f"{project.parent}/gone", ""),
+        ("Write", f"{project.parent}/gone", "", True),
         ("Write", f"{project}/from", ""),
         ("Edit", "/abs/to", "x", "y", False),
     ]

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenterhook import Block, PreToolUse, TenterhookError
-from tenterhook._process.command import _answer_for_failure
 from tenterhook._process.request import Options, Request
-from tenterhook.hosts._patch import calls_in
+from tenterhook_plugins.clients.codex.patch import calls_in
 from tests.hosts.support import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for
 
 texts = st.text(st.sampled_from(' \n\r\0\x1b"\\{}a%@/é文\u2028\ud800'), max_size=6)
@@ -54,7 +53,7 @@ def test_a_damaged_payload_is_refused_or_judged(host, data):
     assert is_call == any(isinstance(event, PreToolUse) for event in request.events)
     if request.events:
         reply = answer(host, payload, hook("pre_tool_use", lambda event: "No."))
-        failure = json.loads(_answer_for_failure(request, "broken"))
+        failure = json.loads(request.failure("broken") or "{}")
         if is_call:
             assert denial(host, reply) == "No." and "broken" in denial(host, failure)
         elif payload["hook_event_name"] in ("Stop", "AfterAgent"):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tenterhook import Block
-from tests.hosts.support import answer, bash, denial, every_host, goes_on, hook, sample
+from tests.hosts.support import answer, bash, denial, every_host, goes_on, hook, request_for, sample
 
 rewrite = hook("rewrite_input", lambda event: {"command": f"nice {event.tool_input['command']}"})
 ask = hook("pre_tool_use", lambda event: event.ask("it publishes"))
@@ -213,10 +213,15 @@ def test_continuations_are_capped_for_each_prompt(host):
 
 
 def test_claude_code_is_not_told_twice_why_a_prompt_failed():
+    reply = json.loads(request_for("claude-code", sample("claude-code", "prompt")).failure("It broke."))
+    assert reply.keys() == {"decision", "reason"} and "It broke." in reply["reason"]
+
+
+def test_a_crashed_prompt_guards_message_is_for_the_person():
     reply = answer(
         "claude-code", sample("claude-code", "prompt"), hook("user_prompt_submit", lambda _: 1 / 0)
     )
-    assert reply.keys() == {"decision", "reason"} and "ZeroDivisionError" in reply["reason"]
+    assert "ZeroDivisionError" in reply["reason"] and "division by zero" in reply["systemMessage"]
 
 
 def test_geminis_last_message_leaves_out_the_answers_already_turned_down():

@@ -16,7 +16,7 @@ from tenterhook._process import complaints
 from tenterhook._process.request import DEADLINE_SECONDS, PROBE_REASON, PROBE_SESSION
 from tenterhook._process.settings import Client, Settings, sees_everything
 from tenterhook._storage.trust import is_trusted
-from tenterhook.hosts._shared import Json
+from tenterhook.hosts._client import Json
 
 _DEADLINE_OPTION = r" --deadline[ =](\d+(?:\.\d+)?)"
 

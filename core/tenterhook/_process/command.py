@@ -17,7 +17,6 @@ from tenterhook._model.text import printable
 from tenterhook._process import complaints
 from tenterhook._process.request import MAX_PAYLOAD_BYTES, Options, Request, UnknownShapeError
 from tenterhook._process.supervisor import Supervisor, leave, read_stdin
-from tenterhook.hosts._shared import failed
 
 _BLOCK = 2  # the one exit status that blocks in every client
 
@@ -38,7 +37,7 @@ def main(arguments: list[str]) -> NoReturn:
     try:
         from tenterhook._process.judge import work
 
-        answer = request.encode(work(request, supervisor))
+        answer = work(request, supervisor)
     except BaseException as error:
         answer = _answer_for_failure(request, describe(error))
     supervisor.answer(answer)
@@ -60,8 +59,7 @@ def _explain(cause: str) -> str:
 
 
 def _answer_for_failure(request: Request, cause: str) -> bytes:
-    event = request.events[0]
-    return request.encode(request.dialect.reply(request.payload, event, failed(event, _explain(cause))))
+    return request.failure(cause)
 
 
 def _refuse(raw: bytes | None, cause: str) -> NoReturn:

@@ -1,94 +1,99 @@
-"""Loads the plugins and puts a request to them."""
+"""Loads the plugins, and answers requests with them."""
 
 from __future__ import annotations
 
-import gc
-from contextlib import suppress
-
 from tenterhook._engine.watcher import Watcher
-from tenterhook._errors import TenterhookError
 from tenterhook._hooks import Hooks, engine_of, hooks_from
 from tenterhook._loading.discovery import scan_cached
 from tenterhook._loading.setup import Setup
-from tenterhook._model.events import Event, SessionStart, UserPromptSubmit
-from tenterhook._model.outcome import Outcome
-from tenterhook._process.request import PROBE_REASON, Request
+from tenterhook._model.events import SessionStart, UserPromptSubmit
+from tenterhook._model.outcome import Note
+from tenterhook._process.request import PROBE_REASON, Options, Request, explain
 from tenterhook._process.supervisor import Supervisor
-from tenterhook.hosts import _shared
+from tenterhook._process.verdict import judge
+from tenterhook.hosts import Answer
+from tenterhook.hosts._answer import US
 
 
-def work(request: Request, supervisor: Supervisor) -> _shared.Json:
-    hooks = _load(request, supervisor)
-    gc.freeze()
-    gc.enable()
-    event, outcome = judge(request, hooks)
-    if (overdue := supervisor.overdue) and type(overdue).__name__ not in "".join(outcome.errors):
-        raise overdue  # a hook swallowed it, and so has judged nothing
-    if event.dry_run:
-        outcome = _answer_probe(hooks, event, outcome)
-    return request.dialect.reply(request.payload, event, outcome)
+class Reply:
+    """One answer, in each form that the hook command may need."""
+
+    def __init__(self, request: Request, answer: Answer) -> None:
+        self._request, self._answer = request, answer
+        self.reply = request.encode(answer)
+
+    @property
+    def repeat(self) -> bytes:
+        """The same decision without notices and context, for a second entry that got the same payload."""
+        event, outcome = self._answer.event, self._answer.outcome
+        return self._request.encode(Answer(event, outcome.replace(notes=())))
+
+    @property
+    def refusal(self) -> str | None:
+        """Why a call or prompt must not go ahead if the client cannot read the reply."""
+        answer = self._answer
+        if not Answer.failed(answer.event, "").outcome.blocked:
+            return None
+        rewritten = "A plugin rewrote this call." if answer.new_input is not None else None
+        return answer.reason or rewritten
 
 
-def judge(request: Request, hooks: Hooks) -> tuple[Event, Outcome]:
-    """One call may stand for several events. The sternest outcome counts, so an allow needs them all."""
-    judged = []
-    for event in request.events:
-        outcome = request.dialect.dispatch(hooks, event)
-        judged.append((event, outcome))
-        if outcome.decision == "block" and isinstance(event, _shared.GUARDED):
-            break
-    event, outcome = max(judged, key=lambda pair: _sternness(*pair))
-    notes = {(note, note.kind, note.plugin): note for _, each in judged for note in each.notes}
-    rewritten = (each.output for one, each in judged if _shared.new_output(one, each) is not None)
-    output = next(rewritten, outcome.output)
-    return event, _shared.amended(outcome, notes=tuple(notes.values()), output=output)
+def load(
+    options: Options, project_dir: str, *, thorough: bool = False, watcher: Watcher | None = None
+) -> Hooks:
+    points = scan_cached(thorough=thorough)
+    setup = Setup(options.config, project_dir, options.enable, options.disable, points, watcher=watcher)
+    hooks = hooks_from(setup)
+    if setup.untrusted is not None:
+        engine_of(hooks).load_notices.append(f"{setup.untrusted} Until then they are ignored.")
+    return hooks
 
 
-def _sternness(event: Event, outcome: Outcome) -> tuple[bool, ...]:
-    is_rewrite = _shared.new_input(event, outcome) is not None
-    return outcome.decision == "block", outcome.decision == "ask", is_rewrite, outcome.decision == "pass"
+def answer(request: Request, hooks: Hooks) -> Reply:
+    """One `Hooks` may answer any number of requests, each as a new process would."""
+    if request.problem is not None:
+        return Reply(request, Answer.failed(request.events[0], explain(request.problem)))
+    engine = engine_of(hooks)
+    notices = list(engine.load_notices)
+    engine.load_notices.clear()  # or the first event would use them up
+    try:
+        judged = judge(request, hooks)
+    finally:
+        engine.load_notices[:0] = notices
+    if judged.event.dry_run:
+        return Reply(request, _answer_probe(hooks, judged))
+    if notices and not _said_before(request, hooks, notices):
+        notes = (*(Note(text, "notice", US) for text in notices), *judged.outcome.notes)
+        judged = Answer(judged.event, judged.outcome.replace(notes=notes))
+    return Reply(request, judged)
 
 
-def _load(request: Request, supervisor: Supervisor) -> Hooks:
-    class SupervisedSetup(Setup):
-        def _import(self) -> None:
-            # A fork costs a tenth of the whole run, and the built-ins behave.
-            if any(plugin.enabled and not plugin.built_in for plugin in self.plugins.values()):
-                supervisor.isolate()
-            super()._import()
+def _said_before(request: Request, hooks: Hooks, notices: list[str]) -> bool:
+    """Notices from loading would come up at every event. Once a prompt is enough."""
+    event = request.events[0]
+    with request.client.memory(hooks, event) as memory:
+        earlier, memory["notices"] = memory.get("notices"), notices
+    return earlier == notices and not isinstance(event, SessionStart | UserPromptSubmit)
 
+
+def _answer_probe(hooks: Hooks, judged: Answer) -> Answer:
+    """`doctor`'s probe is always blocked. The reason tells it how things stand in this installation."""
+    impls = engine_of(hooks).registry.impls
+    gates = dict.fromkeys(impl.plugin for impl in impls if impl.hook in ("rewrite_input", "pre_tool_use"))
+    return Answer.failed(judged.event, "\n".join(judged.outcome.errors) or PROBE_REASON + ", ".join(gates))
+
+
+def work(request: Request, supervisor: Supervisor) -> bytes:
     class Announcer(Watcher):
         def starting(self, activity: str) -> None:
             supervisor.watched(lambda: None, activity)()
 
-    options, event = request.options, request.events[0]
-    points = scan_cached(thorough=isinstance(event, SessionStart))
-    setup = SupervisedSetup(
-        options.config, event.project_dir, options.enable, options.disable, points, watcher=Announcer()
+    supervisor.isolate()
+    event = request.events[0]
+    hooks = load(
+        request.options, event.project_dir, thorough=isinstance(event, SessionStart), watcher=Announcer()
     )
-    hooks = hooks_from(setup)
-    if setup.untrusted is not None:
-        setup.notices.append(f"{setup.untrusted} Until then they are ignored.")
-    if setup.notices and _said_before(hooks, event):
-        setup.notices.clear()
-    return hooks
-
-
-def _said_before(hooks: Hooks, event: Event) -> bool:
-    """Notices from loading come up in every process. Once a prompt is enough."""
-    with suppress(OSError, TenterhookError), _shared.memory(hooks, event) as memory:
-        earlier, memory["notices"] = memory.get("notices"), engine_of(hooks).load_notices
-        return earlier == engine_of(hooks).load_notices and not isinstance(
-            event, SessionStart | UserPromptSubmit
-        )
-    return False
-
-
-def _answer_probe(hooks: Hooks, event: Event, outcome: Outcome) -> Outcome:
-    """`doctor`'s probe is always blocked. The reason tells it how things stand in this installation."""
-    gates = [
-        impl.plugin
-        for impl in engine_of(hooks).registry.impls
-        if impl.hook in ("rewrite_input", "pre_tool_use")
-    ]
-    return _shared.failed(event, "\n".join(outcome.errors) or PROBE_REASON + ", ".join(dict.fromkeys(gates)))
+    reply = answer(request, hooks).reply
+    if (overdue := supervisor.overdue) and type(overdue).__name__.encode() not in reply:
+        raise overdue  # a hook swallowed it, and so has judged nothing
+    return reply

@@ -8,11 +8,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tenterhook._engine.hookspecs import is_guarded
 from tenterhook._errors import ConfigError
 from tenterhook._loading.config import read_text
-from tenterhook._process.request import DEADLINE_SECONDS, dialect_of
+from tenterhook._process.request import DEADLINE_SECONDS
 from tenterhook._storage.files import write_atomically
-from tenterhook.hosts._shared import GUARDED, Json
+from tenterhook.hosts import client_named
+from tenterhook.hosts._client import Json
 
 MARGIN_SECONDS = 10  # between our deadline and the client's, past which it lets the tool run
 
@@ -41,12 +43,12 @@ class Client(NamedTuple):
         command += f" --deadline {deadline}" if deadline else ""
         timeout = int((deadline or DEADLINE_SECONDS) + MARGIN_SECONDS) * self.timeout_unit
         handlers = {}
-        for name, kind in dialect_of(self.host).EVENTS.items():
+        for name, kind in client_named(self.host).events.items():
             handler = handlers[name] = {"type": "command", "command": command, "timeout": timeout}
             # For when the command cannot even start. Not on a stop, where a block means "go on working".
-            if kind in GUARDED and self.host == "gemini":
+            if is_guarded(kind) and self.host == "gemini":
                 handler["command"] = f"{command} || exit 2"
-            elif kind in GUARDED:
+            elif is_guarded(kind):
                 handler["onFailure"] = "block"
             if (self.host, name) == ("codex", "SessionEnd"):
                 handler["timeout"] = 3  # the most that Codex grants

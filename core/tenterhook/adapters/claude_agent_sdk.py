@@ -7,7 +7,8 @@ from typing import Any, Unpack
 from tenterhook import Event, Hooks, Note, Outcome, PermissionRequest, PreToolUse, SessionStart
 from tenterhook.adapters._call import KEPT_CHANGING, MAX_QUESTIONS, Call, Json
 from tenterhook.adapters._guard import Guard, Options, Session, needs_extra
-from tenterhook.hosts import _shared, claude_code
+from tenterhook.hosts import Answer
+from tenterhook.hosts.claude_code import ClaudeCode
 
 with needs_extra("claude-agent-sdk"):
     from claude_agent_sdk import (
@@ -101,21 +102,21 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
                 "tool_name": names.tool,
                 "tool_input": names.for_hooks(payload["tool_input"]),
             }
-        [event] = claude_code.events(payload, **known)
+        [event] = ClaudeCode().read(payload, **known)
         session = Session(self._guard)
         session.fields = {name: getattr(event, name) for name in Event.__annotations__}
         try:
             if is_new:
                 conversation.context = (await session.fire(SessionStart)).context
             outcome = await self._dispatch(event, session, tool_use_id)
-            for shortfall in claude_code.shortfalls(event, outcome):
+            for shortfall in ClaudeCode().shortfalls(Answer(event, outcome)):
                 self._guard.notify(Note(shortfall, "error", "tenterhook"))
         except Exception as error:  # from the app's own `ask` or `notify`
-            outcome = _shared.failed(event, f"tenterhook failed: {type(error).__name__}: {error}")
+            outcome = Answer.failed(event, f"tenterhook failed: {type(error).__name__}: {error}").outcome
         if event.hook_event_name == "UserPromptSubmit" and not outcome.blocked:
-            outcome = _shared.amended(outcome, notes=(*conversation.context, *outcome.notes))
+            outcome = outcome.replace(notes=(*conversation.context, *outcome.notes))
             conversation.context = ()
-        reply = claude_code.reply(payload, event, outcome)
+        reply = ClaudeCode().reply(payload, Answer(event, outcome)) or {}
         if "updatedInput" in (specific := reply.get("hookSpecificOutput", {})):
             specific["updatedInput"] = names.for_app(specific["updatedInput"])
         return reply

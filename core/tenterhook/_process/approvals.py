@@ -1,0 +1,138 @@
+"""`approve CODE`: the person's yes, in a client that cannot put a question to them.
+
+The code is no secret, since the model reads it in the refusal. What counts is who sends it.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from tenterhook._model.events import ToolEvent, UserPromptSubmit
+from tenterhook._model.outcome import Note, Outcome
+from tenterhook._process.request import Request
+from tenterhook.hosts._answer import US, with_notes
+
+if TYPE_CHECKING:
+    from tenterhook._hooks import Hooks
+
+MAX_WAITING = 20  # in one session; the oldest lapses
+_KEY = "approvals"
+_PHRASE = r"(?i)approve\s+([0-9a-f]{6})\b"
+
+
+class Approval:
+    """One call's approval. Making this object spends it, so that two calls at once cannot share it."""
+
+    def __init__(self, request: Request, hooks: Hooks, calls: list[ToolEvent]) -> None:
+        self._client, self._hooks, self._calls = request.client, hooks, calls
+        self._shown: list[str] = []
+        with self._client.memory(hooks, calls[0]) as memory:
+            waiting = memory.get(_KEY, {})
+            self._codes = set(waiting)
+            if waiting and (code := self._code_in(waiting)) and waiting[code]["approved"]:
+                self._shown = waiting.pop(code)["final"]
+
+    @property
+    def given(self) -> bool:
+        return bool(self._shown)
+
+    def veto(self, event: ToolEvent, outcome: Outcome) -> str | None:
+        if (
+            self.given
+            and outcome.decision == "ask"
+            and self._print(event, outcome.tool_input) not in self._shown
+        ):
+            return "A plugin changed this call after the person approved it. Make it again to ask afresh."
+        command = str(outcome.tool_input.get("command")) if event.tool_name == "Bash" else ""
+        if self._codes and self._codes.intersection(re.findall(_PHRASE, command.lower())):
+            return (
+                "Only the person can approve a call, by typing the code themselves. No command may send it."
+            )
+        return None
+
+    def offer(self, outcome: Outcome, finals: list[dict[str, Any]]) -> Outcome:
+        """A question as a refusal that says how to answer it. `finals` are the inputs after rewrites."""
+        pairs = list(zip(self._calls, finals, strict=True))
+        with self._client.memory(self._hooks, self._calls[0]) as memory:
+            waiting = memory.setdefault(_KEY, {})
+            final = [self._print(call, tool_input) for call, tool_input in pairs]
+            code = self._code_in(waiting, final) or os.urandom(3).hex()
+            waiting[code] = {
+                "call": self._whole(),
+                "final": final,
+                "shown": "\n".join(_shown(call, tool_input) for call, tool_input in pairs),
+                "approved": waiting.get(code, {}).get("approved", False),
+            }
+            for lapsed in list(waiting)[:-MAX_WAITING]:
+                del waiting[lapsed]
+        with self._client.memory(self._hooks, self._calls[0]) as memory:
+            is_kept = code in memory.get(_KEY, ())
+        needs = f"This call needs the person's approval, which {self._client.title} lets no hook ask for."
+        if not is_kept:
+            advice = "Don't work around it: ask them to do it themselves."
+            return outcome.replace(reason=f"{outcome.reason}\n\n{needs} {advice}")
+        advice = (
+            f"Don't work around it. Tell them to type `approve {code}` as their whole prompt, "
+            "which lets exactly this call run once."
+        )
+        notice = Note(f"To let this call run once, type: approve {code}", "notice", US)
+        return with_notes(outcome.replace(reason=f"{outcome.reason}\n\n{needs} {advice}"), notice)
+
+    def _code_in(self, waiting: dict[str, Any], final: list[str] | None = None) -> str | None:
+        """This call's code: the one for exactly these final inputs, or else one that is approved."""
+        whole = self._whole()
+        for code, entry in waiting.items():
+            if entry["call"] == whole and (entry["approved"] if final is None else entry["final"] == final):
+                return code
+        return None
+
+    def _whole(self) -> str:
+        return self._client.fingerprint([self._print(call, call.tool_input) for call in self._calls])
+
+    def _print(self, call: ToolEvent, tool_input: dict[str, Any]) -> str:
+        return self._client.fingerprint(call.cwd, call.tool_name, _essence(call, tool_input))
+
+
+def hear(request: Request, hooks: Hooks, event: UserPromptSubmit, outcome: Outcome) -> Outcome:
+    """Take a prompt for an approval, if it is one and the person typed it."""
+    client = request.client
+    said = re.fullmatch(_PHRASE, client.typed(event.prompt).strip().strip("`"))
+    if said is None or outcome.blocked or event.source != "user":
+        return outcome
+    if variable := next(filter(request.environ.get, client.command_variables), None):
+        text = (
+            f"Nothing is approved: an agent's command started this {client.title}, since {variable} is set."
+        )
+        return with_notes(outcome, Note(text, "notice", US))
+    with client.memory(hooks, event) as memory:
+        if entry := memory.get(_KEY, {}).get(said[1].lower()):
+            entry["approved"] = True
+    if entry:
+        notice = Note(f"Approved, to run once in this session:\n{entry['shown']}", "notice", US)
+        context = f"The person approved the call with the code {said[1]}. Make it again, exactly as before."
+        return with_notes(outcome, notice, Note(context, "context", US))
+    if client.traits.can_ask:  # so it is hardly meant for us
+        return outcome
+    text = f"Nothing is approved: no call in this session is waiting for the code {said[1]}."
+    return with_notes(outcome, Note(text, "notice", US), Note(text, "context", US))
+
+
+def _essence(call: ToolEvent, tool_input: dict[str, Any]) -> dict[str, Any]:
+    """A command's description changes nothing, and a model seldom repeats it word for word."""
+    return {
+        key: value for key, value in tool_input.items() if (call.tool_name, key) != ("Bash", "description")
+    }
+
+
+def _shown(call: ToolEvent, tool_input: dict[str, Any]) -> str:
+    return f"{call.tool_name} in {call.cwd}: {as_text(call.tool_name, _essence(call, tool_input))}"
+
+
+def as_text(tool_name: str, tool_input: dict[str, Any]) -> str:
+    is_command = tool_name == "Bash" and tool_input.keys() == {"command"}
+    return (
+        str(tool_input["command"]) if is_command else json.dumps(tool_input, ensure_ascii=False, default=str)
+    )

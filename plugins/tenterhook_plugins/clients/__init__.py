@@ -1,0 +1,1 @@
+"""Coding clients, each found through the entry-point group `tenterhook.hosts`."""
