@@ -1,24 +1,17 @@
 """`tenterhook hook` as a real process, with plugins that misbehave."""
 
-import json
 import os
 import signal
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 
-from tenterhook._process.request import MAX_PAYLOAD_BYTES
+from tenterhook._process.handover import MAX_PAYLOAD_BYTES
 from tests.hosts.support import bash, denial, every_host, goes_on, local_plugin, run_hook, sample
 from tests.redact.fakes import KEY
-
-CLAUDE = "claude-code"
-
-
-def does(body, name="pre_tool_use"):
-    return f"@hookimpl\ndef {name}(event):\n    {body}\n"
+from tests.worker.support import CLAUDE, does
 
 
 @every_host
@@ -154,23 +147,20 @@ def test_concurrent_processes_are_quiet_and_lose_no_count():
     assert "6 tool calls" in run_hook(CLAUDE, sample(CLAUDE, "stop")).reply["systemMessage"]
 
 
-def test_the_hook_path_imports_nothing_heavy():
+def test_the_hook_path_imports_nothing_heavy(site, project):
+    # Each process lists what it imports after this, since an editable install imports much before.
+    (site / "sitecustomize.py").write_text(
+        "import sys\nlog = open('imported', 'a', buffering=1)\n"
+        "sys.addaudithook(lambda event, details: event == 'import' and print(details[0], file=log))"
+    )
+
     def imported(payload):
-        command = [sys.executable, "-X", "importtime", "-m", "tenterhook", "hook"]
-        log = subprocess.run(command, input=json.dumps(payload), capture_output=True, text=True).stderr
-        ours = log.partition("| site\n")[2]  # an editable install imports much before that
-        return {line.rpartition("|")[2].strip() for line in ours.splitlines()}
+        (project / "imported").unlink(missing_ok=True)
+        run_hook(CLAUDE, payload)
+        return set((project / "imported").read_text().split())
 
     heavy = {"anthropic", "argparse", "asyncio", "click", "dataclasses", "hashlib", "importlib_metadata"}
-    heavy |= {
-        "logging",
-        "pathlib",
-        "rich",
-        "subprocess",
-        "tomllib",
-        "tree_sitter",
-        "tenterhook._process.child",
-    }
+    heavy |= {"logging", "pathlib", "rich", "socket", "subprocess", "tomllib", "tenterhook._process.lease"}
     assert "importlib_metadata" in imported(sample(CLAUDE, "SessionStart"))  # fills the cache
     for payload in (bash(CLAUDE, "ls"), sample(CLAUDE, "after")):
         modules = imported(payload)

@@ -9,7 +9,6 @@ from tenterhook._loading.setup import Setup
 from tenterhook._model.events import SessionStart, UserPromptSubmit
 from tenterhook._model.outcome import Note
 from tenterhook._process.request import PROBE_REASON, Options, Request, explain
-from tenterhook._process.supervisor import Supervisor
 from tenterhook._process.verdict import judge
 from tenterhook.hosts import Answer
 from tenterhook.hosts._answer import US
@@ -81,19 +80,3 @@ def _answer_probe(hooks: Hooks, judged: Answer) -> Answer:
     impls = engine_of(hooks).registry.impls
     gates = dict.fromkeys(impl.plugin for impl in impls if impl.hook in ("rewrite_input", "pre_tool_use"))
     return Answer.failed(judged.event, "\n".join(judged.outcome.errors) or PROBE_REASON + ", ".join(gates))
-
-
-def work(request: Request, supervisor: Supervisor) -> bytes:
-    class Announcer(Watcher):
-        def starting(self, activity: str) -> None:
-            supervisor.watched(lambda: None, activity)()
-
-    supervisor.isolate()
-    event = request.events[0]
-    hooks = load(
-        request.options, event.project_dir, thorough=isinstance(event, SessionStart), watcher=Announcer()
-    )
-    reply = answer(request, hooks).reply
-    if (overdue := supervisor.overdue) and type(overdue).__name__.encode() not in reply:
-        raise overdue  # a hook swallowed it, and so has judged nothing
-    return reply

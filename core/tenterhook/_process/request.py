@@ -9,12 +9,12 @@ from typing import Any
 
 from tenterhook._errors import TenterhookError, sentence, suggest
 from tenterhook._model.events import Event, ResultEvent
+from tenterhook._process.handover import DEADLINE_SECONDS as DEADLINE_SECONDS
+from tenterhook._process.handover import MAX_PAYLOAD_BYTES
 from tenterhook.hosts import Answer, Client, client_named, clients
 from tenterhook.hosts._find import DEFAULT
 
 HOSTS = ("claude-code", "codex", "gemini")
-MAX_PAYLOAD_BYTES = 32_000_000
-DEADLINE_SECONDS = 50.0
 PROBE_SESSION = "tenterhook-doctor"
 PROBE_REASON = "The probe is blocked, as it should be. Gates: "
 _FLAGS = ("--host", "--deadline", "--config", "--enable", "--disable", "--entry", "--client-pid")

@@ -1,12 +1,13 @@
-"""`tenterhook hook`, for `--help`. A client's own call goes straight to `_process.command`."""
+"""`tenterhook hook`, for `--help`. A client's own call goes straight to the relay."""
 
 import os
 
 import click
 
-from tenterhook._process.command import main
-from tenterhook._process.request import DEADLINE_SECONDS, HOSTS
+from tenterhook._process.handover import main
+from tenterhook._process.request import DEADLINE_SECONDS
 from tenterhook.cli._common import _given, loading_options
+from tenterhook.hosts._find import DEFAULT, client_names
 
 deadline_option = click.option(
     "--deadline",
@@ -17,10 +18,14 @@ deadline_option = click.option(
 
 
 @click.command()
-@click.option("--host", type=click.Choice(HOSTS), default=HOSTS[0], show_default=True, help="The client.")
+@click.option(
+    "--host", type=click.Choice(client_names()), default=DEFAULT, show_default=True, help="The client."
+)
 @deadline_option
+@click.option("--entry", metavar="NAME", help="Tells this entry from one in another settings file.")
+@click.option("--client-pid", metavar="PID", help="Keep the plugins loaded while this process lives.")
 @loading_options
-def hook(host: str, deadline: int | None) -> None:
+def hook(host: str, deadline: int | None, entry: str | None, client_pid: str | None) -> None:
     """Answer one event of a coding client.
 
     Reads the client's JSON on stdin and prints the reply. `tenterhook install` makes a client call this.
@@ -30,4 +35,5 @@ def hook(host: str, deadline: int | None) -> None:
             "This reads a coding client's JSON on stdin. To try a call, use `tenterhook check`."
         )
     loading = [f"--{name}={value}" for name in ("config", "enable", "disable") for value in _given(name)]
-    main([f"--host={host}", f"--deadline={deadline or DEADLINE_SECONDS}", *loading])
+    given = {"host": host, "deadline": deadline, "entry": entry, "client-pid": client_pid}
+    main([*(f"--{name}={value}" for name, value in given.items() if value), *loading])

@@ -1,0 +1,90 @@
+"""How long a worker stays for further events, and its wait for them."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+
+from tenterhook._process.inputs import Inputs
+from tenterhook._process.link import Link, die_after
+from tenterhook._process.request import Request
+from tenterhook._process.workers import Listener, Worker
+
+IDLE_SECONDS = 30 * 60
+CHECK_SECONDS = 1.0
+# A shell or a client sets these anew for each event. They are passed on, but change no plugin.
+PASSING_VARIABLES = (b"PWD", b"OLDPWD", b"SHLVL", b"_", b"CLAUDE_ENV_FILE")
+
+
+class Lease:
+    def __init__(self, address: str, environment: dict[bytes, bytes]) -> None:
+        self._address = address
+        self._environment = _lasting(environment)
+        self._listener: Listener | None = None
+        self._client_pid = 0
+        self.project_dir = ""
+        self.inputs = Inputs()
+
+    def keep(self, request: Request) -> bool:
+        """Be where the session's next event will look. False if that cannot be done."""
+        if self._listener is None:
+            event = request.events[0]
+            self._client_pid, self.project_dir = int(request.options.client_pid), event.project_dir
+            facts = (self._client_pid, event.host, event.session_id, event.project_dir, time.time())
+            try:
+                self._listener = Listener(self._address, Worker(os.getpid(), *facts))
+            except OSError:
+                return False
+            os.register_at_fork(after_in_child=self._listener.close)
+            with suppress(OSError):
+                os.setpgid(0, 0)  # a client may end the group of the command that started us
+        return True
+
+    def adopt(self, environment: dict[bytes, bytes]) -> bool:
+        """Take on an event's environment. False if a new process could have loaded anything else."""
+        if _lasting(environment) != self._environment or self.inputs.changed():
+            return False
+        for name in PASSING_VARIABLES:
+            if name in environment:
+                os.environb[name] = environment[name]
+            else:
+                os.environb.pop(name, None)
+        return True
+
+    def next_call(self) -> Link | None:
+        """None when it is time to end."""
+        listener = self._listener
+        assert listener is not None
+        idle_since = time.monotonic()
+        earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        try:
+            while time.monotonic() - idle_since < IDLE_SECONDS:
+                die_after(CHECK_SECONDS)  # should a plugin's thread bring the interpreter to a halt
+                if (channel := listener.accept(CHECK_SECONDS)) is not None:
+                    with suppress(OSError, EOFError):  # it only wanted to know that we are here
+                        return Link.greet(channel)
+                    channel.close()
+                elif self.inputs.changed() or not (_is_alive(self._client_pid) and listener.is_in_place()):
+                    break
+            return None
+        finally:
+            signal.signal(signal.SIGTERM, earlier or signal.SIG_DFL)
+
+    def end(self) -> None:
+        if self._listener is not None:
+            self._listener.withdraw()
+
+
+def _lasting(environment: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    return {name: value for name, value in environment.items() if name not in PASSING_VARIABLES}
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:  # it runs as somebody else
+        pass
+    return True
