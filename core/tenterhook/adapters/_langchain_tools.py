@@ -1,49 +1,62 @@
-"""One LangChain tool call: approval by interrupt, and results as messages."""
+"""One LangChain tool call, with approval by interrupt."""
 
+import weakref
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from copy import deepcopy
 from typing import Any
 
 from langchain.agents.middleware.types import ToolCallRequest
-from langchain_core.messages import ToolMessage, convert_to_messages
+from langchain_core.messages import ToolMessage
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.errors import GraphBubbleUp, is_invalid_resume
 from langgraph.func import task
-from langgraph.types import Command, interrupt
+from langgraph.types import interrupt
 
-from tenterhook import Outcome, ToolError, ToolReply
-from tenterhook.adapters._call import Call, Json, Passing, halt_reason, pack, unpack
-from tenterhook.adapters._guard import Session, run_now
+from tenterhook import Outcome
+from tenterhook.adapters._langchain_results import Returned, stand_in
+from tenterhook.adapters._shared import Json
+from tenterhook.hosts.frameworks import Call, Passing, Session, pack, run_blocking, unpack
 
-MARK = "tenterhook"
-_MEDIA_TYPES = ("audio", "file", "image", "image_url", "input_audio", "video")
+# By the id of a call's runtime, which its retries share: the guard, what failed, and the verdict on it.
+_failed: dict[int, tuple[object, Any, Outcome | None]] = {}
 
 
 async def guard_call(session: Session, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-    asked = request.tool_call
-    call_id = asked["id"] or ""
-    call = Call(session, asked["name"], asked["args"], call_id)
-    session.guard.check_names(tool.name for tool in request.runtime.tools)
-    before, remark = None, ""
-    if request.runtime.config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER):
+    asked, runtime = request.tool_call, request.runtime
+    call = Call(session, asked["name"], asked["args"], asked["id"] or "")
+    session.guard.check_names(tool.name for tool in runtime.tools)
+    before, remark = _verdict_before_retry(session, request), ""
+    if before is None and runtime.config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER):
         before, remark = await _approve(session, call, request)
-    result: Any = None
+    returned: Returned | None = None
+    failure: Exception | None = None
 
     async def run(final: Json) -> Any:
-        nonlocal result
+        nonlocal returned, failure
         try:
-            returned = handler(request.override(tool_call={**asked, "args": final}))
-            result = returned if session.blocking else await returned
+            result = handler(request.override(tool_call={**asked, "args": final}))
+            returned = Returned(result if session.blocking else await result, request)
         except Exception as error:
             if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
                 raise Passing(error) from None
+            failure = error
             raise
-        return _response(result, call_id)
+        return returned.response()
 
     reply = await call.run(run, before)
-    if result is None:
-        result = ToolMessage("", name=asked["name"], tool_call_id=call_id)
-    return _edit(result, call_id, lambda message: _answer(message, reply, remark))
+    if failure is not None and call.halt is None:
+        _failed[id(runtime)] = session.guard, deepcopy(asked), reply.before
+        weakref.finalize(runtime, _failed.pop, id(runtime), None)
+        raise stand_in(failure, reply.text) from None
+    if returned is None:
+        returned = Returned(ToolMessage("", name=asked["name"], tool_call_id=asked["id"] or ""), request)
+    return returned.after(reply, remark, call.halt)
+
+
+def _verdict_before_retry(session: Session, request: ToolCallRequest) -> Outcome | None:
+    """A retry of the very same call is neither rewritten nor put to the person again."""
+    guard, asked, verdict = _failed.get(id(request.runtime), (None, None, None))
+    return verdict if guard is session.guard and asked == request.tool_call else None
 
 
 async def _approve(session: Session, call: Call, request: ToolCallRequest) -> tuple[Outcome, str]:
@@ -91,57 +104,7 @@ async def _once(session: Session, step: Callable[..., Awaitable[Outcome]], *argu
         return pack(await step(*arguments))
 
     def packed_now() -> Json:
-        return run_now(packed())
+        return run_blocking(packed())
 
     as_task: Any = task(name="Tenterhook.before_tool")
     return unpack(as_task(packed_now)().result() if session.blocking else await as_task(packed)())
-
-
-def _edit(result: Any, call_id: str, change: Callable[[ToolMessage], ToolMessage]) -> Any:
-    """Change the call's own message, wherever a tool has put it."""
-    if isinstance(result, ToolMessage):
-        return change(result) if result.tool_call_id == call_id else result
-    if isinstance(result, list | tuple):
-        return [_edit(item, call_id, change) for item in result]
-    if isinstance(result, Command) and isinstance(result.update, dict) and "messages" in result.update:
-        messages = result.update["messages"]
-        parsed = convert_to_messages(messages if isinstance(messages, list) else [messages])
-        return replace(result, update={**result.update, "messages": _edit(parsed, call_id, change)})
-    return result
-
-
-def _response(result: Any, call_id: str) -> Any:
-    """What hooks get: the message's content, less its media."""
-    found: list[ToolMessage] = []
-
-    def collect(message: ToolMessage) -> ToolMessage:
-        found.append(message)
-        return message
-
-    _edit(result, call_id, collect)
-    if not found:
-        return None
-    message = found[-1]
-    if message.status == "error":
-        raise ToolError(str(message.text))
-    return _without_media(message.content)
-
-
-def _without_media(content: str | list[Any]) -> str | list[Any]:
-    return content if isinstance(content, str) else [block for block in content if not _is_media(block)]
-
-
-def _answer(message: ToolMessage, reply: ToolReply, remark: str) -> ToolMessage:
-    changes: Json = {}
-    if reply.is_error or reply.after is None:
-        changes = {"status": "error", "content": f"{reply.text}\n\n{remark}".strip()}
-    elif reply.feedback or reply.after.tool_response != _without_media(message.content):
-        media = [block for block in message.content if _is_media(block)]
-        changes["content"] = [{"type": "text", "text": reply.text}, *media] if media else reply.text
-    if reason := halt_reason(reply):
-        changes["response_metadata"] = {**message.response_metadata, MARK: reason}
-    return message.model_copy(update=changes) if changes else message
-
-
-def _is_media(block: object) -> bool:
-    return isinstance(block, dict) and block.get("type") in _MEDIA_TYPES

@@ -1,33 +1,32 @@
 """What must outlive a Pydantic AI run that ends to wait for approval.
 
-It is kept in the session's state. The message history would travel further, but a chat frontend can
-write that, and whoever can write a paused call can run it without the gates.
+The verdict goes to the store, since a chat frontend can write the history. The history gets the arguments
+that the person is shown, so a process without that store judges those afresh, and never the model's.
 """
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import DeferredToolRequests, RunContext
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 
-from tenterhook import Event, Hooks, Outcome, SessionStart, hookimpl
-from tenterhook.adapters._call import Call, Json, pack, unpack
-from tenterhook.adapters._guard import Session
+from tenterhook import Note, Outcome, TenterhookError
+from tenterhook.adapters._pydantic_ai_history import carry, digest, marks_in, open_calls, with_arguments
+from tenterhook.adapters._pydantic_ai_state import RunState
+from tenterhook.adapters._shared import Json
+from tenterhook.hosts.frameworks import Call, Paused, keep_paused, take_paused
 
-
-@dataclass
-class Paused:
-    name: str
-    arguments: Json
-    """Before rewrites."""
-    outcome: Outcome
-    """An open question, or a settled outcome if the tool itself paused."""
+OWNER = "paused_calls"
 
 
 class Pauses:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self.calls: dict[str, Paused] = {}
+    def __init__(self, run: RunState) -> None:
+        self._run = run
+        self._calls: dict[str, Paused] = {}
+        self._carried: dict[str, Json] = {}
+        self._rumoured: dict[str, Paused] = {}
+        """Questions that only the history tells of. They serve to record a refusal, and for nothing else."""
         self.edited: set[str] = set()
         self.continued = False
         """A stop hook has sent the agent back to work on this prompt."""
@@ -38,62 +37,73 @@ class Pauses:
         if not any(part.args is call.args for reply in replies for part in reply.tool_calls):
             self.edited.add(call.tool_call_id)
 
+    def pause(self, call_id: str, paused: Paused, given: Json, shown: Json) -> None:
+        """What no rewrite touched travels as it was written: a `SecretStr` is shown only as stars."""
+        execution = self._run.executions.get(call_id)
+        written = execution.part.args_as_dict() if execution else given
+        kept = {name: value for name, value in written.items() if name in shown or name not in given}
+        changed = {name: value for name, value in shown.items() if name not in given or value != given[name]}
+        self._calls[call_id], self._carried[call_id] = paused, {**kept, **changed}
+
+    def resume(self, call_id: str) -> Paused | None:
+        self._rumoured.pop(call_id, None)
+        return self._calls.pop(call_id, None)
+
     async def close(self) -> None:
         """A call that the person refused never comes back to us, but observers must hear of it."""
-        while self.calls:
-            call_id, paused = self.calls.popitem()
+        refused, self._calls, self._rumoured = self._rumoured | self._calls, {}, {}
+        for call_id, paused in refused.items():
             if paused.outcome.decision == "ask":
                 await self._call(call_id, paused).settle(paused.outcome, False)
 
-    async def save(self, requests: DeferredToolRequests) -> DeferredToolRequests:
+    async def save(self, requests: DeferredToolRequests, history: list[ModelMessage]) -> DeferredToolRequests:
         """Keep the paused calls, and return the requests with the arguments that would really run."""
-        calls, final = {}, {}
-        for part in (*requests.approvals, *requests.calls):
-            if paused := self.calls.pop(call_id := part.tool_call_id, None):
-                calls[call_id] = {"name": paused.name, "arguments": paused.arguments, **pack(paused.outcome)}
-                final[call_id] = self._call(call_id, paused).arguments(paused.outcome)
+        waiting = [part.tool_call_id for part in (*requests.approvals, *requests.calls)]
+        calls = {call_id: self._calls.pop(call_id) for call_id in waiting if call_id in self._calls}
         await self.close()
-        await self._state(continued=self.continued, calls=calls)
-
-        def shown(parts: list[ToolCallPart]) -> list[ToolCallPart]:
-            return [replace(part, args=final.get(part.tool_call_id, part.args)) for part in parts]
-
+        await keep_paused(self._run.session, calls)
+        with suppress(OSError, TenterhookError):  # reported just now
+            async with self._run.session.state(OWNER) as state:
+                state["continued"] = self.continued
+        carry(history, calls, self._carried)
+        final = {key: self._call(key, paused).arguments(paused.outcome) for key, paused in calls.items()}
         return replace(
             requests,
-            approvals=shown(requests.approvals),
-            calls=shown(requests.calls),
+            approvals=with_arguments(requests.approvals, final),
+            calls=with_arguments(requests.calls, final),
             validated_args={**requests.validated_args, **final},
         )
 
     async def load(self, history: list[ModelMessage]) -> None:
         """Take up the calls that the history leaves open."""
-        answered: set[str] = set()
-        for message in reversed(history):
-            if isinstance(message, ModelResponse):
-                waiting = {part.tool_call_id for part in message.tool_calls} - answered
-                break
-            answered.update(part.tool_call_id for part in message.parts if isinstance(part, ToolReturnPart))
-        else:
+        waiting = open_calls(history)
+        if not waiting:
             return
-        stored = await self._state() if waiting else {}
-        self.continued = stored.get("continued", False)
-        for call_id, data in stored.get("calls", {}).items():
-            if call_id in waiting:
-                self.calls[call_id] = Paused(data["name"], data["arguments"], unpack(data))
+        self._run.deferred.update(waiting)
+        self._calls = await take_paused(self._run.session, *waiting)
+        with suppress(OSError, TenterhookError):  # reported just now
+            async with self._run.session.state(OWNER) as state:
+                self.continued = state.get("continued", False)
+        for call_id, mark in marks_in(history).items():
+            if call_id not in waiting:
+                continue
+            part, stored = waiting[call_id], self._calls.get(call_id)
+            if stored is not None and mark.get("digest") != digest(stored.outcome):
+                del self._calls[call_id]  # another process has since shown the person something else
+            if isinstance(plugin := mark.get("plugin"), str):
+                self._rumoured[call_id] = self._question(part, plugin, str(mark.get("reason")))
+
+    def _question(self, part: ToolCallPart, plugin: str, reason: str) -> Paused:
+        names, shown = self._run.session.guard.names(part.tool_name), part.args_as_dict()
+        question = Outcome(
+            decision="ask",
+            plugin=plugin,
+            reason=reason,
+            tool_name=names.tool,
+            tool_input=names.for_hooks(shown),
+            notes=(Note(reason, "ask", plugin),),
+        )
+        return Paused(part.tool_name, shown, question)
 
     def _call(self, call_id: str, paused: Paused) -> Call:
-        return Call(self._session, paused.name, paused.arguments, call_id)
-
-    async def _state(self, **changes: Any) -> Json:
-        """A plugin's state is already locked, versioned, private and tidied away in time."""
-        stored: Json = {}
-
-        @hookimpl(specname="session_start")
-        def paused_calls(event: Event) -> None:
-            with event.state() as state:
-                state.update(changes)
-                stored.update(state)
-
-        event = SessionStart(session_id=self._session.fields["session_id"])
-        await Hooks([paused_calls]).adispatch(event, notify=self._session.guard.notify)
-        return stored
+        return Call(self._run.session, paused.name, paused.arguments, call_id)

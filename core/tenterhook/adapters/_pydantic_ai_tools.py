@@ -5,36 +5,28 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from pydantic_ai import DeferredToolRequests, RunContext, ToolApproved, ToolDenied, WrapperToolset
-from pydantic_ai.exceptions import (
-    ApprovalRequired,
-    CallDeferred,
-    ModelRetry,
-    RunCancelled,
-    SkipToolExecution,
-    ToolFailed,
-    UsageLimitExceeded,
-    UserError,
-)
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred
 from pydantic_ai.messages import ToolCallPart
 from pydantic_ai.toolsets import ToolsetTool
 
-from tenterhook import Outcome, ToolError
-from tenterhook.adapters._call import KEPT_CHANGING, MAX_QUESTIONS, Call, Json, Passing, halt_reason
-from tenterhook.adapters._guard import Session
-from tenterhook.adapters._pydantic_ai_pauses import Paused, Pauses
-from tenterhook.adapters._pydantic_ai_values import Returned, plain_arguments, typed_arguments
+from tenterhook import Outcome
+from tenterhook.adapters._pydantic_ai_pauses import Pauses
+from tenterhook.adapters._pydantic_ai_results import run_tool
+from tenterhook.adapters._pydantic_ai_state import RunState
+from tenterhook.adapters._pydantic_ai_values import plain_arguments, typed_arguments
+from tenterhook.adapters._shared import KEPT_CHANGING, MAX_QUESTIONS, Json
+from tenterhook.hosts.frameworks import Call, Paused
 
 
 @dataclass
 class GuardedToolset(WrapperToolset[Any]):
-    session: Session
+    run: RunState
     pauses: Pauses
-    halts: list[str]
 
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        self.session.guard.check_names(ctx.tools)
+        self.run.session.guard.check_names(ctx.tools)
         return await _GuardedCall(self, name, tool_args, ctx, tool).finish()
 
 
@@ -45,14 +37,15 @@ class _GuardedCall:
         self._toolset, self._name, self._typed, self._ctx, self._tool = toolset, name, typed, ctx, tool
         self._id, pauses = ctx.tool_call_id or "", toolset.pauses
         self._given = plain_arguments(typed, tool)
-        paused = pauses.calls.pop(self._id, None) if ctx.tool_call_approved else None
+        paused = pauses.resume(self._id) if ctx.tool_call_approved else None
         self._paused = paused if paused and paused.name == name else None
         self._original = self._paused.arguments if self._paused else self._given
-        self._call = Call(toolset.session, name, self._original, self._id)
+        self._call = Call(toolset.run.session, name, self._original, self._id)
         self._approved = self._given if ctx.tool_call_approved else None  # what the person said yes to
         if self._paused and self._id not in pauses.edited:
             self._approved = self._call.arguments(self._paused.outcome)
         pauses.edited.discard(self._id)
+        toolset.run.deferred.discard(self._id)
 
     async def finish(self) -> Any:
         """Handlers are asked from here, since the framework would show them the model's arguments."""
@@ -66,6 +59,8 @@ class _GuardedCall:
                     return await self._run(outcome)
                 except (ApprovalRequired, CallDeferred) as error:
                     signal = error
+            if isinstance(signal, CallDeferred):
+                self._toolset.run.deferred.add(self._id)
             self._paused, shown = Paused(self._name, self._original, outcome), self._call.arguments(outcome)
             is_ours = outcome.decision == "ask"
             answer = await self._ask_handlers(signal, shown) if is_ours or shown != self._given else None
@@ -76,7 +71,7 @@ class _GuardedCall:
             elif is_ours and not _can_pause(self._ctx):
                 return await self._run(await self._call.settle(outcome, None))
             else:
-                self._toolset.pauses.calls[self._id] = self._paused
+                self._toolset.pauses.pause(self._id, self._paused, self._given, shown)
                 raise signal
         return await self._answered(outcome, ToolDenied(KEPT_CHANGING))
 
@@ -87,7 +82,7 @@ class _GuardedCall:
         else:
             outcome = await self._call.judge(self._approved)
         if outcome.decision == "ask":
-            if self._toolset.session.guard.ask is not None:
+            if self._toolset.run.session.guard.ask is not None:
                 return await self._call.settle(outcome, None)
             if self._approved == self._call.arguments(outcome):
                 return await self._call.settle(outcome, True)
@@ -116,36 +111,18 @@ class _GuardedCall:
         return answer
 
     async def _run(self, before: Outcome) -> Any:
-        returned: Returned | None = None
-        failure: type[ToolFailed | ModelRetry] = ToolFailed
+        async def tool(final: Json) -> Any:
+            typed = await typed_arguments(final, self._typed, self._tool, self._ctx)
+            return await self._toolset.wrapped.call_tool(self._name, typed, self._ctx, self._tool)
 
-        async def run(final: Json) -> Any:
-            nonlocal returned, failure
-            try:
-                typed = await typed_arguments(final, self._typed, self._tool, self._ctx)
-                result = await self._toolset.wrapped.call_tool(self._name, typed, self._ctx, self._tool)
-            except SkipToolExecution as skip:
-                result = skip.result
-            except (ToolFailed, ModelRetry) as error:
-                failure = ModelRetry if isinstance(error, ModelRetry) else ToolFailed
-                raise ToolError(error.message) from error
-            except (ApprovalRequired, CallDeferred, RunCancelled, UsageLimitExceeded, UserError) as signal:
-                raise Passing(signal) from None
-            returned = Returned(result)
-            return returned.response
-
-        reply = await self._call.run(run, before)
-        if reason := halt_reason(reply):
-            self._toolset.halts.append(reason)
-        if returned is None or reply.is_error:
-            raise failure(reply.text)
-        return returned.after(reply)
+        run = self._toolset.run
+        return await run_tool(run, self._call, tool, before, run.executions.get(self._id))
 
 
 def _can_pause(ctx: Any) -> bool:
     """Whether the run may end with `DeferredToolRequests`. Nothing public tells of one run's output type."""
     try:
-        return bool(ctx._output_submitter.ctx.deps.output_schema.allows_deferred_tools)
+        return bool(ctx._output_submitter.ctx.deps.output_schema.allows_deferred_tools)  # noqa: SLF001
     except AttributeError:
         spec = ctx.agent.output_type
         return DeferredToolRequests in (spec if isinstance(spec, Sequence) else get_args(spec))

@@ -6,39 +6,43 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_ai import RunContext, ToolReturn
-from pydantic_ai.messages import CachePoint, TextContent, is_multi_modal_content
+from pydantic_ai.messages import BinaryContent, CachePoint, TextContent, is_multi_modal_content
 from pydantic_ai.toolsets import ToolsetTool
 from pydantic_core import to_jsonable_python
 
 from tenterhook import ToolError, ToolReply
-from tenterhook.adapters._call import Json
+from tenterhook.adapters._shared import Json
 
 
 def plain_arguments(typed: Json, tool: ToolsetTool[Any]) -> Json:
     """The arguments as the tool's schema has them, where a lone model's fields stand for the model."""
-    plain: Json = _plain(typed)
-    match list(plain.items()):
+    arguments: Json = plain(typed)
+    match list(arguments.items()):
         case [(name, dict(fields))] if name not in tool.tool_def.parameters_json_schema.get(
-            "properties", plain
+            "properties", arguments
         ):
             return fields
-    return plain
+    return arguments
 
 
 async def typed_arguments(final: Json, typed: Json, tool: ToolsetTool[Any], ctx: RunContext[Any]) -> Json:
     """Validate a rewrite, which the framework would not. What it left alone stays the same object."""
     if final == plain_arguments(typed, tool):
         return typed
-    kept = {name: value for name, value in typed.items() if name in final and final[name] == _plain(value)}
+    kept = {name: value for name, value in typed.items() if name in final and final[name] == plain(value)}
     try:
         valid: Json = tool.args_validator.validate_python({**final, **kept}, context=ctx.validation_context)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
-        raise ToolError(f"The changed arguments are invalid: {'; '.join(problems)}") from None
+        raise invalid_rewrite(error) from None
     valid.update(kept)
     if tool.args_validator_func and inspect.isawaitable(check := tool.args_validator_func(ctx, **valid)):
         await check
     return valid
+
+
+def invalid_rewrite(error: ValidationError) -> ToolError:
+    problems = (f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
+    return ToolError(f"The changed arguments are invalid: {'; '.join(problems)}")
 
 
 class Returned:
@@ -57,7 +61,7 @@ class Returned:
         assert reply.after is not None
         value, content = self._whole.return_value, self._whole.content or []
         if reply.after.tool_response != self.response:
-            value, content = reply.after.tool_response, self._files
+            value, content = self._apart(reply.after.tool_response)
         elif not reply.feedback:
             return self._result
         content = [content] if isinstance(content, str) else list(content)
@@ -69,7 +73,16 @@ class Returned:
             return replace(self._whole, return_value=value, content=content or None)
         return value
 
+    def _apart(self, rewritten: Any) -> tuple[Any, list[Any]]:
+        match rewritten:
+            case {"output": value, "content": str() | list() as content} if self._whole.content:
+                items = [content] if isinstance(content, str) else content
+                return value, [*(str(item) for item in items if item), *self._files]
+        return rewritten, self._files
+
     def _without_files(self, value: Any) -> Any:
+        if isinstance(value, BinaryContent) and _is_text(value.media_type):
+            return value.data.decode(errors="replace")
         if is_multi_modal_content(value) or isinstance(value, CachePoint):
             self._files.append(value)
             return f"[{value.kind}]"
@@ -77,10 +90,16 @@ class Returned:
             return [self._without_files(item) for item in value]
         if isinstance(value, dict):
             return {str(key): self._without_files(item) for key, item in value.items()}
-        return value.content if isinstance(value, TextContent) else _plain(value)
+        return value.content if isinstance(value, TextContent) else plain(value)
 
 
-def _plain(value: Any) -> Any:
+def _is_text(media_type: str) -> bool:
+    """Providers put such a file before the model as text."""
+    kind = media_type.partition(";")[0]
+    return kind.startswith("text/") or kind.endswith(("json", "/xml", "yaml", "toml"))
+
+
+def plain(value: Any) -> Any:
     if isinstance(value, str):
         return str.__str__(value)
     return to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")

@@ -1,17 +1,19 @@
-"""Hooks for the anthropic SDK's tool runner, which shows us tool calls and nothing else."""
+"""Hooks for the anthropic SDK: its tool runner shows us tool calls, and its client the model's."""
 
 import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
+from anthropic import Middleware
 from anthropic.lib import tools as sdk
 from anthropic.tools import BetaToolsetCallContext, ToolsetUsageError
 
 from tenterhook import Hooks, ToolError
-from tenterhook.adapters._call import Call, Json, Passing
-from tenterhook.adapters._guard import Guard, Options, Session, run_now
+from tenterhook.adapters._anthropic_model import ModelGuard
+from tenterhook.adapters._shared import Json, content_of
+from tenterhook.hosts.frameworks import Call, Guard, Options, Passing, Session, run_blocking
 
-__all__ = ["guard_tools"]
+__all__ = ["guard_tools", "middleware"]
 
 
 def guard_tools(
@@ -29,21 +31,32 @@ def guard_tools(
     return guarded
 
 
+def middleware(hooks: Hooks, *, session_id: str | None = None, **options: Unpack[Options]) -> Middleware:
+    """Puts prompts, model calls and answers to `hooks`. Pass it to `client.with_middleware`, last.
+
+    It is one session, so call this once per conversation, with the `session_id` of its tools. A rejected
+    prompt or a refused model call raises `tenterhook.hosts.frameworks.StoppedError`.
+    """
+    return ModelGuard(Guard(hooks, "anthropic", options), session_id or str(uuid.uuid4()))
+
+
 def _wrap(tool: object, guard: Guard, session_id: str) -> "_Guarded":
-    for kind, wrapper, blocking in (
-        (sdk.BetaFunctionTool | sdk.BetaBuiltinFunctionTool, _Tool, True),
-        (sdk.BetaAsyncFunctionTool | sdk.BetaAsyncBuiltinFunctionTool, _AsyncTool, False),
-        (sdk.BetaRunnableToolset, _Toolset, True),
-        (sdk.BetaAsyncRunnableToolset, _AsyncToolset, False),
+    for kind, wrapper in (
+        (sdk.BetaFunctionTool | sdk.BetaBuiltinFunctionTool, _Tool),
+        (sdk.BetaAsyncFunctionTool | sdk.BetaAsyncBuiltinFunctionTool, _AsyncTool),
+        (sdk.BetaRunnableToolset, _Toolset),
+        (sdk.BetaAsyncRunnableToolset, _AsyncToolset),
     ):
         if isinstance(tool, kind):
-            return wrapper(tool, Session(guard, blocking=blocking, session_id=session_id))
+            return wrapper(tool, guard, session_id)
     raise TypeError(f"{tool!r} is not a tool. Decorate a function with @beta_tool or @beta_async_tool.")
 
 
 class _Guarded:
-    def __init__(self, tool: Any, session: Session) -> None:
-        self._tool, self._session = tool, session
+    _blocking = True
+
+    def __init__(self, tool: Any, guard: Guard, session_id: str) -> None:
+        self._tool, self._guard, self._session_id = tool, guard, session_id
 
     def __getattr__(self, name: str) -> Any:
         if name == "_tool":  # a copy that is still being built
@@ -60,22 +73,18 @@ class _Guarded:
         async def run(final: Json) -> Any:
             try:
                 content = self._tool.call(*leading, final)
-                return _listed(content if self._session.blocking else await content)
+                return _listed(content if self._blocking else await content)
             except ToolsetUsageError as error:
                 raise Passing(error) from None
             except sdk.ToolError as error:
                 raise ToolError(str(error)) from error
 
+        session = Session(self._guard, self._session_id, blocking=self._blocking)
         # The runner keeps a function tool's `tool_use` id to itself.
-        reply = await Call(self._session, name, arguments, call_id or str(uuid.uuid4())).run(run)
-        if reply.is_error or reply.after is None:
+        reply = await Call(session, name, arguments, call_id or str(uuid.uuid4())).run(run)
+        if reply.is_error:
             raise sdk.ToolError(reply.text)
-        blocks = reply.after.tool_response
-        if not isinstance(blocks, list):
-            return reply.text
-        # The API refuses an empty text block, which is what a rewrite leaves of all but the first.
-        blocks = [*(_block(block) for block in blocks), _block(reply.feedback)]
-        return [block for block in blocks if block.get("type") != "text" or block["text"].strip()]
+        return content_of(reply)
 
 
 def _listed(content: Any) -> Any:
@@ -83,16 +92,14 @@ def _listed(content: Any) -> Any:
     return list(content) if isinstance(content, Iterable) and not isinstance(content, str | dict) else content
 
 
-def _block(item: Any) -> Json:
-    return item if isinstance(item, dict) else {"type": "text", "text": str(item)}
-
-
 class _Tool(_Guarded, sdk.BetaBuiltinFunctionTool):
     def call(self, input: object) -> Any:
-        return run_now(self._call(self.name, input, None))
+        return run_blocking(self._call(self.name, input, None))
 
 
 class _AsyncTool(_Guarded, sdk.BetaAsyncBuiltinFunctionTool):
+    _blocking = False
+
     async def call(self, input: object) -> Any:
         return await self._call(self.name, input, None)
 
@@ -107,7 +114,7 @@ class _Members(_Guarded):
 
 class _Toolset(_Members, sdk.BetaRunnableToolset):
     def call(self, context: BetaToolsetCallContext, name: str, input: Mapping[str, object]) -> Any:
-        return run_now(self._member(context, name, input))
+        return run_blocking(self._member(context, name, input))
 
     def close(self) -> None:
         super().close()
@@ -115,6 +122,8 @@ class _Toolset(_Members, sdk.BetaRunnableToolset):
 
 
 class _AsyncToolset(_Members, sdk.BetaAsyncRunnableToolset):
+    _blocking = False
+
     async def call(self, context: BetaToolsetCallContext, name: str, input: Mapping[str, object]) -> Any:
         return await self._member(context, name, input)
 

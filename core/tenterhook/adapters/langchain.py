@@ -4,20 +4,21 @@ import uuid
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired, Unpack
 
-from tenterhook import Hooks, Stop
-from tenterhook.adapters._guard import Guard, Options, Session, needs_extra, run_now
+from tenterhook import Hooks
+from tenterhook.adapters._shared import Json, needs_extra, text_in, with_text
+from tenterhook.hosts.frameworks import Guard, Options, Session, StoppedError, run_blocking
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, hook_config
     from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
-    from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, RemoveMessage, ToolMessage
-    from langgraph.runtime import ExecutionInfo, Runtime
+    from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+    from langgraph.runtime import Runtime
 
-    from tenterhook.adapters._langchain_tools import MARK, guard_call
+    from tenterhook.adapters._langchain_marks import MARK, halt_in, marked
+    from tenterhook.adapters._langchain_model import guard_model_call
+    from tenterhook.adapters._langchain_tools import guard_call
 
 __all__ = ["middleware"]
-
-Update = dict[str, Any]
 
 
 def middleware(hooks: Hooks, **options: Unpack[Options]) -> AgentMiddleware[Any, Any]:
@@ -31,104 +32,108 @@ class State(AgentState[Any]):
 
 
 class Tenterhook(AgentMiddleware[State, Any]):
-    """Messages that we add carry a `MARK` in their `response_metadata`, which no model reads."""
-
     state_schema = State
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
 
     @hook_config(can_jump_to=["end"])
-    def before_agent(self, state: State, runtime: Runtime[Any]) -> Update:
-        return run_now(_begin(self._session(state, runtime.execution_info, blocking=True), state))
+    def before_agent(self, state: State, runtime: Runtime[Any]) -> Json:
+        return run_blocking(_begin(self._session(state, runtime, blocking=True), state))
 
     @hook_config(can_jump_to=["end"])
-    async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> Update:
-        return await _begin(self._session(state, runtime.execution_info), state)
+    async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> Json:
+        return await _begin(self._session(state, runtime), state)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return _halt(request.state["messages"]) or handler(_without_rejections(request))
+        session = self._session(request.state, request.runtime, blocking=True)
+        return run_blocking(guard_model_call(session, request, handler))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return _halt(request.state["messages"]) or await handler(_without_rejections(request))
+        return await guard_model_call(self._session(request.state, request.runtime), request, handler)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-        session = self._session(request.state, request.runtime.execution_info, blocking=True)
-        return run_now(guard_call(session, request, handler))
+        session = self._session(request.state, request.runtime, blocking=True)
+        return run_blocking(guard_call(session, request, handler))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Awaitable[Any]]) -> Any:
-        return await guard_call(
-            self._session(request.state, request.runtime.execution_info), request, handler
-        )
+        return await guard_call(self._session(request.state, request.runtime), request, handler)
 
     @hook_config(can_jump_to=["model"])
-    def after_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        return run_now(_stop(self._session(state, runtime.execution_info, blocking=True), state))
+    def after_agent(self, state: State, runtime: Runtime[Any]) -> Json | None:
+        return run_blocking(_stop(self._session(state, runtime, blocking=True), state))
 
     @hook_config(can_jump_to=["model"])
-    async def aafter_agent(self, state: State, runtime: Runtime[Any]) -> Update | None:
-        return await _stop(self._session(state, runtime.execution_info), state)
+    async def aafter_agent(self, state: State, runtime: Runtime[Any]) -> Json | None:
+        return await _stop(self._session(state, runtime), state)
 
-    def _session(self, state: State, info: ExecutionInfo | None, *, blocking: bool = False) -> Session:
+    def _session(self, state: Any, runtime: Any, *, blocking: bool = False) -> Session:
+        info = runtime.execution_info
         session_id = state.get("tenterhook_session") or (info and info.thread_id) or uuid.uuid4()
         # An agent inside a tool or another graph has its parent's thread, and a namespace of its own.
         agent_id = info and info.checkpoint_ns.rpartition("|")[0]
-        return Session(self._guard, blocking=blocking, session_id=str(session_id), agent_id=agent_id or None)
+        return Session(
+            self._guard, str(session_id), context=runtime, blocking=blocking, agent_id=agent_id or None
+        )
 
 
-async def _begin(session: Session, state: State) -> Update:
+async def _begin(session: Session, state: State) -> Json:
+    update: Json = {"tenterhook_session": session.fields["session_id"], "tenterhook_continued": False}
+    context = [] if "tenterhook_session" in state else await session.start()
+    prompts, changes, ending = _prompts(state), list[Any](), []
+    if prompts:
+        original = "\n\n".join(filter(None, (text_in(message.content) for message in prompts)))
+        try:
+            prompt, more = await session.submit(original)
+            context += more
+            changes = [] if prompt == original else _rewritten(prompts, prompt)
+        except StoppedError as error:
+            # Raising would leave the prompt in the checkpoint, for the model to read on the next turn.
+            changes = [RemoveMessage(message.id or "") for message in prompts]
+            ending, update["jump_to"] = [AIMessage(str(error), **marked("rejected"))], "end"
+    if context:
+        changes.append(HumanMessage("\n\n".join(context), **marked("context")))
+    return {**update, "messages": [*changes, *ending]} if changes else update
+
+
+def _prompts(state: State) -> list[HumanMessage]:
+    """What the person has written since the agent last did anything."""
     prompts: list[HumanMessage] = []
     for message in reversed(state["messages"]):
         if isinstance(message, AIMessage | ToolMessage):
             break
         if isinstance(message, HumanMessage) and MARK not in message.response_metadata:
             prompts.insert(0, message)
-    prompt = "\n\n".join(message.text for message in prompts) if prompts else None
-    rejection, context = await session.begin(prompt, is_new="tenterhook_session" not in state)
-    added: list[Any] = [HumanMessage("\n\n".join(context), **_marked("context"))] if context else []
-    update = {"tenterhook_session": session.fields["session_id"], "tenterhook_continued": False}
-    if rejection is None:
-        return {**update, "messages": added} if added else update
-    # Raising would leave the prompt in the checkpoint, for the model to read on the next turn.
-    removals = [RemoveMessage(message.id or "") for message in prompts]
-    notice = AIMessage(rejection, **_marked("rejected"))
-    return {**update, "messages": [*removals, *added, notice], "jump_to": "end"}
+    return prompts
 
 
-async def _stop(session: Session, state: State) -> Update | None:
+def _rewritten(prompts: list[HumanMessage], text: str) -> list[Any]:
+    """The last message takes the new text. The others keep only their media."""
+    changes: list[Any] = []
+    for message in prompts:
+        is_last = message is prompts[-1]
+        content = with_text(message.content, text if is_last else "")
+        if content or is_last:
+            changes.append(message.model_copy(update={"content": content}))
+        else:
+            changes.append(RemoveMessage(message.id or ""))
+    return changes
+
+
+async def _stop(session: Session, state: State) -> Json | None:
     messages = state["messages"]
     reply = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-    if reply is None or MARK in reply.response_metadata or _halt(messages):
+    if reply is None or MARK in reply.response_metadata or halt_in(messages):
         return None
     if reply.tool_calls and messages[-1] is reply:  # other middleware cut the run short
         return None
-    outcome = await session.fire(
-        Stop,
-        stop_hook_active=state.get("tenterhook_continued", False),
-        last_assistant_message=str(reply.text),
-        messages=list(messages),
-    )
-    if not outcome.blocked:
+    continued = state.get("tenterhook_continued", False)
+    try:
+        more = await session.stop(str(reply.text), continued=continued, messages=list(messages))
+    except StoppedError as error:
+        halt: Json = {"messages": [AIMessage(str(error), **marked("halted"))]}
+        return {**halt, "structured_response": None} if "structured_response" in state else halt
+    if more is None:
         return None
-    more = HumanMessage("\n\n".join([outcome.reason or "", *outcome.context]), **_marked("stop"))
-    return {"messages": [more], "tenterhook_continued": True, "jump_to": "model"}
-
-
-def _halt(messages: list[AnyMessage]) -> AIMessage | None:
-    """What to say in the model's place, if a plugin ended the turn at one of the latest calls."""
-    for message in reversed(messages):
-        if isinstance(message, AIMessage):
-            break
-        if isinstance(message, ToolMessage) and MARK in message.response_metadata:
-            return AIMessage(message.response_metadata[MARK], **_marked("halted"))
-    return None
-
-
-def _without_rejections(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    """The reason is for the person, and may quote the prompt."""
-    kept = [message for message in request.messages if message.response_metadata.get(MARK) != "rejected"]
-    return request if len(kept) == len(request.messages) else request.override(messages=kept)
-
-
-def _marked(kind: str) -> Update:
-    return {"response_metadata": {MARK: kind}}
+    sent_back = HumanMessage(more, **marked("stop"))
+    return {"messages": [sent_back], "tenterhook_continued": True, "jump_to": "model"}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tenterhook import TenterhookError
+from tenterhook._errors import TenterhookError
 
 ToolMap = Mapping[str, str | tuple[str, Mapping[str, str]]]
 

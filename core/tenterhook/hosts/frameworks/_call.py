@@ -3,15 +3,14 @@
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, NoReturn
 
-from tenterhook import Note, Outcome, PreToolUse, TenterhookError, ToolReply
-from tenterhook.adapters._guard import Session, run_now
+from tenterhook._model.events import PreToolUse
+from tenterhook._model.outcome import Outcome, ToolReply
+from tenterhook.hosts.frameworks._blocking import run_blocking
+from tenterhook.hosts.frameworks._session import Session
+from tenterhook.hosts.frameworks._stopped import StoppedError, halted
 
 Json = dict[str, Any]
 Tool = Callable[[Json], Coroutine[Any, Any, Any]]
-
-FORMAT_VERSION = 1
-MAX_QUESTIONS = 3  # about one call: a handler's edit and a plugin's rewrite could undo each other for ever
-KEPT_CHANGING = "Permission denied: a plugin changed the call each time that it was edited."
 
 
 class Passing(BaseException):
@@ -22,7 +21,14 @@ class Passing(BaseException):
 
 
 class Call:
-    """Arguments go in and come out under the app's names. Events and outcomes have ours."""
+    """Arguments go in and come out under the app's names. Events and outcomes have ours.
+
+    `run` alone does everything. A framework that can pause calls `judge`, shows an open question with
+    `arguments`, gives the answer to `settle`, and passes that outcome to `run`.
+    """
+
+    halt: StoppedError | None = None
+    """Set by `run` if a plugin ended the turn. Hand back the result, and call the model no more."""
 
     def __init__(self, session: Session, name: str, arguments: Mapping[str, Any], call_id: str) -> None:
         self._session, self._names = session, session.guard.names(name)
@@ -35,6 +41,7 @@ class Call:
         self._event = PreToolUse(**self._fields, tool_input=self._fields["original_input"])
 
     def arguments(self, outcome: Outcome) -> Json:
+        """What would run, after rewrites."""
         return self._names.for_app(outcome.tool_input)
 
     async def judge(self, approved: Mapping[str, Any] | None = None) -> Outcome:
@@ -62,6 +69,13 @@ class Call:
 
     async def run(self, tool: Tool, before: Outcome | None = None) -> ToolReply:
         """The whole chain, or what follows `before`. The tool raises `Passing(error)` to raise `error`."""
+        reply = await self._run(tool, before)
+        for outcome in (reply.after, reply.before):
+            if outcome is not None and outcome.halt:
+                self.halt = halted(outcome)
+        return reply
+
+    async def _run(self, tool: Tool, before: Outcome | None) -> ToolReply:
         if before is not None and before.blocked:
             return ToolReply(before=before, is_error=True)
         guard = self._session.guard
@@ -72,26 +86,8 @@ class Call:
 
         try:
             if self._session.blocking:
-                return guard.hooks.call_tool(self._event, lambda final: run_now(start(final)), **options)
+                return guard.hooks.call_tool(self._event, lambda final: run_blocking(start(final)), **options)
             return await guard.hooks.acall_tool(self._event, start, **options)
         except Passing as passing:
             signal: BaseException = passing.cargo
         raise signal
-
-
-def halt_reason(reply: ToolReply) -> str | None:
-    halts = (outcome for outcome in (reply.before, reply.after) if outcome and outcome.halt)
-    return next((f"{outcome.plugin} ended the turn: {outcome.reason}" for outcome in halts), None)
-
-
-def pack(outcome: Outcome) -> Json:
-    """An outcome as plain data, to keep while a call is paused."""
-    notes = [[str(note), note.kind, note.plugin] for note in outcome.notes]
-    return {"version": FORMAT_VERSION, "outcome": {**vars(outcome), "notes": notes}}
-
-
-def unpack(data: Json) -> Outcome:
-    if data["version"] != FORMAT_VERSION:
-        raise TenterhookError(f"A paused call has format version {data['version']}. Upgrade tenterhook.")
-    fields = data["outcome"]
-    return Outcome(**{**fields, "notes": tuple(Note(*note) for note in fields["notes"])})
