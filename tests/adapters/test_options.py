@@ -11,8 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tenterhook import Hooks, Note, Outcome, TenterhookError
-from tenterhook.adapters._call import pack, unpack
-from tenterhook.adapters._names import Names
+from tenterhook.hosts.frameworks import Names, pack, unpack
 from tenterhook.adapters.anthropic import guard_tools
 from tests.adapters.support import Policy
 from tests.conformance.hosts import TOOLS

@@ -1,36 +1,37 @@
 """Hooks for the Claude Agent SDK, whose callbacks speak Claude Code's hook protocol."""
 
+import asyncio
+import logging
+from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
-from tenterhook import Event, Hooks, Note, Outcome, PermissionRequest, PreToolUse, SessionStart
-from tenterhook.adapters._call import KEPT_CHANGING, MAX_QUESTIONS, Call, Json
-from tenterhook.adapters._guard import Guard, Options, Session, needs_extra
-from tenterhook.hosts import Answer
-from tenterhook.hosts.claude_code import ClaudeCode
+from tenterhook import Event, Hooks, Note, Outcome, PermissionRequest, PreToolUse, SessionStart, UserPromptSubmit
+from tenterhook.adapters._claude_dialect import Answer, ClaudeCode
+from tenterhook.adapters._claude_model import ModelCalls
+from tenterhook.adapters._shared import KEPT_CHANGING, MAX_QUESTIONS, Json, needs_extra
+from tenterhook.hosts.frameworks import Call, Guard, Options, Session, claim
 
 with needs_extra("claude-agent-sdk"):
     from claude_agent_sdk import (
         CanUseTool,
         HookMatcher,
+        Message,
         PermissionResult,
         PermissionResultAllow,
         PermissionResultDeny,
+        StreamEvent,
         ToolPermissionContext,
     )
     from claude_agent_sdk.types import HookEvent
 
 __all__ = ["sdk_hooks"]
 
-EVENTS: tuple[HookEvent, ...] = (
-    "UserPromptSubmit",
-    "PreToolUse",
-    "PermissionRequest",
-    "PostToolUse",
-    "PostToolUseFailure",
-    "Stop",
-)
+CLIENT = ClaudeCode()
+# The CLI calls back for more events than the SDK's type lists, but not for a session's start or end.
+EVENTS = [name for name in CLIENT.events if name not in ("SessionStart", "SessionEnd")]
+MODEL_EVENTS = ("PostToolBatch", "MessageDisplay")
 TIMEOUT_SECONDS = 86_400  # a person may be thinking, and async hooks have timeouts of their own
 REMEMBERED = 10_000  # sessions, and calls: the SDK doesn't say when one has ended
 
@@ -40,34 +41,37 @@ def sdk_hooks(hooks: Hooks, **options: Unpack[Options]) -> "SdkHooks":
     return SdkHooks(Guard(hooks, "claude-agent-sdk", options))
 
 
-@dataclass
 class _Conversation:
-    project_dir: str | None = None
-    """Where it began, since `cwd` follows the agent's `cd`."""
-    context: tuple[Note, ...] = ()
-    """From SessionStart, until a prompt takes it to the model."""
+    def __init__(self) -> None:
+        self.project_dir: str | None = None
+        """Where it began, since `cwd` follows the agent's `cd`."""
+        self.context: tuple[Note, ...] = ()
+        """From SessionStart, until a prompt takes it to the model."""
+        self.model_calls = ModelCalls()
 
 
 @dataclass
 class _SeenCall:
-    session: Session
+    session: Session | None = None
     asked: bool = False
     """The CLI follows our question with a PermissionRequest, which plugins have already seen."""
 
 
 class SdkHooks(dict[HookEvent, list[HookMatcher]]):
     def __init__(self, guard: Guard) -> None:
-        for name in EVENTS:
-            self[name] = [HookMatcher(hooks=[self._answer], timeout=TIMEOUT_SECONDS, on_failure="block")]
+        for name in (*EVENTS, *MODEL_EVENTS):
+            matcher = HookMatcher(hooks=[self._answer], timeout=TIMEOUT_SECONDS, on_failure="block")
+            self[cast(HookEvent, name)] = [matcher]
         self._guard = guard
         self._conversation = lru_cache(REMEMBERED)(lambda session_id: _Conversation())
-        self._call = lru_cache(REMEMBERED)(lambda tool_use_id: _SeenCall(Session(guard)))
+        self._call = lru_cache(REMEMBERED)(lambda tool_use_id: _SeenCall())
 
     def judge_edits(self, can_use_tool: CanUseTool) -> CanUseTool:
         """The same callback, with its `updated_input` judged. The CLI would run that past every hook."""
 
         async def judged(name: str, shown: Json, context: ToolPermissionContext) -> PermissionResult:
-            call = Call(self._call(context.tool_use_id).session, name, shown, context.tool_use_id or "")
+            session = self._call(context.tool_use_id).session or Session(self._guard, "", context={})
+            call = Call(session, name, shown, context.tool_use_id or "")
             outcome = Outcome()
             for _ in range(MAX_QUESTIONS):
                 answer = await can_use_tool(name, shown, context)
@@ -91,43 +95,55 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
 
         return judged
 
+    async def hold_back(self, messages: AsyncIterable[Message]) -> AsyncIterator[Message]:
+        """The same messages, less the partial ones if a plugin rewrites answers. Those pass every hook by."""
+        async for message in messages:
+            if not (isinstance(message, StreamEvent) and self._guard.hooks.implements("rewrite_answer")):
+                yield message
+
     async def _answer(self, payload: Any, tool_use_id: str | None, context: object) -> Any:
-        known, conversation = dict(self._guard.fields), self._conversation(payload.get("session_id"))
-        is_new, workspace = conversation.project_dir is None, known.pop("cwd", payload.get("cwd", ""))
+        conversation = self._conversation(payload.get("session_id"))
+        if payload["hook_event_name"] in MODEL_EVENTS:
+            return await conversation.model_calls.answer(self._guard, payload)
+        unstarted = await asyncio.to_thread(claim, self._guard.hooks, payload)
+        known, is_new = self._guard.fields(payload), conversation.project_dir is None
+        workspace = known.pop("cwd", payload.get("cwd", ""))
         known["project_dir"] = conversation.project_dir = workspace if is_new else conversation.project_dir
-        names = self._guard.names(payload.get("tool_name", ""))
+        names, mapped = self._guard.names(payload.get("tool_name", "")), dict(payload)
         if "tool_input" in payload:
-            payload = {
-                **payload,
-                "tool_name": names.tool,
-                "tool_input": names.for_hooks(payload["tool_input"]),
-            }
-        [event] = ClaudeCode().read(payload, **known)
-        session = Session(self._guard)
-        session.fields = {name: getattr(event, name) for name in Event.__annotations__}
+            mapped.update(tool_name=names.tool, tool_input=names.for_hooks(payload["tool_input"]))
+        [event] = CLIENT.read(mapped, **known)
+        fields = {name: getattr(event, name) for name in Event.__annotations__}
+        session = Session(self._guard, fields.pop("session_id"), context=payload, **fields)
         try:
             if is_new:
-                conversation.context = (await session.fire(SessionStart)).context
-            outcome = await self._dispatch(event, session, tool_use_id)
-            for shortfall in ClaudeCode().shortfalls(Answer(event, outcome)):
-                self._guard.notify(Note(shortfall, "error", "tenterhook"))
+                started = await unstarted.adispatch(SessionStart(**session.fields), notify=self._guard.notify)
+                conversation.context = started.context
+            outcome = await self._dispatch(mapped, event, session, tool_use_id)
+            for shortfall in CLIENT.shortfalls(Answer(event, outcome)):
+                self._guard.warn(shortfall)
         except Exception as error:  # from the app's own `ask` or `notify`
-            outcome = Answer.failed(event, f"tenterhook failed: {type(error).__name__}: {error}").outcome
-        if event.hook_event_name == "UserPromptSubmit" and not outcome.blocked:
+            outcome = Answer.failed(event, f"tenterhook failed: {type(error).__name__}").outcome
+            logging.getLogger("tenterhook").exception("The %s hooks failed", event.hook_event_name)
+        if isinstance(event, UserPromptSubmit) and not outcome.blocked:
             outcome = outcome.replace(notes=(*conversation.context, *outcome.notes))
             conversation.context = ()
-        reply = ClaudeCode().reply(payload, Answer(event, outcome)) or {}
+        reply = CLIENT.reply(mapped, Answer(event, outcome))
         if "updatedInput" in (specific := reply.get("hookSpecificOutput", {})):
             specific["updatedInput"] = names.for_app(specific["updatedInput"])
-        return reply
+        return await conversation.model_calls.follow(session, payload, outcome) or reply
 
-    async def _dispatch(self, event: Event, session: Session, tool_use_id: str | None) -> Outcome:
-        if isinstance(event, PermissionRequest) and self._call(tool_use_id).asked:
+    async def _dispatch(self, payload: Json, event: Event, session: Session, call_id: str | None) -> Outcome:
+        if isinstance(event, PermissionRequest) and self._call(call_id).asked:
             return Outcome()
-        outcome = await session.dispatch(
-            event, ask=self._guard.ask if isinstance(event, PreToolUse) else None
-        )
+        ask = self._guard.ask if isinstance(event, PreToolUse) else None
+
+        def veto(outcome: Outcome) -> str | None:
+            is_ours_to_ask = ask is not None and outcome.decision == "ask"
+            return CLIENT.veto(payload, Answer(event, outcome.replace(decision="pass") if is_ours_to_ask else outcome))
+
+        outcome = await session.dispatch(event, ask=ask, veto=veto)
         if isinstance(event, PreToolUse):
-            call = self._call(tool_use_id)
+            call = self._call(call_id)
             call.session, call.asked = session, outcome.decision == "ask"
         return outcome

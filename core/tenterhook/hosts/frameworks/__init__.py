@@ -5,6 +5,7 @@ session = Session(guard, conversation_id)        # for each run
 reply = await Call(session, name, arguments, call_id).run(tool)
 """
 
+from tenterhook.hosts._sdk_copy import claim
 from tenterhook.hosts.frameworks._blocking import run_blocking
 from tenterhook.hosts.frameworks._call import Call, Passing
 from tenterhook.hosts.frameworks._guard import Guard, Options
@@ -22,6 +23,7 @@ __all__ = [
     "Paused",
     "Session",
     "StoppedError",
+    "claim",
     "keep_paused",
     "pack",
     "run_blocking",
