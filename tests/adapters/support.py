@@ -67,3 +67,28 @@ def results(model):
     lists = (message["content"] for message in model.requests[-1]["messages"])
     blocks = (block for content in lists if isinstance(content, list) for block in content)
     return [block for block in blocks if block["type"] == "tool_result"]
+
+
+class Mask:
+    """Hides one word in prompts and answers, and refuses to call the model more than `limit` times."""
+
+    def __init__(self, limit=99):
+        self.limit, self.answers = limit, []
+
+    @hookimpl
+    def rewrite_prompt(self, event):
+        return event.prompt.replace("SECRET", "[hidden]")
+
+    @hookimpl
+    def pre_model_call(self, event):
+        return "too dear" if len(self.answers) >= self.limit else None
+
+    @hookimpl
+    def rewrite_answer(self, event):
+        if "CRASH" in event.text:
+            raise ValueError(event.text)
+        return event.text.replace("SECRET", "[hidden]")
+
+    @hookimpl
+    def post_model_call(self, event):
+        self.answers.append(event)

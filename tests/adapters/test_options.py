@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tenterhook import Hooks, Note, Outcome, TenterhookError
-from tenterhook.hosts.frameworks import Names, pack, unpack
 from tenterhook.adapters.anthropic import guard_tools
+from tenterhook.hosts.frameworks import Names, pack, unpack
 from tests.adapters.support import Policy
 from tests.conformance.hosts import TOOLS
 from tests.kernel.support import plugin, raises

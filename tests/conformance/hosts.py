@@ -6,8 +6,8 @@ import subprocess
 import anthropic
 from anthropic.lib.tools import ToolError
 
-from tenterhook import Hooks
-from tenterhook.adapters.anthropic import guard_tools
+from tenterhook import Hooks, TenterhookError
+from tenterhook.adapters.anthropic import guard_tools, middleware
 from tenterhook.agent import Agent
 from tenterhook.testing import ScriptedModel
 from tenterhook.testing.conformance import Run
@@ -29,11 +29,14 @@ class InProcess:
     def bash(self, command):
         return {"tool": "run_shell", "input": {"cmd": command}}
 
-    def run(self, replies, prompt="Go.", answer=False):
-        model = ScriptedModel(replies, strict=self.strict)
+    def run(self, replies, prompt="Go.", answer=False, routes=None):
+        model = ScriptedModel(replies, routes=routes, strict=self.strict)
         self.answer, self.asked, self.shown = answer, [], []
         self.options = {"ask": None if answer is None else self.ask, "notify": self.shown.append}
-        self.shown.append(self.converse(Hooks.load(), model, prompt))
+        try:
+            self.shown.append(self.converse(Hooks.load(), model, prompt))
+        except TenterhookError as error:
+            self.shown.append(error)
         results = [result for last in model.requests[-1:] for result in ClaudeCode._results(None, last)]
         received = text_in(model.requests)
         return Run(
@@ -75,7 +78,12 @@ class ToolRunner(InProcess):
         def run_shell(cmd: str) -> str:
             return shell(cmd, ToolError)
 
-        return run_tools(model.client(), guard_tools(hooks, [run_shell], tools=TOOLS, **self.options), prompt)
+        return run_tools(*self.guard(hooks, model.client(), run_shell), prompt)
+
+    def guard(self, hooks, client, tool):
+        options = {"session_id": "one", **self.options}
+        tools = guard_tools(hooks, [tool], tools=TOOLS, **options)
+        return client.with_middleware(middleware(hooks, **options)), tools
 
 
 class AsyncToolRunner(ToolRunner):
@@ -89,8 +97,7 @@ class AsyncToolRunner(ToolRunner):
 
         async def main(url):
             async with anthropic.AsyncAnthropic(api_key="scripted", base_url=url) as client:
-                tools = guard_tools(hooks, [run_shell], tools=TOOLS, **self.options)
-                return await run_tools(client, tools, prompt, stream=True)
+                return await run_tools(*self.guard(hooks, client, run_shell), prompt, stream=True)
 
         with model.serve() as url:
             return asyncio.run(main(url))

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import claude_agent_sdk as sdk
@@ -20,7 +21,7 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from tenterhook import Hooks, TenterhookError
+from tenterhook import Hooks
 from tenterhook.adapters.claude_agent_sdk import sdk_hooks
 from tenterhook.adapters.langchain import middleware
 from tenterhook.adapters.pydantic_ai import capability
@@ -44,10 +45,7 @@ class PydanticAI(InProcess):
         if self.asks_by != "callback":
             self.options["ask"] = None
         with pydantic_model(model) as self.model:
-            try:
-                return asyncio.run(self.talk(hooks, prompt))
-            except TenterhookError as error:
-                return error
+            return asyncio.run(self.talk(hooks, prompt))
 
     async def talk(self, hooks, prompt):
         result = await self.agent(hooks).run(prompt)
@@ -92,7 +90,11 @@ class ScriptedChat(BaseChatModel):
         text = "".join(block.text for block in reply.content if block.type == "text")
         uses = (block for block in reply.content if block.type == "tool_use")
         calls = [{"id": use.id, "name": use.name, "args": use.input} for use in uses]
-        return ChatResult(generations=[ChatGeneration(message=AIMessage(text, tool_calls=calls))])
+        usage = {"input_tokens": reply.usage.input_tokens, "output_tokens": reply.usage.output_tokens}
+        message = AIMessage(
+            text, tool_calls=calls, usage_metadata={**usage, "total_tokens": sum(usage.values())}
+        )
+        return ChatResult(generations=[ChatGeneration(message=message)])
 
 
 def _on_wire(message):
@@ -158,7 +160,12 @@ def cli_environment(url):
 def query(model, prompt="Go.", **options):
     async def main(url):
         settings = sdk.ClaudeAgentOptions(env=cli_environment(url), permission_mode="default", **options)
-        return [message async for message in sdk.query(prompt=prompt, options=settings)]
+        messages = []
+        async with sdk.ClaudeSDKClient(settings) as client:
+            for each in [prompt] if isinstance(prompt, str) else prompt:
+                await client.query(each)
+                messages += [message async for message in client.receive_response()]
+        return messages
 
     with model.serve() as url:
         return asyncio.run(main(url))
@@ -181,6 +188,25 @@ class AgentSdk(InProcess):
             model,
             prompt,
             hooks=attached,
-            allowed_tools=["Bash"],
+            allowed_tools=["Bash", "Agent"],
             can_use_tool=attached.judge_edits(can_use_tool) if own else None,
         )
+
+    def run_subagent(self, replies):
+        task = {"description": "Help", "prompt": "SUBTASK", "run_in_background": False}
+        return self.run([{"tool": "Agent", "input": task}], routes={"SUBTASK": replies})
+
+    def run_compaction(self):
+        return self.run([], prompt=["Go.", "/compact"])
+
+    def run_notification(self):
+        """The CLI sends one when a question has gone unanswered for six seconds."""
+
+        async def can_use_tool(name, tool_input, context):
+            async with asyncio.timeout(30):
+                while "Notification" not in (Path.home() / "observed.jsonl").read_text():
+                    await asyncio.sleep(0.1)
+            return sdk.PermissionResultDeny(message="No.")
+
+        model = ScriptedModel([self.bash("touch ASK.ran")], strict=False)
+        query(model, hooks=sdk_hooks(Hooks.load()), can_use_tool=can_use_tool)

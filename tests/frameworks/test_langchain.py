@@ -4,20 +4,23 @@ import asyncio
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
-from langchain.agents.structured_output import ToolStrategy
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware, wrap_tool_call
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime
-from langchain_core.messages import ToolMessage
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
+from tenterhook import Block, Hooks
 from tenterhook.adapters.langchain import middleware
 from tenterhook.testing import ScriptedModel
-from tests.adapters.support import Policy, call, calls, results
+from tests.adapters.support import Mask, Policy, call, calls, results
 from tests.conformance.hosts import TOOLS
 from tests.frameworks.hosts import ScriptedChat, invoke
+from tests.kernel.support import plugin, raises
 
 IMAGE = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
 
@@ -218,3 +221,119 @@ def test_stop_hooks_hold_back_structured_output(app):
     replies = [{"tool": "Answer", "input": {"value": 1}, "text": "UNFINISHED"}, call("ls")]
     app.start(*replies, {"tool": "Answer", "input": {"value": 2}}, response_format=ToolStrategy(Answer))
     assert app.state["structured_response"].value == 2 and app.ran == ["ls"]
+
+
+def retrying(**options):
+    return [ToolRetryMiddleware(max_retries=2, initial_delay=0, retry_on=(ConnectionError,), **options)]
+
+
+def test_a_retry_runs_the_approved_call_again_without_a_second_question(app):
+    failures = [ConnectionError("a SECRET")]
+
+    def flaky(cmd, runtime):
+        if failures:
+            raise failures.pop()
+        return "ok"
+
+    app.start(call("ASK REWRITE"), body=flaky, before=retrying())
+    assert app.resume(True) == []
+    assert (app.ran, app.result) == (["ASK REWRITE 1"], "ok") and len(app.policy.verdicts) == 1
+
+
+@pytest.mark.parametrize("on_failure", ["continue", "error", repr, lambda error: str(error.args)])
+def test_what_retries_give_up_with_is_redacted(app, on_failure):
+    app.start(call("ls"), body=raises(ConnectionError("a SECRET")), before=retrying(on_failure=on_failure))
+    assert "a [hidden]" in app.result and "SECRET" not in repr(app.state)
+    assert len(app.policy.seen("PostToolUseFailure")) == 3
+
+
+class Answer(BaseModel):
+    text: str
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        raises(KeyError("a SECRET")),
+        raises(ExceptionGroup("a SECRET", [ValueError()])),
+        raises(UnicodeDecodeError("utf-8", b"x", 0, 1, "a SECRET")),
+        lambda *_: Answer(text=["a SECRET"]),
+    ],
+)
+def test_any_other_exception_is_a_redacted_error_result(app, body):
+    app.start(call("ls"), body=body, before=retrying())
+    assert "a [hidden]" in app.result and results(app.model)[0]["is_error"]
+    assert len(app.policy.seen("PostToolUseFailure")) == 1
+
+
+def test_other_messages_in_a_command_are_redacted(app):
+    def body(cmd, runtime):
+        added = [ToolMessage("ok", tool_call_id=runtime.tool_call_id), HumanMessage("a SECRET")]
+        return Command(update={"messages": [*runtime.state["messages"], *added]})
+
+    app.start(call("ls"), body=body)
+    assert [message.content for message in app.state["messages"]] == ["Go.", "", "ok", "a [hidden]", "done"]
+
+
+def test_a_file_of_text_is_redacted_and_an_image_alone_has_no_text(app):
+    contents = iter([[{"type": "file", "source_type": "text", "text": "a SECRET"}], [IMAGE]])
+    app.start(call("ls"), call("ls"), body=lambda *_: next(contents))
+    assert results(app.model)[0]["content"][0]["text"] == "a [hidden]" and app.result == [IMAGE]
+    assert app.policy.seen("PostToolUse")[1].output == ""
+
+
+def test_a_halt_from_stop_is_the_last_word(app):
+    app.policy.hooks.register(plugin("judge", stop=lambda event: Block("hopeless", halt=True)), "judge")
+    app.start({"tool": "Answer", "input": {"text": "a"}}, response_format=ToolStrategy(Answer))
+    assert app.state["messages"][-1].content == "judge ended the turn: hopeless"
+    assert app.state["structured_response"] is None
+
+
+@pytest.mark.parametrize(
+    ("strategy", "reply"),
+    [
+        (ToolStrategy, {"tool": "Answer", "input": {"text": "a SECRET"}}),
+        (ProviderStrategy, '{"text": "a SECRET"}'),
+    ],
+)
+def test_a_prompt_and_a_structured_answer_are_rewritten(app, strategy, reply):
+    app.policy.hooks.register(Mask)
+    app.start(reply, prompt="my SECRET", response_format=strategy(Answer))
+    assert app.state["structured_response"] == Answer(text="a [hidden]")
+    assert "SECRET" not in repr([app.state, app.model.requests]) and "my [hidden]" in repr(app.model.requests)
+
+
+class Streaming(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+@pytest.mark.parametrize("way", ["stream", "astream", "astream_events"])
+def test_no_stream_lets_the_original_answer_out(way):
+    agent = create_agent(
+        Streaming(messages=iter([AIMessage("a SECRET")])), middleware=[middleware(Hooks([Mask]))]
+    )
+    options = {} if way == "astream_events" else {"stream_mode": ["messages", "updates", "debug"]}
+    stream = getattr(agent, way)({"messages": [("user", "Go.")]}, **options)
+
+    async def collect():
+        return [item async for item in stream]
+
+    seen = repr(list(stream) if way == "stream" else asyncio.run(collect()))
+    assert "a [hidden]" in seen and "SECRET" not in seen
+
+
+def test_a_refused_model_call_ends_a_run_that_wants_structured_output():
+    guard = middleware(Hooks([Mask(limit=0)]))
+    agent = create_agent(
+        Streaming(messages=iter([])), middleware=[guard], response_format=ToolStrategy(Answer)
+    )
+    state = agent.invoke({"messages": [("user", "Go.")]}, {"recursion_limit": 10})
+    assert [message.content for message in state["messages"]] == ["Go.", "Mask ended the turn: too dear"]
+
+
+def test_metadata_comes_from_the_context():
+    policy, chat = Policy(), ScriptedChat(client=ScriptedModel([{"tool": "absent"}]).client())
+    guard = middleware(policy.hooks, metadata=lambda runtime: {"tenant": runtime.context})
+    create_agent(chat, middleware=[guard]).invoke({"messages": [("user", "Go.")]}, context="acme")
+    assert policy.seen("PreToolUse") and all(event.metadata == {"tenant": "acme"} for event in policy.events)

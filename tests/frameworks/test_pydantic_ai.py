@@ -3,21 +3,16 @@
 import asyncio
 import json
 import shutil
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, SecretStr
 from pydantic_ai import (
-    Agent,
     ApprovalRequired,
     BinaryContent,
     CallDeferred,
-    DeferredToolRequests,
     ModelRetry,
-    RunContext,
-    Tool,
     ToolApproved,
     ToolDenied,
     ToolReturn,
@@ -26,76 +21,10 @@ from pydantic_ai import (
 from pydantic_ai.messages import ModelRequest
 
 from tenterhook import Hooks, TenterhookError, data_dir
-from tenterhook.adapters.pydantic_ai import capability
-from tenterhook.testing import ScriptedModel
-from tests.adapters.support import Policy, call, calls, results
+from tests.adapters.support import call, calls
 from tests.clients.drivers import text_in
-from tests.conformance.hosts import TOOLS
-from tests.frameworks.hosts import pydantic_model
+from tests.frameworks.pydantic_app import PAUSING, pydantic_app  # noqa: F401
 from tests.kernel.support import plugin, raises
-
-PAUSING = [str, DeferredToolRequests]
-
-
-class App:
-    def __init__(self, stack):
-        self.stack, self.policy, self.ran, self.shown = stack, Policy(), [], []
-        self.hooks = self.policy.hooks
-
-    def build(self, *replies, body=None, tool=None, others=(), routes=None, ask=None, **tool_options):
-        def run_shell(ctx: RunContext, cmd: str):
-            result = body(ctx) if body else "ok"
-            self.ran.append(cmd)
-            return result
-
-        self.model = ScriptedModel(replies, routes=routes)
-        self.agent = Agent(
-            self.stack.enter_context(pydantic_model(self.model)),
-            tools=[Tool(tool or run_shell, name="run_shell", **tool_options)],
-            capabilities=[capability(self.hooks, tools=TOOLS, ask=ask), *others],
-        )
-        return self
-
-    def run(self, prompt="Go.", **options):
-        self.last = self.stack.loop.run(self.agent.run(prompt, **options))
-        return self.last.output
-
-    def converse(self, way, answers, *replies, **options):
-        """Give these answers in turn, from a handler or between runs."""
-        answers = iter(answers)
-
-        def handle(ctx, requests):
-            for part in requests.approvals:
-                assert part.args_as_dict() == requests.validated_args[part.tool_call_id]
-                self.shown.append(part.args_as_dict()["cmd"])
-            return requests.build_results(
-                approvals={part.tool_call_id: next(answers) for part in requests.approvals}
-            )
-
-        if way == "handler":
-            return self.build(
-                *replies, others=[capabilities.HandleDeferredToolCalls(handle)], **options
-            ).run()
-        output = self.build(*replies, **options).run(output_type=PAUSING)
-        while isinstance(output, DeferredToolRequests):
-            output = self.resume(handle(None, output))
-        return output
-
-    def resume(self, answers):
-        history = self.last.all_messages()
-        return self.run(None, message_history=history, deferred_tool_results=answers, output_type=PAUSING)
-
-    @property
-    def result(self):
-        return text_in(results(self.model)[-1]["content"])
-
-
-@pytest.fixture
-def app():
-    with ExitStack() as stack:
-        stack.loop = stack.enter_context(asyncio.Runner())
-        yield App(stack)
-
 
 ways = pytest.mark.parametrize("way", ["handler", "pause"])
 
@@ -193,7 +122,7 @@ def test_a_paused_call_is_private_and_if_lost_is_shown_again(app):
     assert stored.stat().st_mode & 0o077 == 0 and json.loads(stored.read_text())["version"] == 1
     shutil.rmtree(data_dir())
     requests = app.resume(requests.build_results(approve_all=True))
-    assert requests.approvals[0].args == {"cmd": "ASK REWRITE 2"} and not app.ran
+    assert requests.approvals[0].args == {"cmd": "ASK REWRITE 1 2"} and not app.ran
 
 
 def test_another_capability_cannot_change_a_call_behind_the_gates(app):

@@ -13,7 +13,9 @@ from tenterhook.hosts.frameworks import Session, run_blocking
 _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
-async def screened(session: Session, raw: httpx2.Response, body: bytes, *, is_stream: bool) -> httpx2.Response:
+async def screened(
+    session: Session, raw: httpx2.Response, body: bytes, *, is_stream: bool
+) -> httpx2.Response:
     """The response, with the text that the hooks leave."""
     events = _events(body) if is_stream else []
     message = _message(events) if is_stream else json.loads(body)
@@ -23,7 +25,9 @@ async def screened(session: Session, raw: httpx2.Response, body: bytes, *, is_st
     if is_stream:
         frames = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _retold(events, text))
         return _like(raw, content="".join(frames).encode())
-    return _like(raw, content=json.dumps({**message, "content": with_text(message["content"], text)}).encode())
+    return _like(
+        raw, content=json.dumps({**message, "content": with_text(message["content"], text)}).encode()
+    )
 
 
 class Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
@@ -56,7 +60,10 @@ class Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
 async def _report(session: Session, message: Json) -> str:
     usage = message.get("usage") or {}
-    input_tokens, output_tokens = sum(usage.get(name) or 0 for name in _INPUT_TOKENS), usage.get("output_tokens")
+    input_tokens, output_tokens = (
+        sum(usage.get(name) or 0 for name in _INPUT_TOKENS),
+        usage.get("output_tokens"),
+    )
     text, _ = await session.after_model(
         message.get("model", ""), text_in(message["content"]), input_tokens, output_tokens or 0
     )
@@ -64,7 +71,9 @@ async def _report(session: Session, message: Json) -> str:
 
 
 def _like(raw: httpx2.Response, **body: Any) -> httpx2.Response:
-    headers = [pair for pair in raw.headers.multi_items() if pair[0] not in ("content-encoding", "content-length")]
+    headers = [
+        pair for pair in raw.headers.multi_items() if pair[0] not in ("content-encoding", "content-length")
+    ]
     return httpx2.Response(raw.status_code, headers=headers, request=raw.request, **body)
 
 

@@ -45,7 +45,11 @@ class Returned:
         else:
             if self._others:
                 reply, others = self._apart(reply)
-            if self._own and reply.after and (reply.feedback or reply.after.tool_response != self._own.content):
+            if (
+                self._own
+                and reply.after
+                and (reply.feedback or reply.after.tool_response != self._own.content)
+            ):
                 changes["content"] = content_of(reply)
         contents = iter(others)
 

@@ -75,7 +75,9 @@ def _amend(history: list[ModelMessage], arguments: dict[str, Any], marks: dict[s
     metadata = {key: value for key, value in (response.metadata or {}).items() if key != MARK}
     if marks:
         metadata[MARK] = marks
-    history[index] = replace(response, parts=with_arguments(response.parts, arguments), metadata=metadata or None)
+    history[index] = replace(
+        response, parts=with_arguments(response.parts, arguments), metadata=metadata or None
+    )
 
 
 def _last_response(history: list[ModelMessage]) -> int | None:

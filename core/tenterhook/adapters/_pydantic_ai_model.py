@@ -54,7 +54,11 @@ class ModelRun(Run):
         original, usage = response.text or "", response.usage
         with as_run_error():
             text, pieces = await self._state.session.after_model(
-                response.model_name or "", original, usage.input_tokens, usage.output_tokens, list(given.values())
+                response.model_name or "",
+                original,
+                usage.input_tokens,
+                usage.output_tokens,
+                list(given.values()),
             )
         parts = list(response.parts)
         if pieces != list(given.values()):

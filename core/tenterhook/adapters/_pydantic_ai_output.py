@@ -113,4 +113,7 @@ def _typed(ctx: RunContext[Any], context: OutputContext, output: Any, final: Jso
     changed = {name: value for name, value in final.items() if name not in kept}
     if final.keys() != output.keys() or any(output[name] != plain(output[name]) for name in changed):
         raise ModelRetry("A plugin changed this output in a way that cannot be applied.")
-    return {**kept, **{name: TypeAdapter(type(output[name])).validate_python(changed[name]) for name in changed}}
+    return {
+        **kept,
+        **{name: TypeAdapter(type(output[name])).validate_python(changed[name]) for name in changed},
+    }

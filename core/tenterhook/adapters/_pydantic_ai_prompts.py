@@ -14,7 +14,9 @@ class Prompts:
     def __init__(self, ctx: RunContext[Any]) -> None:
         self._given: list[Prompt] = [] if ctx.prompt is None else [ctx.prompt]
         for message in reversed(ctx.messages):
-            if not isinstance(message, ModelRequest) or any(isinstance(p, ToolReturnPart) for p in message.parts):
+            if not isinstance(message, ModelRequest) or any(
+                isinstance(p, ToolReturnPart) for p in message.parts
+            ):
                 break
             self._given[:0] = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
         texts = (text for prompt in self._given for text in _texts(prompt))

@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Unpack, cast
 
-from tenterhook import Event, Hooks, Note, Outcome, PermissionRequest, PreToolUse, SessionStart, UserPromptSubmit
+from tenterhook import (
+    Event,
+    Hooks,
+    Note,
+    Outcome,
+    PermissionRequest,
+    PreToolUse,
+    SessionStart,
+    UserPromptSubmit,
+)
 from tenterhook.adapters._claude_dialect import Answer, ClaudeCode
 from tenterhook.adapters._claude_model import ModelCalls
 from tenterhook.adapters._shared import KEPT_CHANGING, MAX_QUESTIONS, Json, needs_extra
@@ -140,7 +149,9 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
 
         def veto(outcome: Outcome) -> str | None:
             is_ours_to_ask = ask is not None and outcome.decision == "ask"
-            return CLIENT.veto(payload, Answer(event, outcome.replace(decision="pass") if is_ours_to_ask else outcome))
+            return CLIENT.veto(
+                payload, Answer(event, outcome.replace(decision="pass") if is_ours_to_ask else outcome)
+            )
 
         outcome = await session.dispatch(event, ask=ask, veto=veto)
         if isinstance(event, PreToolUse):

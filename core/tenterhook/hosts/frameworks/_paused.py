@@ -11,7 +11,17 @@ Json = dict[str, Any]
 
 FORMAT_VERSION = 1
 OWNER = "paused_calls"
-_FIELDS = ("decision", "reason", "plugin", "halt", "answer", "tool_name", "tool_input", "output", "tool_response")
+_FIELDS = (
+    "decision",
+    "reason",
+    "plugin",
+    "halt",
+    "answer",
+    "tool_name",
+    "tool_input",
+    "output",
+    "tool_response",
+)
 
 
 @dataclass
@@ -57,7 +67,9 @@ async def take_paused(session: Session, *call_ids: str) -> dict[str, Paused]:
         async with session.state(OWNER) as state:
             kept = state.get("calls", {})
             found = {call_id: kept[call_id] for call_id in call_ids if call_id in kept}
-            taken = {key: Paused(data["name"], data["arguments"], unpack(data)) for key, data in found.items()}
+            taken = {
+                key: Paused(data["name"], data["arguments"], unpack(data)) for key, data in found.items()
+            }
             state["calls"] = {call_id: data for call_id, data in kept.items() if call_id not in taken}
     except (OSError, TenterhookError) as error:
         session.guard.warn(f"Paused calls could not be read, so they are judged afresh: {error}")

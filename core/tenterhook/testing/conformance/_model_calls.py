@@ -49,6 +49,8 @@ def count_tokens(host: Host) -> str:
     counts = [notice for line in observed("PostModelCall") for notice in line["notices"]]
     if not counts:
         return "no"
+    if all(count.startswith("0 in, 0 out") for count in counts):
+        return "zero"
     assert len(counts) == run.requests == 2
     assert all(re.fullmatch(r"[1-9]\d* in, [1-9]\d* out, by \S+", count) for count in counts)
     return "yes"
