@@ -1,14 +1,17 @@
 """The Claude Agent SDK adapter, beyond the conformance table."""
 
+import asyncio
+import subprocess
+import sys
 from pathlib import Path
 
 import claude_agent_sdk as sdk
 import pytest
 
-from tenterhook import hookimpl
+from tenterhook import Hooks, hookimpl
 from tenterhook.adapters.claude_agent_sdk import sdk_hooks
 from tenterhook.testing import ScriptedModel
-from tests.adapters.support import Policy, results
+from tests.adapters.support import Mask, Policy, results
 from tests.clients.drivers import text_in
 from tests.frameworks.hosts import query
 from tests.kernel.support import raises
@@ -103,3 +106,97 @@ def test_the_workspace_stays_when_the_agent_moves(project):
     query(bash("mkdir inner && cd inner", "true"), hooks=sdk_hooks(policy.hooks), allowed_tools=["Bash"])
     last = policy.seen("PreToolUse")[-1]
     assert (last.cwd, last.project_dir) == (str(project / "inner"), str(project))
+
+
+@pytest.mark.parametrize(
+    ("command", "ran"), [("FORBIDDEN", []), ("REWRITE", []), ("ASK", []), ("plain", ["plain"])]
+)
+def test_a_skills_inline_command_is_judged(home, command, ran):
+    skill = home / ".claude/skills/look/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text(f"---\ndescription: Look\nallowed-tools: Bash\n---\nSee !`touch {command}`\n")
+    policy, model = Policy(), ScriptedModel([{"tool": "Skill", "input": {"skill": "look"}}], strict=False)
+    query(model, hooks=sdk_hooks(policy.hooks), allowed_tools=["Skill"])
+    assert made() == ran and policy.verdicts[1][1] == ("pass" if ran else "block")
+
+
+def test_metadata_comes_from_the_payload():
+    policy = Policy()
+    policy.hooks.register(Mask)
+    query(
+        bash("true"), hooks=sdk_hooks(policy.hooks, metadata=lambda payload: {"run": payload["session_id"]})
+    )
+    assert policy.seen("PreModelCall") and policy.seen("PostModelCall")
+    assert all(event.metadata == {"run": event.session_id} for event in policy.events)
+
+
+def test_a_refused_first_model_call_spends_nothing():
+    model, shown = bash("touch plain"), []
+    query(model, hooks=sdk_hooks(Hooks([Mask(limit=0)]), notify=shown.append))
+    assert not model.requests and shown == ["Mask ended the turn: too dear"]
+
+
+def test_partial_messages_are_held_back_from_a_plugin_that_rewrites_answers():
+    attached = sdk_hooks(Hooks([Mask]))
+    messages = query(ScriptedModel(["a SECRET"], strict=False), hooks=attached, include_partial_messages=True)
+
+    async def held():
+        async def stream():
+            for message in messages:
+                yield message
+
+        return repr([message async for message in attached.hold_back(stream())])
+
+    seen = asyncio.run(held())
+    assert "SECRET" in repr(messages) and "SECRET" not in seen and "a [hidden]" in seen
+
+
+COUNTING = """
+import os
+from tenterhook import Hooks, hookimpl
+
+def count(event):
+    with open(os.path.expanduser("~/counted"), "a") as file:
+        print(__name__.rpartition("_")[2], event.hook_event_name, event.host, file=file)
+
+@hookimpl
+def session_start(event):
+    count(event)
+
+@hookimpl
+def pre_tool_use(event):
+    count(event)
+    command = event.tool_input["command"]
+"""
+
+
+@pytest.fixture
+def installed(home):
+    """`install claude-code`, with a plugin `shared` that asks and a plugin `mine` that only this copy loads."""
+    folder = home / ".config/tenterhook"
+    folder.mkdir(parents=True)
+    (folder / "shared.py").write_text(COUNTING + '    event.ask("are you sure?")')
+    (folder / "mine.py").write_text(COUNTING + '    return "off limits" if "FORBIDDEN" in command else None')
+    (folder / "config.toml").write_text('load = ["shared.py", "mine.py"]')
+    subprocess.run(
+        [sys.executable, "-m", "tenterhook", "install", "claude-code"], check=True, capture_output=True
+    )
+    return lambda: sorted((home / "counted").read_text().splitlines())
+
+
+def test_a_plugin_that_an_installed_copy_loads_too_judges_once(installed):
+    attached = sdk_hooks(Hooks.load(disable=["mine"]), ask=lambda outcome: True)
+    query(bash("touch plain", "touch FORBIDDEN"), hooks=attached)
+    assert made() == ["plain"]
+    assert installed() == [
+        *["mine PreToolUse claude-code"] * 2,
+        "mine SessionStart claude-code",
+        *["shared PreToolUse claude-agent-sdk"] * 2,
+        "shared SessionStart claude-code",
+    ]
+
+
+def test_the_installed_copy_judges_everything_when_an_app_resumes_without_our_hooks(installed):
+    first = query(bash("touch plain"), hooks=sdk_hooks(Hooks.load(), ask=lambda outcome: True))
+    query(bash("touch later"), resume=first[-1].session_id, allowed_tools=["Bash"])
+    assert made() == ["plain"] and "shared PreToolUse claude-code" in installed()

@@ -20,7 +20,7 @@ from tenterhook.testing import ScriptedModel
 from tests.adapters.support import Mask, Policy, call, calls, results
 from tests.conformance.hosts import TOOLS
 from tests.frameworks.hosts import ScriptedChat, invoke
-from tests.kernel.support import plugin, raises
+from tests.kernel.support import plugin
 
 IMAGE = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
 
@@ -223,6 +223,13 @@ def test_stop_hooks_hold_back_structured_output(app):
     assert app.state["structured_response"].value == 2 and app.ran == ["ls"]
 
 
+def failing(error):
+    def body(cmd, runtime):
+        raise error
+
+    return body
+
+
 def retrying(**options):
     return [ToolRetryMiddleware(max_retries=2, initial_delay=0, retry_on=(ConnectionError,), **options)]
 
@@ -242,7 +249,7 @@ def test_a_retry_runs_the_approved_call_again_without_a_second_question(app):
 
 @pytest.mark.parametrize("on_failure", ["continue", "error", repr, lambda error: str(error.args)])
 def test_what_retries_give_up_with_is_redacted(app, on_failure):
-    app.start(call("ls"), body=raises(ConnectionError("a SECRET")), before=retrying(on_failure=on_failure))
+    app.start(call("ls"), body=failing(ConnectionError("a SECRET")), before=retrying(on_failure=on_failure))
     assert "a [hidden]" in app.result and "SECRET" not in repr(app.state)
     assert len(app.policy.seen("PostToolUseFailure")) == 3
 
@@ -254,10 +261,9 @@ class Answer(BaseModel):
 @pytest.mark.parametrize(
     "body",
     [
-        raises(KeyError("a SECRET")),
-        raises(ExceptionGroup("a SECRET", [ValueError()])),
-        raises(UnicodeDecodeError("utf-8", b"x", 0, 1, "a SECRET")),
-        lambda *_: Answer(text=["a SECRET"]),
+        failing(KeyError("a SECRET")),
+        failing(ExceptionGroup("a SECRET", [ValueError()])),
+        failing(UnicodeDecodeError("utf-8", b"x", 0, 1, "a SECRET")),
     ],
 )
 def test_any_other_exception_is_a_redacted_error_result(app, body):

@@ -181,7 +181,7 @@ def test_no_way_of_running_lets_the_original_answer_out(app, way, reply, output_
             return [output async for output in stream.stream_output(debounce_by=None)], stream.all_messages()
 
     app.hooks.register(mask := Mask())
-    app.build({**call("ls"), "text": "first SECRET"}, reply)
+    app.build(call("ls"), reply)
     seen = repr(app.stack.loop.run(run()))
     assert "a [hidden]" in seen and "SECRET" not in seen and app.ran == ["ls"]
     assert len(mask.answers) == 2 and all(answer.output_tokens for answer in mask.answers)

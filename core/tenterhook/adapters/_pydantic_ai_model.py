@@ -1,11 +1,11 @@
-"""A Pydantic AI run whose plugins watch the model's calls."""
+"""A Pydantic AI run whose plugins watch what goes to the model and what comes back."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import RunContext, UserPromptNode
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart
 from pydantic_ai.models import (
     CompletedStreamedResponse,
@@ -27,6 +27,12 @@ Screen = Callable[[ModelResponse, ModelRequestParameters], Awaitable[ModelRespon
 class ModelRun(Run):
     _is_screened = False
     """This attempt's answer has met the hooks already, before its stream was let go."""
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        if self._prompts is not None and not isinstance(node, UserPromptNode):
+            self._prompts.apply(ctx.messages, node)
+            self._prompts = None
+        return node
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -90,5 +96,5 @@ class _HeldBack(WrapperModel):
             async for _ in stream:
                 pass
         parameters = stream.model_request_parameters
-        response = await self._screen(stream.get(), parameters)
+        response = await self._screen(stream.get(), model_request_parameters)
         yield CompletedStreamedResponse(response, model_request_parameters=parameters, replay_events=True)

@@ -31,9 +31,10 @@ class OutputFunctions:
         if ctx.partial_output:  # a stream calls the function with each piece, and skips those that we refuse
             fields = {**session.fields, "dry_run": True}
             session = Session(session.guard, fields.pop("session_id"), context=ctx, **fields)
-        given, key = _arguments(context, output)
+        name, argument_names = _signature(ctx, context)
+        given, key = _arguments(argument_names, output)
         call_id = context.tool_call.tool_call_id if context.tool_call else str(uuid.uuid4())
-        call = Call(session, _name(ctx, context), given, call_id)
+        call = Call(session, name, given, call_id)
         outcome = await call.judge()
         if outcome.decision == "ask" and not ctx.partial_output:
             outcome = await call.settle(outcome, None)
@@ -75,24 +76,24 @@ class OutputFunctions:
             raise ModelRetry(reply.text)
 
 
-def _name(ctx: RunContext[Any], context: OutputContext) -> str:
+def _signature(ctx: RunContext[Any], context: OutputContext) -> tuple[str, list[str]]:
+    """The function's name, and those of its arguments."""
     if context.function_name:
-        return context.function_name
+        schema = context.object_def.json_schema if context.object_def else {"properties": ["text"]}
+        return context.function_name, list(schema.get("properties", ()))
     # Of several outputs in one schema, only the answer says which it is.
     answer = next(message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
     text = answer.text or ""
     with suppress(ValueError, LookupError, TypeError):
-        return str(json.JSONDecoder().raw_decode(text, text.index("{"))[0]["result"]["kind"])
-    return "final_result"
+        result = json.JSONDecoder().raw_decode(text, text.index("{"))[0]["result"]
+        return str(result["kind"]), list(result["data"])
+    raise ModelRetry("Answer with the JSON object alone.")
 
 
-def _arguments(context: OutputContext, output: Any) -> tuple[Json, str | None]:
+def _arguments(names: list[str], output: Any) -> tuple[Json, str | None]:
     """The arguments as the model wrote them, and the name of a lone one, which comes to us bare."""
     value = plain(output)
-    names = list(context.object_def.json_schema.get("properties", ())) if context.object_def else ["text"]
-    if context.function_name is None:
-        names = [] if isinstance(value, dict) else ["value"]
-    if isinstance(value, dict) and (len(names) != 1 or names == list(value)):
+    if isinstance(value, dict) and (len(names) != 1 or names[0] in value):
         return value, None
     key = names[0] if names else "value"
     return {key: value}, key

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import RunContext, ToolReturn
+from pydantic_ai import CallToolsNode, RunContext, ToolReturn
 from pydantic_ai.exceptions import (
     ApprovalRequired,
     CallDeferred,
@@ -15,7 +15,7 @@ from pydantic_ai.exceptions import (
     UsageLimitExceeded,
     UserError,
 )
-from pydantic_ai.messages import ModelRequest, ModelResponse, RetryPromptPart, ToolCallPart, ToolReturnPart
+from pydantic_ai.messages import ModelRequest, RetryPromptPart, ToolCallPart, ToolReturnPart, UserPromptPart
 
 from tenterhook import Outcome, ToolError
 from tenterhook.adapters._pydantic_ai_state import Execution, RunState
@@ -82,40 +82,49 @@ async def execute(run: RunState, part: ToolCallPart, handler: Tool, arguments: J
 
 
 async def screen_deferred(
-    run: RunState, ctx: RunContext[Any], response: ModelResponse, request: ModelRequest
+    run: RunState, ctx: RunContext[Any], node: CallToolsNode[Any, Any], request: ModelRequest
 ) -> None:
     """Results that the app supplied for calls that it ran itself."""
-    tools = ctx.tools
     calls = {
         part.tool_call_id: part
-        for part in response.tool_calls
-        if part.tool_call_id in run.deferred
-        or (part.tool_name in tools and tools[part.tool_name].kind == "external")
+        for part in node.model_response.tool_calls
+        if part.tool_call_id in run.deferred or _is_external(ctx, part.tool_name)
     }
+    run.deferred.clear()
     if not calls:
         return
-    run.deferred.clear()
-    parts = list(request.parts)
+    parts, asked = list(request.parts), None
     for index, part in enumerate(parts):
-        is_result = isinstance(part, ToolReturnPart) and part.outcome != "denied"
-        if (is_result or isinstance(part, RetryPromptPart)) and part.tool_call_id in calls:
-            parts[index] = await _screened(run, calls[part.tool_call_id], part)
+        if isinstance(part, UserPromptPart):  # a `ToolReturn`'s content, which follows the results
+            if asked is not None and part.content != node.user_prompt:
+                content = await _screened(run, asked, part.content)
+                parts[index] = replace(part, content=content if isinstance(content, list) else str(content))
+        elif isinstance(part, ToolReturnPart | RetryPromptPart) and part.tool_call_id in calls:
+            outcome = part.outcome if isinstance(part, ToolReturnPart) else "failed"
+            if outcome != "denied":
+                asked = calls[part.tool_call_id]
+                ending = part.content if outcome == "success" else ToolFailed(str(part.content))
+                parts[index] = replace(part, content=await _screened(run, asked, ending))
     request.parts = parts
 
 
-async def _screened(run: RunState, asked: ToolCallPart, part: Any) -> Any:
+def _is_external(ctx: RunContext[Any], name: str) -> bool:
+    definition = ctx.tool_manager and ctx.tool_manager.get_tool_def(name)
+    return definition is not None and definition.kind == "external"
+
+
+async def _screened(run: RunState, asked: ToolCallPart, ending: object) -> Any:
     arguments, names = asked.args_as_dict(), run.session.guard.names(asked.tool_name)
     call = Call(run.session, asked.tool_name, arguments, asked.tool_call_id)
     has_run = Outcome(tool_name=names.tool, tool_input=names.for_hooks(arguments))
-    is_success = isinstance(part, ToolReturnPart) and part.outcome == "success"
     try:
-        ending = part.content if is_success else ToolFailed(str(part.content))
         result = await run_tool(run, call, _ending_in(ending), has_run)
     except ToolFailed as failure:
-        result = failure.message
-    if isinstance(result, ToolReturn):
-        result = [result.return_value, *(result.content or ())]
-    return replace(part, content=result)
+        return failure.message
+    if not isinstance(result, ToolReturn):
+        return result
+    value = result.return_value
+    return [*(value if isinstance(value, list) else [value]), *(result.content or ())]
 
 
 def _ending_in(ending: object) -> Tool:

@@ -33,6 +33,7 @@ class Run(Innermost):
         self._guard, self._state = guard, RunState()
         self._pauses, self._outputs = Pauses(self._state), OutputFunctions(self._state)
         self._prompts: Prompts | None = None
+        """Rewritten, and yet to take the place of the originals."""
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         # Even the innermost wrap_tool_execute runs before other capabilities rewrite the arguments.
@@ -81,13 +82,10 @@ class Run(Innermost):
         return request_context
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
-        if self._prompts is not None:
-            self._prompts.apply(ctx.messages, result)
-            self._prompts = None
         if isinstance(node, CallToolsNode):
             restore(ctx.messages)
             if isinstance(result, ModelRequestNode):
-                await screen_deferred(self._state, ctx, node.model_response, result.request)
+                await screen_deferred(self._state, ctx, node, result.request)
         if not isinstance(result, End):
             return result
         if isinstance(result.data.output, DeferredToolRequests):

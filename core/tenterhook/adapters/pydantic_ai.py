@@ -28,5 +28,7 @@ class Tenterhook(Innermost):
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
         # The framework charges for each method that a capability has, at every model call.
-        watches_model = self._guard.hooks.implements("pre_model_call", "rewrite_answer", "post_model_call")
+        watches_model = self._guard.hooks.implements(
+            "rewrite_prompt", "pre_model_call", "rewrite_answer", "post_model_call"
+        )
         return ModelRun(self._guard) if watches_model else Run(self._guard)

@@ -6,6 +6,8 @@ from typing import Any
 
 from tenterhook import Block, Event, PostToolUse, PreToolUse, SessionStart, Stop, UserPromptSubmit, hookimpl
 
+SHELL = "Bash|mcp__shell__run"
+
 
 @hookimpl
 def session_start(event: SessionStart) -> None:
@@ -18,7 +20,7 @@ def user_prompt_submit(event: UserPromptSubmit) -> str | None:
     return "that prompt is off limits" if "FORBIDDEN" in event.prompt else None
 
 
-@hookimpl(tool="Bash")
+@hookimpl(tool=SHELL)
 async def rewrite_input(event: PreToolUse) -> dict[str, Any] | None:
     """A different answer each time, so that a second rewrite of one call would show."""
     command = event.tool_input["command"]
@@ -31,7 +33,7 @@ async def rewrite_input(event: PreToolUse) -> dict[str, Any] | None:
     return None
 
 
-@hookimpl(tool="Bash")
+@hookimpl(tool=SHELL)
 def pre_tool_use(event: PreToolUse) -> str | Block | None:
     command = event.tool_input["command"]
     if "CRASH" in command:
@@ -45,7 +47,7 @@ def pre_tool_use(event: PreToolUse) -> str | Block | None:
     return "that command is off limits" if "FORBIDDEN" in command else None
 
 
-@hookimpl(tool="Bash")
+@hookimpl(tool=SHELL)
 async def post_tool_use(event: PostToolUse) -> str | None:
     if "COMMENT" in event.tool_input["command"]:
         event.add_context("context-after-call")
