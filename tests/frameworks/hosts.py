@@ -25,6 +25,7 @@ from tenterhook import Hooks
 from tenterhook.adapters.claude_agent_sdk import sdk_hooks
 from tenterhook.adapters.langchain import middleware
 from tenterhook.adapters.pydantic_ai import capability
+from tenterhook.testing import ScriptedModel
 from tests.conformance.hosts import TOOLS, InProcess, OurAgent, shell
 
 

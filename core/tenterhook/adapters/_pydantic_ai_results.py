@@ -109,8 +109,8 @@ async def screen_deferred(
 
 
 def _is_external(ctx: RunContext[Any], name: str) -> bool:
-    definition = ctx.tool_manager and ctx.tool_manager.get_tool_def(name)
-    return definition is not None and definition.kind == "external"
+    tools = (ctx.tool_manager and ctx.tool_manager.tools) or {}
+    return name in tools and tools[name].tool_def.kind == "external"
 
 
 async def _screened(run: RunState, asked: ToolCallPart, ending: object) -> Any:
