@@ -28,6 +28,7 @@ from tenterhook.adapters.pydantic_ai import capability
 GATES, CALLS = 10, 20
 SECONDS = 30  # of rounds, for each row
 TARGET = 1.05  # "no more than", with room for the noise between two runs of equal cost
+ASYNC_TARGET = 1.0
 ran, wanted = [], []
 
 
@@ -141,19 +142,23 @@ def main():
     missed = False
     gc.freeze()
     with asyncio.Runner() as loop:
-        for name, has_target, runs in (
-            ("Pydantic AI, beside its sync hooks", True, pydantic_runs(loop, False, NoOp)),
-            ("Pydantic AI, beside its async hooks", True, pydantic_runs(loop, True, NoOp)),
-            ("LangChain, invoke", True, langchain_runs(loop, False, NoOp)),
-            ("LangChain, ainvoke", True, langchain_runs(loop, True, NoOp)),
-            ("Pydantic AI, async plugins", False, pydantic_runs(loop, True, AsyncNoOp)),
-            ("LangChain, ainvoke, async plugins", False, langchain_runs(loop, True, AsyncNoOp)),
-            ("LangChain, invoke, with a checkpointer", False, langchain_runs(loop, False, NoOp, saves=True)),
+        for name, target, runs in (
+            ("Pydantic AI, beside its sync hooks", TARGET, pydantic_runs(loop, False, NoOp)),
+            ("Pydantic AI, beside its async hooks", TARGET, pydantic_runs(loop, True, NoOp)),
+            ("LangChain, invoke", TARGET, langchain_runs(loop, False, NoOp)),
+            ("LangChain, ainvoke", TARGET, langchain_runs(loop, True, NoOp)),
+            (
+                "Pydantic AI, async plugins beside its async hooks",
+                ASYNC_TARGET,
+                pydantic_runs(loop, True, AsyncNoOp),
+            ),
+            ("LangChain, ainvoke, async plugins", None, langchain_runs(loop, True, AsyncNoOp)),
+            ("LangChain, invoke, with a checkpointer", None, langchain_runs(loop, False, NoOp, saves=True)),
         ):
             own, ours, prompt = added(runs)
-            ratio = f"{ours / own:.2f}x" + f" (target {TARGET}x)" * has_target
+            ratio = f"{ours / own:.2f}x" + (f" (target {target}x)" if target else "")
             print(f"{name}: {ours * 1e6:.0f} µs a call, {ratio}; {prompt * 1e6:.0f} µs a prompt")
-            missed |= has_target and ours / own > TARGET
+            missed |= target is not None and ours / own > target
     return int(missed)
 
 

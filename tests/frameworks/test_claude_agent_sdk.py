@@ -172,7 +172,7 @@ def pre_tool_use(event):
 
 @pytest.fixture
 def installed(home):
-    """`install claude-code`, with a plugin `shared` that asks and a plugin `mine` that only this copy loads."""
+    """`install claude-code`, with the plugins `shared`, which asks, and `mine`, which the app lacks."""
     folder = home / ".config/tenterhook"
     folder.mkdir(parents=True)
     (folder / "shared.py").write_text(COUNTING + '    event.ask("are you sure?")')

@@ -101,7 +101,7 @@ def _message(events: list[Json]) -> Json:
 
 
 def _retold(events: list[Json], text: str) -> Iterator[Json]:
-    """The stream with `text` in its first text block, and no other. The API refuses a blank one in history."""
+    """The stream with `text` in its first text block, and no other: the API would refuse a blank one."""
     blocks = {event["index"]: event["content_block"] for event in events if "content_block" in event}
     texts = [index for index, block in blocks.items() if block["type"] == "text"]
     dropped = set(texts[1:] if text.strip() else texts)

@@ -1,4 +1,4 @@
-"""The anthropic client's requests to the Messages API: prompts on the way out, and answers on the way back."""
+"""The anthropic client's requests to the Messages API: prompts going out, and answers coming back."""
 
 import json
 from typing import Any

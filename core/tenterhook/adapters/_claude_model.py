@@ -1,4 +1,4 @@
-"""Model calls in the Claude Agent SDK. The CLI has no event for them, but some that come just before or after."""
+"""Model calls in the Claude Agent SDK. The CLI has no event for them, only some just before or after."""
 
 import logging
 from typing import Any
@@ -17,7 +17,7 @@ class ModelCalls:
         self._held: dict[str, str] = {}
 
     async def follow(self, session: Session, payload: Json, outcome: Outcome) -> Json:
-        """Another event has been judged. Returns a reply in its place, if the model must not be called next."""
+        """After another event: a reply to send in its place, if the model must not be called next."""
         self._model = payload.get("model") or self._model
         self._fields = {"project_dir": session.fields["project_dir"]}
         name = payload["hook_event_name"]

@@ -110,7 +110,8 @@ def stand_in(error: Exception, text: str) -> Exception:
     name = type(error).__name__
     message = text.removeprefix(f"{name}: ")
     namespace = {"message": text, "__str__": lambda _: message, "__repr__": lambda _: f"{name}({message!r})"}
-    for kind in type(error).__mro__:
+    kinds: tuple[Any, ...] = type(error).__mro__
+    for kind in kinds:
         with suppress(TypeError):  # some classes cannot be extended, so take the nearest that can
             copy: Exception = kind.__new__(type(name, (kind, ToolInvocationError), namespace))
             break

@@ -72,6 +72,7 @@ def _amend(history: list[ModelMessage], arguments: dict[str, Any], marks: dict[s
     index = _last_response(history)
     assert index is not None
     response = history[index]
+    assert isinstance(response, ModelResponse)
     metadata = {key: value for key, value in (response.metadata or {}).items() if key != MARK}
     if marks:
         metadata[MARK] = marks
