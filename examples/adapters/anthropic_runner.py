@@ -2,11 +2,12 @@
 
 import subprocess
 import sys
+import uuid
 
 import anthropic
 
 from tenterhook import Hooks, printable
-from tenterhook.adapters.anthropic import guard_tools
+from tenterhook.adapters.anthropic import guard_tools, middleware
 
 
 @anthropic.beta_tool
@@ -20,8 +21,11 @@ def confirm(outcome):
     return sys.stdin.isatty() and input("Allow? [y/N] ") == "y"
 
 
-tools = guard_tools(Hooks.load(), [run_shell], tools={"run_shell": ("Bash", {"cmd": "command"})}, ask=confirm)
-runner = anthropic.Anthropic().beta.messages.tool_runner(
+hooks, session = Hooks.load(), str(uuid.uuid4())
+names = {"run_shell": ("Bash", {"cmd": "command"})}
+tools = guard_tools(hooks, [run_shell], session_id=session, tools=names, ask=confirm)
+client = anthropic.Anthropic().with_middleware(middleware(hooks, session_id=session))
+runner = client.beta.messages.tool_runner(
     model="claude-sonnet-5-6",
     max_tokens=4096,
     tools=tools,

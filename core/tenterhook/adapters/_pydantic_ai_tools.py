@@ -122,7 +122,8 @@ class _GuardedCall:
 def _can_pause(ctx: Any) -> bool:
     """Whether the run may end with `DeferredToolRequests`. Nothing public tells of one run's output type."""
     try:
-        return bool(ctx._output_submitter.ctx.deps.output_schema.allows_deferred_tools)  # noqa: SLF001
+        submitter = ctx._output_submitter  # noqa: SLF001, RUF100
+        return bool(submitter.ctx.deps.output_schema.allows_deferred_tools)
     except AttributeError:
         spec = ctx.agent.output_type
         return DeferredToolRequests in (spec if isinstance(spec, Sequence) else get_args(spec))
