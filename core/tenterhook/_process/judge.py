@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from tenterhook._engine.watcher import Watcher
 from tenterhook._hooks import Hooks, engine_of, hooks_from
 from tenterhook._loading.discovery import scan_cached
@@ -56,7 +58,7 @@ def answer(request: Request, hooks: Hooks) -> Reply:
     notices = list(engine.load_notices)
     engine.load_notices.clear()  # or the first event would use them up
     try:
-        judged = judge(request, hooks)
+        judged = judge(request, _left_to_us(request, hooks))
     finally:
         engine.load_notices[:0] = notices
     if judged.event.dry_run:
@@ -65,6 +67,16 @@ def answer(request: Request, hooks: Hooks) -> Reply:
         notes = (*(Note(text, "notice", US) for text in notices), *judged.outcome.notes)
         judged = Answer(judged.event, judged.outcome.replace(notes=notes))
     return Reply(request, judged)
+
+
+def _left_to_us(request: Request, hooks: Hooks) -> Hooks:
+    """An app that drives the client through the Python Agent SDK may run some of the same plugins."""
+    event = request.events[0]
+    if os.environ.get("CLAUDE_CODE_ENTRYPOINT") != "sdk-py" or event.dry_run:
+        return hooks
+    from tenterhook.hosts._sdk_copy import unclaimed
+
+    return unclaimed(hooks, request.payload, event)
 
 
 def _said_before(request: Request, hooks: Hooks, notices: list[str]) -> bool:

@@ -17,9 +17,10 @@ from tenterhook import (
     SessionStart,
     UserPromptSubmit,
 )
-from tenterhook.adapters._claude_dialect import Answer, ClaudeCode
 from tenterhook.adapters._claude_model import ModelCalls
 from tenterhook.adapters._shared import KEPT_CHANGING, MAX_QUESTIONS, Json, needs_extra
+from tenterhook.hosts import Answer
+from tenterhook.hosts.claude_code import ClaudeCode
 from tenterhook.hosts.frameworks import Call, Guard, Options, Session, claim
 
 with needs_extra("claude-agent-sdk"):
@@ -137,7 +138,7 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         if isinstance(event, UserPromptSubmit) and not outcome.blocked:
             outcome = outcome.replace(notes=(*conversation.context, *outcome.notes))
             conversation.context = ()
-        reply = CLIENT.reply(mapped, Answer(event, outcome))
+        reply = CLIENT.reply(mapped, Answer(event, outcome)) or {}
         if "updatedInput" in (specific := reply.get("hookSpecificOutput", {})):
             specific["updatedInput"] = names.for_app(specific["updatedInput"])
         return await conversation.model_calls.follow(session, payload, outcome) or reply
@@ -145,6 +146,10 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
     async def _dispatch(self, payload: Json, event: Event, session: Session, call_id: str | None) -> Outcome:
         if isinstance(event, PermissionRequest) and self._call(call_id).asked:
             return Outcome()
+        if (result := CLIENT.result_in(event)) and self._guard.hooks.implements("rewrite_output"):
+            rejection = CLIENT.rejection(Answer(result, await session.dispatch(result)))
+            if rejection is not None:
+                return rejection
         ask = self._guard.ask if isinstance(event, PreToolUse) else None
 
         def veto(outcome: Outcome) -> str | None:
