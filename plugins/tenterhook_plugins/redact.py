@@ -69,19 +69,13 @@ def _placeholders_in(value: object) -> Iterator[str]:
 def _writes(event: PreToolUse) -> bool:
     if event.tool_name != "Bash":
         return event.tool_name not in _NO_FILE and bool(re.search(_WRITING_TOOL, event.tool_name.lower()))
-    from tenterhook.shell._syntax import LimitError
-    from tenterhook.shell._trace import trace
-
-    try:
-        script = trace(event.tool_input["command"], cwd=event.cwd, home=os.path.expanduser("~"))
-    except LimitError:
-        return True
+    script = event.script
     return (
         bool(script.problems)
-        or any(">" in each.operator and each.path != "/dev/null" for each in script.openings)
+        or any(access.action != "read" for access in script.accesses)
         or any(
-            call.program not in _HARMLESS_PROGRAMS and call.words[:2] != ["git", "grep"]
-            for call in script.calls
+            command.program not in _HARMLESS_PROGRAMS and not command.matches("git grep *", strict=True)
+            for command in script.commands(wrappers=True)
         )
     )
 

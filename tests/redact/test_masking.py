@@ -1,3 +1,4 @@
+import base64
 import json
 
 import pytest
@@ -65,6 +66,30 @@ def test_a_token_is_masked_whole_wherever_it_stands(kind, token):
         "curl -s -u ann:«hunter» localhost",
         "mysql --password=«hunter» main",
         "login --password «hunter2» main",
+        "\x1b[01;31m\x1b[KDB_PASSWORD\x1b[m\x1b[K=«hunter»\n",
+        "DB_\x1b[01;31m\x1b[KPASS\x1b[m\x1b[KWORD=«hun\x1b[1mter»\x1b[0m\n",
+        '\x1b[34;1m"password"\x1b[0m\x1b[1;39m: \x1b[0m\x1b[0;32m"«two words»"\x1b[0m',
+        r'{"log": "\u001b[36mDB_PASSWORD\u001b[0m=«hunter»\n"}',
+        "A=1\0DB_PASSWORD=«hunter»\0B=2\0",
+        "env:\n- name: DB_PASSWORD\n  value: «two words» # old\n- name: PORT\n  value: '1'",
+        '- name: "API_KEY"\r\n  value: "«abc»"\r\n',
+        "- value: «hunter»\n  name: DB_PASSWORD",
+        "- name: DB_PASSWORD\n  value: |\n    «hunter»\n",
+        "env: [{name: DB_PASSWORD, value: «hunter»}, {name: A, value: b}]",
+        "k8s/app.yaml:7:  - name: DB_PASSWORD\nk8s/app.yaml-8-    value: «hunter»\n",
+        "     7\t- name: DB_PASSWORD\n     8\t  value: «hunter»\n",
+        '[{"name":"DB_PASSWORD","value":"«hunter»"},{"name":"A","value":"b"}]',
+        '[{"value": "«hunter»", "name": "DB_PASSWORD"}, {"value": "b", "name": "A"}]',
+        '{\n  "Name": "/prod/db/password",\n  "Type": "SecureString",\n  "Value": "«hunter»"\n}',
+        '{"ParameterKey": "DbPassword", "ParameterValue": "«hunter»"}',
+        r'{"applied": "{\"name\":\"DB_PASSWORD\",\"value\":\"«hunter»\"}"}',
+        r'{"yaml": "- name: DB_PASSWORD\n  value: «hunter»\n- name: A"}',
+        'env {\n  name  = "DB_PASSWORD"\n  value = "«hunter»"\n}',
+        '{"privateKeyPass": "«hunter»"}',
+        f'{{"privateKeyB64": "«{noise(60)}1==»"}}',
+        "CLIENT_SECRET_BASE64=«YTpi»",
+        "DB_PASSWORD=«my.word»\nA=1",
+        "DB_PASSWORD=«ab(cd)»\nA=1",
     ],
 )
 def test_only_the_value_is_masked(place):
@@ -81,6 +106,14 @@ def test_only_the_value_is_masked(place):
         "def login(password: str, token: Token2 | None = None, api_key=api_key):",
         "connect(password=password, secret=settings.SECRET_2)",
         "password = getpass2()",
+        '    SECRET_KEY=os.environ.get("SECRET_KEY"),\n    API_KEY=settings.api_key,\n',
+        "dict(SECRET_KEY=os.environ['KEY'], API_KEY=api_key, PASSWORD=prompt(), DB_PASS=self.db.word)",
+        "API_KEY=process.env.API_KEY;",
+        '{"bypass": "everything2you8have", "renderPass": "shadows4everything"}',
+        "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef: {name: db-secret, key: password}",
+        "- name: DB_PASSWORD\n  value: ${DB_PASSWORD}\n- name: API_KEY\n  value: {{ .Values.key }}\n",
+        "- name: PORT\n  value: eighty\n- name: DB_PASSWORD\n",
+        '[{"name": "DB_PASSWORD"}, {"value": "eighty", "name": "PORT"}]',
         "def load(password: Secret2):\n",
         'PASSWORD = "password"\npassword: SecretStr\npassword: whatever the user typed\n',
         "private_key: Ed25519PrivateKey,",
@@ -105,6 +138,25 @@ def test_only_the_value_is_masked(place):
 )
 def test_ordinary_text_stays(text):
     assert redacted(text) == text
+
+
+@pytest.mark.parametrize("place", ["https://api.telegram.org/bot@/getMe", "the bot is @."])
+def test_a_telegram_token(place):
+    token = "1234567890:AA" + noise(33)
+    assert redacted(place.replace("@", token)) == place.replace("@", "[REDACTED:telegram-token]")
+
+
+def test_a_private_key_in_base64():
+    encoded = base64.b64encode(pem().encode()).decode()
+    assert redacted(f"client-key-data: {encoded}\n") == "client-key-data: [REDACTED:private-key]\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+@pytest.mark.parametrize("shown", [str, json.dumps])
+def test_utf_16_that_was_read_as_utf_8(encoding, shown):
+    text = f"DB_PASSWORD=hunter\r\nA={KEY}\r\nB=kept".encode(encoding).decode(errors="replace")
+    output = redacted(shown(text)).replace("\0", "").replace("\\u0000", "")
+    assert "=[REDACTED:password]" in output and "A=[REDACTED:github-token]" in output and "B=kept" in output
 
 
 def each_line(form):

@@ -4,8 +4,9 @@ A coding client starts a process for every event, so no regex is compiled until 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from .hidden import Visible
 from .named import named_secrets
 from .tokens import Span, tokens
 
@@ -30,13 +31,12 @@ def compile_patterns(patterns: Iterable[str]) -> list[re.Pattern[str]]:
     return compiled
 
 
-def find_secrets(text: str, patterns: Iterable[re.Pattern[str]] = ()) -> list[Span]:
+def find_secrets(text: str, patterns: Sequence[re.Pattern[str]] = ()) -> list[Span]:
     """Where the secrets are, in order and without overlaps. Masked text has none."""
-    found = [*tokens(text), *named_secrets(text), *_custom(text, patterns)]
-    if "PRIVATE KEY" in text:
-        from .keys import private_keys
-
-        found += private_keys(text)
+    visible = Visible(text)
+    found = list(map(visible.in_original, _candidates(visible.text, patterns)))
+    if len(visible.text) < len(text):  # a colour code may be all that sets a token apart
+        found += *tokens(text), *_custom(text, patterns)
     if not found:
         return []
     masked = [(*match.span(), "") for word in (IN_OUTPUT, IN_LOG) for match in placeholders(text, word)]
@@ -59,6 +59,16 @@ def mask(text: str, secrets: Iterable[Span], word: str = IN_OUTPUT) -> str:
         parts += text[position:start], placeholder, "\n" * text.count("\n", start, end)  # lines keep numbers
         position = end
     return "".join([*parts, text[position:]])
+
+
+def _candidates(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span]:
+    yield from tokens(text)
+    yield from named_secrets(text)
+    yield from _custom(text, patterns)
+    if "PRIVATE KEY" in text:
+        from .keys import private_keys
+
+        yield from private_keys(text)
 
 
 def _custom(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span]:

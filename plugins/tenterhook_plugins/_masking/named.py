@@ -3,15 +3,28 @@
 import re
 from collections.abc import Iterator
 
+from .pairs import REACH, paired_secret
+from .quoting import matched, up_to_quote
 from .tokens import Span
-from .values import ENDINGS, is_code, is_plain_password, is_secret, is_stand_in, scheme_length, sureness
+from .values import (
+    ENCODINGS,
+    ENDINGS,
+    is_code,
+    is_expression,
+    is_plain_password,
+    is_secret,
+    is_stand_in,
+    scheme_length,
+    sureness,
+)
 
 _SIGNS = ('"', "'", "\\", "=", ":", " ", "\t")
+_FIELD_ENDS = ('"', "'", "\\", ",", "\r", "\n")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 _LONG_VALUE = 200  # a longer one is never searched again for names, which would take quadratic time
 # These are bounded, or else certain to match, for the same reason.
 _SEPARATOR = r"""(\\{0,7}["'])?([ \t]{0,40}(?:=>|:=|[:=])\s{0,40}| )(\\{0,7}["'])?"""
-_BARE = r"""(?:[^\s"'`\\%s]|\\(?![\\nrt"']))*+"""
+_BARE = r"""(?:[^\s\0"'`\\%s]|\\(?![\\nrt"']))*+"""
 _URL_PASSWORD = r"""://[^\s:/"'<>\\]{0,256}+:((?:[^\s/"<>\\@]*+@)++)"""
 _CURL_PASSWORD = r""" (?:-u ?|--user[ =])["']?[^\s:"']{0,256}+:([^\s"'\\]++)"""
 
@@ -23,12 +36,12 @@ def named_secrets(text: str) -> Iterator[Span]:
         position = lower.find(ending)
         while position >= 0:
             position += len(ending)
-            if text.startswith(_SIGNS, position) and (value := _value_after(text, position, ending)):
+            if value := _value_of(text, lower, position, ending):
                 start, end, secret = value
                 if secret:
                     yield start, end, kind
                 if secret or end - start > _LONG_VALUE:
-                    position = end
+                    position = max(position, end)
             position = lower.find(ending, position)
 
 
@@ -43,9 +56,20 @@ def _logins(text: str) -> Iterator[Span]:
                 yield *match.span(1), "password"
 
 
-def _value_after(text: str, position: int, ending: str) -> tuple[int, int, bool] | None:
-    """Where the value of the name that ends at `position` lies, and whether it is a secret."""
+def _value_of(text: str, lower: str, position: int, ending: str) -> tuple[int, int, bool] | None:
+    """Where the value of the name whose `ending` stops at `position` lies, and whether it is a secret."""
     behind = text[max(0, position - 60) : position]
+    if lower.startswith(ENCODINGS, position):
+        position += next(len(each) for each in ENCODINGS if lower.startswith(each, position))
+    if text.startswith(_SIGNS, position) and (value := _value_after(text, behind, position, ending)):
+        return value
+    is_field = position == len(text) or text.startswith(_FIELD_ENDS, position)
+    if is_field and "value" in lower[max(0, position - REACH) : position + REACH]:
+        return paired_secret(text, position)
+    return None
+
+
+def _value_after(text: str, behind: str, position: int, ending: str) -> tuple[int, int, bool] | None:
     if (sure := sureness(behind, ending)) is None:
         return None
     if not (separator := re.compile(_SEPARATOR).match(text, position)):
@@ -54,7 +78,7 @@ def _value_after(text: str, position: int, ending: str) -> tuple[int, int, bool]
     lead = behind.rstrip(_NAME_CHARACTERS)
     name, start = behind[len(lead) :], separator.end()
     if lead.endswith("\\"):
-        name = name[1:]  # the letter of an escaped newline
+        name = name[5 if name.startswith("u") else 1 :]  # the rest of an escape, such as a newline
     is_flag = name.startswith("--") and (sign == "=" or (sign == " " and not text.startswith("-", start)))
     if (sign == " " and not is_flag) or ("\n" in sign and not (closing and quote)):
         return None
@@ -64,31 +88,20 @@ def _value_after(text: str, position: int, ending: str) -> tuple[int, int, bool]
         start, sure = start + length, True
     in_query = sign == "=" and lead.endswith(("?", "&", ";"))
     if quote:
-        value = _up_to_quote(text, start, quote)
+        value = up_to_quote(text, start, quote)
     else:
         stops = "&;<>)" if in_query else r",;)}\]" if closing else ""
-        value = _matched(_BARE % stops, text, start).rstrip(",;")
+        value = matched(_BARE % stops, text, start).rstrip(",;")
     if closing:  # JSON, unless it is JavaScript's a ? "password" : "text"
         is_data = ":" in sign and bool(quote or value.isdigit()) and not lead.rstrip("\"'\\ ").endswith("?")
     elif sign == " ":  # prose about a flag has a plain word after it
         is_data = bool(quote) or not value.isalpha()
     else:
-        is_data = sign == "=" and (name.isupper() or is_flag or (in_query and not is_code(value, ending)))
+        is_variable = name.isupper() and (bool(quote) or not is_expression(text, start, name))
+        is_data = sign == "=" and (is_variable or is_flag or (in_query and not is_code(value, ending)))
     end = start + len(value)
     is_literal = is_data or bool(quote) or not is_code(value, ending)
     if is_literal and not closing and ENDINGS[ending] == "password":
         is_yaml = sign.startswith(": ") and (end == len(text) or text.startswith(("\n", "\r", "\\n"), end))
         is_data = is_data or (bool(quote or is_yaml) and is_plain_password(value))
     return start, end, is_literal and is_secret(value, ending, sure=sure, is_data=is_data)
-
-
-def _up_to_quote(text: str, start: int, quote: str) -> str:
-    """In JSON within JSON a quote comes with backslashes, and an escaped quote with more."""
-    depth, mark = len(quote), quote[-1]
-    escape = rf"\\{{{2 * depth}}}|\\{{{2 * depth - 1}}}{mark}|\\{{1,{depth}}}+(?![{mark}\n])"
-    return _matched(rf"(?:[^{mark}\\\n]++|{escape})*+", text, start)
-
-
-def _matched(pattern: str, text: str, start: int) -> str:
-    match = re.compile(pattern).match(text, start)
-    return match[0] if match else ""

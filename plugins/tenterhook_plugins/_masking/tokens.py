@@ -31,10 +31,12 @@ _FORMATS = (
     ("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", "[a-f0-9]{32,}"),
     ("vault-token", "hvs. hvb.", r"(?=[a-z_-]{0,24}[A-Z0-9])" + _URLSAFE + "{24,}"),
     ("age-key", "AGE-SECRET-KEY-1", "[A-Z0-9]{20,}"),
+    ("private-key", "LS0tLS1CRUdJTi", r"B(?:QUklWQVRF|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[A-Za-z0-9+/=]+"),  # PEM
     ("jwt", "eyJ", rf"(?:(?!eyJ){_URLSAFE}){{8,}}+\.eyJ{_URLSAFE}{{4,}}+(?:\.{_URLSAFE}*)?"),
 )
 _BY_PREFIX = [(prefix, kind, rest) for kind, prefixes, rest in _FORMATS for prefix in prefixes.split()]
 _ESCAPE = r"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|%[0-9A-Fa-f]{2}|\[[0-9;]*[mK])\Z"
+_TELEGRAM = rf"(?<=/bot)\d{{5,16}}:{_URLSAFE}{{30,}}|(?<!\d)\d{{8,16}}:AA{_URLSAFE}{{30,}}"
 _LONG_PREFIX = 7  # such a prefix is never the end of another word
 
 
@@ -48,6 +50,8 @@ def tokens(text: str) -> Iterator[Span]:
                 end = match.end()
                 yield start, end, kind
             start = text.find(prefix, end)
+    if "/bot" in text or ":AA" in text:
+        yield from ((*match.span(), "telegram-token") for match in re.finditer(_TELEGRAM, text))
 
 
 def _begins_word(text: str, start: int) -> bool:

@@ -4,14 +4,16 @@ import re
 
 # How a name ends, in lower case, and the kind of its value.
 ENDINGS = {
-    **dict.fromkeys(("password", "passwd", "passphrase", "_pass", "pwd"), "password"),
+    **dict.fromkeys(("password", "passwd", "passphrase", "pass", "pwd"), "password"),
     **dict.fromkeys(("secret", "token", "key", "key_base", "auth", "authorization"), "secret"),
 }
+# What may follow an ending, as in privateKeyB64.
+ENCODINGS = tuple(joint + word for joint in ("_", "-", "") for word in ("b64", "base64", "hex", "pem"))
 # These endings have other meanings, such as a parser's token, unless one of these words comes first.
 _SURE_AFTER = {
     "key": "api secret",
     "token": "access refresh auth api session bearer",
-    "_pass": "db smtp mail admin user auth root mysql redis postgres ftp proxy",
+    "pass": "db smtp mail admin user auth root mysql redis postgres ftp proxy key store",
     "auth": "",
     "authorization": "",
 }
@@ -26,10 +28,20 @@ _VERSION = (
     r"(?:npm:|workspace:)?(?:(?:[\^~]|[<>=]=? ?)\d+(?:\.|$| )|v?\d{1,4}\.\d{1,4}\.\d{1,4}(?:$|[-+( ])|\*$)"
 )
 _CODE = r"[(\[{]|\):?$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
+_WORD = r"[A-Za-z_]\w{0,60}+"
+_ATTRIBUTES = rf"(?:\.{_WORD}){{1,8}}+"
+_ARGUMENT_END = r"(?:\)|,(?:\s|\\n|\Z))"
+# Stricter than _CODE, since in a line of a .env file a password may hold any of these signs.
+_EXPRESSION = (
+    rf"""{_WORD}(?:{_ATTRIBUTES})?(?:[(\[]\\{{0,7}}["']\w|\(\)|[(\[][A-Za-z_.]{{1,60}}+[)\]]{_ARGUMENT_END})"""
+    rf"|{_WORD}{_ATTRIBUTES}{_ARGUMENT_END}"
+    rf"|(?:os|self|settings|config|process|args){_ATTRIBUTES}(?:[\s;(\[]|\\n|\Z)"
+)
 
 
 def kind_of_field(name: str, value: str) -> str | None:
     """What kind of secret a JSON field holds, if any."""
+    name = next((name[: -len(each)] for each in ENCODINGS if name.lower().endswith(each)), name)
     ending = next((ending for ending in ENDINGS if name.lower().endswith(ending)), None)
     if ending is None or (sure := sureness(name, ending)) is None:
         return None
@@ -43,6 +55,8 @@ def sureness(name: str, ending: str) -> bool | None:
     before = name[: -len(ending)].lower().rstrip("_-")
     if ending == "pwd":  # alone it is the working directory, except in a connection string
         return True if name[-4:-3] in ("_", ";") else None
+    if ending == "pass" and not (name[-5:-4] == "_" or before.endswith(tuple(_SURE_AFTER[ending].split()))):
+        return None  # bypass, renderPass
     if ending == "key" and not before.endswith(_SECRET_KEYS):
         return None
     if ending == "token" and before.endswith(_CURSORS):
@@ -63,7 +77,7 @@ def is_secret(value: str, ending: str, *, sure: bool, is_data: bool) -> bool:
         is_label = value[0].isupper() and (" " in value or value == ending.title())
         is_variable = "_" in value and value.isupper() and value.replace("_", "").isalpha()
         is_switch = len(value) <= 2 and value.lstrip("-").isdigit()
-        return not (is_switch or ((is_label or is_variable) and ending.strip("_") in value.lower()))
+        return not (is_switch or ((is_label or is_variable) and ending in value.lower()))
     shortest = 6 if sure and ENDINGS[ending] == "password" else 12 if is_data else 16
     is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
     is_place = "://" in value or value.startswith(
@@ -88,3 +102,9 @@ def is_code(value: str, ending: str) -> bool:
     """Whether an unquoted value reads as an expression, or as a name such as `Ed25519PrivateKey`."""
     is_name = ENDINGS[ending] != "password" and value.isidentifier() and ending in value.lower()
     return is_name or re.search(_CODE, value) is not None
+
+
+def is_expression(text: str, start: int, name: str) -> bool:
+    """Whether what follows `NAME=` is surely source code, such as a keyword argument."""
+    passed_on = text.startswith((f"{name},", f"{name})", f"{name.lower()},", f"{name.lower()})"), start)
+    return passed_on or re.compile(_EXPRESSION).match(text, start) is not None
