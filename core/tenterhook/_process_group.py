@@ -99,7 +99,7 @@ class ProcessGroup:
         def is_busy() -> bool:
             return self._signal(0) or self._pipes.are_open()
 
-        self._pipes.discards = True
+        self._pipes.discard_the_rest()
         if is_busy():
             threading.Thread(target=self._pump, args=(is_busy, float("inf")), daemon=True).start()
 
@@ -118,7 +118,6 @@ class _Pipes:
     """Moves bytes as fast as the command reads and writes them, which may be never."""
 
     def __init__(self) -> None:
-        self.discards = False
         self._selector = selectors.PollSelector()  # it has no descriptor of its own to close
         self._sinks: dict[IO[bytes], Sink] = {}
         self._stdin: IO[bytes] | None = None
@@ -145,13 +144,16 @@ class _Pipes:
                 self._write(pipe)
             elif not (chunk := pipe.read(_CHUNK)):
                 self._close(pipe)
-            elif not self.discards:
+            elif pipe in self._sinks:
                 self._sinks[pipe](chunk)
+
+    def discard_the_rest(self) -> None:
+        self._sinks.clear()
 
     def stop_feeding(self) -> None:
         if self._stdin is not None:
             self._close(self._stdin)
-            self._stdin = None
+            self._stdin, self._unsent = None, memoryview(b"")
 
     def _write(self, pipe: IO[bytes]) -> None:
         with suppress(BrokenPipeError):

@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from tenterhook import hookimpl
 from tenterhook.agent._output import Capture
-from tests.agent.support import Chat, bash, call, is_running, run, use, wait_until
+from tests.agent.support import Chat, bash, call, is_running, press_ctrl_c, run, together, use, wait_until
 
 TOKEN = "tok_" + "Q" * 40
 PEM = "-----BEGIN PRIVATE KEY-----\n" + ("Q" * 64 + "\n") * 5 + "-----END PRIVATE KEY-----"
@@ -125,3 +126,21 @@ def test_no_capture_cut_splits_a_secret(secret, separator, padding, chunk):
     assert capture.size == len(text)
     assert kept.count(secret) > 900_000 // len(secret + separator)
     assert "Q" not in kept.replace(secret, "")
+
+
+def test_after_ctrl_c_the_model_reads_the_output_so_far_redacted():
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    turn = together(bash(f"echo got {TOKEN}; sleep 0.1; {press_ctrl_c()}; sleep 60"), bash("touch never"))
+    try:
+        with Chat([turn], [rewrite_output]) as chat:
+            with pytest.raises(KeyboardInterrupt):
+                chat.run()
+            chat.run("carry on")
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert chat.outputs == [
+        "Interrupted by the user. This call may have partly run.\ngot *\n",
+        "Not run: the turn was interrupted before this call.",
+    ]
+    [event] = chat.events("PostToolUseFailure")
+    assert (event.error_type, event.is_interrupt) == ("interrupt", True)

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tenterhook.agent import _files
+from tenterhook_plugins.redact import Redact
 from tests.agent.support import call, run, use
 from tests.agent.test_bash import PEM, rewrite_output
 
@@ -31,7 +32,7 @@ def write(file, content):
     [
         (BOM + b"hi\n", "hi\n"),
         (b"caf\xe9", "caf\ufffd"),
-        ("hi".encode("utf-16"), "\ufffd\ufffdh\\x00i\\x00"),
+        ("hi".encode("utf-16"), "hi"),
         (b"", "(the file is empty)"),
     ],
 )
@@ -216,3 +217,40 @@ def test_a_search_that_cannot_work_says_why(project):
     assert "not a valid regular expression" in use(call("Grep", pattern="("))
     assert "No such file" in use(call("Glob", pattern="*", path="missing"))
     assert "timed out" in use(call("Grep", pattern="(a+)+b"), command_timeout=0.3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_utf_16_file_is_text_to_every_tool_and_keeps_its_encoding(project, encoding):
+    path = project / "wide.env"
+    path.write_bytes("\ufeffDB_PASSWORD=hunter\r\nNAME=café\r\n".encode(encoding))
+    assert (
+        use(call("Read", file_path="wide.env"), [Redact])
+        == "DB_PASSWORD=[REDACTED:password]\r\nNAME=café\r\n"
+    )
+    assert use(call("Grep", pattern="café", output_mode="content")) == "wide.env:2:NAME=café\n"
+    use(call("Edit", file_path="wide.env", old_string="café", new_string="a\nb"))
+    assert path.read_bytes() == "\ufeffDB_PASSWORD=hunter\r\nNAME=a\r\nb\r\n".encode(encoding)
+    use(call("Write", file_path="wide.env", content="new"))
+    assert path.read_bytes() == "\ufeffnew".encode(encoding)
+
+
+@pytest.mark.parametrize("start", [b"\x89PNG\r\n", b"%PDF-1.7\n"])
+def test_media_is_not_read_as_text(project, start):
+    (project / "picture").write_bytes(start + b"payload")
+    assert use(call("Read", file_path="picture")).endswith("is an image or a PDF, and only text can be read.")
+
+
+def test_grep_takes_any_amount_of_context(project):
+    (project / "two").write_text("a\nb\n")
+    turn = call("Grep", pattern="a", output_mode="content", **{"-C": 10**12})
+    assert use(turn, command_timeout=10) == "two:1:a\ntwo-2-b\n"
+
+
+def test_replace_all_takes_the_ending_of_each_line(project):
+    (project / "mixed").write_bytes(b"x x\r\nx\nx\r\nx")
+    use(call("Edit", file_path="mixed", old_string="x", new_string="1\n2", replace_all=True))
+    assert (project / "mixed").read_bytes() == b"1\r\n2 1\r\n2\r\n1\n2\n1\r\n2\r\n1\r\n2"
+
+
+def test_endless_braces_are_refused():
+    assert "too many alternatives" in use(call("Glob", pattern="{a,b}" * 40))

@@ -16,13 +16,13 @@ def say(chat, text):
 
 def test_questions(serve, plugin, project):
     plugin(ASKS)
-    names = ["early", "eof", "no", "yes", "always", "always", "interrupted"]
+    names = ["early", "eof", "no", "words", "yes", "always", "always", "interrupted"]
     model = serve(*(bash(f"echo {name} >> ran") for name in names), "over")
     chat = spawn()
     say(chat, "go")
     chat.expect_exact("working in")
     chat.send("y\r")  # before there is any question
-    for answer in "\r", "\x04", "n\r", "y\r", "a\r", "\x03":
+    for answer in "\r", "\x04", "n\r", "No, move it instead\r", "y\r", "a\r", "\x03":
         chat.expect_exact(QUESTION)
         assert re.search(r"echo \w+ >> ran.*mine asks: .*just checking", chat.before, re.DOTALL)
         chat.send(answer)
@@ -33,6 +33,7 @@ def test_questions(serve, plugin, project):
     assert (project / "ran").read_text().split() == ["yes", "always", "always"]
     results = [result["content"] for result in blocks(model.requests[-1], "tool_result")]
     assert results[:3] == ["Permission denied by user"] * 3
+    assert results[3] == "Permission denied by user\n\nThe user said: No, move it instead"
 
 
 def test_ctrl_c_returns_to_the_prompt_from_anywhere(serve, plugin, project):

@@ -119,3 +119,33 @@ def test_a_piped_chat_takes_each_line_as_a_prompt_and_never_as_an_answer(serve, 
     serve(DELETE, "first", {"status": 400}, "third")
     result = invoke(stdin="one\n\nyes\nthree\nexit\nunread\n")
     assert (result.exit_code, result.stdout, victim.exists()) == (0, "first\nthird\n", True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "prompt"),
+    [(["review"], "review"), (["--stdin", "review"], "review\n\ncafé\r\n"), (["--stdin"], "café\r\n")],
+)
+def test_piped_text_reaches_the_model_only_when_asked_for(serve, arguments, prompt):
+    model = serve()
+    assert invoke("run", *arguments, stdin="café\r\n".encode("utf-8-sig")).exit_code == 0
+    assert blocks(model.requests[0])[0]["text"] == prompt
+
+
+@pytest.mark.parametrize(
+    ("piped", "cause"),
+    [(b"", "empty"), (b"caf\xe9", "not UTF-8"), pytest.param(b"x" * 4_000_001, "over 4,000,000", id="big")],
+)
+def test_unusable_piped_text_is_refused(piped, cause):
+    done = invoke("run", "--stdin", stdin=piped)
+    assert done.exit_code == 2 and cause in done.stderr
+
+
+@pytest.mark.parametrize("command", [["run", "go"], ["chat"]])
+def test_plugins_are_torn_down_after_the_session(serve, plugin, project, command):
+    plugin(
+        "@hookimpl\ndef session_end():\n    os.system('echo end >> order')\n"
+        "@hookimpl\ndef teardown():\n    os.system('echo teardown >> order')"
+    )
+    serve()
+    invoke(*command, stdin="go\n")
+    assert (project / "order").read_text().split() == ["end", "teardown"]

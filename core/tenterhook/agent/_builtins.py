@@ -17,6 +17,19 @@ from tenterhook.agent import _files, _search
 from tenterhook.agent._limits import Limits
 from tenterhook.agent._processes import Finished, Processes
 from tenterhook.agent._transcript import Json
+from tenterhook.shell._braces import expand_braces
+from tenterhook.shell._syntax import LimitError
+
+INTERRUPTED = "Interrupted by the user. This call may have partly run."
+
+
+class InterruptedToolError(ToolError):
+    """Ctrl-C as a failed call, so that hooks and the model get the output so far. Raise `signal` after."""
+
+    def __init__(self, signal: KeyboardInterrupt, output: str, size: int) -> None:
+        message, size = _headed(INTERRUPTED, output, size)
+        super().__init__(message, error_type="interrupt", output_size=size)
+        self.signal = signal
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ class Builtins:
     def _bash(self, tool_input: Json) -> ToolResult:
         limit = self._limits.command_timeout
         seconds = min(tool_input.get("timeout", limit * 1000), limit * 1000) / 1000
-        output, size, code = self._run(["bash", "-c", "--", tool_input["command"]], seconds)
+        output, size, code, _ = self._run(["bash", "-c", "--", tool_input["command"]], seconds)
         if code:
             code = 128 - code if code < 0 else code  # a signal, reported as a shell would
             raise _failure(f"Exit code {code}", output, size, error_type="exit_code")
@@ -129,13 +142,13 @@ class Builtins:
         return _files.edit(self._path(tool_input), tool_input)
 
     def _glob(self, tool_input: Json) -> ToolResult:
-        output, size, _ = self._search("glob", tool_input)
+        output, size, *_ = self._search("glob", tool_input, tool_input["pattern"])
         names = output.splitlines()
         response = {"filenames": names, "numFiles": len(names), "truncated": size > len(output)}
         return ToolResult(response, output=output or "No files found", output_size=size)
 
     def _grep(self, tool_input: Json) -> ToolResult:
-        output, size, _ = self._search("grep", tool_input)
+        output, size, *_ = self._search("grep", tool_input, tool_input.get("glob", "*"))
         mode = tool_input.get("output_mode", "files_with_matches")
         names = output.splitlines() if mode == "files_with_matches" else []
         response = {"mode": mode, "content": output, "filenames": names, "numFiles": len(names)}
@@ -144,22 +157,34 @@ class Builtins:
     def _path(self, tool_input: Json) -> Path:
         return Path(_files.resolve(self._cwd, tool_input["file_path"]))
 
-    def _search(self, tool: str, tool_input: Json) -> Finished:
-        options = {**tool_input, "path": _files.resolve(self._cwd, tool_input.get("path", ""))}
-        argv = [sys.executable, "-I", "-S", _search.__file__, tool, json.dumps(options)]
-        finished = self._run(argv, self._limits.command_timeout)
+    def _search(self, tool: str, tool_input: Json, glob: str) -> Finished:
+        try:
+            globs = expand_braces(glob)
+        except LimitError:
+            raise ToolError("The braces in the pattern stand for too many alternatives.") from None
+        path = _files.resolve(self._cwd, tool_input.get("path", ""))
+        options = json.dumps({**tool_input, "path": path, "globs": globs}).encode()
+        argv = [sys.executable, "-I", "-S", _search.__file__, tool]
+        finished = self._run(argv, self._limits.command_timeout, options)
         if finished.exit_code:
             raise _failure("The search failed", finished.output, finished.size)
         return finished
 
-    def _run(self, argv: list[str], seconds: float) -> Finished:
-        output, size, code = finished = self._processes.run(argv, seconds)
+    def _run(self, argv: list[str], seconds: float, stdin: bytes = b"") -> Finished:
+        output, size, code, interruption = finished = self._processes.run(argv, seconds, stdin)
+        if interruption is not None:
+            raise InterruptedToolError(interruption, output, size)
         if code is None:
             raise _failure(f"Command timed out after {seconds:g} s", output, size, error_type="timeout")
         return finished
 
 
 def _failure(headline: str, output: str, size: int, error_type: str = "tool_error") -> ToolError:
-    message = f"{headline}\n{output}" if output else headline
-    size += len(message) - len(output)
+    message, size = _headed(headline, output, size)
     return ToolError(message, error_type=error_type, is_timeout=error_type == "timeout", output_size=size)
+
+
+def _headed(headline: str, output: str, size: int) -> tuple[str, int]:
+    """The output under a headline, and their size together."""
+    message = f"{headline}\n{output}" if output else headline
+    return message, size + len(message) - len(output)

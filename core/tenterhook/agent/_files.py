@@ -10,11 +10,13 @@ from pathlib import Path
 from tenterhook import ToolError, ToolResult
 from tenterhook._storage.files import write_atomically
 from tenterhook.agent._output import Capture, block_end, block_start
+from tenterhook.agent._search import UTF_16_MARKS
 from tenterhook.agent._transcript import Json
 
 LARGEST_FILE = 50_000_000  # bytes
 PAGE_LINES = 2000
 _BOM = "\ufeff"
+_MEDIA = rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-\d|RIFF....WEBP"
 
 
 def resolve(cwd: str, path: str) -> str:
@@ -22,7 +24,10 @@ def resolve(cwd: str, path: str) -> str:
 
 
 def read(path: Path, tool_input: Json, max_output: int) -> ToolResult:
-    text = _load(path).decode("utf-8-sig", "replace")
+    data = _load(path)
+    if re.match(_MEDIA, data):
+        raise ToolError(f"{path} is an image or a PDF, and only text can be read.")
+    text = data.decode(_codec(data)[0], "replace").removeprefix(_BOM)
     first = max(1, int(tool_input.get("offset", 1)))
     total = _count_lines(text)
     start = _skip_lines(text, 0, first - 1)
@@ -81,13 +86,17 @@ def edit(path: Path, tool_input: Json) -> ToolResult:
 
 def current(path: Path) -> str:
     """The file's text, in a form that turns back into the same bytes."""
-    return _load(path).decode("utf-8", "surrogateescape")
+    data = _load(path)
+    try:
+        return data.decode(*_codec(data))
+    except UnicodeDecodeError:
+        raise ToolError(f"{path} starts as UTF-16 but ends in half a character.") from None
 
 
 def written(path: Path, tool_input: Json) -> str:
     """What the file would hold after this Write."""
     content: str = tool_input["content"]
-    had_bom = path.exists() and current(path).startswith(_BOM)
+    had_bom = path.exists() and _load(path).startswith((_BOM.encode(), *UTF_16_MARKS))
     return _BOM + content.removeprefix(_BOM) if had_bom else content
 
 
@@ -104,13 +113,21 @@ def edited(path: Path, tool_input: Json) -> str:
     if pattern.search(text, second_character) and not tool_input.get("replace_all"):
         raise ToolError(f"old_string matches more than once in {path}. Add nearby text, or set replace_all.")
 
-    def replacement(match: re.Match[str]) -> str:
-        newline = text.find("\n", match.start(), last_newline + 1)
-        ending = "\r\n" if text.endswith("\r", 0, max(0, last_newline) if newline < 0 else newline) else "\n"
-        return ending.join(new)
+    newline, last_newline = -1, text.rfind("\n")
 
-    last_newline = text.rfind("\n")
-    return pattern.sub(replacement if len(new) > 1 else lambda _: new[0], text)
+    def replacement(match: re.Match[str]) -> str:
+        nonlocal newline  # the next one, or else the last. Kept, so that a long line is searched once
+        if newline < match.start():
+            newline = text.find("\n", match.start()) if match.start() < last_newline else last_newline
+        return ("\r\n" if text.endswith("\r", 0, max(0, newline)) else "\n").join(new)
+
+    return pattern.sub(replacement, text)
+
+
+def _codec(data: bytes) -> tuple[str, str]:
+    """The encoding, and the error handler with which any bytes in it come back the same."""
+    wide = UTF_16_MARKS.get(data[:2])
+    return (wide, "surrogatepass") if wide else ("utf-8", "surrogateescape")
 
 
 def _load(path: Path) -> bytes:
@@ -126,7 +143,7 @@ def _save(path: Path, text: str) -> None:
     if os.path.islink(os.path.realpath(path)):
         raise ToolError(f"{path} is a loop of symbolic links.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, text.encode("utf-8", "surrogateescape"))
+    write_atomically(path, text.encode(*_codec(_load(path) if path.exists() else b"")))
 
 
 def _enclosing_block(text: str, position: int) -> tuple[int, int]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from tenterhook import Hooks, Note, Outcome, PreToolUse, Stop, ToolError, UserPromptSubmit
+from tenterhook._engine.blocking import resolve
+from tenterhook.agent._builtins import INTERRUPTED, InterruptedToolError
 from tenterhook.agent._model import ModelError, Reply
 from tenterhook.agent._session import Session
 from tenterhook.agent._transcript import Json
@@ -23,6 +25,11 @@ _ENDINGS = {
     "refusal": "The model refused to go on.",
     "model_context_window_exceeded": "The model's context window is full. Start a new session.",
 }
+
+
+def approve_all(outcome: Outcome) -> bool:
+    """The `ask` for which nobody is kept waiting."""
+    return True
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,9 @@ class Agent:
     :param client: By default, one made from the ANTHROPIC_ environment variables.
     :param model: By default ANTHROPIC_MODEL, or else the config's.
     :param resume: The `session_id` of an earlier conversation to carry on.
-    :param ask: Approves a call by returning True. Without it, every question is refused.
+    :param metadata: A JSON dict that every event carries, such as the tenant and the user.
+    :param ask: Approves a call by returning True. A string refuses it, and the model reads those words.
+        Without `ask`, every question is refused.
     :param notify: Gets each notice and error, from plugins and from the agent.
     :param on_event: Gets each transcript record, and the progress between them.
     :param limits: `max_tokens`, `max_turns`, `command_timeout` or `max_output`, in place of the config's.
@@ -60,13 +69,25 @@ class Agent:
         cwd: str | os.PathLike[str] = ".",
         permission_mode: str = "default",
         resume: str | None = None,
-        ask: Callable[[Outcome], bool] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        ask: Callable[[Outcome], bool | str] | None = None,
         notify: Callable[[Note], object] | None = None,
         on_event: Callable[[Json], object] | None = None,
         **limits: float,
     ) -> None:
         self._hooks, self._ask = hooks, ask
-        self._session = Session(hooks, client, model, cwd, permission_mode, resume, notify, on_event, limits)
+        self._session = Session(
+            hooks,
+            client=client,
+            model=model,
+            cwd=cwd,
+            permission_mode=permission_mode,
+            resume=resume,
+            metadata=metadata or {},
+            notify=notify or (lambda note: None),
+            emit=on_event or (lambda event: None),
+            limits=limits,
+        )
         self._transcript = self._session.transcript
 
     @property
@@ -82,12 +103,14 @@ class Agent:
             outcome = self._session.fire(UserPromptSubmit, prompt=prompt)
             if outcome.blocked:
                 return Result("", f"The prompt was rejected by {outcome.plugin}: {outcome.reason}")
-            self._session.say(prompt, source="prompt")
+            if not (outcome.prompt or "").strip():
+                return Result("", "A hook left the prompt empty.")
+            self._session.say(outcome.prompt or "", source="prompt")
             return self._work()
         except ModelError as error:
             return Result("", str(error))
         except BaseException:
-            self._transcript.close_calls("Interrupted by the user. This call may have partly run.")
+            self._transcript.close_calls(INTERRUPTED)
             raise
 
     def close(self) -> None:
@@ -142,19 +165,40 @@ class Agent:
     def _call_tool(self, call: Json, cut_off: bool) -> Outcome | None:
         session, tools, name = self._session, self._session.tools, call["name"]
         tool_input = tools.normalise(name, call["input"])
+        interruptions: list[KeyboardInterrupt] = []
+        answers: list[object] = []
 
         def validate(tool_input: Json) -> None:
             if cut_off:  # half a call can still satisfy its schema
                 raise ToolError(_CUT_OFF, error_type="invalid_input")
             tools.validate(name, tool_input)
 
+        def ask(outcome: Outcome) -> bool:
+            if self._ask is not approve_all:
+                session.call_the_person(f"The agent needs your permission to use {name}.")
+            answers.append(self._ask and resolve(self._ask(outcome)))
+            return answers[0] is True
+
+        def run(final_input: Json) -> object:
+            try:
+                return tools.call(name, final_input)
+            except InterruptedToolError as error:
+                interruptions.append(error.signal)
+                raise
+
         session.emit({"type": "tool", "id": call["id"], "name": name, "input": tool_input})
         reply = self._hooks.call_tool(
             PreToolUse(tool_name=name, tool_input=tool_input, tool_use_id=call["id"], **session.fields),
-            lambda final_input: tools.call(name, final_input),
+            run,
             validate=validate,
-            ask=self._ask,
+            ask=ask if self._ask else None,
             notify=session.notify,
         )
-        self._transcript.add_result(call["id"], tools.for_model(name, reply), reply.is_error)
+        text = tools.for_model(name, reply)
+        if answers and isinstance(answers[0], str) and (words := session.pass_on(answers[0])):
+            text += f"\n\nThe user said: {words}"
+        self._transcript.add_result(call["id"], text, reply.is_error)
+        if interruptions:
+            self._transcript.close_calls()
+            raise interruptions[0]
         return next((outcome for outcome in (reply.before, reply.after) if outcome and outcome.halt), None)

@@ -6,7 +6,8 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from tenterhook import TenterhookError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 WAITS = (0.5, 1.0, 2.0, 4.0, 8.0)  # seconds before each retry
 LONGEST_WAIT = 60
+INPUT_COUNTERS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 _NO_KEY = """\
 There is no API key. To get going, do one of these:
@@ -59,6 +61,19 @@ class Reply:
     @property
     def calls(self) -> list[Json]:
         return [block for block in self.content if block["type"] == "tool_use"]
+
+    @property
+    def input_tokens(self) -> int:
+        return sum(self.usage.get(counter, 0) for counter in INPUT_COUNTERS)
+
+    def with_text(self, text: str) -> Reply:
+        """The reply with `text` in place of all of its own."""
+        if text == self.text or not self.content:
+            return self
+        others = [block for block in self.content if block["type"] != "text"]
+        thoughts = len(list(takewhile(lambda block: block["type"] in THINKING, others)))
+        blocks = [*others[:thoughts], {"type": "text", "text": text}, *others[thoughts:]]
+        return replace(self, content=_worth_keeping(blocks))
 
 
 def connect() -> anthropic.Anthropic:
@@ -151,13 +166,16 @@ class Model:
         return _check(message, ["".join(parts) for parts in inputs.values()])
 
 
+def _worth_keeping(blocks: list[Json]) -> list[Json]:
+    """The API takes back neither blank text nor thinking alone."""
+    blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+    return [] if all(block["type"] in THINKING for block in blocks) else blocks
+
+
 def _check(message: anthropic.types.Message, raw_inputs: list[str]) -> Reply:
     blocks: list[Json] = [block.to_dict(exclude_none=True, warnings=False) for block in message.content]
-    blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    if message.stop_reason in _DISCARDED or all(block["type"] in THINKING for block in blocks):
-        blocks = []
     reply = Reply(
-        content=blocks,
+        content=[] if message.stop_reason in _DISCARDED else _worth_keeping(blocks),
         stop_reason=str(message.stop_reason),
         explanation=getattr(message.stop_details, "explanation", None) or "",
         usage=message.usage.to_dict(exclude_none=True, warnings=False),

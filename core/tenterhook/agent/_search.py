@@ -1,7 +1,8 @@
-"""The Glob and Grep tools' worker: `python _search.py glob|grep INPUT_AS_JSON`.
+"""The Glob and Grep tools' worker: `python _search.py glob|grep`, with the input as JSON on stdin.
 
 It runs as a child process, so that a runaway pattern or a vast tree meets the same time limit as a
-command. It imports only the standard library, to start quickly.
+command. It imports only the standard library, to start quickly, so its caller expands braces and
+passes the results as `globs`.
 """
 
 from __future__ import annotations
@@ -11,18 +12,20 @@ import json
 import os
 import re
 import sys
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 SKIPPED = (".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules")
+UTF_16_MARKS = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
 
 
 def glob(options: dict[str, Any]) -> Iterator[str]:
     root = Path(options.get("path", "."))
     found: set[Path] = set()
-    for pattern in _alternatives(os.path.expanduser(options["pattern"])):
+    for pattern in map(os.path.expanduser, options["globs"]):
         base = Path("/") if pattern.startswith("/") else root
         unnamed = {name for name in SKIPPED if name not in pattern}
         for path in base.glob(re.sub(r"\*\*$", "**/*", pattern.lstrip("/"))):
@@ -34,8 +37,8 @@ def glob(options: dict[str, Any]) -> Iterator[str]:
 def grep(options: dict[str, Any]) -> Iterator[str]:
     pattern = re.compile(options["pattern"], re.IGNORECASE if options.get("-i") else 0)
     mode = options.get("output_mode", "files_with_matches")
-    for path in _files(Path(options.get("path", ".")), options.get("glob", "*")):
-        hits = {number for number, line in _lines(path) if pattern.search(line)}
+    for path in _files(Path(options.get("path", ".")), options["globs"]):
+        hits = [number for number, line in _lines(path) if pattern.search(line)]
         if not hits:
             continue
         name = _display(path)
@@ -43,25 +46,17 @@ def grep(options: dict[str, Any]) -> Iterator[str]:
             yield f"{name}:{len(hits)}" if mode == "count" else name
             continue
         before, after = (int(options.get(side, options.get("-C", 0))) for side in ("-B", "-A"))
-        shown = {near for hit in hits for near in range(hit - before, hit + after + 1)}
+        matching = set(hits)
         for number, line in _lines(path):
-            if number in shown:
+            if bisect_left(hits, number - after) < bisect_right(hits, number + before):  # a hit is in reach
                 fields = [name, str(number), line] if options.get("-n", True) else [name, line]
-                yield (":" if number in hits else "-").join(fields)
+                yield (":" if number in matching else "-").join(fields)
 
 
-def _alternatives(pattern: str) -> list[str]:
-    """Expand braces: `*.{js,ts}` is two patterns."""
-    if not (braces := re.search(r"\{([^{}]*,[^{}]*)\}", pattern)):
-        return [pattern]
-    start, end = pattern[: braces.start()], pattern[braces.end() :]
-    return [each for choice in braces[1].split(",") for each in _alternatives(start + choice + end)]
-
-
-def _files(root: Path, wanted: str) -> Iterator[Path]:
+def _files(root: Path, globs: list[str]) -> Iterator[Path]:
     if root.is_file():
         yield root
-    patterns = [form for each in _alternatives(wanted) for form in (each, each.replace("**/", ""))]
+    patterns = [form for each in globs for form in (each, each.replace("**/", ""))]
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(set(subfolders).difference(SKIPPED))
         for name in sorted(names):
@@ -76,6 +71,8 @@ def _files(root: Path, wanted: str) -> Iterator[Path]:
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
     try:
         with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
+            if os.pread(file.fileno(), 2, 0) in UTF_16_MARKS:
+                file.reconfigure(encoding="utf-16", errors="replace")
             if "\0" not in file.read(8192):
                 file.seek(0)
                 yield from enumerate((line.rstrip("\r\n") for line in file), 1)
@@ -87,8 +84,8 @@ def _display(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def main(tool: str, tool_input: str) -> None:
-    options = json.loads(tool_input)
+def main(tool: str) -> None:
+    options = json.load(sys.stdin)
     try:
         os.stat(options.get("path", "."))
         lines = {"glob": glob, "grep": grep}[tool](options)
@@ -101,4 +98,4 @@ def main(tool: str, tool_input: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1])

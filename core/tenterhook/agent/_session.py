@@ -5,14 +5,26 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from tenterhook import Event, Hooks, Note, Outcome, SessionEnd, SessionStart, TenterhookError
+from tenterhook import (
+    Event,
+    Hooks,
+    Note,
+    Notification,
+    Outcome,
+    PostModelCall,
+    PreModelCall,
+    SessionEnd,
+    SessionStart,
+    TenterhookError,
+    UserPromptSubmit,
+)
 from tenterhook._hooks import engine_of
 from tenterhook.agent._limits import Limits
-from tenterhook.agent._model import Model, Reply, connect
+from tenterhook.agent._model import Model, ModelError, Reply, connect
 from tenterhook.agent._toolbox import Toolbox
 from tenterhook.agent._transcript import Json, Transcript
 
@@ -31,13 +43,15 @@ class Session:
     def __init__(
         self,
         hooks: Hooks,
+        *,
         client: anthropic.Anthropic | None,
         model: str | None,
         cwd: str | os.PathLike[str],
         permission_mode: str,
         resume: str | None,
-        notify: Callable[[Note], object] | None,
-        on_event: Callable[[Json], object] | None,
+        metadata: Mapping[str, Any],
+        notify: Callable[[Note], object],
+        emit: Callable[[Json], object],
         limits: dict[str, float],
     ) -> None:
         self.cwd = os.path.abspath(cwd)
@@ -45,8 +59,7 @@ class Session:
             raise TenterhookError(f"{self.cwd} is not a folder.")
         if permission_mode not in ("default", "strict"):
             raise TenterhookError(f"permission_mode is 'default' or 'strict', not {permission_mode!r}.")
-        self.notify = notify or (lambda note: None)
-        self.emit = on_event or (lambda event: None)
+        self.notify, self.emit = notify, emit
         self.limits = Limits.of(engine_of(hooks).agent_settings, limits)
         self._hooks = hooks
         self._model_name = (
@@ -59,7 +72,7 @@ class Session:
         self._context: list[str] = []  # from hooks, waiting for the next user message
         self._state = "new"
         with ExitStack() as cleanup:
-            self._model = Model(client or cleanup.enter_context(connect()), self.emit, self._warn)
+            self._model = Model(client or cleanup.enter_context(connect()), self._stream, self._warn)
             self.transcript = Transcript(resume, self.emit, self._warn)
             cleanup.callback(self.transcript.close)
             self.tools = Toolbox(self.cwd, self.limits)
@@ -72,6 +85,7 @@ class Session:
             "cwd": self.cwd,
             "project_dir": self.cwd,
             "permission_mode": permission_mode,
+            "metadata": dict(metadata),
         }
 
     def start(self) -> None:
@@ -91,7 +105,7 @@ class Session:
 
     def fire(self, kind: type[Event], **fields: Any) -> Outcome:
         outcome = self._hooks.dispatch(kind(**self.fields, **fields), notify=self.notify)
-        if not ("prompt" in fields and outcome.blocked):
+        if not (outcome.blocked and kind in (UserPromptSubmit, PreModelCall)):
             self._context += outcome.context
         return outcome
 
@@ -100,7 +114,28 @@ class Session:
         context, self._context = self._context, []
         self.transcript.add_text(source, text, *context)
 
+    def call_the_person(self, message: str) -> None:
+        if self._hooks.implements("notification"):
+            self.fire(Notification, message=message, notification_type="permission_prompt")
+
+    def pass_on(self, words: str) -> str:
+        """What the model may read of the person's words at a question. Hooks judge them as a prompt."""
+        if not words.strip():
+            return ""
+        outcome = self._hooks.dispatch(UserPromptSubmit(**self.fields, prompt=words))
+        for error in outcome.errors:
+            self.notify(error)
+        if outcome.blocked:
+            self._warn(f"Your words were rejected by {outcome.plugin}: {outcome.reason}")
+        return "" if outcome.blocked else outcome.prompt or ""
+
     def next_reply(self) -> Reply:
+        if self._hooks.implements("pre_model_call"):
+            outcome = self.fire(PreModelCall, model=self._model_name)
+            if outcome.blocked:
+                raise ModelError(f"{outcome.plugin} ended the run: {outcome.reason}")
+        if self._context:
+            self.say("", source="context")
         reply = self._model.reply(
             model=self._model_name,
             max_tokens=self.limits.max_tokens,
@@ -109,9 +144,15 @@ class Session:
             messages=self.transcript.to_send(),
             cache_control={"type": "ephemeral"},
         )
+        if self._hooks.implements("rewrite_answer", "post_model_call"):
+            reply = self._review(reply)
+        if self._holds_back and reply.text:
+            self.emit({"type": "text", "text": reply.text})
         self.emit({"type": "usage", **reply.usage})
         if reply.content:
-            self.transcript.add_reply(reply.content, reply.stop_reason, reply.usage)
+            self.transcript.add_reply(
+                reply.content, reply.stop_reason, reply.usage, hide_thinking=self._holds_back
+            )
         elif reply.stop_reason == "end_turn":
             self._warn("The model's reply was empty.")
         return reply
@@ -121,6 +162,25 @@ class Session:
         with self._cleanup:
             if state in ("started", "ready"):
                 self.fire(SessionEnd)
+
+    @property
+    def _holds_back(self) -> bool:
+        """Whether a plugin may mask the model's words, so that nobody may have them before it."""
+        return self._hooks.implements("rewrite_answer")
+
+    def _stream(self, event: Json) -> None:
+        if not (event["type"] == "text" and self._holds_back):
+            self.emit(event)
+
+    def _review(self, reply: Reply) -> Reply:
+        outcome = self.fire(
+            PostModelCall,
+            model=self._model_name,
+            text=reply.text,
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.usage.get("output_tokens", 0),
+        )
+        return reply.with_text(outcome.text or "")
 
     def _warn(self, text: str) -> None:
         self.notify(Note(text, "error", "tenterhook"))

@@ -75,6 +75,8 @@ class Toolbox:
             output = first_page(output, first, reply.after.tool_input, self._max_output)
         else:
             output = shorten(output, self._max_output)
+        if not output and reply.after and _is_media(reply.after.tool_response):
+            output = "[The result is media, which is not shown.]"
         return "\n\n".join(filter(None, (output, reply.feedback)))
 
     def close(self) -> None:
@@ -85,12 +87,7 @@ class Toolbox:
             raise ValueError("a name is 1 to 128 letters, digits, underscores or hyphens")
         if tool.name in self._tools:
             raise ValueError("another tool has that name")
-        if tool.input_schema.get("type") != "object" or tool.input_schema.keys() & {
-            "anyOf",
-            "oneOf",
-            "allOf",
-        }:
-            raise ValueError("its input schema must be an object, with no anyOf, oneOf or allOf at the top")
+        _check_for_api(tool.input_schema)
         validator = _validator(tool.input_schema)
         validator.check_schema(tool.input_schema)
         json.dumps([tool.description, tool.input_schema], ensure_ascii=False, allow_nan=False).encode()
@@ -111,6 +108,31 @@ class Toolbox:
             keys = ("command", *_PATHS)
             problems = [f"{key} holds a NUL character" for key in keys if "\0" in tool_input.get(key, "")]
         return problems[:5]
+
+
+def _is_media(response: object) -> bool:
+    """Whether a response that has no text is a content block of another kind, or a list of them."""
+    blocks = response if isinstance(response, list) else [response]
+    return any(isinstance(block, dict) and block.get("type", "text") != "text" for block in blocks)
+
+
+def _check_for_api(schema: Json) -> None:
+    """Raise ValueError for a schema over which the API would refuse the whole request."""
+    from jsonschema import Draft202012Validator, SchemaError
+
+    if schema.get("type") != "object" or schema.keys() & {"anyOf", "oneOf", "allOf"}:
+        raise ValueError("its input schema must be an object, with no anyOf, oneOf or allOf at the top")
+    try:
+        Draft202012Validator.check_schema(schema)  # whatever its $schema says
+    except SchemaError as error:
+        raise ValueError(
+            f"its input schema is not JSON Schema 2020-12: at {error.json_path}, {error.message:.200}"
+        ) from None
+    for name in schema.get("properties", ()):
+        if not re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", name):
+            raise ValueError(
+                f"the argument {name!r:.80} must be 1 to 64 letters, digits, underscores, dots or hyphens"
+            )
 
 
 def _validator(schema: Json) -> Validator:

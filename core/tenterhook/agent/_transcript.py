@@ -20,6 +20,7 @@ Json = dict[str, Any]
 
 VERSION = 1
 _RECORD_TYPES = ("session", "setup", "user", "assistant")
+_NOT_RUN = "Not run: the turn was interrupted before this call."
 THINKING = ("thinking", "redacted_thinking")
 
 
@@ -78,15 +79,18 @@ class Transcript:
         result = {"type": "tool_result", "tool_use_id": call_id, "content": content}
         self._add_user("tool", [{**result, "is_error": True} if is_error else result])
 
-    def add_reply(self, content: list[Json], stop_reason: str, usage: Json) -> None:
-        message = {"role": "assistant", "content": content}
+    def add_reply(self, content: list[Json], stop_reason: str, usage: Json, *, hide_thinking: bool) -> None:
+        """Hidden thinking is in no record. It stays in `messages`, since the API wants it back."""
+        shown = [block for block in content if not (hide_thinking and block["type"] in THINKING)]
+        message = {"role": "assistant", "content": shown}
         self._add({"type": "assistant", "message": message, "stop_reason": stop_reason, "usage": usage})
+        if len(shown) < len(content):
+            self.messages[-1]["content"] = scrub(content)
 
-    def close_calls(self, first: str) -> None:
+    def close_calls(self, first: str = _NOT_RUN) -> None:
         """Answer every open call with an error, as the API demands before anything else is said."""
-        rest = "Not run: the turn was interrupted before this call."
         for index, call_id in enumerate(self.unanswered.copy()):
-            self.add_result(call_id, rest if index else first, is_error=True)
+            self.add_result(call_id, _NOT_RUN if index else first, is_error=True)
 
     def to_send(self) -> list[Json]:
         self._unsent = False

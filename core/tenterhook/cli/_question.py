@@ -17,6 +17,10 @@ from tenterhook.agent import _files
 from tenterhook.cli._screen import Screen
 
 QUESTION = "Allow? [y/N] "
+_CHOICES = """\
+y: yes   n: no   a: yes, and to this same call for the rest of the session
+Anything else means no, and the model reads it."""
+_ANSWERS = {"y": True, "yes": True, "a": True, "always": True, "n": False, "no": False, "": False}
 _LARGEST_DIFF = 1_000_000  # characters; a larger change is shown as the call's input
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -31,19 +35,18 @@ class Questions:
         self._screen = screen
         self._approved: set[str] = set()
 
-    def ask(self, outcome: Outcome) -> bool:
+    def ask(self, outcome: Outcome) -> bool | str:
+        """Yes, no, or the person's own words, which mean no."""
         call = json.dumps([outcome.tool_name, outcome.tool_input, outcome.reason], sort_keys=True)
         if call in self._approved:
             return True
         self.show(outcome)
-        self._screen.line(
-            ("y: yes   n: no   a: yes, and to this same call for the rest of the session", "dim")
-        )
+        self._screen.line((_CHOICES, "dim"))
         answer = self._read_answer()
-        if answer in ("a", "always"):
+        if answer.lower() in ("a", "always"):
             self._approved.add(call)
         self._screen.busy()
-        return answer in ("y", "yes", "a", "always")
+        return _ANSWERS.get(answer.lower(), answer)
 
     def show(self, outcome: Outcome) -> None:
         screen = self._screen
@@ -69,7 +72,7 @@ class Questions:
         finally:
             if not line.endswith(b"\n"):
                 self._screen.line()
-        return line.decode(errors="replace").strip().lower() if line.endswith(b"\n") else ""
+        return line.decode(errors="replace").strip() if line.endswith(b"\n") else ""
 
 
 def _describe(tool: str, tool_input: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ from rich.text import Text
 
 from tenterhook import Hooks, Note, printable
 from tenterhook._hooks import engine_of
+from tenterhook.agent._model import INPUT_COUNTERS
 
 if TYPE_CHECKING:
     from tenterhook.agent import Result
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 _PREVIEW_LINES = 3
 _ERROR_WIDTH = 500
 _PROGRESS = ("request", "text", "working", "usage", "tool")
-_INPUT_COUNTERS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
 def is_plain() -> bool:
@@ -74,7 +74,7 @@ class Screen:
             case {"type": "tool", "name": name}:
                 self.busy(f"running {name}")
             case {"type": "usage"}:
-                self._tokens.update({key: event.get(key, 0) for key in (*_INPUT_COUNTERS, "output_tokens")})
+                self._tokens.update({key: event.get(key, 0) for key in (*INPUT_COUNTERS, "output_tokens")})
                 self.busy("working")
             case {"type": "assistant", "stop_reason": "tool_use", "message": message} if not self._stream:
                 for block in message["content"]:
@@ -99,7 +99,7 @@ class Screen:
 
     def show_tokens(self) -> None:
         if tokens := self._tokens:
-            read, cached = sum(tokens[key] for key in _INPUT_COUNTERS), tokens["cache_read_input_tokens"]
+            read, cached = sum(tokens[key] for key in INPUT_COUNTERS), tokens["cache_read_input_tokens"]
             usage = f"{read:,} tokens in ({cached:,} cached), {tokens['output_tokens']:,} out this session"
             self.line((usage, "dim"))
 

@@ -48,6 +48,7 @@ def agent_options(command: Command) -> Command:
     return command
 
 
+@contextmanager
 def make_agent(
     hooks: Hooks,
     screen: Screen,
@@ -57,25 +58,31 @@ def make_agent(
     permission_mode: str,
     carry_on: bool,
     resume: str | None,
-) -> Agent:
+) -> Iterator[Agent]:
+    """An agent for the length of a command. Its hooks are closed after it."""
     from tenterhook.agent import Agent
     from tenterhook.agent._history import latest_session
+    from tenterhook.agent._loop import approve_all
     from tenterhook.cli._question import Questions, can_ask
 
     if carry_on and resume is not None:
         raise click.UsageError("Use --continue or --resume, not both.")
     if resume == "":
         raise click.UsageError("--resume needs a session's id.")
-    ask: Callable[[Outcome], bool] | None = Questions(screen).ask if can_ask() else None
-    return Agent(
-        hooks,
-        model=model,
-        permission_mode=permission_mode,
-        resume=latest_session(os.getcwd()) if carry_on else resume,
-        ask=(lambda outcome: True) if yes else ask,
-        notify=screen.notify,
-        on_event=screen.on_event,
-    )
+    ask: Callable[[Outcome], bool | str] | None = Questions(screen).ask if can_ask() else None
+    try:
+        with Agent(
+            hooks,
+            model=model,
+            permission_mode=permission_mode,
+            resume=latest_session(os.getcwd()) if carry_on else resume,
+            ask=approve_all if yes else ask,
+            notify=screen.notify,
+            on_event=screen.on_event,
+        ) as agent:
+            yield agent
+    finally:
+        hooks.close(notify=screen.notify)
 
 
 @contextmanager

@@ -81,6 +81,8 @@ def _check_tools(tools: list[Json]) -> None:
             not schema.keys() & {"anyOf", "oneOf", "allOf"},
             f"{name}: input_schema does not support oneOf, allOf or anyOf at the top level",
         )
+        for key in schema.get("properties", ()):
+            _require(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key), f"{name}: invalid property key {key!r}")
 
 
 def _check_pairs(turns: Turns) -> None:
