@@ -42,11 +42,18 @@ def test_a_tool_beyond_repair_is_left_out_with_a_warning():
         "endless": {"$ref": "#/$defs/a", "$defs": {"a": {"$ref": "#/$defs/a"}}},
         "listed": {"type": "object", "properties": {"a": "string"}},
         "misspelt": {"type": "object", "properties": {"a": {"type": "text"}}},
+        "dollar": {"type": "object", "properties": {"$filter": {"type": "string"}}},
+        "wordy": {"type": "object", "properties": {"x" * 65: {"type": "string"}}},
+        "tuple": {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "type": "object",
+            "properties": {"pair": {"type": "array", "items": [{"type": "string"}, {"type": "number"}]}},
+        },
     }
     server = plain(*(tool(*each) for each in bad.items()), {"name": "bare"}, {}, "good")
     chat = run([], [Mcp({"s": server})])
     assert list(offered(chat)) == ["mcp__s__bare", "mcp__s__good"]
-    assert len(problems(chat)) == 5 and all(name in str(problems(chat)) for name in bad)
+    assert len(problems(chat)) == 8 and all(name in str(problems(chat)) for name in bad)
 
 
 def test_odd_names_become_valid_and_distinct_and_reach_the_right_tool():
@@ -70,9 +77,16 @@ def test_every_kind_of_result_reaches_the_model_as_text():
         "[image (image/png), not shown]\n[audio (audio/wav), not shown]\n[resource log: file:///log]\n"
         "[resource file:///a]\ninside\n[binary resource file:///b, not shown]": {"content": blocks},
         '{"城市": 1}': {"content": [], "structuredContent": {"城市": 1}},
+        'Found 1.\n{"id": 7, "n": 1}': {**text("Found 1."), "structuredContent": {"id": 7, "n": 1}},
+        '{"a":1, "b":2}': {**text('{"a":1, "b":2}'), "structuredContent": {"b": 2, "a": 1}},
+        "wrapped": {**text("wrapped"), "structuredContent": {"result": "wrapped"}},
+        '[image (image/png), not shown]\n{"data": "[not shown]", "n": 1}': {
+            "content": blocks[:1],
+            "structuredContent": {"data": "AAAA", "n": 1},
+        },
         "(no output)": text(" "),
         "no such row": {**text("no such row"), "isError": True},
         "The tool failed and gave no reason.": {"content": [], "isError": True},
     }
     chat = run([call("mcp__s__echo", result=each) for each in expected.values()], [Mcp({"s": plain("echo")})])
-    assert chat.outputs == list(expected) and chat.errors == [False, False, False, True, True]
+    assert chat.outputs == list(expected) and chat.errors == [False] * 7 + [True] * 2

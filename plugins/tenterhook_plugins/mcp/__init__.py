@@ -11,6 +11,7 @@ from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from tenterhook import SessionEnd, SessionStart, hookimpl
+from tenterhook.hosts import traits_of
 
 from .config import Server, project_servers
 
@@ -47,7 +48,7 @@ class Mcp:
 
     @hookimpl(timeout=None, tryfirst=True)
     def session_start(self, event: SessionStart) -> Awaitable[None] | None:
-        if event.host != "tenterhook" or event.dry_run:
+        if not traits_of(event.host).own_agent or event.dry_run:
             return None
         servers = [each for each in (project_servers(event) | self._servers).values() if not each.disabled]
         if not servers:

@@ -34,11 +34,43 @@ class Tool:
         """Answers in Claude Code's shapes: a list of blocks, or JSON text."""
         result = await self._connection.call(self._own_name, tool_input)
         texts = [text for text in map(_text_of, result.content) if text.strip()]
-        data = result.structured_content
-        structured = "" if data is None else json.dumps(data, ensure_ascii=False)
+        structured = _structured_text(result)
+        parts = [*texts, structured] if structured else texts
         if result.is_error:
-            raise ToolError("\n".join(texts) or structured or "The tool failed and gave no reason.")
-        return [{"type": "text", "text": text} for text in texts] or structured
+            raise ToolError("\n".join(parts) or "The tool failed and gave no reason.")
+        return [{"type": "text", "text": text} for text in parts] if texts else structured
+
+
+def _structured_text(result: types.CallToolResult) -> str:
+    """The structured content as JSON, or nothing if the text repeats it, as servers are advised to."""
+    data = result.structured_content
+    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
+    values = [_parsed(text) for text in texts]
+    forms = [data]
+    if isinstance(data, dict) and len(data) == 1:  # SDKs wrap what is no object, as {"result": ...}
+        forms += data.values()
+    if data is None or (texts and any(form in (texts, values, *texts, *values) for form in forms)):
+        return ""
+    text = json.dumps(data, ensure_ascii=False)
+    for payload in filter(None, map(_media_in, result.content)):
+        text = text.replace(json.dumps(payload), '"[not shown]"')
+    return text
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _media_in(block: types.ContentBlock) -> str | None:
+    match block:
+        case types.ImageContent() | types.AudioContent():
+            return block.data
+        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
+            return resource.blob
+    return None
 
 
 def _text_of(block: types.ContentBlock) -> str:
