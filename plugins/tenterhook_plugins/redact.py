@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from tenterhook import PostToolUse, PostToolUseFailure, PreToolUse, hookimpl
+from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, UserPromptSubmit, hookimpl
 from tenterhook_plugins._masking import compile_patterns, find_secrets, mask, placeholders
 
 # Other people's tools are known only by their names.
@@ -20,20 +20,24 @@ class Redact:
 
     Args:
         patterns: More regexes to mask. Where one has a group named `secret`, only that is masked.
+        prompts: Mask the person's prompts too.
     """
 
-    def __init__(self, patterns: list[str] | None = None) -> None:
+    def __init__(self, patterns: list[str] | None = None, prompts: bool = False) -> None:
         if isinstance(patterns, str):
             raise ValueError("patterns must be a list of regexes")
         self._patterns = compile_patterns(patterns or ())
+        if prompts:  # only then, since hosts treat prompts differently once a plugin may rewrite them
+
+            @hookimpl(tryfirst=True)
+            def rewrite_prompt(event: UserPromptSubmit) -> str | None:
+                return self._masked(event, event.prompt, "the prompt")
+
+            self.rewrite_prompt = rewrite_prompt
 
     @hookimpl(tryfirst=True)  # before a trimmer can cut a secret in two
     def rewrite_output(self, event: PostToolUse | PostToolUseFailure) -> str | None:
-        if not (secrets := find_secrets(event.output, self._patterns)):
-            return None
-        kinds = ", ".join(dict.fromkeys(kind for _, _, kind in secrets))
-        event.notify(f"secrets in {event.tool_name}'s output: {kinds}")
-        return mask(event.output, secrets)
+        return self._masked(event, event.output, f"{event.tool_name}'s output")
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
@@ -52,6 +56,13 @@ class Redact:
     def secret_patterns(self) -> list[str]:
         """What the model may not see doesn't belong in the audit log either."""
         return [pattern.pattern for pattern in self._patterns]
+
+    def _masked(self, event: Event, text: str, place: str) -> str | None:
+        if not (secrets := find_secrets(text, self._patterns)):
+            return None
+        kinds = ", ".join(dict.fromkeys(kind for _, _, kind in secrets))
+        event.notify(f"secrets in {place}: {kinds}")
+        return mask(text, secrets)
 
 
 def _placeholders_in(value: object) -> Iterator[str]:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tenterhook import Hooks, PostToolUseFailure, PreToolUse, TenterhookError
+from tenterhook import Hooks, PostToolUseFailure, PreToolUse, TenterhookError, UserPromptSubmit
 from tenterhook_plugins.redact import Redact
 from tests.agent import support as agent
 from tests.kernel.support import bash, plugin, result, user_config, write
@@ -117,3 +117,12 @@ def test_reading_a_file_and_writing_it_back_keeps_the_secret(project):
 def test_a_token_that_was_cut_short_is_still_masked():
     trim = plugin("trim", rewrite_output=lambda event: event.output[:20])
     assert Hooks([trim, Redact]).dispatch(result(KEY)).output == HIDDEN
+
+
+def test_prompts_are_masked_only_if_asked():
+    prompt = UserPromptSubmit(prompt=f"use {KEY}")
+    plain, masking = Hooks([Redact]), Hooks([Redact(prompts=True)])
+    assert not plain.implements("rewrite_prompt", "rewrite_answer")
+    assert plain.dispatch(prompt).prompt == prompt.prompt
+    outcome = masking.dispatch(prompt)
+    assert (outcome.prompt, outcome.notices) == (f"use {HIDDEN}", ("secrets in the prompt: github-token",))
