@@ -1,10 +1,11 @@
 """Tells the model, with each prompt, where it is working."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from tenterhook import UserPromptSubmit, hookimpl
-from tenterhook_plugins._calls import CODING_CLIENTS
+from tenterhook.hosts import traits_of
 
 MAX_FILE_CHARACTERS = 50_000
 
@@ -15,7 +16,7 @@ class Context:
 
     @hookimpl
     def user_prompt_submit(self, event: UserPromptSubmit) -> None:
-        if event.host not in CODING_CLIENTS:
+        if not traits_of(event.host).describes_project:
             event.notify(f"working in {event.cwd}")
         event.add_context(f"Working directory: {event.cwd}")
         if branch := _git_branch(event.cwd):
@@ -51,6 +52,8 @@ def _git_branch(folder: str) -> str | None:
         head = _read(os.path.join(git, "HEAD")).strip()
     except (OSError, ValueError):
         return None
-    if head.startswith("ref: refs/heads/"):
-        return head.removeprefix("ref: refs/heads/")
-    return f"none, detached at {head[:12]}"
+    if re.fullmatch("[0-9a-f]{40,64}", head):
+        return f"none, detached at {head[:12]}"
+    # With reftable refs, HEAD is a stub that names the branch ".invalid". No real one starts with a dot.
+    branch = re.fullmatch(r"ref: refs/heads/([^.].*)", head)
+    return branch[1] if branch else None

@@ -3,14 +3,15 @@
 import json
 
 from tenterhook import Event, PostToolUseFailure, PreToolUse, hookimpl, printable
-from tenterhook_plugins._calls import CODING_CLIENTS, was_invalid
+from tenterhook.hosts import traits_of
+from tenterhook_plugins._calls import was_invalid
 
 PREVIEW_LENGTH = 60
 
 
 @hookimpl
 def observe(event: Event) -> None:
-    if event.host in CODING_CLIENTS:
+    if traits_of(event.host).shows_calls:
         return
     if isinstance(event, PreToolUse):
         outcome = event.outcome

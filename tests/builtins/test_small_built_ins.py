@@ -76,6 +76,22 @@ def test_summary_counts_a_question_as_blocked_only_where_nobody_is_asked(host, b
     assert f"({blocked} blocked" in hooks.dispatch(Stop()).notices[0]
 
 
+def test_in_a_coding_client_summary_speaks_only_after_a_troubled_turn():
+    hooks, where = Hooks([gate, summary]), {"host": "claude-code", "session_id": "s"}
+
+    def turn(command, run=str):
+        hooks.dispatch(UserPromptSubmit(**where))
+        hooks.call_tool(bash(command, **where), run)
+        return hooks.dispatch(Stop(**where)).notices
+
+    assert turn("ls") == ()
+    assert turn("block") == ("session used 2 tool calls (1 blocked, 0 failed)",)
+    assert turn("ask") == ()
+    assert turn("ls", raises(OSError())) == ("session used 4 tool calls (1 blocked, 1 failed)",)
+    hooks.dispatch(bash("block", **where))  # and the person interrupts the turn
+    assert turn("ls") == ()
+
+
 def test_summary_waits_for_the_real_stop():
     assert not Hooks([plugin("p", stop=lambda event: "go on"), summary]).dispatch(Stop()).notices
 
@@ -98,6 +114,17 @@ def test_context_gives_folder_branch_and_files(project):
         "Contents of my notes.md:\ncafé\nline\n",
     )
     assert "Git branch: other" in hooks.dispatch(UserPromptSubmit(cwd=project / "tree")).context
+
+
+@pytest.mark.parametrize(
+    ("head", "said"),
+    [("ref: refs/heads/.invalid", []), ("ref: refs/odd", []), ("a" * 40, [f"none, detached at {'a' * 12}"])],
+)
+def test_context_names_a_branch_only_if_head_tells_it(project, head, said):
+    (project / ".git").mkdir()
+    (project / ".git/HEAD").write_text(head + "\n")
+    _, *rest = Hooks([Context]).dispatch(UserPromptSubmit()).context
+    assert rest == [f"Git branch: {each}" for each in said]
 
 
 @pytest.mark.parametrize(

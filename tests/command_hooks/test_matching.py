@@ -55,6 +55,7 @@ GIT = ["git", "git status", "echo a && git push", "FOO=1 git push", "timeout 5 g
         ("Bash(git *)", [*GIT, "$TOOL push", "echo 'unclosed"], ["echo git", "gitk", "echo $(date)"]),
         ("Bash(git:*)", GIT, ["/usr/bin/git push"]),
         ("Bash(git push*)", ["git push", "git  'push' -f", "git $(cat verb)"], ["git status"]),
+        ("Bash(./bin/ship *)", ["true; env A=1 ./bin/ship now"], ["ship ./bin/ship"]),
         ("Bash(npm test)", ["npm test"], ["npm test -- x"]),
         ("Bash(cat ~/.ssh/*)", ["true; cat ~/.ssh/config"], ["cat config"]),
         ('Bash(git commit -m "wip")', ['true; git commit -m "wip"'], ["git commit -m done"]),

@@ -13,17 +13,17 @@ def replaces(output, on="PostToolUse", key="updatedToolOutput"):
     return prints(specific(on, **{key: output}))
 
 
-def test_each_of_the_eight_events_runs_its_hook_once_with_the_payload(project):
+def test_each_of_our_agents_events_runs_its_hook_once_with_the_payload(project):
     save({"hooks": {name: [group("cat >>seen")] for name in Handler.EVENTS}})
     calls = [bash("printf 你好"), bash("exit 3")]
     chat = run([*calls, "bye"], [CommandHooks], permission_mode="strict", ask=lambda outcome: True)
     raw = (project / "seen").read_text(encoding="utf-8")
     assert "你好" in raw
     seen = [json.loads(line) for line in raw.splitlines()]
-    gates = ["PreToolUse", "PermissionRequest"]
+    gates = ["PreToolUse", "PermissionRequest", "Notification"]
     order = ["SessionStart", "UserPromptSubmit", *gates, "PostToolUse", *gates, "PostToolUseFailure", "Stop"]
     assert [payload["hook_event_name"] for payload in seen] == [*order, "SessionEnd"]
-    start, prompt, pre, _, post, _, _, failure, stop, end = seen
+    start, prompt, pre, _, _, post, _, _, _, failure, stop, end = seen
     assert pre == {
         "hook_event_name": "PreToolUse",
         "session_id": chat.agent.session_id,
@@ -81,6 +81,20 @@ def test_a_read_can_be_masked(project):
     )
     (project / "tail").write_text("}}")
     assert run([call("Read", file_path="a")], [CommandHooks]).outputs == ["***"]
+
+
+@pytest.mark.parametrize(
+    ("turn", "response"),
+    [
+        (call("Glob", pattern="*"), {"filenames": ["***"], "numFiles": 1, "truncated": False}),
+        (call("Grep", pattern="."), {"mode": "", "content": "a\n", "filenames": ["***"], "numFiles": 1}),
+        (call("Grep", pattern="."), {"mode": "", "content": "***", "filenames": ["a"], "numFiles": 1}),
+    ],
+)
+def test_a_search_can_be_masked(project, turn, response):
+    (project / "a").write_text("text")
+    configure(replaces(response), on="PostToolUse")
+    assert run([turn], [CommandHooks]).outputs == ["***"]
 
 
 def test_a_failed_calls_output_can_be_replaced_and_objected_to():

@@ -140,8 +140,9 @@ def test_no_descriptor_is_left_open():
     wait_until(lambda: len(os.listdir("/dev/fd")) <= open_before, 5)
 
 
-def test_an_async_hook_blocks_nothing_and_is_heard_later(project):
-    configure({**after("go", "echo late >&2; exit 2"), "async": True})
+@pytest.mark.parametrize("key", ["async", "asyncRewake"])
+def test_an_async_hook_blocks_nothing_and_is_heard_later(project, key):
+    configure({**after("go", "echo late >&2; exit 2"), key: True})
     hooks = Hooks([CommandHooks])
     assert not hooks.dispatch(PreToolUse(**CALL)).blocked
     (project / "go").touch()
@@ -159,3 +160,29 @@ def test_an_async_hook_ends_with_the_session(project, monkeypatch):
     outcome = hooks.dispatch(SessionEnd(host="tenterhook", session_id="one"))
     assert "ended with the session" in problems(outcome)[0]
     assert_ended(project)
+
+
+def test_a_guard_runs_in_the_project_once_its_directory_is_gone(project):
+    configure("pwd >&2; exit 2")
+    assert before(cwd=project / "deleted", project_dir=project).reason == str(project)
+
+
+@pytest.mark.parametrize(
+    "script",
+    ["eval 'if then'", "[[ 1 -eq 1+ ]]", "[ = x ]", "[ a -eq 1 ]", "(echo ${a b})", "eval 'echo \"'"],
+)
+def test_a_bash_error_in_a_hook_that_exits_0_is_noticed(script):
+    configure(entry("bash", args=["-c", f"{script}\nexit 0"]))
+    assert "may be broken" in problems(before())[0]
+
+
+def test_objections_to_results_side_by_side_reach_their_own_calls():
+    configure("grep -o 'call-[0-9]' | head -n1 >&2; exit 2", on="PostToolUse")
+    hooks, names = Hooks([CommandHooks]), [f"call-{number}" for number in range(8)]
+
+    async def main():
+        return await asyncio.gather(
+            *(hooks.adispatch(PostToolUse(**CALL, tool_use_id=name)) for name in names)
+        )
+
+    assert [outcome.reason for outcome in asyncio.run(main())] == names

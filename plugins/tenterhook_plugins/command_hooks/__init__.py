@@ -6,24 +6,28 @@ the `payload`, each in a `process`, reads each one's `reply`, and merges the rep
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenterhook import (
     Block,
     Event,
+    Notification,
     PermissionRequest,
     PostToolUse,
     PostToolUseFailure,
+    PreCompact,
     PreToolUse,
     SessionEnd,
     SessionStart,
     Stop,
+    SubagentStart,
+    SubagentStop,
+    ToolEvent,
     UserPromptSubmit,
     hookimpl,
 )
-from tenterhook_plugins._calls import CODING_CLIENTS
+from tenterhook.hosts import traits_of
 
 from .settings import Settings
 
@@ -49,7 +53,7 @@ class CommandHooks:
         self._settings: dict[tuple[str, str], Settings] = {}  # by host and project
         self._runners: dict[str, Runner] = {}  # by session, while it has hooks in the background
         self._halts: dict[str, Block] = {}  # by session: a turn that is to end once its call has run
-        self._dispatch = threading.local()  # what rewrite_output leaves for post_tool_use
+        self._objections: dict[str, list[tuple[str, Block]]] = {}  # by session: for post_tool_use, by call
 
     @hookimpl(timeout=None)
     def session_start(self, event: SessionStart) -> Awaitable[None] | None:
@@ -58,14 +62,14 @@ class CommandHooks:
 
     @hookimpl(timeout=None)
     def user_prompt_submit(self, event: UserPromptSubmit) -> Awaitable[Block | None] | None:
-        self._halts.pop(event.session_id, None)
+        self._forget_turn(event)
         return self._run(event, lambda verdict: verdict.block or verdict.halt)
 
     @hookimpl(timeout=None, trylast=True)
     def rewrite_input(self, event: PreToolUse) -> Awaitable[dict[str, Any] | Block | None] | Block | None:
         def decide(verdict: Verdict) -> dict[str, Any] | Block | None:
-            # A hook process does not live to see the call end, so there the turn ends now.
-            if verdict.block or (verdict.halt and event.host in CODING_CLIENTS):
+            # A coding client may send the call's end to another process, so there the turn ends now.
+            if verdict.block or (verdict.halt and traits_of(event.host).shows_calls):
                 return verdict.block or verdict.halt
             if verdict.halt:
                 self._halts[event.session_id] = verdict.halt
@@ -86,11 +90,9 @@ class CommandHooks:
 
     @hookimpl(timeout=None, trylast=True)
     def rewrite_output(self, event: PostToolUse | PostToolUseFailure) -> Awaitable[str | None] | None:
-        objections: list[Block | None] = []
-        self._dispatch.objections = objections
-
         def decide(verdict: Verdict) -> str | None:
-            objections.append(verdict.block or verdict.halt)
+            if objection := verdict.block or verdict.halt:
+                self._objections.setdefault(event.session_id, []).append((_call_key(event), objection))
             return verdict.output
 
         return self._run(event, decide)
@@ -98,7 +100,7 @@ class CommandHooks:
     @hookimpl(tryfirst=True)
     def post_tool_use(self, event: PostToolUse | PostToolUseFailure) -> Block | None:
         """The commands have already run, in rewrite_output, which cannot object."""
-        objection: Block | None = next(iter(vars(self._dispatch).pop("objections", ())), None)
+        objection = self._take_objection(event)
         halt = self._halts.pop(event.session_id, None)
         if objection and halt:
             return Block(f"{objection.reason}\n{halt.reason}", halt=True)
@@ -111,9 +113,31 @@ class CommandHooks:
         return self._halts.pop(event.session_id, None) or self._run(event, lambda verdict: verdict.block)
 
     @hookimpl(timeout=None)
-    def session_end(self, event: SessionEnd) -> Awaitable[None] | None:
-        self._halts.pop(event.session_id, None)
+    def subagent_stop(self, event: SubagentStop) -> Awaitable[Block | None] | None:
+        return self._run(event, lambda verdict: verdict.block)
+
+    @hookimpl(timeout=None)
+    def notification(self, event: Notification | PreCompact | SubagentStart) -> Awaitable[None] | None:
         return self._run(event, lambda verdict: None)
+
+    pre_compact = subagent_start = notification
+
+    @hookimpl(timeout=None)
+    def session_end(self, event: SessionEnd) -> Awaitable[None] | None:
+        self._forget_turn(event)
+        return self._run(event, lambda verdict: None)
+
+    def _forget_turn(self, event: Event) -> None:
+        self._halts.pop(event.session_id, None)
+        self._objections.pop(event.session_id, None)
+
+    def _take_objection(self, event: ToolEvent) -> Block | None:
+        waiting = self._objections.get(event.session_id, [])
+        for key, objection in waiting.copy():
+            if key == _call_key(event):
+                waiting.remove((key, objection))
+                return objection
+        return None
 
     def _run(self, event: Event, decide: Callable[[Verdict], T]) -> Awaitable[T] | None:
         place = event.host, event.project_dir
@@ -137,3 +161,8 @@ class CommandHooks:
                     self._runners[event.session_id] = runner
 
         return work()
+
+
+def _call_key(event: ToolEvent) -> str:
+    """Some hosts give calls no id, and some give one to all the files of a patch."""
+    return repr((event.hook_event_name, event.agent_id, event.tool_use_id, event.tool_name, event.tool_input))

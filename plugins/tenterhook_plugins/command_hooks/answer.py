@@ -30,6 +30,10 @@ _SPECIFIC: dict[str, Shape] = {
     "PostToolUse": _AFTER_A_TOOL,
     "PostToolUseFailure": _AFTER_A_TOOL,
     "Stop": {"additionalContext": str},
+    "SubagentStart": {"additionalContext": str},
+    "SubagentStop": {"additionalContext": str},
+    "PreCompact": {},
+    "Notification": {"additionalContext": str},
     "SessionEnd": {},
 }
 _PERMISSION: Shape = {"behavior": ("allow", "deny"), "message": str, "interrupt": bool, "updatedInput": dict}

@@ -23,6 +23,7 @@ _FIELDS: dict[str, tuple[tuple[type, ...], str]] = {
     "if": ((str,), "a string"),
     "timeout": ((int, float), "a number of seconds"),
     "async": ((bool,), "true or false"),
+    "asyncRewake": ((bool,), "true or false"),
     "statusMessage": ((str,), "a string"),
 }
 
@@ -37,6 +38,10 @@ class Handler:
         "PostToolUse": "tool_name",
         "PostToolUseFailure": "tool_name",
         "Stop": None,
+        "SubagentStart": "agent_type",
+        "SubagentStop": "agent_type",
+        "PreCompact": "trigger",
+        "Notification": "notification_type",
         "SessionEnd": "reason",
     }
 
@@ -63,7 +68,7 @@ class Handler:
         self.status: str | None = entry.get("statusMessage")
         default = SESSION_END_TIMEOUT if event_name == "SessionEnd" else DEFAULT_TIMEOUT
         self.timeout: float = entry.get("timeout", default)
-        self.is_async: bool = entry.get("async", False)
+        self.is_async: bool = entry.get("async", False) or entry.get("asyncRewake", False)
         self.fails_closed = entry.get("onFailure") == "block"
 
     def __str__(self) -> str:
@@ -72,7 +77,7 @@ class Handler:
     def matches(self, event: Event) -> bool:
         if event.hook_event_name != self._event_name:
             return False
-        if self._field and not self._matcher.matches(name := getattr(event, self._field)):
+        if self._field and not self._matcher.matches(name := getattr(event, self._field) or ""):
             if not self._has_warned and self._matcher.nearly_matches(name):
                 self._has_warned = True
                 event.notify(f"The {self} does not run for {name}: its matcher needs the whole, exact name.")

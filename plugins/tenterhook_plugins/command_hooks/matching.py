@@ -4,10 +4,9 @@ import os
 import re
 from fnmatch import fnmatchcase
 
-from tenterhook import Event
-from tenterhook.shell import simple_commands
+from tenterhook import Event, ToolEvent
+from tenterhook.shell import Command
 
-_UNKNOWN = "…"  # how simple_commands spells what only running could tell
 _PATH_FIELDS = {
     **dict.fromkeys(("Read", "Write", "Edit", "MultiEdit"), "file_path"),
     "NotebookEdit": "notebook_path",
@@ -56,7 +55,8 @@ class Condition:
         self._tool, self._pattern = rule[1], rule[2] or "*"
 
     def holds(self, event: Event) -> bool:
-        tool, tool_input = vars(event)["tool_name"], vars(event)["tool_input"]
+        assert isinstance(event, ToolEvent)  # a handler for any other has no condition
+        tool, tool_input = event.tool_name, event.tool_input
         whole_server = self._tool.startswith("mcp__") and tool.startswith(f"{self._tool}__")
         if not (whole_server or fnmatchcase(tool, self._tool)):
             return False
@@ -66,22 +66,31 @@ class Condition:
         return (_runs if tool == "Bash" else _is_among)(subject, self._pattern, event)
 
 
-def _runs(script: str, pattern: str, event: Event) -> bool:
+def _runs(text: str, pattern: str, event: ToolEvent) -> bool:
     pattern = re.sub(r":\*$", " *", pattern)
-    commands = simple_commands(script, event.cwd)
-    if commands is None or any(_UNKNOWN in words[0] for words in commands):
-        return True
+    commands = event.script.commands(wrappers=True)
+    doubtful = [command for command in commands if not command.understood]
     names_arguments = " " in pattern.removesuffix(" *")
-    if names_arguments and any(_UNKNOWN in word for words in commands for word in words):
+    if event.script.problems or any(names_arguments or not _is_name(each.program) for each in doubtful):
         return True
     patterns = {pattern, pattern.removesuffix(" *")}
     # The parser has expanded ~ and dropped quotes, which the rule may spell out.
     patterns |= {re.sub("['\"]", "", " ".join(map(os.path.expanduser, each.split(" ")))) for each in patterns}
+    lines = [text.strip(), *map(_line, commands)]
     return any(
-        fnmatchcase(command, each.replace("[", "[[]").replace("?", "[?]"))
-        for command in (script.strip(), *map(" ".join, commands))
-        for each in patterns
+        fnmatchcase(line, each.replace("[", "[[]").replace("?", "[?]")) for line in lines for each in patterns
     )
+
+
+def _line(command: Command) -> str:
+    """With the program's folder, if it was given one: to Claude Code, /usr/bin/git is not git."""
+    spelt = re.search(rf"""([^\s'"]*/)?{re.escape(command.program)}(?![\w./-])""", command.source)
+    return " ".join([os.path.expanduser(spelt[0]) if spelt else command.program, *command.args])
+
+
+def _is_name(program: str) -> bool:
+    """As opposed to something that only running could tell, which stays as it was written."""
+    return re.fullmatch(r"[\w.+\[-]+", program) is not None
 
 
 def _is_among(path: str, pattern: str, event: Event) -> bool:

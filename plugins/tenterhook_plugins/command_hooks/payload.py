@@ -6,7 +6,7 @@ from typing import Any
 from tenterhook import Event, PostToolUse
 
 # Fields that Claude Code does not send. Some would put a second copy of a long text on stdin.
-_OURS = {"dry_run", "host", "messages", "original_input", "output", "output_size", "project_dir"}
+_OURS = {"dry_run", "host", "messages", "metadata", "original_input", "output", "output_size", "project_dir"}
 # Fields of a response that hold the same text. A hook may know only one of the two.
 _TWINS = (("stdout", "output"), ("content", "filenames"))
 
@@ -15,6 +15,8 @@ def stdin_for(event: Event) -> bytes:
     fields = {name: value for name, value in vars(event).items() if name not in _OURS and value is not None}
     if event.hook_event_name == "PermissionRequest":
         fields["permission_suggestions"] = []
+    if event.hook_event_name == "PreCompact":
+        fields["custom_instructions"] = None
     if (tool := fields.get("tool_name", "")).startswith("mcp__"):
         fields["mcp_server"] = {"name": tool.split("__")[1]}
     # No spaces, as in Claude Code: some hooks grep for '"tool_name":"Bash"'.
@@ -33,4 +35,9 @@ def text_of(new: Any, event: Event) -> str | None:
                 only_second_changed = new[first] == old[first] and new[second] != old[second]
                 stale = first if only_second_changed else second
                 new = {key: value for key, value in new.items() if key != stale}
+    match new:
+        case {"type": "text", "file": {"content": str(text)}} | {"numFiles": _, "content": str(text)}:
+            return text  # from Read or Grep
+        case {"numFiles": _, "filenames": list(names)}:  # from Glob, or Grep that lists files
+            return "\n".join(map(str, names))
     return PostToolUse(tool_name="", tool_response=new).output

@@ -14,10 +14,14 @@ MAX_TEXT = 10_000  # characters of one reason, context or message
 _MAX_QUOTE = 1_000
 _GATES = ("UserPromptSubmit", "PreToolUse", "PermissionRequest")
 _AFTER_A_TOOL = ("PostToolUse", "PostToolUseFailure")
-_CANNOT_BLOCK = ("SessionStart", "SessionEnd")
+_CANNOT_BLOCK = ("SessionStart", "SubagentStart", "PreCompact", "Notification", "SessionEnd")
 _PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 # A guard without jq, or with [[ under dash, exits 0. For a missing script, dash and Python exit 2.
-_BROKEN = re.compile(r"(?m): (command )?not found$|: \d+: (cannot open|Syntax error)|: can't open file")
+_BROKEN = re.compile(
+    r"(?im): (command )?not found$|: can't open file|: (bad substitution|unbound variable)$"
+    r"|: (line )?\d+: (.{0,200}: )?(cannot open|(arithmetic )?syntax error|unexpected (EOF|operator|argument)"
+    r"|illegal number|too many arguments|missing `?\]|.{0,40}(operator|integer( expression)?) expected)"
+)
 
 
 class Reply:

@@ -3,8 +3,8 @@
 import asyncio
 import os
 
-from tenterhook import Event, SessionEnd, Stop
-from tenterhook_plugins._calls import CODING_CLIENTS
+from tenterhook import Event, Notification, PreCompact, SessionEnd, Stop, SubagentStop
+from tenterhook.hosts import traits_of
 
 from . import process
 from .handler import SESSION_END_TIMEOUT, Handler
@@ -12,6 +12,9 @@ from .payload import stdin_for
 from .reply import Reply
 from .settings import INSIDE_A_HOOK
 from .verdict import Verdict
+
+# On these, context would not reach the model.
+_WITHOUT_CONTEXT = (Stop, SubagentStop, PreCompact, Notification, SessionEnd)
 
 
 class Runner:
@@ -24,6 +27,8 @@ class Runner:
 
     async def run(self, event: Event, handlers: list[Handler], variables: dict[str, str]) -> Verdict:
         stdin = stdin_for(event)
+        # A guard must still start after the agent has deleted the folder that it works in.
+        cwd = next(filter(_can_enter, (event.cwd, event.project_dir)), "/")
         environment = {
             **os.environ,
             **variables,
@@ -35,16 +40,14 @@ class Runner:
 
         async def ask(handler: Handler) -> Reply:
             argv = handler.argv(event.project_dir)
-            return Reply(
-                handler, event, await process.run(argv, stdin, event.cwd, environment, handler.timeout)
-            )
+            return Reply(handler, event, await process.run(argv, stdin, cwd, environment, handler.timeout))
 
-        if event.host not in CODING_CLIENTS:  # which would show this only afterwards
+        if not traits_of(event.host).shows_calls:  # which would show this only afterwards
             for handler in handlers:
                 status = f" ({handler.status})" if handler.status else ""
                 event.notify(f"running {event.hook_event_name} hook `{handler.name}`{status}")
         # Only our own agent is sure to be there later, to hear from a hook and to end it.
-        detached = [handler for handler in handlers if handler.is_async and event.host == "tenterhook"]
+        detached = [handler for handler in handlers if handler.is_async and traits_of(event.host).own_agent]
         self._background.update({asyncio.create_task(ask(handler)): handler for handler in detached})
         try:
             async with asyncio.TaskGroup() as group:
@@ -74,10 +77,14 @@ class Runner:
             await asyncio.wait(running)
 
 
+def _can_enter(folder: str) -> bool:
+    return os.path.isdir(folder) and os.access(folder, os.X_OK)
+
+
 def _pass_on(reply: Reply, event: Event) -> None:
-    """An async hook decides nothing. What it said goes to the model, or to the person if the work is over."""
+    """An async hook decides nothing. What it said goes to the model, or else to the person."""
     for notice in reply.notices:
         event.notify(notice)
-    tell = event.notify if isinstance(event, Stop | SessionEnd) else event.add_context
+    tell = event.notify if isinstance(event, _WITHOUT_CONTEXT) else event.add_context
     for text in filter(None, (reply.block, reply.context)):
         tell(f"From the background hook `{reply.handler.name}`: {text}")

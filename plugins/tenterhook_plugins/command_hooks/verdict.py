@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tenterhook import Block, Event, PermissionRequest, PreToolUse, Stop
+from tenterhook import Block, Event, PermissionRequest, PreToolUse, Stop, SubagentStop
 
 from .reply import Reply
 
@@ -16,7 +16,7 @@ class Verdict:
             for notice in reply.notices:
                 event.notify(notice)
         reasons, context = [reply.block for reply in replies], [reply.context for reply in replies]
-        if isinstance(event, Stop):  # where context, too, sends the agent back to work
+        if isinstance(event, Stop | SubagentStop):  # where context, too, sends the agent back to work
             reasons, context = [text for reply in replies for text in (reply.block, reply.context)], []
         for text in filter(None, context):
             event.add_context(text)
@@ -25,7 +25,7 @@ class Verdict:
         self.block = None
         if any(reasons):
             self.block = Block(_joined([*reasons, *(reply.halt for reply in replies)]), halt=bool(halt))
-        elif halt and isinstance(event, Stop):
+        elif halt and isinstance(event, Stop | SubagentStop):
             event.notify(halt)
         rewrites = [reply.tool_input for reply in replies if reply.tool_input is not None]
         self.tool_input = rewrites[-1] if rewrites else None
