@@ -41,7 +41,8 @@ class Audit:
     def observe(self, event: Event) -> None:
         outcome = event.outcome
         is_call = isinstance(event, PreToolUse | PostToolUse | PostToolUseFailure)
-        if event.dry_run or not (is_call or outcome.plugin):
+        is_judged = outcome.plugin or any(note.kind in ("rewrite", "shadow") for note in outcome.notes)
+        if event.dry_run or not (is_call or is_judged):
             return
         from .log import append
         from .record import line_for

@@ -12,6 +12,7 @@ WINDOW = 20_000  # a result that comes more rows than this after its verdict get
 _QUESTION_WINDOW = 100
 _SUBJECTS = ("command", "file_path", "notebook_path", "url", "pattern", "query")
 _LONGEST_CELL = 300
+_RESULTS = ("PostToolUse", "PostToolUseFailure")
 _TELLING = ("unknown_tool", "invalid_input", "timeout", "interrupt")
 
 
@@ -39,13 +40,17 @@ class Row:
         self.decision, self.by, self.reason, self.result = "pass", "default", "", ""
         self.objection: str | None = None  # the decision about the result
         self.deeds: list[tuple[str, str]] = []  # (plugin, what it did)
+        self.shadow: list[str] = []  # what shadowed plugins would have done
 
     def add(self, record: Record) -> None:
         decision, plugin = record["decision"], record.get("plugin")
         self.deeds += [(str(rewriter), "rewrite") for rewriter in record["rewritten_by"]]
+        for note in record.get("shadow", ()):
+            self.deeds.append((note["plugin"], "shadow"))
+            self.shadow.append(f"{note['plugin']} {note['text']}"[:_LONGEST_CELL])
         if plugin or record["event"] == "PreToolUse":
             self.deeds.append((plugin or "default", decision))
-        if record["event"].startswith("PostToolUse"):
+        if record["event"] in _RESULTS:
             self.result = _result(record)
             if decision != "invalid":
                 self.objection = decision if plugin else None
@@ -55,7 +60,7 @@ class Row:
             self.decision = decision
             self.by = plugin if record.get("answer") is None else f"person ({plugin})"
             self.reason = (record.get("reason") or "")[:_LONGEST_CELL]
-        if record.get("halt") and record["event"] == "Stop":
+        if record.get("halt") and record["event"] in ("Stop", "SubagentStop"):
             self.result = "unfinished"
 
 
@@ -79,7 +84,7 @@ def rows_of(records: Iterable[Record]) -> Iterator[Row]:
         if event == "PermissionRequest":  # it never has the call's id
             recent = islice(reversed(rows), _QUESTION_WINDOW)
             earlier = next((other for other in recent if _is_same_call(other, row)), None)
-        elif event.startswith("PostToolUse") and row.key in waiting:
+        elif event in _RESULTS and row.key in waiting:
             alike = waiting[row.key]
             earlier = next((other for other in reversed(alike) if other.subject == row.subject), alike[-1])
             _stop_waiting(waiting, earlier)

@@ -32,6 +32,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "duration_ms": (int, float, NoneType),
     "error_type": (str, NoneType),
 }
+_CALL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 _CALL_TYPES = {**_TYPES, "tool_name": (str,), "tool_use_id": (str,), **dict.fromkeys(INPUTS, (dict,))}
 
 
@@ -133,11 +134,15 @@ def _check(record: Record) -> None:
     """Raise unless a record has what the commands rely on. Fields that we don't know are welcome."""
     if record["version"] != VERSION:
         raise ValueError("version")
-    is_call = "Tool" in record["event"] or "tool_name" in record
+    is_call = record["event"] in _CALL_EVENTS or "tool_name" in record
     for name, types in (_CALL_TYPES if is_call else _TYPES).items():
         if not isinstance(record[name] if NoneType not in types else record.get(name), types):
             raise TypeError(name)
-    datetime.fromisoformat(record["time"])
+    if not isinstance(record.get("metadata", {}), dict):
+        raise TypeError("metadata")
+    if not all(isinstance(note[key], str) for note in record.get("shadow", ()) for key in ("plugin", "text")):
+        raise TypeError("shadow")
+    datetime.fromisoformat(record["time"]).astimezone()  # near year 1 or 9999 there may be no local time
 
 
 def _opened(path: str) -> Iterator[TextIOWrapper]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tenterhook import Event
+from tenterhook import Event, PostToolUse, PostToolUseFailure, ToolEvent, UserPromptSubmit
 from tenterhook_plugins._calls import was_invalid
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
 from tenterhook_plugins._masking.values import kind_of_field
@@ -20,10 +20,16 @@ _KEPT_ARGUMENTS = 50  # but a tool's own arguments stay: `file_path` may come af
 _DEEPEST = 30
 _MOST_ECHOES, _SHORTEST_ECHO = 20, 6
 
+_NAME_KEYS = ("name", "Name", "key", "Key")
 _OUR_WORDS = ("time", "decision", "was", "marks")  # no pattern of the user's may garble these
 _WHERE = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode")
 _CALL = ("tool_name", "tool_use_id", *INPUTS)
-_TOLD = ("prompt", "duration_ms", "error_type", "output_size", "output")
+# By kind of event, since a plugin's own event may use any of these names for something else.
+_TOLD: dict[type[Event], tuple[str, ...]] = {
+    UserPromptSubmit: ("prompt",),
+    PostToolUse: ("duration_ms", "output_size", "output"),
+    PostToolUseFailure: ("duration_ms", "error_type", "output_size", "output"),
+}
 
 
 def secret_patterns(event: Event) -> list[str]:
@@ -31,8 +37,11 @@ def secret_patterns(event: Event) -> list[str]:
 
 
 def line_for(event: Event) -> bytes:
-    outcome, given = event.outcome, vars(event)
-    fields = {name: given[name] for name in (*_WHERE, *_CALL) if name in given}
+    outcome = event.outcome
+    names = (*_WHERE, *_CALL) if isinstance(event, ToolEvent) else _WHERE
+    fields = {name: getattr(event, name) for name in names}
+    if event.metadata:
+        fields["metadata"] = event.metadata
     fields.update(decision=outcome.decision, plugin=outcome.plugin, reason=outcome.reason)
     if was_invalid(event) and not outcome.plugin:
         fields.update(decision="invalid", plugin="tenterhook")
@@ -42,7 +51,10 @@ def line_for(event: Event) -> bytes:
         rewritten_by=[note.plugin for note in outcome.notes if note.kind == "rewrite"],
         errors=list(outcome.errors),
     )
-    fields.update({name: given[name] for name in _TOLD if name in given})
+    if shadow := [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]:
+        fields["shadow"] = shadow
+    told = next((names for kind, names in _TOLD.items() if isinstance(event, kind)), ())
+    fields.update({name: getattr(event, name) for name in told})
     record = {"version": VERSION, "time": _now(), "event": event.hook_event_name}
     record.update(Cleaner(secret_patterns(event)).clean(fields))
     # The escape for a lone surrogate happens to be JSON's too.
@@ -52,6 +64,13 @@ def line_for(event: Event) -> bytes:
 def _now() -> str:
     seconds, milliseconds = divmod(int(time.time() * 1000), 1000)
     return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{milliseconds:03}Z"
+
+
+def _label(container: object, key: str) -> str:
+    """What an item is called. In {"name": "DB_PASSWORD", "value": ...} the value goes by that name."""
+    if isinstance(container, Mapping) and key.lower() == "value":
+        return next((str(container[each]) for each in _NAME_KEYS if each in container), key)
+    return key
 
 
 class Cleaner:
@@ -98,7 +117,8 @@ class Cleaner:
             if depth > _DEEPEST or (self._room < 0 and (depth or len(kept) >= _KEPT_ARGUMENTS)):
                 self._note("shortened")
                 break
-            kept.append((self._text(str(name)) if is_object else "", self._value(item, str(name), depth + 1)))
+            label = _label(value, str(name))
+            kept.append((self._text(str(name)) if is_object else "", self._value(item, label, depth + 1)))
         if not is_object:
             return [item for _, item in kept]
         cleaned: dict[str, Any] = {}
@@ -108,7 +128,7 @@ class Cleaner:
 
     def _text(self, text: str) -> str:
         patterns = self._patterns
-        if self._field in ("reason", "errors", "output"):
+        if self._field in ("reason", "errors", "shadow", "output"):
             patterns = patterns + [re.compile(re.escape(echo)) for echo in self._echoes if echo in text]
         return self._shorten(self._mask(text, find_secrets(text, patterns)))
 

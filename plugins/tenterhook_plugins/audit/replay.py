@@ -17,7 +17,7 @@ from .table import clip, coloured, line_width, local_time, one_line, say_aligned
 
 _AS_RECORDED = (
     *("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode"),
-    *("tool_name", "tool_use_id"),
+    *("metadata", "tool_name", "tool_use_id"),
 )
 
 
@@ -30,7 +30,7 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
 
     hooks.register(observe, "audit-replay")
     totals: Counter[tuple[str, str, str]] = Counter()
-    calls = inexact = 0
+    calls = inexact = shadowed = 0
     for record in reader:
         if record["event"] != "PreToolUse" or not chosen.takes(record):
             continue
@@ -41,13 +41,17 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
             cleaned = Cleaner(patterns).clean(change)
             change = {name: cleaned[name] for name in change}
             now = change["decision"] + ", with other input" * change["input_changes"]
-            totals[change["was"], now, change["plugin"] or change["was_plugin"] or "-"] += 1
+            if change["decision"] != change["was"] or change["input_changes"]:
+                totals[change["was"], now, change["plugin"] or change["was_plugin"] or "-"] += 1
+            shadowed += "shadow" in change
             reader.clear_progress()
             click.echo(json.dumps(change) if as_json else _described(change))
     summary = f"Replayed {calls:,} call{'s' * (calls != 1)}: {totals.total():,} would change."
+    if shadowed:
+        summary += f" Shadowed plugins would act on {shadowed:,}."
     if inexact:
         summary += f" {inexact:,} had been masked or shortened, so plugins did not see their real input."
-    click.echo("\n" * bool(totals and not as_json) + summary, err=as_json)
+    click.echo("\n" * bool((totals or shadowed) and not as_json) + summary, err=as_json)
     if totals and not as_json:
         click.echo()
         lines = [(*change, f"{count:,}") for change, count in totals.most_common()]
@@ -67,7 +71,8 @@ def _replay(hooks: Hooks, record: Record) -> Record | None:
     else:
         input_changes = outcome.tool_input != record["tool_input"]
     input_changes = input_changes and outcome.decision != "block"
-    if outcome.decision == was and not input_changes:
+    shadow = [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]
+    if outcome.decision == was and not input_changes and not shadow:
         return None
     rewriters = [note.plugin for note in outcome.notes if note.kind == "rewrite"]
     rewriters = (rewriters or record.get("rewritten_by", [])) if outcome.decision == was else []
@@ -86,6 +91,7 @@ def _replay(hooks: Hooks, record: Record) -> Record | None:
         "tool_input": outcome.tool_input,
         "input_changes": input_changes,
         "marks": _marks(record, "original_input"),
+        **({"shadow": shadow} if shadow else {}),
     }
 
 
@@ -103,5 +109,6 @@ def _described(change: Record) -> str:
     if change["input_changes"]:
         details.append(f"would run as: {json.dumps(change['tool_input'], ensure_ascii=False)}")
     details += (change["reason"] or "").splitlines()
+    details += (f"{note['plugin']} {note['text']}" for note in change.get("shadow", ()))
     heading = f"{one_line(where)}  {one_line(was)} -> {coloured(one_line(now), change['decision'])}{marks}"
     return "\n    ".join([heading, *(clip(one_line(detail), width) for detail in details)])

@@ -49,7 +49,7 @@ def show_table(rows: Iterable[Row], limit: int, reader: Reader) -> None:
         click.echo(
             f"\nThese are the last {limit:,} of {count:,} rows, which --limit 0 lists. Totals cover all."
         )
-    deeds = [deed for deed in (*DECISIONS, "rewrite") if any(done == deed for _, done in totals)]
+    deeds = [deed for deed in (*DECISIONS, "rewrite", "shadow") if any(done == deed for _, done in totals)]
     plugins = sorted({plugin for plugin, _ in totals})
     if plugins:
         click.echo()
@@ -101,6 +101,7 @@ def say_aligned(lines: Sequence[Sequence[str]], widths: list[int]) -> None:
 
 
 def _cells(row: Row) -> tuple[str, ...]:
-    call = f"{row.subject}  # {row.reason}".lstrip() if row.reason else row.subject
+    remarks = "; ".join(filter(None, [row.reason, *row.shadow]))
+    call = f"{row.subject}  # {remarks}".lstrip() if remarks else row.subject
     session = short_session(row.session, row.agent)
     return local_time(row.time), session, row.tool, row.decision, row.by, row.result or "-", call

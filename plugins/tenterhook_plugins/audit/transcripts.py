@@ -45,8 +45,10 @@ class Transcript:
         return list(self._open.values())
 
     def _record(self, entry: Json, block: Json) -> Json:
+        moment = datetime.fromisoformat(entry.get("timestamp", "1970-01-02"))
+        moment.astimezone()  # raises for one that could not be shown
         return {
-            "time": datetime.fromisoformat(entry.get("timestamp", "1970-01-02")).isoformat(),
+            "time": moment.isoformat(),
             "event": "PreToolUse",
             "session_id": str(entry.get("sessionId", "")),
             "agent_id": str(entry.get("agentId") or "") or None,
