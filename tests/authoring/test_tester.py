@@ -1,10 +1,14 @@
+import asyncio
 import os
+import sqlite3
 import subprocess
 import sys
+import threading
+from contextlib import closing
 
 import pytest
 
-from tenterhook import PreToolUse, Stop, TenterhookError, data_dir
+from tenterhook import PreToolUse, Stop, TenterhookError, data_dir, hookimpl
 from tenterhook.testing import HookTester
 from tests.agent.support import bash
 from tests.kernel.support import plugin, raises, user_config, write
@@ -110,3 +114,29 @@ def test_pytest_reports_the_events_and_leaves_other_tests_alone(project):
     report = subprocess.run(command, capture_output=True, text=True).stdout
     assert "1 failed, 1 passed" in report
     assert "ask by permissions" in report.partition("tenterhook events")[2]
+
+
+@pytest.mark.parametrize("async_host", [False, True])
+def test_an_async_host_shows_that_a_hook_is_tied_to_its_thread(hooktester, async_host):
+    with closing(sqlite3.connect(":memory:")) as database:
+
+        @hookimpl
+        def pre_tool_use(event):
+            database.execute("select 1")
+
+        outcome = hooktester(pre_tool_use, async_host=async_host, allow_errors=True).bash("ls")
+    assert ("same thread" in str(outcome.errors)) == async_host == outcome.blocked
+
+
+def test_an_async_host_keeps_one_loop_on_the_callers_thread(hooktester):
+    places = []
+
+    @hookimpl
+    async def pre_tool_use(event):
+        places.append((asyncio.get_running_loop(), threading.current_thread()))
+        event.ask("sure?")
+
+    tester = hooktester(pre_tool_use, async_host=True)
+    tester.bash("ls", answer=True, expect="allow")
+    tester.bash("ls", expect="ask")
+    assert places == [(places[0][0], threading.current_thread())] * 2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ from tenterhook import (
     Outcome,
     PreToolUse,
     Stop,
+    SubagentStop,
     TenterhookError,
     hookimpl,
     printable,
@@ -55,10 +57,16 @@ class HookTester:
     raises `AssertionError`, unless `allow_errors` is set.
 
     :param settings: For the plugins given by name, as in config: `{"large_output": {"threshold": 9}}`.
+    :param async_host: Have `fire` and `bash` run hooks as an async framework does: async ones on an event
+        loop, and sync ones on other threads, where an object that is tied to its own thread fails.
     """
 
     def __init__(
-        self, *plugins: object, settings: Settings | None = None, allow_errors: bool = False
+        self,
+        *plugins: object,
+        settings: Settings | None = None,
+        allow_errors: bool = False,
+        async_host: bool = False,
     ) -> None:
         root = Path(tempfile.mkdtemp(prefix="tenterhook-test-")).resolve()
         weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)
@@ -69,6 +77,10 @@ class HookTester:
         self._home.mkdir()
         self._allow_errors = allow_errors
         self._recorder = _Recorder()
+        self._loop = None
+        if async_host:  # one loop for all events, since a plugin may keep a client that is tied to it
+            self._loop = asyncio.new_event_loop()
+            weakref.finalize(self, self._loop.close)
         with self._isolated():
             self._hooks = Hooks()
             add_plugins(
@@ -82,10 +94,15 @@ class HookTester:
         :param expect: Fail unless this is the decision.
         """
         __tracebackhide__ = True
-        fields = {**vars(event), "session_id": event.session_id or "test"}
-        fields.update({name: self.project for name in ("cwd", "project_dir") if fields[name] == os.getcwd()})
+        places = {
+            name: self.project for name in ("cwd", "project_dir") if getattr(event, name) == os.getcwd()
+        }
+        event = event.replace(session_id=event.session_id or "test", **places)
         with self._isolated():
-            outcome = self._hooks.dispatch(type(event)(**fields), ask=_person(answer))
+            if self._loop is None:
+                outcome = self._hooks.dispatch(event, ask=_person(answer))
+            else:
+                outcome = self._loop.run_until_complete(self._hooks.adispatch(event, ask=_person(answer)))
         self._check([(event, outcome)])
         if expect not in (None, outcome.decision):
             raise AssertionError(f"Expected {expect}, but got:\n{_describe(event, outcome)}")
@@ -131,7 +148,8 @@ class HookTester:
     def _check(self, history: list[tuple[Event, Outcome]]) -> None:
         __tracebackhide__ = True
         for event, outcome in history:
-            gave_up = isinstance(event, Stop) and outcome.halt  # reported as an error, but no hook failed
+            # Giving up is reported as an error, but no hook has failed.
+            gave_up = isinstance(event, Stop | SubagentStop) and outcome.halt
             if outcome.errors and not (self._allow_errors or gave_up):
                 raise AssertionError(f"A hook failed:\n{_describe(event, outcome)}")
 
