@@ -1,0 +1,126 @@
+"""Budgets for each session: tool calls, tokens, and repeats of a call that keeps failing."""
+
+import hashlib
+import json
+
+from tenterhook import (
+    Event,
+    PostModelCall,
+    PostToolUse,
+    PostToolUseFailure,
+    PreModelCall,
+    PreToolUse,
+    ToolEvent,
+    UserPromptSubmit,
+    hookimpl,
+)
+from tenterhook_plugins._calls import was_refused
+
+
+class Limits:
+    """Each limit is off until it is set.
+
+    Args:
+        max_tool_calls: How many calls may run.
+        max_total_tokens: No request to the model starts once this many have been read and written.
+        max_repeats: How often one call may fail before it is refused.
+    """
+
+    def __init__(
+        self,
+        max_tool_calls: int | None = None,
+        max_total_tokens: int | None = None,
+        max_repeats: int | None = None,
+    ) -> None:
+        for name, limit, least in (
+            ("max_tool_calls", max_tool_calls, 0),
+            ("max_total_tokens", max_total_tokens, 0),
+            ("max_repeats", max_repeats, 1),
+        ):
+            if limit is not None and limit < least:
+                raise ValueError(f"{name} must be {least} or more, not {limit}")
+        self._max_calls, self._max_tokens, self._max_repeats = max_tool_calls, max_total_tokens, max_repeats
+
+    @hookimpl
+    def pre_tool_use(self, event: PreToolUse) -> str | None:
+        if self._max_calls is None and self._max_repeats is None:
+            return None
+        with event.state() as state:
+            # Counted here, under the lock, so that calls side by side cannot all take the last place.
+            # One that was paused for a question comes by again, and has its place already.
+            judging, key = state.setdefault("judging", []), _identity(event)
+            if not (event.tool_use_id and key in judging):
+                judging.append(key)
+                state["calls"] = state.get("calls", 0) + 1
+            calls, failures = state["calls"], state.get("failures", {}).get(_request(event), 0)
+        if self._max_calls is not None and calls > self._max_calls:
+            return (
+                f"This session has used its {self._max_calls:,} tool calls (max_tool_calls). "
+                "Answer with what you have, and say what is left to do."
+            )
+        if self._max_repeats is not None and failures >= self._max_repeats:
+            return f"This same call has failed {failures} times (max_repeats). Try another way."
+        return None
+
+    @hookimpl
+    def pre_model_call(self, event: PreModelCall) -> str | None:
+        if self._max_tokens is None:
+            return None
+        with event.state() as state:
+            tokens = state.get("tokens", 0)
+        if tokens >= self._max_tokens:
+            return f"This session has used {tokens:,} tokens of {self._max_tokens:,} (max_total_tokens)."
+        return None
+
+    @hookimpl
+    def post_model_call(self, event: PostModelCall) -> None:
+        if self._max_tokens is not None:
+            with event.state() as state:
+                state["tokens"] = state.get("tokens", 0) + event.input_tokens + event.output_tokens
+
+    @hookimpl
+    def observe(self, event: Event) -> None:
+        if isinstance(event, PreToolUse) and (self._max_calls is not None or self._max_repeats is not None):
+            _settle(event)
+        elif self._max_repeats is not None:
+            _count_failures(event)
+
+
+def _settle(event: PreToolUse) -> None:
+    """A call that will not run gives its place back."""
+    with event.state() as state:
+        if (key := _identity(event)) in state.get("judging", ()):
+            state["judging"].remove(key)
+            if was_refused(event):
+                state["calls"] -= 1
+
+
+def _count_failures(event: Event) -> None:
+    if isinstance(event, PostToolUseFailure) and not event.is_interrupt:
+        with event.state() as state:
+            failures = state.setdefault("failures", {})
+            failures[_request(event)] = failures.get(_request(event), 0) + 1
+    elif _may_mend_anything(event):
+        with event.state() as state:
+            state.pop("failures", None)
+    elif isinstance(event, PostToolUse):
+        with event.state() as state:
+            state.get("failures", {}).pop(_request(event), None)
+
+
+def _may_mend_anything(event: Event) -> bool:
+    """After an edit, or a word from the person, a failing test deserves another try."""
+    if isinstance(event, UserPromptSubmit):
+        return event.source == "user"
+    return isinstance(event, PostToolUse) and bool(event.writes())
+
+
+def _request(event: ToolEvent) -> str:
+    """The same for calls that do the same. A command's description changes nothing about it."""
+    arguments = event.tool_input.get("command") if event.tool_name == "Bash" else event.tool_input
+    text = json.dumps([event.tool_name, arguments], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _identity(event: ToolEvent) -> str:
+    return f"{event.tool_use_id}:{_request(event)}"
