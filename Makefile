@@ -7,10 +7,13 @@ PEERS := .tools/peers
 SAFETY_NET := $(PEERS)/node_modules/cc-safety-net
 FRAMEWORKS := claude-agent-sdk,langchain,pydantic-ai
 OTLP := 'opentelemetry-sdk>=1.46' 'opentelemetry-exporter-otlp-proto-http>=1.46'
+FILESYSTEM := .tools/servers/node_modules/.bin/mcp-server-filesystem
 # A JSON Lines file of real commands, for the gate's scores and its comparison with shfmt.
 REAL ?=
+# Another, of reported accidents, other guards' rules and MCP tools, with labels.
+OUTSIDE ?=
 SCORE := $(BIN)/python benchmarks/gate.py --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
-	$(if $(REAL),--real $(REAL))
+	$(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
 export UV_COMPILE_BYTECODE = 1
 
 .PHONY: test demo lint test-packaging test-frameworks test-services test-clients test-oracle test-3.13 test-lowest \
@@ -39,7 +42,7 @@ test-frameworks: .venv/.frameworks
 test-services: .venv/.frameworks .tools/valkey/.installed
 	$(PYTEST) -n auto tests/services
 
-test-clients: .venv/.test .tools/clients/.installed
+test-clients: .venv/.test .tools/clients/.installed $(FILESYSTEM)
 	$(PYTEST) -n auto tests/clients
 
 # Needs shfmt.
@@ -62,12 +65,14 @@ score: $(PEERS)/.installed
 	$(SCORE) --scores-only
 
 # Each prints its figures, and fails if it misses its target.
-bench: .venv/.frameworks .tools/valkey/.installed $(PEERS)/.installed
+bench: .venv/.frameworks $(FILESYSTEM) .tools/valkey/.installed $(PEERS)/.installed
 	$(BIN)/python benchmarks/startup.py --safety-net $(PEERS)/node_modules/.bin/cc-safety-net \
 		--belay $(PEERS)/venv/bin/belay
 	$(SCORE)
 	$(BIN)/python benchmarks/dispatch.py
 	$(BIN)/python benchmarks/adapters.py
+	$(BIN)/python benchmarks/checkpoints.py
+	$(BIN)/python benchmarks/proxy.py $(FILESYSTEM)
 	$(BIN)/python benchmarks/session.py
 	PATH="$(abspath .tools/valkey/bin):$$PATH" $(BIN)/python benchmarks/store.py
 	$(BIN)/python benchmarks/large_output.py
@@ -95,6 +100,10 @@ demo-svg: .venv/.test
 	mkdir -p $(@D) && cp $< $(@D)
 	npm install --prefix $(@D) --no-package-lock --no-audit --no-fund
 	@touch $@
+
+$(FILESYSTEM):
+	npm install --prefix .tools/servers --no-package-lock --no-audit --no-fund \
+		@modelcontextprotocol/server-filesystem@2026.8.31
 
 # A server on the PATH will do.
 .tools/valkey/.installed:

@@ -1,11 +1,25 @@
 """The names that the first release took. Never add to these.
 
-A plugin may already use any other name, for a method, a hookspec or itself. So whatever we add later gives
-way to a plugin's use of the same name.
+A plugin may already use any other name, for a method, a hookspec, a command or itself. So whatever we add
+later gives way to a plugin's use of the same name.
 """
 
 DEFAULT_PLUGINS = ("context", "large_output", "log", "permissions", "summary")
 PLUGINS = (*DEFAULT_PLUGINS, "audit", "command_hooks", "mcp", "redact")
+COMMANDS = (
+    "chat",
+    "check",
+    "demo",
+    "doctor",
+    "hook",
+    "init",
+    "install",
+    "new",
+    "plugins",
+    "run",
+    "trust",
+    "uninstall",
+)
 HOOKS = (
     "agent_tools",
     "cli_commands",

@@ -8,23 +8,17 @@ from typing import Any
 import click
 
 from tenterhook import Hooks, TenterhookError
+from tenterhook._engine import reserved
 from tenterhook._hooks import engine_of, hooks_from
 from tenterhook.cli import _common
 
-COMMANDS = (
-    "chat",
-    "check",
-    "demo",
-    "doctor",
-    "hook",
-    "init",
-    "install",
-    "new",
-    "plugins",
-    "run",
-    "trust",
-    "uninstall",
-)
+GROUPS = {
+    "Guard the agent that you use": ("install", "doctor", "uninstall", "proxy", "hook"),
+    "See and change what the plugins do": ("demo", "check", "plugins", "trust"),
+    "Write a plugin": ("init", "new"),
+    "Use tenterhook's own agent": ("chat", "run"),
+}
+COMMANDS = tuple(name for names in GROUPS.values() for name in names)
 _OWN_OPTIONS = ("-h", "--help", "--version")
 
 
@@ -51,16 +45,26 @@ class _Main(click.Group):
         return super().parse_args(ctx, [name, *args[:at], *args[at + 1 :]] if name in COMMANDS else args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        try:
-            offered = _plugin_commands(hooks_from(_common.load_setup()))
-        except TenterhookError:
-            offered = {}
-        ctx.meta["plugin_commands"] = offered
-        return sorted({*COMMANDS, *offered})
+        return sorted({*COMMANDS, *_offered_quietly(ctx)})
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        offered = [name for name in self.list_commands(ctx) if name not in COMMANDS]
+        for title, names in {**GROUPS, "From plugins": tuple(offered)}.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            rows = [
+                (f"{name:11}", command.get_short_help_str(formatter.width - 15))
+                for name, command in commands.items()
+                if command is not None and not command.hidden
+            ]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in COMMANDS:
+        if cmd_name in reserved.COMMANDS:
             return _own_command(cmd_name)
+        if cmd_name in COMMANDS:  # a plugin may have had this name first
+            return _offered_quietly(ctx).get(cmd_name) or _own_command(cmd_name)
         if "plugin_commands" not in ctx.meta:
             ctx.obj = _common.load_hooks()
             ctx.meta["plugin_commands"] = _plugin_commands(ctx.obj)
@@ -83,10 +87,23 @@ def _own_command(name: str) -> click.Command:
     return command
 
 
+def _offered_quietly(ctx: click.Context) -> dict[str, click.Command]:
+    """The plugins' commands, with no question about trust and no error about config."""
+    if "plugin_commands" not in ctx.meta:
+        try:
+            ctx.obj = hooks_from(_common.load_setup())
+            with _common.stdout_to_stderr():
+                ctx.meta["plugin_commands"] = _plugin_commands(ctx.obj)
+        except TenterhookError:
+            ctx.meta["plugin_commands"] = {}
+    commands: dict[str, click.Command] = ctx.meta["plugin_commands"]
+    return commands
+
+
 def _plugin_commands(hooks: Hooks) -> dict[str, click.Command]:
     commands = {}
     for offer in engine_of(hooks).collect("cli_commands", _common.show_note):
-        if isinstance(offer, click.Command) and offer.name and offer.name not in COMMANDS:
+        if isinstance(offer, click.Command) and offer.name and offer.name not in reserved.COMMANDS:
             commands[offer.name] = offer
         else:
             _common.warn(f"Ignored {offer!r} from cli_commands: it must be a click command with a new name.")

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, TypeVar
 
 import click
@@ -50,9 +50,23 @@ def _given(option: str) -> list[str]:
     return values
 
 
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Also what a C library or a child process prints."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
 def load_setup(project_dir: str | None = None) -> Setup:
     """What loading decides, problems included. Never raises and never asks."""
-    with redirect_stdout(sys.stderr):  # plugins may print as they are imported
+    with stdout_to_stderr():  # plugins may print as they are imported
         return Setup(given_config(), project_dir, _given("enable"), _given("disable"))
 
 
