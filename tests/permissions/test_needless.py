@@ -1,5 +1,7 @@
 """Questions that are not asked, and what those that are asked say."""
 
+import json
+
 import pytest
 
 from tenterhook import Hooks, PreToolUse, SessionStart, hookimpl
@@ -100,6 +102,38 @@ def test_a_file_tool_may_copy_the_example_too(workspace):
 )
 def test_macos(command, rule):
     assert rule_of(bash(command)) == rule
+
+
+@pytest.mark.parametrize(
+    ("path", "rule"),
+    [
+        ("~/.claude/plans/a.md", "pass"),
+        ("~/.claude/projects/-home-dev-project/memory/MEMORY.md", "pass"),
+        ("~/.claude/projects/-home-dev-project/a.jsonl", "write"),
+        ("~/.claude/plans/../settings.json", "guard-config"),
+        ("~/.claude/plans/out/a", "write"),
+        ("~/.gemini/extensions/tenterhook/hooks/hooks.json", "guard-config"),
+        ("~/shared/a.py", "pass"),
+        ("~/shared/.claude/settings.json", "guard-config"),
+        ("~/other/a.py", "write"),
+    ],
+)
+def test_a_clients_own_folders(workspace, home, path, rule):
+    (home / ".claude/plans").mkdir(parents=True)
+    (home / ".claude/plans/out").symlink_to(home)
+    (home / ".claude/settings.json").write_text(
+        json.dumps({"permissions": {"additionalDirectories": ["~/shared"]}})
+    )
+    event = {"host": "claude-code"}
+    assert rule_of(dispatch("Write", {"file_path": path}, event=event)) == rule
+    assert rule_of(bash(f"echo a > {path}", event=event)) == rule
+
+
+def test_all_of_a_clients_memory_is_not_deleted_unasked():
+    event = {"host": "claude-code"}
+    assert rule_of(bash("rm ~/.claude/projects/a/memory/old.md", event=event)) == "pass"
+    assert rule_of(bash("rm -r ~/.claude/projects/a/memory", event=event)) == "delete"
+    assert rule_of(bash("rm ~/.claude/projects/a/memory/*", event=event)) == "delete"
 
 
 def test_other_tools_that_delete():

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tenterhook.shell import Access, Script
 
 from .finding import Finding
-from .guarded import is_guarded
+from .guarded import Guarded
 from .secrets import is_secret
 from .workspace import Workspace, within
 
@@ -30,10 +30,12 @@ NAME_WORKSPACES = "If that folder is part of this work, the user can list it in 
 
 
 def findings(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
+    changes = any(access.action != "read" for access in script.accesses)
+    guarded = Guarded(workspace) if changes else None
     for access in script.accesses:
         if access.action == "touch" or (access.command and access.command.family == "rmdir"):
             continue  # no content is at stake
-        for finding in _broken_rules(access, workspace, by_file_tool):
+        for finding in _broken_rules(access, workspace, guarded, by_file_tool):
             if finding.rule == "secret":
                 from .dotenv import is_made_from_example
 
@@ -41,7 +43,9 @@ def findings(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterat
             yield finding.about(access.command, access)
 
 
-def _broken_rules(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
+def _broken_rules(
+    access: Access, workspace: Workspace, guarded: Guarded | None, by_file_tool: bool
+) -> Iterator[Finding]:
     if access.action == "chmod":
         yield from _changing_access(access, workspace)
         return
@@ -49,7 +53,7 @@ def _broken_rules(access: Access, workspace: Workspace, by_file_tool: bool) -> I
         yield _finding("secret", access, ", which may hold a secret" if access.glob else ", a secret")
     if access.action == "read":
         return
-    if is_guarded(access, workspace):
+    if guarded and guarded.covers(access):
         yield _finding("guard-config", access, ", which decides how this session is guarded")
     family = access.command.family if access.command else None
     if access.action == "delete":

@@ -9,42 +9,47 @@ from tenterhook.shell import Access
 
 from .workspace import Workspace, with_real, within
 
-# In any folder: a new one is found by the next session that starts there.
-GUARDED_ANYWHERE = (
-    "tenterhook.toml",
-    ".mcp.json",
-    ".claude/settings.json",
-    ".claude/settings.local.json",
-    ".codex/hooks.json",
-    ".codex/config.toml",
-    ".gemini/settings.json",
-    ".cursor/hooks.json",
-    "claude-code/managed-settings.json",
-    "claudecode/managed-settings.json",
-)
-# With the clients' folders, which are moved, copied or deleted whole. In lower case, as macOS compares names.
-_ENDINGS = tuple(f"/{name}" for name in (*GUARDED_ANYWHERE, ".claude", ".codex", ".gemini", ".cursor"))
+# Besides the clients' own names. These count in any folder, where the next session may start.
+GUARDED_NAMES = ("tenterhook.toml", ".cursor/hooks.json")
 PYPROJECT = "/pyproject.toml"
-# Variables that move a client's folder.
-CLIENT_FOLDERS = {"CLAUDE_CONFIG_DIR": ".claude/", "CODEX_HOME": ".codex/"}
 
 
-def is_guarded(access: Access, workspace: Workspace) -> bool:
-    if access.remote:
-        return False
-    spellings = {access.path, access.real}
-    if any(f"/{path}".lower().endswith(_ENDINGS) for path in spellings):
-        return True
-    known = _known_paths(workspace)
-    if access.real.startswith(tuple(f"{path}/" for path in known)):
-        return True
-    reached = {path for path in spellings if path in known or path.endswith(PYPROJECT)}
-    if access.glob or access.recursive:  # these reach only what is there
-        covered = (
-            path for path in known if access.may_be(path) or (access.recursive and within(path, access.real))
+class Guarded:
+    """Names are compared in lower case, as some disks ignore case."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        names = [*GUARDED_NAMES, *workspace.client_folders.guarded_names]
+        hidden = [name for name in names if name.startswith(".")]
+        # A client's folder counts when it is moved, copied or deleted whole.
+        tops = [name.partition("/")[0] for name in hidden]
+        self._endings = tuple(f"/{name.rstrip('/')}".lower() for name in names + tops)
+        self._folders = [f"/{name}".lower() for name in names if name.endswith("/")]
+        paths = [*workspace.event.config_paths, data_dir(), *workspace.client_folders.guarded]
+        paths += [os.path.join(base, name) for base in (workspace.project, workspace.home) for name in hidden]
+        self._paths = with_real([os.path.normpath(path) for path in paths])
+        self._home = os.path.realpath(workspace.home)
+        self._prefixes = tuple(f"{path}/".lower() for path in self._paths)
+
+    def covers(self, access: Access) -> bool:
+        if access.remote:
+            return False
+        spellings = {access.path, access.real}
+        for path in (f"/{each}".lower() for each in spellings):
+            if path.endswith(self._endings) or any(folder in path for folder in self._folders):
+                return True
+        reached = {
+            path
+            for path in spellings
+            if path.endswith(PYPROJECT) or f"{path}/".lower().startswith(self._prefixes)
+        }
+        # Where all of home would be deleted, our files are not the thing to mention.
+        takes_home = access.action == "delete" and (
+            within(self._home, access.real) or access.may_be(self._home)
         )
-        reached.update(filter(os.path.lexists, covered))
-    return any(_changes_config(path, access) for path in reached)
+        if (access.glob or access.recursive) and not takes_home:  # these reach only what is there
+            below = [path for path in self._paths if access.recursive and within(path, access.real)]
+            reached.update(filter(os.path.lexists, [*below, *filter(access.may_be, self._paths)]))
+        return any(_changes_config(path, access) for path in reached)
 
 
 def _changes_config(path: str, access: Access) -> bool:
@@ -53,20 +58,3 @@ def _changes_config(path: str, access: Access) -> bool:
     from .pyproject import touches_our_table
 
     return touches_our_table(path, access)
-
-
-def _known_paths(workspace: Workspace) -> list[str]:
-    if workspace.guarded:
-        return workspace.guarded
-    paths = [*workspace.event.config_paths, data_dir()]
-    for base in (workspace.project, workspace.home):
-        paths += [os.path.join(base, name) for name in GUARDED_ANYWHERE if name.startswith(".")]
-    for variable, folder in CLIENT_FOLDERS.items():
-        if moved := os.environ.get(variable):
-            paths += [
-                os.path.join(moved, name[len(folder) :])
-                for name in GUARDED_ANYWHERE
-                if name.startswith(folder)
-            ]
-    workspace.guarded = with_real(paths)
-    return workspace.guarded

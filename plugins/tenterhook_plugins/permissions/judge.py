@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tenterhook import PreToolUse
+from tenterhook.hosts import traits_of
 from tenterhook.shell import Script, parse
 
 from . import files
@@ -34,7 +35,7 @@ class Judge:
         tool, script = self._event.tool_name, self.script
         text = self._event.tool_input.get("command")
         if tool == "Bash" and isinstance(text, str):
-            return list(self._in_script(script, text))
+            return [*self._in_script(script, text), *self._unseen_typing()]
         if tool == "Bash" or tool in FILE_TOOLS:
             rule = "limit" if script.too_large else "malformed"
             unread = [Finding(rule, tool, f"cannot be checked: {problem}") for problem in script.problems]
@@ -60,6 +61,12 @@ class Judge:
             from . import pushes
 
             yield from pushes.findings(commands, self._protected)
+
+    def _unseen_typing(self) -> Iterator[Finding]:
+        if traits_of(self._event.host).types_unseen:
+            from . import interactive
+
+            yield from interactive.findings(self.script)
 
     def _judge_within(self, text: str) -> list[Finding]:
         self._scripts_within += 1

@@ -6,11 +6,15 @@ import os
 import re
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tenterhook import Event
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
 
 from .git import checkout_of, linked_worktrees
+
+if TYPE_CHECKING:
+    from tenterhook.hosts import Folders
 
 
 class Workspace:
@@ -20,7 +24,6 @@ class Workspace:
         self.event = event
         self.home = os.path.abspath(os.path.expanduser("~"))
         self.project = event.project_dir
-        self.guarded: list[str] = []
         self.tracked: dict[str, set[str] | None] = {}
         self._more_roots = more_roots
         self._secrets = secrets
@@ -31,8 +34,14 @@ class Workspace:
         return os.path.normpath(os.path.join(self.project, os.path.expanduser(os.path.expandvars(setting))))
 
     @cached_property
+    def client_folders(self) -> Folders:
+        from tenterhook.hosts import folders_of  # late, since it imports every client
+
+        return folders_of(self.event)
+
+    @cached_property
     def roots(self) -> list[str]:
-        return with_real([self.project, *map(self.locate, self._more_roots)])
+        return with_real([self.project, *map(self.locate, self._more_roots), *self.client_folders.workspaces])
 
     @cached_property
     def is_repository(self) -> bool:
@@ -94,7 +103,11 @@ class Workspace:
         return at_home or not any(within(known, folder) for folder in self.tmp)
 
     def is_scratch(self, access: Access) -> bool:
-        """Whether it is a named path below a scratch folder."""
+        """Whether it is a client's plan or memory, or a named path below a scratch folder."""
+        is_one_path = access.known and not (access.remote or access.glob)
+        empties_a_folder = access.action == "delete" and access.recursive
+        if is_one_path and not empties_a_folder and self.client_folders.is_scratch(access.real):
+            return True
         return any(self._is_named_below(folder, access) for folder in self.scratch)
 
     def _is_named_below(self, folder: str, access: Access) -> bool:
