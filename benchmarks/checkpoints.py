@@ -69,6 +69,7 @@ def measure(count, repeats):
 
     def added(event, must_pass):
         outcomes = []
+        plain.dispatch(event)  # so that neither of the two timed runs meets cold caches
         took = milliseconds(lambda: outcomes.append(saving.dispatch(event)))
         [outcome] = outcomes
         if outcome.blocked or outcome.errors or bool(outcome.notices) != must_pass:

@@ -76,6 +76,7 @@ class Place:
         """Take a call through the hooks, and run it, or `really` in its name, if they let it."""
         call = self.call(command)
         outcome = self.before(call)
+        assert not (really and outcome.blocked), outcome.reason
         if not outcome.blocked:
             self.sh(really or command, check=False)
             self.after(call)

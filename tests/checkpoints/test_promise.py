@@ -5,6 +5,7 @@ import os
 import pytest
 
 from tenterhook import data_dir, hookimpl
+from tenterhook_plugins.checkpoints.workspace import blob_id
 from tenterhook_plugins.permissions import Permissions
 from tests.checkpoints.support import (
     COMMIT,
@@ -76,6 +77,7 @@ def test_commands_that_cannot_be_proved_ask(repository, tmp_path):
         "rm -r notes & mv data notes/",
         "rm -r notes | mv data notes/",
         "ls | xargs rm",
+        "sleep 600; rm app.py",
         "./rm app.py",
         "cd below && cd .. && rm a.txt",
         "cd -P below && rm b.txt",
@@ -296,9 +298,14 @@ def test_without_git_it_asks_and_says_why(place, monkeypatch):
     assert place.before(place.call("rm app.py", dry_run=True)).decision == "ask"
 
 
-def test_a_damaged_object_is_not_promised(place):
+@pytest.mark.parametrize("damage", ["rm -f {}", "rm -f {0}; touch {0}"])
+def test_an_object_that_is_missing_or_empty_is_saved_again(place, damage):
     place.run("touch earlier")
-    for path in store_files("objects/??/*"):
-        path.unlink()
-        path.touch()
-    assert place.asks("rm app.py")
+    blob = blob_id(b"code")
+    place.sh(damage.format(*store_files(f"objects/{blob[:2]}/{blob[2:]}")))
+    assert place.is_undoable("rm app.py")
+
+
+def test_a_file_that_git_will_not_store_asks(place):
+    place.sh("ln -s a.txt notes/.gitmodules")
+    assert place.asks("rm -r notes")

@@ -66,7 +66,7 @@ def test_the_line_says_that_build_output_is_not_kept(place):
 
 def test_only_the_owner_can_read_the_store_and_it_outlives_the_workspace(repository):
     before = repository.contents()
-    repository.run("./wipe", really="rm -rf .git .gitignore notes src app.py")
+    repository.run("./script", really="rm -rf .git .gitignore notes src app.py")
     assert [path for path in [*store_files("**/*"), *store_files(".")] if path.stat().st_mode & 0o077] == []
     repository.undo()
     assert repository.contents() == before
@@ -270,12 +270,22 @@ def test_an_interrupted_call_is_blamed_only_for_what_nothing_else_did(place):
 
 
 @pytest.mark.parametrize(
-    ("command", "flags"), [("sleep 60; rm app.py", {}), ("./job", {"run_in_background": True})]
+    ("command", "flags"), [("du -s /; rm app.py", {}), ("./job", {"run_in_background": True})]
 )
 def test_a_deletion_that_comes_after_the_result(place, command, flags):
     call = place.call(tool_input={"command": command, **flags})
     place.before(call)
     place.after(call)
+    place.sh("rm app.py")
+    place.undo()
+    assert place.read("app.py") == "code"
+
+
+def test_a_promise_in_the_background_outlasts_the_turn(place):
+    call = place.call("du -s /; rm app.py")
+    assert is_promised(place.before(call))
+    place.after(call, tool_response={"stdout": "", "backgroundTaskId": "b1"})
+    place.stop()
     place.sh("rm app.py")
     place.undo()
     assert place.read("app.py") == "code"

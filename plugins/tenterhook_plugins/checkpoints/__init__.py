@@ -24,6 +24,8 @@ from tenterhook import (
     hookimpl,
 )
 
+from .location import has_open_calls
+
 if TYPE_CHECKING:
     from tenterhook.shell import Command
 
@@ -34,6 +36,7 @@ TOOLS_WITHOUT_FILES = (
     "Agent AskUserQuestion BashOutput EnterPlanMode ExitPlanMode LS Skill Task TaskCreate TaskGet TaskList "
     "TaskOutput TaskUpdate TodoWrite ToolSearch WebFetch WebSearch"
 )
+ENDS_OF_A_TURN = (Stop, SubagentStop, UserPromptSubmit, SessionEnd)
 BACKGROUND_FLAGS = ("run_in_background", "is_background")
 
 
@@ -80,7 +83,7 @@ class Checkpoints:
             elif isinstance(event, ToolEvent):
                 recorder.after(event, _goes_on(event))
             else:
-                recorder.close_unfinished(of_every_agent=isinstance(event, SessionEnd))
+                recorder.close_unfinished(session_is_over=isinstance(event, SessionEnd))
         except (OSError, TenterhookError) as error:
             problem = (
                 "No checkpoint was taken" if isinstance(event, PreToolUse) else "A checkpoint stays open"
@@ -111,11 +114,17 @@ class Checkpoints:
 
 
 def _matters(event: Event) -> bool:
-    if isinstance(event, PreToolUse | PostToolUse | PostToolUseFailure):
-        return event.tool_name not in TOOLS_WITHOUT_FILES.split() and not event.script.read_only
-    if isinstance(event, Stop | SubagentStop):
-        return not event.outcome.blocked
-    return isinstance(event, UserPromptSubmit | SessionEnd)
+    if isinstance(event, PreToolUse):
+        return has_open_calls(event.project_dir) if event.outcome.decision == "block" else _may_write(event)
+    if isinstance(event, PostToolUse | PostToolUseFailure):
+        return has_open_calls(event.project_dir) and _may_write(event)
+    if isinstance(event, Stop | SubagentStop) and event.outcome.blocked:
+        return False
+    return isinstance(event, ENDS_OF_A_TURN) and has_open_calls(event.project_dir)
+
+
+def _may_write(event: ToolEvent) -> bool:
+    return event.tool_name not in TOOLS_WITHOUT_FILES.split() and not event.script.read_only
 
 
 def _goes_on(event: ToolEvent) -> bool:

@@ -17,8 +17,6 @@ CLOCK_SLACK_SECONDS = 0.02  # a file's times come from a coarser clock than ours
 def fill_in(call: Call, store: Store, workspace: Workspace) -> None:
     """Work out an open call's changes, less those that another call accounts for."""
     _compare(call, store, workspace)
-    if call.promised and call.exact:
-        return
     for other in _rivals(call, store, workspace):
         # The other call can put back the same version, so leaving it out here loses nothing.
         theirs = other.earlier

@@ -36,6 +36,7 @@ class Call:
     """It was saved for the gate, and other plugins have yet to speak."""
     asked: bool = False
     """It was left to the person, who may have refused."""
+    in_background: bool = False
     finished: bool = False
     undoes: int | None = None
 

@@ -57,15 +57,12 @@ class Recorder:
 
     def before(self, event: ToolEvent, outcome: Outcome) -> None:
         """Every plugin has spoken, and so has the person if we could ask them."""
-        is_refused = outcome.decision == "block"
-        if is_refused and not self._store.exists:
-            return
         with self._store.locked(self._deadline):
             key = _key(event)
             call = next(
                 (each for each in self._journal.open_calls() if each.provisional and each.key == key), None
             )
-            if is_refused:
+            if outcome.decision == "block":
                 if call:
                     self._journal.forget(call)
             elif call:
@@ -78,8 +75,6 @@ class Recorder:
                     self._save(call, targets, self._workspace.walk(targets.proved))
 
     def after(self, event: ToolEvent, goes_on: bool) -> None:
-        if not self._store.exists:
-            return
         with self._store.locked(self._deadline):
             calls = [call for call in self._journal.open_calls() if call.session == event.session_id]
             key = _key(event)
@@ -88,24 +83,25 @@ class Recorder:
             if not matches:
                 return
             call = matches[0]
-            call.asked = call.provisional = False
-            self._journal.keep_open(call)
-            if not goes_on:
-                call.finished = True
-                fill_in(call, self._store, self._workspace)
-                # A client may report on a slow command before it has got to its deletion.
-                if call.names or not call.promised:
-                    self._journal.close(call)
+            call.in_background = goes_on
+            if call.asked or goes_on:
+                call.asked = False
+                self._journal.keep_open(call)
+            if goes_on:
+                return
+            call.finished = True
+            fill_in(call, self._store, self._workspace)
+            # A client may report on a slow command before it has got to its deletion.
+            may_yet_delete = call.promised and call.exact and any(map(self._workspace.status, call.targets))
+            if call.names or not may_yet_delete:
+                self._journal.close(call)
 
-    def close_unfinished(self, of_every_agent: bool) -> None:
+    def close_unfinished(self, session_is_over: bool) -> None:
         """The turn is over, so what changes from here on is not these calls' doing."""
-        if not self._store.exists:
-            return
         with self._store.locked(self._deadline):
             for call in self._journal.open_calls():
-                if call.session == self._event.session_id and (
-                    of_every_agent or call.agent == self._event.agent_id
-                ):
+                goes_on = call.agent != self._event.agent_id or (call.promised and call.in_background)
+                if call.session == self._event.session_id and (session_is_over or not goes_on):
                     fill_in(call, self._store, self._workspace)
                     self._journal.close(call)
 
@@ -115,7 +111,8 @@ class Recorder:
         if outcome.answer is not None or time.time() - call.saved > STALE_AFTER_SECONDS:
             targets = likely_targets(event, self._workspace, self._deadline)
             survey = self._workspace.walk(targets.proved)
-            if survey.refused or not targets.proved or not self._save(call, targets, survey):
+            is_in_doubt = survey.refused or (call.targets and not targets.proved)
+            if is_in_doubt or not self._save(call, targets, survey):
                 self.notices.append(f"What changed while this call waited is not in checkpoint {call.id}.")
 
     def _new_call(self, event: ToolEvent) -> Call:
@@ -142,19 +139,24 @@ class Recorder:
         wanted.files |= proved.files
         wanted.folders |= proved.folders
         wanted.refused |= proved.refused
-        saver = Saver(store, self._workspace)
-        snapshot = saver.save(wanted)
+        names = targets.proved | targets.named
+        roots = sorted(name for name in names if not name or not lies_in(os.path.dirname(name), names))
+        saver = Saver(store, self._workspace, roots, wanted)
+        snapshot = saver.save()
         self.notices += filter(None, [saver.notice])
-        if call.promised and not snapshot.holds(store.git, proved, targets.proved):
+        if call.promised and not saver.holds(snapshot, proved.files):
             return False
         if not call.id:
             self._journal.number(call)
-        names = targets.proved | targets.named
-        call.targets = sorted(name for name in names if not name or not lies_in(os.path.dirname(name), names))
-        call.tree, call.exact, call.started, call.saved = snapshot.tree, targets.exact, started, time.time()
+        call.tree, call.targets, call.exact = snapshot.tree, roots, targets.exact
+        call.started, call.saved = started, time.time()
         store.write(f"before/{call.id}.json", {"modes": snapshot.modes, "unsaved": snapshot.unsaved})
         for other in self._journal.open_calls():
-            if other.id != call.id and other.started > started - HOUR and not other.asked:
+            if (
+                other.id not in (call.id, *call.overlaps)
+                and other.started > started - HOUR
+                and not other.asked
+            ):
                 call.overlaps.append(other.id)
                 other.overlaps.append(call.id)
                 self._journal.keep_open(other)

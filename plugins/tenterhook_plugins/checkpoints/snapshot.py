@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from tenterhook import TenterhookError
@@ -32,99 +32,124 @@ class Snapshot(NamedTuple):
 
     def versions(self, git: Git, roots: Collection[str]) -> dict[str, Version]:
         """The files and links at or below these names."""
-        return {name: version for name, version, _ in self._listing(git, roots)}
+        lines = names_in(git.run("ls-tree", "-r", "-z", self.tree, *only(roots))) if roots else []
+        entries = (line.split("\t", 1) for line in lines)
+        inside = set(roots)
+        return {
+            name: self.version(name, *entry.split()[::2]) for entry, name in entries if lies_in(name, inside)
+        }
 
     def version(self, name: str, git_mode: str, blob: str) -> Version:
         return Version(self.modes.get(name, int(git_mode, 8)), blob)
 
-    def holds(self, git: Git, wanted: Survey, roots: Collection[str]) -> bool:
-        """Whether every wanted file is in the tree, with an object of the right size behind it."""
-        sizes = {name: size for name, _, size in self._listing(git, roots, "--long")} if wanted.files else {}
-        return all(sizes.get(name) == [str(status.st_size)] for name, status in wanted.files.items())
-
-    def _listing(
-        self, git: Git, roots: Collection[str], *flags: str
-    ) -> Iterable[tuple[str, Version, list[str]]]:
-        inside = set(roots)
-        for line in (
-            names_in(git.run("ls-tree", "-r", "-z", *flags, self.tree, *only(roots))) if roots else ()
-        ):
-            summary, _, name = line.partition("\t")
-            if lies_in(name, inside):
-                git_mode, _, blob, *size = summary.split()
-                yield name, self.version(name, git_mode, blob), size
-
 
 class Saver:
-    def __init__(self, store: Store, workspace: Workspace) -> None:
+    def __init__(self, store: Store, workspace: Workspace, roots: Collection[str], targets: Survey) -> None:
+        """`targets` is what lies at or below `roots`."""
         self._store = store
         self._git = store.git
         self._workspace = workspace
+        self._roots = roots
+        self._targets = targets if targets.size <= store.limits.store_bytes else _without_files(targets)
+        # Whatever their size and times say, the targets are read again.
+        self._wanted = {name: workspace.version(name, status) for name, status in self._targets.files.items()}
         self._started_ns = time.time_ns()
         self.notice: str | None = None
 
-    def save(self, targets: Survey) -> Snapshot:
+    def save(self) -> Snapshot:
         """Save all that git would not ignore, and the targets whether it would or not."""
         with self._store.changing_index():
             if "size" not in self._store.state:
                 make_room(self._store, 0)
             try:
-                return self._save(targets)
+                return self._save()
             except OutOfTimeError:
                 self._set_crowded("saving it took too long")
                 raise
 
-    def _save(self, targets: Survey) -> Snapshot:
+    def holds(self, snapshot: Snapshot, names: Collection[str]) -> bool:
+        """Whether these targets are in the tree as we read them, each with its object behind it."""
+        saved = snapshot.versions(self._git, self._roots) if names else {}
+        return all(
+            name in saved
+            and saved[name] == self._wanted.get(name)
+            and self._store.has_object(saved[name].blob)
+            for name in names
+        )
+
+    def _save(self) -> Snapshot:
         store = self._store
-        if targets.size > store.limits.store_bytes:
-            targets = _without_files(targets)
-        found = self._find(targets)
-        if make_room(store, (found.size + targets.size) + BYTES_FOR_TREES):
-            found = self._find(targets)
+        found, named = self._find()
+        if make_room(store, found.size + named.size + BYTES_FOR_TREES):
+            found, named = self._find()
         room = store.limits.store_bytes - store.state["size"]
-        if targets.size > room:
-            targets = _without_files(targets)
-        if targets.size + found.size > room:
+        if named.size > room:
+            self._remove(named.files)
+            named = _without_files(named)
+        if named.size + found.size > room:
             self.notice = (
                 "The store of checkpoints is full, so only the files that this call names are saved."
             )
             self._remove(found.files)
             found = _without_files(found)
 
-        files = found.files | targets.files
+        files = found.files | named.files
         if files:
             self._git.run("update-index", "-z", "--add", "--remove", "--replace", "--stdin", names=files)
         tree = self._git.run("write-tree").decode().strip()
-        store.state["size"] += found.size + targets.size + BYTES_FOR_TREES
-        refused = found.refused | targets.refused
-        store.state.update(named=list(targets.files), refused=refused)
-        self._note_modes(files, [*targets.folders, *self._hollow_folders(found)])
+        refused = found.refused | named.refused | self._targets.refused
+        store.state.update(
+            size=store.state["size"] + found.size + named.size + BYTES_FOR_TREES, refused=refused
+        )
+        self._note_modes(files, [*self._targets.folders, *self._hollow_folders(found)])
         self._note_unsettled(files)
         return Snapshot(tree, store.state["modes"], refused)
 
-    def _find(self, targets: Survey) -> Survey:
-        """The other files that are new or changed. What is gone or must be read again leaves the index."""
-        state, workspace = self._store.state, self._workspace
-        listings = [("diff-files", "-z", "--name-only")]
+    def _find(self) -> tuple[Survey, Survey]:
+        """The other files and the targets that are new or changed. What is gone leaves the index."""
+        state, workspace, targets = self._store.state, self._workspace, self._targets
+        listings = {"changed": ["diff-files", "-z", "--name-only"]}
         if self._looks_for_new_files():
-            listings.append((*self._workspace.list_new_files, "--directory"))
-        changed, *new = map(names_in, self._git.together(*listings))
+            listings["new"] = [*workspace.list_new_files, "--directory"]
+        if targets.files:
+            listings["indexed"] = ["ls-files", "-z", "--stage", *only(self._roots)]
+        listed = dict(zip(listings, map(names_in, self._git.together(*listings.values())), strict=True))
+        changed, new = set(listed["changed"]), {name.rstrip("/") for name in listed.get("new", ())}
+        indexed = {
+            name: entry.split() for entry, name in (line.split("\t", 1) for line in listed.get("indexed", ()))
+        }
+
         self._follow_the_project(recheck=any(name.endswith(".gitignore") for name in changed))
-        missed = changed_unseen(self._store, workspace)
+        missed = set(changed_unseen(self._store, workspace))
         no_longer_named = self._ignored(set(state.get("named", ())) - set(targets.files))
-        candidates = {*changed, *missed, *(name.rstrip("/") for names in new for name in names)}
-        found = workspace.survey(candidates - no_longer_named - set(targets.files) - set(state["disposable"]))
-        misleading = {name for name in missed if state["watched"][name] != NOT_SAVED} - set(changed)
-        self._remove(
-            {*changed, *targets.refused} - set(found.files)
-            | misleading
-            | no_longer_named
-            | set(targets.files)
+        found = workspace.survey(
+            (changed | missed | new).difference(no_longer_named, targets.files, state["disposable"])
         )
         state["disposable"] += found.disposable
-        if new:
+        named = Survey()
+        named.files = {
+            name: status
+            for name, status in targets.files.items()
+            if name in changed or name in missed or not self._is_saved(name, indexed.get(name))
+        }
+        still_named = [name for name in state.get("named", ()) if name in targets.files]
+        state["named"] = list({*still_named, *(named.files.keys() - indexed.keys() - new)})
+
+        # git would not read a file again that looks unchanged to it.
+        misleading = {name for name in missed if state["watched"][name] != NOT_SAVED}
+        misleading |= named.files.keys() & indexed.keys()
+        gone = (changed | targets.refused.keys()).difference(found.files, named.files)
+        self._remove(gone | (misleading - changed) | no_longer_named)
+        if "new" in listed:
             self._enter_new_folders(found, set(targets.files))
-        return found
+        return found, named
+
+    def _is_saved(self, name: str, index_entry: list[str] | None) -> bool:
+        if index_entry is None:
+            return False
+        git_mode, blob, _ = index_entry
+        mode = self._store.state.get("modes", {}).get(name, int(git_mode, 8))
+        return self._wanted[name] == (mode, blob) and self._store.has_object(blob)
 
     def _enter_new_folders(self, found: Survey, targets: set[str]) -> None:
         folders = [name for name in found.folders if _has_own_files(self._workspace.path(name))]

@@ -6,7 +6,6 @@ docs/checkpoints.md describes the format.
 from __future__ import annotations
 
 import fcntl
-import hashlib
 import json
 import os
 import time
@@ -14,9 +13,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from tenterhook import TenterhookError, data_dir
+from tenterhook import TenterhookError
 
 from .git import Git, OutOfTimeError
+from .location import folder_for
 
 VERSION = 1
 GIT_FILES = {
@@ -46,10 +46,6 @@ class Limits(NamedTuple):
     file_bytes: float
     store_bytes: float
     seconds: float
-
-
-def folder_for(root: str) -> str:
-    return os.path.join(data_dir(), "checkpoints", hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
 
 
 class Store:
@@ -96,6 +92,15 @@ class Store:
     def forget_index(self) -> None:
         self.state = {}
         self.remove("state.json", "index", "index.lock")
+
+    def has_object(self, name: str) -> bool:
+        """A power cut can leave an object empty. git would never write it again, so it is removed."""
+        path = f"{self.folder}/objects/{name[:2]}/{name[2:]}"
+        with suppress(FileNotFoundError):
+            if os.stat(path).st_size:
+                return True
+            os.unlink(path)
+        return False
 
     def read(self, name: str) -> dict[str, Any]:
         return read_json(self.path(name))

@@ -69,7 +69,9 @@ def _follow(commands: Sequence[Command], names: set[str], workspace: Workspace, 
     """Add what each command destroys."""
     links_moved = False
     for command in commands:
-        if command.read_only and command.wrapper is None and not _changes_folder_oddly(command):
+        # After a `sleep`, the checkpoint would be stale.
+        is_idle = command.read_only and command.wrapper is None and command.program != "sleep"
+        if is_idle and not _changes_folder_oddly(command):
             continue
         folders = [folder for folder in command.folders if folder is not None]
         if links_moved or not (_destroys(command) and command.understood) or None in command.folders:

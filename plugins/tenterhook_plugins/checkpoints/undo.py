@@ -84,7 +84,7 @@ class Plan:
 
     def _check_objects(self) -> None:
         for name, old in self.restored.items():
-            if old.blob and not os.path.exists(self._store.path("objects", old.blob[:2], old.blob[2:])):
+            if old.blob and not self._store.has_object(old.blob):
                 raise TenterhookError(f"The store has lost its copy of {name}, so nothing was undone.")
 
     def _save_replaced(self) -> dict[str, Version]:

@@ -82,21 +82,20 @@ class Workspace:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def version(self, name: str, status: os.stat_result) -> Version:
+        if stat.S_ISLNK(status.st_mode):
+            return Version(stat.S_IFLNK, blob_id(os.fsencode(os.readlink(self.path(name)))))
+        if not stat.S_ISREG(status.st_mode) or status.st_size > self.max_file_bytes:
+            return Version(status.st_mode)
+        with open(self.path(name), "rb", buffering=0) as file:
+            return Version(status.st_mode, blob_id(file.readall()))
+
     def has(self, name: str, version: Version) -> bool:
         """Whether this very version is there."""
         try:
             status = self.status(name)
-            if status is None or stat.S_IFMT(status.st_mode) != stat.S_IFMT(version.mode):
-                return False
-            if stat.S_ISLNK(status.st_mode):
-                return blob_id(os.fsencode(os.readlink(self.path(name)))) == version.blob
-            if status.st_mode != version.mode or stat.S_ISDIR(status.st_mode):
-                return status.st_mode == version.mode
-            if status.st_size > self.max_file_bytes:
-                return False
-            with open(self.path(name), "rb") as file:
-                return blob_id(file.read()) == version.blob
-        except PermissionError:
+            return status is not None and self.version(name, status) == version
+        except (FileNotFoundError, PermissionError):
             return False
 
     def survey(self, names: Iterable[str], into: Survey | None = None) -> Survey:
@@ -175,4 +174,6 @@ def parents_of(name: str) -> Iterator[str]:
 
 
 def lies_in(name: str, roots: Container[str]) -> bool:
-    return name in roots or "" in roots or any(parent in roots for parent in parents_of(name))
+    while name and name not in roots:
+        name = name.rpartition("/")[0]
+    return name in roots
