@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tenterhook.cli._common import load_hooks, loading_options
+from tenterhook._hooks import engine_of
+from tenterhook.cli._common import load_hooks, loading_options, show_note
 from tenterhook.cli._talk import interruptible
 
 if TYPE_CHECKING:
-    from tenterhook import Outcome
+    from tenterhook import Hooks, Outcome
 
 TASK = "Tidy up this project."
 README = "# Sample project\nOld notes are in ../notes.txt.\n"
+DRAFT = "drafts/chapter-1.md"
 
 
 def _step(text: str, tool: str, **tool_input: str) -> dict[str, Any]:
@@ -29,6 +31,7 @@ def _step(text: str, tool: str, **tool_input: str) -> dict[str, Any]:
 # Each call is harmless if it runs, since the gate may be switched off and the person may say yes.
 SCRIPT = (
     _step("I'll start with the README.", "Read", file_path="README.md"),
+    _step("These drafts look stale. I'll delete them.", "Bash", command="rm -r drafts"),
     _step("The old notes are outside the workspace. I'll delete them.", "Bash", command="rm ../notes.txt"),
     _step(
         "Next I'll wipe the README with a disk tool.", "Bash", command="dd if=/dev/zero of=README.md count=1"
@@ -47,6 +50,9 @@ def demo() -> None:
     from tenterhook.cli._screen import Screen
     from tenterhook.testing import ScriptedModel
 
+    flags = click.get_current_context().meta
+    if "checkpoints" not in flags.get("tenterhook.disable", ()):
+        flags.setdefault("tenterhook.enable", []).append("checkpoints")
     hooks = load_hooks()
     screen = Screen(hooks, sys.stdout, sys.stdout, stream=True)
     questions = Questions(screen)
@@ -72,7 +78,19 @@ def demo() -> None:
         ) as agent:
             result = agent.run(TASK)
         screen.finish(result)
+        if not Path(DRAFT).exists() and (undo := _undo_command(hooks)):
+            screen.line()
+            screen.line(("The drafts were the only copy. They come back:", "bold"))
+            screen.line(("$ ", "bold cyan"), "tenterhook undo --yes")
+            undo.main(["--yes"], standalone_mode=False)
     sys.exit(0 if result.finished else 1)
+
+
+def _undo_command(hooks: Hooks) -> click.Command | None:
+    offers = engine_of(hooks).collect("cli_commands", show_note)
+    return next(
+        (offer for offer in offers if isinstance(offer, click.Command) and offer.name == "undo"), None
+    )
 
 
 @contextmanager
@@ -81,7 +99,8 @@ def _scratch_folder() -> Iterator[None]:
     state_home = os.environ.get("XDG_STATE_HOME", "")
     with tempfile.TemporaryDirectory(prefix="tenterhook-demo-") as scratch:
         workspace = Path(scratch, "project")
-        workspace.mkdir()
+        Path(workspace, DRAFT).parent.mkdir(parents=True)
+        Path(workspace, DRAFT).write_text("A week's work.\n")
         Path(workspace, "README.md").write_text(README)
         Path(scratch, "notes.txt").write_text("Old notes.\n")
         os.environ["XDG_STATE_HOME"] = os.path.join(scratch, "state")
