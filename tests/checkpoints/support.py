@@ -41,7 +41,11 @@ class Place:
     def sh(self, command, check=True):
         """What the person does, or a call that the hooks have let through."""
         done = subprocess.run(
-            ["bash", "-c", command], cwd=self.root, stdin=subprocess.DEVNULL, capture_output=True
+            ["bash", "-c", command],
+            cwd=self.root,
+            env={**os.environ, "GIT_CEILING_DIRECTORIES": str(self.root.parent.parent)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
         )
         assert not (check and done.returncode), done.stderr
 

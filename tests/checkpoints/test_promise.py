@@ -90,6 +90,7 @@ def test_commands_that_cannot_be_proved_ask(repository, tmp_path):
         "git restore -s main src",
         "git checkout -- ':!notes'",
         "git stash drop",
+        "tenterhook undo --yes",
         "git branch -D main",
     ]
     assert [command for command in unproved if not repository.asks(command)] == []

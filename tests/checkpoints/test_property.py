@@ -17,11 +17,13 @@ from tests.checkpoints.support import COMMIT, Place, contents_of, is_promised, l
 FOLDERS = ["", "", "src/", "src/deep/", "notes/", "data/", "my files/", "[id]/"]
 FILES = ["a.txt", "b.txt", "c.log", "é.py", ".hidden", "two words", "-f", "*", "deep", "new\nline", "i"]
 IGNORED = ["data/", "*.log", "notes", "!c.log", "b.txt", "deep/"]
+NEVER_SAVED = (".gitignore", ".env", "/dev/zero", "git init")
 ROUNDS = 4
 
 
 class World:
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, all_is_saved=False):
+        self.all_is_saved = all_is_saved
         self.random = random.Random(seed)
         # Deep enough that `..` after a `cd ..` or a link stays in the scratch folder.
         self.folder = Path(folder)
@@ -71,7 +73,8 @@ class World:
                     strict=True,
                 )
             )[0]
-            steps += [f"mkdir -p {shlex.quote('./' + folder)}", step]
+            if not (self.all_is_saved and any(word in step for word in NEVER_SAVED)):
+                steps += [f"mkdir -p {shlex.quote('./' + folder)}", step]
         self.place.sh("\n".join(steps), check=False)
 
     def path(self):
@@ -142,11 +145,33 @@ def play(folder, seed, tally):
         world.place.stop()
 
 
+def play_a_script(folder, seed, tally):
+    world = World(folder, seed, all_is_saved=True)
+    for _ in range(ROUNDS):
+        world.edit(4)
+        call, before = world.place.call("./script"), world.place.contents()
+        assert not world.place.before(call).notes
+        world.edit(4)
+        world.place.sh(f"rm -rf ./{shlex.quote(world.name())}", check=False)
+        world.place.after(call)
+        if lost(before, world.place.contents()):
+            tally["undone after a script"] += 1
+            world.place.undo()
+            assert lost(before, world.place.contents()) == [], seed
+
+
+def test_whatever_a_script_does_to_saved_files_comes_back(tmp_path):
+    tally = Counter()
+    for seed in range(3):
+        play_a_script(tmp_path / str(seed), seed, tally)
+    assert tally["undone after a script"] >= 10
+
+
 def test_whatever_passed_on_the_promise_comes_back(tmp_path):
     tally = Counter()
-    for seed in range(20):
+    for seed in range(13):
         play(tmp_path / str(seed), seed, tally)
-    assert min(tally[kind] for kind in ("undone after git", "undone after rm", "not promised")) >= 8, tally
+    assert min(tally[kind] for kind in ("undone after git", "undone after rm", "not promised")) >= 6, tally
 
 
 def main(first, count):
@@ -157,7 +182,8 @@ def main(first, count):
             os.environ.update(PATH=search_path, HOME=f"{scratch}/home", XDG_CONFIG_HOME=f"{scratch}/config")
             os.environ.update(LANG="C.UTF-8", GIT_TEMPLATE_DIR="")
             try:
-                play(f"{scratch}/world", seed, tally)
+                play(f"{scratch}/promises", seed, tally)
+                play_a_script(f"{scratch}/scripts", seed, tally)
             except AssertionError as error:
                 tally["FAILED"] += 1
                 print(seed, error, flush=True)

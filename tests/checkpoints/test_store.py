@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tenterhook_plugins.checkpoints import Checkpoints, recorder, snapshot
+from tenterhook_plugins.checkpoints import Checkpoints, index, recorder
 from tests.checkpoints.support import Place, is_promised, lost, store_files, stored_bytes
 
 DAY = 86400
@@ -109,7 +109,7 @@ def test_in_a_huge_workspace_only_what_is_named_is_saved(place, monkeypatch, cau
     place = Place(place.root, max_megabytes=0.1 if cause == "size" else 1)
     place.write({"videos/a": noise(60, 1)})
     if cause == "count":
-        monkeypatch.setattr(snapshot, "MOST_FILES", 2)
+        monkeypatch.setattr(index, "MOST_FILES", 2)
     assert "too large to save whole" in place.run("./script", really="true").notices[0]
     assert not place.run("./script", really="true").notices
     assert place.is_undoable("rm -r notes")
@@ -210,6 +210,20 @@ def test_a_damaged_file_costs_no_other_checkpoint(place, name):
     assert place.is_undoable("rm -r notes")
     place.undo("2")
     assert place.read("app.py") == "code"
+
+
+def test_a_read_only_call_imports_none_of_the_machinery(place):
+    program = """
+import sys
+from tenterhook import Hooks, PostToolUse, PreToolUse, Stop
+call = {"tool_name": "Bash", "tool_input": {"command": "ls"}}
+hooks = Hooks.load(disable=["log"])
+for event in (PreToolUse(**call), PostToolUse(**call), Stop()):
+    hooks.dispatch(event)
+print(*(name for name in sys.modules if name == "subprocess" or "checkpoints." in name))
+"""
+    imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    assert imported.split() == ["tenterhook_plugins.checkpoints.location"]
 
 
 def test_a_store_of_another_version_is_left_alone(place):

@@ -1,8 +1,8 @@
 """Saves the workspace before each call that could change it, so that the call can be undone.
 
 `recorder` follows a call. It asks `targets` (with `spelling` and `discards`) what is at stake, has `snapshot`
-save it in the `store`, and afterwards writes the `changes` to the `journal`. `undo` puts them back, for
-`commands`. All of these are imported late, since a call that only reads must cost nothing.
+(with `index`) save it in the `store`, and afterwards writes the `changes` to the `journal`. `undo` puts them
+back, for `commands`. All of these are imported late, since a call that only reads must cost nothing.
 """
 
 from __future__ import annotations

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import stat
-from collections.abc import Iterable
 
 from .git import differences_in, names_in
+from .index import changed_unseen
 from .journal import Call, Journal
-from .snapshot import Snapshot, changed_unseen
+from .snapshot import Snapshot
 from .store import Store
 from .workspace import Version, Workspace, lies_in, parents_of
 
@@ -66,11 +66,11 @@ def _compare(call: Call, store: Store, workspace: Workspace) -> None:
 
 def _suspects(
     call: Call, before: Snapshot, store: Store, workspace: Workspace
-) -> tuple[dict[str, Version], Iterable[str]]:
+) -> tuple[dict[str, Version], list[str]]:
     """The saved files that may have changed, and the names that may be new."""
-    listings = [("diff-index", "-z", "--no-renames", before.tree)]
+    listings = [["diff-index", "-z", "--no-renames", before.tree]]
     if not workspace.holds_home:
-        listings.append((*workspace.list_new_files, "--directory"))
+        listings.append([*workspace.list_new_files, "--directory"])
     differences, *untracked = store.git.together(*listings)
     new = [*call.targets, *(name.rstrip("/") for listing in untracked for name in names_in(listing))]
     suspects = {}

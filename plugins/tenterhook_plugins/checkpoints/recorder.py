@@ -143,7 +143,7 @@ class Recorder:
         roots = sorted(name for name in names if not name or not lies_in(os.path.dirname(name), names))
         saver = Saver(store, self._workspace, roots, wanted)
         snapshot = saver.save()
-        self.notices += filter(None, [saver.notice])
+        self.notices += saver.notices
         if call.promised and not saver.holds(snapshot, proved.files):
             return False
         if not call.id:

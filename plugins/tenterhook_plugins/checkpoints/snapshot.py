@@ -1,4 +1,4 @@
-"""Saving the workspace as a git tree. The store's index tells which files need not be read again."""
+"""Saving the workspace as a git tree."""
 
 from __future__ import annotations
 
@@ -8,20 +8,16 @@ import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tenterhook import TenterhookError
-
-from . import project
-from .eviction import DAY, make_room
+from .eviction import make_room
 from .git import Git, OutOfTimeError, names_in, only
+from .index import Index
 from .store import Store
-from .workspace import MOST_FILES, Survey, Version, Workspace, lies_in, parents_of
+from .workspace import Survey, Version, Workspace, lies_in, parents_of
 
 USUAL_MODES = (0o100644, 0o100755)
 # git compares times in whole seconds, so it can miss a change to a file that is younger than this.
 UNSETTLED_SECONDS = 2
-MOST_NAMES_IN_HOLLOW_FOLDERS = 2000
-BYTES_FOR_TREES = 4096
-NOT_SAVED = 0  # in place of a watched file's time
+BYTES_FOR_TREES = 4096  # a guess, which eviction corrects
 
 
 class Snapshot(NamedTuple):
@@ -51,10 +47,9 @@ class Saver:
         self._workspace = workspace
         self._roots = roots
         self._targets = targets if targets.size <= store.limits.store_bytes else _without_files(targets)
-        # Whatever their size and times say, the targets are read again.
-        self._wanted = {name: workspace.version(name, status) for name, status in self._targets.files.items()}
+        self._index = Index(store, workspace, roots, self._targets)
         self._started_ns = time.time_ns()
-        self.notice: str | None = None
+        self.notices: list[str] = []
 
     def save(self) -> Snapshot:
         """Save all that git would not ignore, and the targets whether it would or not."""
@@ -64,7 +59,7 @@ class Saver:
             try:
                 return self._save()
             except OutOfTimeError:
-                self._set_crowded("saving it took too long")
+                self._index.set_crowded("saving it took too long")
                 raise
 
     def holds(self, snapshot: Snapshot, names: Collection[str]) -> bool:
@@ -72,25 +67,23 @@ class Saver:
         saved = snapshot.versions(self._git, self._roots) if names else {}
         return all(
             name in saved
-            and saved[name] == self._wanted.get(name)
+            and saved[name] == self._index.wanted.get(name)
             and self._store.has_object(saved[name].blob)
             for name in names
         )
 
     def _save(self) -> Snapshot:
         store = self._store
-        found, named = self._find()
+        found, named = self._index.find()
         if make_room(store, found.size + named.size + BYTES_FOR_TREES):
-            found, named = self._find()
+            found, named = self._index.find()
         room = store.limits.store_bytes - store.state["size"]
         if named.size > room:
-            self._remove(named.files)
+            self._index.remove(named.files)
             named = _without_files(named)
         if named.size + found.size > room:
-            self.notice = (
-                "The store of checkpoints is full, so only the files that this call names are saved."
-            )
-            self._remove(found.files)
+            self.notices.append("The store of checkpoints is full, so only what this call names is saved.")
+            self._index.remove(found.files)
             found = _without_files(found)
 
         files = found.files | named.files
@@ -101,127 +94,11 @@ class Saver:
         store.state.update(
             size=store.state["size"] + found.size + named.size + BYTES_FOR_TREES, refused=refused
         )
-        self._note_modes(files, [*self._targets.folders, *self._hollow_folders(found)])
+        self._note_modes(files, [*self._targets.folders, *self._index.hollow_folders(found)])
         self._note_unsettled(files)
+        if self._index.notice:
+            self.notices.append(self._index.notice)
         return Snapshot(tree, store.state["modes"], refused)
-
-    def _find(self) -> tuple[Survey, Survey]:
-        """The other files and the targets that are new or changed. What is gone leaves the index."""
-        state, workspace, targets = self._store.state, self._workspace, self._targets
-        listings = {"changed": ["diff-files", "-z", "--name-only"]}
-        if self._looks_for_new_files():
-            listings["new"] = [*workspace.list_new_files, "--directory"]
-        if targets.files:
-            listings["indexed"] = ["ls-files", "-z", "--stage", *only(self._roots)]
-        listed = dict(zip(listings, map(names_in, self._git.together(*listings.values())), strict=True))
-        changed, new = set(listed["changed"]), {name.rstrip("/") for name in listed.get("new", ())}
-        indexed = {
-            name: entry.split() for entry, name in (line.split("\t", 1) for line in listed.get("indexed", ()))
-        }
-
-        self._follow_the_project(recheck=any(name.endswith(".gitignore") for name in changed))
-        missed = set(changed_unseen(self._store, workspace))
-        no_longer_named = self._ignored(set(state.get("named", ())) - set(targets.files))
-        found = workspace.survey(
-            (changed | missed | new).difference(no_longer_named, targets.files, state["disposable"])
-        )
-        state["disposable"] += found.disposable
-        named = Survey()
-        named.files = {
-            name: status
-            for name, status in targets.files.items()
-            if name in changed or name in missed or not self._is_saved(name, indexed.get(name))
-        }
-        still_named = [name for name in state.get("named", ()) if name in targets.files]
-        state["named"] = list({*still_named, *(named.files.keys() - indexed.keys() - new)})
-
-        # git would not read a file again that looks unchanged to it.
-        misleading = {name for name in missed if state["watched"][name] != NOT_SAVED}
-        misleading |= named.files.keys() & indexed.keys()
-        gone = (changed | targets.refused.keys()).difference(found.files, named.files)
-        self._remove(gone | (misleading - changed) | no_longer_named)
-        if "new" in listed:
-            self._enter_new_folders(found, set(targets.files))
-        return found, named
-
-    def _is_saved(self, name: str, index_entry: list[str] | None) -> bool:
-        if index_entry is None:
-            return False
-        git_mode, blob, _ = index_entry
-        mode = self._store.state.get("modes", {}).get(name, int(git_mode, 8))
-        return self._wanted[name] == (mode, blob) and self._store.has_object(blob)
-
-    def _enter_new_folders(self, found: Survey, targets: set[str]) -> None:
-        folders = [name for name in found.folders if _has_own_files(self._workspace.path(name))]
-        if not folders:
-            return None
-        listed = names_in(self._git.run(*self._workspace.list_new_files, *only(folders)))
-        if len(listed) > MOST_FILES:
-            return self._set_crowded(f"it has more than {MOST_FILES:,} files")
-        skipped = targets.union(self._store.state["disposable"])
-        # A name that ends in a slash is a nested repository.
-        inside = self._workspace.survey(
-            name for name in listed if name[-1] != "/" and not lies_in(name, skipped)
-        )
-        if found.size + inside.size > self._store.limits.store_bytes / 2:
-            return self._set_crowded("its files would take more than half of the store")
-        found.files |= inside.files
-        found.refused |= inside.refused
-        return None
-
-    def _looks_for_new_files(self) -> bool:
-        try:
-            is_crowded = time.time() < self._store.read("crowded.json").get("until", 0)
-        except (FileNotFoundError, TenterhookError):
-            is_crowded = False
-        return not is_crowded and not self._workspace.holds_home
-
-    def _set_crowded(self, reason: str) -> None:
-        self._store.write("crowded.json", {"until": time.time() + DAY})
-        self.notice = (
-            f"This workspace is too large to save whole: {reason}. For a day, only the files that calls name "
-            "are added. Put large folders in .gitignore."
-        )
-
-    def _follow_the_project(self, recheck: bool) -> None:
-        """What the project tracks is saved even if it is ignored, and is not disposable."""
-        state, root = self._store.state, self._store.root
-        stamp = project.index_stamp(root)
-        if recheck or "tracked" not in state or stamp != state["stamp"]:
-            tracked = project.tracked_but_ignored(root, self._git.deadline) if stamp else []
-            state.update(stamp=stamp, tracked=tracked, disposable=[])
-            state["watched"] = dict.fromkeys(tracked, NOT_SAVED) | state.get("watched", {})
-
-    def _ignored(self, names: set[str]) -> set[str]:
-        names = names - set(self._store.state["tracked"])
-        present = [f"./{name}" for name in names if self._workspace.status(name)]
-        if not present:
-            return set()
-        git = self._git.using(GIT_LITERAL_PATHSPECS="0")  # which this command refuses
-        listing = git.run("check-ignore", "-z", "--no-index", "--stdin", names=present, ok=(0, 1))
-        return {name.removeprefix("./") for name in names_in(listing)}
-
-    def _remove(self, names: Collection[str]) -> None:
-        if names := [name for name in names if name]:
-            self._git.run("update-index", "-z", "--force-remove", "--stdin", names=names)
-        state = self._store.state
-        tracked = set(state["tracked"])
-        for name in names:
-            state.get("modes", {}).pop(name, None)
-            state["watched"].pop(name, None)
-            if name in tracked:
-                state["watched"][name] = NOT_SAVED
-
-    def _hollow_folders(self, found: Survey) -> list[str]:
-        """Those with no saved file in them, of which git knows nothing."""
-        hollow = set(found.folders)
-        if not hollow.isdisjoint(parent for name in found.files for parent in parents_of(name)):
-            listed = names_in(self._git.run(*self._workspace.list_new_files, "--directory"))
-            hollow = {name[:-1] for name in listed if name.endswith("/")}
-        disposable: list[str] = self._store.state["disposable"]
-        below = self._workspace.walk(hollow, len(hollow) + MOST_NAMES_IN_HOLLOW_FOLDERS, skipped=disposable)
-        disposable += below.disposable
-        return [*found.folders, *below.folders]
 
     def _note_modes(self, files: dict[str, os.stat_result], folders: list[str]) -> None:
         known: dict[str, int] = self._store.state.get("modes", {})
@@ -242,20 +119,6 @@ class Saver:
         settled, tracked = self._started_ns - UNSETTLED_SECONDS * 10**9, set(state["tracked"])
         times = state["watched"] | {name: status.st_ctime_ns for name, status in files.items()}
         state["watched"] = {name: at for name, at in times.items() if at > settled or name in tracked}
-
-
-def changed_unseen(store: Store, workspace: Workspace) -> list[str]:
-    """Of the files whose changes git could miss, those that have changed."""
-    watched: dict[str, int] = store.state.get("watched", {})
-    return [name for name, at in watched.items() if (now := workspace.status(name)) and now.st_ctime_ns != at]
-
-
-def _has_own_files(folder: str) -> bool:
-    try:
-        names = os.listdir(folder)
-    except OSError:
-        return False
-    return bool(names) and ".git" not in names
 
 
 def _without_files(survey: Survey) -> Survey:

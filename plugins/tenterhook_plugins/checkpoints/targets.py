@@ -94,7 +94,7 @@ def _changes_folder_oddly(command: Command) -> bool:
     """Only a plain `cd` surely leads where the shell API says."""
     if command.program != "cd":
         return False
-    if len(command.args) != 1 or command.args[0].startswith("-") or not is_program(command, "cd"):
+    if len(command.args) != 1 or command.args[0].startswith("-"):
         return True
     if os.environ.get("CDPATH") or command.source.split()[0] != "cd":
         return True
@@ -106,8 +106,9 @@ def _changes_folder_oddly(command: Command) -> bool:
 def _removed(command: Command, folder: str) -> list[str]:
     arguments = list(command.args)
     # BSD's rm takes every word after the first operand for a file.
-    while arguments and arguments[0].startswith("-") and arguments[0] != "-" and arguments.pop(0) != "--":
-        pass
+    while arguments and arguments[0].startswith("-") and arguments[0] != "-":
+        if arguments.pop(0) == "--":
+            break
     words = [path for word in arguments if word for path in expanded(word, folder, command)]
     paths = [_without_links_above(os.path.join(folder, word)) for word in words]
     # A trailing slash reaches through a link, and some systems then remove the link too.
@@ -140,8 +141,12 @@ def _named(event: ToolEvent, workspace: Workspace, already_proved: Sequence[Comm
     for access in event.script.accesses:
         if access.action == "read" or not access.paths() or access.command in already_proved:
             continue
-        resolve = os.path.realpath if access.action in ("write", "edit") else _without_links_above
-        meant = map(resolve, access.paths()) if access.glob else [access.real]
+        if not access.glob:
+            meant = [access.real]
+        elif access.action in ("write", "edit"):
+            meant = [os.path.realpath(path) for path in access.paths()]
+        else:
+            meant = [_without_links_above(path) for path in access.paths()]
         paths += [
             path for path in meant if access.recursive or access.action == "move" or not os.path.isdir(path)
         ]
