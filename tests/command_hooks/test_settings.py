@@ -203,7 +203,7 @@ def test_a_fifo_is_not_waited_for(home):
         ("PreToolUse", entry("./odd"), 'a list named "hooks"'),
         ("PreToolUse", {"hooks": ["./odd"]}, "must be an object"),
         ("Stop", group(entry("./odd", **{"if": "Bash"})), "never holds on Stop"),
-        ("Notification", group("./odd"), "event Notification is not supported"),
+        ("FileChanged", group("./odd"), "event FileChanged is not supported"),
     ],
 )
 def test_a_bad_entry_is_named_and_its_neighbours_run(event, bad, cause):

@@ -1,191 +1,123 @@
-"""Examines a client's settings, and tries the hook command that they hold."""
+"""Examines a client's settings, and tries the hook commands that they hold."""
 
-import json
-import os
 import re
 import shutil
 import subprocess
-import time
-from collections.abc import Iterator
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
 
+from tenterhook._engine.hookspecs import is_guarded
 from tenterhook._errors import TenterhookError
-from tenterhook._loading import config as _config
+from tenterhook._model.events import PreToolUse
 from tenterhook._process import complaints
-from tenterhook._process.request import DEADLINE_SECONDS, PROBE_REASON, PROBE_SESSION
-from tenterhook._process.settings import Client, Settings, sees_everything
+from tenterhook._process.plan import (
+    FROM_THE_PATH,
+    ON_WINDOWS,
+    command_of,
+    deadline_of,
+    installer_of,
+    own_launchers,
+    text_of,
+)
+from tenterhook._process.probe import probe
 from tenterhook._storage.trust import is_trusted
-from tenterhook.hosts._client import Json
-
-_DEADLINE_OPTION = r" --deadline[ =](\d+(?:\.\d+)?)"
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "info", "warning", "problem"]
-    text: str
+from tenterhook.hosts import Client
+from tenterhook.hosts.install import Entry, Finding
+from tenterhook.hosts.install._command import LOOK_FOR_US, HookCommand
 
 
 def examine(client: Client) -> Iterator[Finding]:
     """Nothing, if the client's settings don't mention us."""
-    paths = [client.path(project=False), client.path(project=True)]
-    if client.host == "claude-code":
-        paths.append(os.path.abspath(".claude/settings.local.json"))
-    files = []
-    for path in dict.fromkeys(paths):
+    installer = installer_of(client)
+    everywhere: list[Entry] = []
+    for path, scope in installer.sources().items():
         try:
-            files.append(Settings(path))
+            entries = installer.entries(path)
         except TenterhookError as error:
-            yield Finding("warning", f"{error} Any hooks in it were not checked.")
-    installed = [file for file in files if any(map(file.ours, client.handlers(None)))]
-    for file in installed:
-        yield Finding("ok", f"installed in {file.path}")
-        yield from _examine_file(client, file)
-    if len(installed) > 1:
-        yield Finding("warning", "It is installed more than once, so plugins may see each event twice.")
-    if installed:
-        yield from _switches(client, files, installed)
-        yield Finding("info", _version(client))
-    if complaint := complaints.recall(client.host):
-        yield Finding(
-            "problem",
-            f"{complaint}\nThis clears with the next call that is readable, or on installing again.",
-        )
+            yield _unreadable(path, error)
+            continue
+        if entries:
+            yield Finding("ok", f"installed in {path}")
+            yield from _examine_file(client, entries, scope)
+            everywhere += entries
+    yield from installer.check(everywhere)
+    copies = Counter((each.event, command_of(each).entry or "user") for each in everywhere)
+    if max(copies.values(), default=0) > 1:
+        advice = "Run `tenterhook install` again for each file."
+        yield Finding("warning", f"It is installed more than once, so plugins may see events twice. {advice}")
+    if everywhere and client.program:
+        yield Finding("info", _version(client.program))
+    if complaint := complaints.recall(client.name):
+        advice = "This clears with the next call that is readable, or on installing again."
+        yield Finding("problem", f"{complaint}\n{advice}")
 
 
-def _examine_file(client: Client, file: Settings) -> Iterator[Finding]:
-    is_users = file.path == client.path(project=False)
-    again = f"Run `tenterhook install {client.host}{'' if is_users else ' --project'}`."
-    wanted, event = client.handlers(None), _before_tool(client)
-    found = {name: [each for group, each in file.ours(name) if sees_everything(group)] for name in wanted}
-    if missing := [name for name in wanted if not found[name]]:
-        yield Finding("problem", f"It misses some or all of these events: {', '.join(missing)}. {again}")
-    if client.host == "claude-code" and not _is_well_formed(file.data["hooks"].get(event, [])):
-        yield Finding(
-            "problem", f"A {event} entry is malformed, so Claude Code drops every hook in the file."
-        )
-    for handler in found[event][:1]:
-        command, timeout = handler["command"], handler.get("timeout")
-        deadline = float(given[1]) if (given := re.search(_DEADLINE_OPTION, command)) else DEADLINE_SECONDS
-        if handler.get("async") or (
-            isinstance(timeout, int | float) and timeout <= deadline * client.timeout_unit
-        ):
-            yield Finding("problem", f"{client.title} would not wait for a slow plugin's answer. {again}")
+def _unreadable(path: str, error: TenterhookError) -> Finding:
+    with suppress(OSError):
+        if "tenterhook" in (text_of(path) or "").replace("\0", ""):
+            return Finding("problem", f"{error} The client may be skipping our hooks in it.")
+    return Finding("warning", f"{error} Any hooks in it were not checked.")
+
+
+def _examine_file(client: Client, entries: Sequence[Entry], scope: str) -> Iterator[Finding]:
+    if sys.platform == "win32":
+        yield Finding("problem", ON_WINDOWS)
+        return
+    option = {"user": "", "project": " --project"}.get(scope)
+    if any(command_of(each).entry == "shared" for each in entries):
+        option = " --shared"
+    again = (
+        "Tell whoever manages it." if option is None else f"Run `tenterhook install {client.name}{option}`."
+    )
+    whole = [each for each in entries if each.event in client.events and not each.partial]
+    missing = [event for event in client.events if all(each.event != event for each in whole)]
+    if lost := [event for event in missing if event not in client.later_events]:
+        yield Finding("problem", f"It misses some or all of these events: {', '.join(lost)}. {again}")
+    if later := [event for event in missing if event in client.later_events]:
+        gap = "Some calls are not judged. " if any(is_guarded(client.events[each]) for each in later) else ""
+        yield Finding("warning", f"This older install lacks these events: {', '.join(later)}. {gap}{again}")
+    guards = [each for each in whole if is_guarded(client.events[each.event])]
+    if any(each.timeout is not None and each.timeout <= deadline_of(command_of(each)) for each in guards):
+        yield Finding("problem", f"{client.title} would not wait for a slow plugin's answer. {again}")
+    for entry in _distinct(client, whole):
+        command = command_of(entry)
+        remedy = again if command.alone else f"It does more than run tenterhook, so edit it in {entry.path}."
         # A cloned repository's settings can name any program.
-        if is_users or is_trusted(".") or re.sub(_DEADLINE_OPTION, "", command) == wanted[event]["command"]:
-            yield _probe(client, command, deadline, again)
+        if scope != "project" or is_trusted(".") or _runs_only_us(entry):
+            yield probe(client, entry.command, deadline_of(command), remedy)
         else:
             yield Finding(
                 "problem",
-                f"Did not try `{command}`: this installation did not write it, and the folder is not "
-                f"trusted. {again} Or read it, and run `tenterhook trust`.",
+                f"Did not try `{entry.command}`: this installation did not write it, and the folder is not "
+                f"trusted. {remedy} Or read it, and run `tenterhook trust`.",
             )
 
 
-def _before_tool(client: Client) -> str:
-    return "BeforeTool" if client.host == "gemini" else "PreToolUse"
+def _distinct(client: Client, entries: Sequence[Entry]) -> list[Entry]:
+    """One entry for each way of starting us. A longer script is tried only on the event that it expects."""
+    found: dict[HookCommand, Entry] = {}
+    for entry in sorted(entries, key=lambda each: client.events[each.event] is not PreToolUse):
+        command = command_of(entry)
+        if command.alone or client.events[entry.event] is PreToolUse:
+            found.setdefault(command._replace(if_absent=None), entry)
+    return list(found.values())
 
 
-def _is_well_formed(groups: Any) -> bool:
-    try:
-        return all(
-            isinstance(group.get("matcher", ""), str)
-            and all(
-                isinstance(each.get("timeout", 1), int | float)
-                and (each["type"] != "command" or isinstance(each["command"], str))
-                for each in group["hooks"]
-            )
-            for group in groups
-        )
-    except (AttributeError, KeyError, TypeError):
+def _runs_only_us(entry: Entry) -> bool:
+    """Whether it starts this installation, with nothing that the shell would expand or a flag would load."""
+    command = command_of(entry)
+    if not command.alone or command.variables or command.flags:
         return False
+    rest = entry.command.replace(command.launcher, "", 1).replace(LOOK_FOR_US, "", 1).replace("=$PPID", "", 1)
+    is_plain = not re.search(r"[$`<]|>(?!&2;)", rest)
+    return is_plain and command.launcher in (*own_launchers(), FROM_THE_PATH)
 
 
-def _probe(client: Client, command: str, deadline: float, again: str) -> Finding:
-    """Put a call to the command as the client would. Nothing runs the call, and nothing stores it."""
-    payload = {
-        "hook_event_name": _before_tool(client),
-        "session_id": PROBE_SESSION,
-        "cwd": os.getcwd(),
-        "tool_name": "run_shell_command" if client.host == "gemini" else "Bash",
-        "tool_input": {"command": "echo tenterhook doctor"},
-    }
-    environment = {**os.environ, "CLAUDE_PROJECT_DIR": os.getcwd(), "GEMINI_PROJECT_DIR": os.getcwd()}
-    gates = ""
-    for _ in range(2):  # the first run may have to fill caches
-        started = time.perf_counter()
-        try:
-            done = subprocess.run(
-                command,
-                shell=True,
-                input=json.dumps(payload).encode(),
-                env=environment,
-                capture_output=True,
-                timeout=deadline + 5,
-            )
-        except subprocess.TimeoutExpired:
-            return Finding("problem", f"`{command}` gave no answer to the probe. {again}")
-        milliseconds = (time.perf_counter() - started) * 1000
-        if (reason := _denial(client, done.stdout)) is None:
-            said = (done.stderr or done.stdout).decode(errors="replace").strip()[-500:] or "nothing"
-            return Finding("problem", f"`{command}` exited with {done.returncode} and said {said}\n{again}")
-        if not reason.startswith(PROBE_REASON):
-            return Finding("problem", f"The probe met a failure: {reason}")
-        gates = reason.removeprefix(PROBE_REASON)
-    if not gates:
-        return Finding("problem", "The command works, but no plugin guards tool calls.")
-    return Finding("ok", f"the probe was blocked; a call takes {milliseconds:.0f} ms, guarded by {gates}")
-
-
-def _denial(client: Client, stdout: bytes) -> str | None:
-    with suppress(ValueError, LookupError, TypeError):
-        reply: Json = json.loads(stdout)
-        if client.host == "gemini":
-            decision, reason = reply["decision"], reply["reason"]
-        else:
-            specific = reply["hookSpecificOutput"]
-            decision, reason = specific["permissionDecision"], specific["permissionDecisionReason"]
-        return str(reason) if decision == "deny" else None
-    return None
-
-
-def _switches(client: Client, files: list[Settings], installed: list[Settings]) -> Iterator[Finding]:
-    """The client's own ways to keep a hook from running."""
-    if client.host == "codex":
-        yield from _codex_switches(os.path.join(client.user_folder(), "config.toml"), installed)
-        return
-    commands = [each["command"] for file in installed for _, each in file.ours(_before_tool(client))]
-    for file in files:
-        if file.data.get("disableAllHooks") is True or _at(file.data, "hooksConfig", "enabled") is False:
-            yield Finding("problem", f"{file.path} switches all hooks off.")
-        disabled = _at(file.data, "hooksConfig", "disabled")
-        if isinstance(disabled, list) and any(command in disabled for command in commands):
-            yield Finding("problem", f"{file.path} lists our hook in hooksConfig.disabled.")
-
-
-def _codex_switches(path: str, installed: list[Settings]) -> Iterator[Finding]:
-    config = _config._parse(path) if os.path.exists(path) else {}
-    if _at(config, "features", "hooks") is False:
-        yield Finding("problem", f"{path} switches all hooks off.")
-    for file in installed:
-        for group, handler in file.ours("PreToolUse"):
-            position = f"{file.data['hooks']['PreToolUse'].index(group)}:{group['hooks'].index(handler)}"
-            state = _at(config, "hooks", "state", f"{file.path}:pre_tool_use:{position}")
-            if _at(state, "enabled") is False:
-                yield Finding("problem", "Our hook is switched off in Codex. Switch it on in /hooks.")
-            elif not _at(state, "trusted_hash"):
-                yield Finding("warning", "Codex skips the hooks until you trust them: run /hooks in it.")
-
-
-def _at(table: Any, *keys: str) -> Any:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
-
-
-def _version(client: Client) -> str:
-    if (program := shutil.which(client.program)) is None:
-        return f"`{client.program}` is not on the PATH"
+def _version(name: str) -> str:
+    if (program := shutil.which(name)) is None:
+        return f"`{name}` is not on the PATH"
     try:
         printed = subprocess.check_output(
             [program, "--version"], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=20

@@ -14,7 +14,6 @@ from tenterhook._process.handover import MAX_PAYLOAD_BYTES
 from tenterhook.hosts import Answer, Client, client_named, clients
 from tenterhook.hosts._find import DEFAULT
 
-HOSTS = ("claude-code", "codex", "gemini")
 PROBE_SESSION = "tenterhook-doctor"
 PROBE_REASON = "The probe is blocked, as it should be. Gates: "
 _FLAGS = ("--host", "--deadline", "--config", "--enable", "--disable", "--entry", "--client-pid")

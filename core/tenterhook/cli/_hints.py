@@ -1,12 +1,13 @@
 """Things that the person may not know they are missing."""
 
+import json
 import os
-from collections.abc import Iterator
 
-from tenterhook._loading import config as _config
+from tenterhook._loading.config import MAX_BYTES
 from tenterhook._loading.setup import Setup
-
-_PROJECT_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+from tenterhook.hosts.claude_code import ClaudeCode
+from tenterhook.hosts.claude_code.settings import ClaudeCodeInstaller
+from tenterhook.hosts.install import listings
 
 
 def unused_command_hooks(setup: Setup) -> str | None:
@@ -14,8 +15,8 @@ def unused_command_hooks(setup: Setup) -> str | None:
     plugin = setup.plugins.get("command_hooks")
     if plugin is None or plugin.enabled:
         return None
-    user = os.path.join(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", "settings.json")
-    files = [name for name in (user, *_PROJECT_SETTINGS) if _has_hooks(os.path.expanduser(name))]
+    sources = ClaudeCodeInstaller(ClaudeCode()).sources()
+    files = [_short(path, scope) for path, scope in sources.items() if scope != "system" and _has_hooks(path)]
     if not files:
         return None
     return (
@@ -25,23 +26,21 @@ def unused_command_hooks(setup: Setup) -> str | None:
 
 
 def _has_hooks(path: str) -> bool:
-    """Whether there is a command besides `tenterhook hook`, however wrong the entries around it are."""
-    import json
-    import re
-
+    """Whether it lists a command besides our own."""
     try:
-        if not os.path.isfile(path) or os.path.getsize(path) > _config.MAX_BYTES:
+        if not os.path.isfile(path) or os.path.getsize(path) > MAX_BYTES:
             return False
         with open(path, "rb") as file:
-            commands = list(_commands(json.load(file)["hooks"]))
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            document = json.load(file)
+    except (OSError, ValueError, RecursionError):
         return False
-    return any(not re.search(r"tenterhook\W* hook\b", command) for command in commands)
+    return isinstance(document, dict) and any(
+        each.command and not each.is_ours for each in listings(document)
+    )
 
 
-def _commands(value: object) -> Iterator[str]:
-    if isinstance(value, dict) and "command" in value:
-        yield f"{value['command']} {' '.join(map(str, value.get('args') or ()))}"
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _commands(item)
+def _short(path: str, scope: str) -> str:
+    if scope == "project":
+        return os.path.relpath(path)
+    home = os.path.join(os.path.expanduser("~"), "")
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path

@@ -5,96 +5,99 @@ import os
 import platform
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import click
 from importlib_metadata import version
 
-from tenterhook._errors import TenterhookError, describe, sentence
-from tenterhook._process.checkup import Finding, examine
-from tenterhook._process.child import Parent, fork
-from tenterhook._process.request import DEADLINE_SECONDS
-from tenterhook._process.settings import CLIENTS
-from tenterhook._storage.files import data_dir, user_config_path
-from tenterhook._storage.trust import is_trusted
-from tenterhook.cli._common import load_setup, say
+from tenterhook._errors import TenterhookError
+from tenterhook._process import failures, workers
+from tenterhook._process.checkup import examine
+from tenterhook._process.survey import survey
+from tenterhook.cli._common import _given, given_config, say
+from tenterhook.hosts import client_named, client_names
+from tenterhook.hosts.install import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 @click.command()
-def doctor() -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
+def doctor(as_json: bool) -> None:
     """Check that your coding clients are really guarded.
 
     Puts a harmless call, which must be blocked, to each installed hook command. Also checks config, trust
     and plugins. Exits with 1 if there is a problem.
     """
-    say(f"tenterhook {version('tenterhook')}, pluggy {version('pluggy')}, Python {platform.python_version()}")
-    say(sys.executable)
-    findings = _section("Config and plugins", _survey_apart())
-    in_clients = [each for client in CLIENTS.values() for each in _section(client.title, examine(client))]
-    if all(finding.level == "warning" for finding in in_clients):
-        advice = f"No client runs tenterhook here. Run `tenterhook install {'|'.join(CLIENTS)}`."
-        in_clients += _section("Clients", [Finding("problem", advice)])
-    levels = [finding.level for finding in findings + in_clients]
-    if problems := levels.count("problem"):
-        say(f"\n{problems} problem{'s' * (problems > 1)}.", "red")
+    versions = {name: version(name) for name in ("tenterhook", "pluggy")}
+    versions["python"] = platform.python_version()
+    if not as_json:
+        say("tenterhook {tenterhook}, pluggy {pluggy}, Python {python}".format_map(versions))
+        say(sys.executable)
+    rows = []
+    for section, title, findings in _sections():
+        rows += [{"section": section, "level": level, "text": text} for level, text in findings]
+        if not as_json:
+            _show(title, findings)
+    levels = [row["level"] for row in rows]
+    problems, warnings = levels.count("problem"), levels.count("warning")
+    if as_json:
+        report = {"ok": not problems, "problems": problems, "warnings": warnings, "versions": versions}
+        click.echo(json.dumps({**report, "findings": rows}, indent=2))
+    elif problems:
+        say(f"\n{problems} problem{'' if problems == 1 else 's'}.", "red")
+    else:
+        say("\nNo problems, but see the warnings." if warnings else "\nAll is well.", "green")
+    if problems:
         raise click.exceptions.Exit(1)
-    say("\nNo problems, but see the warnings." if "warning" in levels else "\nAll is well.", "green")
 
 
-def _section(title: str, findings: Iterable[Finding]) -> list[Finding]:
-    say(f"\n{title}")
-    found: list[Finding] = []
+def _sections() -> Iterator[tuple[str, str, list[Finding]]]:
+    """Each one's name in JSON, its title and its findings."""
+    yield "config", "Config and plugins", survey(given_config(), _given("enable"), _given("disable"))
+    in_clients: list[Finding] = []
+    for name in client_names():
+        title, findings = _examine(name)
+        in_clients += findings
+        yield name, title, findings or [Finding("info", "not installed")]
+    if all(finding.level == "warning" for finding in in_clients):
+        advice = f"No client runs tenterhook here. Run `tenterhook install {'|'.join(client_names())}`."
+        yield "clients", "Clients", [Finding("problem", advice)]
+    yield "workers", "Workers", list(_workers())
+
+
+def _examine(name: str) -> tuple[str, list[Finding]]:
+    title = name
+    findings: list[Finding] = []
     try:
-        found.extend(findings)
-    except TenterhookError as error:
-        found.append(Finding("problem", str(error)))
-    for level, text in found or [Finding("info", "not installed")]:
+        client = client_named(name)
+        title = client.title
+        findings.extend(examine(client))
+    except (TenterhookError, OSError) as error:
+        findings.append(Finding("problem", str(error)))
+    return title, findings
+
+
+def _workers() -> Iterator[Finding]:
+    running = workers.running()
+    for worker in running:
+        yield Finding(
+            "info",
+            f"process {worker.pid} serves {worker.host} (process {worker.client_pid}) "
+            f"in {worker.project_dir}, since {_time(worker.started)}",
+        )
+    if not running:
+        yield Finding("info", "none is running")
+    if os.path.exists(log := failures.log_path()):
+        yield Finding("info", f"the last failure was at {_time(os.path.getmtime(log))}; see {log}")
+
+
+def _time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+
+
+def _show(title: str, findings: list[Finding]) -> None:
+    say(f"\n{title}")
+    for level, text in findings:
         label = "" if level == "info" else level
         say(f"  {label:7}  " + text.replace("\n", "\n" + " " * 11), _COLOURS.get(level))
-    return found
-
-
-def _survey_apart() -> list[Finding]:
-    """In a child process, since a plugin that exits or hangs as it loads is just what we look for."""
-    other = fork()
-    if isinstance(other, Parent):
-        findings: list[Finding] = []
-        try:
-            findings.extend(_survey())
-        except BaseException as error:
-            findings.append(Finding("problem", sentence(describe(error))))
-        other.answer(json.dumps(findings).encode())
-        os._exit(0)
-    other.wait(time.monotonic() + DEADLINE_SECONDS)
-    if other.answer is None:
-        return [Finding("problem", "A plugin hung, or ended the process, as it was loaded.")]
-    return [Finding(*finding) for finding in json.loads(other.answer)]
-
-
-def _survey() -> Iterator[Finding]:
-    setup = load_setup()
-    user_file = user_config_path()
-    yield Finding("info", f"your config: {user_file}{'' if os.path.exists(user_file) else ' (none)'}")
-    yield Finding("info", f"project config: {setup.project_file or 'none'}")
-    folder = os.path.dirname(setup.project_file) if setup.project_file else os.getcwd()
-    yield Finding("info", f"{folder} is {'' if is_trusted(folder) else 'not '}trusted")
-    if setup.untrusted is not None:
-        yield Finding("problem", f"{setup.untrusted} Until then, clients go on without them.")
-    yield from (Finding("problem", str(error)) for error in setup.errors)
-    yield from (Finding("warning", notice) for notice in setup.notices)
-    data = data_dir()
-    while not os.path.exists(data):
-        data = os.path.dirname(data)
-    if not (os.path.isdir(data) and os.access(data, os.W_OK)):
-        yield Finding("problem", f"{data} is not a writable folder, so plugins can keep no state.")
-    for name, plugin in sorted(setup.plugins.items()):
-        if plugin.error:
-            yield Finding(
-                "problem", f"{name} cannot load, and so blocks every call: {sentence(plugin.error)}"
-            )
-        elif plugin.enabled and not setup.errors:
-            yield Finding("ok", f"{name} ({plugin.origin})")
-    if off := sorted(name for name, plugin in setup.plugins.items() if not plugin.enabled):
-        yield Finding("info", f"off: {', '.join(off)}")

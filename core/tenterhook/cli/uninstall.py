@@ -2,23 +2,20 @@
 
 import click
 
-from tenterhook._process.settings import CLIENTS, Settings
-from tenterhook.cli._common import say
-from tenterhook.cli.install import dry_run_option, host_argument, project_option, show_diff
+from tenterhook._process import complaints
+from tenterhook._process.plan import plan_uninstall
+from tenterhook.cli.install import apply, client_for, dry_run_option, project_option, scope_of, shared_option
 
 
 @click.command()
-@host_argument
+@click.argument("host")
 @project_option
+@shared_option
 @dry_run_option
-def uninstall(host: str, project: bool, dry_run: bool) -> None:
+def uninstall(host: str, project: bool, shared: bool, dry_run: bool) -> None:
     """Take tenterhook out of a coding client's settings."""
-    settings = Settings(CLIENTS[host].path(project))
-    settings.uninstall()
-    if not settings.changed:
-        say(f"Not installed in {settings.path}")
-    elif dry_run:
-        show_diff(settings)
-    else:
-        settings.save()
-        say(f"Uninstalled from {settings.path}")
+    plan = plan_uninstall(client_for(host), scope_of(project, shared))
+    nothing = "Nothing was removed from" if plan.left else "Not installed in"
+    apply(plan, dry_run, done="Uninstalled from", nothing=nothing)
+    if not dry_run:
+        complaints.forget(host)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tenterhook import Event
+from tenterhook.hosts import traits_of
+from tenterhook.hosts.install import listings
 from tenterhook_plugins._json_file import read_object
 
 from .handler import Handler
@@ -12,8 +14,6 @@ from .handler import Handler
 # Set for every hook, so that one which starts tenterhook cannot start itself again.
 INSIDE_A_HOOK = "TENTERHOOK_COMMAND_HOOK"
 PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
-# A client runs the hooks in its own folder itself.
-_CLIENT_FOLDERS = {"claude-agent-sdk": ".claude", "codex": ".codex", "gemini": ".gemini"}
 
 
 class Settings:
@@ -52,10 +52,11 @@ class Settings:
 
 
 def _paths(event: Event, files: list[str]) -> list[str]:
-    if event.host == "claude-code":
+    traits = traits_of(event.host)
+    if traits.runs_claude_hooks:
         return []
     names = [os.path.expanduser(name) for name in files]
-    if event.host in ("tenterhook", "check"):  # `check` tells what the agent would run
+    if traits.own_agent:
         user_folder = os.path.abspath(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude"))
         usual = (os.path.join(user_folder, "settings.json"), *PROJECT_FILES)
         names[:0] = [name for name in usual if os.path.lexists(os.path.join(event.project_dir, name))]
@@ -63,8 +64,8 @@ def _paths(event: Event, files: list[str]) -> list[str]:
     own = {os.path.realpath(name) for name in names if os.path.isabs(name)}  # the others are the project's
     found: dict[str, str] = {}
     for path in paths:
-        if os.path.basename(os.path.dirname(path)) == _CLIENT_FOLDERS.get(event.host):
-            continue
+        if traits.hook_folder and os.path.basename(os.path.dirname(path)) == traits.hook_folder:
+            continue  # the client runs these itself
         if (real := os.path.realpath(path)) in own or event.trusted:
             found.setdefault(real, path)
         elif any(_handlers(path, read_object(path, event.notify), lambda problem: None)):
@@ -76,30 +77,15 @@ def _paths(event: Event, files: list[str]) -> list[str]:
 
 
 def _handlers(path: str, document: dict[str, Any], warn: Callable[[str], object]) -> Iterator[Handler]:
-    for place, event_name, matcher, entry in _entries(document, lambda problem: warn(f"{path}: {problem}")):
+    for name in filter(Handler.EVENTS.__contains__, document):
+        warn(f'{path}: {name} is skipped: it belongs inside "hooks".')
+    for listing in listings(document, lambda problem: warn(f"{path}: {problem}")):
+        if listing.is_ours:  # whose plugins are running already
+            continue
         try:
-            if handler := Handler.read(path, event_name, matcher, entry):
+            if handler := Handler.read(path, listing.event, listing.matcher, listing.handler):
                 yield handler
         except ValueError as error:
+            entry = listing.handler
             command = entry.get("command") if isinstance(entry, dict) else entry
-            warn(f"{path}: {place}{f' (`{command!s:.200}`)' if command else ''} is skipped: {error}.")
-
-
-def _entries(document: dict[str, Any], warn: Callable[[str], object]) -> Iterator[tuple[str, str, Any, Any]]:
-    """Each handler's place, event, matcher and JSON."""
-    for name in filter(Handler.EVENTS.__contains__, document):
-        warn(f'{name} is skipped: it belongs inside "hooks".')
-    if not isinstance(events := document.get("hooks", {}), dict):
-        warn('"hooks" is skipped: it must be an object, with a list for each event.')
-        return
-    for name, groups in events.items():
-        if not isinstance(groups, list):
-            warn(f"hooks.{name} is skipped: it must be a list, not {groups!r:.200}.")
-            continue
-        for number, group in enumerate(groups):
-            place = f"hooks.{name}[{number}]"
-            if isinstance(group, dict) and isinstance(group.get("hooks"), list):
-                for index, entry in enumerate(group["hooks"]):
-                    yield f"{place}.hooks[{index}]", name, group.get("matcher", ""), entry
-            else:
-                warn(f'{place} is skipped: it needs a list named "hooks", but is {group!r:.200}.')
+            warn(f"{path}: {listing.place}{f' (`{command!s:.200}`)' if command else ''} is skipped: {error}.")

@@ -1,0 +1,221 @@
+"""The base class for a client's settings."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from tenterhook._errors import ConfigError
+from tenterhook._loading.config import read_text
+from tenterhook._model.events import PreToolUse
+from tenterhook.hosts._client import Client
+from tenterhook.hosts.install._command import HookCommand
+from tenterhook.hosts.install._json_text import JsonText
+from tenterhook.hosts.install._walk import Listing, listings
+
+# A handler with one of these does not run for every call, or is not waited for.
+_NARROWING = ("if", "once")
+_DETACHING = ("async", "asyncRewake")
+
+
+class Finding(NamedTuple):
+    """One line of `doctor`. A "problem" makes it fail."""
+
+    level: Literal["ok", "info", "warning", "problem"]
+    text: str
+
+
+class Entry(NamedTuple):
+    """Our command for one of the client's events, as it stands in a file or is to be written there."""
+
+    path: str
+    event: str
+    command: str
+    """Shell text."""
+    timeout: float | None
+    """The seconds that the client waits, if the file says."""
+    guards: bool = False
+    """In an entry to be written: the client must block if the command fails."""
+    partial: bool = False
+    """In an entry that was read: the client runs it for only some calls."""
+    listing: Listing | None = None
+    """In an entry that was read from JSON: its place and all its keys."""
+
+
+class Installer:
+    """Where a client keeps its hooks, how ours are written there, and what could keep them from running.
+
+    As it stands, it edits a JSON file in Claude Code's shape. For another kind of file, override `entries`,
+    `write` and `remove`. No method changes a file: `write` and `remove` return the new text of each, or None
+    to delete it. A scope is "user", "project", or "shared" for a project's file that will be committed.
+    """
+
+    timeout_unit: ClassVar[int] = 1
+    """How many of the client's units make a second."""
+    grouped: ClassVar[bool] = True
+    """False if an event lists its handlers directly, with no {"hooks": [...]} around them."""
+    comments: ClassVar[bool] = False
+    """Whether the client accepts comments in its JSON."""
+    required: ClassVar[Mapping[str, Any]] = {}
+    """What the file must hold beside "hooks", such as {"version": 1}."""
+    project_variables: ClassVar[Sequence[str]] = ()
+    """The environment variables in which the client gives a hook the project's folder."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+
+    def paths(self, scope: str) -> list[str]:
+        """The file to install in, and then any that our entries are to be moved out of."""
+        path = self.client.user_settings if scope == "user" else self.client.project_settings
+        if not path:
+            kind = "user" if scope == "user" else "project"
+            raise ConfigError(f"{self.client.title} has no {kind} settings to install in.")
+        return [os.path.abspath(os.path.expanduser(path))]
+
+    def sources(self) -> dict[str, str]:
+        """Each file that the client takes hooks from in this folder, as "project", "user" or "system"."""
+        found = {}
+        for scope in ("project", "user"):
+            try:
+                found.update(dict.fromkeys(self.paths(scope), scope))
+            except ConfigError:
+                continue
+        return found
+
+    def read(self, path: str) -> dict[str, Any]:
+        """A JSON file's object, or an empty one if there is no file. Raises TenterhookError."""
+        document: dict[str, Any] = self._open(path).get()
+        return document
+
+    def setting(self, path: str, *keys: str) -> Any:
+        """A value nested in a JSON file. None if it is not there, or the file cannot be read."""
+        try:
+            value: Any = self.read(path)
+        except ConfigError:
+            return None
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def entries(self, path: str) -> list[Entry]:
+        """Those in a file that run our command, even as a part of a longer one."""
+        return [
+            Entry(
+                path,
+                each.event,
+                each.command,
+                self._patience(each.handler),
+                partial=not _sees_everything(each) or any(map(each.handler.get, _NARROWING)),
+                listing=each,
+            )
+            for each in listings(self.read(path), grouped=self.grouped)
+            if each.command and HookCommand.find(each.command)
+        ]
+
+    def handler(self, entry: Entry) -> dict[str, Any]:
+        """The JSON for one entry."""
+        handler: dict[str, Any] = {"type": "command", "command": entry.command}
+        if entry.timeout is not None:
+            handler["timeout"] = round(entry.timeout * self.timeout_unit)
+        return handler
+
+    def write(self, path: str, entries: Sequence[Entry]) -> dict[str, str | None]:
+        """The changes that make these our entries in a file."""
+        file = self._open(path)
+        for key, value in {**self.required, "hooks": {}}.items():
+            if key not in file.get():
+                file.put([key], value)
+        for entry in entries:
+            if entry.event not in file.get(["hooks"]):
+                file.put(["hooks", entry.event], [])
+            if not isinstance(file.get(["hooks", entry.event]), list):
+                raise ConfigError(f'{path}: "{entry.event}" under "hooks" must be a list.')
+            self._write_one(file, entry)
+        return {path: file.text}
+
+    def remove(self, path: str) -> dict[str, str | None]:
+        """The changes that take our entries out of a file. One that does more than run us is left."""
+        file = self._open(path)
+        ours = self._ours(file)
+        for listing in reversed(ours):
+            self._take_out(path, file, listing)
+        return {path: file.text} if ours else {}
+
+    def is_pinned(self, path: str, listing: Listing) -> bool:
+        """Whether the client knows somebody's hook by its position, so that it must not move up."""
+        return False
+
+    def advice(self, scope: str) -> list[str]:
+        """What the person must do after `install`."""
+        return [f"Restart any running {self.client.title} session."]
+
+    def check(self, entries: Sequence[Entry]) -> Iterator[Finding]:
+        """The client's own ways to keep these entries from running. There may be no entries."""
+        yield from ()
+
+    def probe(self, session_id: str) -> dict[str, Any]:
+        """The client's payload for a harmless call, which `doctor` puts to our command."""
+        return {
+            "hook_event_name": next(name for name, kind in self.client.events.items() if kind is PreToolUse),
+            "session_id": session_id,
+            "cwd": os.getcwd(),
+            "tool_name": "Bash",
+            "tool_input": {"command": "echo tenterhook doctor"},
+        }
+
+    def _open(self, path: str) -> JsonText:
+        try:
+            file = JsonText(read_text(path) if os.path.exists(path) else "", comments=self.comments)
+        except (ValueError, RecursionError) as error:
+            hint = ""
+            if isinstance(error, json.JSONDecodeError) and error.msg.startswith(("Expecting", "Illegal")):
+                hint = f" Take out any {'' if self.comments else 'comments and '}trailing commas."
+            raise ConfigError(f"{path} is not valid JSON: {error}.{hint}") from None
+        document = file.get()
+        if not (isinstance(document, dict) and isinstance(document.get("hooks", {}), dict)):
+            raise ConfigError(f'{path} must hold a JSON object, and its "hooks" another.')
+        return file
+
+    def _ours(self, file: JsonText) -> list[Listing]:
+        return [each for each in listings(file.get(), grouped=self.grouped) if each.is_ours]
+
+    def _write_one(self, file: JsonText, entry: Entry) -> None:
+        handler = self.handler(entry)
+        ours = [each for each in self._ours(file) if each.event == entry.event]
+        # Updated where it stands, since a client may know a trusted hook by its position.
+        if kept := next(filter(_sees_everything, ours), None):
+            for key in (*_NARROWING, *_DETACHING, "args", "onFailure"):
+                if key in kept.handler and key not in handler:
+                    file.remove([*kept.keys, key])
+            for key, value in handler.items():
+                file.put([*kept.keys, key], value)
+        else:
+            end = len(file.get(["hooks", entry.event]))
+            file.put(["hooks", entry.event, end], {"hooks": [handler]} if self.grouped else handler)
+        for listing in reversed(ours):
+            if listing is not kept:
+                self._take_out(entry.path, file, listing)
+
+    def _take_out(self, path: str, file: JsonText, listing: Listing) -> None:
+        """Remove a handler, and whatever that leaves empty, unless another hook would lose its place."""
+        keys = listing.keys
+        siblings = [
+            each for each in listings(file.get(), grouped=self.grouped) if each.event == listing.event
+        ]
+        later = [each for each in siblings if each.position > listing.position and not each.is_ours]
+        if not any(self.is_pinned(path, each) for each in later):
+            if self.grouped and len(file.get(keys[:-1])) == 1:
+                keys = keys[:-2]  # a group goes with its last handler
+            while len(keys) > 1 and len(file.get(keys[:-1])) == 1:
+                keys = keys[:-1]
+        file.remove(keys)
+
+    def _patience(self, handler: Mapping[str, Any]) -> float | None:
+        if any(map(handler.get, _DETACHING)):
+            return 0
+        timeout = handler.get("timeout")
+        return timeout / self.timeout_unit if isinstance(timeout, int | float) else None
+
+
+def _sees_everything(listing: Listing) -> bool:
+    return listing.matcher in (None, "", "*", ".*")
