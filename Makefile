@@ -74,6 +74,7 @@ bench: .venv/.frameworks $(FILESYSTEM) .tools/valkey/.installed $(PEERS)/.instal
 	$(BIN)/python benchmarks/checkpoints.py
 	$(BIN)/python benchmarks/proxy.py $(FILESYSTEM)
 	$(BIN)/python benchmarks/session.py
+	$(BIN)/python benchmarks/tools.py
 	PATH="$(abspath .tools/valkey/bin):$$PATH" $(BIN)/python benchmarks/store.py
 	$(BIN)/python benchmarks/large_output.py
 	$(BIN)/python benchmarks/audit.py
