@@ -8,6 +8,8 @@ import pytest
 from tenterhook_plugins.permissions import Permissions, is_stricter
 from tests.permissions.gate import bash, dispatch, rule_of
 
+CHECK = {"dry_run": True, "host": "check"}
+
 
 @pytest.mark.parametrize(
     ("entry", "tool", "given", "expected"),
@@ -146,14 +148,14 @@ def test_a_string_that_can_never_match_gets_a_notice_and_the_rest_holds(entry):
 )
 def test_the_hint_is_a_narrow_allow_that_works(tool, given, hint):
     arguments = {"command" if tool == "Bash" else "file_path": given}
-    [notice] = dispatch(tool, arguments, event={"dry_run": True}).notices
+    [notice] = dispatch(tool, arguments, event=CHECK).notices
     assert f"{hint}] under" in notice
     settings = tomllib.loads(re.search(r"allow = .*\](?= under)", notice)[0])
     assert dispatch(tool, arguments, **settings).decision == "pass"
 
 
 def test_the_hint_names_the_rule_only_where_no_allow_would_work():
-    assert 'rules = {wipe = "ask"}' in str(bash("rm -rf ~", event={"dry_run": True}).notices)
+    assert 'rules = {wipe = "ask"}' in str(bash("rm -rf ~", event=CHECK).notices)
 
 
 @pytest.mark.parametrize(

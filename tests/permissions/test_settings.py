@@ -115,9 +115,10 @@ def test_a_reason_is_one_short_line_of_plain_text():
     assert len(reason) < 600
 
 
-def test_only_a_dry_run_says_how_to_change_a_rule():
-    assert 'allow = ["git push -f"]' in str(bash("git push -f", event={"dry_run": True}).notices)
-    assert not bash("git push -f").notices
+def test_only_check_says_how_to_change_a_rule():
+    notices = bash("git push -f", event={"dry_run": True, "host": "check"}).notices
+    assert 'allow = ["git push -f"]' in str(notices)
+    assert not bash("git push -f", event={"dry_run": True}).notices
 
 
 @pytest.mark.parametrize(

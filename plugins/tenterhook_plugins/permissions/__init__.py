@@ -137,6 +137,8 @@ class Permissions:
 
     def _stop(self, event: PreToolUse, findings: "list[Finding]", workspace: "Workspace") -> str | None:
         """Returns the reason for a block. Otherwise asks, unless the call can be undone."""
+        from tenterhook.hosts import traits_of
+
         from .undo import promise_of_undo
         from .verdict import Verdict
 
@@ -145,7 +147,7 @@ class Permissions:
         if verdict.level == "ask" and by_default and (line := promise_of_undo(event, findings, workspace)):
             event.notify(line)
             return None
-        if event.dry_run:
+        if event.dry_run and traits_of(event.host).own_agent:  # the person is asking, with `check`
             from .hints import how_to_change
 
             event.notify(how_to_change(verdict, workspace, event.tool_name))

@@ -12,7 +12,7 @@ MOST_COUNTED = 1_000
 
 
 def loss_by(access: Access) -> str:
-    if access.action != "delete":
+    if access.action != "delete" or "/**/" in access.path:  # repeating a `find` would take too long
         return ""
     paths = access.paths() if access.glob else (access.real,) * len(access.paths())
     seen = list(islice(_entries(paths, access.recursive), MOST_COUNTED))
