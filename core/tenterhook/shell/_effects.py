@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -10,7 +9,8 @@ from itertools import pairwise
 from tenterhook.shell._calls import Call
 from tenterhook.shell._effect import Effect
 from tenterhook.shell._options import Options
-from tenterhook.shell._transfers import copy, download, httpie, located, transfer
+from tenterhook.shell._subcommands import COPYING_SUBCOMMANDS, READING_SUBCOMMANDS, git, subcommand_reads
+from tenterhook.shell._transfers import copy, download, httpie
 from tenterhook.shell._values import OUTPUT, Value, pattern
 
 Effects = Iterator[Effect]
@@ -29,18 +29,6 @@ SCRIPTED = {
     "sed": "-e|--expression|-f|--file",
     "awk": "-f|--file",
     "jq": "-f|--from-file",
-}
-# Subcommands that print or upload their other operands.
-READING_SUBCOMMANDS = {
-    "git": ("show", "diff", "log", "blame", "grep", "cat-file"),
-    "gh": ("gist create", "release upload"),
-}
-COPYING_SUBCOMMANDS = {
-    "docker": ("cp", "compose cp"),
-    "kubectl": ("cp",),
-    "aws": ("s3 cp", "s3 sync", "s3 mv"),
-    "gcloud": ("storage cp", "compute scp"),
-    "gsutil": ("cp",),
 }
 
 
@@ -123,46 +111,6 @@ def _delete(call: Call) -> Effects:
             yield Effect("write", path)
 
 
-def _subcommand(call: Call) -> Effects:
-    operands = call.options.operands
-    for name in READING_SUBCOMMANDS.get(call.program, ()) + COPYING_SUBCOMMANDS.get(call.program, ()):
-        words = name.split()
-        if operands[: len(words)] != words or call.options.has("--stat|--name-only|--name-status|--quiet"):
-            continue
-        if name == "log" and not call.options.has("-p|-u|--patch"):
-            continue
-        if name == "grep" and not call.options.has(SCRIPTED["grep"]):
-            words.append("its pattern")
-        for path in operands[len(words) :]:
-            if not path.startswith((":!", ":^", ":(exclude")):
-                yield Effect("read", located(path))
-
-
-def _git(call: Call) -> Effects:
-    """The paths that it names. What a merge or a checkout of a branch changes cannot be told."""
-    options = call.options
-    subcommand, *paths = options.operands or [Value()]
-    folders = [value for name, value in options.global_values if name == "-C"]
-    if subcommand == "checkout":
-        paths = options.after_dashes
-    paths = [_below(folders, path) for path in paths if not path.startswith(":")]
-    if subcommand == "mv" and not options.has("-n"):
-        yield from transfer(call, "mv", paths)
-    elif subcommand == "rm" and not options.has("--cached|-n"):
-        yield from (Effect("delete", path, options.has("-r")) for path in paths)
-    elif subcommand in ("checkout", "restore") and (
-        options.has("-W|--worktree") or not options.has("-S|--staged")
-    ):
-        yield from (Effect("write", path) for path in paths)
-    else:
-        yield from _subcommand(call)
-
-
-def _below(folders: list[Value], path: Value) -> Value:
-    joined = os.path.join(*folders, path) if folders else path
-    return pattern(joined) if "*" in path else Value(joined)  # git matches wildcards itself
-
-
 def _touch(call: Call) -> Effects:
     return (Effect("touch", path) for path in call.options.operands)
 
@@ -205,13 +153,13 @@ def _chmod(call: Call) -> Effects:
 EFFECTS: dict[str, Callable[[Call], Effects]] = {
     **dict.fromkeys(READERS.split(), _read),
     **dict.fromkeys(SCRIPTED, _scripted),
-    **dict.fromkeys([*READING_SUBCOMMANDS, *COPYING_SUBCOMMANDS], _subcommand),
+    **dict.fromkeys([*READING_SUBCOMMANDS, *COPYING_SUBCOMMANDS], subcommand_reads),
     **dict.fromkeys(["rm", "rmdir", "unlink", "shred"], _delete),
     **dict.fromkeys(["touch", "mkdir"], _touch),
     **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], copy),
     **dict.fromkeys(["curl", "wget"], download),
     **dict.fromkeys(["chmod", "chown"], _chmod),
-    "git": _git,
+    "git": git,
     "http": httpie,
     "patch": _patch,
     "openssl": _openssl,
