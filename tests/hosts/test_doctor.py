@@ -51,7 +51,7 @@ def test_a_sound_install_blocks_the_probe_and_stores_nothing(host):
     assert result.exit_code == 0 and " ms, guarded by permissions" in result.output
     assert ("version 9.9.9" in result.output) == (host == "claude-code")
     assert ("until you trust them" in result.output) == (host == "codex")
-    assert {os.path.basename(folder) for folder, _, files in os.walk(data_dir()) if files} == {"cache"}
+    assert os.listdir(data_dir()) == ["cache"]
 
 
 def test_no_install_is_a_problem():
@@ -158,7 +158,8 @@ def test_an_unreadable_file_with_our_entries_is_a_problem(home):
     assert "may be skipping our hooks" in problems()
 
 
-def test_no_expansion_in_a_cloned_projects_shared_entries_is_run(project):
+def test_no_expansion_in_a_cloned_projects_shared_entries_is_run(project, tmp_path):
+    (tmp_path / "tenterhook").symlink_to(shutil.which("git"))  # any program will do
     cli("install", "claude-code", "--shared")
     path = project / FILES["claude-code"]
     text = path.read_text().replace("echo 'This", 'echo \\"$(>marker)\\"\'This')
@@ -168,7 +169,7 @@ def test_no_expansion_in_a_cloned_projects_shared_entries_is_run(project):
 
 def test_shared_entries_need_tenterhook_on_the_path():
     cli("install", "codex", "--shared")
-    assert "not on the PATH. The person must install it" in problems()
+    assert "`tenterhook` is not on the PATH, so" in problems()
 
 
 @pytest.mark.parametrize("name", ["managed-settings.json", "managed-settings.d/10-hooks.json"])

@@ -25,7 +25,7 @@ from tenterhook._process.probe import probe
 from tenterhook._storage.trust import is_trusted
 from tenterhook.hosts import Client
 from tenterhook.hosts.install import Entry, Finding
-from tenterhook.hosts.install._command import LOOK_FOR_US, HookCommand
+from tenterhook.hosts.install._command import FOR_A_WORKER, LOOK_FOR_US, HookCommand
 
 
 def examine(client: Client) -> Iterator[Finding]:
@@ -84,9 +84,12 @@ def _examine_file(client: Client, entries: Sequence[Entry], scope: str) -> Itera
     for entry in _distinct(client, whole):
         command = command_of(entry)
         remedy = again if command.alone else f"It does more than run tenterhook, so edit it in {entry.path}."
+        if command.launcher == FROM_THE_PATH and not (command.variables or shutil.which("tenterhook")):
+            yield Finding("problem", f"`tenterhook` is not on the PATH, so {client.title} cannot start it.")
         # A cloned repository's settings can name any program.
-        if scope != "project" or is_trusted(".") or _runs_only_us(entry):
-            yield probe(client, entry.command, deadline_of(command), remedy)
+        elif scope != "project" or is_trusted(".") or _runs_only_us(entry):
+            one_off = entry.command.replace(f" {FOR_A_WORKER}", "")
+            yield probe(client, one_off, deadline_of(command), remedy)
         else:
             yield Finding(
                 "problem",
@@ -110,7 +113,9 @@ def _runs_only_us(entry: Entry) -> bool:
     command = command_of(entry)
     if not command.alone or command.variables or command.flags:
         return False
-    rest = entry.command.replace(command.launcher, "", 1).replace(LOOK_FOR_US, "", 1).replace("=$PPID", "", 1)
+    rest = entry.command
+    for part in (command.launcher, LOOK_FOR_US, FOR_A_WORKER):
+        rest = rest.replace(part, "", 1)
     is_plain = not re.search(r"[$`<]|>(?!&2;)", rest)
     return is_plain and command.launcher in (*own_launchers(), FROM_THE_PATH)
 

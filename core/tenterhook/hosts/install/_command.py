@@ -17,6 +17,7 @@ _RELAY = "tenterhook/_process/relay.py"
 _ENDING = re.compile(r"\s*((\|\||;)\s*(exit( \d+)?|true|:))?[\s;]*")
 LOOK_FOR_US = '[ -n "$(command -v tenterhook)" ] || '
 _ABSENCE = re.compile(re.escape(LOOK_FOR_US) + rf"(?:exit 0|\{{ echo ((?:{_QUOTED})++) >&2; exit 2; \}}); ")
+FOR_A_WORKER = "--client-pid=$PPID"
 _OWN_FLAGS = ("--host", "--entry", "--deadline", "--client-pid")
 
 
@@ -45,7 +46,7 @@ class HookCommand(NamedTuple):
             if value:
                 words += [flag, value]
         if self.worker:
-            words.append("--client-pid=$PPID")
+            words.append(FOR_A_WORKER)
         line = " ".join([*words, *self.flags])
         if self.if_absent is None:
             return line
