@@ -140,7 +140,7 @@ class _Pipes:
     def transfer(self, timeout: float) -> None:
         for key, _ in self._selector.select(timeout):
             pipe = key.data
-            if pipe is self._stdin:
+            if key.events == selectors.EVENT_WRITE:
                 self._write(pipe)
             elif not (chunk := pipe.read(_CHUNK)):
                 self._close(pipe)

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import deque
 from collections.abc import Sequence
+from itertools import pairwise
 
 TAIL_BYTES = 6000
 _PROBE = "tenterhook-probe"
@@ -53,5 +54,10 @@ class CommandLine:
         from tenterhook.shell import parse
 
         probe = shlex.quote(f"$({_PROBE}) '$({_PROBE})'")
-        commands = parse(self._filled(probe)).commands()
-        return any(command.program == _PROBE or _PROBE in (command.code or "") for command in commands)
+        for command in parse(self._filled(probe)).commands():
+            code = [command.code or ""]
+            if command.program == "osascript":  # the usual way to an alert on macOS
+                code += (text for option, text in pairwise(command.args) if option == "-e")
+            if command.program == _PROBE or any(_PROBE in text for text in code):
+                return True
+        return False

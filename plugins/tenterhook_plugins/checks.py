@@ -6,7 +6,16 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from tenterhook import Event, PostToolUse, PostToolUseFailure, SessionStart, Stop, UserPromptSubmit, hookimpl
+from tenterhook import (
+    Event,
+    PostToolUse,
+    PostToolUseFailure,
+    SessionStart,
+    Stop,
+    UserPromptSubmit,
+    hookimpl,
+    hookspec,
+)
 from tenterhook.shell import Glob
 from tenterhook_plugins._calls import was_invalid
 from tenterhook_plugins._command_line import CommandLine
@@ -20,6 +29,12 @@ _SKIPPED_FOLDERS = (".git", "node_modules", "__pycache__")
 _SKIPPED_IF_HOLDING = ("pyvenv.cfg", "CACHEDIR.TAG")  # environments, caches and Cargo's target
 
 
+class Specs:
+    @hookspec(firstresult=True)
+    def mask_check_output(self, text: str) -> str | None:
+        """Fires before the model reads a failed check's output. Returns the text without its secrets."""
+
+
 class Checks:
     """Each check is a table with a command to `run`, and perhaps `files` (globs) and a `timeout`.
 
@@ -27,6 +42,8 @@ class Checks:
         after_edit: These run on the files that a call wrote. The model reads a failure with the result.
         before_stop: These run if their files have changed. A failure sends the agent back to work.
     """
+
+    tenterhook_hookspecs = Specs
 
     def __init__(
         self, after_edit: Sequence[dict[str, Any]] = (), before_stop: Sequence[dict[str, Any]] = ()
@@ -92,8 +109,9 @@ class Check:
             event.notify(f"`{self._command.text}` would run, but a dry run starts no command.")
             return None
         event.extend_deadline(self._timeout + 2)  # ending a command takes a moment too
-        failure = self._command.run(files, event.project_dir, self._timeout)
-        return failure and f"The check {failure}"
+        if failure := self._command.run(files, event.project_dir, self._timeout):
+            return f"The check {event.hook.mask_check_output(text=failure) or failure}"
+        return None
 
     def files(self, project_dir: str) -> Files | None:
         """None if the project has too many to look at."""

@@ -57,6 +57,11 @@ class Redact:
         """What the model may not see doesn't belong in the audit log either."""
         return [pattern.pattern for pattern in self._patterns]
 
+    @hookimpl(optionalhook=True)
+    def mask_check_output(self, text: str) -> str:
+        """A check is no tool, so what it prints does not pass through `rewrite_output`."""
+        return mask(text, find_secrets(text, self._patterns))
+
     def _masked(self, event: Event, text: str, place: str) -> str | None:
         if not (secrets := find_secrets(text, self._patterns)):
             return None

@@ -70,3 +70,8 @@ def test_the_desktops_notifier_gets_the_message_last(project, monkeypatch, run, 
         write(project / name, '#!/bin/sh\nfor last; do :; done; echo "$last" >> told').chmod(0o755)
     assert not Hooks([Alerts(run)]).dispatch(Stop()).notes
     assert told(project) == ["The agent has finished."]
+
+
+def test_a_message_inside_applescript_is_refused():
+    with pytest.raises(ValueError, match="inside the code of another program"):
+        Alerts("""osascript -e 'display notification "{message}"'""")

@@ -3,8 +3,10 @@ import pytest
 from tenterhook import Hooks, PostToolUse, PostToolUseFailure, SessionStart, Stop, TenterhookError
 from tenterhook_plugins import checks
 from tenterhook_plugins.checks import Checks
+from tenterhook_plugins.redact import Redact
 from tests.agent.support import bash, blocks, call, is_running, run, wait_until
 from tests.kernel.support import user_config, write
+from tests.redact.fakes import KEY
 
 LIST = "printf '%s\\n' {files} >> ../ran"
 
@@ -57,6 +59,27 @@ def test_a_file_name_is_never_shell_text(work, spelling):
     plugin = Checks(after_edit=[{"run": LIST.replace("{files}", spelling)}])
     assert not Hooks([plugin]).dispatch(wrote(write(work / name, ""))).notes
     assert ran(work) == [name] and not (work / "no").exists()
+
+
+def test_redact_masks_what_a_check_prints(work):
+    plugin = Checks(after_edit=[{"run": "cat {files}; false"}])
+    outcome = Hooks([plugin, Redact]).dispatch(wrote(write(work / "a", f"token {KEY}")))
+    assert outcome.reason.endswith("\ntoken [REDACTED:github-token]")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sh -c 'lint \"$@\"' sh {files}",
+        "python3 -c 'import sys; print(sys.argv)' {files}",
+        "uv run ruff check {files} && npx prettier --write {files}",
+        "printf '%s\\0' {files} | xargs -0 lint",
+        'for f in {files}; do bash -n "$f"; done',
+        "docker compose exec app lint {files}",
+    ],
+)
+def test_files_may_be_arguments_of_any_program(command):
+    assert Hooks([Checks(after_edit=[{"run": command}])]).implements("post_tool_use")
 
 
 def test_a_timeout_ends_the_whole_command(work):

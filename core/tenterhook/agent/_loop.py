@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from tenterhook import Hooks, Note, Outcome, PreToolUse, Stop, ToolError, UserPromptSubmit
-from tenterhook._engine.blocking import resolve
-from tenterhook.agent._builtins import INTERRUPTED, InterruptedToolError
+from tenterhook import Hooks, Note, Stop, UserPromptSubmit
+from tenterhook.agent._builtins import INTERRUPTED
+from tenterhook.agent._call import Ask, Call
 from tenterhook.agent._model import ModelError, Reply
 from tenterhook.agent._session import Session
 from tenterhook.agent._transcript import Json
@@ -18,18 +18,12 @@ if TYPE_CHECKING:
     import anthropic
 
 MAX_SETBACKS = 4  # paused or cut-off replies in a row
-_CUT_OFF = "Not run: the reply hit max_tokens, so this call may be incomplete. Work in smaller steps."
 _ENDINGS = {
     "max_tokens": "The reply was cut off at max_tokens. Ask for less, or raise it under [agent].",
     "pause_turn": "The model kept pausing without finishing.",
     "refusal": "The model refused to go on.",
     "model_context_window_exceeded": "The model's context window is full. Start a new session.",
 }
-
-
-def approve_all(outcome: Outcome) -> bool:
-    """The `ask` for which nobody is kept waiting."""
-    return True
 
 
 @dataclass(frozen=True)
@@ -70,7 +64,7 @@ class Agent:
         permission_mode: str = "default",
         resume: str | None = None,
         metadata: Mapping[str, Any] | None = None,
-        ask: Callable[[Outcome], bool | str] | None = None,
+        ask: Ask | None = None,
         notify: Callable[[Note], object] | None = None,
         on_event: Callable[[Json], object] | None = None,
         **limits: float,
@@ -103,9 +97,9 @@ class Agent:
             outcome = self._session.fire(UserPromptSubmit, prompt=prompt)
             if outcome.blocked:
                 return Result("", f"The prompt was rejected by {outcome.plugin}: {outcome.reason}")
-            if not (outcome.prompt or "").strip():
+            if not outcome.prompt or outcome.prompt.isspace():
                 return Result("", "A hook left the prompt empty.")
-            self._session.say(outcome.prompt or "", source="prompt")
+            self._session.say(outcome.prompt, source="prompt")
             return self._work()
         except ModelError as error:
             return Result("", str(error))
@@ -156,49 +150,9 @@ class Agent:
 
     def _call_tools(self, reply: Reply) -> str | None:
         """Answer each call in order. Returns a reason if a plugin ends the turn."""
-        for call in reply.calls:
-            if halt := self._call_tool(call, cut_off=reply.stop_reason == "max_tokens"):
+        for block in reply.calls:
+            call = Call(self._session, block, self._ask, cut_off=reply.stop_reason == "max_tokens")
+            if halt := call.answer(self._hooks):
                 self._transcript.close_calls("Not run: a hook ended the turn.")
                 return f"{halt.plugin} ended the turn: {halt.reason}"
         return None
-
-    def _call_tool(self, call: Json, cut_off: bool) -> Outcome | None:
-        session, tools, name = self._session, self._session.tools, call["name"]
-        tool_input = tools.normalise(name, call["input"])
-        interruptions: list[KeyboardInterrupt] = []
-        answers: list[object] = []
-
-        def validate(tool_input: Json) -> None:
-            if cut_off:  # half a call can still satisfy its schema
-                raise ToolError(_CUT_OFF, error_type="invalid_input")
-            tools.validate(name, tool_input)
-
-        def ask(outcome: Outcome) -> bool:
-            if self._ask is not approve_all:
-                session.call_the_person(f"The agent needs your permission to use {name}.")
-            answers.append(self._ask and resolve(self._ask(outcome)))
-            return answers[0] is True
-
-        def run(final_input: Json) -> object:
-            try:
-                return tools.call(name, final_input)
-            except InterruptedToolError as error:
-                interruptions.append(error.signal)
-                raise
-
-        session.emit({"type": "tool", "id": call["id"], "name": name, "input": tool_input})
-        reply = self._hooks.call_tool(
-            PreToolUse(tool_name=name, tool_input=tool_input, tool_use_id=call["id"], **session.fields),
-            run,
-            validate=validate,
-            ask=ask if self._ask else None,
-            notify=session.notify,
-        )
-        text = tools.for_model(name, reply)
-        if answers and isinstance(answers[0], str) and (words := session.pass_on(answers[0])):
-            text += f"\n\nThe user said: {words}"
-        self._transcript.add_result(call["id"], text, reply.is_error)
-        if interruptions:
-            self._transcript.close_calls()
-            raise interruptions[0]
-        return next((outcome for outcome in (reply.before, reply.after) if outcome and outcome.halt), None)

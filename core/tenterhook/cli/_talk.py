@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from tenterhook import Hooks, Outcome
+    from tenterhook import Hooks
     from tenterhook.agent import Agent
     from tenterhook.cli._screen import Screen
 
@@ -61,15 +61,15 @@ def make_agent(
 ) -> Iterator[Agent]:
     """An agent for the length of a command. Its hooks are closed after it."""
     from tenterhook.agent import Agent
+    from tenterhook.agent._call import Ask, approve_all
     from tenterhook.agent._history import latest_session
-    from tenterhook.agent._loop import approve_all
     from tenterhook.cli._question import Questions, can_ask
 
     if carry_on and resume is not None:
         raise click.UsageError("Use --continue or --resume, not both.")
     if resume == "":
         raise click.UsageError("--resume needs a session's id.")
-    ask: Callable[[Outcome], bool | str] | None = Questions(screen).ask if can_ask() else None
+    ask: Ask | None = Questions(screen).ask if can_ask() else None
     try:
         with Agent(
             hooks,

@@ -60,7 +60,7 @@ class Condition:
         whole_server = self._tool.startswith("mcp__") and tool.startswith(f"{self._tool}__")
         if not (whole_server or fnmatchcase(tool, self._tool)):
             return False
-        subject = tool_input.get("command" if tool == "Bash" else _PATH_FIELDS.get(tool))
+        subject = tool_input.get("command" if tool == "Bash" else _PATH_FIELDS.get(tool, ""))
         if self._pattern == "*" or not isinstance(subject, str):
             return True
         return (_runs if tool == "Bash" else _is_among)(subject, self._pattern, event)
