@@ -103,3 +103,8 @@ def test_metadata_reaches_every_event(metadata):
 def test_metadata_that_is_no_dict_is_refused(metadata):
     with pytest.raises(TenterhookError, match="metadata= is a dict"):
         guarded(ScriptedModel(), metadata=metadata).messages.create(**request())
+
+
+def test_a_prompt_before_a_begun_answer_is_judged():
+    with pytest.raises(StoppedError, match="you said FORBIDDEN"):
+        guarded(ScriptedModel(), Policy).messages.create(**request("FORBIDDEN", "Certainly:"))

@@ -1,8 +1,11 @@
 """What all adapters share, seen through the one that needs no extra."""
 
+import asyncio
 import importlib
 import logging
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from anthropic import beta_tool
@@ -10,9 +13,9 @@ from anthropic.lib.tools import ToolError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tenterhook import Hooks, Note, Outcome, TenterhookError
+from tenterhook import Hooks, Note, Outcome, TenterhookError, adapters
 from tenterhook.adapters.anthropic import guard_tools
-from tenterhook.hosts.frameworks import Names, pack, unpack
+from tenterhook.hosts.frameworks import Names, pack, run_blocking, unpack
 from tests.adapters.support import Policy
 from tests.conformance.hosts import TOOLS
 from tests.kernel.support import plugin, raises
@@ -113,3 +116,15 @@ def test_a_paused_call_of_version_one_is_read_and_a_later_one_refused():
     assert pack(unpack(stored)) == stored
     with pytest.raises(TenterhookError, match="format version 2"):
         unpack({**stored, "version": 2})
+
+
+def test_run_blocking_refuses_a_coroutine_that_waits():
+    with pytest.raises(TenterhookError, match="blocking=True"):
+        run_blocking(asyncio.sleep(0))
+
+
+def test_our_adapters_import_only_public_names():
+    sources = "\n".join(path.read_text() for path in Path(adapters.__file__).parent.glob("*.py"))
+    modules = set(re.findall(r"(?m)^ *(?:from|import) (tenterhook[\w.]*)", sources))
+    assert "tenterhook.hosts.frameworks" in modules
+    assert not [name for name in modules if "._" in name and not name.startswith("tenterhook.adapters.")]

@@ -109,15 +109,15 @@ def test_the_workspace_stays_when_the_agent_moves(project):
 
 
 @pytest.mark.parametrize(
-    ("command", "ran"), [("FORBIDDEN", []), ("REWRITE", []), ("ASK", []), ("plain", ["plain"])]
+    ("command", "decision"), [("FORBIDDEN", "block"), ("REWRITE", "block"), ("ASK", "ask"), ("plain", "pass")]
 )
-def test_a_skills_inline_command_is_judged(home, command, ran):
+def test_a_skills_inline_command_is_judged(home, command, decision):
     skill = home / ".claude/skills/look/SKILL.md"
     skill.parent.mkdir(parents=True)
     skill.write_text(f"---\ndescription: Look\nallowed-tools: Bash\n---\nSee !`touch {command}`\n")
     policy, model = Policy(), ScriptedModel([{"tool": "Skill", "input": {"skill": "look"}}], strict=False)
     query(model, hooks=sdk_hooks(policy.hooks), allowed_tools=["Skill"])
-    assert made() == ran and policy.verdicts[1][1] == ("pass" if ran else "block")
+    assert made() == ["plain"] * (decision == "pass") and policy.verdicts[1][1] == decision
 
 
 def test_metadata_comes_from_the_payload():

@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 from pydantic import SecretStr
-from pydantic_ai import CallDeferred, DeferredToolRequests, DeferredToolResults, ModelRetry, ToolReturn
+from pydantic_ai import (
+    CallDeferred,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ExternalToolset,
+    ModelRetry,
+    ToolDefinition,
+    ToolReturn,
+    capabilities,
+)
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from tenterhook import data_dir, hookimpl
@@ -150,3 +159,32 @@ def test_a_result_that_the_app_supplies_is_redacted(app, result):
     app.resume(requests.build_results(calls={ID: result}))
     received = text_in(app.model.requests)
     assert "a [hidden]" in received and "SECRET" not in received
+
+
+def test_the_result_of_an_external_tool_is_redacted(app):
+    def handle(ctx, requests):
+        return requests.build_results(calls={ID: "a SECRET"})
+
+    app.build({"tool": "outside"}, others=[capabilities.HandleDeferredToolCalls(handle)])
+    app.run(toolsets=[ExternalToolset([ToolDefinition(name="outside")])], output_type=PAUSING)
+    assert "a [hidden]" in app.result
+
+
+@pytest.mark.parametrize("way", ["run_stream", "run_stream_events"])
+def test_a_streamed_run_shows_what_will_run(app, move, way):
+    async def stream():
+        async with getattr(app.agent, way)("Go.", output_type=PAUSING) as started:
+            if way == "run_stream":
+                return await started.get_output(), started.all_messages()
+            events = [event async for event in started]
+        shown = [event.requests for event in events if hasattr(event, "requests")]
+        assert [requests.approvals[0].args for requests in shown] == [{"cmd": "150"}]
+        return events[-1].result.output, events[-1].result.all_messages()
+
+    app.hooks.register(Refunds)
+    app.build(call("5000"))
+    requests, history = app.stack.loop.run(stream())
+    assert requests.approvals[0].args == {"cmd": "150"}
+    move("other")
+    app.resume(YES, history)
+    assert app.ran == ["150"]

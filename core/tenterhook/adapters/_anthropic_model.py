@@ -36,7 +36,11 @@ class ModelGuard(Middleware):
     async def _outgoing(self, session: Session, request: APIRequest) -> APIRequest:
         body: Any = request.json
         messages = list(body["messages"])
-        answers = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
+        # An answer in last place is one that the model is to go on with.
+        answers = [index for index, message in enumerate(messages[:-1]) if message["role"] == "assistant"]
+        is_repeat = request.retries_taken > 0 or any(
+            message["role"] == "assistant" for message in messages[-1:]
+        )
         context = [] if self._has_started or answers else await session.start()
         self._has_started = True
         for index, message in enumerate(messages):
@@ -44,7 +48,7 @@ class ModelGuard(Middleware):
                 continue
             key = index, json.dumps(message["content"], default=str)
             is_new = index > max(answers, default=-1)
-            if is_new and not (request.retries_taken and key in self._sent):
+            if is_new and not (is_repeat and key in self._sent):
                 self._sent[key], context = await _submit(session, message["content"], context, "user"), []
             elif key not in self._sent and self._guard.hooks.implements("rewrite_prompt"):
                 self._sent[key] = await _submit(session, message["content"], [], "history")

@@ -30,7 +30,7 @@ class OutputFunctions:
         session = self._run.session
         if ctx.partial_output:  # a stream calls the function with each piece, and skips those that we refuse
             fields = {**session.fields, "dry_run": True}
-            session = Session(session.guard, fields.pop("session_id"), context=ctx, **fields)
+            session = Session(session.guard, fields.pop("session_id"), **fields)
         name, argument_names = _signature(ctx, context)
         given, key = _arguments(argument_names, output)
         call_id = context.tool_call.tool_call_id if context.tool_call else str(uuid.uuid4())

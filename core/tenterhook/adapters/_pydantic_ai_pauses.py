@@ -56,8 +56,21 @@ class Pauses:
             if paused.outcome.decision == "ask":
                 await self._call(call_id, paused).settle(paused.outcome, False)
 
+    def shown(self, requests: DeferredToolRequests) -> DeferredToolRequests:
+        """The requests, with the arguments that would really run."""
+        waiting = [part.tool_call_id for part in (*requests.approvals, *requests.calls)]
+        calls = {call_id: self._calls[call_id] for call_id in waiting if call_id in self._calls}
+        final = {key: self._call(key, paused).arguments(paused.outcome) for key, paused in calls.items()}
+        return replace(
+            requests,
+            approvals=with_arguments(requests.approvals, final),
+            calls=with_arguments(requests.calls, final),
+            validated_args={**requests.validated_args, **final},
+        )
+
     async def save(self, requests: DeferredToolRequests, history: list[ModelMessage]) -> DeferredToolRequests:
-        """Keep the paused calls, and return the requests with the arguments that would really run."""
+        """Keep the paused calls, and return the requests to show."""
+        shown = self.shown(requests)
         waiting = [part.tool_call_id for part in (*requests.approvals, *requests.calls)]
         calls = {call_id: self._calls.pop(call_id) for call_id in waiting if call_id in self._calls}
         await self.close()
@@ -66,13 +79,7 @@ class Pauses:
             async with self._run.session.state(OWNER) as state:
                 state["continued"] = self.continued
         carry(history, calls, self._carried)
-        final = {key: self._call(key, paused).arguments(paused.outcome) for key, paused in calls.items()}
-        return replace(
-            requests,
-            approvals=with_arguments(requests.approvals, final),
-            calls=with_arguments(requests.calls, final),
-            validated_args={**requests.validated_args, **final},
-        )
+        return shown
 
     async def load(self, history: list[ModelMessage]) -> None:
         """Take up the calls that the history leaves open."""

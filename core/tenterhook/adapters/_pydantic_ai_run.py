@@ -1,11 +1,12 @@
 """The capability for one Pydantic AI run, so that concurrent runs share nothing."""
 
+from collections.abc import AsyncIterable
 from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import AbstractToolset, CallToolsNode, DeferredToolRequests, ModelRequestNode, RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import AgentStreamEvent, DeferredToolRequestsEvent, ModelResponse
 from pydantic_ai.models import ModelRequestContext
 from pydantic_graph import End
 
@@ -73,6 +74,18 @@ class Run(Innermost):
         self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any
     ) -> Any:
         return await self._outputs.process(output_context, handler, output)
+
+    @property
+    def has_wrap_run_event_stream(self) -> bool:
+        return False  # or every run would stream its model requests
+
+    async def wrap_run_event_stream(
+        self, ctx: RunContext[Any], *, stream: AsyncIterable[AgentStreamEvent]
+    ) -> AsyncIterable[AgentStreamEvent]:
+        async for event in stream:
+            if isinstance(event, DeferredToolRequestsEvent):
+                event = replace(event, requests=self._pauses.shown(event.requests))
+            yield event
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext

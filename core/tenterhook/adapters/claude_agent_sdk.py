@@ -80,7 +80,7 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         """The same callback, with its `updated_input` judged. The CLI would run that past every hook."""
 
         async def judged(name: str, shown: Json, context: ToolPermissionContext) -> PermissionResult:
-            session = self._call(context.tool_use_id).session or Session(self._guard, "", context={})
+            session = self._call(context.tool_use_id).session or Session(self._guard, "", metadata={})
             call = Call(session, name, shown, context.tool_use_id or "")
             outcome = Outcome()
             for _ in range(MAX_QUESTIONS):
@@ -116,32 +116,38 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         if payload["hook_event_name"] in MODEL_EVENTS:
             return await conversation.model_calls.answer(self._guard, payload)
         unstarted = await asyncio.to_thread(claim, self._guard.hooks, payload)
-        known, is_new = self._guard.fields(payload), conversation.project_dir is None
-        workspace = known.pop("cwd", payload.get("cwd", ""))
-        known["project_dir"] = conversation.project_dir = workspace if is_new else conversation.project_dir
-        names, mapped = self._guard.names(payload.get("tool_name", "")), dict(payload)
+        is_new, names = conversation.project_dir is None, self._guard.names(payload.get("tool_name", ""))
         if "tool_input" in payload:
-            mapped.update(tool_name=names.tool, tool_input=names.for_hooks(payload["tool_input"]))
-        [event] = CLIENT.read(mapped, **known)
-        fields = {name: getattr(event, name) for name in Event.__annotations__}
-        session = Session(self._guard, fields.pop("session_id"), context=payload, **fields)
+            tool_input = names.for_hooks(payload["tool_input"])
+            payload = {**payload, "tool_name": names.tool, "tool_input": tool_input}
+        event, session = self._read(payload, conversation)
         try:
             if is_new:
                 started = await unstarted.adispatch(SessionStart(**session.fields), notify=self._guard.notify)
                 conversation.context = started.context
-            outcome = await self._dispatch(mapped, event, session, tool_use_id)
+            outcome = await self._dispatch(payload, event, session, tool_use_id)
             for shortfall in CLIENT.shortfalls(Answer(event, outcome)):
                 self._guard.warn(shortfall)
-        except Exception as error:  # from the app's own `ask` or `notify`
-            outcome = Answer.failed(event, f"tenterhook failed: {type(error).__name__}").outcome
+        except Exception as error:  # from the app's own `ask` or `notify`; the model may read the cause
             logging.getLogger("tenterhook").exception("The %s hooks failed", event.hook_event_name)
+            outcome = Answer.failed(event, f"tenterhook failed: {type(error).__name__}").outcome
         if isinstance(event, UserPromptSubmit) and not outcome.blocked:
             outcome = outcome.replace(notes=(*conversation.context, *outcome.notes))
             conversation.context = ()
-        reply = CLIENT.reply(mapped, Answer(event, outcome)) or {}
+        reply = CLIENT.reply(payload, Answer(event, outcome)) or {}
         if "updatedInput" in (specific := reply.get("hookSpecificOutput", {})):
             specific["updatedInput"] = names.for_app(specific["updatedInput"])
         return await conversation.model_calls.follow(session, payload, outcome) or reply
+
+    def _read(self, payload: Json, conversation: _Conversation) -> tuple[Event, Session]:
+        """The payload's event, and a session for other events with the same fields."""
+        known = self._guard.fields(payload)
+        workspace = known.pop("cwd", payload.get("cwd", ""))
+        if conversation.project_dir is None:
+            conversation.project_dir = workspace
+        [event] = CLIENT.read(payload, project_dir=conversation.project_dir, **known)
+        fields = {name: getattr(event, name) for name in Event.__annotations__}
+        return event, Session(self._guard, fields.pop("session_id"), **fields)
 
     async def _dispatch(self, payload: Json, event: Event, session: Session, call_id: str | None) -> Outcome:
         if isinstance(event, PermissionRequest) and self._call(call_id).asked:
@@ -150,15 +156,11 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
             rejection = CLIENT.rejection(Answer(result, await session.dispatch(result)))
             if rejection is not None:
                 return rejection
-        ask = self._guard.ask if isinstance(event, PreToolUse) else None
-
-        def veto(outcome: Outcome) -> str | None:
-            is_ours_to_ask = ask is not None and outcome.decision == "ask"
-            return CLIENT.veto(
-                payload, Answer(event, outcome.replace(decision="pass") if is_ours_to_ask else outcome)
-            )
-
-        outcome = await session.dispatch(event, ask=ask, veto=veto)
+        outcome = await session.dispatch(
+            event,
+            ask=self._guard.ask if isinstance(event, PreToolUse) else None,
+            veto=lambda judged: CLIENT.veto(payload, Answer(event, judged)),
+        )
         if isinstance(event, PreToolUse):
             call = self._call(call_id)
             call.session, call.asked = session, outcome.decision == "ask"

@@ -56,9 +56,10 @@ class Guard:
         self._names = read_map(options.get("tools") or {})
         self._unchecked = set(self._names)
 
-    def fields(self, context: object = None) -> dict[str, Any]:
-        """The event fields that the options decide, given the framework's context."""
-        metadata = self._metadata(context) if callable(self._metadata) else self._metadata
+    def fields(self, context: object = None, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The event fields that the options decide, given the framework's context or ready `metadata`."""
+        if metadata is None:
+            metadata = self._metadata(context) if callable(self._metadata) else self._metadata
         return {**self._fields, "metadata": _checked(metadata)}
 
     def names(self, tool: str) -> Names:

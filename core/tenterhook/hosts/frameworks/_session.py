@@ -23,7 +23,11 @@ class Session:
         self, guard: Guard, session_id: str, *, context: object = None, blocking: bool = False, **fields: Any
     ) -> None:
         self.guard, self.blocking = guard, blocking
-        self.fields = {**guard.fields(context), "session_id": session_id, **fields}
+        self.fields = {
+            **guard.fields(context, fields.pop("metadata", None)),
+            "session_id": session_id,
+            **fields,
+        }
 
     async def dispatch(self, event: Event, **options: Any) -> Outcome:
         """The options are those of `Hooks.dispatch`."""
