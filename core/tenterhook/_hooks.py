@@ -222,7 +222,7 @@ class Hooks:
 
 def engine_of(hooks: Hooks) -> Engine:
     """For tenterhook's own agent and commands."""
-    return hooks._engine
+    return hooks._engine  # noqa: SLF001 - `Hooks` has no public member that is not for users
 
 
 def hooks_from(setup: Setup, kind: type[Hooks] = Hooks) -> Hooks:
@@ -242,7 +242,7 @@ def hooks_without(hooks: Hooks, impls: Collection[Impl]) -> Hooks:
 
 def _around(engine: Engine, kind: type[Hooks]) -> Hooks:
     hooks = kind()
-    hooks._engine = engine
+    hooks._engine = engine  # noqa: SLF001 - as in `engine_of`
     return hooks
 
 

@@ -162,7 +162,7 @@ def _check(impl: Impl, spec: Spec) -> None:
 def _stand_in(impl: Impl, position: int) -> Callable[..., object]:
     @mark_hookimpl
     def guarded(event: Any) -> object:
-        return event._scope.call(impl, position)
+        return event._scope.call(impl, position)  # noqa: SLF001 - pluggy passes nothing but the event
 
     return guarded
 

@@ -93,8 +93,9 @@ def scan_cached(*, thorough: bool = False, group: str = GROUP) -> list[EntryPoin
         if cache["folders"] == folders and (not thorough or cache["files"] == _metadata_stamps()):
             return _of_group(cache["all_groups"], group)
     files, found = _metadata_stamps(), _scan_all()
-    with suppress(OSError):  # a read-only home only makes us slower
-        documents.write(path, {"folders": folders, "files": files, "all_groups": found})
+    if group == GROUP:  # a look for a client may be part of a dry run, which stores nothing
+        with suppress(OSError):  # a read-only home only makes us slower
+            documents.write(path, {"folders": folders, "files": files, "all_groups": found})
     return _of_group(found, group)
 
 

@@ -88,7 +88,7 @@ def unchecked(kind: type[AnyRecord], fields: dict[str, Any]) -> AnyRecord:
 
 
 def field_types(kind: type[Record]) -> dict[str, Any]:
-    return kind._types
+    return kind._types  # noqa: SLF001 - it is private so that no field can clash with it
 
 
 def conforms(value: object, annotation: Any) -> bool:
