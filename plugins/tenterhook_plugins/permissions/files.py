@@ -30,17 +30,19 @@ NAME_WORKSPACES = "If that folder is part of this work, the user can list it in 
 
 
 def findings(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
-    changes = any(access.action != "read" for access in script.accesses)
-    guarded = Guarded(workspace) if changes else None
-    for access in script.accesses:
-        if access.action == "touch" or (access.command and access.command.family == "rmdir"):
-            continue  # no content is at stake
+    accesses = list(filter(_puts_content_at_stake, script.accesses))
+    guarded = Guarded(workspace) if any(access.action != "read" for access in accesses) else None
+    for access in accesses:
         for finding in _broken_rules(access, workspace, guarded, by_file_tool):
             if finding.rule == "secret":
                 from .dotenv import is_made_from_example
 
                 finding.waived = is_made_from_example(access, script)
             yield finding.about(access.command, access)
+
+
+def _puts_content_at_stake(access: Access) -> bool:
+    return access.action != "touch" and not (access.command and access.command.family == "rmdir")
 
 
 def _broken_rules(
