@@ -53,6 +53,14 @@ def test_without_a_clients_pid_and_for_a_probe_none_stays(home):
     wait_until(lambda: (home / "torn down").read_text() == "xxx")
 
 
+def test_a_worker_for_one_event_is_gone_without_a_trace_when_the_relay_is(home):
+    local_plugin(home, "log = open('log', 'w'); log.write('never flushed')\n" + NAMES_ITS_PROCESS)
+    pid = int(Entry(lasting=False).judge())
+    assert Path("log").read_text() == "never flushed"
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
+
+
 def test_the_hook_command_reaches_a_worker_if_it_is_given_the_pid(home):
     local_plugin(home, NAMES_ITS_PROCESS)
     replies = [run_hook(CLAUDE, bash(CLAUDE, "ls"), f"--client-pid={os.getpid()}").reply for _ in range(2)]

@@ -113,7 +113,7 @@ class Worker:
         self.printed = _scratch_file()  # not a pipe, which would kill a background job that outlives us
         self.fallback: tuple[bytes, bytes, str] | None = None
         self.activity = "starting"
-        self.is_late = False
+        self.is_child = self.is_late = False
 
     def connect(self) -> bool:
         try:
@@ -142,6 +142,7 @@ class Worker:
             setsigdef=(_signal.SIGALRM, _signal.SIGIO),
             setsigmask=(),
         )
+        self.is_child = True
         theirs.close()
 
     def ask(self) -> "tuple[int, bytes] | str | None":
@@ -157,7 +158,10 @@ class Worker:
             while True:
                 kind, value = receive(channel)
                 if kind == "answer":
-                    return value  # type: ignore[no-any-return]
+                    answer, stays = value
+                    if not stays:
+                        self._see_off()
+                    return answer  # type: ignore[no-any-return]
                 if kind == "fallback":
                     self.fallback = value
                 elif kind == "activity":
@@ -169,7 +173,12 @@ class Worker:
             self.is_late = isinstance(error, TimeoutError)
             return None
 
-    def hangs_up(self, seconds: float) -> bool:
+    def _see_off(self) -> None:
+        """Wait for its exit handlers, and leave no zombie in a container whose first process reaps none."""
+        if self._hangs_up(GRACE_SECONDS) and self.is_child:
+            posix.waitpid(self.pid, 0)
+
+    def _hangs_up(self, seconds: float) -> bool:
         self.channel.settimeout(seconds)
         try:
             while self.channel.recv(1 << 16):
@@ -181,9 +190,9 @@ class Worker:
     def end(self) -> str:
         """Make sure that it is dead, and say what became of it. Its children are left in peace."""
         try:
-            if not self.hangs_up(0.001):
+            if not self._hangs_up(0.001):
                 posix.kill(self.pid, _signal.SIGUSR2)  # which has it print where it is
-                self.hangs_up(0.2)
+                self._hangs_up(0.2)
             posix.kill(self.pid, _signal.SIGKILL)
             status = posix.waitstatus_to_exitcode(posix.waitpid(self.pid, 0)[1])
             fate = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
@@ -283,7 +292,6 @@ def _relay(call: Call) -> "NoReturn":
     status, reply = answer
     if status == BLOCK:
         _leave(BLOCK, stderr=reply)
-    worker.hangs_up(GRACE_SECONDS)  # at once, unless it is ending and has exit handlers to run
     _leave(0, reply, worker.output() if reply or worker.fallback else b"")
 
 

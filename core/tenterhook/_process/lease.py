@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
+from tenterhook._model.events import SessionEnd, SessionStart
 from tenterhook._process.inputs import Inputs
 from tenterhook._process.link import Link, die_after
 from tenterhook._process.request import Request
@@ -23,14 +24,16 @@ class Lease:
         self._environment = _lasting(environment)
         self._listener: Listener | None = None
         self._client_pid = 0
-        self.project_dir = ""
+        self._project_dir = ""
         self.inputs = Inputs()
 
     def keep(self, request: Request) -> bool:
-        """Be where the session's next event will look. False if that cannot be done."""
+        """Be where the session's next event will look. False if there is none, or we cannot."""
+        event = request.events[0]
+        if event.dry_run or isinstance(event, SessionEnd):
+            return False
         if self._listener is None:
-            event = request.events[0]
-            self._client_pid, self.project_dir = int(request.options.client_pid), event.project_dir
+            self._client_pid, self._project_dir = int(request.options.client_pid), event.project_dir
             facts = (self._client_pid, event.host, event.session_id, event.project_dir, time.time())
             try:
                 self._listener = Listener(self._address, Worker(os.getpid(), *facts))
@@ -51,6 +54,10 @@ class Lease:
             else:
                 os.environb.pop(name, None)
         return True
+
+    def covers(self, request: Request) -> bool:
+        event = request.events[0]
+        return event.project_dir == self._project_dir and not isinstance(event, SessionStart)
 
     def next_call(self) -> Link | None:
         """None when it is time to end."""

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # the same, without the enums that take a millisecond to build
 
+Answer = tuple[int, bytes] | str
+"""An exit status and what to print, or the cause for which the relay must refuse the event itself."""
+
 SPARE_SECONDS = 10
 MARGIN_SECONDS = 10  # between an entry's deadline and the client's timeout, past which it lets the tool run
 
@@ -65,8 +68,9 @@ class Link:
     def promise(self, reply: bytes, placeholder: str, lateness: str) -> None:
         """Leave the reply to use should we die or be late. From here on we die with the relay."""
         self._send("fallback", (reply, placeholder.encode(), lateness))
-        fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
-        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)  # on Linux, its closing is then fatal
+        with suppress(OSError):  # this is fatal on Linux; elsewhere, `die_after` has to do
+            fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
     def announce(self, activity: str) -> None:
         self._send("activity", activity)
@@ -76,11 +80,11 @@ class Link:
         die_after(max(self._deadline - time.monotonic(), 0))
         self._send("extension", seconds)
 
-    def answer(self, answer: tuple[int, bytes] | str) -> None:
-        """Give an exit status and a reply, or the cause for which the event cannot be read."""
-        fcntl.fcntl(self._lifeline, fcntl.F_SETFL, 0)
+    def answer(self, answer: Answer, stays: bool) -> None:
+        with suppress(OSError):
+            fcntl.fcntl(self._lifeline, fcntl.F_SETFL, 0)
         flush()
-        self._send("answer", answer)
+        self._send("answer", (answer, stays))
 
     def close(self) -> None:
         if self._channel.fileno() >= 0:

@@ -12,9 +12,9 @@ from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from tenterhook._errors import describe
-from tenterhook._model.events import PreToolUse, SessionEnd, SessionStart
+from tenterhook._model.events import PreToolUse, SessionStart
 from tenterhook._process import complaints, handover
-from tenterhook._process.link import Link, Reporter, die_after, flush
+from tenterhook._process.link import Answer, Link, Reporter, die_after, flush
 from tenterhook._process.request import Options, Request, UnknownShapeError
 
 if TYPE_CHECKING:
@@ -77,35 +77,37 @@ class Worker:
         """Answer a relay, unless we are stale. Returns whether we can take another event."""
         with suppress(OSError):
             os.chdir(link.directory)
-        lease = self._lease if self._hooks is not None else None
+        lease = self._lease if self._hooks is not None else None  # which we have held since an earlier event
         if lease is not None and not lease.adopt(link.environment):
             return _decline(link, lease)
+        answer: Answer = (0, b"")
+        stays = lease is not None
         try:
             request = _read(link)
         except Exception as error:
-            link.answer(describe(error))
-            return lease is not None
-        if not request.events:
-            link.answer((0, b""))
-            return lease is not None
-        event = request.events[0]
-        if lease is not None and (isinstance(event, SessionStart) or event.project_dir != lease.project_dir):
-            return _decline(link, lease)
-        self._reporter.begin(request)
-        answer: tuple[int, bytes] | str
-        try:
-            answer = self._judge(request, link)
-            is_fit = not (event.dry_run or isinstance(event, SessionEnd))
-        except BaseException as error:
-            self._reporter.failed("", error)
-            answer, is_fit = self._failure(request, link, describe(error)), False
-        stays = is_fit and self._lease is not None and self._lease.keep(request)
+            answer = describe(error)
+        else:
+            if request.events:
+                if lease is not None and not lease.covers(request):
+                    return _decline(link, lease)
+                answer, stays = self._take(request, link)
         if lease is not None and not stays:
             lease.end()
-        link.answer(answer)
+        link.answer(answer, stays)
         return stays
 
-    def _judge(self, request: Request, link: Link) -> tuple[int, bytes]:
+    def _take(self, request: Request, link: Link) -> tuple[Answer, bool]:
+        """The answer, and whether we stay."""
+        self._reporter.begin(request)
+        try:
+            answer = self._judge(request, link)
+        except BaseException as error:
+            self._reporter.failed("", error)
+            cause = describe(error)
+            return (cause if self._is_spoilt(link) else (0, request.failure(cause))), False
+        return answer, self._lease is not None and self._lease.keep(request)
+
+    def _judge(self, request: Request, link: Link) -> Answer:
         from tenterhook._process import claims, judge
 
         hooks = self._hooks or self._load(request)
@@ -144,9 +146,6 @@ class Worker:
     def _is_spoilt(self, link: Link) -> bool:
         """Whether the relay's Python has printed to the client what ours printed to us."""
         return self._python_printed and link.ran_site
-
-    def _failure(self, request: Request, link: Link, cause: str) -> tuple[int, bytes] | str:
-        return cause if self._is_spoilt(link) else (0, request.failure(cause))
 
 
 def _decline(link: Link, lease: Lease) -> bool:
