@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 MAX_PAYLOAD_BYTES = 32_000_000
 DEADLINE_SECONDS = 50.0
-GRACE_SECONDS = 2.0  # for a worker to greet us, to get ready past the deadline, or to end after its answer
+GRACE_SECONDS = 2.0  # for a worker to greet us, or to end after its answer
+READY_SECONDS = 5.0  # past the deadline, for its fallback: we have no other way to withhold output
 MAX_PRINTED_BYTES = 20_000
 MAX_LOG_BYTES = 100_000
 BLOCK = 2  # the one exit status that blocks in every client
@@ -151,7 +152,7 @@ class Worker:
         lifeline, _ = posix.pipe()  # which closes when we die, and so ends a worker that is still at it
         descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (self.printed, lifeline))
         try:
-            channel.settimeout(call.seconds_left() + GRACE_SECONDS)
+            channel.settimeout(call.seconds_left() + READY_SECONDS)
             channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
             surroundings = (posix.environ, call.directory, self.address, not sys.flags.no_site)
             send(channel, (call.arguments, call.payload, call.seconds_left(), *surroundings))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # the same, without the enums that take a millisecond to build
 
-Answer = tuple[int, bytes] | str
+Result = tuple[int, bytes] | str
 """An exit status and what to print, or the cause for which the relay must refuse the event itself."""
 
 SPARE_SECONDS = 10
@@ -80,7 +80,7 @@ class Link:
         die_after(max(self._deadline - time.monotonic(), 0))
         self._send("extension", seconds)
 
-    def answer(self, answer: Answer, stays: bool) -> None:
+    def answer(self, answer: Result, stays: bool) -> None:
         with suppress(OSError):
             fcntl.fcntl(self._lifeline, fcntl.F_SETFL, 0)
         flush()

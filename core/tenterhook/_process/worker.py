@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from tenterhook._errors import describe
 from tenterhook._model.events import PreToolUse, SessionStart
 from tenterhook._process import complaints, handover
-from tenterhook._process.link import Answer, Link, Reporter, die_after, flush
+from tenterhook._process.link import Link, Reporter, Result, die_after, flush
 from tenterhook._process.request import Options, Request, UnknownShapeError
 
 if TYPE_CHECKING:
@@ -74,13 +74,13 @@ class Worker:
             os._exit(0)  # they leave nothing for the interpreter's slow shutdown to do
 
     def _serve(self, link: Link) -> bool:
-        """Answer a relay, unless we are stale. Returns whether we can take another event."""
+        """Result a relay, unless we are stale. Returns whether we can take another event."""
         with suppress(OSError):
             os.chdir(link.directory)
         lease = self._lease if self._hooks is not None else None  # which we have held since an earlier event
         if lease is not None and not lease.adopt(link.environment):
             return _decline(link, lease)
-        answer: Answer = (0, b"")
+        answer: Result = (0, b"")
         stays = lease is not None
         try:
             request = _read(link)
@@ -96,7 +96,7 @@ class Worker:
         link.answer(answer, stays)
         return stays
 
-    def _take(self, request: Request, link: Link) -> tuple[Answer, bool]:
+    def _take(self, request: Request, link: Link) -> tuple[Result, bool]:
         """The answer, and whether we stay."""
         self._reporter.begin(request)
         try:
@@ -107,7 +107,7 @@ class Worker:
             return (cause if self._is_spoilt(link) else (0, request.failure(cause))), False
         return answer, self._lease is not None and self._lease.keep(request)
 
-    def _judge(self, request: Request, link: Link) -> Answer:
+    def _judge(self, request: Request, link: Link) -> Result:
         from tenterhook._process import claims, judge
 
         hooks = self._hooks or self._load(request)
