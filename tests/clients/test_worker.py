@@ -94,7 +94,7 @@ def test_a_python_that_prints_as_it_starts_lets_no_call_through(client, flags, h
     client.environment |= {"PYTHONPATH": str(site), "PYTHONUNBUFFERED": "1"}
     client.environment["PATH"] += os.pathsep + str(TENTERHOOK.parent)
     run = client.run([client.bash("touch ran"), "Done."])
-    assert not (project / "ran").exists() and "Not today." in run.results[0]
+    assert not (project / "ran").exists() and "Not today" in run.results[0]
 
 
 def test_with_two_entries_each_event_is_judged_once(client, home, project):
@@ -108,7 +108,7 @@ def test_with_two_entries_each_event_is_judged_once(client, home, project):
     commands = ["echo same", "echo same", "touch ran"]
     arguments = ["-c", trust] if client.host == "codex" else []
     run = client.run([*map(client.bash, commands), "Done."], arguments=arguments)
-    assert not (project / "ran").exists() and "Not today." in run.results[2]
+    assert not (project / "ran").exists() and "Not today" in run.results[2]
     wait_until(lambda: [each["name"] for each in seen(home)].count("teardown") == 2, 10)  # so both ran
     assert [each["command"] for each in seen(home) if each["name"] == "PreToolUse"] == commands
     names = [each["name"] for each in seen(home)]

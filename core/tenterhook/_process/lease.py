@@ -15,7 +15,16 @@ from tenterhook._process.workers import Listener, Worker
 IDLE_SECONDS = 30 * 60
 CHECK_SECONDS = 1.0
 # A shell or a client sets these anew for each event. They are passed on, but change no plugin.
-PASSING_VARIABLES = (b"PWD", b"OLDPWD", b"SHLVL", b"_", b"CLAUDE_ENV_FILE")
+PASSING_VARIABLES = (
+    b"PWD",
+    b"OLDPWD",
+    b"SHLVL",
+    b"_",
+    b"CLAUDE_ENV_FILE",
+    b"CLAUDE_EFFORT",
+    b"CLAUDE_CODE_MESSAGING_SOCKET",
+    b"CLAUDE_CODE_MESSAGING_TOKEN",
+)
 
 
 class Lease:
