@@ -42,7 +42,7 @@ class Lease:
         if event.dry_run or isinstance(event, SessionEnd):
             return False
         if self._listener is None:
-            self._client_pid, self._project_dir = int(request.options.client_pid), event.project_dir
+            self._client_pid, self._project_dir = int(request.options.client_pid or 0), event.project_dir
             facts = (self._client_pid, event.host, event.session_id, event.project_dir, time.time())
             try:
                 self._listener = Listener(self._address, Worker(os.getpid(), *facts))
