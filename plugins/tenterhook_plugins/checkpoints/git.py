@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tenterhook import TenterhookError
@@ -23,6 +23,12 @@ MOST_PATH_ARGUMENTS = 200
 
 class OutOfTimeError(TenterhookError):
     """The work would have kept the agent waiting for too long."""
+
+
+class _Process(subprocess.Popen[bytes]):
+    def wait(self, timeout: float | None = None) -> int:
+        """git has closed its output by now. A timed wait would poll, and add a millisecond to each run."""
+        return super().wait()
 
 
 class Git:
@@ -50,12 +56,14 @@ class Git:
         data = b"".join(os.fsencode(name) + end for name in names)
         return self._finish(self.start(arguments), data, ok)
 
-    def together(self, *commands: Sequence[str]) -> list[bytes]:
-        """The outputs of commands that run side by side."""
+    def together(self, *commands: Sequence[str], meanwhile: Callable[[], None] | None = None) -> list[bytes]:
+        """The outputs of commands that run side by side, and beside some work of our own."""
         processes = []
         try:
             for command in commands:
                 processes.append(self.start(command))
+            if meanwhile:
+                meanwhile()
             return [self._finish(process, b"", (0,)) for process in processes]
         finally:
             for process in processes:
@@ -63,7 +71,7 @@ class Git:
 
     def start(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
         try:
-            return subprocess.Popen(
+            return _Process(
                 ["git", *arguments],
                 cwd=self.folder,
                 env={"PATH": os.environ.get("PATH", os.defpath), **ISOLATION, **self.variables},

@@ -12,7 +12,7 @@ from . import project
 from .eviction import DAY
 from .git import names_in, only
 from .store import Store
-from .workspace import MOST_FILES, Survey, Workspace, lies_in, parents_of
+from .workspace import MOST_FILES, Survey, Version, Workspace, lies_in, parents_of
 
 MOST_NAMES_IN_HOLLOW_FOLDERS = 2000
 NOT_SAVED = 0  # in place of a watched file's time
@@ -32,8 +32,8 @@ class Index:
         self._workspace = workspace
         self._roots = roots
         self._targets = targets
-        # Whatever their size and times say, the targets are read again.
-        self.wanted = {name: workspace.version(name, status) for name, status in targets.files.items()}
+        self.wanted: dict[str, Version] = {}
+        self.stored: set[str] = set()  # the targets whose objects were there already
         self.notice: str | None = None
 
     def find(self) -> tuple[Survey, Survey]:
@@ -44,7 +44,8 @@ class Index:
             listings["new"] = [*workspace.list_new_files, "--directory"]
         if targets.files:
             listings["indexed"] = ["ls-files", "-z", "--stage", *only(self._roots)]
-        listed = dict(zip(listings, map(names_in, self._git.together(*listings.values())), strict=True))
+        outputs = self._git.together(*listings.values(), meanwhile=self._read_targets)
+        listed = dict(zip(listings, map(names_in, outputs), strict=True))
         changed, new = set(listed["changed"]), {name.rstrip("/") for name in listed.get("new", ())}
         indexed = {
             name: entry.split() for entry, name in (line.split("\t", 1) for line in listed.get("indexed", ()))
@@ -75,12 +76,17 @@ class Index:
             self._enter_new_folders(found, set(targets.files))
         return found, named
 
+    def _read_targets(self) -> None:
+        """Whatever their sizes and times say."""
+        self.wanted = {name: self._workspace.version(name, now) for name, now in self._targets.files.items()}
+        self.stored = {name for name, version in self.wanted.items() if self._store.has_object(version.blob)}
+
     def _is_saved(self, name: str, index_entry: list[str] | None) -> bool:
         if index_entry is None:
             return False
         git_mode, blob, _ = index_entry
         mode = self._store.state.get("modes", {}).get(name, int(git_mode, 8))
-        return self.wanted[name] == (mode, blob) and self._store.has_object(blob)
+        return self.wanted[name] == (mode, blob) and name in self.stored
 
     def _enter_new_folders(self, found: Survey, targets: set[str]) -> None:
         folders = [name for name in found.folders if _has_own_files(self._workspace.path(name))]

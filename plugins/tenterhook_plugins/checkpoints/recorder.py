@@ -151,17 +151,17 @@ class Recorder:
         call.tree, call.targets, call.exact = snapshot.tree, roots, targets.exact
         call.started, call.saved = started, time.time()
         store.write(f"before/{call.id}.json", {"modes": snapshot.modes, "unsaved": snapshot.unsaved})
+        self._mark_overlaps(call)
+        self._journal.keep_open(call)
+        return True
+
+    def _mark_overlaps(self, call: Call) -> None:
         for other in self._journal.open_calls():
-            if (
-                other.id not in (call.id, *call.overlaps)
-                and other.started > started - HOUR
-                and not other.asked
-            ):
+            is_running = other.started > call.started - HOUR and not other.asked
+            if is_running and other.id not in (call.id, *call.overlaps):
                 call.overlaps.append(other.id)
                 other.overlaps.append(call.id)
                 self._journal.keep_open(other)
-        self._journal.keep_open(call)
-        return True
 
     def _could_save(self) -> bool:
         from shutil import which

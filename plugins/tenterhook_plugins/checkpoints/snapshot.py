@@ -48,6 +48,7 @@ class Saver:
         self._roots = roots
         self._targets = targets if targets.size <= store.limits.store_bytes else _without_files(targets)
         self._index = Index(store, workspace, roots, self._targets)
+        self._written: Collection[str] = ()
         self._started_ns = time.time_ns()
         self.notices: list[str] = []
 
@@ -65,12 +66,11 @@ class Saver:
     def holds(self, snapshot: Snapshot, names: Collection[str]) -> bool:
         """Whether these targets are in the tree as we read them, each with its object behind it."""
         saved = snapshot.versions(self._git, self._roots) if names else {}
-        return all(
-            name in saved
-            and saved[name] == self._index.wanted.get(name)
-            and self._store.has_object(saved[name].blob)
-            for name in names
-        )
+        wanted = self._index.wanted
+        if not all(name in wanted and saved.get(name) == wanted[name] for name in names):
+            return False
+        # Eviction spares what is in the index, so only a copy that has just been written needs a look.
+        return all(self._store.has_object(wanted[name].blob) for name in names if name in self._written)
 
     def _save(self) -> Snapshot:
         store = self._store
@@ -86,7 +86,7 @@ class Saver:
             self._index.remove(found.files)
             found = _without_files(found)
 
-        files = found.files | named.files
+        self._written = files = found.files | named.files
         if files:
             self._git.run("update-index", "-z", "--add", "--remove", "--replace", "--stdin", names=files)
         tree = self._git.run("write-tree").decode().strip()

@@ -6,6 +6,7 @@ A *name* is a path from the workspace's root. The root's own name is empty.
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 import re
 import stat
@@ -87,7 +88,7 @@ class Workspace:
             return Version(stat.S_IFLNK, blob_id(os.fsencode(os.readlink(self.path(name)))))
         if not stat.S_ISREG(status.st_mode) or status.st_size > self.max_file_bytes:
             return Version(status.st_mode)
-        with open(self.path(name), "rb", buffering=0) as file:
+        with io.FileIO(self.path(name)) as file:
             return Version(status.st_mode, blob_id(file.readall()))
 
     def has(self, name: str, version: Version) -> bool:
