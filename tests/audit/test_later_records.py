@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tenterhook import Event, Hooks, PreToolUse, SubagentStop, hookimpl, hookspec
+from tenterhook import Event, Hooks, PreToolUse, SubagentStop, UserPromptSubmit, hookimpl, hookspec
 from tenterhook_plugins import log, summary
 from tenterhook_plugins.audit import Audit
 from tests.audit.support import enable, json_lines, log_path, records, table
@@ -87,3 +87,11 @@ def test_such_a_date_in_a_transcript(home, project):
     enable(home)
     shown = cli("audit", "replay", str(write(project / "t.jsonl", json.dumps(entry))))
     assert shown.exit_code == 0 and "Skipped line 1" in shown.stderr
+
+
+def test_a_rewritten_prompt_is_recorded_without_its_text():
+    Hooks([plugin("mask", rewrite_prompt=lambda event: "new"), Audit]).dispatch(
+        UserPromptSubmit(prompt="old")
+    )
+    [record] = records()
+    assert record["rewritten_by"] == ["mask"] and "prompt" not in record

@@ -73,6 +73,8 @@ def test_a_token_is_masked_whole_wherever_it_stands(kind, token):
         "A=1\0DB_PASSWORD=«hunter»\0B=2\0",
         "env:\n- name: DB_PASSWORD\n  value: «two words» # old\n- name: PORT\n  value: '1'",
         '- name: "API_KEY"\r\n  value: "«abc»"\r\n',
+        "- name: DB_PASSWORD  # checked\n  \n  # old\n  value:\xa0«hunter»  \n",
+        "- name: DB_PASSWORD \r  value: «hunter»\r",
         "- value: «hunter»\n  name: DB_PASSWORD",
         "- name: DB_PASSWORD\n  value: |\n    «hunter»\n",
         "env: [{name: DB_PASSWORD, value: «hunter»}, {name: A, value: b}]",

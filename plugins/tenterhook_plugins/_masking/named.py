@@ -19,7 +19,7 @@ from .values import (
 )
 
 _SIGNS = ('"', "'", "\\", "=", ":", " ", "\t")
-_FIELD_ENDS = ('"', "'", "\\", ",", "\r", "\n")
+_FIELD_ENDS = ('"', "'", "\\", ",", " ", "\t", "\r", "\n")
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 _LONG_VALUE = 200  # a longer one is never searched again for names, which would take quadratic time
 # These are bounded, or else certain to match, for the same reason.

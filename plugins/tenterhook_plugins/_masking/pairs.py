@@ -9,11 +9,13 @@ REACH = 400  # how far from a name its value may start
 
 # Every repeat is bounded, so that time stays linear.
 _QUOTE = r"""\\{0,7}["']"""
-_SIGN = rf"(?:{_QUOTE})?[ \t]{{0,40}}+[:=][ \t]{{0,40}}+"
+_SPACE = r"[ \t\xa0]{0,80}+"
+_SIGN = rf"(?:{_QUOTE})?{_SPACE}[:=]{_SPACE}"
+_LINE_END = rf"{_SPACE}(?:#[^\r\n\\]{{0,120}}+)?(?:\r\n?+|\n|\\{{1,8}}+[rn])"  # perhaps after a comment
 _LINE_PREFIX = r"[ \t]{0,12}+[^\s{}]{0,200}?[-:+\d]"  # from grep, diff or cat -n
 # A brace or a dash starts another item, so neither may come between the two fields.
 _GAP = (
-    rf"(?:{_QUOTE})?,?(?:(?:\r?\n|\\{{1,8}}n)(?:{_LINE_PREFIX})??)?[ \t]{{0,80}}+(?<!- )(?:{_QUOTE})?"
+    rf"(?:{_QUOTE})?,?(?:(?:{_LINE_END}){{1,6}}+(?:{_LINE_PREFIX})??)?{_SPACE}(?<!- )(?:{_QUOTE})?"
     r"(?:parameter)?"
 )
 _NAME = rf"(?:name|key){_SIGN}(?:{_QUOTE})?(?P<name>[\w./-]{{1,120}})\Z"

@@ -26,7 +26,6 @@ _WHERE = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", 
 _CALL = ("tool_name", "tool_use_id", *INPUTS)
 # By kind of event, since a plugin's own event may use any of these names for something else.
 _TOLD: dict[type[Event], tuple[str, ...]] = {
-    UserPromptSubmit: ("prompt",),
     PostToolUse: ("duration_ms", "output_size", "output"),
     PostToolUseFailure: ("duration_ms", "error_type", "output_size", "output"),
 }
@@ -53,6 +52,8 @@ def line_for(event: Event) -> bytes:
     )
     if shadow := [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]:
         fields["shadow"] = shadow
+    if isinstance(event, UserPromptSubmit) and outcome.blocked:  # any other is in the conversation
+        fields["prompt"] = event.prompt
     told = next((names for kind, names in _TOLD.items() if isinstance(event, kind)), ())
     fields.update({name: getattr(event, name) for name in told})
     record = {"version": VERSION, "time": _now(), "event": event.hook_event_name}
