@@ -13,8 +13,12 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import pexpect
 
 from tenterhook.testing import ScriptedModel
 from tests.clients.mocks import GeminiModel, ResponsesModel
@@ -79,12 +83,10 @@ class Client:
         model = self._model(replies, **model_options)
         with model.serve() as url:
             command, variables = self._launch(url, prompt, approve, arguments)
-            # Whatever else a client would fetch goes to the mock too, which refuses it.
-            proxies = {"HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1"}
             done = subprocess.run(
                 [BIN / self.program, *command],
                 cwd=self.project,
-                env={**self.environment, **proxies, **variables},
+                env=self._environment(url, variables),
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
@@ -92,6 +94,24 @@ class Client:
             )
         results = [text_in(result) for last in model.requests[-1:] for result in self._results(last)]
         return Run(model.requests, results, done.stdout + done.stderr, done.returncode)
+
+    def in_terminal(self, replies, until):
+        """Start a conversation in a terminal, in which the client asks about calls, and end it at `until()`."""
+        model, shown, limit = self._model(replies), "", time.monotonic() + TIME_LIMIT / 3
+        with model.serve() as url:
+            _, variables = self._launch(url, "go", False, ())
+            environment = self._environment(url, {**variables, "TERM": "xterm"})
+            arguments = self._open_terminal("go")
+            with pexpect.spawn(str(BIN / self.program), arguments, cwd=self.project, env=environment) as child:
+                while not until() and time.monotonic() < limit:
+                    with suppress(pexpect.TIMEOUT):
+                        shown += child.read_nonblocking(65536, timeout=0.2).decode(errors="replace")
+        assert until(), shown[-3000:]
+        return Run(model.requests, [], shown, 0)
+
+    def _environment(self, url, variables):
+        # Whatever else a client would fetch goes to the mock too, which refuses it.
+        return {**self.environment, "HTTPS_PROXY": url, "NO_PROXY": "127.0.0.1", **variables}
 
 
 class ClaudeCode(Client):
@@ -109,12 +129,25 @@ class ClaudeCode(Client):
     def write(self, path, content):
         return {"tool": "Write", "input": {"file_path": str(self.project / path), "content": content}}
 
+    def subagent(self, task):
+        """The replies that start a subagent and wait for it."""
+        return [{"tool": "Agent", "input": {"description": "Sub", "prompt": task, "run_in_background": False}}]
+
+    def _open_terminal(self, prompt):
+        settled = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy"]},
+            "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
+        }
+        (self.home / ".claude.json").write_text(json.dumps(settled))
+        return ["--permission-mode", "default", prompt]
+
     def _model(self, replies, **options):
         return ScriptedModel(replies, strict=False, **options)
 
     def _launch(self, url, prompt, approve, arguments):
         command = ["-p", prompt, "--output-format", "stream-json", "--verbose", *arguments]
-        command += ["--permission-mode", "default"]
+        command += [] if "--permission-mode" in arguments else ["--permission-mode", "default"]
         if approve:
             command += ["--allowedTools", "Bash,Read,Write,Edit,NotebookEdit,Glob,Grep,Agent,mcp__demo"]
         return command, {
@@ -136,9 +169,13 @@ class Codex(Client):
     host, program = "codex", "codex"
     _resume = ("resume", "--last")
     _model = ResponsesModel
+    model = "gpt-5.5"
 
     def bash(self, command, **more):
         return {"tool": "exec_command", "input": {"cmd": command, **more}}
+
+    def subagent(self, task):
+        return [{"namespace": "multi_agent_v1", "tool": "spawn_agent", "input": {"message": task}}]
 
     def mcp(self, command, *arguments, tool):
         launch = f"command={json.dumps(command)}, args={json.dumps(arguments)}"
@@ -161,7 +198,7 @@ class Codex(Client):
             "check_for_update_on_startup=false",
             "features.plugins=false",
         ]
-        command = ["exec", "--skip-git-repo-check", "-m", "gpt-5.5"]
+        command = ["exec", "--skip-git-repo-check", "-m", self.model]
         command += ["--dangerously-bypass-hook-trust"]  # a person does this step in /hooks
         command += ["-s", "danger-full-access" if approve else "read-only"]
         command += [word for setting in settings for word in ("-c", setting)]
@@ -169,6 +206,26 @@ class Codex(Client):
 
     def _results(self, request):
         return [item["output"] for item in request["input"] if item["type"].endswith("call_output")]
+
+
+class ScriptingCodex(Codex):
+    """Codex with one of the models that call tools from JavaScript, as nearly all of them do."""
+
+    model = "gpt-6-sol"
+
+    def script(self, source):
+        return {"tool": "exec", "input": source}
+
+    def bash(self, command, **more):
+        return self.script(f"text((await tools.exec_command({json.dumps({'cmd': command, **more})})).output)")
+
+    def patch(self, *lines):
+        return self.script(f"text(await tools.apply_patch({json.dumps(super().patch(*lines)['input'])}))")
+
+    def subagent(self, task):
+        spawn = {"task_name": "sub", "message": task, "fork_turns": "none"}
+        calls = {"spawn_agent": spawn, "wait_agent": {}}
+        return [{"namespace": "collaboration", "tool": tool, "input": given} for tool, given in calls.items()]
 
 
 class Gemini(Client):
@@ -185,6 +242,12 @@ class Gemini(Client):
 
     def write(self, path, content):
         return {"tool": "write_file", "input": {"file_path": str(path), "content": content}}
+
+    def subagent(self, task):
+        return [{"tool": "invoke_agent", "input": {"agent_name": "generalist", "prompt": task}}]
+
+    def _open_terminal(self, prompt):
+        return ["--skip-trust", "-m", "gemini-2.5-flash", "-i", prompt]
 
     def _add_settings(self, settings):
         path = self.home / ".gemini/settings.json"

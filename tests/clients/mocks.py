@@ -10,19 +10,25 @@ from tenterhook.testing._wire import Response, error, plain
 
 
 class _Model:
-    def __init__(self, replies):
+    def __init__(self, replies, routes=None):
+        """A conversation that was told a key of `routes` draws on that key's replies."""
         self.requests = []
         self._replies = iter(replies)
+        self._routes = {marker: iter(route) for marker, route in (routes or {}).items()}
 
     def serve(self):
         return serve(self._respond)
 
     def _next_reply(self, body):
-        self.requests.append(json.loads(body))
-        return next(self._replies, "done")
+        self.requests.append(request := json.loads(body))
+        told = json.dumps(self._told(request))
+        return next(next((route for key, route in self._routes.items() if key in told), self._replies), "done")
 
 
 class ResponsesModel(_Model):
+    def _told(self, request):
+        return [item for item in request["input"] if item["type"].endswith("message")]
+
     def _respond(self, path, body):
         if not path.endswith("/responses") or not body:
             return error(404, f"{path} is not scripted")
@@ -45,6 +51,9 @@ class ResponsesModel(_Model):
 
 
 class GeminiModel(_Model):
+    def _told(self, request):
+        return request["contents"][0]
+
     def _respond(self, path, body):
         if not path.endswith(":streamGenerateContent"):
             return plain(_candidate("{}"))  # a side request, such as "who speaks next?"

@@ -84,6 +84,8 @@ class ClaudeCode(ClaudeLike):
         return super().veto(payload, answer)
 
     def dispatch(self, hooks: Hooks, event: Event, proceed: Callable[[Event], Outcome]) -> Outcome:
+        if isinstance(event, SubagentStop) and event.agent_type == "":
+            return Outcome()  # the client's own errand, such as writing a summary
         if (result := self.result_in(event)) is not None and hooks.implements("rewrite_output"):
             screened = Answer(result, proceed(result))
             return self.rejection(screened) or with_notes(proceed(event), *screened.outcome.notes)

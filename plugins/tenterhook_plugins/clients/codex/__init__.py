@@ -26,8 +26,8 @@ from . import calls, paths
 Json = dict[str, Any]
 
 _SCRIPT_NOTE = (
-    "This call ran, and this is its output as a plugin rewrote it. Don't repeat the call. "
-    "If a script made it, Codex reports an error here, and the rest of the script did not run."
+    "The call ran, so don't repeat it. A plugin rewrote its output, which Codex can only throw as an error, "
+    "so unless you caught that, the rest of the script did not run. The output:"
 )
 
 
@@ -96,5 +96,5 @@ class Codex(ClaudeLike):
 
 def _replacement(payload: Json, output: str) -> str:
     """Most models call tools from JavaScript, where a replaced result is thrown as an error."""
-    is_direct = str(payload.get("tool_use_id")).startswith("call_")
-    return output if is_direct else f"{output}\n\n[{_SCRIPT_NOTE}]"
+    is_in_script = any(str(payload.get(key)).startswith("exec-") for key in ("tool_use_id", "parent_tool_use_id"))
+    return f"{_SCRIPT_NOTE}\n{output}" if is_in_script else output
