@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from functools import cache
 
@@ -75,6 +76,12 @@ def _client_behind(host: str) -> Client | None:
 
 
 def _targets() -> dict[str, str]:
+    return _targets_on(tuple(sys.path))
+
+
+@cache
+def _targets_on(path: tuple[str, ...]) -> dict[str, str]:
+    """Each client's entry point. They are looked for once, unless `sys.path` changes."""
     points = discovery.scan_cached(group=GROUP)
     # A client from another package beats a later built-in of the same name.
     points = sorted(points, key=lambda point: point["distribution"] != "tenterhook")
