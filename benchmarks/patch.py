@@ -41,7 +41,9 @@ def main():
         times = {files: min(seconds(hooks, files) for _ in range(3)) for files in SIZES}
     ratios = {files: (times[files] / files) / (times[SIZES[0]] / SIZES[0]) for files in SIZES}
     for files in SIZES:
-        print(f"{files:5} files {times[files]:6.2f} s, {ratios[files]:.2f} x the smallest patch's cost a file")
+        print(
+            f"{files:5} files {times[files]:6.2f} s, {ratios[files]:.2f} x the smallest patch's cost a file"
+        )
     print(f"highest: {max(ratios.values()):.2f} (target: at most {TARGET})")
     sys.exit(max(ratios.values()) > TARGET)
 

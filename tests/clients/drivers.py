@@ -96,13 +96,15 @@ class Client:
         return Run(model.requests, results, done.stdout + done.stderr, done.returncode)
 
     def in_terminal(self, replies, until):
-        """Start a conversation in a terminal, in which the client asks about calls, and end it at `until()`."""
+        """A conversation in a terminal, in which the client asks about calls. It ends at `until()`."""
         model, shown, limit = self._model(replies), "", time.monotonic() + TIME_LIMIT / 3
         with model.serve() as url:
             _, variables = self._launch(url, "go", False, ())
             environment = self._environment(url, {**variables, "TERM": "xterm"})
             arguments = self._open_terminal("go")
-            with pexpect.spawn(str(BIN / self.program), arguments, cwd=self.project, env=environment) as child:
+            with pexpect.spawn(
+                str(BIN / self.program), arguments, cwd=self.project, env=environment
+            ) as child:
                 while not until() and time.monotonic() < limit:
                     with suppress(pexpect.TIMEOUT):
                         shown += child.read_nonblocking(65536, timeout=0.2).decode(errors="replace")
@@ -131,7 +133,9 @@ class ClaudeCode(Client):
 
     def subagent(self, task):
         """The replies that start a subagent and wait for it."""
-        return [{"tool": "Agent", "input": {"description": "Sub", "prompt": task, "run_in_background": False}}]
+        return [
+            {"tool": "Agent", "input": {"description": "Sub", "prompt": task, "run_in_background": False}}
+        ]
 
     def _open_terminal(self, prompt):
         settled = {

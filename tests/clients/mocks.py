@@ -22,7 +22,9 @@ class _Model:
     def _next_reply(self, body):
         self.requests.append(request := json.loads(body))
         told = json.dumps(self._told(request))
-        return next(next((route for key, route in self._routes.items() if key in told), self._replies), "done")
+        return next(
+            next((route for key, route in self._routes.items() if key in told), self._replies), "done"
+        )
 
 
 class ResponsesModel(_Model):

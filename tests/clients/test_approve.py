@@ -37,7 +37,9 @@ def runs(client):
 def test_the_person_lets_the_call_run_once(kind, home, project):
     client = kind(home, project)
     phrase = refused(client)
-    run = client.run([client.bash(f"{LINE} twice"), client.bash(LINE), client.bash(LINE)], phrase, resume=True)
+    run = client.run(
+        [client.bash(f"{LINE} twice"), client.bash(LINE), client.bash(LINE)], phrase, resume=True
+    )
     assert runs(client) == 1 and "Make it again" in run.received and phrase not in run.results[-1]
     assert client.host == "codex" or LINE in run.shown  # `codex exec` prints no notices
 

@@ -33,7 +33,9 @@ class Host:
         self.client.install()
         log = self.client.home / "observed.jsonl"
         calls = [self.bash("touch asked.ran")]
-        return seen(self.client.in_terminal(calls, lambda: log.exists() and "Notification" in log.read_text()))
+        return seen(
+            self.client.in_terminal(calls, lambda: log.exists() and "Notification" in log.read_text())
+        )
 
 
 class ClaudeCode(Host):
@@ -67,7 +69,9 @@ class Codex(Host):
 
     def run_compaction(self):
         self.client.install()
-        return seen(self.client.run([self.bash("true")], arguments=["-c", "model_auto_compact_token_limit=1"]))
+        return seen(
+            self.client.run([self.bash("true")], arguments=["-c", "model_auto_compact_token_limit=1"])
+        )
 
 
 class Gemini(Host):

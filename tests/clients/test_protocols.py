@@ -51,7 +51,10 @@ def test_a_skills_inline_command_is_judged(claude, hook, runs):
 
 @pytest.mark.parametrize(
     ("source", "enable"),
-    [("", ["redact"]), (f"@hookimpl\ndef rewrite_output(event): return event.output.replace('{KEY}', '')", [])],
+    [
+        ("", ["redact"]),
+        (f"@hookimpl\ndef rewrite_output(event): return event.output.replace('{KEY}', '')", []),
+    ],
     ids=["redact", "any filter"],
 )
 def test_a_monitors_output_is_screened(claude, source, enable):
@@ -61,7 +64,10 @@ def test_a_monitors_output_is_screened(claude, source, enable):
     calls = [{"tool": "Monitor", "input": watch}, claude.bash("sleep 3")]
     run = claude.run(calls, arguments=["--allowedTools", "Monitor"])
     assert KEY not in run.received + audit_log(claude) and "<event>1234" in run.received
-    assert {row.get("source", "user") for row in audit_rows(claude, "UserPromptSubmit")} <= {"user", "task_notification"}
+    assert {row.get("source", "user") for row in audit_rows(claude, "UserPromptSubmit")} <= {
+        "user",
+        "task_notification",
+    }
 
 
 def test_plan_mode_can_write_its_plan(claude):
@@ -123,7 +129,10 @@ def test_codex_does_not_start_a_shell_that_it_could_type_into(codex):
 
 
 def test_a_patch_in_a_command_line_is_judged_as_a_patch(codex):
-    guard(codex, "@hookimpl(tool='Write')\ndef pre_tool_use(event): return event.writes('no') and 'Not that.' or None")
+    guard(
+        codex,
+        "@hookimpl(tool='Write')\ndef pre_tool_use(event): return event.writes('no') and 'Not that.' or None",
+    )
     patches = [codex.write(name, "text")["input"] for name in ("no", "yes")]
     run = codex.run([codex.bash(f"ls; apply_patch <<'EOF'\n{patch}EOF", login=False) for patch in patches])
     assert made(codex) == ["yes"] and "Not that." in run.results[0]
@@ -149,9 +158,13 @@ def test_a_redaction_in_javascript_says_what_ran(home, project):
     codex = ScriptingCodex(home, project)
     guard(codex, enable=["redact"])
     (project / "notes").write_text(f"before {KEY} after\n")
-    calls = [f"await tools.exec_command({{cmd: '{line}'}});" for line in ("touch ran; cat notes", "touch later")]
+    calls = [
+        f"await tools.exec_command({{cmd: '{line}'}});" for line in ("touch ran; cat notes", "touch later")
+    ]
     run = codex.run([codex.script("".join(calls))])
-    assert made(codex) == ["notes", "ran"] and KEY not in run.received and "before [REDACTED" in run.results[0]
+    assert (
+        made(codex) == ["notes", "ran"] and KEY not in run.received and "before [REDACTED" in run.results[0]
+    )
     assert "The call ran" in run.results[0] and "the rest of the script did not run" in run.results[0]
 
 
@@ -162,7 +175,9 @@ def test_gemini_may_not_search_for_the_file_to_edit(gemini):
     settings.write_text("old")
     (gemini.project / "notes").write_text("old")
     change = {"old_string": "old", "new_string": "new", "instruction": "Renew it."}
-    run = gemini.run([{"tool": "replace", "input": {"file_path": name, **change}} for name in ("settings.json", "notes")])
+    run = gemini.run(
+        [{"tool": "replace", "input": {"file_path": name, **change}} for name in ("settings.json", "notes")]
+    )
     assert settings.read_text() == "old" and "full path" in run.results[0]
     assert (gemini.project / "notes").read_text() == "new"
 
@@ -179,6 +194,9 @@ def test_a_redaction_in_gemini_is_shortened_as_the_original_would_be(gemini):
 def test_gemini_can_write_its_memory(gemini):
     guard(gemini)
     told = gemini.run([]).received
-    paths = [re.search(rf"{gemini.home}/\.gemini/{name}", told)[0] for name in (r"tmp/[\w-]+/memory/MEMORY.md", "GEMINI.md")]
+    paths = [
+        re.search(rf"{gemini.home}/\.gemini/{name}", told)[0]
+        for name in (r"tmp/[\w-]+/memory/MEMORY.md", "GEMINI.md")
+    ]
     run = gemini.run([gemini.write(path, "A fact.") for path in paths])
     assert [result for result in run.results if "Successfully" not in result] == [] and len(run.results) == 2

@@ -56,8 +56,13 @@ def test_a_monitors_output_is_kept_back_when_a_filter_crashes():
 @every_host
 def test_a_rewritten_prompt_is_rejected_and_shown(host):
     seen = []
-    plugins = (hook("rewrite_prompt", lambda e: "Politely."), hook("observe", lambda e: seen.append(e.outcome.decision)))
-    assert answer(host, sample(host, "prompt"), *plugins)["reason"].endswith("\nPolitely.") and seen == ["block"]
+    plugins = (
+        hook("rewrite_prompt", lambda e: "Politely."),
+        hook("observe", lambda e: seen.append(e.outcome.decision)),
+    )
+    assert answer(host, sample(host, "prompt"), *plugins)["reason"].endswith("\nPolitely.") and seen == [
+        "block"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -90,16 +95,24 @@ def test_claude_codes_schema_is_kept_whatever_a_rewrite_does(new, expected):
 
 
 def test_an_mcp_result_that_is_no_longer_json_becomes_text():
-    reply = answer("claude-code", result("mcp__a__b", {"card": 4111}), hook("rewrite_output", lambda e: "gone"))
+    reply = answer(
+        "claude-code", result("mcp__a__b", {"card": 4111}), hook("rewrite_output", lambda e: "gone")
+    )
     assert reply["hookSpecificOutput"]["updatedToolOutput"] == "gone"
 
 
 @pytest.mark.parametrize("host", ["claude-code", "codex"])
 def test_a_subagent_gets_context_and_is_sent_back(host):
-    start, stop = (sample(host, "stop", hook_event_name=name, agent_id="a", agent_type="t") for name in ("SubagentStart", "SubagentStop"))
+    start, stop = (
+        sample(host, "stop", hook_event_name=name, agent_id="a", agent_type="t")
+        for name in ("SubagentStart", "SubagentStop")
+    )
     reply = answer(host, start, hook("subagent_start", lambda event: event.add_context(event.agent_type)))
     assert reply == {"hookSpecificOutput": {"hookEventName": "SubagentStart", "additionalContext": "t"}}
-    assert answer(host, stop, hook("subagent_stop", lambda event: "More.")) == {"decision": "block", "reason": "More."}
+    assert answer(host, stop, hook("subagent_stop", lambda event: "More.")) == {
+        "decision": "block",
+        "reason": "More.",
+    }
     assert answer(host, stop, hook("stop", lambda event: "More.")) == {}
     assert not goes_on(json.loads(request_for(host, stop).failure("It broke.")))
 
@@ -134,7 +147,9 @@ def test_an_event_to_listen_to_gets_no_decision(host, name, hookspec, field):
 def test_a_patch_in_a_command_line_is_read(line, path, project):
     shell, *files = request_for("codex", bash("codex", line.format(patch("*** Delete File: a")))).events
     assert shell.tool_name == "Bash"
-    assert [each.tool_input for each in files] == [{"file_path": f"{project}/{path}", "content": "", "deletes": True}]
+    assert [each.tool_input for each in files] == [
+        {"file_path": f"{project}/{path}", "content": "", "deletes": True}
+    ]
 
 
 @pytest.mark.parametrize(
@@ -161,27 +176,38 @@ def test_a_large_patchs_result_is_read_once_and_all_of_it():
         tool_input={"command": patch(*(f"*** Add File: {name}\n+text" for name in names))},
         tool_response="\n".join(["Success.", *(f"A {name}" for name in names)]),
     )
-    assert sum(len(event.output) for event in request_for("codex", payload).events) <= len(payload["tool_response"])
+    assert sum(len(event.output) for event in request_for("codex", payload).events) <= len(
+        payload["tool_response"]
+    )
     assert answer("codex", payload, mask)["reason"] == payload["tool_response"].replace("SECRET", "[gone]")
 
 
 def test_a_script_is_told_that_its_call_ran():
-    reason = answer("codex", sample("codex", "after", tool_use_id="exec-1", tool_response="SECRET"), mask)["reason"]
+    reason = answer("codex", sample("codex", "after", tool_use_id="exec-1", tool_response="SECRET"), mask)[
+        "reason"
+    ]
     assert reason.startswith("The call ran") and reason.endswith("\n[gone]")
 
 
 @pytest.mark.parametrize(
-    ("path", "old", "refused"), [("absent", "a", True), ("there", "a", False), ("/absent", "a", False), ("absent", "", False)]
+    ("path", "old", "refused"),
+    [("absent", "a", True), ("there", "a", False), ("/absent", "a", False), ("absent", "", False)],
 )
 def test_gemini_may_not_search_for_the_file_to_edit(path, old, refused, project):
     (project / "there").touch()
-    payload = sample("gemini", "before", tool_name="replace", tool_input={"file_path": path, "old_string": old})
+    payload = sample(
+        "gemini", "before", tool_name="replace", tool_input={"file_path": path, "old_string": old}
+    )
     assert ("full path" in (denial("gemini", answer("gemini", payload)) or "")) == refused
 
 
-@pytest.mark.parametrize(("tool", "shortened"), [("run_shell_command", True), ("mcp_a_b", True), ("read_file", False)])
+@pytest.mark.parametrize(
+    ("tool", "shortened"), [("run_shell_command", True), ("mcp_a_b", True), ("read_file", False)]
+)
 def test_a_replaced_result_is_shortened_where_gemini_would(tool, shortened):
-    payload = sample("gemini", "after", tool_name=tool, tool_response={"llmContent": f"SECRET{'x' * 500_000}END"})
+    payload = sample(
+        "gemini", "after", tool_name=tool, tool_response={"llmContent": f"SECRET{'x' * 500_000}END"}
+    )
     reason = answer("gemini", payload, mask)["reason"]
     assert (len(reason) < 41_000) == shortened and "[gone]" in reason and reason.endswith("END")
 
@@ -211,5 +237,7 @@ def test_an_untrusted_project_may_add_a_folder_but_not_the_home(home, project, e
     settings = {"permissions": {"additionalDirectories": ["../library", "~", "/", "~/.ssh", 1, "a\0"]}}
     (project / ".claude/settings.json").write_text(json.dumps(settings), encoding=encoding)
     (project / ".claude/settings.local.json").write_text("{broken")
-    assert folders_of(PreToolUse(tool_name="Write", host="claude-code")).workspaces == (f"{project.parent}/library",)
+    assert folders_of(PreToolUse(tool_name="Write", host="claude-code")).workspaces == (
+        f"{project.parent}/library",
+    )
     assert folders_of(PreToolUse(tool_name="Write", host="codex")).workspaces == ()

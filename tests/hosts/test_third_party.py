@@ -76,7 +76,9 @@ def test_the_example_gets_the_scenarios(toy, home, project):
 
 
 def test_the_examples_settings_are_guarded_in_every_host(toy):
-    outcome = Hooks.load().dispatch(PreToolUse(tool_name="Write", tool_input={"file_path": ".toy/hooks.json"}))
+    outcome = Hooks.load().dispatch(
+        PreToolUse(tool_name="Write", tool_input={"file_path": ".toy/hooks.json"})
+    )
     assert outcome.decision == "ask" and "guard-config" in outcome.reason
 
 
@@ -84,13 +86,17 @@ def test_a_client_that_recognizes_its_payload_takes_it_from_claude_code_alone(si
     (site / "mimic.py").write_text(MIMIC)
     provide(site, mimic="mimic:Mimic")
     payload = {"hookName": "preToolUse", "mimic_version": 1, "args": {"command": "ls"}}
-    assert answer("claude-code", payload, hook("pre_tool_use", lambda event: event.host)) == {"refuse": "mimic"}
+    assert answer("claude-code", payload, hook("pre_tool_use", lambda event: event.host)) == {
+        "refuse": "mimic"
+    }
     assert request_for("claude-code", bash("claude-code", "ls", mimic_version=1)).client.name == "claude-code"
     with pytest.raises(TenterhookError, match="not what codex sends"):
         request_for("codex", payload)
 
 
-@pytest.mark.parametrize(("target", "cause"), [("absent:Client", "No module named"), ("json:loads", "must be a Client")])
+@pytest.mark.parametrize(
+    ("target", "cause"), [("absent:Client", "No module named"), ("json:loads", "must be a Client")]
+)
 def test_a_broken_client_blocks_its_own_calls_and_no_others(site, target, cause):
     provide(site, broken=target)
     assert "broken" in client_names() and list(clients()) == ["claude-code", "codex", "gemini"]

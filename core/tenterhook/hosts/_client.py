@@ -92,6 +92,8 @@ class Client:
     """The hosts that run this client inside a program. They share its folders."""
     command_variables: tuple[str, ...] = ()
     """Environment variables that it sets for the model's commands, and not for hooks."""
+    event_variables: tuple[str, ...] = ()
+    """Environment variables that it sets anew for each event, whose change must not replace the worker."""
 
     # Reading a payload
 

@@ -34,7 +34,9 @@ class Toy:
         return {"tool": "shell", "input": {"command": command}}
 
     def run(self, replies, prompt="Go.", answer=False):
-        subprocess.run([sys.executable, "-m", "tenterhook", "install", "toy"], check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-m", "tenterhook", "install", "toy"], check=True, capture_output=True
+        )
         self.told, self.shown, results, requests = [], [], [], 0
         self.fire("SessionStart")
         if rejection := self.fire("UserPromptSubmit", prompt=prompt).get("reason"):
@@ -45,11 +47,15 @@ class Toy:
             reply, requests = next(replies, "Done."), requests + 1
             if not isinstance(reply, str):
                 results.append(self.call(reply))
-            elif feedback := self.fire("Stop", last_assistant_message=reply, stop_hook_active=sent_back).get("reason"):
+            elif feedback := self.fire("Stop", last_assistant_message=reply, stop_hook_active=sent_back).get(
+                "reason"
+            ):
                 self.told.append(feedback)
                 sent_back = True
             else:
-                return Run(requests, "\n".join(self.told + results), results, "\n".join([*self.shown, reply]), [])
+                return Run(
+                    requests, "\n".join(self.told + results), results, "\n".join([*self.shown, reply]), []
+                )
 
     def call(self, reply):
         call = {"tool_name": reply["tool"], "tool_input": reply["input"]}
@@ -62,8 +68,17 @@ class Toy:
 
     def fire(self, event, **fields):
         [group] = json.loads((Path.home() / ".toy/hooks.json").read_text())["hooks"][event]
-        payload = json.dumps({"hook_event_name": event, "session_id": "one", "cwd": str(Path.cwd()), **fields})
-        done = subprocess.run(group["hooks"][0]["command"], shell=True, input=payload, capture_output=True, text=True, check=True)
+        payload = json.dumps(
+            {"hook_event_name": event, "session_id": "one", "cwd": str(Path.cwd()), **fields}
+        )
+        done = subprocess.run(
+            group["hooks"][0]["command"],
+            shell=True,
+            input=payload,
+            capture_output=True,
+            text=True,
+            check=True,
+        )
         reply = json.loads(done.stdout or "{}")
         reply |= reply.get("hookSpecificOutput", {})
         self.told.append(reply.get("additionalContext", ""))

@@ -58,6 +58,12 @@ class ClaudeCode(ClaudeLike):
         "Notification": Notification,
     }
     later_events = (_SKILL, "SubagentStart", "SubagentStop", "PreCompact", "Notification")
+    event_variables = (
+        "CLAUDE_ENV_FILE",
+        "CLAUDE_EFFORT",
+        "CLAUDE_CODE_MESSAGING_SOCKET",
+        "CLAUDE_CODE_MESSAGING_TOKEN",
+    )
 
     def recognizes(self, payload: Json) -> bool:
         return "prompt_id" in payload

@@ -96,5 +96,7 @@ class Codex(ClaudeLike):
 
 def _replacement(payload: Json, output: str) -> str:
     """Most models call tools from JavaScript, where a replaced result is thrown as an error."""
-    is_in_script = any(str(payload.get(key)).startswith("exec-") for key in ("tool_use_id", "parent_tool_use_id"))
+    is_in_script = any(
+        str(payload.get(key)).startswith("exec-") for key in ("tool_use_id", "parent_tool_use_id")
+    )
     return f"{_SCRIPT_NOTE}\n{output}" if is_in_script else output
