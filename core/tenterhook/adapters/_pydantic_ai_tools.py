@@ -122,7 +122,7 @@ class _GuardedCall:
 def _can_pause(ctx: Any) -> bool:
     """Whether the run may end with `DeferredToolRequests`. Nothing public tells of one run's output type."""
     try:
-        submitter = ctx._output_submitter  # noqa: SLF001, RUF100
+        submitter = ctx._output_submitter  # noqa: SLF001
         return bool(submitter.ctx.deps.output_schema.allows_deferred_tools)
     except AttributeError:
         spec = ctx.agent.output_type
