@@ -104,6 +104,7 @@ def test_with_two_entries_each_event_is_judged_once(client, home, project):
     client.install()
     client.install("--shared")
     client.environment["PATH"] += os.pathsep + str(TENTERHOOK.parent)
+    client.environment["GEMINI_CLI_TRUST_WORKSPACE"] = "true"  # each runs a project's hooks only if trusted
     trust = f'projects={{{json.dumps(str(project))}={{trust_level="trusted"}}}}'
     commands = ["echo same", "echo same", "touch ran"]
     arguments = ["-c", trust] if client.host == "codex" else []

@@ -106,8 +106,8 @@ def _forget_old() -> None:
     with suppress(FileNotFoundError):
         if _is_recent(os.stat(mark)):
             return
-    with open(mark, "w"):
-        os.utime(mark)
+    os.close(os.open(mark, os.O_WRONLY | os.O_CREAT, 0o600))
+    os.utime(mark)
     for entry in list(os.scandir(_folder())):
         with suppress(OSError), open(entry.path, "r+b") as file:  # another process may be tidying too
             if not _is_recent(entry.stat()) and _lock(file.fileno(), _JUDGING):
