@@ -12,6 +12,9 @@ USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
 
 
 class ChatModel(_Model):
+    def _told(self, request):
+        return [message for message in request["messages"] if message["role"] == "user"]
+
     def _respond(self, path, body):
         if path.endswith("/models"):
             return plain({"object": "list", "data": [{"id": "mock", "object": "model"}]})
