@@ -6,6 +6,7 @@ from textwrap import dedent
 
 import pytest
 
+from tests.hosts.test_install import OWN_FILES
 from tests.redact.fakes import KEY
 
 claude_code_only = pytest.mark.parametrize("client", ["claude-code"], indirect=True)
@@ -215,8 +216,9 @@ def test_a_hang_and_a_missing_command_both_block(client):
         install=["--deadline", "4"],
     )
     assert "deadline of 4 s" in client.run([client.bash("touch ran")]).results[0]
-    [path] = client.home.glob(".[cg]*/hooks.json" if client.host == "codex" else ".[cg]*/settings.json")
-    path.write_text(path.read_text().replace("/tenterhook hook", "/gone/tenterhook hook"))
+    path = client.home / OWN_FILES[client.host]
+    assert "/relay.py" in path.read_text()
+    path.write_text(path.read_text().replace("/relay.py", "/gone.py"))
     client.run([client.bash("touch ran")])
     assert made(client) == []
 

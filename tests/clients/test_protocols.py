@@ -10,8 +10,8 @@ from tests.clients.test_clients import audit_log, audit_rows, guard, made
 from tests.redact.fakes import KEY
 
 PIXEL = bytes.fromhex(
-    "89504e470d0a1a0a0000000d49484452000000010000000108060000001f15c489"
-    "0000000d49444154789c6360000002000001e221bc330000000049454e44ae426082"
+    "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de0000"
+    "000c49444154789c63f8cfc0000003010100c9fe92ef0000000049454e44ae426082"
 )
 
 
@@ -80,12 +80,13 @@ def test_plan_mode_can_write_its_plan(claude):
 
 
 def test_memory_can_be_written_but_not_the_settings_beside_it(claude):
-    guard(claude)
+    guard(claude, enable=["audit"])
     memory = re.search(rf"{claude.home}/\.claude/projects/[\w-]+/memory/", claude.run([]).received)[0]
     settings = claude.home / ".claude/settings.local.json"
     run = claude.run([claude.write(f"{memory}MEMORY.md", "A fact."), claude.write(settings, "{}")])
     assert "created successfully" in run.results[0]
-    assert "guard-config" in run.results[1] and not settings.exists()
+    assert [row["decision"] for row in audit_rows(claude, "PreToolUse")] == ["pass", "ask"]
+    assert not settings.exists()
 
 
 def test_an_additional_directory_is_inside_the_workspace(claude):
@@ -131,11 +132,11 @@ def test_codex_does_not_start_a_shell_that_it_could_type_into(codex):
 def test_a_patch_in_a_command_line_is_judged_as_a_patch(codex):
     guard(
         codex,
-        "@hookimpl(tool='Write')\ndef pre_tool_use(event): return event.writes('no') and 'Not that.' or None",
+        "@hookimpl(tool='Write')\ndef pre_tool_use(event): return event.writes('no') and 'Not that one' or None",
     )
     patches = [codex.write(name, "text")["input"] for name in ("no", "yes")]
     run = codex.run([codex.bash(f"ls; apply_patch <<'EOF'\n{patch}EOF", login=False) for patch in patches])
-    assert made(codex) == ["yes"] and "Not that." in run.results[0]
+    assert made(codex) == ["yes"] and "Not that one" in run.results[0]
 
 
 def test_a_patch_that_deletes_asks_as_rm_does_and_one_that_moves_does_not(codex):
@@ -149,9 +150,9 @@ def test_a_patch_that_deletes_asks_as_rm_does_and_one_that_moves_does_not(codex)
 
 def test_calls_from_javascript_are_judged(home, project):
     codex = ScriptingCodex(home, project)
-    guard(codex, "@hookimpl\ndef pre_tool_use(event): return event.writes('no*') and 'Not that.' or None")
+    guard(codex, "@hookimpl\ndef pre_tool_use(event): return event.writes('no*') and 'Not that one' or None")
     run = codex.run([codex.bash("touch no1"), codex.write("no2", "text"), codex.write("yes", "text")])
-    assert made(codex) == ["yes"] and all("Not that." in result for result in run.results[:2])
+    assert made(codex) == ["yes"] and all("Not that one" in result for result in run.results[:2])
 
 
 def test_a_redaction_in_javascript_says_what_ran(home, project):
@@ -193,10 +194,7 @@ def test_a_redaction_in_gemini_is_shortened_as_the_original_would_be(gemini):
 
 def test_gemini_can_write_its_memory(gemini):
     guard(gemini)
-    told = gemini.run([]).received
-    paths = [
-        re.search(rf"{gemini.home}/\.gemini/{name}", told)[0]
-        for name in (r"tmp/[\w-]+/memory/MEMORY.md", "GEMINI.md")
-    ]
+    own = gemini.home / ".gemini"
+    paths = [own / "tmp" / gemini.project.name / "memory/MEMORY.md", own / "GEMINI.md"]
     run = gemini.run([gemini.write(path, "A fact.") for path in paths])
-    assert [result for result in run.results if "Successfully" not in result] == [] and len(run.results) == 2
+    assert [path.exists() for path in paths] == [True, True], run.results

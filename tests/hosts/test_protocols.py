@@ -5,8 +5,20 @@ import json
 import pytest
 
 from tenterhook import PreToolUse
+from tenterhook._process.request import PROBE_REASON, PROBE_SESSION
 from tenterhook.hosts import folders_of
-from tests.hosts.support import answer, bash, denial, every_host, goes_on, hook, request_for, sample
+from tests.hosts.support import (
+    answer,
+    bash,
+    denial,
+    every_host,
+    goes_on,
+    hook,
+    local_plugin,
+    request_for,
+    run_hook,
+    sample,
+)
 
 mask = hook("rewrite_output", lambda event: event.output.replace("SECRET", "[gone]"))
 
@@ -241,3 +253,9 @@ def test_an_untrusted_project_may_add_a_folder_but_not_the_home(home, project, e
         f"{project.parent}/library",
     )
     assert folders_of(PreToolUse(tool_name="Write", host="codex")).workspaces == ()
+
+
+def test_the_probe_does_not_count_a_shadowed_gate(home):
+    local_plugin(home, "@hookimpl\ndef pre_tool_use(event): pass", 'shadow = ["mine"]')
+    reason = denial("codex", run_hook("codex", bash("codex", "ls", session_id=PROBE_SESSION)).reply)
+    assert reason == f"{PROBE_REASON}permissions"

@@ -89,6 +89,6 @@ def _said_before(request: Request, hooks: Hooks, notices: list[str]) -> bool:
 
 def _answer_probe(hooks: Hooks, judged: Answer) -> Answer:
     """`doctor`'s probe is always blocked. The reason tells it how things stand in this installation."""
-    impls = engine_of(hooks).registry.impls
+    impls = [impl for impl in engine_of(hooks).registry.impls if not impl.is_shadowed]
     gates = dict.fromkeys(impl.plugin for impl in impls if impl.hook in ("rewrite_input", "pre_tool_use"))
     return Answer.failed(judged.event, "\n".join(judged.outcome.errors) or PROBE_REASON + ", ".join(gates))
