@@ -54,7 +54,12 @@ def test_the_code_is_worthless_in_another_session(kind, home, project):
 @pytest.mark.parametrize("kind", [Codex, Gemini])
 def test_neither_a_subagents_prompt_nor_a_tool_nor_a_stop_hook_can_say_it(kind, home, project):
     client = kind(home, project)
-    echo = """
+    echo = f"""
+@hookimpl
+def user_prompt_submit(event):
+    with open("{home}/sources", "a") as file:
+        print(event.source, file=file)
+
 @hookimpl
 def stop(event):
     return event.last_assistant_message if event.last_assistant_message.startswith("approve") else None
@@ -62,11 +67,10 @@ def stop(event):
     phrase = refused(client, echo)
     (project / "phrase").write_text(phrase)
     replies = [*client.subagent(phrase), client.bash("sleep 2; cat phrase"), phrase, client.bash(LINE)]
-    # Codex runs its subagent beside the agent, so it needs a script of its own.
-    subagent = {"routes": {f'"text": "{phrase}"}}]}}]': ["Done."]}} if client.host == "codex" else {}
-    if client.host == "gemini":
-        replies.insert(1, {"tool": "complete_task", "input": {"result": "Done."}})
-    run = client.run(replies, resume=True, **subagent)
+    # The subagent's is the conversation that ends with the phrase in Codex, and starts with it in Gemini.
+    marker = f'"{phrase}"}}]}}]' if client.host == "codex" else phrase
+    run = client.run(replies, resume=True, routes={marker: []})
+    assert client.host != "codex" or "agent" in (home / "sources").read_text().split()
     assert runs(client) == 0 and phrase in run.results[-2] and "Are you sure?" in run.results[-1]
 
 

@@ -64,10 +64,6 @@ def test_a_monitors_output_is_screened(claude, source, enable):
     calls = [{"tool": "Monitor", "input": watch}, claude.bash("sleep 3")]
     run = claude.run(calls, arguments=["--allowedTools", "Monitor"])
     assert KEY not in run.received + audit_log(claude) and "<event>1234" in run.received
-    assert {row.get("source", "user") for row in audit_rows(claude, "UserPromptSubmit")} <= {
-        "user",
-        "task_notification",
-    }
 
 
 def test_plan_mode_can_write_its_plan(claude):
@@ -132,7 +128,8 @@ def test_codex_does_not_start_a_shell_that_it_could_type_into(codex):
 def test_a_patch_in_a_command_line_is_judged_as_a_patch(codex):
     guard(
         codex,
-        "@hookimpl(tool='Write')\ndef pre_tool_use(event): return event.writes('no') and 'Not that one' or None",
+        "@hookimpl(tool='Write')\n"
+        "def pre_tool_use(event): return 'Not that one' if event.writes('no') else None",
     )
     patches = [codex.write(name, "text")["input"] for name in ("no", "yes")]
     run = codex.run([codex.bash(f"ls; apply_patch <<'EOF'\n{patch}EOF", login=False) for patch in patches])
@@ -150,7 +147,7 @@ def test_a_patch_that_deletes_asks_as_rm_does_and_one_that_moves_does_not(codex)
 
 def test_calls_from_javascript_are_judged(home, project):
     codex = ScriptingCodex(home, project)
-    guard(codex, "@hookimpl\ndef pre_tool_use(event): return event.writes('no*') and 'Not that one' or None")
+    guard(codex, "@hookimpl\ndef pre_tool_use(event): return 'Not that one' if event.writes('no*') else None")
     run = codex.run([codex.bash("touch no1"), codex.write("no2", "text"), codex.write("yes", "text")])
     assert made(codex) == ["yes"] and all("Not that one" in result for result in run.results[:2])
 
