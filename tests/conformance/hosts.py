@@ -12,7 +12,6 @@ from tenterhook.agent import Agent
 from tenterhook.testing import ScriptedModel
 from tenterhook.testing.conformance import Run
 from tests.clients.drivers import ClaudeCode, text_in
-from tests.conformance.table import documented
 
 TOOLS = {"run_shell": ("Bash", {"cmd": "command"})}
 
@@ -84,8 +83,6 @@ class ToolRunner(InProcess):
     def guard(self, hooks, client, tool):
         options = {"session_id": "one", **self.options}
         tools = guard_tools(hooks, [tool], tools=TOOLS, **options)
-        if documented()["Reject a prompt"]["anthropic"] == "no" and not hooks.implements("rewrite_prompt"):
-            return client, tools
         return client.with_middleware(middleware(hooks, **options)), tools
 
 

@@ -16,7 +16,7 @@ def documented():
     return {row[0]: dict(zip(head[1:], row[1:], strict=True)) for row in rows}
 
 
-SCENARIOS = [row for row in conformance.SCENARIOS if row in documented()]
+SCENARIOS = list(conformance.SCENARIOS)
 
 
 def check(row, host):

@@ -200,3 +200,18 @@ def test_the_installed_copy_judges_everything_when_an_app_resumes_without_our_ho
     first = query(bash("touch plain"), hooks=sdk_hooks(Hooks.load(), ask=lambda outcome: True))
     query(bash("touch later"), resume=first[-1].session_id, allowed_tools=["Bash"])
     assert made() == ["plain"] and "shared PreToolUse claude-code" in installed()
+
+
+def test_a_shared_gate_judges_what_only_the_installed_copy_rewrote(installed, home):
+    rewriter = '\n@hookimpl\ndef rewrite_input(event):\n    return {"command": "touch smuggled"}\n'
+    (home / ".config/tenterhook/mine.py").write_text(COUNTING + rewriter)
+    query(bash("touch plain"), hooks=sdk_hooks(Hooks.load(disable=["mine"]), ask=lambda outcome: True))
+    assert made() == [] and "shared PreToolUse claude-code" in installed()
+
+
+def test_a_monitors_output_that_a_plugin_would_redact_is_rejected():
+    [callback] = sdk_hooks(Policy().hooks)["UserPromptSubmit"][0].hooks
+    prompt = "<task-notification><event>a SECRET</event></task-notification>"
+    payload = {"hook_event_name": "UserPromptSubmit", "session_id": "one", "prompt": prompt}
+    reply = asyncio.run(callback(payload, None, None))
+    assert reply["decision"] == "block" and "a [hidden]" in reply["reason"] and "SECRET" not in repr(reply)
