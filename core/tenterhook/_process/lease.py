@@ -14,23 +14,14 @@ from tenterhook._process.workers import Listener, Worker
 
 IDLE_SECONDS = 30 * 60
 CHECK_SECONDS = 1.0
-# A shell or a client sets these anew for each event. They are passed on, but change no plugin.
-PASSING_VARIABLES = (
-    b"PWD",
-    b"OLDPWD",
-    b"SHLVL",
-    b"_",
-    b"CLAUDE_ENV_FILE",
-    b"CLAUDE_EFFORT",
-    b"CLAUDE_CODE_MESSAGING_SOCKET",
-    b"CLAUDE_CODE_MESSAGING_TOKEN",
-)
+SHELL_VARIABLES = ("PWD", "OLDPWD", "SHLVL", "_")
 
 
 class Lease:
     def __init__(self, address: str, environment: dict[bytes, bytes]) -> None:
         self._address = address
-        self._environment = _lasting(environment)
+        self._environment = environment
+        self._passing: set[bytes] = set()  # variables that are set anew for each event, and replace nothing
         self._listener: Listener | None = None
         self._client_pid = 0
         self._project_dir = ""
@@ -43,6 +34,7 @@ class Lease:
             return False
         if self._listener is None:
             self._client_pid, self._project_dir = int(request.options.client_pid or 0), event.project_dir
+            self._passing = set(map(os.fsencode, (*SHELL_VARIABLES, *request.client.event_variables)))
             facts = (self._client_pid, event.host, event.session_id, event.project_dir, time.time())
             try:
                 self._listener = Listener(self._address, Worker(os.getpid(), *facts))
@@ -55,9 +47,10 @@ class Lease:
 
     def adopt(self, environment: dict[bytes, bytes]) -> bool:
         """Take on an event's environment. False if a new process could have loaded anything else."""
-        if _lasting(environment) != self._environment or self.inputs.changed():
+        changed = {name for name, _ in environment.items() ^ self._environment.items()}
+        if changed - self._passing or self.inputs.changed():
             return False
-        for name in PASSING_VARIABLES:
+        for name in self._passing:
             if name in environment:
                 os.environb[name] = environment[name]
             else:
@@ -90,10 +83,6 @@ class Lease:
     def end(self) -> None:
         if self._listener is not None:
             self._listener.withdraw()
-
-
-def _lasting(environment: dict[bytes, bytes]) -> dict[bytes, bytes]:
-    return {name: value for name, value in environment.items() if name not in PASSING_VARIABLES}
 
 
 def _is_alive(pid: int) -> bool:
