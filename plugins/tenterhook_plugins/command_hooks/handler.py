@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import os
-import re
-import shlex
 from typing import Any
 
 from tenterhook import Event, printable
-from tenterhook.shell import simple_commands
 
 from .matching import Condition, Matcher
 
 DEFAULT_TIMEOUT = 600
 SESSION_END_TIMEOUT = 5  # the person is waiting to leave
 _NAME_LENGTH = 160
-_OUR_OWN = r"((python[\d.]*|env|exec|uvx?|pipx|poetry) (.* )?)?tenterhook hook( |$)"
 
 _FIELDS: dict[str, tuple[tuple[type, ...], str]] = {
     "command": ((str,), "a string"),
@@ -46,12 +41,9 @@ class Handler:
     }
 
     @classmethod
-    def read(cls, path: str, event_name: str, matcher: object, entry: object) -> Handler | None:
-        """None for tenterhook's own entry, whose plugins are running already. ValueError for a bad one."""
-        checked = _checked(entry)
-        if _is_our_own(checked):
-            return None
-        return cls(path, event_name, matcher, checked)
+    def read(cls, path: str, event_name: str, matcher: object, entry: object) -> Handler:
+        """Raises ValueError for a bad entry."""
+        return cls(path, event_name, matcher, _checked(entry))
 
     def __init__(self, path: str, event_name: str, matcher: object, entry: dict[str, Any]) -> None:
         if event_name not in self.EVENTS:
@@ -109,16 +101,6 @@ def _checked(entry: object) -> dict[str, Any]:
     if entry.get("onFailure", "block") not in ("block", "continue"):
         raise ValueError(f'"onFailure" must be "block" or "continue", not {entry["onFailure"]!r:.80}')
     return entry
-
-
-def _is_our_own(entry: dict[str, Any]) -> bool:
-    """Whether it only runs `tenterhook hook`. A script that does more is somebody's guard, and runs."""
-    script = shlex.join([entry["command"], *entry["args"]]) if "args" in entry else entry["command"]
-    if "tenterhook" not in script:
-        return False
-    commands = [words for words in simple_commands(script) or () if words[0] != "exit"]
-    lines = [" ".join(map(os.path.basename, words)) for words in commands]
-    return bool(lines) and all(re.match(_OUR_OWN, line) for line in lines)
 
 
 def _on_one_line(command: str) -> str:
