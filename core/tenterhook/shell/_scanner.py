@@ -127,7 +127,8 @@ class Scanner(WordReader):
         quoted = any(quote in written for quote in "'\"\\")
         lines, ended = self._lines_until(delimiter, indent="\t" if heredoc.operator == "<<-" else "")
         body = "".join(lines)
-        heredoc.target = Word(body, [Text(body, True)] if quoted else self.heredoc(body))
+        reader = WordReader(body, 0, self.budget, self.read_script)
+        heredoc.target = Word(body, [Text(body, True)] if quoted else reader.heredoc())
         if not ended:
             raise ShellSyntaxError("a heredoc never ends")
 

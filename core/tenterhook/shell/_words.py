@@ -80,8 +80,9 @@ class WordReader:
             parts += self._parts(BARE, quoted=False)
         return Word(self.text[start : self.position], parts)
 
-    def heredoc(self, body: str) -> list[Part]:
-        return WordReader(body, 0, self.budget, self.read_script)._parts(IN_HEREDOC, quoted=True)
+    def heredoc(self) -> list[Part]:
+        """Read all of the text as the body of a heredoc."""
+        return self._parts(IN_HEREDOC, quoted=True)
 
     def arithmetic(self, quoted: bool = False) -> Variable | None:
         """Read `((...))`, unless it proves to be one subshell inside another."""
