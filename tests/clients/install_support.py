@@ -1,6 +1,8 @@
 """The clients as a person runs them: with their own trust steps, and no flag that skips those."""
 
 import json
+import os
+import signal
 import subprocess
 import time
 
@@ -84,7 +86,9 @@ class AsAPerson:
             end = time.monotonic() + TIME_LIMIT / 2
             while len(model.requests) < 2 and time.monotonic() < end:
                 child.expect([pexpect.TIMEOUT], timeout=0.2)
-            child.close(force=True)
+            os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+            child.close()
         assert len(model.requests) >= 2, child.before[-3000:]
         return text_in(self.client._results(model.requests[1]))
 

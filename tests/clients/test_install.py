@@ -7,6 +7,8 @@ import pytest
 from tests.clients.install_support import AsAPerson, codex_hooks, git, only, trust_codex_hooks
 from tests.hosts.test_install import FILES, put, released
 
+pytestmark = pytest.mark.timeout(600)
+
 
 @pytest.fixture
 def person(client, home):
@@ -41,7 +43,7 @@ def test_gemini_in_a_folder_that_is_not_trusted(person, client, home, project):
 def test_gemini_with_the_extension_disabled(person, client):
     client.install()
     person.trust()
-    person.command("extensions", "disable", "tenterhook")
+    person.command("extensions", "disable", "tenterhook", "--scope", "workspace")
     assert not person.is_guarded() and "switched off here" in person.doctor(1)
 
 

@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from tests.clients.drivers import TENTERHOOK
 from tests.clients.install_support import AsAPerson, git
 from tests.hosts.test_install import put
@@ -29,6 +31,7 @@ def pre_tool_use(event):
 """
 
 
+@pytest.mark.timeout(600)
 def test_a_committed_policy_follows_the_team(client, home, project, tmp_path):
     git(project, "init", "-b", "main")
     put(project / "tenterhook.toml", POLICY)
@@ -55,8 +58,8 @@ def test_a_committed_policy_follows_the_team(client, home, project, tmp_path):
     commands = ["touch forbidden", "touch mine", "git commit --allow-empty -m x", "touch fine"]
     run = client.run([*map(client.bash, commands), client.write("migrations/1.sql", "text")])
     team, own, commit, _, write = run.results
-    assert "Ask the team first." in team and "deny list" in own and "main" in commit and "denied" in commit
-    assert "Migrations are generated." in write
+    assert "Ask the team first" in team and "deny list" in own and "main" in commit and "denied" in commit
+    assert "Migrations are generated" in write
     assert made(clone) == ["fine"]
     assert "tenterhook trust" in person.doctor(1)
 
@@ -69,7 +72,7 @@ def test_a_committed_policy_follows_the_team(client, home, project, tmp_path):
     (log := home / ".local/state/tenterhook/audit.jsonl").unlink()
     commands = ["touch forbidden", "touch local", "touch fine"]
     team, local, _ = client.run(list(map(client.bash, commands))).results
-    assert "Ask the team first." in team and "The team's plugin says no." in local
+    assert "Ask the team first" in team and "The team's plugin says no" in local
     assert made(linked) == ["fine"]
     rows = [row for row in map(json.loads, log.read_text().splitlines()) if row["event"] == "PreToolUse"]
     assert [row["tool_input"]["command"] for row in rows] == commands

@@ -122,7 +122,7 @@ class GeminiInstaller(Installer):
             if fnmatch.fnmatchcase(os.path.join(os.getcwd(), ""), pattern):
                 enabled = not rule.startswith("!")
         if not enabled:
-            yield f"Our extension is switched off here. Run `gemini extensions enable {_NAME}`."
+            yield f"Our extension is switched off here. Run `gemini extensions enable {_NAME} --scope workspace`."
 
     def _has_manifest(self) -> bool:
         path = _manifest_file()
