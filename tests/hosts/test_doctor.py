@@ -2,17 +2,20 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tenterhook import data_dir
+from tenterhook._process import workers
 from tenterhook._process.plan import installer_of
 from tenterhook.hosts import client_named
 from tests.cli.support import cli
-from tests.hosts.support import bash, every_host, local_plugin, run_hook
-from tests.hosts.test_install import FILES, OWN_FILES, only, put, released
+from tests.hosts.support import bash, every_host, local_plugin, run_hook, sample
+from tests.hosts.test_install import FILES, OWN_FILES, commands, fire, only, put, released
 
 
 @pytest.fixture(autouse=True)
@@ -128,6 +131,16 @@ def test_an_older_install_is_told_what_it_lacks_without_failing(host, home):
     assert result.exit_code == 0 and "All is well" not in result.output
     assert f"lacks these events: {', '.join(client_named(host).later_events)}." in result.output
     assert ("Some calls are not judged" in result.output) == (host == "claude-code")
+
+
+def test_it_shows_a_running_worker_and_the_failure_log(home, project):
+    local_plugin(home, "@hookimpl\ndef post_tool_use(event): raise ValueError('Oops')")
+    cli("install", "claude-code")
+    fire(commands(home / FILES["claude-code"])["PostToolUse"], sample("claude-code", "after"))
+    [worker] = workers.running()
+    said = cli("doctor").output
+    assert f"process {worker.pid} serves claude-code (process {os.getpid()}) in {project}" in said
+    assert "Oops" in Path(re.search(r"last failure .*; see (.*)", said)[1]).read_text()
 
 
 def test_json_has_the_findings_and_the_same_exit_status():

@@ -280,6 +280,14 @@ def test_a_command_that_does_more_is_left_with_a_message(script, settings):
     assert settings.read_text() == original
 
 
+def test_gemini_gets_no_extension_that_it_would_skip(home):
+    path = put(
+        home / FILES["gemini"], json.loads(released("gemini")) | {"security": {"allowedExtensions": ["x"]}}
+    )
+    assert "told it to trust" in cli("install", "gemini").output
+    assert "relay.py" in commands(path)["BeforeTool"] and not (home / OWN_FILES["gemini"]).exists()
+
+
 COMMENTED = """// My settings
 {
     /* looks: "tenterhook hook", } */

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -52,6 +53,18 @@ def test_a_pip_installed_plugin_blocks_until_config_disables_it(
     assert not tool_result().get("is_error") and (project / "ran").exists()
     subprocess.run([installed / "pip", "uninstall", "-qy", "acme-guard"], check=True)
     assert run(installed / "tenterhook", "check", "ls").returncode == 0
+
+
+def test_uvx_is_refused_and_the_way_that_it_names_outlasts_the_cache(wheel, installed, home):
+    subprocess.run([installed / "pip", "install", "-q", "uv"], check=True)
+    uv = [installed / "uv"]
+    refused = run(*uv, "tool", "run", "--from", wheel, "tenterhook", "install", "claude-code")
+    assert refused.returncode == 1 and "uv tool install" in refused.stderr and not (home / ".claude").exists()
+    subprocess.run([*uv, "tool", "install", "-q", wheel], check=True)
+    program = home / ".local/bin/tenterhook"
+    assert run(program, "install", "claude-code").returncode == 0
+    shutil.rmtree(home / ".cache/uv")
+    assert "All is well" in run(program, "doctor").stdout
 
 
 @pytest.mark.parametrize("extra", ["pydantic-ai", "langchain", "claude-agent-sdk"])

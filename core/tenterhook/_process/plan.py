@@ -50,10 +50,12 @@ class Plan(NamedTuple):
 
 def installer_of(client: Client) -> Installer:
     try:
-        installer: Installer = discovery.load(client.installer)(client)
+        kind = discovery.load(client.installer)
     except Exception as error:
         raise TenterhookError(f"The installer of {client.name!r} cannot load: {describe(error)}.") from None
-    return installer
+    if not (isinstance(kind, type) and issubclass(kind, Installer)):
+        raise TenterhookError(f"{client.installer}, the installer of {client.name!r}, is no Installer class.")
+    return kind(client)
 
 
 def plan_install(client: Client, scope: str, deadline: int | None, worker: bool | None) -> Plan:

@@ -50,9 +50,11 @@ class GeminiInstaller(Installer):
     project_variables = ("GEMINI_PROJECT_DIR", "CLAUDE_PROJECT_DIR")
 
     def paths(self, scope: str) -> list[str]:
-        if scope == "user":
-            return [_hooks_file(), _own("settings.json")]
-        return [os.path.abspath(".gemini/settings.json")]
+        if scope != "user":
+            return [os.path.abspath(".gemini/settings.json")]
+        if self._allow_list():
+            return [_own("settings.json"), _hooks_file()]
+        return [_hooks_file(), _own("settings.json")]
 
     def sources(self) -> dict[str, str]:
         return {_hooks_file(): "user", **_settings_files()}
@@ -76,7 +78,7 @@ class GeminiInstaller(Installer):
 
     def advice(self, scope: str) -> list[str]:
         trust = "Gemini CLI reads the file only in a folder that you have told it to trust."
-        return super().advice(scope) + ([] if scope == "user" else [trust])
+        return super().advice(scope) + ([] if self.paths(scope)[0] == _hooks_file() else [trust])
 
     def probe(self, session_id: str) -> dict[str, Any]:
         return super().probe(session_id) | {"tool_name": "run_shell_command"}
@@ -98,9 +100,9 @@ class GeminiInstaller(Installer):
             yield Finding(
                 "warning",
                 "Gemini CLI runs no hook from a settings file here until you tell it to trust this folder. "
-                "`tenterhook install gemini` adds an extension, which runs in every folder.",
+                "An extension runs in every folder, and `tenterhook install gemini` adds one where it may.",
             )
-        elif _own("settings.json") in paths:
+        elif _own("settings.json") in paths and not self._allow_list():
             yield Finding(
                 "warning", f"This older install does not run in folders that you don't trust. {_AGAIN}"
             )
@@ -110,11 +112,8 @@ class GeminiInstaller(Installer):
             yield f"{_manifest_file()} is missing or broken, so Gemini CLI skips the extension. {_AGAIN}"
         if not _is_plain_json(_hooks_file()):
             yield f"Gemini CLI skips {_hooks_file()}, where it accepts no comment or byte-order mark."
-        if (allowed := self._deciding("security", "allowedExtensions")) and allowed[1]:
-            yield (
-                f"{allowed[0]} sets security.allowedExtensions, so Gemini CLI skips our extension. "
-                "Use `tenterhook install gemini --project` in its place."
-            )
+        if path := self._allow_list():
+            yield f"{path} sets security.allowedExtensions, so Gemini CLI skips our extension. {_AGAIN}"
         enabled = True
         rules = self.setting(_own("extensions", "extension-enablement.json"), _NAME, "overrides")
         for rule in map(str, rules if isinstance(rules, list) else ()):
@@ -122,7 +121,12 @@ class GeminiInstaller(Installer):
             if fnmatch.fnmatchcase(os.path.join(os.getcwd(), ""), pattern):
                 enabled = not rule.startswith("!")
         if not enabled:
-            yield f"Our extension is switched off here. Run `gemini extensions enable {_NAME} --scope workspace`."
+            yield f"Our extension is switched off here: `gemini extensions enable {_NAME} --scope workspace`"
+
+    def _allow_list(self) -> str | None:
+        """The file that admits only extensions from certain sources, which rules ours out."""
+        found = self._deciding("security", "allowedExtensions")
+        return found[0] if found and found[1] else None
 
     def _has_manifest(self) -> bool:
         path = _manifest_file()
