@@ -118,7 +118,7 @@ class Client:
 
     def build(self, kind: type[Event], payload: Json, **known: Any) -> Event:
         """An event from `known`, and from the payload's fields that have our names."""
-        fields = {name: payload.get(name) for name in field_types(kind) if name not in _NOT_FROM_A_CLIENT}
+        fields: Json = {key: payload.get(key) for key in field_types(kind) if key not in _NOT_FROM_A_CLIENT}
         fields |= {"host": self.name, **known}
         needed = ("tool_name", "tool_input") if issubclass(kind, ToolEvent) else ()
         for name in ("prompt",) if kind is UserPromptSubmit else needed:

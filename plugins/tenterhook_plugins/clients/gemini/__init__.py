@@ -69,7 +69,7 @@ class Gemini(Client):
         return re.sub(r"(?s)\A<hook_context>.*?</hook_context>", "", prompt)
 
     def can_rewrite(self, payload: Json, answer: Answer) -> bool:
-        return payload["tool_name"] != "web_fetch"  # its URLs are somewhere in a prompt
+        return answer.outcome.tool_name != "WebFetch"  # its URLs are somewhere in a prompt
 
     def veto(self, payload: Json, answer: Answer) -> str | None:
         if not isinstance(answer.event, PreToolUse):
