@@ -10,6 +10,7 @@ The clients come from package.json, installed in .tools/clients.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -95,20 +96,23 @@ class Client:
         results = [text_in(result) for last in model.requests[-1:] for result in self._results(last)]
         return Run(model.requests, results, done.stdout + done.stderr, done.returncode)
 
-    def in_terminal(self, replies, until):
-        """A conversation in a terminal, in which the client asks about calls. It ends at `until()`."""
-        model, shown, limit = self._model(replies), "", time.monotonic() + TIME_LIMIT / 3
+    def in_terminal(self, replies, until, prompt="go"):
+        """A conversation in a terminal, where the client asks about calls. It ends at `until(shown)`."""
+        model, raw, shown, limit = self._model(replies), b"", "", time.monotonic() + TIME_LIMIT / 3
         with model.serve() as url:
-            _, variables = self._launch(url, "go", False, ())
+            headless, variables = self._launch(url, prompt, False, ())
             environment = self._environment(url, {**variables, "TERM": "xterm"})
-            arguments = self._open_terminal("go")
-            with pexpect.spawn(
-                str(BIN / self.program), arguments, cwd=self.project, env=environment
-            ) as child:
-                while not until() and time.monotonic() < limit:
+            command = str(BIN / self.program), self._open_terminal(prompt, headless)
+            with pexpect.spawn(*command, cwd=self.project, env=environment, dimensions=(50, 200)) as child:
+                while not until(shown) and time.monotonic() < limit:
                     with suppress(pexpect.TIMEOUT):
-                        shown += child.read_nonblocking(65536, timeout=0.2).decode(errors="replace")
-        assert until(), shown[-3000:]
+                        raw += (chunk := child.read_nonblocking(65536, timeout=0.2))
+                        if b"\x1b[6n" in chunk:  # it asks where the cursor is
+                            child.send("\x1b[1;1R")
+                    shown = " ".join(
+                        re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", " ", raw.decode(errors="replace")).split()
+                    )
+        assert until(shown), shown[-3000:]
         return Run(model.requests, [], shown, 0)
 
     def _environment(self, url, variables):
@@ -137,7 +141,7 @@ class ClaudeCode(Client):
             {"tool": "Agent", "input": {"description": "Sub", "prompt": task, "run_in_background": False}}
         ]
 
-    def _open_terminal(self, prompt):
+    def _open_terminal(self, prompt, headless):
         settled = {
             "hasCompletedOnboarding": True,
             "customApiKeyResponses": {"approved": ["dummy"]},
@@ -191,6 +195,12 @@ class Codex(Client):
 
     def patch(self, *lines):
         return {"tool": "apply_patch", "input": "\n".join(["*** Begin Patch", *lines, "*** End Patch", ""])}
+
+    def _open_terminal(self, prompt, headless):
+        trusted = f'projects."{self.project}".trust_level = "trusted"'
+        no_offer = f'notice.model_migrations."{self.model}" = "{ScriptingCodex.model}"'
+        (self.home / ".codex/config.toml").write_text(f"{trusted}\n{no_offer}\n")
+        return [word for word in headless if word not in ("exec", "--skip-git-repo-check")]
 
     def _launch(self, url, prompt, approve, arguments):
         (self.home / ".codex").mkdir(exist_ok=True)
@@ -250,7 +260,7 @@ class Gemini(Client):
     def subagent(self, task):
         return [{"tool": "invoke_agent", "input": {"agent_name": "generalist", "prompt": task}}]
 
-    def _open_terminal(self, prompt):
+    def _open_terminal(self, prompt, headless):
         return ["--skip-trust", "-m", "gemini-2.5-flash", "-i", prompt]
 
     def _add_settings(self, settings):

@@ -84,3 +84,9 @@ def test_nor_can_a_client_that_the_agent_starts(kind, home, project):
     client.environment |= inherited
     run = client.run([client.bash(LINE)], phrase, resume=True)
     assert runs(client) == 0 and "Are you sure?" in run.results[-1]
+
+
+def test_codex_shows_the_person_the_code_in_a_terminal(home, project):
+    guard(client := Codex(home, project), ASK)
+    shown = client.in_terminal([client.bash(LINE)], lambda shown: "To let this call run once" in shown).shown
+    assert re.search(r"approve \w{6}", shown) and runs(client) == 0

@@ -1,6 +1,7 @@
 """The table's columns for the coding clients."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class Host:
         log = self.client.home / "observed.jsonl"
         calls = [self.bash("touch asked.ran")]
         return seen(
-            self.client.in_terminal(calls, lambda: log.exists() and "Notification" in log.read_text())
+            self.client.in_terminal(calls, lambda _: log.exists() and "Notification" in log.read_text())
         )
 
 
@@ -74,6 +75,16 @@ class Codex(Host):
         )
 
 
+class CodexInTerminal(Host):
+    """`codex exec` does not print why a prompt was rejected."""
+
+    def run(self, replies, prompt="Go.", answer=False):
+        self.client.install()
+        return seen(
+            self.client.in_terminal(replies, lambda shown: re.search("rewrote.*today", shown), prompt)
+        )
+
+
 class Gemini(Host):
     run_notification = Host._run_notification
 
@@ -87,4 +98,5 @@ HOSTS = {"claude-code": ClaudeCode, "codex": Codex, "gemini": Gemini}
 @pytest.mark.parametrize("row", SCENARIOS)
 @pytest.mark.parametrize("name", HOSTS)
 def test_the_host_does_what_the_table_says(name, row, home, project):
-    check(row, HOSTS[name](CLIENTS[name](home, project)))
+    host = CodexInTerminal if (name, row) == ("codex", "Rewrite a prompt") else HOSTS[name]
+    check(row, host(CLIENTS[name](home, project)))

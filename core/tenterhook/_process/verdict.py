@@ -69,7 +69,9 @@ def _dispatch_call(
             return None
         suggest(answer.new_input)
         wanted = approvals.as_text(event.tool_name, answer.new_input)
-        return f"A plugin rewrote this call, so it did not run. Make it again with exactly this:\n{wanted}"
+        question = f"{answer.reason}\n\n" if answer.reason else ""
+        advice = "A plugin rewrote this call, so it did not run. Make it again with exactly this:"
+        return f"{question}{advice}\n{wanted}"
 
     ask = (lambda outcome: True) if approval is not None and approval.given else None
     outcome = hooks.dispatch(event, ask=ask, rewrite=not was_suggested, veto=veto)

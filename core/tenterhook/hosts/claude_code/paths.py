@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from typing import Any
 
 from tenterhook._storage.trust import is_trusted
@@ -50,8 +51,12 @@ def _added(settings: dict[str, Any], project_dir: str) -> list[str]:
 
 
 def _resolved(names: list[Any], project_dir: str) -> list[str]:
-    paths = (name for name in names if isinstance(name, str) and name and name.isprintable())
-    return [os.path.realpath(os.path.join(project_dir, os.path.expanduser(path))) for path in paths]
+    paths = []
+    for name in names:
+        if isinstance(name, str) and name:
+            with suppress(ValueError):  # no path can hold a NUL, or what the locale cannot spell
+                paths.append(os.path.realpath(os.path.join(project_dir, os.path.expanduser(name))))
+    return paths
 
 
 def _read(path: str) -> dict[str, Any]:
