@@ -23,8 +23,8 @@ MARGIN_SECONDS = 10  # between our deadline and the client's, past which it lets
 FROM_THE_PATH = "tenterhook hook"
 ON_WINDOWS = "tenterhook's hook does not run on Windows. Install the client and tenterhook inside WSL."
 _HOW_TO_INSTALL = (
-    "This project requires tenterhook, which is not on the PATH. The person must install it "
-    "(pipx install tenterhook, or uv tool install tenterhook) and restart this client."
+    "This project requires tenterhook, which is not on the PATH. The person must install it with "
+    "pipx install or uv tool install, from where their team gets it, and restart this client."
 )
 
 
@@ -169,6 +169,5 @@ def _refuse_a_cache() -> None:
             if is_uvs or (path == sys.executable and os.path.exists(os.path.join(folder, "CACHEDIR.TAG"))):
                 raise TenterhookError(
                     f"This copy of tenterhook is in a cache ({folder}), so settings that name it would stop "
-                    "working. Install it with `uv tool install tenterhook` or `pipx install tenterhook`, "
-                    "and run that copy."
+                    "working. Install it with `uv tool install` or `pipx install`, and run that copy."
                 )

@@ -74,7 +74,7 @@ class Worker:
             os._exit(0)  # they leave nothing for the interpreter's slow shutdown to do
 
     def _serve(self, link: Link) -> bool:
-        """Result a relay, unless we are stale. Returns whether we can take another event."""
+        """Answer a relay, unless we are stale. Returns whether we can take another event."""
         with suppress(OSError):
             os.chdir(link.directory)
         lease = self._lease if self._hooks is not None else None  # which we have held since an earlier event

@@ -12,8 +12,9 @@ from tenterhook._loading import config as _config
 from tenterhook._loading.plugin import Plugin
 from tenterhook._loading.secrets import without_secrets
 from tenterhook._loading.setup import Setup
-from tenterhook._storage.files import user_config_path, write_atomically
+from tenterhook._storage.files import user_config_path
 from tenterhook.cli._common import given_config, load_setup, loading_options, say, warn
+from tenterhook.cli._config_file import editing
 from tenterhook.cli._hints import unused_command_hooks
 
 
@@ -109,7 +110,8 @@ def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
         if plugin is not None and plugin.of_project and not project:
             # In your own file the name would reach every other project's plugin that is called so.
             if key == "enable" and plugin.decided_by == path:
-                _edit(path, name, add_to=key, remove_from=opposite, absent=ConfigError())
+                with editing(path) as table:
+                    table["disable"] = [entry for entry in table.get("disable", []) if entry != name]
             project = True
         if project:
             found = _config.explicit_path(given_config()) or _config.find_project_file(".")
@@ -122,29 +124,17 @@ def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
 
 
 def _edit(path: str, name: str, *, add_to: str, remove_from: str, absent: ConfigError | None) -> None:
-    import tomlkit
-
-    text = _config.read_text(path) if os.path.lexists(path) else ""
-    try:
-        document = tomlkit.parse(text.replace("\r\n", "\n"))
-    except tomlkit.exceptions.TOMLKitError as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
-    table: Any = document
-    if os.path.basename(path) == _config.PYPROJECT:
-        table = document.setdefault("tool", tomlkit.table(True)).setdefault("tenterhook", tomlkit.table())
-    if not all(isinstance(table.get(key, []), list) for key in (add_to, remove_from, "require")):
-        raise ConfigError(f"{path}: enable, disable and require must be lists of names.")
-    if add_to == "disable" and name in table.get("require", []):
-        raise ConfigError(f"{path} requires {name!r}. Take it out of `require` first.")
-    listed = name in table.get(remove_from, [])
-    if absent and not listed:
-        raise absent
-    while name in table.get(remove_from, []):
-        table[remove_from].remove(name)
-    if not absent and name not in table.get(add_to, []):
-        table.setdefault(add_to, tomlkit.array()).append(name)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    write_atomically(path, tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n").encode())
+    with editing(path) as table:
+        if not all(isinstance(table.get(key, []), list) for key in (add_to, remove_from, "require")):
+            raise ConfigError(f"{path}: enable, disable and require must be lists of names.")
+        if add_to == "disable" and name in table.get("require", []):
+            raise ConfigError(f"{path} requires {name!r}. Take it out of `require` first.")
+        if absent and name not in table.get(remove_from, []):
+            raise absent
+        while name in table.get(remove_from, []):
+            table[remove_from].remove(name)
+        if not absent and name not in table.get(add_to, []):
+            table.setdefault(add_to, []).append(name)
 
 
 def _warn_if_overruled(name: str, wanted: bool) -> None:

@@ -21,6 +21,7 @@ from tenterhook._model.events import (
     UserPromptSubmit,
 )
 from tenterhook._model.outcome import Note, Outcome
+from tenterhook._model.record import field_types
 from tenterhook.hosts._answer import US, Answer, with_notes
 from tenterhook.hosts._claude_like import ClaudeLike
 from tenterhook.hosts._client import Folders, Json, Traits
@@ -66,7 +67,10 @@ class ClaudeCode(ClaudeLike):
     )
 
     def recognizes(self, payload: Json) -> bool:
-        return "prompt_id" in payload
+        """An imitator gives itself away by a field of its own. Without one, no other client need load."""
+        if "prompt_id" in payload:
+            return True
+        return payload.keys() <= {"model"}.union(*map(field_types, self.events.values()))
 
     def project_dir(self, payload: Json, environ: Mapping[str, str], directory: str) -> str | None:
         return environ.get("CLAUDE_PROJECT_DIR")  # the hook's directory follows the agent's `cd`
