@@ -12,7 +12,7 @@ FILESYSTEM := .tools/servers/node_modules/.bin/mcp-server-filesystem
 REAL ?=
 # Another, of reported accidents, other guards' rules and MCP tools, with labels.
 OUTSIDE ?=
-SCORE := $(BIN)/python benchmarks/gate.py --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
+SCORE_ARGUMENTS := --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
 	$(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
 export UV_COMPILE_BYTECODE = 1
 
@@ -62,23 +62,19 @@ test-lowest: .venv/.base
 	.tools/lowest/bin/pytest -q -n auto tests/frameworks
 
 score: $(PEERS)/.installed
-	$(SCORE) --scores-only
+	$(BIN)/python benchmarks/gate.py $(SCORE_ARGUMENTS) --scores-only
 
-# Each prints its figures, and fails if it misses its target.
-bench: .venv/.frameworks $(FILESYSTEM) .tools/valkey/.installed $(PEERS)/.installed
-	$(BIN)/python benchmarks/startup.py --safety-net $(PEERS)/node_modules/.bin/cc-safety-net \
-		--belay $(PEERS)/venv/bin/belay
-	$(SCORE)
-	$(BIN)/python benchmarks/dispatch.py
-	$(BIN)/python benchmarks/adapters.py
-	$(BIN)/python benchmarks/checkpoints.py
-	$(BIN)/python benchmarks/proxy.py $(FILESYSTEM)
-	$(BIN)/python benchmarks/session.py
-	$(BIN)/python benchmarks/tools.py
-	PATH="$(abspath .tools/valkey/bin):$$PATH" $(BIN)/python benchmarks/store.py
-	$(BIN)/python benchmarks/large_output.py
-	$(BIN)/python benchmarks/audit.py
-	$(BIN)/python benchmarks/redact.py .venv/lib $(PEERS)/node_modules
+# Each prints its figures, and fails if it misses its target. The others run all the same.
+BENCHMARKS := startup gate dispatch adapters checkpoints proxy store session tools patch large_output audit redact
+bench:
+	$(MAKE) --keep-going --no-print-directory $(addprefix bench-,$(BENCHMARKS))
+
+bench-%: .venv/.frameworks $(FILESYSTEM) .tools/valkey/.installed $(PEERS)/.installed
+	PATH="$(abspath .tools/valkey/bin):$$PATH" $(BIN)/python benchmarks/$*.py $(ARGUMENTS)
+bench-startup: ARGUMENTS = --safety-net $(PEERS)/node_modules/.bin/cc-safety-net --belay $(PEERS)/venv/bin/belay
+bench-gate: ARGUMENTS = $(SCORE_ARGUMENTS)
+bench-proxy: ARGUMENTS = $(FILESYSTEM)
+bench-redact: ARGUMENTS = .venv/lib $(PEERS)/node_modules
 
 demo-svg: .venv/.test
 	$(BIN)/python docs/demo_svg.py
