@@ -42,7 +42,7 @@ test-frameworks: .venv/.frameworks
 test-services: .venv/.frameworks .tools/valkey/.installed
 	$(PYTEST) -n auto tests/services
 
-test-clients: .venv/.test .tools/clients/.installed $(FILESYSTEM)
+test-clients: .venv/.test .tools/clients/.installed $(FILESYSTEM) .tools/opencode/.installed .tools/pi/.installed
 	$(PYTEST) -n auto tests/clients
 
 # Needs shfmt.
@@ -97,6 +97,21 @@ demo-svg: .venv/.test
 	mkdir -p $(@D) && cp $< $(@D)
 	npm install --prefix $(@D) --no-package-lock --no-audit --no-fund
 	@touch $@
+
+.tools/opencode/.installed:
+	npm install --prefix $(@D) --no-package-lock --no-audit --no-fund --ignore-scripts opencode-ai@1.19.5
+	@touch $@
+
+.tools/pi/.installed: .tools/node22/.installed
+	PATH="$(abspath .tools/node22/bin):$$PATH" npm install --prefix $(@D) --no-package-lock --no-audit --no-fund \
+		--ignore-scripts @earendil-works/pi-coding-agent@1.10.0
+	@touch $@
+
+# pi needs Node 22.19 or later. One on the PATH will do.
+.tools/node22/.installed:
+	node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 1000 + +b < 22019 ? 1 : 0)' \
+		|| micromamba create -q -y -p $(abspath $(@D)) -c conda-forge 'nodejs=22'
+	@mkdir -p $(@D) && touch $@
 
 $(FILESYSTEM):
 	npm install --prefix .tools/servers --no-package-lock --no-audit --no-fund \

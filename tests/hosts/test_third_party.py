@@ -99,7 +99,7 @@ def test_a_client_that_recognizes_its_payload_takes_it_from_claude_code_alone(si
 )
 def test_a_broken_client_blocks_its_own_calls_and_no_others(site, target, cause):
     provide(site, broken=target)
-    assert "broken" in client_names() and list(clients()) == ["claude-code", "codex", "gemini"]
+    assert "broken" in client_names() and set(client_names()) - set(clients()) == {"broken"}
     with pytest.raises(TenterhookError, match=cause):
         client_named("broken")
     done = run_hook("broken", CALL)
