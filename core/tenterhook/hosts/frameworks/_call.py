@@ -44,10 +44,11 @@ class Call:
         """What would run, after rewrites."""
         return self._names.for_app(outcome.tool_input)
 
-    async def judge(self, approved: Mapping[str, Any] | None = None) -> Outcome:
+    async def judge(self, approved: Mapping[str, Any] | None = None, *, rewrite: bool = True) -> Outcome:
         """Run the hooks before the tool, up to a question, which is left for `settle`.
 
         :param approved: Arguments that the person has approved or written, to judge in place of the model's.
+        :param rewrite: False if they are known to be what the hooks' own rewrites left.
         """
 
         def hold(question: Outcome) -> NoReturn:
@@ -57,7 +58,9 @@ class Call:
         if approved is not None:
             event = PreToolUse(**self._fields, tool_input=self._names.for_hooks(approved))
         try:
-            return await self._session.dispatch(event, ask=hold, approved=approved is not None)
+            return await self._session.dispatch(
+                event, ask=hold, approved=approved is not None, rewrite=rewrite
+            )
         except Passing as held:
             question: Outcome = held.cargo
             return question

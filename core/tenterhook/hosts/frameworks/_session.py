@@ -5,7 +5,15 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from tenterhook._model.events import Event, PostModelCall, PreModelCall, SessionStart, Stop, UserPromptSubmit
+from tenterhook._model.events import (
+    Event,
+    PostModelCall,
+    PreModelCall,
+    SessionStart,
+    Stop,
+    SubagentStop,
+    UserPromptSubmit,
+)
 from tenterhook._model.outcome import Outcome
 from tenterhook.hosts.frameworks._guard import Guard
 from tenterhook.hosts.frameworks._stopped import StoppedError, halted, rejected
@@ -87,13 +95,17 @@ class Session:
             return text, list(structured)
         return _split(outcome, len(lines))
 
-    async def stop(self, answer: str, *, continued: bool, messages: list[Any] | None = None) -> str | None:
+    async def stop(
+        self, answer: str, *, continued: bool, messages: list[Any] | None = None, subagent: bool = False
+    ) -> str | None:
         """What to send the agent back to work with, if anything. May raise `StoppedError`.
 
         :param continued: The agent has been sent back already for this prompt.
+        :param subagent: The event is `SubagentStop`.
         """
+        kind = SubagentStop if subagent else Stop
         outcome = await self.fire(
-            Stop, stop_hook_active=continued, last_assistant_message=answer, messages=messages
+            kind, stop_hook_active=continued, last_assistant_message=answer, messages=messages
         )
         if outcome.blocked:
             return "\n\n".join([outcome.reason or "", *outcome.context])
