@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -11,6 +13,16 @@ from tenterhook._loading.config import Config
 from tenterhook._loading.setup import Setup
 from tests.manual.support import PAGES, ROOT, blocks_in, python_blocks, run_block
 
+MADE_UP_PLUGINS = {"acme", "team-policy"}
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def built_ins():
+    return {name: plugin for name, plugin in Setup().plugins.items() if plugin.built_in}
+
 
 @pytest.mark.parametrize("code", python_blocks(with_frameworks=False))
 def test_python_blocks_run(code, hooktester, monkeypatch):
@@ -19,11 +31,31 @@ def test_python_blocks_run(code, hooktester, monkeypatch):
 
 @pytest.mark.parametrize("code", blocks_in("toml"))
 def test_config_blocks_are_valid(code, project):
-    table = tomllib.loads(code)
-    config = Config("the page", table)
-    installed = [name for name in config.plugins if name in Setup().plugins]
-    (project / "given.toml").write_text(tomlkit.dumps({"plugins": {n: config.plugins[n] for n in installed}}))
-    assert not Setup(project / "given.toml", enable=installed).errors
+    config = Config("the page", tomllib.loads(code))
+    named = {name.partition(":")[0] for name in (*config.plugins, *config.enable, *config.disable)}
+    named = {*named, *config.require, *config.shadow} - MADE_UP_PLUGINS
+    settings = {name: table for name, table in config.plugins.items() if name in named}
+    (project / "given.toml").write_text(tomlkit.dumps({"plugins": settings}))
+    setup = Setup(project / "given.toml", enable=sorted(named))
+    assert not setup.errors
+    assert {name: setup.plugins[name].error for name in named} == dict.fromkeys(named)
+
+
+def test_every_built_in_is_listed_with_its_default():
+    listed = re.findall(r"(?m)^\| \[`(\w+)`\]\S* \| (on|off) \|", read("docs/builtins.md"))
+    assert dict(listed) == {name: "on" if each.enabled else "off" for name, each in built_ins().items()}
+
+
+def test_every_command_is_listed(project):
+    (project / "tenterhook.toml").write_text('enable = ["audit", "checkpoints"]')
+    usage = subprocess.check_output([sys.executable, "-m", "tenterhook", "--help"], text=True)
+    first_cells = re.findall(r"(?m)^\| (.*?) \|", read("docs/commands.md").partition("\n## ")[0])
+    assert set(re.findall(r"`(\w+)`", "".join(first_cells))) == set(re.findall(r"(?m)^  ([a-z]+)  ", usage))
+
+
+def test_every_page_is_in_the_index():
+    linked = {"README.md", *re.findall(r"\]\(([\w-]+\.md)\)", read("docs/README.md"))}
+    assert linked == {page.name for page in ROOT.glob("docs/*.md")}
 
 
 @pytest.mark.parametrize("code", blocks_in("json"))

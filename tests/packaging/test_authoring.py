@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from tests.kernel.support import write
+from tests.manual import console
 from tests.manual.support import ROOT, code_blocks
 
 pytestmark = pytest.mark.timeout(900)
@@ -37,11 +38,13 @@ def test_the_tutorial_works_as_written(shell, project):
     for language, code in code_blocks(ROOT / "docs/writing-a-plugin.md"):
         if language == "python":
             steps.append(f"cat > {code.split()[1]} <<'END'\n{code}END\nmypy --strict {code.split()[1]}\n")
+        elif language == "console":
+            steps += [f"{command}\n" for command, _ in console.steps(code)]
         else:
             steps.append(code)
     output = shell("".join(steps) + "mypy --strict src")
     verdicts = re.findall(r"(?m)^(pass|block)\b", output)
-    assert verdicts == ["block", "block", "pass", "block", "block", "pass"]
+    assert verdicts == ["block", "pass", "block", "block", "pass"]
     assert "Migrations are generated" in output and "3 passed" in output
     assert list(project.glob("tenterhook-acme/dist/*.whl"))
 
