@@ -90,7 +90,8 @@ demo-svg: .venv/.test
 	$(UV) pip install -q --python .venv $(WANTED)
 	@touch $@
 .venv/.test: WANTED = -e '.[test]'
-.venv/.frameworks: WANTED = -e '.[test,$(FRAMEWORKS),otel,redis]' langchain-anthropic $(OTLP)
+.venv/.frameworks: WANTED = -e '.[test,$(FRAMEWORKS),otel,redis]' langchain-anthropic $(OTLP) \
+	-r examples/support-service/requirements.txt
 .venv/.lint: WANTED = -e '.[test,lint,$(FRAMEWORKS)]'
 
 .tools/clients/.installed: tests/clients/package.json
