@@ -182,6 +182,22 @@ def test_with_a_full_disk_it_asks_and_says_why(place, sabotage, monkeypatch, sub
     assert place.read("notes/a.txt") == "first"
 
 
+def test_a_disk_that_fills_after_the_promise_does_not_take_it_back(place, monkeypatch):
+    keep_open = recorder.Journal.keep_open
+
+    def only_for_the_gate(journal, call):
+        if not call.provisional:
+            raise OSError("No space left on device")
+        keep_open(journal, call)
+
+    monkeypatch.setattr(recorder.Journal, "keep_open", only_for_the_gate)
+    outcome = place.run("rm app.py")
+    assert is_promised(outcome)
+    assert outcome.notices[1:] == ("Checkpoint 1 could not be brought up to date: No space left on device",)
+    place.undo()
+    assert place.read("app.py") == "code"
+
+
 def test_an_undo_on_a_full_disk_replaces_nothing_by_half(place):
     place.write({"app.py": noise(100, 1)})
     place.run("echo newer > app.py")

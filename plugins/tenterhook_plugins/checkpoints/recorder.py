@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Sequence
 
-from tenterhook import Event, Outcome, ToolEvent
+from tenterhook import Event, Outcome, TenterhookError, ToolEvent
 from tenterhook.shell import Command
 
 from .changes import fill_in
@@ -66,7 +66,10 @@ class Recorder:
                 if call:
                     self._journal.forget(call)
             elif call:
-                self._confirm(call, event, outcome)
+                try:
+                    self._confirm(call, event, outcome)
+                except (OSError, TenterhookError) as error:  # the one that was promised is still there
+                    self.notices.append(f"Checkpoint {call.id} could not be brought up to date: {error}")
             else:
                 targets = likely_targets(event, self._workspace, self._deadline)
                 if targets.proved or targets.named or not targets.exact:
