@@ -81,3 +81,13 @@ def test_an_edit_changes_one_value_and_keeps_every_comment(document, data):
         file.put([*keys[:-1], len(parent)], "new")
         parent.append("new")
     assert file.get() == document and file.text.count("¶") == text.count("¶")
+
+
+@pytest.mark.parametrize("items", ["[1]", "[ 1, 2 ]", "[\n    1\n  ]", "[1 // one\n  ]"])
+def test_adding_an_item_and_taking_it_out_leaves_the_layout_as_it_was(items):
+    text = f'{{\n  "items": {items}\n}}\n'
+    file = JsonText(text, comments=True)
+    place = ["items", len(file.get(["items"]))]
+    file.put(place, {"new": True})
+    file.remove(place)
+    assert file.text == text

@@ -76,7 +76,8 @@ class JsonText:
         if comma >= end:
             after = self.text[end:comma] + self.text[comma + 1 :]
         elif comma >= 0:
-            before = before[:comma] + before[comma + 1 :]
+            gap = before[comma + 1 :]
+            before = before[:comma] + (gap if gap.strip() else "")
         if after.startswith(("\r", "\n")):
             before = before.rstrip()
         self._set(before + after)
