@@ -289,7 +289,7 @@ def test_asking_where_nobody_would_be_asked_fails_closed():
 def test_a_broken_rewrite_withholds_the_output_without_quoting_it(broken):
     outcome = Hooks([plugin("p", rewrite_output=broken)]).dispatch(result({"stdout": "SECRET", "code": 0}))
     assert "SECRET" not in repr(outcome)
-    assert "withheld" in outcome.output and outcome.tool_response == outcome.output
+    assert "withheld" in outcome.output and outcome.tool_response == {"stdout": outcome.output, "code": 0}
 
 
 def test_halting_a_stop_does_not_continue():

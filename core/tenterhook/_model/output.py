@@ -12,6 +12,7 @@ from tenterhook._model.data import copy_data
 
 _TEXT_KEYS = ("output", "stdout", "stderr", "content", "text")
 _SHELL_STATUS_KEYS = ("exit_code", "interrupted", "isImage", "noOutputExpected")
+_EXIT_STATUS_KEYS = ("code", "exitCode", "return_code", "returncode", "status")
 _MEDIA_TYPES = ("audio", "image", "image_url", "input_audio", "pdf", "video")
 _MIME_KEYS = ("media_type", "mimeType", "mime_type")
 _PAYLOAD_KEYS = ("base64", "blob", "data", "file", "image_url", "input_audio", "resource", "source")
@@ -48,13 +49,21 @@ def _prose(response: Any) -> list[Place] | None:
     """Where the text is, if the response holds nothing else that a model would read."""
     if isinstance(response, dict) and "type" not in response:
         texts = [key for key in response if key in _TEXT_KEYS and isinstance(response[key], str)]
-        status = [key for key in response if key in _SHELL_STATUS_KEYS and isinstance(response[key], int)]
+        status = [key for key in response if _is_shell_status(response, key)]
         is_prose = texts and len(texts) + len(status) == len(response)
         return [(response, key) for key in texts if response[key]] if is_prose else None
     blocks = response if isinstance(response, list) else [response]
     if blocks and all(_is_text_block(block) or _is_bare_media(block) for block in blocks):
         return [(block, "text") for block in blocks if block.get("text")]
     return None
+
+
+def _is_shell_status(response: dict[Any, Any], key: object) -> bool:
+    """A `code` could be a secret, unless it is a small number beside `stdout`."""
+    if not isinstance(response[key], int):
+        return False
+    is_exit_status = key in _EXIT_STATUS_KEYS and "stdout" in response and abs(response[key]) < 256
+    return is_exit_status or key in _SHELL_STATUS_KEYS
 
 
 def _is_text_block(block: object) -> bool:
