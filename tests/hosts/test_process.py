@@ -99,7 +99,7 @@ def test_a_broken_dependency_blocks(site):
         (b'{"toolName": "bash", "toolArgs": {}}', (), "no hook_event_name"),
         (b"[" * 100_000, (), "recursion"),
         (b" " * (MAX_PAYLOAD_BYTES + 1), (), "over the limit"),
-        (b'{"hook_event_name": "PreToolUse"}', ("--host=cursor",), "no host 'cursor'"),
+        (b'{"hook_event_name": "PreToolUse"}', ("--host=nobody",), "no host 'nobody'"),
     ],
     ids=["empty", "unknown shape", "deep", "huge", "unknown host"],
 )

@@ -47,11 +47,20 @@ def examine(client: Client) -> Iterator[Finding]:
     if max(copies.values(), default=0) > 1:
         advice = "Run `tenterhook install` again for each file."
         yield Finding("warning", f"It is installed more than once, so plugins may see events twice. {advice}")
+    if everywhere and not client.verified:
+        yield Finding("info", unverified(client))
     if everywhere and client.program:
         yield Finding("info", _version(client.program))
     if complaint := complaints.recall(client.name):
         advice = "This clears with the next call that is readable, or on installing again."
         yield Finding("problem", f"{complaint}\n{advice}")
+
+
+def unverified(client: Client) -> str:
+    return (
+        f"Support for {client.title} is unverified: it follows the documentation, and has not been run in "
+        f"{client.title} itself. See that a call is blocked there before you rely on it."
+    )
 
 
 def _unreadable(path: str, error: TenterhookError) -> Finding:

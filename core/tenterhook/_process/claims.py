@@ -17,6 +17,7 @@ from typing import Any
 from tenterhook._hooks import Hooks, engine_of
 from tenterhook._process.request import Request
 from tenterhook._storage.files import data_dir, private_dir
+from tenterhook.hosts import Answer
 
 KEEP_SECONDS = 10
 MAX_ALIKE = 16  # events with the very same bytes in that time, each of which has a file
@@ -75,14 +76,17 @@ class Claim:
 
 
 @contextmanager
-def claim(request: Request, hooks: Hooks, waited: Callable[[float], None]) -> Iterator[Claim]:
+def claim(
+    request: Request, hooks: Hooks, waited: Callable[[float], None], identity: bytes | None = None
+) -> Iterator[Claim]:
     """`waited` hears of the time that is spent waiting for another entry to judge."""
+    identity = identity or request.client.identity(request.payload) or request.raw
     options, event = request.options, request.events[0]
     # Entries that load different plugins or config are different guards, and each has its say.
     engine = engine_of(hooks)
     impls = [(impl.plugin, impl.hook) for impl in engine.registry.impls]
     policy = (event.host, event.project_dir, engine.config_paths, impls)
-    key = blake2b(ascii(policy).encode() + request.raw).digest()
+    key = blake2b(ascii(policy).encode() + identity).digest()
     mine = Claim(key, f"{options.host} {options.entry or 'user'}")
     try:
         if not event.dry_run:
@@ -98,6 +102,16 @@ def claim(request: Request, hooks: Hooks, waited: Callable[[float], None]) -> It
         yield mine
     finally:
         mine.release()
+
+
+def pass_on(request: Request, hooks: Hooks, answer: Answer, verdict: Any) -> None:
+    """Some clients give the next entry the call or result as we rewrote it. That is still this event."""
+    if answer.new_input is None and answer.new_output is None:
+        return
+    client, payload = request.client, request.payload
+    if (later := client.identity(payload, answer)) not in (None, client.identity(payload)):
+        with claim(request, hooks, lambda seconds: None, later) as theirs:
+            theirs.share(verdict)
 
 
 def _forget_old() -> None:

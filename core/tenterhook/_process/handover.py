@@ -258,7 +258,7 @@ def _claim(call: Call) -> str | None:
     folder = f"{data_dir()}/workers"
     try:
         # With this file's time, so that an upgraded relay never meets an older worker.
-        session = call.glimpse("session_id", "conversation_id")
+        session = call.glimpse("session_id", "sessionId", "conversation_id")
         key = ascii((sys.executable, posix.stat(__file__).st_mtime, call.arguments, session))
         address = f"{int.from_bytes(key.encode()) % 0xC96C5795D7870F43:016x}"
         _make_folder(folder)

@@ -20,19 +20,19 @@ class Reply:
     """One answer, in each form that the hook command may need."""
 
     def __init__(self, request: Request, answer: Answer) -> None:
-        self._request, self._answer = request, answer
+        self._request, self.answer = request, answer
         self.reply = request.encode(answer)
 
     @property
     def repeat(self) -> bytes:
         """The same decision without notices and context, for a second entry that got the same payload."""
-        event, outcome = self._answer.event, self._answer.outcome
+        event, outcome = self.answer.event, self.answer.outcome
         return self._request.encode(Answer(event, outcome.replace(notes=())))
 
     @property
     def refusal(self) -> str | None:
         """Why a call or prompt must not go ahead if the client cannot read the reply."""
-        answer = self._answer
+        answer = self.answer
         if not Answer.failed(answer.event, "").outcome.blocked:
             return None
         rewritten = "A plugin rewrote this call." if answer.new_input is not None else None

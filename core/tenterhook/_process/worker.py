@@ -119,7 +119,8 @@ class Worker:
                 answer = judge.answer(request, hooks)
                 self._reporter.starting("writing the reply")
                 reply, refusal = answer.reply, answer.refusal
-                claim.share((answer.repeat, refusal))
+                claim.share(verdict := (answer.repeat, refusal))
+                claims.pass_on(request, hooks, answer.answer, verdict)
         if self._is_spoilt(link):
             # A refusal can go by exit status instead. A redaction cannot, so its call must not run.
             is_call = isinstance(request.events[0], PreToolUse)

@@ -16,6 +16,7 @@ from tenterhook._process.checkup import examine
 from tenterhook._process.survey import survey
 from tenterhook.cli._common import _given, given_config, say
 from tenterhook.hosts import client_named, client_names
+from tenterhook.hosts._find import labelled
 from tenterhook.hosts.install import Finding
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -61,7 +62,8 @@ def _sections() -> Iterator[tuple[str, str, list[Finding]]]:
         in_clients += findings
         yield name, title, findings or [Finding("info", "not installed")]
     if all(finding.level == "warning" for finding in in_clients):
-        advice = f"No client runs tenterhook here. Run `tenterhook install {'|'.join(client_names())}`."
+        names = ", ".join(map(labelled, client_names()))
+        advice = f"No client runs tenterhook here. Run `tenterhook install HOST` with one of: {names}."
         yield "clients", "Clients", [Finding("problem", advice)]
     yield "workers", "Workers", list(_workers())
 
@@ -71,7 +73,7 @@ def _examine(name: str) -> tuple[str, list[Finding]]:
     findings: list[Finding] = []
     try:
         client = client_named(name)
-        title = client.title
+        title = labelled(name, client.title)
         findings.extend(examine(client))
     except (TenterhookError, OSError) as error:
         findings.append(Finding("problem", str(error)))

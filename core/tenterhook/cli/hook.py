@@ -19,7 +19,12 @@ deadline_option = click.option(
 
 @click.command()
 @click.option(
-    "--host", type=click.Choice(client_names()), default=DEFAULT, show_default=True, help="The client."
+    "--host",
+    type=click.Choice(client_names()),
+    metavar="HOST",
+    default=DEFAULT,
+    show_default=True,
+    help="The client, as for `install`.",
 )
 @deadline_option
 @click.option("--entry", metavar="NAME", help="Tells this entry from one in another settings file.")

@@ -8,11 +8,13 @@ import click
 
 from tenterhook._errors import suggest
 from tenterhook._process import complaints
+from tenterhook._process.checkup import unverified
 from tenterhook._process.plan import Plan, installer_of, plan_install, text_of
 from tenterhook.cli._common import say
 from tenterhook.cli._offer import agrees, is_terminal, offer_built_ins
 from tenterhook.cli.hook import deadline_option
 from tenterhook.hosts import Client, client_named, client_names, clients
+from tenterhook.hosts._find import labelled
 
 project_option = click.option("--project", is_flag=True, help="Edit this folder's settings, not your own.")
 shared_option = click.option("--shared", is_flag=True, help="As --project, for settings that you commit.")
@@ -42,13 +44,16 @@ def install(
     """Make a coding client run your plugins.
 
     Adds tenterhook to the client's settings and keeps everything else in them, as well as the options of an
-    earlier install. HOST is claude-code, codex, gemini or a plugin's client. With none, offers those found.
+    earlier install. HOST is claude-code, codex, copilot, cursor (unverified), gemini or a plugin's client.
+    With none, offers those found.
     """
     scope = scope_of(project, shared)
     chosen = [client_for(host)] if host else _choose()
     for client in chosen:
         plan = plan_install(client, scope, deadline, worker)
         apply(plan, dry_run, done="Installed in", nothing="Already installed in")
+        if not client.verified:
+            say(unverified(client), "yellow")
         if not dry_run:
             complaints.forget(client.name)
             for line in installer_of(client).advice(scope):
@@ -102,11 +107,19 @@ def apply(plan: Plan, dry_run: bool, *, done: str, nothing: str) -> None:
 def _choose() -> list[Client]:
     found = [client for client in clients().values() if _is_present(client)]
     if not found:
-        raise click.UsageError(f"Found no coding client here. Name one: {', '.join(client_names())}.")
+        names = ", ".join(map(labelled, client_names()))
+        raise click.UsageError(f"Found no coding client here. Name one: {names}.")
     if not is_terminal():
-        lines = "".join(f"\n  tenterhook install {client.name}" for client in found)
+        lines = "".join(
+            f"\n  tenterhook install {client.name}{'' if client.verified else '  # unverified'}"
+            for client in found
+        )
         raise click.UsageError(f"Name a client. These are on this machine:{lines}")
-    return [client for client in found if agrees(f"Found {client.title}. Install tenterhook in it?")]
+    return [
+        client
+        for client in found
+        if agrees(f"Found {labelled(client.name, client.title)}. Install tenterhook in it?")
+    ]
 
 
 def _is_present(client: Client) -> bool:

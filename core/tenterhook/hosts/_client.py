@@ -75,6 +75,8 @@ class Client:
     title: str = ""
     program: str = ""
     """Its command, which `doctor` looks for."""
+    verified: bool = True
+    """False if it follows the client's documentation alone, which `install` and `doctor` then say."""
     traits: Traits = Traits(shows_calls=True, describes_project=True)
     events: Mapping[str, type[Event]] = {}
     """Its own name for each event that `install` subscribes to, and our class."""
@@ -127,6 +129,13 @@ class Client:
         if kind is UserPromptSubmit and fields["agent_id"] and fields["source"] in (None, "user"):
             fields["source"] = "agent"  # a model wrote it, for its subagent
         return kind(**fields)
+
+    def identity(self, payload: Json, answer: Answer | None = None) -> bytes | None:
+        """What is the same for two entries that get one event. None stands for the payload's own bytes.
+
+        With `answer`, it is for the payload that the next entry gets once the client has applied that.
+        """
+        return None
 
     def typed(self, prompt: str) -> str:
         """What the person typed, in a prompt to which the client may have added."""

@@ -23,6 +23,12 @@ def client_names() -> list[str]:
     return sorted(_targets())
 
 
+def labelled(name: str, text: str | None = None) -> str:
+    """A client's name, or a text that names it, as the person is shown it."""
+    client = clients().get(name)
+    return f"{text or name}{'' if client is None or client.verified else ' (unverified)'}"
+
+
 def client_named(name: str) -> Client:
     """A TenterhookError says that there is no such client, or why it cannot load."""
     if name == DEFAULT:

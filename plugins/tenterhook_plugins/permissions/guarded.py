@@ -10,7 +10,7 @@ from tenterhook.shell import Access
 from .workspace import Workspace, with_real, within
 
 # Besides the clients' own names. These count in any folder, where the next session may start.
-GUARDED_NAMES = ("tenterhook.toml", ".cursor/hooks.json")
+GUARDED_NAMES = ("tenterhook.toml",)
 PYPROJECT = "/pyproject.toml"
 
 
