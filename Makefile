@@ -7,6 +7,7 @@ PEERS := .tools/peers
 SAFETY_NET := $(PEERS)/node_modules/cc-safety-net
 FRAMEWORKS := claude-agent-sdk,langchain,pydantic-ai
 OTLP := 'opentelemetry-sdk>=1.46' 'opentelemetry-exporter-otlp-proto-http>=1.46'
+COPILOT := .tools/copilot/node_modules/.bin/copilot
 FILESYSTEM := .tools/servers/node_modules/.bin/mcp-server-filesystem
 # A JSON Lines file of real commands, for the gate's scores and its comparison with shfmt.
 REAL ?=
@@ -42,7 +43,7 @@ test-frameworks: .venv/.frameworks
 test-services: .venv/.frameworks .tools/valkey/.installed
 	$(PYTEST) -n auto tests/services
 
-test-clients: .venv/.test .tools/clients/.installed $(FILESYSTEM) .tools/opencode/.installed .tools/pi/.installed
+test-clients: .venv/.test .tools/clients/.installed $(COPILOT) $(FILESYSTEM) .tools/opencode/.installed .tools/pi/.installed
 	$(PYTEST) -n auto tests/clients
 
 # Needs shfmt.
@@ -113,6 +114,9 @@ demo-svg: .venv/.test
 	node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 1000 + +b < 22019 ? 1 : 0)' \
 		|| micromamba create -q -y -p $(abspath $(@D)) -c conda-forge 'nodejs=22'
 	@mkdir -p $(@D) && touch $@
+
+$(COPILOT):
+	npm install --prefix .tools/copilot --no-package-lock --no-audit --no-fund @github/copilot@1.0.102
 
 $(FILESYSTEM):
 	npm install --prefix .tools/servers --no-package-lock --no-audit --no-fund \
