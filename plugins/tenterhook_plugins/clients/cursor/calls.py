@@ -25,12 +25,12 @@ def as_our_call(payload: Json) -> tuple[str, Json, str]:
         raise TypeError("a call needs a tool_name, and an object as its tool_input.")
     if name.startswith(MCP):
         return f"mcp__{payload.get('mcp_server_name') or 'unknown'}__{name.removeprefix(MCP)}", given, ""
-    tool = _NAMES.get(name) or name
+    tool: str = _NAMES.get(name, name)
     if tool == "Bash":
         folder = next(filter(None, map(given.get, _FOLDER_FIELDS)), "")
         return tool, {key: value for key, value in given.items() if key not in _FOLDER_FIELDS}, folder
     renames = _renames(tool, given)
-    tool_input = {renames.get(key, key): value for key, value in given.items()}
+    tool_input: Json = {renames.get(str(key), key): value for key, value in given.items()}
     if tool == "Write":
         tool_input.pop("deletes", None)  # which means something to plugins, and nothing to Cursor
     if name == "Delete":
