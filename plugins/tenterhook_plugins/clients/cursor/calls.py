@@ -30,7 +30,7 @@ def as_our_call(payload: Json) -> tuple[str, Json, str]:
         folder = next(filter(None, map(given.get, _FOLDER_FIELDS)), "")
         return tool, {key: value for key, value in given.items() if key not in _FOLDER_FIELDS}, folder
     renames = _renames(tool, given)
-    tool_input: Json = {renames.get(str(key), key): value for key, value in given.items()}
+    tool_input = {renames.get(key) or key: value for key, value in given.items()}
     if tool == "Write":
         tool_input.pop("deletes", None)  # which means something to plugins, and nothing to Cursor
     if name == "Delete":
