@@ -97,7 +97,7 @@ def test_the_folder_and_mode_reach_the_event(tmp_path):
     assert policy.events[0].cwd == policy.events[0].project_dir == str(tmp_path)
 
 
-@pytest.mark.parametrize("extra", ["claude-agent-sdk", "pydantic-ai", "langchain"])
+@pytest.mark.parametrize("extra", ["claude-agent-sdk", "pydantic-ai", "langchain", "strands"])
 def test_a_missing_extra_gives_the_install_line(extra, monkeypatch):
     package = extra.replace("-", "_")
     for name in list(sys.modules):

@@ -12,8 +12,11 @@ from tests.clients.drivers import text_in
 from tests.frameworks.hosts import cli_environment
 from tests.manual.support import ROOT, python_blocks, run_block
 
+# tests/strands runs the one that needs Strands.
+SCRIPTS = sorted(path for path in ROOT.glob("examples/adapters/*.py") if path.stem != "strands_agent")
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/adapters/*.py")), ids=lambda path: path.stem)
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_an_example_is_guarded(script, project):
     tool, argument = ("Bash", "command") if script.stem == "agent_sdk" else ("run_shell", "cmd")
     commands = ("touch blocked; dd if=/dev/null", "touch asked; git push -f", "touch passed")

@@ -28,8 +28,15 @@ def blocks_in(language):
 
 def python_blocks(with_frameworks):
     imports = re.compile(r"(?m)^(from|import) .*(pydantic_ai|langchain|claude_agent_sdk)")
+    elsewhere = strands_blocks()
+    blocks = [block for block in blocks_in("python") if block not in elsewhere]
+    return [block for block in blocks if bool(imports.search(block.values[0])) == with_frameworks]
+
+
+def strands_blocks():
+    """Strands has an environment of its own."""
     return [
-        block for block in blocks_in("python") if bool(imports.search(block.values[0])) == with_frameworks
+        block for block in blocks_in("python") if re.search(r"(?m)^(from|import) .*strands", block.values[0])
     ]
 
 
