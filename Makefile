@@ -17,8 +17,8 @@ SCORE_ARGUMENTS := --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/
 	$(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
 export UV_COMPILE_BYTECODE = 1
 
-.PHONY: test demo lint test-packaging test-frameworks test-services test-clients test-oracle test-3.13 test-lowest \
-	check score bench demo-svg
+.PHONY: test demo lint test-packaging test-frameworks test-strands test-services test-clients test-oracle \
+	test-3.13 test-lowest check score bench demo-svg
 
 test: .venv/.test
 	$(PYTEST) -n auto
@@ -32,13 +32,19 @@ lint: .venv/.lint
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-check: lint test test-packaging test-frameworks test-services test-clients test-oracle test-3.13 test-lowest score
+check: lint test test-packaging test-frameworks test-strands test-services test-clients test-oracle test-3.13 \
+	test-lowest score
 
 test-packaging: .venv/.test
 	$(PYTEST) tests/packaging
 
 test-frameworks: .venv/.frameworks
 	$(PYTEST) -n auto tests/frameworks
+
+# Strands cannot be installed beside our `mcp` extra.
+test-strands: .tools/strands/.installed .tools/valkey/.installed
+	.tools/strands/bin/mypy --strict --cache-dir .tools/strands/mypy core/tenterhook/adapters/*strands*.py
+	.tools/strands/bin/pytest -q tests/strands
 
 test-services: .venv/.frameworks .tools/valkey/.installed
 	$(PYTEST) -n auto tests/services
@@ -94,6 +100,11 @@ demo-svg: .venv/.test
 .venv/.frameworks: WANTED = -e '.[test,$(FRAMEWORKS),otel,redis]' langchain-anthropic $(OTLP) \
 	-r examples/support-service/requirements.txt
 .venv/.lint: WANTED = -e '.[test,lint,$(FRAMEWORKS)]'
+
+.tools/strands/.installed: .venv/.base
+	$(UV) venv -q --clear --python $(BIN)/python $(@D)
+	$(UV) pip install -q --python $(@D) -e '.[strands,redis]' hypothesis mypy pexpect pytest pytest-timeout
+	@touch $@
 
 .tools/clients/.installed: tests/clients/package.json
 	mkdir -p $(@D) && cp $< $(@D)
