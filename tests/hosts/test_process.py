@@ -144,7 +144,8 @@ def test_concurrent_processes_are_quiet_and_lose_no_count():
     with ThreadPoolExecutor(6) as pool:
         calls = list(pool.map(lambda _: run_hook(CLAUDE, bash(CLAUDE, "ls")), range(6)))
     assert {done.stdout + done.stderr for done in calls} == {b""}
-    assert "6 tool calls" in run_hook(CLAUDE, sample(CLAUDE, "stop")).reply["systemMessage"]
+    run_hook(CLAUDE, bash(CLAUDE, "sudo ls"))  # or the summary stays quiet
+    assert "7 tool calls" in run_hook(CLAUDE, sample(CLAUDE, "stop")).reply["systemMessage"]
 
 
 def test_the_hook_path_imports_nothing_heavy(site, project):

@@ -61,7 +61,8 @@ def test_guards_still_guard_and_nothing_stored_is_lost(fault, home, monkeypatch)
         result = json.dumps(hook(call("env", "PostToolUse", tool_response={"stdout": KEY}), **options))
         assert "updatedToolOutput" in result and KEY not in result
         assert "decision" not in hook(payload("Stop"), **options)
-    assert "used 1 tool calls" in hook(payload("Stop"))["systemMessage"]
+    hook(call("sudo ls"))  # or the summary stays quiet
+    assert "used 2 tool calls" in hook(payload("Stop"))["systemMessage"]
     assert "echo earlier" in cli("audit", "--json").stdout
 
 
@@ -80,9 +81,10 @@ def test_stored_files_open_after_kill_9_at_random_moments():
                 os.killpg(process.pid, signal.SIGKILL)
     last = hook(call("git push -f"))
     assert decision(last) == "ask" and "failed" not in last.get("systemMessage", "")
-    assert "session used" in hook(payload("Stop"))["systemMessage"]
     records = cli("audit", "--json").stdout.splitlines()
     assert "echo first" in records[0] and "git push -f" in records[-1]
+    hook(call("sudo ls"))
+    assert "session used" in hook(payload("Stop"))["systemMessage"]
 
 
 def test_everything_stored_is_for_the_owner_alone():

@@ -23,8 +23,8 @@ MARGIN_SECONDS = 10  # between our deadline and the client's, past which it lets
 FROM_THE_PATH = "tenterhook hook"
 ON_WINDOWS = "tenterhook's hook does not run on Windows. Install the client and tenterhook inside WSL."
 _HOW_TO_INSTALL = (
-    "This project requires tenterhook, which is not on the PATH. The person must install it with "
-    "pipx install or uv tool install, from where their team gets it, and restart this client."
+    "This project requires tenterhook, which is not on the PATH. The person must install tenterhook "
+    "(with pipx install or uv tool install, from where their team gets it) and restart this client."
 )
 
 
