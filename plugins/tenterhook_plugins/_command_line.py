@@ -5,9 +5,14 @@ import shlex
 from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tenterhook.shell import Command
 
 TAIL_BYTES = 6000
 _PROBE = "tenterhook-probe"
+_RUN_EVERY_ARGUMENT = ("make", "pwsh", "powershell")  # make pastes its variables into shell text
 
 
 class CommandLine:
@@ -54,10 +59,22 @@ class CommandLine:
         from tenterhook.shell import parse
 
         probe = shlex.quote(f"$({_PROBE}) '$({_PROBE})'")
-        for command in parse(self._filled(probe)).commands():
-            code = [command.code or ""]
-            if command.program == "osascript":  # the usual way to an alert on macOS
-                code += (text for option, text in pairwise(command.args) if option == "-e")
-            if command.program == _PROBE or any(_PROBE in text for text in code):
-                return True
-        return False
+        return any(map(_runs_the_probe, parse(self._filled(probe)).commands(wrappers=True)))
+
+
+def _runs_the_probe(command: "Command") -> bool:
+    code = [command.program, command.code or ""]
+    if command.family in _RUN_EVERY_ARGUMENT:
+        code += command.args
+    elif command.family in ("awk", "sed") and not command.has("-f", "--file"):
+        code += command.values("-e", "--expression") or command.operands[:1]
+    elif command.family == "osascript":  # the usual way to an alert on macOS
+        code += (text for option, text in pairwise(command.args) if option == "-e")
+    # A shell behind a wrapper that we don't know, as in `docker run IMAGE sh -c`.
+    for program, option, text in zip(command.args, command.args[1:], command.args[2:], strict=False):
+        if re.fullmatch(r"(.*/)?(ba|da|z)?sh", program) and re.fullmatch(r"-\w*c", option):
+            marks = command.values("-I") if command.family == "xargs" else ()
+            code.append(_PROBE if any(mark in text for mark in marks) else text)
+    if command.family == "nix-shell":
+        code += (text for option, text in pairwise(command.args) if option in ("--run", "--command"))
+    return any(_PROBE in text for text in code)

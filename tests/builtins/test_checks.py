@@ -146,6 +146,10 @@ def test_nothing_runs_in_a_dry_run_or_after_ctrl_c(work):
         ("run = 'x'\ntimeout = 4000", "timeout must be"),
         ("run = \"sh -c 'lint {files}'\"", "inside the code of another program"),
         ("run = 'eval lint {files}'", "inside the code of another program"),
+        ("run = 'make lint FILES={files}'", "inside the code of another program"),
+        ("run = 'sed s,a,{files}, b'", "inside the code of another program"),
+        ("""run = 'docker run image sh -c "lint {files}"'""", "inside the code of another program"),
+        ("""run = 'ls {files} | xargs -I% sh -c "lint %"'""", "inside the code of another program"),
         ("run = 'python3 -c \"print({files})\"'", "inside the code of another program"),
     ],
 )

@@ -113,6 +113,14 @@ def test_a_folder_with_something_that_cannot_be_saved_asks(place, setup):
     assert place.is_undoable("rm app.py")
 
 
+@pytest.mark.parametrize("name", ["src/build/new.py", "src/build/new/a.py", "src/coverage"])
+def test_work_that_only_looks_like_build_output_asks(repository, name):
+    repository.commit({"src/build/steps.py": "tracked"})
+    repository.write({name: "the only copy"})
+    assert repository.asks("rm -r src")
+    assert repository.asks("git clean -fd")
+
+
 def test_quoted_brackets_and_odd_names_are_only_names(place):
     place.write(
         {"app/[id]/page.tsx": "page", "odd/a\nb": "1", "odd/-f": "2", "odd/:(x)*": "3", "odd/git~1": "4"}

@@ -44,6 +44,9 @@ def test_on_a_protected_branch(on_main):
         "git switch -c a && git switch - && git commit",
         "(cd ~ && git switch a); git commit",
         "git commit && git switch -c a",
+        "git commit -m -h",
+        "git push --recurse-submodules check origin",
+        "git -c alias.ci=commit ci",
     ]
     passed = [
         "git pull; git merge --ff-only origin/main; git merge --abort; git status",
@@ -66,6 +69,12 @@ def test_on_another_branch(on_feature):
         "git push origin :main",
         "git push --delete origin main",
         "git push --all",
+        "git push --mirr",
+        "git subtree push --prefix a origin main",
+        "git -c remote.pushDefault=b -c remote.b.push=HEAD:main push",
+        "git symbolic-ref HEAD refs/heads/main; git commit",
+        "git stash branch release/3; git commit",
+        "git clone -b main url ../b && cd ../b && git commit",
         "git push origin 'refs/heads/*:refs/heads/*'",
         "git -c push.default=matching push",
         "git switch main && git commit",
@@ -80,6 +89,7 @@ def test_on_another_branch(on_feature):
         'B=main; bash -c "git push origin $B"',
     ]
     unknown = ["git push origin $B", "git switch $B && git commit", "cd $D && git commit"]
+    unknown += ["git clone https://example.com/b.git && cd b && git push", "git switch @{-2} && git commit"]
     passed = ["git commit -m main && git push", "git push origin maintenance", "git push main"]
     passed += [
         "git switch main && git switch -c a && git commit",
@@ -101,6 +111,27 @@ def test_config_may_send_a_bare_push_elsewhere(on_feature, config):
         git("config", key, value)
     assert rule_of(bash("git push", **PROTECTED)) == "protected-branch"
     assert rule_of(bash("git push --force-with-lease")) == "git-remote"
+
+
+def test_a_checkout_that_switches_nothing_leaves_the_branch_protected(on_main, workspace):
+    git("add", "README.md")
+    git("branch", "taken")
+    (workspace / "README.md").unlink()
+    expected = {
+        "git checkout README.md && git commit": "protected-branch",
+        "git checkout -b taken; git commit": "protected-branch",
+        "git checkout -b taken || git checkout taken; git commit": "pass",
+        "git checkout -B taken; git commit": "pass",
+        "git branch -d taken; git checkout -b taken; git commit": "pass",
+    }
+    assert not wrong(expected, **PROTECTED)
+
+
+def test_aliases_are_spelt_out(on_feature):
+    for name, text in {"co": "checkout", "ship": "!git add -A && git push origin", "loop": "loop"}.items():
+        git("config", f"alias.{name}", text)
+    expected = dict.fromkeys(["git co main && git commit", "git ship main"], "protected-branch")
+    assert not wrong(expected | dict.fromkeys(["git ship feature", "git loop"], "pass"), **PROTECTED)
 
 
 def test_no_allow_lifts_the_protection_and_the_reason_offers_a_branch(on_main):

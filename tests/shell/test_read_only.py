@@ -60,6 +60,11 @@ ssh host ls
 xargs cat
 less a
 printenv
+ps auxe
+ps -E
+cmp -l a b
+echo a 1<b >/dev/stdout
+echo a <b >&0 >/dev/stdout
 sort -o a b
 sort -uoa b
 sort --out=a b

@@ -35,16 +35,3 @@ def parse(
         raise TypeError(f"wrappers must be a list, as in [{wrappers!r}]")
     named = [wrapper for wrapper in wrappers if wrapper.strip()]
     return ShellScript(text, os.path.abspath(cwd), os.path.abspath(project_dir or cwd), named)
-
-
-def simple_commands(text: str, cwd: str = "/") -> list[list[str]] | None:
-    """The words of every simple command, wrappers included, or None when the script cannot be read."""
-    from tenterhook.shell._syntax import LimitError
-    from tenterhook.shell._trace import trace
-    from tenterhook.shell._values import readable
-
-    try:
-        script = trace(text, cwd=cwd, home=os.path.expanduser("~"))
-    except LimitError:
-        return None
-    return None if script.problems else [[readable(word) for word in call.words] for call in script.calls]

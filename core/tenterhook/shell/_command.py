@@ -23,6 +23,7 @@ SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".ts", ".pl", ".rb")
 # Their arguments are another command's, or their `-h` is not for help.
 HELP_ONLY_FIRST = {"sudo", "doas", "su", "pkexec"}
 NO_SHORT_HELP = {"shutdown", "reboot", "halt", "poweroff", "grep", "sort", "chown", "chmod", "ln", "touch"}
+NO_SHORT_HELP |= {"rm", "rsync", "tar"}
 HELP_AS_A_WORD = {"aws", "gcloud"}
 
 
@@ -145,8 +146,8 @@ class Command:
             return True
         if call.program in HELP_AS_A_WORD and "help" in arguments[:1] + arguments[-1:]:
             return True
-        short = arguments[-1:] == ["-h"] and not options.after_dashes and call.program not in NO_SHORT_HELP
-        return short or options.has("--help|-help")
+        short = arguments[-1:] == ["-h"] and options.has("-h") and not options.after_dashes
+        return (short and call.program not in NO_SHORT_HELP) or options.has("--help|-help")
 
     @property
     def read_only(self) -> bool:

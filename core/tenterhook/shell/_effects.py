@@ -18,7 +18,7 @@ Effects = Iterator[Effect]
 # Programs that print, search or pack every operand.
 READERS = (
     "cat tac head tail less more most bat batcat nl od xxd hexdump strings base64 base32 cut sort uniq paste "
-    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat view zip 7z gzip xz"
+    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat view zip 7z"
 )
 # Their first operand is a pattern or a script, unless one of these options gives that.
 SCRIPTED = {
@@ -30,13 +30,18 @@ SCRIPTED = {
     "awk": "-f|--file",
     "jq": "-f|--from-file",
 }
+RECURSIVE_GREP = "-r|-R|--recursive|--dereference-recursive"
 
 
 def _read(call: Call) -> Effects:
     operands = call.options.operands
     if call.program == "zip" and "-x" in call.arguments:  # all that follows is left out
         operands = call.arguments[: call.arguments.index(Value("-x"))]
-    outputs = {"zip": call.options.operands[:1], "sort": call.options.get("-o|--output")}
+    outputs = {
+        "zip": call.options.operands[:1],
+        "uniq": call.options.operands[1:2],
+        "sort": call.options.get("-o|--output"),
+    }
     yield from (Effect("write", path) for path in outputs.get(call.program, ()) if path != "-")
     recursive = call.program in ("zip", "7z", "diff") and call.options.has("-r|--recursive")
     yield from (Effect("read", path, recursive) for path in operands if path != "-")
@@ -49,8 +54,21 @@ def _tar(call: Call) -> Effects:
     options = Options("tar", arguments)
     if options.has("-c|--create|-r|--append|-u|--update"):
         yield from (Effect("write", path) for path in options.get("-f|--file"))
+    if options.has("-x|--extract") and not options.has("-O|--to-stdout"):
+        yield from (Effect("write", folder) for folder in options.get("-C|--directory"))
     if not options.has("-t|--list"):
         yield from (Effect("read", path, recursive=True) for path in options.operands)
+
+
+def _unzip(call: Call) -> Effects:
+    return (Effect("write", folder) for folder in call.options.get("-d"))
+
+
+def _compress(call: Call) -> Effects:
+    """The packed or unpacked file takes the place of the one that is named."""
+    keeps = call.options.has("-c|--stdout|-k|--keep|-l|--list|-t|--test")
+    yield from _read(call)
+    yield from (Effect("move", path) for path in call.options.operands if path != "-" and not keeps)
 
 
 def _scripted(call: Call) -> Effects:
@@ -71,7 +89,8 @@ def _scripted(call: Call) -> Effects:
     in_place = call.program in ("sed", "jq") and options.has("-i|--in-place|--inplace")
     in_place = in_place or (call.program == "awk" and "inplace" in options.get("-i"))
     recursive = call.program in ("rg", "ag", "ack") or (
-        call.program == "grep" and options.has("-r|-R|--recursive")
+        call.program == "grep"
+        and (options.has(RECURSIVE_GREP) or "recurse" in options.get("-d|--directories"))
     )
     paths = operands if given else operands[1:]
     for path in paths or ([Value(".")] if recursive and call.stdin is None else []):
@@ -159,13 +178,16 @@ EFFECTS: dict[str, Callable[[Call], Effects]] = {
     **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], copy),
     **dict.fromkeys(["curl", "wget"], download),
     **dict.fromkeys(["chmod", "chown"], _chmod),
+    **dict.fromkeys(["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], _compress),
     "git": git,
     "http": httpie,
     "patch": _patch,
     "openssl": _openssl,
     "perl": _perl,
     "tar": _tar,
+    "unzip": _unzip,
     "tee": _tee,
+    "sponge": _tee,
     "truncate": _truncate,
     "dd": _dd,
 }

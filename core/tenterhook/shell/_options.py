@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tenterhook.shell._valued import VALUED
+from tenterhook.shell._valued import ABBREVIATED, VALUED
 from tenterhook.shell._values import Value
 
 
@@ -20,7 +20,9 @@ class Options:
         self.global_values: list[tuple[str, Value]] = []  # those given before the first operand
         self.operands: list[Value] = []
         self.after_dashes: list[Value] = []
-        self._valued = VALUED.get(program, "").split()
+        self._valued: list[str] = []
+        self._abbreviated: list[str] = []
+        self._look_up(program)
         self._rest = list(reversed(arguments))
         while self._rest and len(self.operands) != limit:
             argument = self._rest.pop()
@@ -33,8 +35,8 @@ class Options:
             if not self.operands:
                 self.global_values = list(self.values)
             self.operands.append(argument)
-            if len(self.operands) < 3 and (subcommand := " ".join([program, *self.operands])) in VALUED:
-                self._valued = VALUED[subcommand].split()
+            if len(self.operands) < 3:
+                self._look_up(" ".join([program, *self.operands]))
         self.operands += reversed(self._rest)
 
     def has(self, flags: str) -> bool:
@@ -45,10 +47,21 @@ class Options:
         names = options.split("|")
         return [value for name, value in self.values if name in names]
 
+    def _look_up(self, command: str) -> None:
+        """A subcommand's options take the place of its program's."""
+        if command in VALUED:
+            self._valued = VALUED[command].split()
+        if command in ABBREVIATED:
+            self._abbreviated = ABBREVIATED[command].split()
+
+    def _in_full(self, name: str) -> str:
+        fitting = [option for option in self._abbreviated if option.startswith(name)]
+        return fitting[0] if len(fitting) == 1 else name
+
     def _option(self, argument: str) -> None:
         name, equals, value = argument.partition("=")
         if name.startswith("--") or name in self._valued:
-            self._record(name, value if equals else None)
+            self._record(self._in_full(name), value if equals else None)
             return
         if value != "false":
             self.flags.add(name)

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import islice
 
 from tenterhook.shell._calls import Call
-from tenterhook.shell._values import unresolved
+from tenterhook.shell._programs import program_of
+from tenterhook.shell._valued import VALUED
+from tenterhook.shell._values import Value, unresolved
 
 NEVER_A_WORD = {"|", "&&", "||", ";", ">", ">>", "<"}
+MOST_GLOBAL_OPTIONS = 8
 
 
 class Pattern:
@@ -38,8 +43,12 @@ class Pattern:
 
     def catches(self, call: Call) -> bool:
         """Generous: also without global options, and before a last `*`, with the flags in any place."""
-        names = {call.basename, call.name}
-        return any(_catches(words, name, call) for words in self._readings for name in names)
+        return any(
+            _catches(words, name, each)
+            for each in (call, *_script_file_run_by(call))
+            for name in {each.basename, each.name}
+            for words in self._readings
+        )
 
     def covers(self, call: Call) -> bool:
         """Strict: `rm tmp/*` covers neither `rm tmp/a /etc/hosts`, `rm tmp/../src` nor `rm tmp/$X`."""
@@ -58,8 +67,7 @@ def _catches(pattern: list[str], name: str, call: Call) -> bool:
     if "*" not in pattern[0] and pattern[0] != name:
         return False
     options = call.options
-    start = next((index for index, word in enumerate(call.arguments) if options.operands[:1] == [word]), 0)
-    if any(_matches(pattern, [name, *rest]) for rest in (call.words[1:], call.arguments[start:])):
+    if any(_matches(pattern, [name, *rest]) for rest in (call.words[1:], *_from_the_subcommand_on(call))):
         return True
     flags = [word for word in pattern if word.startswith("-")]
     return (
@@ -67,6 +75,28 @@ def _catches(pattern: list[str], name: str, call: Call) -> bool:
         and all(_has_flag(options.flags, flag) for flag in flags)
         and _matches([word for word in pattern if word not in flags], [name, *options.operands])
     )
+
+
+def _from_the_subcommand_on(call: Call) -> Iterator[list[Value]]:
+    """Each reading of the arguments. After an option that we don't know, a word may be its value."""
+    arguments = call.arguments
+    operands = set(call.options.operands)
+    places = (index for index, word in enumerate(arguments) if word in operands)
+    for index in islice(places, MOST_GLOBAL_OPTIONS):
+        yield arguments[index:]
+        before = arguments[index - 1] if index else ""
+        may_be_a_value = call.program not in VALUED and before.startswith("-") and "=" not in before
+        if not may_be_a_value and not arguments[index].startswith("+"):  # as in `cargo +nightly`
+            return
+
+
+def _script_file_run_by(call: Call) -> list[Call]:
+    """`bash deploy.sh` is another way to write `./deploy.sh`."""
+    program = program_of(call)
+    if program is None or program.origin != "file" or program.text not in call.arguments:
+        return []
+    words = call.arguments[call.arguments.index(Value(program.text)) :]
+    return [Call(words, call.source, call.state, call.stdin, call)]
 
 
 def _covers(pattern: list[str], words: list[str]) -> bool:

@@ -13,8 +13,8 @@ SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 # No argument makes these write a file or start a program.
 HARMLESS = (
-    "basename cat cd cksum cmp column comm cut df diff dirname du echo expand false fold head hexdump id "
-    "join ls md5sum nl nproc od paste pgrep ps pwd readlink realpath rev seq sha1sum sha256sum sha512sum "
+    "basename cat cd cksum column comm cut df diff dirname du echo expand false fold head hexdump id "
+    "join ls md5sum nl nproc od paste pgrep pwd readlink realpath rev seq sha1sum sha256sum sha512sum "
     "shasum sleep stat strings tac tail tr true type uname wc which whoami"
 )
 _GREP = "-Q --filter --pager --view --query --config --save-config"  # ugrep's, which may stand in for grep
@@ -22,6 +22,7 @@ _GREP = "-Q --filter --pager --view --query --config --save-config"  # ugrep's, 
 HARMFUL_OPTIONS = {
     **dict.fromkeys(["grep", "egrep", "fgrep"], _GREP),
     **dict.fromkeys(["test", "["], "-v -t -R"),  # a shell evaluates their operand
+    "cmp": "-b -l --print-bytes --verbose",  # these show the contents, which no access accounts for
     "file": "-C --compile -z -Z --uncompress -p --preserve-date",
     "rg": "--pre --hostname-bin -z --search-zip",
     "sort": "-o --output -T --temporary-directory --compress-program",
@@ -61,6 +62,7 @@ LITERAL = rf"""'[^']*+'|"(?:[^"\\$`]|\\[^\n]|\$(?=["|) ])|{_KNOWN_VARIABLE})*+"|
 NOT_PLAIN = (
     r"""[$`()#'"\\]|<<|[^\S \t\n]"""  # a substitution, variable, subshell, comment, open quote or heredoc
     r"|\{[^\s{]*\.\.|\}[<>]"  # a range, or `{name}>file`, which assigns
+    r"|\d<|>& *0"  # either could make /dev/stdout stand for a file
     r"|(?<![&>])&(?!&|> ?/dev/null *+(?:[;|\n]|&&|\Z))"  # a background job, which `&>` is to a POSIX shell
 )
 KEYWORDS = "if then else elif fi for select while until do done case esac function coproc time repeat foreach"
@@ -155,6 +157,13 @@ def _uniq(arguments: list[Value]) -> bool:
     return flags_first and not any(word.glob for word in arguments)
 
 
+def _ps(arguments: list[Value]) -> bool:
+    """BSD's `e` and macOS's `-E` show the environment of each process."""
+    return not any(
+        re.fullmatch(r"[a-zA-Z]*e[a-zA-Z]*|-[a-zA-Z]*E[a-zA-Z]*|.*environ.*", word) for word in arguments
+    )
+
+
 def _printf(arguments: list[Value]) -> bool:
     """`-v` and `%n` assign, and zsh evaluates a number."""
     return bool(arguments) and not arguments[0].glob and not re.search(r"\A-|%(?!s)|\\[^nt]", arguments[0])
@@ -168,6 +177,7 @@ CHECKS: dict[str, Callable[[list[Value]], bool]] = {
     "git": _git,
     "jq": lambda arguments: not any(re.search(r"(?<![.\w/])env\b|\$ENV", word) for word in arguments),
     "printf": _printf,
+    "ps": _ps,
     "sed": _sed,
     "uniq": _uniq,
 }

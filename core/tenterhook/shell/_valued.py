@@ -8,7 +8,7 @@ _SSH = "-c -F -i -J -l -o -S"
 _COPY = "-t --target-directory -S --suffix"
 _SEARCH = "-e --regexp -f --file -m --max-count -A --after-context -B --before-context -C --context"
 _KUBERNETES = "-n --namespace --kubeconfig --context --kube-context"
-_HISTORY = "-S -G --grep --author -n"
+_HISTORY = "-S -G --grep --author -n --output"
 _EXEC = "-e --env --env-file -u --user -w --workdir --detach-keys --index"
 _COMPOSE = "-f --file -p --project-name --profile --env-file --project-directory --ansi --progress --parallel"
 _PUBLISH = "--registry --access --tag --otp --loglevel"
@@ -79,7 +79,7 @@ VALUED = {
     "touch": "-d --date -r --reference -t",
     "sed": "-e --expression -f --file -i? -l",
     "awk": "-F -v -f --file -i",
-    "grep": _SEARCH + " --include --exclude --exclude-dir --exclude-from -d -D",
+    "grep": _SEARCH + " --include --exclude --exclude-dir --exclude-from -d --directories -D",
     "rg": _SEARCH + " -g --glob --iglob -t --type -T --type-not -r --replace --ignore-file -M -j --max-depth "
     "-d --color --colors --sort --sortr --type-add -E --encoding --max-columns --max-filesize --threads",
     "ag": "-A -B -C -G -m --ignore",
@@ -88,6 +88,9 @@ VALUED = {
     "cut": "-d -f -c -b",
     "diff": "-x --exclude -X -I",
     "tar": "-f --file -C --directory --exclude -X --exclude-from -T",
+    "unzip": "-d -x -P",
+    "gzip": "-S --suffix",
+    "uniq": "-f -s -w",
     "zip": "-x --exclude -P",
     "scp": _SSH + " -P",
     "rsync": "-e --rsh --exclude --include --exclude-from --include-from --files-from -f --filter --chmod "
@@ -108,7 +111,9 @@ VALUED = {
     "git switch": "-c -C --create --force-create --orphan",
     "git restore": "-s --source",
     "git clean": "-e --exclude",
-    "git push": "-o --push-option --repo --receive-pack",
+    "git push": "-o --push-option --repo --receive-pack --exec --recurse-submodules",
+    "git subtree": "-P --prefix -m --message -b --branch --onto --annotate",
+    "git clone": "-b --branch -o --origin -c --config -j --jobs --depth --filter --reference --template",
     "git branch": "-u --set-upstream-to --sort --format --contains --points-at",
     "git stash": "-m --message",
     "git grep": _SEARCH,
@@ -134,4 +139,25 @@ VALUED = {
     "crontab": "-u",
     "apt": "-o --option -c --config-file -t --target-release",
     "tenterhook": "--config --enable --disable --model --permission-mode",
+}
+
+# git and GNU's programs take any start of a long option that fits only one. These are the ones that matter.
+ABBREVIATED = {
+    "git branch": "--delete --force --move",
+    "git checkout": "--force --detach --orphan --track",
+    "git clean": "--force --dry-run",
+    "git commit": "--no-verify --no-verbose --amend --all --message --dry-run",
+    "git merge": "--no-verify --no-verify-signatures",
+    "git push": "--no-verify --force --force-with-lease --force-if-includes --delete --mirror --prune --all "
+    "--branches --tags --dry-run",
+    "git reset": "--hard --merge",
+    "git restore": "--staged --worktree --source",
+    "git rm": "--force --cached",
+    "git switch": "--force --force-create --create --discard-changes --detach --orphan --track",
+    "chmod": "--recursive --reference",
+    "chown": "--recursive --reference",
+    "grep": "--recursive --dereference-recursive --directories",
+    "rm": "--recursive --force",
+    "sed": "--in-place --expression",
+    "sort": "--output",
 }

@@ -43,7 +43,7 @@ class Recorder:
         except DoubtError:
             return None
         survey = self._workspace.walk(targets.proved)
-        if survey.refused or survey.size > self._store.limits.store_bytes:
+        if survey.refused or survey.doubtful or survey.size > self._store.limits.store_bytes:
             return None
         saved = "Saved first, except build output and caches" if survey.disposable else "Saved first"
         if event.dry_run:

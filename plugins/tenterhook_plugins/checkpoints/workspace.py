@@ -16,10 +16,10 @@ from typing import NamedTuple
 from tenterhook import SessionStart, data_dir
 
 MOST_FILES = 100_000
-SECRET, DISPOSABLE = "secret", "disposable"
+SECRET, DISPOSABLE, DOUBTFUL = "secret", "disposable", "doubtful"
 
 Unsaved = Callable[[list[str]], Mapping[str, str]]
-"""Of some absolute paths, those that are SECRET or DISPOSABLE."""
+"""Of some absolute paths, those that are SECRET, DISPOSABLE or DOUBTFUL."""
 
 
 class Version(NamedTuple):
@@ -38,6 +38,7 @@ class Survey:
         self.folders: dict[str, os.stat_result] = {}
         self.refused: dict[str, str] = {}  # with the reason
         self.disposable: set[str] = set()
+        self.doubtful: set[str] = set()  # those of the disposable ones that may be somebody's work
 
     @property
     def size(self) -> int:
@@ -112,8 +113,10 @@ class Workspace:
         verdicts = self._unsaved([self.path(name) for name in present if name]) if present else {}
         for name, status in present.items():
             verdict = verdicts.get(self.path(name))
-            if verdict == DISPOSABLE and not os.path.lexists(self.path(f"{name}/.git")):
+            if verdict in (DISPOSABLE, DOUBTFUL) and not os.path.lexists(self.path(f"{name}/.git")):
                 survey.disposable.add(name)
+                if verdict == DOUBTFUL:
+                    survey.doubtful.add(name)
             elif reason := "is a secret" if verdict == SECRET else self._obstacle(name, status):
                 survey.refused[name] = reason
             else:

@@ -97,7 +97,7 @@ class Permissions:
 
         workspace = self._workspace(event)
         judge = Judge(event, workspace, self._wrappers, self._protected)
-        findings = self._standing(judge.findings(), event.tool_name, judge.script)
+        findings = self._standing(judge.findings(), event, judge.script)
         if findings and (refusal := self._stop(event, findings, workspace)):
             return refusal
         self._warn(event, judge.script)
@@ -110,7 +110,7 @@ class Permissions:
 
     @hookimpl
     def unsaved_paths(self, event: Event, paths: Iterable[str]) -> dict[str, str]:
-        from .disposable import is_disposable_path
+        from .disposable import kind_of_leftover
         from .secrets import is_secret_path
 
         workspace = self._workspace(event)
@@ -118,8 +118,8 @@ class Permissions:
         for path in paths:
             if is_secret_path(path, workspace):
                 unsaved[path] = "secret"
-            elif is_disposable_path(path, workspace):
-                unsaved[path] = "disposable"
+            elif kind := kind_of_leftover(path, workspace):
+                unsaved[path] = kind
         return unsaved
 
     def _workspace(self, event: Event) -> "Workspace":
@@ -127,12 +127,13 @@ class Permissions:
 
         return Workspace(event, self._workspaces, self._secrets, self._scratch)
 
-    def _standing(self, found: "list[Finding]", tool: str, script: "Script") -> "list[Finding]":
+    def _standing(self, found: "list[Finding]", event: PreToolUse, script: "Script") -> "list[Finding]":
         """With the findings of `deny` and `ask`, and without those that config lets pass."""
         found = [each for each in found if not each.waived or each.rule in self._set_in_config]
         if self._lists:
-            found += [*self._lists.findings("deny", tool, script), *self._lists.findings("ask", tool, script)]
-            found = [each for each in found if not self._lists.allows(each, tool, script)]
+            for name in ("deny", "ask"):
+                found += self._lists.findings(name, event, script)
+            found = [each for each in found if not self._lists.allows(each, event.tool_name, script)]
         return [each for each in found if self._levels[each.rule] != "pass"]
 
     def _stop(self, event: PreToolUse, findings: "list[Finding]", workspace: "Workspace") -> str | None:
@@ -161,7 +162,7 @@ class Permissions:
             return
         from .verdict import one_line
 
-        found = self._lists.findings("warn", event.tool_name, script)
+        found = self._lists.findings("warn", event, script)
         warnings = [
             each.message or f"Take care: `{one_line(each.part)}` {one_line(each.cause)}."
             for each in found

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 
 from tenterhook.shell import Access, Command, Script
 
 from .git import global_values
 from .secrets import is_secret_path
-from .workspace import Workspace, within
+from .workspace import Workspace, with_real, within
+
+SHOW_NO_CONTENTS = {"[", "cd", "du", "echo", "find", "ls", "stat", "test", "tree", "wc"}
 
 
 def needs_no_prompt(script: Script, workspace: Workspace) -> bool:
@@ -22,24 +25,33 @@ def needs_no_prompt(script: Script, workspace: Workspace) -> bool:
 
 def _may_show_secrets(access: Access, workspace: Workspace) -> bool:
     """The `secret` rule goes by names as written, so it misses what a wildcard or a search finds."""
-    project = os.path.realpath(workspace.project)
-    for path in map(os.path.realpath, access.paths()):
-        if within(path, "/proc") or is_secret_path(path, workspace, reading=True):
-            return True
-        for home in workspace.homes:
-            hidden = path.startswith(f"{home}/.") and (project == home or not within(path, project))
-            if hidden or (access.recursive and within(home, path)):
-                return True
-    return False
+    return any(
+        is_secret_path(path, workspace, reading=True)
+        or _is_private(path, workspace)
+        or any(within(home, path) for home in workspace.homes)
+        for path in map(os.path.realpath, access.paths())
+    )
 
 
 def _names_a_secret(command: Command, workspace: Workspace) -> bool:
-    """In any place, since many options read a file and then quote it."""
-    names = [word.rpartition("=")[2] for word in command.args]
-    paths = (
+    """In any place, since many options read a file and then quote it: `-fFILE`, `--file=FILE`, `-L1:FILE`."""
+    names = {re.split("[=:]", word)[-1] for word in command.args}
+    names.update(word[2:] if word.startswith("-") else word for word in command.args)
+    paths = [
         os.path.normpath(os.path.join(folder or "/", name)) for folder in command.folders for name in names
-    )
+    ]
+    if command.family not in SHOW_NO_CONTENTS and any(_is_private(path, workspace) for path in paths):
+        return True
     return any(is_secret_path(path, workspace, reading=True) for path in paths)
+
+
+def _is_private(path: str, workspace: Workspace) -> bool:
+    """Any program may keep a login in a hidden file at home, and /proc has each process's environment."""
+    homes = [home for home in workspace.homes if path.startswith(f"{home}/.")]
+    if not homes:
+        return within(path, "/proc")
+    projects = with_real([workspace.project])
+    return any(project in homes for project in projects) or not any(within(path, each) for each in projects)
 
 
 def _in_our_repository(command: Command, workspace: Workspace) -> bool:

@@ -1,10 +1,9 @@
-"""Which branch a git command is on, and which branches a push would change."""
+"""Which branch a git command is on."""
 
 from __future__ import annotations
 
 import os
 import re
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from tenterhook.shell import Command
@@ -14,7 +13,8 @@ from .git import ask_git, checkout_of, global_values
 UNKNOWN = "?"  # no branch can have this name
 DETACHED = ""
 CURRENT = r"HEAD|@|(\$\(|`)git (branch --show-current|(rev-parse --abbrev-ref|symbolic-ref --short) HEAD)[)`]"
-CREATES = ("-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan")
+REPLACES = ("-B", "-C", "--force-create")
+CREATES = ("-b", "-c", "--create", "--orphan", *REPLACES)
 
 
 class Checkout:
@@ -46,9 +46,15 @@ class Checkout:
         return {line.partition(" ")[0]: line.partition(" ")[2] for line in lines}
 
     @cached_property
-    def config(self) -> list[tuple[str, str]]:
-        entries = (self._ask("config", "-z", "--get-regexp", r"^(push|remote|branch)\.") or "").split("\0")
+    def _config(self) -> list[tuple[str, str]]:
+        entries = (self._ask("config", "-z", "--get-regexp", r"^(push|remote|branch|alias)\.") or "").split(
+            "\0"
+        )
         return [(entry.partition("\n")[0], entry.partition("\n")[2]) for entry in entries if entry]
+
+    def config_for(self, command: Command) -> list[tuple[str, str]]:
+        overrides = (each.partition("=") for each in global_values(command, "-c"))
+        return self._config + [(key.lower(), value) for key, _, value in overrides]
 
     @property
     def local_branches(self) -> list[str]:
@@ -65,6 +71,9 @@ class Checkout:
             return True
         return not self.refs or any(ref.endswith(f"/{name}") for ref in self.refs)
 
+    def tracks(self, path: str) -> bool:
+        return bool(self._ask("ls-files", "--", f":(literal){path}"))
+
     def switch(self, name: str) -> None:
         if name in ("-", "@{-1}"):
             if self._visited:
@@ -76,7 +85,7 @@ class Checkout:
     def resolve(self, name: str) -> str:
         if re.fullmatch(CURRENT, name):
             return self.branch
-        return UNKNOWN if re.search("[$`…]", name) else name
+        return UNKNOWN if re.search("[$`…]|@{", name) else name
 
 
 class Checkouts:
@@ -102,39 +111,70 @@ class Checkouts:
         if command.family == "gh":
             if command.operands[:2] == ("pr", "checkout"):
                 checkout.switch(UNKNOWN)
-        elif subcommand in ("switch", "checkout"):
-            if (name := _switches_to(command, checkout)) is not None:
-                # In `git switch main || git switch master`, the second may name no branch at all.
-                if not is_fallback or command.has(*CREATES) or checkout.may_have(name):
-                    checkout.switch(name)
-                checkout.has_just_switched = True
-        elif subcommand == "branch" and command.has("-m", "-M", "--move") and names:
-            if len(names) == 1 or names[0] == checkout.branch:
-                checkout.switch(names[-1])
-        elif subcommand == "rebase" and len(names) > 1 + command.has("--onto"):
-            checkout.switch(names[-1])
-        elif subcommand == "worktree" and names[:1] == ["add"] and (folder := folder_of(command)):
+            elif command.operands[:2] == ("repo", "clone"):
+                self._clone(command, names[1:])
+        elif subcommand == "clone":
+            self._clone(command, names)
+        elif subcommand == "worktree" and names[:1] == ["add"]:
+            self._add_worktree(command, names[1:], checkout)
+        elif subcommand == "branch" and command.has("-d", "-D", "--delete"):
+            for name in names:
+                checkout.refs.pop(f"refs/heads/{name}", None)
+        elif (branch := _switches_to(command, checkout)) is not None:
+            # In `git switch main || git switch master`, the second may name no branch at all.
+            if not is_fallback or command.has(*CREATES) or checkout.may_have(branch):
+                checkout.switch(branch)
+            checkout.has_just_switched = True
+        elif branch := _ends_on(command, checkout):
+            checkout.switch(branch)
+
+    def _add_worktree(self, command: Command, names: list[str], checkout: Checkout) -> None:
+        if folder := folder_of(command):
             created = _own_values(command, "-b", "-B")
-            path, *start = [name for name in names[1:] if name not in created] or created or [""]
+            path, *start = [name for name in names if name not in created] or created or [""]
             added = os.path.realpath(os.path.join(folder, path))
             self._by_top[added] = Checkout(checkout.folder)
             named = created or start or [os.path.basename(added)]
             self._by_top[added].switch(DETACHED if command.has("-d", "--detach") else named[0])
 
+    def _clone(self, command: Command, names: list[str]) -> None:
+        """Which branch a new clone is on, only its remote knows."""
+        if names and (folder := folder_of(command)):
+            path = names[1] if names[1:] else re.split("[/:]", names[0].rstrip("/"))[-1].removesuffix(".git")
+            clone = self._by_top[os.path.realpath(os.path.join(folder, path))] = Checkout(None)
+            for branch in command.values("-b", "--branch"):
+                clone.switch(branch)
+
 
 def _switches_to(command: Command, checkout: Checkout) -> str | None:
     subcommand, *names = command.operands
+    if subcommand not in ("switch", "checkout"):
+        return None
     if created := _own_values(command, *CREATES):
-        return created[-1]
+        is_taken = f"refs/heads/{created[-1]}" in checkout.refs
+        return None if is_taken and not _own_values(command, *REPLACES) else created[-1]
     if command.has("--detach", "-d"):
         return DETACHED
     if len(names) != 1 or (subcommand == "checkout" and ("--" in command.args[:-1] or command.has("-p"))):
         return None
     if command.has("-t", "--track"):
         return names[0].partition("/")[2]
+    if subcommand == "switch" or f"refs/heads/{names[0]}" in checkout.refs:
+        return names[0]
     path = os.path.join(folder_of(command) or "/", names[0])
-    is_path = "*" in path or (os.path.lexists(path) and f"refs/heads/{names[0]}" not in checkout.refs)
-    return None if subcommand == "checkout" and is_path else names[0]
+    return None if "*" in path or os.path.lexists(path) or checkout.tracks(path) else names[0]
+
+
+def _ends_on(command: Command, checkout: Checkout) -> str | None:
+    """For the other subcommands that change the current branch."""
+    match command.operands:
+        case ("stash", "branch", name, *_) | ("symbolic-ref", "HEAD", name):
+            return name.removeprefix("refs/heads/")
+        case ("branch", *old, name) if command.has("-m", "-M", "--move") and old in ([], [checkout.branch]):
+            return name
+        case ("rebase", *bases, name) if len(bases) > command.has("--onto"):
+            return name
+    return None
 
 
 def _own_values(command: Command, *options: str) -> list[str]:
@@ -150,41 +190,3 @@ def folder_of(command: Command) -> str | None:
     if command.cwd is None or "GIT_DIR=" in command.source or any(re.search("[$`…]", each) for each in moves):
         return None
     return os.path.realpath(os.path.join(command.cwd, *moves)).removesuffix("/.git") or "/"
-
-
-def pushed_to(command: Command, checkout: Checkout) -> list[str]:
-    """The branches that a `git push` changes. A tag keeps its `refs/tags/`."""
-    overrides = [
-        (each.partition("=")[0].lower(), each.partition("=")[2]) for each in global_values(command, "-c")
-    ]
-    config = checkout.config + overrides
-    settings = dict(config)
-    remote, *refspecs = command.operands[1:] or ("",)
-    if command.has("--all", "--branches", "--mirror"):
-        refspecs = [":"]
-    elif not refspecs and not command.has("--tags"):
-        if checkout.resolve(remote) == UNKNOWN:
-            return [UNKNOWN]
-        remote = remote or settings.get(f"branch.{checkout.branch}.remote", "origin")
-        refspecs = [value for key, value in config if key == f"remote.{remote}.push"]
-        refspecs = refspecs or [":" if settings.get("push.default") == "matching" else "HEAD"]
-    return [
-        name for refspec in refspecs for name in _destinations(refspec.removeprefix("+"), checkout, settings)
-    ]
-
-
-def _destinations(refspec: str, checkout: Checkout, settings: dict[str, str]) -> list[str]:
-    if refspec == ":":
-        return checkout.local_branches
-    source, colon, destination = refspec.rpartition(":")
-    name = checkout.resolve(re.sub(r"^(refs/)?heads/", "", destination))
-    if "*" in name:
-        wanted = re.sub(r"^(refs/)?heads/", "", source or name)
-        return [name, *(branch for branch in checkout.local_branches if fnmatchcase(branch, wanted))]
-    if colon:
-        return [name]
-    if f"refs/tags/{name}" in checkout.refs and f"refs/heads/{name}" not in checkout.refs:
-        return [f"refs/tags/{name}"]
-    if settings.get("push.default") in ("upstream", "tracking"):
-        name = settings.get(f"branch.{name}.merge", name).removeprefix("refs/heads/")
-    return [name]

@@ -22,9 +22,17 @@ def is_disposable(access: Access, workspace: Workspace) -> bool:
     return not any(map(access.may_be, tracked)) if access.glob else access.real.lower() not in tracked
 
 
-def is_disposable_path(path: str, workspace: Workspace) -> bool:
+def kind_of_leftover(path: str, workspace: Workspace) -> str | None:
+    """Whether it is "disposable", or only "doubtful": a script named build, or a new file among sources."""
     tracked = _tracked_near(path, workspace)
-    return tracked is not None and path.lower() not in tracked
+    if tracked is None or path.lower() in tracked:
+        return None
+    for name in reversed(workspace.names_below_root(path) or ()):
+        is_script = name in NAMES and os.path.isfile(path)
+        if _is_disposable_name(name) and path.lower() not in tracked and not is_script:
+            return "disposable"
+        path = os.path.dirname(path)
+    return "doubtful"
 
 
 def _is_disposable_name(name: str) -> bool:

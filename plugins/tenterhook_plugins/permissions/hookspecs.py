@@ -23,4 +23,8 @@ def make_undoable(event: PreToolUse, commands: Sequence[Command]) -> str | None:
 
 @hookspec(firstresult=True)
 def unsaved_paths(event: Event, paths: Iterable[str]) -> dict[str, str] | None:
-    """`permissions` answers this: which of these absolute paths are "secret", and which "disposable"."""
+    """`permissions` answers this: which of these absolute paths are never to be saved, and why.
+
+    Each is "secret", "disposable" or "doubtful". A doubtful one lies where build output does, but may be
+    somebody's work, so no undo may be promised for it.
+    """

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tenterhook.shell import Access, Command, Script
+from tenterhook import ToolEvent
+from tenterhook.shell import Access, Command, Glob, Script
 
 from .entries import Entry, NeverMatchesError
 from .files import describe
@@ -26,9 +27,9 @@ class Lists:
                 except ValueError as error:
                     raise ValueError(f"{name}: {error}") from None
 
-    def findings(self, name: str, tool: str, script: Script) -> Iterator[Finding]:
+    def findings(self, name: str, event: ToolEvent, script: Script) -> Iterator[Finding]:
         for entry in self._entries[name]:
-            for finding in _matches(entry, name, tool, script):
+            for finding in _matches(entry, name, event, script):
                 finding.message = entry.message
                 yield finding
 
@@ -38,12 +39,12 @@ class Lists:
         )
 
 
-def _matches(entry: Entry, name: str, tool: str, script: Script) -> list[Finding]:
+def _matches(entry: Entry, name: str, event: ToolEvent, script: Script) -> list[Finding]:
     """A finding for each path, else for each command, so that an `allow` can lift some and leave the rest."""
-    if not entry.matches_tool(tool):
+    if not entry.matches_tool(event.tool_name):
         return []
     matches = f"matches `{entry.text}` in {name}"
-    found = [Finding(name, tool, matches)]
+    found = [Finding(name, event.tool_name, matches)]
     if entry.command:
         commands = script.commands(entry.command, wrappers=True)
         found = [Finding(name, command.source, matches).about(command) for command in commands]
@@ -55,9 +56,16 @@ def _matches(entry: Entry, name: str, tool: str, script: Script) -> list[Finding
                 )
                 for access in script.accesses
                 if (access.action == "read") == reading
-                for path in access.paths(glob)[:1]
+                for path in _matching_paths(access, glob, event.project_dir)[:1]
             ]
     return found
+
+
+def _matching_paths(access: Access, glob: str, project_dir: str) -> tuple[str, ...]:
+    """`migrations/$NAME` cannot be worked out, but what is known of it is enough for `migrations/**`."""
+    if access.known or access.remote:
+        return access.paths(glob)
+    return (access.path,) if Glob(glob, project_dir).matches(access.path) else ()
 
 
 def _covers(entry: Entry, finding: Finding, script: Script) -> bool:
