@@ -89,7 +89,7 @@ class Checks:
 
 class Check:
     def __init__(self, table: dict[str, Any]) -> None:
-        for key in table.keys() - _KEYS:
+        if key := next((key for key in table if key not in _KEYS), None):
             from difflib import get_close_matches
 
             hint = "".join(f" Did you mean {each!r}?" for each in get_close_matches(key, _KEYS, 1))

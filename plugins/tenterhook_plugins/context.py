@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tenterhook import UserPromptSubmit, hookimpl
 from tenterhook.hosts import traits_of
+from tenterhook_plugins._repository import first_line, git_dir_of
 
 MAX_FILE_CHARACTERS = 50_000
 
@@ -42,16 +43,8 @@ def _read(path: str) -> str:
 
 
 def _git_branch(folder: str) -> str | None:
-    """Read from .git/HEAD: starting git would double the cost of a hook process."""
-    while not os.path.exists(git := os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
-    try:
-        if os.path.isfile(git):  # a worktree or submodule
-            git = os.path.join(folder, _read(git).removeprefix("gitdir:").strip())
-        head = _read(os.path.join(git, "HEAD")).strip()
-    except (OSError, ValueError):
-        return None
+    git_dir = git_dir_of(folder)
+    head = first_line(git_dir, "HEAD") if git_dir else ""
     if re.fullmatch("[0-9a-f]{40,64}", head):
         return f"none, detached at {head[:12]}"
     # With reftable refs, HEAD is a stub that names the branch ".invalid". No real one starts with a dot.

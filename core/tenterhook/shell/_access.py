@@ -11,6 +11,7 @@ from tenterhook.shell._effect import Effect
 from tenterhook.shell._globs import on_disk, wildcards_match
 from tenterhook.shell._values import (
     ELSEWHERE,
+    PATH_MAX,
     REMOTE_HOME,
     REMOTE_ROOT,
     REMOTE_START,
@@ -19,8 +20,6 @@ from tenterhook.shell._values import (
     marked,
     unresolved,
 )
-
-PATH_MAX = 4096
 
 
 class Access:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from functools import cached_property
 
 from tenterhook.shell._calls import Call
 from tenterhook.shell._patterns import compiled
@@ -53,12 +54,12 @@ class Command:
         call = self._call
         return _shown(call.words[0]) if unresolved(call.basename) else call.basename
 
-    @property
+    @cached_property
     def args(self) -> tuple[str, ...]:
         """The words after the program. One that cannot be worked out stays as written."""
         return tuple(map(_shown, self._call.words[1:]))
 
-    @property
+    @cached_property
     def operands(self) -> tuple[str, ...]:
         """The arguments that are neither options nor their values. Subcommands come first."""
         return tuple(map(_shown, self._call.options.operands))
@@ -110,7 +111,7 @@ class Command:
         """What a pipe or a heredoc feeds it. None for a terminal or a file."""
         return None if self._call.stdin is None else marked(self._call.stdin)
 
-    @property
+    @cached_property
     def code(self) -> str | None:
         """Program text that it runs, and that the script's commands don't account for.
 
@@ -133,7 +134,7 @@ class Command:
         piped = program.origin == "stdin" and call.stdin is not None and call.stdin.piped
         return marked(program.text) if piped and unresolved(program.text) else None
 
-    @property
+    @cached_property
     def dry_run(self) -> bool:
         """Whether the program does nothing: it gives help, rehearses, or a function takes its place."""
         call = self._call

@@ -16,6 +16,7 @@ from tenterhook.shell._variables import Content
 
 MAX_READINGS = 16
 PIPE = "/dev/fd/63"
+EXPANDING = frozenset("*?[{~")
 DEFAULTS = ("-", ":-", "=", ":=")
 ALTERNATIVES = ("+", ":+")
 TRIMS = ("%", "%%", "#", "##")
@@ -42,6 +43,10 @@ class Expander:
                 options.append(None)
             if len(options) > len(doubts.get(name, [UNKNOWN])):
                 doubts[name] = options
+        if not doubts:
+            self.defaults, self._chosen = {}, {}
+            yield
+            return
         combinations = list(islice(product(*doubts.values()), MAX_READINGS))
         if prod(map(len, doubts.values())) > MAX_READINGS:
             combinations.append((UNKNOWN,) * len(doubts))
@@ -60,6 +65,9 @@ class Expander:
     def fields(self, word: Word) -> list[Value]:
         """The arguments that a word becomes."""
         first = word.parts[0] if word.parts else None
+        if len(word.parts) == 1 and isinstance(first, Text) and _is_literal(first):  # as most words are
+            self._budget.spend(0, len(first.text))
+            return [Value(first.text)]
         if len(word.parts) == 1 and isinstance(first, Substitution) and first.sign == "<":
             file = Value(PIPE)
             file.content = self._output(first)
@@ -186,6 +194,10 @@ def _trimmed(text: str, modifier: str, affix: str) -> str:
     if not _is_pattern(text):
         return trimmed
     return pattern(trimmed) if trimmed != text else UNKNOWN
+
+
+def _is_literal(part: Text) -> bool:
+    return part.text.isascii() and (part.quoted or EXPANDING.isdisjoint(part.text))  # no placeholder is ASCII
 
 
 def _is_argument(name: str) -> bool:

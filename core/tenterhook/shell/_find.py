@@ -60,7 +60,8 @@ class Find:
             self.printed += self._paths(selected)
         elif word in ("-ls", "-printf"):
             self.printed.append(Value(UNKNOWN))
-            del self._rest[len(self._rest) - (word == "-printf") :]
+            if word == "-printf":
+                del self._rest[-1:]  # its format
         elif word not in NO_FILTER:
             return self._test(word, self._rest.pop() if self._rest and word not in PLAIN_TESTS else "")
         return EVERYTHING

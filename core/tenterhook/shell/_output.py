@@ -7,12 +7,20 @@ import re
 
 from tenterhook.shell._calls import Call
 from tenterhook.shell._syntax import Budget
-from tenterhook.shell._values import DOWNLOAD, OUTPUT, TEMPORARY, UNKNOWN, Value, absolute, unresolved
+from tenterhook.shell._values import (
+    DOWNLOAD,
+    OUTPUT,
+    PATH_MAX,
+    TEMPORARY,
+    UNKNOWN,
+    Value,
+    absolute,
+    unresolved,
+)
 from tenterhook.shell._words import unescape
 
 DOWNLOADERS = {"curl", "wget", "fetch", "http"}
 PRINTS_A_PATH = {"pwd", "git", "dirname", "basename", "realpath", "readlink"}
-PATH_MAX = 4096
 SILENT = {"cd", "true", ":", "set", "export", "sleep"}
 
 

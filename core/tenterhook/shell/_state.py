@@ -35,7 +35,7 @@ class State:
         return state
 
     def assign(self, variables: Mapping[str, Content]) -> State:
-        return self.allow({name: (content,) for name, content in variables.items()})
+        return self.allow({name: (content,) for name, content in variables.items()}) if variables else self
 
     def allow(self, variables: dict[str, Possibilities]) -> State:
         """The state in which each of these variables holds one of its possibilities."""

@@ -160,6 +160,8 @@ class _Tracer(Flow):
 
 def _environment(state: State, assigned: State) -> dict[str, str]:
     """What `NAME=value command` adds for that command alone."""
+    if assigned is state:
+        return {}
     return {name: assigned.variables[name] for name in assigned.variables.differences(state.variables)}
 
 

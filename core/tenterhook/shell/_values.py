@@ -18,6 +18,7 @@ PLACEHOLDERS = UNKNOWN + OUTPUT + DOWNLOAD + TEMPORARY + ELSEWHERE
 REMOTE_ROOT = f"/{ELSEWHERE}/root"
 REMOTE_HOME = f"/{ELSEWHERE}/home"
 REMOTE_START = f"/{ELSEWHERE}/some/folder"  # where a remote command begins
+PATH_MAX = 4096
 
 
 class Value(str):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 from tenterhook.shell._syntax import (
     Array,
@@ -29,6 +30,7 @@ IN_BRACES = r"""[^}'"\\$`]+"""
 IN_QUOTED_BRACES = r'[^}"\\$`]+'
 IN_PARENTHESES = r"""[^()'"\\$`]+"""
 NAME = r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]"
+_compiled = cache(re.compile)  # quicker to look up than re's own cache
 
 
 def unescape(text: str) -> str:
@@ -57,7 +59,7 @@ class WordReader:
 
     def take(self, pattern: str) -> str:
         """Move past the pattern, if it is here, and return what it matched."""
-        match = re.compile(pattern).match(self.text, self.position)
+        match = _compiled(pattern).match(self.text, self.position)
         if not match:
             return ""
         self.position = match.end()
@@ -102,16 +104,17 @@ class WordReader:
             if text := self.take(plain):
                 parts.append(Text(text, quoted))
             start = self.position
-            if self.at("\\"):
+            sign = self.text[start : start + 1]
+            if sign == "\\":
                 parts += self._escape(plain, quoted)
-            elif self.at("$"):
+            elif sign == "$":
                 parts += [self._written_from(start, part) for part in self._dollar(quoted)]
-            elif self.at("`"):
+            elif sign == "`":
                 escapable = '$`\\"' if plain is IN_QUOTES else "$`\\"
                 parts.append(self._written_from(start, self._backticks(quoted, escapable)))
-            elif self.at("'"):
+            elif sign == "'":
                 parts.append(Text(self._enclosed(r"'[^']*'", "'"), True))
-            elif self.at('"') and plain is not IN_QUOTES:
+            elif sign == '"' and plain is not IN_QUOTES:
                 self.position += 1
                 parts += self._parts(IN_QUOTES, quoted=True) or [Text("", True)]
                 self._close('"')

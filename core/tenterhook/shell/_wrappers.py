@@ -29,6 +29,7 @@ TAKES_A_VERSION = {"npx", "bunx", "npm", "pnpm", "yarn", "uv", "uvx", "pipx"}  #
 SCRIPT_OPTIONS = {"env": "-S|--split-string", "npx": "-c|--call", "npm": "-c|--call", "flock": "-c|--command"}
 FOLDER_OPTIONS = {"env": "-C|--chdir", "uv": "--directory", "pnpm": "-C|--dir", "docker": "-w|--workdir"}
 RUNS_NOTHING = {"command": "-v|-V", "ssh": "-N|-G|-V|-O"}
+FD_RUNNERS = ("-x", "--exec", "-X", "--exec-batch")
 MAX_PIPED_WORDS = 64
 PATH_MARK = r"\{[\d/.]{0,4}\}"  # where parallel and fd put a path, or a part of it
 
@@ -116,9 +117,7 @@ def _parallel(call: Call) -> list[Inner]:
 
 
 def _fd(call: Call) -> list[Inner]:
-    words = list(dropwhile(lambda word: word not in ("-x", "--exec", "-X", "--exec-batch"), call.arguments))[
-        1:
-    ]
+    words = list(dropwhile(lambda word: word not in FD_RUNNERS, call.arguments))[1:]
     if not words:
         return []
     filled = [Value(re.sub(PATH_MARK, UNKNOWN, word)) for word in words if word != ";"]

@@ -72,7 +72,7 @@ class Reader:
                 f"Records of a newer version were left out ({self._newer:,}). Upgrade tenterhook."
             )
         if self._has_text and not self._understood:
-            wanted = "an audit log" + " or a Claude Code transcript" * self._takes_transcripts
+            wanted = "an audit log or a Claude Code transcript" if self._takes_transcripts else "an audit log"
             raise TenterhookError(f"{', '.join(self._paths[:3])} is not {wanted} in UTF-8.")
 
     def clear_progress(self) -> None:

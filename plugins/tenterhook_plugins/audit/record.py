@@ -90,7 +90,8 @@ class Cleaner:
             if name == "tool_input" and value == fields.get("original_input"):
                 cleaned[name] = cleaned["original_input"]
                 for changed in self._changes.values():
-                    changed.update({name: None} if "original_input" in changed else {})
+                    if "original_input" in changed:
+                        changed[name] = None
             else:
                 cleaned[name] = value if name in _OUR_WORDS else self._value(value, "", 0)
         return {**cleaned, **{change: list(names) for change, names in self._changes.items()}}

@@ -40,18 +40,20 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
             # A transcript was never masked, and today's plugins may say or add anything.
             cleaned = Cleaner(patterns).clean(change)
             change = {name: cleaned[name] for name in change}
-            now = change["decision"] + ", with other input" * change["input_changes"]
+            now = change["decision"] + (", with other input" if change["input_changes"] else "")
             if change["decision"] != change["was"] or change["input_changes"]:
                 totals[change["was"], now, change["plugin"] or change["was_plugin"] or "-"] += 1
             shadowed += "shadow" in change
             reader.clear_progress()
             click.echo(json.dumps(change) if as_json else _described(change))
-    summary = f"Replayed {calls:,} call{'s' * (calls != 1)}: {totals.total():,} would change."
+    summary = f"Replayed {calls:,} call{'' if calls == 1 else 's'}: {totals.total():,} would change."
     if shadowed:
         summary += f" Shadowed plugins would act on {shadowed:,}."
     if inexact:
         summary += f" {inexact:,} had been masked or shortened, so plugins did not see their real input."
-    click.echo("\n" * bool((totals or shadowed) and not as_json) + summary, err=as_json)
+    if (totals or shadowed) and not as_json:
+        click.echo()
+    click.echo(summary, err=as_json)
     if totals and not as_json:
         click.echo()
         lines = [(*change, f"{count:,}") for change, count in totals.most_common()]

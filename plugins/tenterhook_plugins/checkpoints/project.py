@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tenterhook import TenterhookError
+from tenterhook_plugins._repository import git_dir_of
 
 from .git import Git, names_in
 
@@ -22,14 +23,9 @@ def project_git(folder: str, deadline: float, overrides: dict[str, str] | None =
 
 def index_stamp(folder: str) -> str | None:
     """Text that changes whenever the index of the repository around `folder` does. None without one."""
-    while not os.path.exists(git_dir := os.path.join(folder, ".git")):
-        if folder == "/":
-            return None
-        folder = os.path.dirname(folder)
+    if (git_dir := git_dir_of(folder)) is None:
+        return None
     try:
-        if os.path.isfile(git_dir):  # in a linked worktree or a submodule
-            with open(git_dir, "rb") as file:
-                git_dir = os.path.join(folder, os.fsdecode(file.readline()).removeprefix("gitdir:").strip())
         status = os.stat(os.path.join(git_dir, "index"))
     except OSError:
         return None

@@ -114,7 +114,7 @@ class Recorder:
         if outcome.answer is not None or time.time() - call.saved > STALE_AFTER_SECONDS:
             targets = likely_targets(event, self._workspace, self._deadline)
             survey = self._workspace.walk(targets.proved)
-            is_in_doubt = survey.refused or (call.targets and not targets.proved)
+            is_in_doubt = survey.refused or survey.doubtful or (call.targets and not targets.proved)
             if is_in_doubt or not self._save(call, targets, survey):
                 self.notices.append(f"What changed while this call waited is not in checkpoint {call.id}.")
 

@@ -21,34 +21,30 @@ _FIELDS: dict[str, tuple[tuple[type, ...], str]] = {
     "asyncRewake": ((bool,), "true or false"),
     "statusMessage": ((str,), "a string"),
 }
+# Each event, and the field that its matcher is compared with.
+EVENTS = {
+    "SessionStart": "source",
+    "UserPromptSubmit": None,
+    "PreToolUse": "tool_name",
+    "PermissionRequest": "tool_name",
+    "PostToolUse": "tool_name",
+    "PostToolUseFailure": "tool_name",
+    "Stop": None,
+    "SubagentStart": "agent_type",
+    "SubagentStop": "agent_type",
+    "PreCompact": "trigger",
+    "Notification": "notification_type",
+    "SessionEnd": "reason",
+}
 
 
 class Handler:
-    # Each event, and the field that its matcher is compared with.
-    EVENTS = {  # noqa: RUF012
-        "SessionStart": "source",
-        "UserPromptSubmit": None,
-        "PreToolUse": "tool_name",
-        "PermissionRequest": "tool_name",
-        "PostToolUse": "tool_name",
-        "PostToolUseFailure": "tool_name",
-        "Stop": None,
-        "SubagentStart": "agent_type",
-        "SubagentStop": "agent_type",
-        "PreCompact": "trigger",
-        "Notification": "notification_type",
-        "SessionEnd": "reason",
-    }
-
-    @classmethod
-    def read(cls, path: str, event_name: str, matcher: object, entry: object) -> Handler:
+    def __init__(self, path: str, event_name: str, matcher: object, given: object) -> None:
         """Raises ValueError for a bad entry."""
-        return cls(path, event_name, matcher, _checked(entry))
-
-    def __init__(self, path: str, event_name: str, matcher: object, entry: dict[str, Any]) -> None:
-        if event_name not in self.EVENTS:
-            raise ValueError(f"the event {event_name} is not supported, only {', '.join(self.EVENTS)}")
-        self._path, self._event_name, self._field = path, event_name, self.EVENTS[event_name]
+        entry = _checked(given)
+        if event_name not in EVENTS:
+            raise ValueError(f"the event {event_name} is not supported, only {', '.join(EVENTS)}")
+        self._path, self._event_name, self._field = path, event_name, EVENTS[event_name]
         if "if" in entry and self._field != "tool_name":
             raise ValueError(f'"if" is about a tool call, so it never holds on {event_name}')
         self._matcher = Matcher(matcher if self._field else "")

@@ -94,12 +94,13 @@ class Reply:
                 self.allow = f"allowed by the {self.handler}"
 
     def _read_output(self, fields: dict[str, Any]) -> None:
-        new = fields.get("updatedToolOutput")
-        if new is None and (new := fields.get("updatedMCPToolOutput")) is not None:  # noqa: SIM102
-            if not vars(self._event)["tool_name"].startswith("mcp__"):
-                return self._tell("sent updatedMCPToolOutput, which is for MCP tools. Use updatedToolOutput.")
+        new, for_mcp = fields.get("updatedToolOutput"), fields.get("updatedMCPToolOutput")
+        if new is None and for_mcp is not None:
+            if vars(self._event)["tool_name"].startswith("mcp__"):
+                new = for_mcp
+            else:
+                self._tell("sent updatedMCPToolOutput, which is for MCP tools. Use updatedToolOutput.")
         self.output = None if new is None else text_of(new, self._event)
-        return None
 
     def _read_top(self, fields: dict[str, Any]) -> None:
         if message := _fit(fields.get("systemMessage")):

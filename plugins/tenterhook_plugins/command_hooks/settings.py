@@ -9,7 +9,7 @@ from tenterhook.hosts import traits_of
 from tenterhook.hosts.install import listings
 from tenterhook_plugins._json_file import read_object
 
-from .handler import Handler
+from .handler import EVENTS, Handler
 
 # Set for every hook, so that one which starts tenterhook cannot start itself again.
 INSIDE_A_HOOK = "TENTERHOOK_COMMAND_HOOK"
@@ -77,14 +77,13 @@ def _paths(event: Event, files: list[str]) -> list[str]:
 
 
 def _handlers(path: str, document: dict[str, Any], warn: Callable[[str], object]) -> Iterator[Handler]:
-    for name in filter(Handler.EVENTS.__contains__, document):
+    for name in [name for name in document if name in EVENTS]:
         warn(f'{path}: {name} is skipped: it belongs inside "hooks".')
     for listing in listings(document, lambda problem: warn(f"{path}: {problem}")):
         if listing.is_ours:  # whose plugins are running already
             continue
         try:
-            if handler := Handler.read(path, listing.event, listing.matcher, listing.handler):
-                yield handler
+            yield Handler(path, listing.event, listing.matcher, listing.handler)
         except ValueError as error:
             entry = listing.handler
             command = entry.get("command") if isinstance(entry, dict) else entry

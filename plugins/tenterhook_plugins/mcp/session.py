@@ -26,7 +26,7 @@ class Session:
                 for warning in connection.warnings:
                     notify(f"{server}: {warning}")
                 count = len(connection.tools)
-                notify(f"{server} has {count} tool{'s' * (count != 1)}.")
+                notify(f"{server} has {count} tool{'' if count == 1 else 's'}.")
 
         async with asyncio.TaskGroup() as group:
             for connection in self._connections:

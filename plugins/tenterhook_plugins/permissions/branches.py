@@ -7,8 +7,9 @@ import re
 from functools import cached_property
 
 from tenterhook.shell import Command
+from tenterhook_plugins._repository import checkout_of
 
-from .git import ask_git, checkout_of, global_values
+from .git import ask_git, global_values
 
 UNKNOWN = "?"  # no branch can have this name
 DETACHED = ""
@@ -172,7 +173,7 @@ def _ends_on(command: Command, checkout: Checkout) -> str | None:
             return name.removeprefix("refs/heads/")
         case ("branch", *old, name) if command.has("-m", "-M", "--move") and old in ([], [checkout.branch]):
             return name
-        case ("rebase", *bases, name) if len(bases) > command.has("--onto"):
+        case ("rebase", *bases, name) if len(bases) > (1 if command.has("--onto") else 0):
             return name
     return None
 

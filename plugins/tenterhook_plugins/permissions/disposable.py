@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 
 from tenterhook.shell import Access
+from tenterhook_plugins._repository import checkout_of
 
-from .git import ask_git, checkout_of
+from .git import ask_git
 from .workspace import Workspace
 
 NAMES = {"node_modules", "dist", "build", "_build", "target", "coverage", "htmlcov", "venv", ".venv", ".tox"}

@@ -6,7 +6,8 @@ import os
 
 from tenterhook.shell import Access, Script
 
-EXAMPLES = (".example", ".sample", ".template")
+from .secrets import ENV_TEMPLATES
+
 LARGEST_EXAMPLE = 1_000_000
 
 
@@ -18,7 +19,7 @@ def is_made_from_example(access: Access, script: Script) -> bool:
         return False
     if access.real != os.path.join(os.path.realpath(os.path.dirname(access.path)), name):
         return False  # a dangling link, which leads to a file of another name
-    examples = [stem + ending for stem in (name, ".env") for ending in EXAMPLES]
+    examples = [stem + ending for stem in (name, ".env") for ending in ENV_TEMPLATES]
     if access.command is None and (text := access.result("")) is not None:
         return any(_holds(os.path.join(os.path.dirname(access.real), each), text) for each in examples)
     # Either `cp EXAMPLE .env`, or `cat EXAMPLE > .env`.

@@ -25,9 +25,9 @@ class Guarded:
         self._endings = tuple(f"/{name.rstrip('/')}".lower() for name in names + tops)
         self._folders = [f"/{name}".lower() for name in names if name.endswith("/")]
         paths = [*workspace.event.config_paths, data_dir(), *workspace.client_folders.guarded]
-        paths += [os.path.join(base, name) for base in (workspace.project, workspace.home) for name in hidden]
+        paths += [f"{base}/{name}" for base in (workspace.project, workspace.home) for name in hidden]
         self._paths = with_real([os.path.normpath(path) for path in paths])
-        self._home = os.path.realpath(workspace.home)
+        self._home = workspace.home
         self._prefixes = tuple(f"{path}/".lower() for path in self._paths)
 
     def covers(self, access: Access) -> bool:
@@ -42,14 +42,17 @@ class Guarded:
             for path in spellings
             if path.endswith(PYPROJECT) or f"{path}/".lower().startswith(self._prefixes)
         }
-        # Where all of home would be deleted, our files are not the thing to mention.
-        takes_home = access.action == "delete" and (
-            within(self._home, access.real) or access.may_be(self._home)
-        )
-        if (access.glob or access.recursive) and not takes_home:  # these reach only what is there
+        if (access.glob or access.recursive) and not self._deletes_home(
+            access
+        ):  # these reach only what is there
             below = [path for path in self._paths if access.recursive and within(path, access.real)]
             reached.update(filter(os.path.lexists, [*below, *filter(access.may_be, self._paths)]))
         return any(_changes_config(path, access) for path in reached)
+
+    def _deletes_home(self, access: Access) -> bool:
+        """Then our files are not the thing to mention."""
+        home = os.path.realpath(self._home)
+        return access.action == "delete" and (within(home, access.real) or access.may_be(home))
 
 
 def _changes_config(path: str, access: Access) -> bool:

@@ -14,7 +14,9 @@ MOST_COUNTED = 1_000
 def loss_by(access: Access) -> str:
     if access.action != "delete" or "/**/" in access.path:  # repeating a `find` would take too long
         return ""
-    paths = access.paths() if access.glob else (access.real,) * len(access.paths())
+    paths = access.paths()
+    if paths and not access.glob:
+        paths = (access.real,)
     seen = list(islice(_entries(paths, access.recursive), MOST_COUNTED))
     files = sum(seen)
     if not files:

@@ -11,10 +11,7 @@ RULES = {
     "guard-config": ("ask", "changes the hooks that guard this session"),
     "secret": ("ask", "reads or changes a secret"),
     "remote-code": ("ask", "runs downloaded code"),
-    "delete": (
-        "ask",
-        "deletes more than one file of the workspace",
-    ),
+    "delete": ("ask", "deletes more than one file of the workspace"),
     "delete-file": ("ask", "deletes a file in the workspace"),
     "write": ("ask", "writes outside the workspace or into .git"),
     "permissions": ("ask", "makes a file world-writable, or changes access outside the workspace"),

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 from tenterhook import Event
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
-
-from .git import checkout_of, linked_worktrees
+from tenterhook_plugins._repository import checkout_of, linked_worktrees
 
 if TYPE_CHECKING:
     from tenterhook.hosts import Folders
@@ -127,7 +126,17 @@ class Workspace:
 
 
 def with_real(paths: list[str]) -> list[str]:
-    return list(dict.fromkeys([*paths, *map(os.path.realpath, paths)]))
+    """Each path also with its links resolved. A folder that several share is looked at once."""
+    known = {"": ""}
+
+    def real(path: str) -> str:
+        if path not in known:
+            parent, _, name = path.rpartition("/")
+            plain = f"{real(parent).rstrip('/')}/{name}"
+            known[path] = os.path.realpath(plain) if os.path.islink(plain) else plain
+        return known[path]
+
+    return list(dict.fromkeys([*paths, *(real(os.path.abspath(path)) for path in paths)]))
 
 
 def within(path: str, folder: str) -> bool:
