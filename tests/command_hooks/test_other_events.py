@@ -4,7 +4,7 @@ import pytest
 
 from tenterhook import PostToolUse, SessionStart, Stop, UserPromptSubmit, hookimpl
 from tenterhook_plugins.command_hooks import CommandHooks
-from tenterhook_plugins.command_hooks.handler import Handler
+from tenterhook_plugins.command_hooks.handler import EVENTS
 from tests.agent.support import Chat, bash, call, run
 from tests.command_hooks.support import configure, entry, fire, group, prints, problems, save, specific
 
@@ -14,7 +14,7 @@ def replaces(output, on="PostToolUse", key="updatedToolOutput"):
 
 
 def test_each_of_our_agents_events_runs_its_hook_once_with_the_payload(project):
-    save({"hooks": {name: [group("cat >>seen")] for name in Handler.EVENTS}})
+    save({"hooks": {name: [group("cat >>seen")] for name in EVENTS}})
     calls = [bash("printf 你好"), bash("exit 3")]
     chat = run([*calls, "bye"], [CommandHooks], permission_mode="strict", ask=lambda outcome: True)
     raw = (project / "seen").read_text(encoding="utf-8")

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import tenterhook
 from tenterhook_plugins.command_hooks import process
-from tenterhook_plugins.command_hooks.handler import Handler
+from tenterhook_plugins.command_hooks.handler import EVENTS
 from tenterhook_plugins.command_hooks.process import Finished
 from tests.command_hooks.support import before, entry, fire, group, problems, save, specific
 
-WORDS = ["allow", "deny", "ask", "defer", "approve", "block", "", " ", "\udcff", "\0", *Handler.EVENTS]
+WORDS = ["allow", "deny", "ask", "defer", "approve", "block", "", " ", "\udcff", "\0", *EVENTS]
 TOP = ["continue", "stopReason", "systemMessage", "decision", "reason", "permissionDecision"]
 INNER = [
     *("additionalContext", "permissionDecision", "permissionDecisionReason", "updatedInput", "decision"),
@@ -47,14 +47,14 @@ def outcome_of(on, finished):
         return finished[int(argv[-1])]
 
     save({"hooks": {on: [group(*map(str, range(len(finished))))]}})
-    fields = {"tool_name": "mcp__a__b"} if Handler.EVENTS[on] == "tool_name" else {}
+    fields = {"tool_name": "mcp__a__b"} if EVENTS[on] == "tool_name" else {}
     fields |= {"tool_response": RESPONSE} if on == "PostToolUse" else {}
     with mock.patch.object(process, "run", run):
         return fire(getattr(tenterhook, on), **fields)
 
 
 @settings(max_examples=80)
-@given(st.data(), st.sampled_from(list(Handler.EVENTS)))
+@given(st.data(), st.sampled_from(list(EVENTS)))
 def test_nothing_that_hooks_print_breaks_the_plugin(data, on):
     assert not outcome_of(on, data.draw(st.lists(endings(on), min_size=1, max_size=2))).errors
 

@@ -30,7 +30,7 @@ IN_BRACES = r"""[^}'"\\$`]+"""
 IN_QUOTED_BRACES = r'[^}"\\$`]+'
 IN_PARENTHESES = r"""[^()'"\\$`]+"""
 NAME = r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]"
-_compiled = cache(re.compile)  # quicker to look up than re's own cache
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)  # quicker to look up than re's own cache
 
 
 def unescape(text: str) -> str:
