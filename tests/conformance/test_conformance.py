@@ -9,7 +9,10 @@ from tenterhook.testing import conformance
 from tests.conformance.hosts import AsyncToolRunner, OurAgent, ToolRunner
 from tests.conformance.table import SCENARIOS, check, documented
 
-HOSTS = "tenterhook claude-code codex gemini copilot anthropic claude-agent-sdk pydantic-ai langchain strands"
+HOSTS = (
+    "tenterhook claude-code codex gemini copilot opencode pi "
+    "anthropic claude-agent-sdk pydantic-ai langchain strands"
+)
 
 
 @pytest.mark.parametrize("row", SCENARIOS)

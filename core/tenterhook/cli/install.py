@@ -44,8 +44,8 @@ def install(
     """Make a coding client run your plugins.
 
     Adds tenterhook to the client's settings and keeps everything else in them, as well as the options of an
-    earlier install. HOST is claude-code, codex, copilot, cursor (unverified), gemini or a plugin's client.
-    With none, offers those found.
+    earlier install. HOST is claude-code, codex, copilot, cursor (unverified), gemini, opencode, pi or a
+    plugin's client. With none, offers those found.
     """
     scope = scope_of(project, shared)
     chosen = [client_for(host)] if host else _choose()
