@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from tenterhook import Hooks, PreToolUse
+from tenterhook_plugins.permissions.workspace import with_real
 from tests.permissions.gate import bash, dispatch, rule_of
 
 PYPROJECT = (
@@ -146,3 +149,12 @@ def test_a_named_config_and_its_local_plugins_are_guarded(workspace, command):
     )
     outcome = Hooks.load("gate.toml").dispatch(PreToolUse(tool_name="Bash", tool_input={"command": command}))
     assert rule_of(outcome) == "guard-config"
+
+
+def test_paths_that_share_folders_resolve_as_each_would_alone(workspace):
+    (workspace / "link").symlink_to("src")
+    (workspace / "src/up").symlink_to("..")
+    (workspace / "dangling").symlink_to("nowhere/else")
+    names = ["link/app.py", "link/up/link/", "dangling/a", "missing/a/../../link/b", "link/..", "."]
+    for paths in ([f"{workspace}/{name}" for name in names], [*names, "/"]):
+        assert with_real(paths) == list(dict.fromkeys([*paths, *map(os.path.realpath, paths)]))

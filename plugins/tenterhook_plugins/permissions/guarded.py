@@ -42,9 +42,8 @@ class Guarded:
             for path in spellings
             if path.endswith(PYPROJECT) or f"{path}/".lower().startswith(self._prefixes)
         }
-        if (access.glob or access.recursive) and not self._deletes_home(
-            access
-        ):  # these reach only what is there
+        # These reach only what is there.
+        if (access.glob or access.recursive) and not self._deletes_home(access):
             below = [path for path in self._paths if access.recursive and within(path, access.real)]
             reached.update(filter(os.path.lexists, [*below, *filter(access.may_be, self._paths)]))
         return any(_changes_config(path, access) for path in reached)

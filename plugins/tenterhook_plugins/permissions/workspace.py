@@ -127,16 +127,22 @@ class Workspace:
 
 def with_real(paths: list[str]) -> list[str]:
     """Each path also with its links resolved. A folder that several share is looked at once."""
-    known = {"": ""}
+    known: dict[str, tuple[str, bool]] = {}
 
-    def real(path: str) -> str:
+    def look_up(path: str) -> tuple[str, bool]:
+        """The real path, and whether something is there."""
         if path not in known:
             parent, _, name = path.rpartition("/")
-            plain = f"{real(parent).rstrip('/')}/{name}"
-            known[path] = os.path.realpath(plain) if os.path.islink(plain) else plain
+            if not parent or name in ("", ".", ".."):
+                known[path] = os.path.realpath(path), True
+            else:
+                folder, exists = look_up(parent)
+                plain = f"{folder.rstrip('/')}/{name}"
+                exists = exists and os.path.lexists(plain)
+                known[path] = os.path.realpath(plain) if exists and os.path.islink(plain) else plain, exists
         return known[path]
 
-    return list(dict.fromkeys([*paths, *(real(os.path.abspath(path)) for path in paths)]))
+    return list(dict.fromkeys([*paths, *(look_up(path)[0] for path in paths)]))
 
 
 def within(path: str, folder: str) -> bool:

@@ -20,13 +20,14 @@ def user_folder() -> str:
 
 def folders() -> Folders:
     own = user_folder()
+    real = os.path.realpath(own)
     return Folders(
         guarded_names=(f"{PROJECT_HOOKS}/", *PROJECT_SETTINGS, *_PROJECT_SERVERS, "github-copilot/policy.d/"),
         guarded=(
             *(f"{own}/{name}" for name in ("hooks/", *USER_SETTINGS, _USER_SERVERS)),
             os.path.expanduser("~/.copilot/hooks/"),  # where VS Code looks, whatever COPILOT_HOME says
         ),
-        scratch=tuple(f"{os.path.realpath(own)}/session-state/*/{name}" for name in _SCRATCH),
+        scratch=tuple(f"{real}/session-state/*/{name}" for name in _SCRATCH),
     )
 
 

@@ -16,8 +16,9 @@ def user_folder() -> str:
 
 def folders() -> Folders:
     own = user_folder()
+    real = os.path.realpath(own)
     return Folders(
         guarded_names=(".gemini/settings.json", "gemini-cli/settings.json", "geminicli/settings.json"),
         guarded=tuple(f"{own}/{name}" for name in ("settings.json", "trustedFolders.json", *_EXTENSION)),
-        scratch=tuple(f"{os.path.realpath(own)}/{name}" for name in _SCRATCH),
+        scratch=tuple(f"{real}/{name}" for name in _SCRATCH),
     )
