@@ -140,3 +140,13 @@ def test_a_tool_that_pauses_itself_keeps_its_verdict():
     assert not agent(answers(result, "origin")).interrupts
     assert ran == [("nice push", "origin")] and policy.verdicts() == [("nice push", "allow")]
     assert not policy.events("PostToolUseFailure")
+
+
+def test_a_call_in_the_background_waits_for_its_answer():
+    ran, model = [], ScriptedModel([bash("push")], strict=False)
+    guard = plugin(Hooks([Policy()]), tools=TOOLS)
+    agent = agent_for(model, pretend_shell(ran), plugins=[guard], background_tasks={"always": ["run_shell"]})
+    result = agent("Go.")
+    assert [each.reason["args"] for each in result.interrupts] == [{"cmd": "nice push"}] and ran == []
+    assert not agent(answers(result, True)).interrupts
+    assert ran == ["nice push"] and "ran nice push" in received(model)
