@@ -73,7 +73,8 @@ class JavaScriptClient(Client):
             if answer.new_input is not None:
                 reply["input"] = self.tools.as_theirs(payload, answer.new_input)
             if outcome.decision == "ask" and self.can_ask(payload):
-                reply["question"] = _shown(payload["tool_name"], reply.get("input", payload["tool_input"]))
+                final = payload["tool_input"] if answer.new_input is None else reply["input"]
+                reply["question"] = _shown(payload["tool_name"], final)
         if outcome.reason and (outcome.blocked or outcome.halt):
             reply["shown"] = printable(outcome.reason)
         return {key: value for key, value in reply.items() if value is not None}

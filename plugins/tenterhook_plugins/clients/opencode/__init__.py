@@ -30,7 +30,7 @@ class Opencode(JavaScriptClient):
         return prompt.strip().removeprefix('"').removesuffix('"')
 
     def can_rewrite(self, payload: Json, answer: Answer) -> bool:
-        return payload["tool_name"] != "apply_patch"
+        return str(payload["tool_name"]) != "apply_patch"
 
     def folders(self, project_dir: str) -> Folders:
         return paths.folders()
