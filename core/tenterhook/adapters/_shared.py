@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from inspect import isawaitable
 from typing import Any
 
 from tenterhook import ToolReply
@@ -20,6 +21,11 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise ImportError(
             f"This adapter needs its framework ({error}): pip install 'tenterhook[{extra}]'", name=error.name
         ) from error
+
+
+async def resolved(value: Any) -> Any:
+    """What an app's callback returned, whether or not it is async."""
+    return await value if isawaitable(value) else value
 
 
 def content_of(reply: ToolReply) -> str | list[Json]:
