@@ -5,7 +5,7 @@ UV := $(BIN)/uv
 PYTEST := $(BIN)/pytest -q
 PEERS := .tools/peers
 SAFETY_NET := $(PEERS)/node_modules/cc-safety-net
-FRAMEWORKS := claude-agent-sdk,langchain,pydantic-ai
+FRAMEWORKS := claude-agent-sdk,langchain,openai-agents,pydantic-ai
 OTLP := 'opentelemetry-sdk>=1.46' 'opentelemetry-exporter-otlp-proto-http>=1.46'
 COPILOT := .tools/copilot/node_modules/.bin/copilot
 FILESYSTEM := .tools/servers/node_modules/.bin/mcp-server-filesystem

@@ -97,13 +97,16 @@ def test_the_folder_and_mode_reach_the_event(tmp_path):
     assert policy.events[0].cwd == policy.events[0].project_dir == str(tmp_path)
 
 
-@pytest.mark.parametrize("extra", ["claude-agent-sdk", "pydantic-ai", "langchain", "strands"])
+@pytest.mark.parametrize(
+    "extra", ["claude-agent-sdk", "pydantic-ai", "langchain", "strands", "openai-agents"]
+)
 def test_a_missing_extra_gives_the_install_line(extra, monkeypatch):
     package = extra.replace("-", "_")
+    framework = package.removeprefix("openai_")
     for name in list(sys.modules):
-        if name.partition(".")[0] == package or name == f"tenterhook.adapters.{package}":
+        if name.partition(".")[0] == framework or name == f"tenterhook.adapters.{package}":
             monkeypatch.delitem(sys.modules, name)
-    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.setitem(sys.modules, framework, None)
     with pytest.raises(ImportError, match=rf"pip install 'tenterhook\[{extra}\]'"):
         importlib.import_module(f"tenterhook.adapters.{package}")
 

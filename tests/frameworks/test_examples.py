@@ -12,8 +12,8 @@ from tests.clients.drivers import text_in
 from tests.frameworks.hosts import cli_environment
 from tests.manual.support import ROOT, python_blocks, run_block
 
-# tests/strands runs the one that needs Strands.
-SCRIPTS = sorted(path for path in ROOT.glob("examples/adapters/*.py") if path.stem != "strands_agent")
+ELSEWHERE = ("strands_agent", "openai_agent")  # they need another environment, or another scripted API
+SCRIPTS = sorted(path for path in ROOT.glob("examples/adapters/*.py") if path.stem not in ELSEWHERE)
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import subprocess
 import sys
 
 import agents
@@ -13,7 +15,7 @@ from pydantic import BaseModel
 from tenterhook import Hooks, TenterhookError
 from tenterhook.adapters.openai_agents import StoppedError, guard
 from tests.adapters.support import Policy, call
-from tests.frameworks.openai_app import HELP, App, Responses, talk
+from tests.frameworks.openai_app import HELP, ROOT, App, Responses, talk
 from tests.kernel.support import plugin
 
 
@@ -315,3 +317,17 @@ def test_concurrent_runs_share_nothing(app):
     assert sorted((each.metadata["tenant"], each.tool_input["cmd"], each.output) for each in after) == [
         (each,) * 3 for each in tenants
     ]
+
+
+def test_the_example_is_guarded(project):
+    commands = ("touch blocked; dd if=/dev/null", "touch asked; git push -f", "touch passed")
+    with Responses([*map(call, commands), "Finished."]).serve() as model:
+        variables = {
+            "OPENAI_BASE_URL": model.url,
+            "OPENAI_API_KEY": "dummy",
+            "OPENAI_AGENTS_DISABLE_TRACING": "1",
+        }
+        command = [sys.executable, ROOT / "examples/adapters/openai_agent.py", "Go."]
+        done = subprocess.run(command, env=os.environ | variables, input="", capture_output=True, text=True)
+    assert done.stdout == "Finished.\n" and "git push -f" in done.stderr, done.stderr
+    assert [path.name for path in project.iterdir()] == ["passed"]

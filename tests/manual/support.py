@@ -27,7 +27,7 @@ def blocks_in(language):
 
 
 def python_blocks(with_frameworks):
-    imports = re.compile(r"(?m)^(from|import) .*(pydantic_ai|langchain|claude_agent_sdk)")
+    imports = re.compile(r"(?m)^(from|import) .*(pydantic_ai|langchain|claude_agent_sdk|openai_agents)")
     elsewhere = strands_blocks()
     blocks = [block for block in blocks_in("python") if block not in elsewhere]
     return [block for block in blocks if bool(imports.search(block.values[0])) == with_frameworks]

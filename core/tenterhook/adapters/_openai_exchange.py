@@ -53,7 +53,10 @@ class Exchange:
     async def _stop(self, answer: str) -> str | None:
         run = self._run
         return await run.session.stop(
-            answer, continued=run.notes.continued, messages=list(self.request["input"]), subagent=bool(run.agent_id)
+            answer,
+            continued=run.notes.continued,
+            messages=list(self.request["input"]),
+            subagent=bool(run.agent_id),
         )
 
     async def _send_back(self, response: ModelResponse, objection: str) -> None:
@@ -91,10 +94,10 @@ class Exchange:
         if run.waiting:
             run.calls_model_next = False
             await run.save()
-            return
-        # While `needs_approval` is a function, the SDK would pause for arguments that are not JSON.
-        for tool in tools.values():
-            tool.needs_approval = False
+        elif len(shown) == len(calls):
+            # While `needs_approval` is a function, the SDK would pause for arguments that are not JSON.
+            for tool in tools.values():
+                tool.needs_approval = False
 
 
 def _name_of(call: ResponseFunctionToolCall) -> str:

@@ -45,7 +45,9 @@ def caller_of(frame: FrameType | None) -> Caller | None:
             conversation = on_server or getattr(session, "session_id", None) or config.group_id
             waiting = state.get_interruptions() if state is not None else []
             output = state._model_responses[-1].output if waiting and state._model_responses else []
-            return Caller(found["tool_use_tracker"], config, conversation, session is not None, waiting, output)
+            return Caller(
+                found["tool_use_tracker"], config, conversation, session is not None, waiting, output
+            )
         frame = frame.f_back
     return None
 

@@ -11,10 +11,9 @@ from agents import FunctionTool, ToolApprovalItem
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
-from tenterhook import Note, Outcome
 from tenterhook.adapters._openai_internals import agent_behind, nested_run, wants_approval
 from tenterhook.adapters._openai_run import Run, marked
-from tenterhook.adapters._shared import Json
+from tenterhook.adapters._shared import Json, question_about
 from tenterhook.hosts.frameworks import Call, Paused, keep_paused, take_paused
 
 CHANGED = "Permission denied: a plugin changed the call after it was approved. Make the call again."
@@ -94,14 +93,7 @@ def _question_in(run: Run, item: ToolApprovalItem) -> Paused | None:
     if "plugin" not in mark or shown is None:
         return None
     names, plugin, reason = run.session.guard.names(name), str(mark["plugin"]), str(mark.get("reason"))
-    question = Outcome(
-        decision="ask",
-        plugin=plugin,
-        reason=reason,
-        tool_name=names.tool,
-        tool_input=names.for_hooks(shown),
-        notes=(Note(reason, "ask", plugin),),
-    )
+    question = question_about(names, shown, plugin, reason)
     return Paused(name, shown, question)
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from pydantic_ai import DeferredToolRequests, RunContext
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 
-from tenterhook import Note, Outcome, TenterhookError
+from tenterhook import TenterhookError
 from tenterhook.adapters._pydantic_ai_history import carry, digest, marks_in, open_calls, with_arguments
 from tenterhook.adapters._pydantic_ai_state import RunState
-from tenterhook.adapters._shared import Json
+from tenterhook.adapters._shared import Json, question_about
 from tenterhook.hosts.frameworks import Call, Paused, keep_paused, take_paused
 
 OWNER = "paused_calls"
@@ -102,14 +102,7 @@ class Pauses:
 
     def _question(self, part: ToolCallPart, plugin: str, reason: str) -> Paused:
         names, shown = self._run.session.guard.names(part.tool_name), part.args_as_dict()
-        question = Outcome(
-            decision="ask",
-            plugin=plugin,
-            reason=reason,
-            tool_name=names.tool,
-            tool_input=names.for_hooks(shown),
-            notes=(Note(reason, "ask", plugin),),
-        )
+        question = question_about(names, shown, plugin, reason)
         return Paused(part.tool_name, shown, question)
 
     def _call(self, call_id: str, paused: Paused) -> Call:

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from inspect import isawaitable
 from typing import Any
 
-from tenterhook import ToolReply
+from tenterhook import Note, Outcome, ToolReply
+from tenterhook.hosts.frameworks import Names
 
 Json = dict[str, Any]
 
@@ -26,6 +27,18 @@ def needs_extra(extra: str) -> Iterator[None]:
 async def resolved(value: Any) -> Any:
     """What an app's callback returned, whether or not it is async."""
     return await value if isawaitable(value) else value
+
+
+def question_about(names: Names, shown: Json, plugin: str, reason: str) -> Outcome:
+    """A question of which no store has a record, put together from what the person was shown."""
+    return Outcome(
+        decision="ask",
+        plugin=plugin,
+        reason=reason,
+        tool_name=names.tool,
+        tool_input=names.for_hooks(shown),
+        notes=(Note(reason, "ask", plugin),),
+    )
 
 
 def content_of(reply: ToolReply) -> str | list[Json]:
