@@ -1,5 +1,6 @@
 """The manual's code runs, its config is valid and its links lead somewhere."""
 
+import inspect
 import json
 import re
 import subprocess
@@ -39,6 +40,23 @@ def test_config_blocks_are_valid(code, project):
     setup = Setup(project / "given.toml", enable=sorted(named))
     assert not setup.errors
     assert {name: setup.plugins[name].error for name in named} == dict.fromkeys(named)
+
+
+def test_every_setting_of_a_built_in_is_in_some_config_block():
+    shown = {
+        f"{name}.{setting}"
+        for block in blocks_in("toml")
+        for name, table in tomllib.loads(block.values[0]).get("plugins", {}).items()
+        for setting in table
+    }
+    imported = {name: plugin.importer() for name, plugin in built_ins().items()}
+    settings = {
+        f"{name}.{setting}"
+        for name, plugin in imported.items()
+        if inspect.isclass(plugin)
+        for setting in inspect.signature(plugin).parameters
+    }
+    assert "permissions.deny" in settings and not settings - shown
 
 
 def test_every_built_in_is_listed_with_its_default():
