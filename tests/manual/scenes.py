@@ -46,7 +46,7 @@ def a_deletion():
 
 
 def a_deletion_after_installing():
-    """The reader has let `install` enable checkpoints. The system's config says so, which no page replaces."""
+    """`install` has enabled checkpoints. That is put in the system's config, which no page replaces."""
     config = Path(os.environ["XDG_CONFIG_DIRS"], "tenterhook/config.toml")
     config.parent.mkdir(parents=True)
     config.write_text('enable = ["checkpoints"]')

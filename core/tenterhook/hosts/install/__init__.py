@@ -1,7 +1,7 @@
 """Putting tenterhook into a client's settings, and finding it there.
 
 A client whose hooks are a JSON file in Claude Code's shape needs nothing from here. Any other subclasses
-`Installer`. docs/clients.md shows how.
+`Installer`. docs/writing-a-client.md shows how.
 """
 
 from tenterhook.hosts.install._installer import Entry, Finding, Installer
