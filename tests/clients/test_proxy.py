@@ -3,8 +3,12 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.clients.drivers import TENTERHOOK, ClaudeCode
+from tests.conformance.table import SCENARIOS, check
 from tests.kernel.support import user_config
+from tests.proxy.support import Proxy
 from tests.redact.fakes import KEY
 
 FILESYSTEM = Path(__file__).parents[2] / ".tools/servers/node_modules/.bin/mcp-server-filesystem"
@@ -14,6 +18,11 @@ CONFIG = """
     deny = [{ tool = "mcp__demo__move_file", message = "Files stay where they are." }]
     ask = ["mcp__demo__write_file"]
 """
+
+
+@pytest.mark.parametrize("row", SCENARIOS)
+def test_the_proxy_does_what_the_table_says(row):
+    check(row, Proxy())
 
 
 def test_a_client_without_our_hooks_is_guarded_through_the_proxy(home, project):

@@ -11,7 +11,7 @@ from tests.conformance.table import SCENARIOS, check, documented
 
 HOSTS = (
     "tenterhook claude-code codex gemini copilot opencode pi "
-    "anthropic claude-agent-sdk pydantic-ai langchain strands openai-agents"
+    "anthropic claude-agent-sdk pydantic-ai langchain strands openai-agents proxy"
 )
 
 

@@ -379,3 +379,9 @@ def test_with_no_client_named_those_on_the_machine_are_listed(home, tmp_path, mo
         "gemini",
     ]
     assert not list(home.glob(".[cg]*/**/*.json"))
+
+
+def test_without_a_terminal_only_what_is_still_off_is_mentioned():
+    cli("plugins", "enable", "checkpoints")
+    said = cli("install", "claude-code").output
+    assert "plugins enable audit" in said and "plugins enable checkpoints" not in said

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import MutableMapping
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -47,6 +48,16 @@ def offer_built_ins() -> None:
             say(f"Enabled {', '.join(offered)}.", "green")
     except (TenterhookError, OSError) as error:
         say(f"Your config was left as it is: {error}", "yellow")
+
+
+def mention_built_ins() -> None:
+    """For when nobody can be asked."""
+    with suppress(TenterhookError):  # `doctor` reports a wrong config
+        undecided = _undecided(user_config_path())
+        if "checkpoints" in undecided:
+            say("Undo what an agent did:    tenterhook plugins enable checkpoints")
+        if "audit" in undecided:
+            say("Keep a log of every call:  tenterhook plugins enable audit")
 
 
 def _undecided(path: str) -> list[str]:

@@ -11,7 +11,7 @@ from tenterhook._process import complaints
 from tenterhook._process.checkup import unverified
 from tenterhook._process.plan import Plan, installer_of, plan_install, text_of
 from tenterhook.cli._common import say
-from tenterhook.cli._offer import agrees, is_terminal, offer_built_ins
+from tenterhook.cli._offer import agrees, is_terminal, mention_built_ins, offer_built_ins
 from tenterhook.cli.hook import deadline_option
 from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._find import labelled
@@ -68,8 +68,7 @@ def install(
         offer_built_ins()
     say("\nCheck that it works:       tenterhook doctor")
     if not is_terminal():
-        say("Undo what an agent did:    tenterhook plugins enable checkpoints")
-        say("Keep a log of every call:  tenterhook plugins enable audit")
+        mention_built_ins()
 
 
 def client_for(host: str) -> Client:

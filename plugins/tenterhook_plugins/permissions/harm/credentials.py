@@ -28,11 +28,12 @@ ROWS = [
     prints("gpg", "prints your private keys", flags="--export-secret-keys|--export-secret-subkeys"),
 ]
 PROGRAMS = {program for row in ROWS for program in row.programs}
+PASS_IT_ON = ("base64", "cat", "cut", "head", "less", "more", "tail", "tee", "tr")
 
 
 def findings(commands: Sequence[Command]) -> Iterator[Finding]:
-    """Only if no command takes another's output, for then the credential may never be shown."""
-    if all(command.understood and command.stdin is None for command in commands):
+    """Not if some other program takes a command's output, for then the credential may never be shown."""
+    if all(each.understood and (each.stdin is None or each.program in PASS_IT_ON) for each in commands):
         for command in commands:
             for row in ROWS:
                 if command.family in row.programs and not command.dry_run and row.matches(command):
