@@ -93,6 +93,37 @@ def test_media_is_not_text(tool, response):
 
 
 @pytest.mark.parametrize(
+    ("tool", "response"),
+    [
+        ("Read", {"type": "text", "file": {"filePath": "/empty", "content": "", "numLines": 0}}),
+        ("Bash", {"stdout": "", "stderr": "", "returnCodeInterpretation": "No matches found"}),
+        ("Glob", {"filenames": [], "numFiles": 0}),
+    ],
+)
+def test_an_empty_result_has_no_text(tool, response):
+    [event] = request_for("claude-code", result(tool, response)).events
+    for each in (event, event.replace(session_id="another")):
+        assert (each.output, each.output_size, each.tool_response) == ("", 0, response)
+
+
+def test_a_silent_commands_structured_content_is_still_read():
+    response = {"stdout": "", "stderr": "", "structuredContent": [{"type": "text", "text": "SECRET"}]}
+    [event] = request_for("claude-code", result("Bash", response)).events
+    assert "SECRET" in event.output
+
+
+def test_text_can_be_put_in_an_empty_result():
+    payload = result("Read", {"type": "text", "file": {"filePath": "/empty", "content": ""}})
+    seen = []
+    plugins = (
+        hook("rewrite_output", lambda event: event.output + "Empty."),
+        hook("observe", lambda event: seen.append(event.tool_response["type"])),
+    )
+    new = answer("claude-code", payload, *plugins)["hookSpecificOutput"]["updatedToolOutput"]
+    assert new == {"type": "text", "file": {"filePath": "/empty", "content": "Empty."}} and seen == ["text"]
+
+
+@pytest.mark.parametrize(
     ("new", "expected"),
     [
         ('{"code": 200, "result": "clean", "url": "u"}', {"code": 200, "result": "clean", "url": "u"}),

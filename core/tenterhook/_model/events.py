@@ -1,13 +1,13 @@
 """What hooks are told. Field and tool names are Claude Code's."""
 
 import os
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from tenterhook._errors import TenterhookError
 from tenterhook._model.data import jsonable, without_cycles
 from tenterhook._model.outcome import NoteKind, Outcome
 from tenterhook._model.output import text_of
-from tenterhook._model.record import Record
+from tenterhook._model.record import Record, unchecked
 from tenterhook._storage.files import default_config_paths
 
 if TYPE_CHECKING:
@@ -254,8 +254,17 @@ class ResultEvent(ToolEvent):
     def replace(self, **changes: Any) -> Self:
         """A new response or error brings its own text, unless `output` is given too."""
         if "tool_response" in changes or "error" in changes:
-            changes = {"output": None, "output_size": None, **changes}
-        return super().replace(**changes)
+            return super().replace(**{"output": None, "output_size": None, **changes})
+        copy = super().replace(**changes)
+        return copy if self.output or "output" in changes else without_text(copy)
+
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+
+
+def without_text(event: AnyEvent) -> AnyEvent:
+    """A result that is known to have no text. To the constructor, an empty `output` means "work it out"."""
+    return unchecked(type(event), {**vars(event), "output": "", "output_size": 0})
 
 
 class PostToolUse(ResultEvent):

@@ -160,7 +160,8 @@ def _refit_stated(fitted: Any, old: str, new: str) -> Any:
     for holder, key in strings:
         text = holder[key]
         is_word = len(text.split()) == 1
-        if not (is_word and (text in new or (text not in old and old not in text))):
+        overlaps_old = old != "" and (text in old or old in text)
+        if not is_word or (overlaps_old and text not in new):
             holder[key] = ""
     for holder, key in main:
         holder[key] = new

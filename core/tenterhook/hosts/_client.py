@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from tenterhook._errors import TenterhookError
-from tenterhook._model.events import Event, ToolEvent, UserPromptSubmit
+from tenterhook._model.events import Event, ToolEvent, UserPromptSubmit, without_text
 from tenterhook._model.outcome import Outcome
 from tenterhook._model.record import Record, field_types
 from tenterhook._model.text import printable
@@ -128,7 +128,8 @@ class Client:
                 raise TypeError(f"{kind.__name__} needs {name}.")
         if kind is UserPromptSubmit and fields["agent_id"] and fields["source"] in (None, "user"):
             fields["source"] = "agent"  # a model wrote it, for its subagent
-        return kind(**fields)
+        event = kind(**fields)
+        return without_text(event) if known.get("output") == "" else event
 
     def identity(self, payload: Json, answer: Answer | None = None) -> bytes | None:
         """What is the same for two entries that get one event. None stands for the payload's own bytes.

@@ -26,6 +26,8 @@ def fields(tool: object, response: Any) -> Json:
     if tool in _SHELLS and "stdout" in response:
         stdout = "[image]" if response.get("isImage") is True else response["stdout"]
         text = "\n".join(filter(None, (stdout, response.get("stderr"))))
+        if not text and response.get("structuredContent"):
+            return {}
         return {"output": text, "output_size": response.get("persistedOutputSize")}
     if tool == "Read" and isinstance(file := response.get("file"), dict):
         if response.get("type") == "notebook":
