@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook import data_dir
+from tenterhook._process.claims import Claim
 from tests.hosts.support import bash, denial, local_plugin, sample
 from tests.redact.fakes import KEY
 from tests.worker.support import CLAUDE, Entry, does, finish, wait_until
@@ -85,3 +86,16 @@ def test_the_second_waits_as_long_as_the_first_has_asked_for(home, project):
     started = [entry.start(sample(CLAUDE, "stop")) for entry in entries]
     assert [finish(process).reply["reason"] for process in started] == ["Go on."] * 2
     assert (project / "judged").read_text() == "x"
+
+
+def test_one_verdict_is_never_stored_twice_in_the_same_bytes():
+    """Or two files under one key would give each other's text away."""
+    folder = Path(data_dir(), "verdicts")
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(2):
+        claim = Claim(b"key", "user")
+        assert claim.take(number, print)
+        claim.share("It quotes a SECRET.")
+        claim.release()
+    first, second = (path.read_bytes() for path in folder.glob("*-*"))
+    assert first != second and b"SECRET" not in first + second

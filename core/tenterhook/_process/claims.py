@@ -51,15 +51,17 @@ class Claim:
         found = os.fstat(descriptor)
         if _is_recent(found):
             with suppress(EOFError, ValueError, TypeError):  # it is new, or its judge died
-                entries, sealed = marshal.loads(os.pread(descriptor, found.st_size, 0))
+                entries, salt, sealed = marshal.loads(os.pread(descriptor, found.st_size, 0))
                 if self._entry in entries:
                     return False
-                self._entries, self.verdict = entries, marshal.loads(self._cipher(sealed))
+                self._entries, self.verdict = entries, marshal.loads(self._cipher(sealed, salt))
         return True
 
     def share(self, verdict: Any) -> None:
         if self._descriptor is not None:
-            content = marshal.dumps(([*self._entries, self._entry], self._cipher(marshal.dumps(verdict))))
+            salt = os.urandom(blake2b.SALT_SIZE)  # one event may get several verdicts, under one key
+            sealed = self._cipher(marshal.dumps(verdict), salt)
+            content = marshal.dumps(([*self._entries, self._entry], salt, sealed))
             with suppress(OSError):
                 os.pwrite(self._descriptor, content, 0)  # `marshal` ignores what may be left after it
 
@@ -68,10 +70,13 @@ class Claim:
             os.close(self._descriptor)
             self._descriptor = None
 
-    def _cipher(self, data: bytes) -> bytes:
-        """A verdict may quote a secret, so only a process that has the payload can read it."""
+    def _cipher(self, data: bytes, salt: bytes) -> bytes:
+        """A verdict may quote a secret, so only a process that has the payload can read it.
+
+        Plain text would not do: no process is left to delete the file of a session's last event.
+        """
         size = len(data)
-        blocks = (blake2b(b"%d %d" % (size, start), key=self._key).digest() for start in range(0, size, 64))
+        blocks = (blake2b(b"%d" % start, key=self._key, salt=salt).digest() for start in range(0, size, 64))
         return (int.from_bytes(data) ^ int.from_bytes(b"".join(blocks)[:size])).to_bytes(size)
 
 
