@@ -333,7 +333,9 @@ class Dispatch:
         return self._final
 
     def declared_hooks(self) -> Any:
-        return _DeclaredHooks(self._engine, self._running(), self.draft.fields.get("tool_name"))
+        from tenterhook._engine.declared import DeclaredHooks  # which few events need
+
+        return DeclaredHooks(self._engine, self._running(), self.draft.fields.get("tool_name"))
 
     def config_paths(self) -> tuple[str, ...]:
         return self._engine.config_paths
@@ -343,21 +345,6 @@ class Dispatch:
             raise PluginError(f"event.extend_deadline() takes seconds, not {seconds!r}")
         if self._engine.watcher is not None:
             self._engine.watcher.extend_deadline(seconds)
-
-
-class _DeclaredHooks:
-    """`event.hook`: the plain hooks that plugins declared, as one plugin sees them."""
-
-    def __init__(self, engine: Engine, caller: Impl, tool: str | None) -> None:
-        self._registry, self._caller, self._tool = engine.registry, caller, tool
-
-    def __getattr__(self, name: str) -> Any:
-        spec = self._registry.spec_named(name, for_built_in=self._caller.built_in)
-        if spec is None:
-            raise AttributeError(f"no plugin declares the hook {name!r}")
-        if spec.meaning is not None:
-            raise PluginError(f"{name} has a role, so `hooks.dispatch` fires it, and event.hook cannot")
-        return self._registry.plain_caller(spec, self._tool)
 
 
 def _meaning(impl: Impl) -> Meaning:

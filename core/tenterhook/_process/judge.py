@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 
+from tenterhook._engine.hookspecs import is_guarded
 from tenterhook._engine.watcher import Watcher
 from tenterhook._hooks import Hooks, engine_of, hooks_from
 from tenterhook._loading.discovery import scan_cached
 from tenterhook._loading.setup import Setup
-from tenterhook._model.events import SessionStart, UserPromptSubmit
+from tenterhook._model.events import ResultEvent, SessionStart, UserPromptSubmit
 from tenterhook._model.outcome import Note
 from tenterhook._process.request import PROBE_REASON, Options, Request, explain
 from tenterhook._process.verdict import judge
@@ -27,13 +28,15 @@ class Reply:
     def repeat(self) -> bytes:
         """The same decision without notices and context, for a second entry that got the same payload."""
         event, outcome = self.answer.event, self.answer.outcome
+        if not outcome.notes:
+            return self.reply
         return self._request.encode(Answer(event, outcome.replace(notes=())))
 
     @property
     def refusal(self) -> str | None:
         """Why a call or prompt must not go ahead if the client cannot read the reply."""
         answer = self.answer
-        if not Answer.failed(answer.event, "").outcome.blocked:
+        if isinstance(answer.event, ResultEvent) or not is_guarded(type(answer.event)):
             return None
         rewritten = "A plugin rewrote this call." if answer.new_input is not None else None
         return answer.reason or rewritten
