@@ -166,3 +166,11 @@ def test_watching_leaves_the_standard_library_as_it_was(home):
     checks = "shutil.rmtree.avoids_symlink_attacks, os.stat is sys.modules['posix'].stat"
     local_plugin(home, "import shutil\n" + does(f"return repr([{checks}])"))
     assert Entry().judge() == "[True, True]"
+
+
+def test_a_file_beside_a_plugin_is_watched_though_only_a_hook_imports_it(home):
+    local_plugin(home, does("import rules; return rules.REASON"))
+    entry = Entry()
+    for reason in ("old", "new"):
+        (home / ".config/tenterhook/rules.py").write_text(f"REASON = {reason!r}")
+        assert entry.judge() == reason

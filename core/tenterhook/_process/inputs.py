@@ -69,6 +69,9 @@ class Inputs:
                 self._note(path, True)
             elif self._is_loading and flags & os.O_ACCMODE != os.O_WRONLY:
                 self._note(path, True)
+        elif event == "exec":  # a file beside a local plugin is imported without a look for its .pyc
+            if (path := getattr(arguments[0], "co_filename", "")).endswith(".py"):
+                self._note(path, True)
         elif event in ("os.listdir", "os.scandir") and self._is_loading:
             self._note(arguments[0] or ".", True)
 
