@@ -375,3 +375,12 @@ def test_effects_outside_a_hook_say_why():
 def test_an_outcome_can_be_rebuilt_from_its_fields():
     outcome = Hooks([plugin("p", pre_tool_use=lambda event: event.ask("why"))]).dispatch(bash())
     assert type(outcome)(**vars(outcome)) == outcome
+
+
+def test_an_observer_never_sees_a_prompt_whose_rewrite_was_interrupted():
+    seen = []
+    watch = plugin("watch", observe=lambda event: seen.extend([event.prompt, event.outcome.prompt]))
+    hooks = Hooks([plugin("mask", rewrite_prompt=raises(KeyboardInterrupt())), watch])
+    with pytest.raises(KeyboardInterrupt):
+        hooks.dispatch(UserPromptSubmit(prompt="SECRET"))
+    assert seen == ["[Prompt withheld: the hooks were interrupted.]"] * 2

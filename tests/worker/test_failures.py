@@ -220,3 +220,10 @@ def test_the_log_is_bounded_and_keeps_the_latest():
         failures.record(f"trying {number}", ValueError("word " * 10_000))
     assert sum(path.stat().st_size for path in Path(data_dir()).iterdir()) < 2.5 * handover.MAX_LOG_BYTES
     assert "trying 599" in Path(failures.log_path()).read_text()
+
+
+def test_the_log_quotes_nothing_of_a_hook_that_failed_to_mask(home):
+    local_plugin(home, does("raise ValueError('Alice has measles')", "rewrite_output"))
+    Entry(lasting=False).event("after")
+    logged = Path(failures.log_path()).read_text()
+    assert "in rewrite_output" in logged and "ValueError" in logged and "measles" not in logged

@@ -170,6 +170,8 @@ class Dispatch:
         self.draft.record("Interrupted before the hooks had finished.", "block", KERNEL)
         for field in self.draft.fields.keys() & {"output", "text"}:
             self.draft.rewrite(field, "[Output withheld: the hooks were interrupted.]")
+        if "prompt" in self.draft.fields and self._plan.rewrites:
+            self.draft.rewrite("prompt", "[Prompt withheld: the hooks were interrupted.]")
         self._refresh()
         run_steps(self._observe())
 
@@ -274,8 +276,9 @@ class Dispatch:
         self.impl = None
         meaning = _meaning(impl)
         # The exception of a hook that masks text may well quote the secret that it choked on.
-        message = impl.failure(error, with_message=meaning.role.failure != "withholds")
-        self.draft.record(self._engine.report(message, error), "error", impl.plugin)
+        may_quote = meaning.role.failure != "withholds"
+        message = impl.failure(error, with_message=may_quote)
+        self.draft.record(self._engine.report(message, error, with_message=may_quote), "error", impl.plugin)
         failure = "is reported" if impl.is_shadowed else meaning.role.failure
         if failure == "withholds" and meaning.field is not None:
             name = _FIELD_NAMES.get(meaning.field, meaning.field).capitalize()

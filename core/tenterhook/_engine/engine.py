@@ -59,7 +59,7 @@ class Engine:
                     notify(Note(self.report(impl.failure(error), error), "error", impl.plugin))
         return found
 
-    def report(self, message: str, error: BaseException) -> str:
+    def report(self, message: str, error: BaseException, *, with_message: bool = True) -> str:
         if self.watcher is not None:
-            self.watcher.failed(message, error)
+            self.watcher.failed(error, with_message=with_message)
         return message

@@ -1,1 +1,1 @@
-"""Events, outcomes and errors: the data that every layer shares."""
+"""Events, outcomes and output: the data that every layer shares."""

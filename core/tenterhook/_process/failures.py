@@ -14,7 +14,7 @@ def log_path() -> str:
     return os.path.join(handover.data_dir(), "failures.log")
 
 
-def record(activity: str, error: BaseException) -> None:
+def record(activity: str, error: BaseException, *, with_message: bool = True) -> None:
     """Keep where it was raised, but no line of source and no value."""
     import traceback
 
@@ -28,7 +28,7 @@ def record(activity: str, error: BaseException) -> None:
         lines.append("Traceback (most recent call last):" if each is error else "which followed:")
         for frame, number in list(traceback.walk_tb(each.__traceback__))[-30:]:
             lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
-        lines.append(f"{type(each).__name__}: {_masked(_message(each))}")
+        lines.append(f"{type(each).__name__}: {_masked(_message(each)) if with_message else '***'}")
     handover.log(f"{type(error).__name__} while {activity}", lines)
 
 

@@ -127,11 +127,11 @@ class Reporter(Watcher):
         self._activity = activity
         self.link.announce(activity)
 
-    def failed(self, message: str, error: BaseException) -> None:
+    def failed(self, error: BaseException, *, with_message: bool = True) -> None:
         status = error.code if isinstance(error, SystemExit) else 1
         self._end_if_forked(status if isinstance(status, int) else int(status is not None))
         self.has_heard_failure = True
-        failures.record(self._activity, error)
+        failures.record(self._activity, error, with_message=with_message)
 
     def extend_deadline(self, seconds: float) -> None:
         if (granted := min(seconds, self._spare_seconds)) > 0:

@@ -102,7 +102,7 @@ class Worker:
         try:
             answer = self._judge(request, link)
         except BaseException as error:
-            self._reporter.failed("", error)
+            self._reporter.failed(error)
             cause = describe(error)
             return (cause if self._is_spoilt(link) else (0, request.failure(cause))), False
         return answer, self._lease is not None and self._lease.keep(request)
