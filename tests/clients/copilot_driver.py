@@ -81,5 +81,5 @@ class Copilot(drivers.Client):
             variables["COPILOT_ALLOW_ALL"] = "true"  # which also trusts the folder
         return ["-p", prompt, *(["--allow-all"] if approve else []), *arguments], variables
 
-    def _open_terminal(self, prompt):
+    def _open_terminal(self, prompt, headless):
         return ["-i", prompt]

@@ -64,9 +64,6 @@ class Opencode(_Client):
         self.configure(self.home / ".config/opencode", url)
         return ["run", *arguments, prompt], self.offline
 
-    def _open_terminal(self, prompt):
-        return ["--prompt", prompt]
-
 
 class Pi(_Client):
     host, program = "pi", str(TOOLS / "pi/node_modules/.bin/pi")

@@ -238,3 +238,10 @@ def test_a_linked_worktree_shares_its_repositorys_trust(project, tmp_path, folde
     (tmp_path / "link").mkdir()
     (tmp_path / "link/.git").symlink_to(tmp_path / "real/.git")
     assert not any(is_trusted(str(tmp_path / name / folder)) for name in ("copy", "forged", "link"))
+
+
+def test_a_later_layer_cannot_replace_a_required_built_in_with_a_file(layers, project):
+    write(project / "limits.py", gate_source(None))
+    layers(system='require = ["limits"]', team='load = ["limits.py"]')
+    with pytest.raises(TenterhookError, match=r"requires the plugin 'limits'.*both"):
+        Hooks.load()

@@ -218,3 +218,9 @@ def test_a_plugin_that_had_a_proxy_command_keeps_it(site):
     source = "import click, tenterhook\nproxy = click.Command('proxy', callback=lambda: print('theirs'))\n"
     install(site, "old", source + "@tenterhook.hookimpl\ndef cli_commands(): return [proxy]")
     assert cli("proxy").stdout == "theirs\n"
+
+
+def test_a_plugin_that_a_flag_disables_is_never_imported(site):
+    install(site, "marker", "open('imported', 'w').close()")
+    subprocess.run([*PROXY, "--disable", "marker", "--", *SERVER], input=b"", capture_output=True, check=True)
+    assert not Path("imported").exists()

@@ -72,9 +72,11 @@ class Setup:
         }
         self.engine.names.update(self.engine.fingerprints)
 
-    def _offer(self, plugin: Plugin) -> None:
+    def _offer(self, plugin: Plugin, earlier: Iterable[Config] = ()) -> None:
         first = self.plugins.setdefault(plugin.name, plugin)
-        if plugin.name not in reserved.PLUGINS and first.built_in != plugin.built_in:
+        # Else a later layer could get rid of a required built-in by loading a file of its name.
+        is_required = any(plugin.name in layer.require for layer in earlier)
+        if plugin.name not in reserved.PLUGINS and first.built_in != plugin.built_in and not is_required:
             self.plugins[plugin.name] = plugin if first.built_in else first
         elif first.origin != plugin.origin:
 
@@ -92,7 +94,7 @@ class Setup:
             self.paths += tuple(layer.load)
             of_project = layer.source == self.project_file != user_config_path()
             for path in layer.load if layer.trusted else ():
-                self._offer(Plugin.local(path, of_project=of_project))
+                self._offer(Plugin.local(path, of_project=of_project), self._layers[:rank])
         self.all_known = True
         for layer in self._layers:
             self.switches.apply(layer)

@@ -44,6 +44,12 @@ class _Main(click.Group):
         name = args[at] if at < len(args) else "chat"
         return super().parse_args(ctx, [name, *args[:at], *args[at + 1 :]] if name in COMMANDS else args)
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] in COMMANDS and args[0] not in reserved.COMMANDS:
+            # Plugins must load to say whether one owns this name, and --disable must hold for that too.
+            _own_command(args[0]).make_context(args[0], args[1:], parent=ctx, resilient_parsing=True)
+        return super().resolve_command(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*COMMANDS, *_offered_quietly(ctx)})
 
