@@ -132,9 +132,8 @@ def surface():
     yield from (f"hook {name}{arguments(spec.function)}" for name, spec in CORE_SPECS.items())
     yield from (f"config {key}" for key in config._KEYS)
     yield from (f"config agent.{key}" for key in config._AGENT_KEYS)
-    yield from (
-        f"fixture {name}" for name, value in vars(_pytest_plugin).items() if "fixture" in repr(value)[:20]
-    )
+    fixtures = re.findall(r"@pytest.fixture.*\ndef (\w+)", inspect.getsource(_pytest_plugin))
+    yield from (f"fixture {name}" for name in fixtures)
     source = "".join(path.read_text(encoding="utf-8") for path in CORE.rglob("*.py"))
     yield from (
         f"plugin attribute {name}" for name in re.findall(r'attr\(\S*plugin, "(tenterhook_\w+)"', source)

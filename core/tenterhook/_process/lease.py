@@ -2,9 +2,9 @@
 
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 from tenterhook._model.events import SessionEnd, SessionStart
 from tenterhook._process.inputs import Inputs
@@ -25,6 +25,8 @@ class Lease:
         self._listener: Listener | None = None
         self._client_pid = 0
         self._project_dir = ""
+        self._is_told_to_end = False
+        self._usual_handler: Any = None  # of SIGTERM, which during an event ends us at once
         self.inputs = Inputs()
 
     def keep(self, request: Request) -> bool:
@@ -43,6 +45,7 @@ class Lease:
             os.register_at_fork(after_in_child=self._listener.close)
             with suppress(OSError):
                 os.setpgid(0, 0)  # a client may end the group of the command that started us
+        self._catch_termination()  # before the answer, after which we count as idle
         return True
 
     def adopt(self, environment: dict[bytes, bytes]) -> bool:
@@ -66,19 +69,28 @@ class Lease:
         listener = self._listener
         assert listener is not None
         idle_since = time.monotonic()
-        earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        self._catch_termination()
         try:
-            while time.monotonic() - idle_since < IDLE_SECONDS:
+            while time.monotonic() - idle_since < IDLE_SECONDS and not self._is_told_to_end:
                 die_after(CHECK_SECONDS)  # should a plugin's thread bring the interpreter to a halt
                 if (channel := listener.accept(CHECK_SECONDS)) is not None:
                     with suppress(OSError, EOFError):  # it only wanted to know that we are here
-                        return Link.greet(channel)
+                        if not self._is_told_to_end:
+                            return Link.greet(channel)
                     channel.close()
                 elif self.inputs.changed() or not (_is_alive(self._client_pid) and listener.is_in_place()):
                     break
             return None
         finally:
-            signal.signal(signal.SIGTERM, earlier or signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, self._usual_handler)
+            self._usual_handler = None
+
+    def _catch_termination(self) -> None:
+        def end_soon(*_: object) -> None:
+            self._is_told_to_end = True
+
+        if self._usual_handler is None:
+            self._usual_handler = signal.signal(signal.SIGTERM, end_soon) or signal.SIG_DFL
 
     def end(self) -> None:
         if self._listener is not None:
