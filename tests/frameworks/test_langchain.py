@@ -1,6 +1,7 @@
 """The LangChain adapter, beyond the conformance table."""
 
 import asyncio
+from dataclasses import dataclass
 
 import pytest
 from langchain.agents import create_agent
@@ -151,6 +152,24 @@ def test_an_edit_in_langchains_own_review_is_judged(app):
 def test_a_result_inside_a_command_is_redacted(app, wrap):
     def body(cmd, runtime):
         return Command(update={"messages": wrap(ToolMessage("a SECRET", tool_call_id=runtime.tool_call_id))})
+
+    app.start(call("ls"), body=body)
+    assert app.result == "a [hidden]"
+
+
+class ModelUpdate(BaseModel, frozen=True):
+    messages: list
+
+
+@dataclass(frozen=True)
+class DataUpdate:
+    messages: list
+
+
+@pytest.mark.parametrize("update", [ModelUpdate, DataUpdate, lambda **fields: tuple(fields.items())])
+def test_a_command_whose_update_is_no_dict_is_redacted(app, update):
+    def body(cmd, runtime):
+        return Command(update=update(messages=[ToolMessage("a SECRET", tool_call_id=runtime.tool_call_id)]))
 
     app.start(call("ls"), body=body)
     assert app.result == "a [hidden]"

@@ -94,11 +94,20 @@ def _edit(result: Any, change: Change) -> Any:
         return change(result)
     if isinstance(result, list | tuple):
         return [edited for item in result if (edited := _edit(item, change)) is not None]
-    if isinstance(result, Command) and isinstance(result.update, dict) and "messages" in result.update:
-        messages = result.update["messages"]
-        parsed = convert_to_messages(messages if isinstance(messages, list) else [messages])
-        return replace(result, update={**result.update, "messages": _edit(parsed, change)})
-    return result
+    if not isinstance(result, Command):
+        return result
+    # An update may also be pairs, a dataclass or a model, and nothing public reads them all.
+    pairs = result._update_as_tuples()  # noqa: SLF001
+    if not any(key == "messages" for key, _ in pairs):
+        return result
+    update = tuple(
+        (key, _edit(_parsed(value), change) if key == "messages" and value else value) for key, value in pairs
+    )
+    return replace(result, update=dict(update) if isinstance(result.update, dict) else update)
+
+
+def _parsed(messages: Any) -> list[BaseMessage]:
+    return convert_to_messages(messages if isinstance(messages, list) else [messages])
 
 
 def stand_in(error: Exception, text: str) -> Exception:
