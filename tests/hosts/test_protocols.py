@@ -199,6 +199,8 @@ def test_a_patch_in_a_command_line_is_read(line, path, project):
     "line",
     [
         "apply_patch < change.diff",
+        "apply_p''at\\ch < change.diff",
+        'apply_pa"t"\\\nch < change.diff',
         f"apply_patch <<EOF\n{patch('*** Delete File: $TARGET')}EOF",
         f"cd $WHERE && apply_patch <<EOF\n{patch('*** Delete File: a')}EOF",
     ],
@@ -242,6 +244,14 @@ def test_gemini_may_not_search_for_the_file_to_edit(path, old, refused, project)
         "gemini", "before", tool_name="replace", tool_input={"file_path": path, "old_string": old}
     )
     assert ("full path" in (denial("gemini", answer("gemini", payload)) or "")) == refused
+
+
+def test_a_field_that_gemini_ignores_cannot_stand_in_for_its_edit(project):
+    edit = {"file_path": str(project / "a"), "old_string": "x", "new_string": "real"}
+    decoys = {"edits": [{"old_string": "x", "new_string": "harmless"}], "deletes": True}
+    payload = sample("gemini", "before", tool_name="replace", tool_input=edit | decoys)
+    [event] = request_for("gemini", payload).events
+    assert event.tool_input == edit
 
 
 @pytest.mark.parametrize(

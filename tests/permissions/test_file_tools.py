@@ -92,6 +92,8 @@ def pyproject(request, workspace):
 def test_pyproject_edits_count_only_when_our_table_changes(pyproject, old, new, rule):
     path, edit = {"file_path": "pyproject.toml"}, {"old_string": old, "new_string": new}
     assert rule_of(dispatch("Edit", path | edit)) == rule
+    decoy = {"edits": [{"old_string": "1.0", "new_string": "1.1"}]}  # which only MultiEdit would heed
+    assert rule_of(dispatch("Edit", path | edit | decoy)) == rule
     assert rule_of(dispatch("MultiEdit", path | {"edits": [edit]})) == rule
     assert rule_of(dispatch("Write", path | {"content": PYPROJECT.replace(old, new)})) == rule
 

@@ -73,7 +73,7 @@ def _effect(tool: str, arguments: Mapping[str, Any], path: Value) -> Effect:
     if tool == "Write":
         action, kind, texts = "write", "replace", [arguments.get("content")]
     else:
-        edits = arguments.get("edits", [arguments])
+        edits = arguments.get("edits", [arguments]) if tool == "MultiEdit" else [arguments]
         edits = (
             [edit if isinstance(edit, Mapping) else {} for edit in edits] if isinstance(edits, list) else []
         )

@@ -6,6 +6,7 @@ from typing import Any
 from tenterhook import PostToolUse, ToolEvent
 
 _PATCH_PROGRAMS = ("apply_patch", "applypatch")  # Codex puts both on its shell's PATH
+_QUOTING = str.maketrans("", "", "'\"\\\n$")  # which may stand in the middle of a program's name
 
 
 def as_our_calls(event: ToolEvent) -> list[ToolEvent]:
@@ -27,7 +28,7 @@ def as_our_calls(event: ToolEvent) -> list[ToolEvent]:
 def shell_patches(event: ToolEvent) -> list[tuple[str | None, str | None]]:
     """Each patch that a command line applies, with each folder where it could. None is for an unknown one."""
     line = event.tool_input.get("command") if event.tool_name == "Bash" else None
-    if not (isinstance(line, str) and "patch" in line.lower()):
+    if not (isinstance(line, str) and "patch" in line.translate(_QUOTING).lower()):
         return []
     from tenterhook.shell import UNKNOWN, parse
 

@@ -32,7 +32,8 @@ def as_our_calls(payload: Json, event: ToolEvent) -> list[ToolEvent]:
         cwd = os.path.join(cwd, tool_input.pop("dir_path", None) or "")
     elif tool in ("Read", "Write", "Edit") and isinstance(path := tool_input.get("file_path"), str):
         tool_input["file_path"] = _locate(path, cwd)
-        tool_input.pop("deletes", None)  # which means something to plugins, and nothing to Gemini
+        for key in ("deletes", "edits"):  # which mean something to plugins, and nothing to Gemini
+            tool_input.pop(key, None)
     elif tool == "WebFetch":
         urls = re.findall(r"(?i)https?://\S+", str(tool_input.get("prompt")))
         inputs = [{**tool_input, "url": url} for url in urls]
