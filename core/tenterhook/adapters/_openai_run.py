@@ -1,7 +1,7 @@
 """What the OpenAI Agents adapter knows about one `Runner.run`, so that concurrent runs share nothing."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -12,7 +12,7 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from tenterhook import TenterhookError
 from tenterhook.adapters._openai_internals import Caller
-from tenterhook.adapters._shared import Json
+from tenterhook.adapters._shared import Json, stopped_as
 from tenterhook.hosts import frameworks
 from tenterhook.hosts.frameworks import Guard, Paused, Session
 
@@ -28,13 +28,9 @@ class UnguardableError(TenterhookError, UserError):
     """Something would get past the hooks."""
 
 
-@contextmanager
-def as_run_error() -> Iterator[None]:
+def as_run_error() -> AbstractContextManager[None]:
     """The SDK adds `run_data` to errors of its own kind, and wraps any other that a tool raises."""
-    try:
-        yield
-    except frameworks.StoppedError as error:
-        raise StoppedError(str(error), error.plugin, error.reason) from None
+    return stopped_as(StoppedError)
 
 
 @dataclass

@@ -1,13 +1,13 @@
 """What the parts of one Pydantic AI run share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.messages import ToolCallPart
 
 from tenterhook import ToolReply
+from tenterhook.adapters._shared import stopped_as
 from tenterhook.hosts import frameworks
 from tenterhook.hosts.frameworks import Call, Session
 
@@ -16,13 +16,9 @@ class StoppedError(frameworks.StoppedError, AgentRunError):
     """A plugin rejected the prompt or ended the turn, so the run has no output of the type it promised."""
 
 
-@contextmanager
-def as_run_error() -> Iterator[None]:
+def as_run_error() -> AbstractContextManager[None]:
     """An `AgentRunError` gets the conversation so far, with which the app can go on."""
-    try:
-        yield
-    except frameworks.StoppedError as error:
-        raise StoppedError(str(error), error.plugin, error.reason) from None
+    return stopped_as(StoppedError)
 
 
 @dataclass

@@ -11,8 +11,8 @@ import json
 from strands.interrupt import InterruptException
 from strands.middleware import ExecuteToolContext
 
-from tenterhook import Note, Outcome
-from tenterhook.adapters._shared import Json
+from tenterhook import Outcome
+from tenterhook.adapters._shared import Json, question_about
 from tenterhook.adapters._strands_run import Memory, Run
 from tenterhook.hosts.frameworks import Call, Paused, keep_paused, take_paused
 
@@ -110,11 +110,4 @@ class Approval:
     def _question(self, record: Json) -> Outcome:
         """As much of a question as it takes to tell observers that it was refused."""
         names = self._session.guard.names(self._name)
-        return Outcome(
-            decision="ask",
-            plugin=record["plugin"],
-            reason=record["reason"],
-            tool_name=names.tool,
-            tool_input=names.for_hooks(record["args"]),
-            notes=(Note(record["reason"], "ask", record["plugin"]),),
-        )
+        return question_about(names, record["args"], record["plugin"], record["reason"])

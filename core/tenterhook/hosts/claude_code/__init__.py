@@ -146,10 +146,8 @@ class ClaudeCode(ClaudeLike):
         top, specific = super().parts(payload, Answer(event, outcome))
         if (output := specific.pop("updatedToolOutput", None)) and isinstance(event, PostToolUse):
             specific["updatedToolOutput"] = _results.fitted(event, output, outcome.tool_response)
-        if (
-            isinstance(event, UserPromptSubmit) and answer.reason and event.source != "user"
-        ):  # it may hold a secret
-            specific["suppressOriginalPrompt"] = True
+        if isinstance(event, UserPromptSubmit) and answer.reason and event.source != "user":
+            specific["suppressOriginalPrompt"] = True  # it may hold a secret
         return top, specific
 
     def shortfalls(self, answer: Answer) -> list[str]:
