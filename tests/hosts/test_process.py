@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -76,14 +75,14 @@ def test_a_bad_config_blocks_calls_withholds_output_and_lets_the_agent_stop(host
     assert stop.returncode == 0 and not goes_on(stop.reply) and "disabel" in stop.reply["systemMessage"]
 
 
-def test_deep_output_is_masked_or_withheld():
+@pytest.mark.parametrize(("depth", "expected"), [(190, "[REDACTED:github-token]"), (600, "Output withheld")])
+def test_deep_output_is_masked_or_withheld(depth, expected):
     response = KEY
-    for _ in range(600):  # too deep to copy before Python 3.12, which inlines comprehensions
+    for _ in range(depth):
         response = {"rows": response}
     payload = sample(CLAUDE, "after", tool_name="mcp__demo__rows", tool_response=response)
     done = run_hook(CLAUDE, payload, "--enable", "redact")
     assert done.returncode == 0 and KEY.encode() not in done.stdout
-    expected = "Output withheld" if sys.version_info < (3, 12) else "[REDACTED:github-token]"
     assert expected in str(done.reply["hookSpecificOutput"]["updatedToolOutput"])
 
 
