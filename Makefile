@@ -72,7 +72,8 @@ score: $(PEERS)/.installed
 	$(BIN)/python benchmarks/gate.py $(SCORE_ARGUMENTS) --scores-only
 
 # Each prints its figures, and fails if it misses its target. The others run all the same.
-BENCHMARKS := startup gate dispatch adapters checkpoints proxy store session tools patch large_output audit redact
+BENCHMARKS := startup gate dispatch adapters checkpoints proxy store session first_call tools patch large_output \
+	audit redact
 bench:
 	$(MAKE) --keep-going --no-print-directory $(addprefix bench-,$(BENCHMARKS))
 
