@@ -157,7 +157,7 @@ class Call:
             self._session.server.send({**self._request, "params": self._params})
             self.sent.set()
         if isinstance(message := self.from_server.get(), ToolError):
-            raise message
+            raise ToolError(f"{message} The call may have run.", error_type=message.error_type)
         return message
 
     def _input_required(self, asking: Json, paused: Paused) -> Json:

@@ -152,8 +152,7 @@ class Relay:
 
     def _fail(self, request_id: object, problem: str) -> None:
         if (call := self._calls.get(request_id)) is not None:
-            ran = " The call may have run." if call.sent.is_set() else ""
-            call.from_server.put(ToolError(problem + ran, error_type="server_error"))
+            call.from_server.put(ToolError(problem, error_type="server_error"))
         elif self._others.pop(request_id, None) is not None:
             self._client.refuse(request_id, wire.INTERNAL_ERROR, problem)
 
