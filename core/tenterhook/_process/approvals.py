@@ -102,7 +102,7 @@ def hear(request: Request, hooks: Hooks, event: UserPromptSubmit, outcome: Outco
     said = re.fullmatch(_PHRASE, client.typed(event.prompt).strip().strip("`"))
     if said is None or outcome.blocked or event.source != "user":
         return outcome
-    if variable := next(filter(request.environ.get, client.command_variables), None):
+    if variable := next(filter(os.environ.get, client.command_variables), None):
         text = (
             f"Nothing is approved: an agent's command started this {client.title}, since {variable} is set."
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
 from typing import Any
 
 from tenterhook._errors import TenterhookError, sentence, suggest
@@ -61,14 +60,8 @@ def _seconds(text: str) -> float:
 class Request:
     """A payload, as our events. There are none if we have no hookspec for it."""
 
-    def __init__(
-        self,
-        options: Options,
-        raw: bytes,
-        environ: Mapping[str, str] = os.environ,
-        directory: str | None = None,
-    ) -> None:
-        self.options, self.raw, self.environ, self._directory = options, raw, environ, directory
+    def __init__(self, options: Options, raw: bytes) -> None:
+        self.options, self.raw = options, raw
         self.client = client_named(options.host)
         self.problem: str | None = None
         """Why the plugins cannot be shown this result, which is then withheld."""
@@ -95,7 +88,7 @@ class Request:
             if letters in ("pretooluse", "beforetool"):  # to ignore it would let a tool run
                 raise ValueError(f"{name!r} is another client's event. Check the --host option.")
             return []
-        project_dir = self.client.project_dir(self.payload, self.environ, self._directory or os.curdir)
+        project_dir = self.client.project_dir(self.payload, os.environ, os.curdir)
         try:
             events = self.client.read(self.payload, project_dir=project_dir)
         except RecursionError:
