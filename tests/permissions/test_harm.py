@@ -54,6 +54,15 @@ def test_the_reason_gives_the_exact_cause(line, rule, words):
     assert rule_of(outcome) == rule and words in outcome.reason
 
 
+def test_an_mcp_file_tool_is_judged_by_each_of_its_paths_up_to_a_limit():
+    def reading(*paths):
+        return rule_of(dispatch("mcp__a__read_multiple_files", {"paths": list(paths)}))
+
+    assert reading("a.txt", "$HOME `x`", "") == "pass"
+    assert reading("a.txt", "", "~/.ssh/id_rsa") == "secret"
+    assert reading(*["a.txt"] * 10_001) == "limit"
+
+
 def test_a_script_within_code_starts_in_that_commands_folder():
     assert rule_of(bash("cd dist && python -c \"os.system('rm -rf *')\"")) == "pass"
     assert rule_of(bash("python -c \"os.system('rm -rf *')\"")) == "wipe"

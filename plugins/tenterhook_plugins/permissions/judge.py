@@ -42,7 +42,7 @@ class Judge:
             return unread + list(files.findings(script, self._workspace, by_file_tool=True))
         from . import harm  # late, as a call of a file tool has no use for it
 
-        return list(harm.in_tool(self._event, self._judge_within))
+        return list(harm.in_tool(self._event, self._judge_within, self._judge_path))
 
     def _in_script(self, script: Script, text: str) -> Iterator[Finding]:
         from . import harm
@@ -77,6 +77,10 @@ class Judge:
         self._depth -= 1
         # The text may be no shell's at all, so what cannot be read in it is no cause for alarm.
         return [finding for finding in findings if finding.rule != "dynamic"]
+
+    def _judge_path(self, tool: str, path: str) -> Iterator[Finding]:
+        call = self._event.replace(tool_name=tool, tool_input={"file_path": path})
+        return files.findings(call.script, self._workspace, by_file_tool=False)
 
     def _parse(self, text: str) -> Script:
         return parse(text, self._event.cwd, self._wrappers, project_dir=self._event.project_dir)

@@ -15,7 +15,7 @@ from tenterhook.shell import Command, Script
 from ..finding import Finding
 from . import credentials, known
 from .programs import DUMPERS, PLAIN
-from .within import JudgeScript
+from .within import JudgePath, JudgeScript
 
 
 def in_script(script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
@@ -55,13 +55,13 @@ def _in_command(
         yield from kinds.findings(command, judge_script)
 
 
-def in_tool(event: PreToolUse, judge_script: JudgeScript) -> Iterator[Finding]:
+def in_tool(event: PreToolUse, judge_script: JudgeScript, judge_path: JudgePath) -> Iterator[Finding]:
     """Called for every tool but Bash and the file tools."""
     name, arguments = event.tool_name, event.tool_input
     if name.startswith("mcp__"):
         from . import mcp
 
-        yield from mcp.findings(name, arguments, judge_script)
+        yield from mcp.findings(name, arguments, judge_script, judge_path)
     elif name == "PowerShell":
         from . import windows
 

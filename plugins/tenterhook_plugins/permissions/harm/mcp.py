@@ -10,14 +10,14 @@ from ..finding import Finding
 from . import code, databases, sql, web
 from .snippet import Snippet
 from .verbs import DESTROYING, LOOKING, does_harm, first_verb, word_set, words_of
-from .within import JudgeScript, elsewhere, quoted
+from .within import JudgePath, JudgeScript, elsewhere, quoted
 
 # The fields of an input, by the last word of their names.
 ACTIONS = word_set("action operation method op command verb subcommand type")
 STATEMENTS = word_set("sql query queries statement statements stmt cypher cql ddl migration")
 SCRIPTS = word_set("command commands cmd script cmdline")
 PATHS = word_set("path paths file filename source destination")
-MAX_DEPTH = 5
+MAX_DEPTH, MOST_PATHS = 5, 10_000
 
 # The words in the name of a tool or of its server.
 RUNNING = word_set("run exec execute eval call invoke apply")
@@ -34,7 +34,9 @@ AT_STAKE = word_set(
 )
 
 
-def findings(tool: str, arguments: Mapping[str, Any], judge_script: JudgeScript) -> Iterator[Finding]:
+def findings(
+    tool: str, arguments: Mapping[str, Any], judge_script: JudgeScript, judge_path: JudgePath
+) -> Iterator[Finding]:
     call = _Call(tool, arguments)
     if call.is_a_dry_run:
         return
@@ -49,7 +51,7 @@ def findings(tool: str, arguments: Mapping[str, Any], judge_script: JudgeScript)
         yield Finding("mcp", tool, cause)
     elif OF_A_BROWSER.isdisjoint(call.context):
         yield from _in_what_it_runs(call, judge_script)
-        yield from _in_its_paths(call, judge_script)
+        yield from _in_its_paths(call, judge_path)
 
 
 class _Call:
@@ -182,13 +184,16 @@ def _scripts(call: _Call) -> Iterator[str]:
         yield f"program {arguments}"
 
 
-def _in_its_paths(call: _Call, judge_script: JudgeScript) -> Iterator[Finding]:
-    """A file tool is judged as the command that would do the same."""
+def _in_its_paths(call: _Call, judge_path: JudgePath) -> Iterator[Finding]:
     if {"file", "files"}.isdisjoint(call.words) or not {"repo", "bucket"}.isdisjoint(call.arguments):
         return
     changes = not {"write", "edit", "move", "create", "append"}.isdisjoint(call.words)
+    if not (changes or "read" in call.words):
+        return
     paths = [text for key, text in call.texts if key in PATHS]
-    if paths and (changes or "read" in call.words):
-        words = ["~/" + quoted([path[2:]]) if path.startswith("~/") else quoted([path]) for path in paths]
-        for finding in judge_script(" ".join(["tee" if changes else "cat", "--", *words])):
+    if len(paths) > MOST_PATHS:
+        yield Finding("limit", call.tool, f"is too large to check: it names over {MOST_PATHS:,} paths")
+        return
+    for path in paths:
+        for finding in judge_path("Write" if changes else "Read", path):
             yield Finding(finding.rule, call.tool, finding.cause).about(None, finding.access)

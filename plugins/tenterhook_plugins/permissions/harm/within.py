@@ -11,6 +11,8 @@ from ..finding import Finding
 
 # Judges a shell script that was found inside other text, in the folder of the call.
 JudgeScript = Callable[[str], list[Finding]]
+# Judges a path as if it were given to a file tool, which is "Read" or "Write".
+JudgePath = Callable[[str, str], Iterable[Finding]]
 
 # After one of these subcommands, the options' values and whatever follows `--` run on another machine.
 CONNECTING = {"ssh", "exec", "execute-command", "send-command", "run-command", "shell", "console", "rsh"}
