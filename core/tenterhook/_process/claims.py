@@ -127,10 +127,11 @@ def _forget_old() -> None:
             return
     os.close(os.open(mark, os.O_WRONLY | os.O_CREAT, 0o600))
     os.utime(mark)
-    for entry in list(os.scandir(_folder())):
-        with suppress(OSError), open(entry.path, "r+b") as file:  # another process may be tidying too
-            if not _is_recent(entry.stat()) and _lock(file.fileno(), _JUDGING):
-                os.unlink(entry.path)
+    with os.scandir(_folder()) as entries:
+        for entry in entries:
+            with suppress(OSError), open(entry.path, "r+b") as file:  # another process may be tidying too
+                if not _is_recent(entry.stat()) and _lock(file.fileno(), _JUDGING):
+                    os.unlink(entry.path)
 
 
 def _is_recent(found: os.stat_result) -> bool:
