@@ -78,7 +78,7 @@ async def in_thread(work: Callable[[], T]) -> T:
             errors.append(error)
         return lambda: loop.call_soon_threadsafe(done.set)
 
-    _submit(job)
+    submit(job)
     await done.wait()
     if errors:
         raise errors[0]
@@ -97,7 +97,7 @@ _idle: list[SimpleQueue[Job]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def _submit(job: Job) -> None:
+def submit(job: Job) -> None:
     """An unbounded pool of daemon threads: a hung hook must not hold up other calls, or the exit."""
     try:
         _idle.pop().put(job)

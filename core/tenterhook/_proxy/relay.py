@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from typing import Any
-from weakref import WeakSet
 
+from tenterhook._engine.threads import submit
 from tenterhook._errors import ToolError, describe
 from tenterhook._model.events import SessionEnd
 from tenterhook._model.outcome import Note
@@ -24,7 +25,7 @@ class Relay:
         self._client, self._server = session.client, session.server
         self._lock = threading.Lock()
         self._calls: dict[Any, Call] = {}
-        self._serving: WeakSet[threading.Thread] = WeakSet()
+        self._serving: set[Call] = set()  # until their replies are sent
         self._others: dict[Any, object] = {}  # the method of each other request that awaits a reply
         self._server_gone: str | None = None
         self._client_gone = False
@@ -45,7 +46,7 @@ class Relay:
             except subprocess.TimeoutExpired:
                 end()
         server_reader.join(GRACE_SECONDS)
-        self._wait_for(lambda: not any(thread.is_alive() for thread in list(self._serving)))
+        self._wait_for(lambda: not self._serving)
         self._session.give_up_on_pauses(0)
         self._session.hooks.dispatch(SessionEnd(**self._session.fields), notify=self._session.notify)
         return 1 if was_first else 0
@@ -88,8 +89,8 @@ class Relay:
                 return self._client.refuse(request_id, wire.INVALID_REQUEST, "this id is in use.")
             if method == "tools/call":
                 call = self._calls[request_id] = Call(self._session, request)
-                self._serving.add(_start(lambda: self._serve(request_id, call)))
-                return None
+                self._serving.add(call)
+                return submit(lambda: Context().run(self._serve, request_id, call))
             self._others[request_id] = method
         return self._server.send(request)
 
@@ -110,16 +111,21 @@ class Relay:
             self._others.pop(cancelled, None)
             self._server.send(message)
 
-    def _serve(self, request_id: object, call: Call) -> None:
+    def _serve(self, request_id: object, call: Call) -> Callable[[], None]:
+        """Returns how to reply, as `submit` wants."""
         try:
             reply = call.reply()
         except BaseException as error:
             self._warn(f"A call failed inside the proxy: {describe(error)}.")
             text = f"tenterhook proxy: the call failed with {type(error).__name__}."
             reply = {"error": {"code": wire.INTERNAL_ERROR, "message": text}}
+        return lambda: self._reply(request_id, call, reply)
+
+    def _reply(self, request_id: object, call: Call, reply: Json) -> None:
         del self._calls[request_id]  # first, since the client may use the id again once it has the reply
         if not call.is_cancelled:
             self._client.send({"id": request_id, **reply})
+        self._serving.remove(call)
 
     # From the server
 

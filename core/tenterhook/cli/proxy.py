@@ -14,6 +14,7 @@ from tenterhook._hooks import hooks_from
 from tenterhook._proxy.call import Session
 from tenterhook._proxy.relay import Relay
 from tenterhook._proxy.wire import Peer
+from tenterhook._storage.stores import FileStore, MemoryStore
 from tenterhook.cli._common import load_setup, loading_options, show_note, warn
 
 _LAUNCHERS = r"bunx|node|npx|python[\d.]*|uvx"
@@ -33,6 +34,8 @@ def proxy(name: str | None, command: tuple[str, ...]) -> None:
     client = _take_over_stdio()
     setup = load_setup()
     hooks = hooks_from(setup)
+    if isinstance(setup.engine.store, FileStore):
+        setup.engine.store = MemoryStore()  # the session is this process's alone, and ends with it
     if setup.untrusted is not None:
         warn(f"{setup.untrusted} Until then they are ignored.")
     name = re.sub("[^A-Za-z0-9_-]", "_", name or _name_in(command))
