@@ -156,6 +156,6 @@ def test_doctor_and_copilot_agree_on_a_projects_file(copilot, project):
     put(copilot.home / ".copilot/config.json", {"trustedFolders": [str(project)]})
     copilot.run([], approve=False)
     assert "All is well." in copilot.tenterhook("doctor").stdout and "SessionStart" in observed(copilot)
-    put(project / ".github/copilot/settings.json", {"disableAllHooks": True})
+    put(project / ".github/copilot/settings.json", '{"disableAllHooks": false, "disableAllHooks": true}')
     copilot.run([], approve=False)
     assert not observed(copilot) and "sets disableAllHooks" in copilot.tenterhook("doctor").stdout

@@ -266,3 +266,18 @@ def test_geminis_folder_trust(home, project):
     ]:
         put(home / ".gemini/trustedFolders.json", {str(folder): level for folder, level in rules.items()})
         assert ("trust this folder" in found("gemini", "warning")) != is_trusted
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "setting"),
+    [
+        ("claude-code", ".claude/settings.local.json", '"disableAllHooks": true'),
+        ("copilot", ".github/copilot/settings.json", '"disableAllHooks": false, "disableAllHooks": true'),
+        ("gemini", "~/.gemini/settings.json", '"hooksConfig": {"enabled": false}'),
+        ("pi", "~/.pi/agent/settings.json", '"extensions": ["-extensions/tenterhook.js"]'),
+    ],
+)
+def test_a_repeated_key_hides_no_switch(host, name, setting):
+    cli("install", host)
+    path = put(Path(name).expanduser().absolute(), f'{{"theme": "a", "theme": "b", {setting}}}')
+    assert re.search(f"{re.escape(str(path))} (switches|sets disableAllHooks)", problems())

@@ -54,8 +54,6 @@ class Installer:
     """How many of the client's units make a second."""
     grouped: ClassVar[bool] = True
     """False if an event lists its handlers directly, with no {"hooks": [...]} around them."""
-    comments: ClassVar[bool] = False
-    """Whether the client accepts comments in its JSON."""
     required: ClassVar[Mapping[str, Any]] = {}
     """What the file must hold beside "hooks", such as {"version": 1}."""
     project_variables: ClassVar[Sequence[str]] = ()
@@ -82,6 +80,10 @@ class Installer:
                 continue
         return found
 
+    def accepts_comments(self, path: str) -> bool:
+        """Whether the client accepts comments in this JSON file."""
+        return False
+
     def read(self, path: str) -> dict[str, Any]:
         """A JSON file's object, or an empty one if there is no file. Raises TenterhookError."""
         document: dict[str, Any] = self._open(path).get()
@@ -90,7 +92,7 @@ class Installer:
     def setting(self, path: str, *keys: str) -> Any:
         """A value nested in a JSON file. None if it is not there, or the file cannot be read."""
         try:
-            value: Any = self.read(path)
+            value: Any = self._open(path, twins=True).get()  # as in clients, a repeated key's last value
         except ConfigError:
             return None
         for key in keys:
@@ -163,13 +165,14 @@ class Installer:
             "tool_input": {"command": "echo tenterhook doctor"},
         }
 
-    def _open(self, path: str) -> JsonText:
+    def _open(self, path: str, *, twins: bool = False) -> JsonText:
+        comments = self.accepts_comments(path)
         try:
-            file = JsonText(read_text(path) if os.path.exists(path) else "", comments=self.comments)
+            file = JsonText(read_text(path) if os.path.exists(path) else "", comments=comments, twins=twins)
         except (ValueError, RecursionError) as error:
             hint = ""
             if isinstance(error, json.JSONDecodeError) and error.msg.startswith(("Expecting", "Illegal")):
-                hint = f" Take out any {'' if self.comments else 'comments and '}trailing commas."
+                hint = f" Take out any {'' if comments else 'comments and '}trailing commas."
             raise ConfigError(f"{path} is not valid JSON: {error}.{hint}") from None
         document = file.get()
         if not (isinstance(document, dict) and isinstance(document.get("hooks", {}), dict)):

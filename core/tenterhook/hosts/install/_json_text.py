@@ -22,14 +22,15 @@ class _Span(NamedTuple):
 class JsonText:
     """A JSON document. Text that is not one, or that would lose a value in being read, is a ValueError."""
 
-    def __init__(self, text: str, *, comments: bool = False) -> None:
+    def __init__(self, text: str, *, comments: bool = False, twins: bool = False) -> None:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         indented = re.search(r'\n([ \t]+)"', text)
         self._indent = indented[1] if indented else "  "
         self._set(text)
         if not (self._bare if comments else text).strip():
             self._set(f"{text.strip()}{self._newline}{{}}{self._newline}".lstrip())
-        data = json.loads(self._bare if comments else self.text, object_pairs_hook=_without_twins)
+        make_object = dict if twins else _without_twins
+        data = json.loads(self._bare if comments else self.text, object_pairs_hook=make_object)
         json.dumps(data, allow_nan=False)
         if "\n" not in text.strip() and text == self._bare:  # one line has no layout to keep
             self._set(self._spell(data, "") + self._newline)

@@ -5,7 +5,6 @@ import glob
 import json
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tenterhook.hosts.install import Entry, Finding, Installer
 
@@ -13,12 +12,6 @@ from .paths import PROJECT_HOOKS, PROJECT_SETTINGS, USER_SETTINGS, user_folder
 
 _POLICIES = "/etc/github-copilot/policy.d"
 _CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # which it heeds too
-
-
-class _Settings(Installer):
-    """Reads its settings, which unlike its hook files may have comments."""
-
-    comments = True
 
 
 class CopilotInstaller(Installer):
@@ -36,9 +29,9 @@ class CopilotInstaller(Installer):
             found |= dict.fromkeys([*sorted(files), *_settings(scope)], scope)
         return found
 
-    def read(self, path: str) -> dict[str, Any]:
-        is_settings = path in (*_settings("user"), *_settings("project"))
-        return _Settings(self.client).read(path) if is_settings else super().read(path)
+    def accepts_comments(self, path: str) -> bool:
+        """Its settings may have them, unlike its hook files."""
+        return path in (*_settings("user"), *_settings("project"))
 
     def remove(self, path: str) -> dict[str, str | None]:
         changes = super().remove(path)

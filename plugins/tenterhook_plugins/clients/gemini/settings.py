@@ -46,7 +46,6 @@ def _settings_files() -> dict[str, str]:
 
 class GeminiInstaller(Installer):
     timeout_unit = 1000
-    comments = True
     project_variables = ("GEMINI_PROJECT_DIR", "CLAUDE_PROJECT_DIR")
 
     def paths(self, scope: str) -> list[str]:
@@ -58,6 +57,9 @@ class GeminiInstaller(Installer):
 
     def sources(self) -> dict[str, str]:
         return {_hooks_file(): "user", **_settings_files()}
+
+    def accepts_comments(self, path: str) -> bool:
+        return True
 
     def handler(self, entry: Entry) -> dict[str, Any]:
         if entry.guards:  # it lets the tool run after an exit with 1
