@@ -39,8 +39,4 @@ class Tools:
         for key in ("file_path", "path"):
             if isinstance(path := tool_input.get(key), str) and path:
                 tool_input[key] = self.locate(tool, path, event.cwd)
-        return as_call(event, tool, tool_input)
-
-
-def as_call(event: ToolEvent, tool: str, tool_input: Json) -> ToolEvent:
-    return event.replace(tool_name=tool, tool_input=tool_input, original_input=tool_input)
+        return event.replace(tool_name=tool, tool_input=tool_input, original_input=tool_input)

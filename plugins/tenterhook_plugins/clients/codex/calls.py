@@ -15,13 +15,13 @@ def as_our_calls(event: ToolEvent) -> list[ToolEvent]:
     if event.tool_name == "apply_patch":
         if not isinstance(patch := event.tool_input.get("command"), str):
             raise TypeError("apply_patch needs its patch in tool_input.command.")
-        return _patch_calls(event, patch, event.cwd)
+        return patch_calls(event, patch, event.cwd)
     calls = [event]
     for patch, folder in shell_patches(event):
         if patch is not None and folder is not None:
             # The command's own event has its output.
             quiet = event.replace(tool_response="") if isinstance(event, PostToolUse) else event
-            calls += _patch_calls(quiet, patch, folder)
+            calls += patch_calls(quiet, patch, folder)
     return calls
 
 
@@ -43,7 +43,8 @@ def shell_patches(event: ToolEvent) -> list[tuple[str | None, str | None]]:
     return found
 
 
-def _patch_calls(event: ToolEvent, patch: str, folder: str) -> list[ToolEvent]:
+def patch_calls(event: ToolEvent, patch: str, folder: str) -> list[ToolEvent]:
+    """An event for each file of the patch, with its share of the result."""
     from .patch import calls_in, result_parts
 
     calls = calls_in(patch)

@@ -2,13 +2,7 @@
 
 import os
 
-
-def project_root() -> str:
-    folder = os.getcwd()
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return os.getcwd()
-    return folder
+from .._project import project_root
 
 
 def project_layers() -> list[str]:

@@ -11,7 +11,8 @@ from typing import Any
 from tenterhook import TenterhookError
 from tenterhook.hosts.install import Finding, Listing
 
-from .checkout import in_main_checkout, project_root
+from .._project import project_root
+from .checkout import in_main_checkout
 
 HOW_TO_TRUST = "start Codex, run /hooks and trust them there."
 _WITHOUT_MATCHER = ("UserPromptSubmit", "Stop")

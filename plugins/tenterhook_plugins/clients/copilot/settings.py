@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from tenterhook.hosts.install import Entry, Finding, Installer
 
+from .._project import project_root
 from .paths import PROJECT_HOOKS, PROJECT_SETTINGS, USER_SETTINGS, user_folder
 
 _POLICIES = "/etc/github-copilot/policy.d"
@@ -53,7 +54,7 @@ class CopilotInstaller(Installer):
         files = [path for path in dict.fromkeys(each.path for each in entries) if sources[path] != "system"]
         if not files:
             return
-        claude = [os.path.join(_root(), name) for name in _CLAUDE_SETTINGS]
+        claude = [os.path.join(project_root(), name) for name in _CLAUDE_SETTINGS]
         for path in dict.fromkeys([*_settings("user"), *_settings("project"), *claude, *files]):
             if self.setting(path, "disableAllHooks") is True:
                 yield Finding(
@@ -80,19 +81,10 @@ class CopilotInstaller(Installer):
 def _folder(scope: str) -> str:
     if scope == "user":
         return os.path.join(user_folder(), "hooks")
-    return _POLICIES if scope == "system" else os.path.join(_root(), PROJECT_HOOKS)
+    return _POLICIES if scope == "system" else os.path.join(project_root(), PROJECT_HOOKS)
 
 
 def _settings(scope: str) -> list[str]:
     if scope == "user":
         return [os.path.join(user_folder(), name) for name in USER_SETTINGS]
-    return [os.path.join(_root(), name) for name in PROJECT_SETTINGS] if scope == "project" else []
-
-
-def _root() -> str:
-    """Copilot reads a project's files at the top of its repository, wherever in it a session starts."""
-    folder = os.getcwd()
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return os.getcwd()
-    return folder
+    return [os.path.join(project_root(), name) for name in PROJECT_SETTINGS] if scope == "project" else []

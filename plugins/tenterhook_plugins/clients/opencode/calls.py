@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import ClassVar
 
-from tenterhook import PostToolUse, PreToolUse, ToolEvent
+from tenterhook import PreToolUse, ToolEvent
 
-from .._javascript.tools import Json, Tools, as_call
+from .._javascript.tools import Json, Tools
 
 _PATH = {"filePath": "file_path"}
 _EDIT = {"oldString": "old_string", "newString": "new_string", "replaceAll": "replace_all"}
@@ -55,18 +55,12 @@ class OpencodeTools(Tools):
 
     def _patch_calls(self, event: ToolEvent) -> list[ToolEvent]:
         """The format is Codex's, except that any space, or none, may surround a path."""
-        from ..codex.patch import calls_in, result_parts
+        from ..codex.calls import patch_calls
 
         if not isinstance(patch := event.tool_input.get("patchText"), str):
             raise TypeError("apply_patch needs its patch in patchText.")
-        calls = calls_in(re.sub(_HEADER, lambda header: f"{header[1]}: {header[2].strip(_SPACES)}", patch))
-        events = [event] * len(calls)
-        if isinstance(event, PostToolUse):
-            parts = result_parts(event.output, [tool_input["file_path"] for _, tool_input in calls])
-            events = [event.replace(tool_response=part) for part in parts]
-        for _, tool_input in calls:
-            tool_input["file_path"] = os.path.normpath(os.path.join(event.cwd, tool_input["file_path"]))
-        return [as_call(each, *call) for each, call in zip(events, calls, strict=True)]
+        patch = re.sub(_HEADER, lambda header: f"{header[1]}: {header[2].strip(_SPACES)}", patch)
+        return patch_calls(event, patch, event.cwd)
 
 
 def _mcp_names(tool: str, servers: list[str]) -> list[str]:
