@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tenterhook import Event, PostToolUse, PostToolUseFailure, ToolEvent, UserPromptSubmit
+from tenterhook import Event, Outcome, PostToolUse, PostToolUseFailure, ToolEvent, UserPromptSubmit
 from tenterhook_plugins._calls import was_invalid
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
 from tenterhook_plugins._masking.values import kind_of_field
@@ -22,7 +22,7 @@ _MOST_ECHOES, _SHORTEST_ECHO = 20, 6
 
 _NAME_KEYS = ("name", "Name", "key", "Key")
 _OUR_WORDS = ("time", "decision", "was", "marks")  # no pattern of the user's may garble these
-_WHERE = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode")
+WHERE = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode")
 _CALL = ("tool_name", "tool_use_id", *INPUTS)
 # By kind of event, since a plugin's own event may use any of these names for something else.
 _TOLD: dict[type[Event], tuple[str, ...]] = {
@@ -35,9 +35,14 @@ def secret_patterns(event: Event) -> list[str]:
     return [pattern for offer in event.hook.secret_patterns() for pattern in offer]
 
 
+def shadow_notes(outcome: Outcome) -> list[dict[str, str]]:
+    """What shadowed plugins would have done."""
+    return [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]
+
+
 def line_for(event: Event) -> bytes:
     outcome = event.outcome
-    names = (*_WHERE, *_CALL) if isinstance(event, ToolEvent) else _WHERE
+    names = (*WHERE, *_CALL) if isinstance(event, ToolEvent) else WHERE
     fields = {name: getattr(event, name) for name in names}
     if event.metadata:
         fields["metadata"] = event.metadata
@@ -50,7 +55,7 @@ def line_for(event: Event) -> bytes:
         rewritten_by=[note.plugin for note in outcome.notes if note.kind == "rewrite"],
         errors=list(outcome.errors),
     )
-    if shadow := [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]:
+    if shadow := shadow_notes(outcome):
         fields["shadow"] = shadow
     if isinstance(event, UserPromptSubmit) and outcome.blocked:  # any other is in the conversation
         fields["prompt"] = event.prompt

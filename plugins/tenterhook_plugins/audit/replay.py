@@ -12,13 +12,10 @@ from tenterhook import Event, Hooks, PreToolUse, hookimpl
 from .calls import subject_of
 from .filters import Filter
 from .reading import Reader, Record
-from .record import INPUTS, Cleaner, secret_patterns
+from .record import INPUTS, WHERE, Cleaner, secret_patterns, shadow_notes
 from .table import clip, coloured, line_width, local_time, one_line, say_aligned, short_session
 
-_AS_RECORDED = (
-    *("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode"),
-    *("metadata", "tool_name", "tool_use_id"),
-)
+_AS_RECORDED = (*WHERE, "metadata", "tool_name", "tool_use_id")
 
 
 def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool) -> None:
@@ -73,7 +70,7 @@ def _replay(hooks: Hooks, record: Record) -> Record | None:
     else:
         input_changes = outcome.tool_input != record["tool_input"]
     input_changes = input_changes and outcome.decision != "block"
-    shadow = [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]
+    shadow = shadow_notes(outcome)
     if outcome.decision == was and not input_changes and not shadow:
         return None
     rewriters = [note.plugin for note in outcome.notes if note.kind == "rewrite"]
