@@ -277,8 +277,8 @@ class Dispatch:
         meaning = _meaning(impl)
         # The exception of a hook that masks text may well quote the secret that it choked on.
         may_quote = meaning.role.failure != "withholds"
-        message = impl.failure(error, with_message=may_quote)
-        self.draft.record(self._engine.report(message, error, with_message=may_quote), "error", impl.plugin)
+        self._engine.report(error, with_message=may_quote)
+        self.draft.record(impl.failure(error, with_message=may_quote), "error", impl.plugin)
         failure = "is reported" if impl.is_shadowed else meaning.role.failure
         if failure == "withholds" and meaning.field is not None:
             name = _FIELD_NAMES.get(meaning.field, meaning.field).capitalize()

@@ -56,10 +56,10 @@ class Engine:
                     if offer is not None:
                         found += list(offer) if isinstance(offer, Iterable) else [offer]
                 except (Exception, SystemExit) as error:
-                    notify(Note(self.report(impl.failure(error), error), "error", impl.plugin))
+                    self.report(error)
+                    notify(Note(impl.failure(error), "error", impl.plugin))
         return found
 
-    def report(self, message: str, error: BaseException, *, with_message: bool = True) -> str:
+    def report(self, error: BaseException, *, with_message: bool = True) -> None:
         if self.watcher is not None:
             self.watcher.failed(error, with_message=with_message)
-        return message

@@ -120,7 +120,7 @@ class Setup:
                     raise
                 except BaseException as error:
                     plugin.failure = error
-                    self.engine.report(f"Plugin {plugin.name!r} cannot load: {plugin.error}.", error)
+                    self.engine.report(error)
                     if isinstance(error, ConfigError):
                         self.errors.append(error)
         for plugin in self.plugins.values():
