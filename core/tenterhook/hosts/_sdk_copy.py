@@ -5,11 +5,9 @@ the hookimpls that it has. The installed copy runs the rest. Without a claim for
 everything, so whatever goes wrong here, a plugin judges twice and never not at all.
 """
 
-import json
 import time
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, suppress
-from hashlib import sha256
 from typing import Any
 
 from tenterhook._engine.impls import Impl
@@ -17,6 +15,7 @@ from tenterhook._errors import TenterhookError
 from tenterhook._hooks import Hooks, engine_of, hooks_without
 from tenterhook._model.events import Event, SessionEnd, SessionStart
 from tenterhook._storage.stores import FileStore
+from tenterhook.hosts._client import Client
 
 OWNER = "tenterhook.sdk"
 WAIT_SECONDS = 1.0  # for the app's claim, since the client calls both at once
@@ -29,7 +28,7 @@ def claim(hooks: Hooks, payload: Mapping[str, Any]) -> Hooks:
     if names:
         with suppress(OSError, TenterhookError), _notes(payload) as notes:
             claims = {key: each for key, each in notes.get("claims", {}).items() if _is_fresh(each)}
-            claims[_digest(payload)] = time.time(), list(names.values())
+            claims[Client.fingerprint(payload)] = time.time(), list(names.values())
             notes.update(claims=claims, is_absent=False)
             started = notes.pop("started", [])
     heard = [impl for impl, name in names.items() if name in started]
@@ -65,7 +64,7 @@ def _needless(hooks: Hooks, shared: list[Impl], event: Event) -> list[Impl]:
 
 def _wait_for_claim(payload: Mapping[str, Any]) -> Collection[str]:
     """An app without our adapter never claims, and is waited for once."""
-    key, deadline = _digest(payload), time.monotonic() + WAIT_SECONDS
+    key, deadline = Client.fingerprint(payload), time.monotonic() + WAIT_SECONDS
     while True:
         with _notes(payload) as notes:
             if (found := notes.get("claims", {}).get(key)) and _is_fresh(found):
@@ -80,7 +79,7 @@ def _names(hooks: Hooks) -> dict[Impl, str]:
     """Equal in both copies only for the same hook of the same plugin, with the same settings."""
     engine = engine_of(hooks)
     return {
-        impl: _digest([impl.plugin, impl.hook, engine.fingerprints[impl.plugin]])[:16]
+        impl: Client.fingerprint(impl.plugin, impl.hook, engine.fingerprints[impl.plugin])[:16]
         for impl in engine.registry.impls
         if impl.plugin in engine.fingerprints
     }
@@ -93,7 +92,3 @@ def _notes(payload: Mapping[str, Any]) -> AbstractContextManager[dict[str, Any]]
 
 def _is_fresh(claim: list[Any]) -> bool:
     return bool(abs(time.time() - claim[0]) < CLAIM_SECONDS)
-
-
-def _digest(value: object) -> str:
-    return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
