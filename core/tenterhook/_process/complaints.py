@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 
-from tenterhook._storage import documents as _store
+from tenterhook._storage import documents
 from tenterhook._storage.files import data_dir
 
 
@@ -14,7 +14,7 @@ def _path(host: str) -> str:
 
 def remember(host: str, cause: str) -> None:
     with suppress(OSError):
-        _store.write(_path(host), {"time": time.strftime("%Y-%m-%d %H:%M"), "cause": cause})
+        documents.write(_path(host), {"time": time.strftime("%Y-%m-%d %H:%M"), "cause": cause})
 
 
 def forget(host: str) -> None:
@@ -23,5 +23,5 @@ def forget(host: str) -> None:
 
 
 def recall(host: str) -> str | None:
-    complaint = _store.read(_path(host))
+    complaint = documents.read(_path(host))
     return f"On {complaint.get('time')}: {complaint.get('cause')}" if complaint else None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tenterhook._loading import discovery as _discovery
+from tenterhook._loading import discovery
 from tenterhook.cli._common import say
 from tenterhook.cli._scaffold import write_templates
 
@@ -19,7 +19,7 @@ def new(name: str) -> None:
     name = re.sub(r"^tenterhook[-_]", "", name.lower())
     if not re.fullmatch(r"[a-z0-9]+([-_][a-z0-9]+)*", name):
         raise click.UsageError(f"{name!r} can't name a package. Use ASCII letters, digits and hyphens.")
-    built_in = [point["name"] for point in _discovery.scan() if point["distribution"] == "tenterhook"]
+    built_in = [point["name"] for point in discovery.scan() if point["distribution"] == "tenterhook"]
     if name in (*_RESERVED, *built_in):
         raise click.UsageError(f"The name {name!r} is tenterhook's own. Choose another.")
     folder = f"tenterhook-{name}"

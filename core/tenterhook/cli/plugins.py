@@ -8,7 +8,7 @@ import click
 
 from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._errors import ConfigError, suggest
-from tenterhook._loading import config as _config
+from tenterhook._loading import config
 from tenterhook._loading.plugin import Plugin
 from tenterhook._loading.secrets import without_secrets
 from tenterhook._loading.setup import Setup
@@ -114,8 +114,8 @@ def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
                     table["disable"] = [entry for entry in table.get("disable", []) if entry != name]
             project = True
         if project:
-            found = _config.explicit_path(given_config()) or _config.find_project_file(".")
-            path = found or os.path.abspath(_config.PROJECT_FILE)
+            found = config.explicit_path(given_config()) or config.find_project_file(".")
+            path = found or os.path.abspath(config.PROJECT_FILE)
         _edit(path, name, add_to=key, remove_from=opposite, absent=absent)
         say(f"{key.capitalize()}d {name} in {path}")
         _warn_if_overruled(name, key == "enable")

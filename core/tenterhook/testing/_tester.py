@@ -27,7 +27,7 @@ from tenterhook import (
 )
 from tenterhook._errors import suggest
 from tenterhook._hooks import engine_of
-from tenterhook._loading import discovery as _discovery
+from tenterhook._loading import discovery
 from tenterhook._loading.plugin import add_plugins, build
 from tenterhook._model.outcome import Decision
 from tenterhook.testing._model import Reply, ScriptedModel
@@ -175,13 +175,13 @@ def _resolve(plugins: tuple[object, ...], settings: Settings) -> Iterator[tuple[
     names = [plugin for plugin in plugins if isinstance(plugin, str)]
     for name in settings.keys() - names:
         raise TenterhookError(f"There are settings for {name!r}, but no plugin was given by that name.")
-    installed = {point["name"]: point["value"] for point in _discovery.scan()} if names else {}
+    installed = {point["name"]: point["value"] for point in discovery.scan()} if names else {}
     for plugin in plugins:
         if not isinstance(plugin, str):
             yield plugin, None
         elif plugin in installed:
             values = {key: (value, "HookTester") for key, value in settings.get(plugin, {}).items()}
-            yield build(_discovery.load(installed[plugin]), values, plugin), plugin
+            yield build(discovery.load(installed[plugin]), values, plugin), plugin
         else:
             raise TenterhookError(
                 f"No plugin named {plugin!r} is installed. If it is yours, run `pip install -e .` first. "
