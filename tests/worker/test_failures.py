@@ -195,7 +195,7 @@ def test_the_log_has_each_failures_place_but_no_secret(home):
     entry.command = ["sh", "-c", 'ulimit -c 0; exec "$@"', "sh", *entry.command]
     entry.judge("now")
     after(entry)
-    log = Path(failures.log_path())
+    log = Path(handover.log_path())
     text = log.read_text()
     assert (
         'mine.py", line 5, in pre_tool_use' in text and "ConnectionError: cannot reach *** with ***" in text
@@ -211,7 +211,7 @@ def test_the_log_has_each_failures_place_but_no_secret(home):
 )
 def test_a_secret_that_looks_like_a_word_is_masked_too(message):
     failures.record("testing", ValueError(message))
-    text = Path(failures.log_path()).read_text()
+    text = Path(handover.log_path()).read_text()
     assert "ValueError" in text and "swordfish" not in text
 
 
@@ -219,11 +219,11 @@ def test_the_log_is_bounded_and_keeps_the_latest():
     for number in range(600):
         failures.record(f"trying {number}", ValueError("word " * 10_000))
     assert sum(path.stat().st_size for path in Path(data_dir()).iterdir()) < 2.5 * handover.MAX_LOG_BYTES
-    assert "trying 599" in Path(failures.log_path()).read_text()
+    assert "trying 599" in Path(handover.log_path()).read_text()
 
 
 def test_the_log_quotes_nothing_of_a_hook_that_failed_to_mask(home):
     local_plugin(home, does("raise ValueError('Alice has measles')", "rewrite_output"))
     Entry(lasting=False).event("after")
-    logged = Path(failures.log_path()).read_text()
+    logged = Path(handover.log_path()).read_text()
     assert "in rewrite_output" in logged and "ValueError" in logged and "measles" not in logged

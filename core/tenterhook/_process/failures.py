@@ -1,6 +1,5 @@
 """The log of the last failures in hook processes, whose tracebacks a client has no place for."""
 
-import os
 import re
 
 from tenterhook._process import handover
@@ -8,10 +7,6 @@ from tenterhook._process import handover
 MAX_MESSAGE_LENGTH = 1000
 _PLAIN = r"""[("'`\[]*(?:[A-Z]?[a-z]{1,15}(?:[_'-][a-z]{1,15})?|[A-Z]{1,5}|\d{1,3}|)[)"'`\].,:;?!]*"""
 _NAMES_A_SECRET = r"(?i)pass|pwd|secret|token|key|credential|auth|bearer|cookie|login"
-
-
-def log_path() -> str:
-    return os.path.join(handover.data_dir(), "failures.log")
 
 
 def record(activity: str, error: BaseException, *, with_message: bool = True) -> None:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MAX_PAYLOAD_BYTES = 32_000_000
 DEADLINE_SECONDS = 50.0
+MARGIN_SECONDS = 10  # between an entry's deadline and the client's timeout, past which it lets the tool run
 GRACE_SECONDS = 2.0  # for a worker to greet us, or to end after its answer
 READY_SECONDS = 5.0  # past the deadline, for its fallback: we have no other way to withhold output
 MAX_PRINTED_BYTES = 20_000
@@ -216,6 +217,14 @@ def data_dir() -> str:
     return base.decode(sys.getfilesystemencoding(), "surrogateescape") + "/tenterhook"
 
 
+def log_path() -> str:
+    return f"{data_dir()}/failures.log"
+
+
+def workers_folder() -> str:
+    return f"{data_dir()}/workers"
+
+
 def _make_folder(path: str) -> None:
     if not posix.access(path, posix.F_OK):
         _make_folder(path.rpartition("/")[0] or "/")
@@ -227,7 +236,7 @@ def _make_folder(path: str) -> None:
 
 def log(heading: str, details: list[str]) -> None:
     """Add to the failure log. The caller sees to it that there is no secret in the text."""
-    path = f"{data_dir()}/failures.log"
+    path = log_path()
     entry = "\n".join([f"{time.strftime('%Y-%m-%d %H:%M:%S')} {heading}", *details])
     try:
         _make_folder(data_dir())
@@ -255,7 +264,7 @@ def _claim(call: Call) -> str | None:
     """The address of the session's worker, ours until we exit. None if it is busy, or cannot be kept."""
     if not call.option("--client-pid").isdecimal():
         return None
-    folder = f"{data_dir()}/workers"
+    folder = workers_folder()
     try:
         # With this file's time, so that an upgraded relay never meets an older worker.
         session = call.glimpse("session_id", "sessionId", "conversation_id")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from tenterhook._engine.watcher import Watcher
 from tenterhook._model.events import ResultEvent, StopEvent
 from tenterhook._process import failures, handover, relay
+from tenterhook._process.handover import MARGIN_SECONDS
 from tenterhook._process.request import Request
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ Result = tuple[int, bytes] | str
 """An exit status and what to print, or the cause for which the relay must refuse the event itself."""
 
 SPARE_SECONDS = 10
-MARGIN_SECONDS = 10  # between an entry's deadline and the client's timeout, past which it lets the tool run
 
 
 def die_after(seconds: float) -> None:

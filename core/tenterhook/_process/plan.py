@@ -13,13 +13,12 @@ from tenterhook._errors import TenterhookError, describe
 from tenterhook._loading import discovery
 from tenterhook._model.events import Event, PreToolUse, ResultEvent, StopEvent, ToolEvent
 from tenterhook._process import relay
-from tenterhook._process.handover import DEADLINE_SECONDS
+from tenterhook._process.handover import DEADLINE_SECONDS, MARGIN_SECONDS
 from tenterhook._storage.files import write_atomically
 from tenterhook.hosts import Client
 from tenterhook.hosts.install import Entry, Installer
 from tenterhook.hosts.install._command import HookCommand
 
-MARGIN_SECONDS = 10  # between our deadline and the client's, past which it lets the tool run
 FROM_THE_PATH = "tenterhook hook"
 ON_WINDOWS = "tenterhook's hook does not run on Windows. Install the client and tenterhook inside WSL."
 _HOW_TO_INSTALL = (

@@ -8,8 +8,7 @@ from typing import Any
 
 from tenterhook._errors import TenterhookError, sentence, suggest
 from tenterhook._model.events import Event, ResultEvent
-from tenterhook._process.handover import DEADLINE_SECONDS as DEADLINE_SECONDS
-from tenterhook._process.handover import MAX_PAYLOAD_BYTES
+from tenterhook._process.handover import DEADLINE_SECONDS, MAX_PAYLOAD_BYTES
 from tenterhook.hosts import Answer, Client, client_named, clients
 from tenterhook.hosts._find import DEFAULT
 

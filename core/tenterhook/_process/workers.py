@@ -10,7 +10,7 @@ import time
 from contextlib import chdir, suppress
 from typing import NamedTuple
 
-from tenterhook._process import handover
+from tenterhook._process.handover import workers_folder
 
 LEFT_OVER_SECONDS = 60
 
@@ -24,17 +24,13 @@ class Worker(NamedTuple):
     started: float
 
 
-def _folder() -> str:
-    return os.path.join(handover.data_dir(), "workers")
-
-
 class Listener:
     """A worker's place in the folder. Raises OSError if it cannot have one."""
 
     def __init__(self, address: str, worker: Worker) -> None:
-        self._path = os.path.join(_folder(), f"{address}.sock")
+        self._path = os.path.join(workers_folder(), f"{address}.sock")
         self._socket = socket.socket(socket.AF_UNIX)
-        with chdir(_folder()):
+        with chdir(workers_folder()):
             _remove_left_overs(but=address)
             with open(f"{address}.lock", "w") as file:
                 json.dump(worker, file)
@@ -74,7 +70,7 @@ class Listener:
 def running() -> list[Worker]:
     """This person's workers, oldest first."""
     found = []
-    with suppress(OSError), chdir(_folder()):
+    with suppress(OSError), chdir(workers_folder()):
         for address in filter(_is_listening, _addresses()):
             with suppress(OSError, ValueError, TypeError), open(f"{address}.lock") as file:
                 found.append(Worker(*json.load(file)))

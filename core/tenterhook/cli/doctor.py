@@ -11,7 +11,7 @@ import click
 from importlib_metadata import version
 
 from tenterhook._errors import TenterhookError
-from tenterhook._process import failures, workers
+from tenterhook._process import handover, workers
 from tenterhook._process.checkup import examine
 from tenterhook._process.survey import survey
 from tenterhook.cli._common import _given, given_config, say
@@ -90,7 +90,7 @@ def _workers() -> Iterator[Finding]:
         )
     if not running:
         yield Finding("info", "none is running")
-    if os.path.exists(log := failures.log_path()):
+    if os.path.exists(log := handover.log_path()):
         yield Finding("info", f"the last failure was at {_time(os.path.getmtime(log))}; see {log}")
 
 

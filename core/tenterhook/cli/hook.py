@@ -4,8 +4,7 @@ import os
 
 import click
 
-from tenterhook._process.handover import main
-from tenterhook._process.request import DEADLINE_SECONDS
+from tenterhook._process.handover import DEADLINE_SECONDS, main
 from tenterhook.cli._common import _given, loading_options
 from tenterhook.hosts._find import DEFAULT, client_names
 
