@@ -9,6 +9,7 @@ from tenterhook._model.outcome import NoteKind, Outcome
 from tenterhook._model.output import text_of
 from tenterhook._model.record import Record, unchecked
 from tenterhook._storage.files import default_config_paths
+from tenterhook.files import matching_folder
 
 if TYPE_CHECKING:
     from tenterhook.shell import Command, Script
@@ -113,6 +114,11 @@ class Event(Record):
     def config_paths(self) -> tuple[str, ...]:
         """The config files and local plugins that decide which hooks run. Some may not exist yet."""
         return tuple(dict.fromkeys((*default_config_paths(self.project_dir), *self._active().config_paths())))
+
+    @property
+    def checkout(self) -> str:
+        """The folder that stands for `project_dir` where the call is: itself, or its twin in a worktree."""
+        return matching_folder(self.project_dir, self.cwd)
 
     @property
     def trusted(self) -> bool:
@@ -222,7 +228,7 @@ class ToolEvent(Event):
         scripts = self._active().scripts if hasattr(self, "_scope") else {}
         key = (self.tool_name, repr(self.tool_input))
         if key not in scripts:
-            scripts[key] = script_of(self.tool_name, self.tool_input, self.cwd, self.project_dir)
+            scripts[key] = script_of(self.tool_name, self.tool_input, self.cwd, self.checkout)
         script: Script = scripts[key]
         return script
 

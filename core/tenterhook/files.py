@@ -1,0 +1,192 @@
+"""Spells paths canonically, and finds the git checkout that holds one without starting git."""
+
+import os
+import stat
+from functools import lru_cache
+from typing import NamedTuple
+
+__all__ = ["Checkout", "canonical", "find_checkout", "fold", "ignores_case", "matching_folder"]
+
+_MAX_LINKS = 256  # more than any kernel follows
+
+
+def canonical(path: str | os.PathLike[str]) -> str:
+    """Return the absolute path with links followed, and each name spelt as the disk stores it.
+
+    Every spelling of one file gives the same result. Names that do not exist stay as they are.
+    """
+    text = os.fspath(path)
+    pending = (text if os.path.isabs(text) else f"{os.getcwd()}/{text}").split("/")[::-1]
+    folder, links = "", 0
+    missing: list[str] = []
+    while pending:
+        name = pending.pop()
+        if name in ("", "."):
+            continue
+        if name == "..":
+            if missing:
+                missing.pop()
+            else:
+                folder = folder.rpartition("/")[0]
+        elif missing or (status := _status(f"{folder}/{name}")) is None:
+            missing.append(name)
+        elif stat.S_ISLNK(status.st_mode) and links < _MAX_LINKS:
+            target = _link_target(f"{folder}/{name}")
+            folder, links = "" if target.startswith("/") else folder, links + 1
+            pending += reversed(target.split("/"))
+        else:
+            folder = f"{folder}/{_stored_name(folder, name)}"
+    return "/".join((folder, *missing)) or "/"
+
+
+def fold(text: str, *, case: bool = True) -> str:
+    """Return text to compare, not to open: in one Unicode form and, unless `case` is false, in one case."""
+    if text.isascii():
+        return text.lower() if case else text
+    from unicodedata import normalize
+
+    return normalize("NFC", normalize("NFD", text).casefold() if case else text)
+
+
+def ignores_case(folder: str) -> bool:
+    """Say whether the disk ignores the case of names in a folder, or in the nearest one that exists."""
+    folder = canonical(folder)
+    while not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    try:
+        with os.scandir(folder) as entries:
+            name = next((each.name for each in entries if _other_case(each.name) != each.name), None)
+    except OSError:
+        name = None
+    if name is None:  # nothing inside can tell, so the folder above does, if it is on the same disk
+        if os.path.ismount(folder):
+            return False
+        folder, name = os.path.split(folder)
+    other = _other_case(name)
+    return _status(f"{folder}/{other}") is not None and _stored_name(folder, other) != other
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (OSError, ValueError):
+        return None
+
+
+def _link_target(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:  # it has just gone, or is another user's in /proc
+        return os.path.basename(path)
+
+
+def _other_case(name: str) -> str:
+    """Swap the case, except of a letter such as ß, which would become two."""
+    if name.isascii():
+        return name.swapcase()
+    return "".join(other if len(other := letter.swapcase()) == 1 else letter for letter in name)
+
+
+def _stored_name(folder: str, name: str) -> str:
+    """Return the disk's spelling of a name that exists. Only if another spelling does too is it looked up."""
+    others = {_other_case(name)}
+    if not name.isascii():
+        from unicodedata import normalize
+
+        others |= {normalize("NFC", name), normalize("NFD", name)}
+    if not any(_status(f"{folder}/{other}") for other in others - {name}):
+        return name
+    try:
+        status = os.stat(folder or "/")
+        names = _listing(folder or "/", (status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
+    except OSError:
+        return name
+    return names.get(name) or names.get(fold(name, case=False)) or names.get(fold(name), name)
+
+
+@lru_cache(maxsize=64)
+def _listing(folder: str, version: tuple[int, ...]) -> dict[str, str]:
+    """Map each name in a folder, and its folded forms, to that name. `version` keeps the cache fresh."""
+    names = os.listdir(folder)
+    listing = {fold(name, case=case): name for case in (True, False) for name in names}
+    return listing | {name: name for name in names}
+
+
+class Checkout(NamedTuple):
+    """A git working tree. Its paths are canonical."""
+
+    root: str
+    git_dir: str
+    """Holds its HEAD and index."""
+    common_dir: str
+    """Holds what all worktrees of the repository share, such as the branches."""
+    linked: bool
+    """Whether it is a linked worktree. Anyone can point at a repository, so that must point back."""
+
+    @property
+    def main_root(self) -> str:
+        """The root of the repository's main checkout, or the repository itself if that is bare."""
+        return self.common_dir.removesuffix("/.git") or "/" if self.linked else self.root
+
+    def worktrees(self) -> list[str]:
+        """List the roots of all the repository's checkouts, with this one first."""
+        try:
+            entries = sorted(os.listdir(f"{self.common_dir}/worktrees"))
+        except OSError:
+            return [self.root]
+        markers = (_pointed_at(f"{self.common_dir}/worktrees/{entry}/gitdir") for entry in entries)
+        roots = [self.main_root, *(os.path.dirname(marker) for marker in markers if marker)]
+        others = (_checkout_at(root) for root in roots if root != self.root)
+        return [self.root, *(other.root for other in others if other and _are_related(self, other))]
+
+
+def find_checkout(folder: str | os.PathLike[str]) -> Checkout | None:
+    """Return the innermost checkout that holds a path, which need not exist."""
+    root = canonical(folder)
+    while (checkout := _checkout_at(root)) is None and root != "/":
+        root = os.path.dirname(root)
+    return checkout
+
+
+def matching_folder(project_dir: str, path: str) -> str:
+    """Return the folder that stands for a project in the worktree that holds a path, or else the project."""
+    home = find_checkout(project_dir) if path != project_dir else None
+    found = home and find_checkout(path)
+    while home and found and found.root not in (home.root, "/"):
+        if _are_related(home, found):
+            return os.path.normpath(f"{found.root}/{os.path.relpath(canonical(project_dir), home.root)}")
+        found = find_checkout(os.path.dirname(found.root))  # out of a submodule or a nested repository
+    return project_dir
+
+
+def _are_related(one: Checkout, other: Checkout) -> bool:
+    return one.common_dir == other.common_dir and one.main_root == other.main_root
+
+
+def _checkout_at(root: str) -> Checkout | None:
+    marker = os.path.join(root, ".git")
+    if os.path.isfile(f"{marker}/HEAD"):
+        git_dir = canonical(marker)
+    elif os.path.isfile(marker):
+        git_dir = _pointed_at(marker) or marker
+    else:
+        return None
+    common_dir = _pointed_at(f"{git_dir}/commondir") or git_dir
+    linked = (
+        os.path.dirname(git_dir) == f"{common_dir}/worktrees"
+        and _pointed_at(f"{git_dir}/gitdir") == marker
+        and os.path.isfile(f"{common_dir}/HEAD")
+    )
+    return Checkout(root, git_dir, common_dir, linked)
+
+
+def _pointed_at(pointer: str) -> str | None:
+    """Return the path that one of git's one-line files holds."""
+    if not os.path.isfile(pointer):
+        return None
+    try:
+        with open(pointer, "rb") as file:
+            target = os.fsdecode(file.readline(8192)).removeprefix("gitdir: ").rstrip("\r\n")
+    except OSError:
+        return None
+    return canonical(os.path.join(os.path.dirname(pointer), target)) if target else None
