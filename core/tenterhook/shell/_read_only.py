@@ -51,14 +51,14 @@ GIT_LISTING_FLAGS = (
 )
 
 # A bracket expression may hide the delimiter, so only simple ones are accepted.
-_SED_REGEX = r"(?:[^/\\\[\n]|\\[^\n]|\[\^?+[^\]\[/\\\n]+\])*+"
+_SED_REGEX = r"(?>[^/\\\[\n]|\\[^\n]|\[\^?+[^\]\[/\\\n]+\])*+"
 _SED_ADDRESS = rf"(?:\+?\d++|\$|/{_SED_REGEX}/)"
-_SED_ACTION = rf"(?:[pdq=]|s/{_SED_REGEX}/(?:[^/\\\n]|\\[^\n])*+/[gipI\d]*+)"
-SED_SCRIPT = rf"(?: *+(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?!? *+{_SED_ACTION} *+(?:;|\Z))++"
+_SED_ACTION = rf"(?:[pdq=]|s/{_SED_REGEX}/(?>[^/\\\n]|\\[^\n])*+/[gipI\d]*+)"
+SED_SCRIPT = rf"(?> *+(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?!? *+{_SED_ACTION} *+(?:;|\Z))++"
 
 # Text that a shell takes literally, but for two variables. A `$` that ends a regex is no expansion.
 _KNOWN_VARIABLE = r"\$(?:HOME|PWD)(?=[/\s\"]|\Z)"
-LITERAL = rf"""'[^']*+'|"(?:[^"\\$`]|\\[^\n]|\$(?=["|) ])|{_KNOWN_VARIABLE})*+"|\\[^\n]|{_KNOWN_VARIABLE}"""
+LITERAL = rf"""'[^']*+'|"(?>[^"\\$`]|\\[^\n]|\$(?=["|) ])|{_KNOWN_VARIABLE})*+"|\\[^\n]|{_KNOWN_VARIABLE}"""
 NOT_PLAIN = (
     r"""[$`()#'"\\]|<<|[^\S \t\n]"""  # a substitution, variable, subshell, comment, open quote or heredoc
     r"|\{[^\s{]*\.\.|\}[<>]"  # a range, or `{name}>file`, which assigns

@@ -8,7 +8,7 @@ from tenterhook.shell._syntax import Budget, Redirect, ShellSyntaxError, Text, W
 from tenterhook.shell._words import BLANKS, ScriptReader, WordReader
 
 # A keyword counts only as a whole, unquoted word.
-PLAIN_WORD = re.compile(r"[a-z!{}\[]{1,8}(?=(?:\\\n)*+(?:[ \t\n;&|()<>]|\Z))")
+PLAIN_WORD = re.compile(r"[a-z!{}\[]{1,8}(?=(?>\\\n)*+(?:[ \t\n;&|()<>]|\Z))")
 REDIRECTION = re.compile(r"([0-9]{0,9}|\{\w{1,64}\})(<<<|<<-|<<|<>|<&|>&|>>|[<>](?!\())|&>>?")
 # After `>`, it overrides noclobber. `>! file` is zsh's spelling, and coding clients use zsh on macOS.
 CLOBBER = r"\||!(?=[ \t]*[^\s;&|<>()#])"
@@ -95,7 +95,7 @@ class Scanner(WordReader):
         """All of `[[ ... ]]`, inside which operators are only text."""
         words = [self.required_word()]
         while words[-1].source != "]]":
-            self.take(r"(?:[ \t\n&|()]|\\\n|[<>](?!\())*+")
+            self.take(r"(?>[ \t\n&|()]|\\\n|[<>](?!\())*+")
             words.append(self.word())
             if not words[-1].source:
                 raise ShellSyntaxError("a closing ]] is missing")

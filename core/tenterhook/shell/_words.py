@@ -22,7 +22,7 @@ from tenterhook.shell._syntax import (
 ScriptReader = Callable[[str, int, bool, Budget], tuple[Node, int]]
 
 # Patterns that few commands need are left for `re` to compile on first use.
-BLANKS = r"(?:[ \t]+|\\\n|#.*)*+"
+BLANKS = r"(?>[ \t]+|\\\n|#.*)*+"
 BARE = r"""[^ \t\n;&|<>()'"\\$`]+"""
 IN_QUOTES = r'[^"\\$`]+'
 IN_HEREDOC = r"[^\\$`]+"
@@ -146,7 +146,7 @@ class WordReader:
         if self.at("{"):
             return [self._braced(quoted)]
         if self.at("'") and not quoted:
-            return [Text(unescape(self._enclosed(r"(?s)'(?:[^'\\]|\\.)*+'", "'")), True)]
+            return [Text(unescape(self._enclosed(r"(?s)'(?>[^'\\]|\\.)*+'", "'")), True)]
         if self.at('"') and not quoted:
             return []
         name = self.take(NAME)
@@ -167,7 +167,7 @@ class WordReader:
         return Substitution(sign, quoted, body)
 
     def _backticks(self, quoted: bool, escapable: str) -> Substitution:
-        escaped = self._enclosed(r"(?s)`(?:[^`\\]|\\.)*+`", "`")
+        escaped = self._enclosed(r"(?s)`(?>[^`\\]|\\.)*+`", "`")
         script = re.sub(r"\\(.)", lambda match: match[1] if match[1] in escapable else match[0], escaped)
         return Substitution("$", quoted, self.read_script(script, 0, False, self.budget)[0])
 
@@ -176,7 +176,7 @@ class WordReader:
         words = []
         with self.budget:
             while True:
-                self.take(r"(?:[ \t\n]+|\\\n|#.*)*+")
+                self.take(r"(?>[ \t\n]+|\\\n|#.*)*+")
                 word = self.word()
                 if not word.source:
                     break

@@ -10,7 +10,7 @@ from .tokens import Span
 
 _MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 # An escaped line break, or a run of base64, in which JSON may have escaped a slash or a plus.
-_RUN = re.compile(r"\\{1,8}[nrt]|((?:[A-Za-z0-9+/=]++|\\{1,8}/|\\{1,8}u00(?:2[bB]|3[dD]))++)")
+_RUN = re.compile(r"\\{1,8}[nrt]|((?>[A-Za-z0-9+/=]++|\\{1,8}/|\\{1,8}u00(?:2[bB]|3[dD]))++)")
 _LINE_END = re.compile(r"""[ \t"',;+]{0,8}(?:[\r\n]|\\{1,8}[rn]|-----END|\Z)""")
 _LINE_BREAK = re.compile(r"(?:\s|\\{1,8}[nrt])+")
 _LONGEST_KEY = 20_000

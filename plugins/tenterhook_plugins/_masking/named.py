@@ -24,8 +24,8 @@ _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01234567
 _LONG_VALUE = 200  # a longer one is never searched again for names, which would take quadratic time
 # These are bounded, or else certain to match, for the same reason.
 _SEPARATOR = r"""(\\{0,7}["'])?([ \t]{0,40}(?:=>|:=|[:=])\s{0,40}| )(\\{0,7}["'])?"""
-_BARE = r"""(?:[^\s\0"'`\\%s]|\\(?![\\nrt"']))*+"""
-_URL_PASSWORD = r"""://[^\s:/"'<>\\]{0,256}+:((?:[^\s/"<>\\@]*+@)++)"""
+_BARE = r"""(?>[^\s\0"'`\\%s]|\\(?![\\nrt"']))*+"""
+_URL_PASSWORD = r"""://[^\s:/"'<>\\]{0,256}+:((?>[^\s/"<>\\@]*+@)++)"""
 _CURL_PASSWORD = r""" (?:-u ?|--user[ =])["']?[^\s:"']{0,256}+:([^\s"'\\]++)"""
 
 

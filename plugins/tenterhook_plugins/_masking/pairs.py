@@ -15,14 +15,14 @@ _LINE_END = rf"{_SPACE}(?:#[^\r\n\\]{{0,120}}+)?(?:\r\n?+|\n|\\{{1,8}}+[rn])"  #
 _LINE_PREFIX = r"[ \t]{0,12}+[^\s{}]{0,200}?[-:+\d]"  # from grep, diff or cat -n
 # A brace or a dash starts another item, so neither may come between the two fields.
 _GAP = (
-    rf"(?:{_QUOTE})?,?(?:(?:{_LINE_END}){{1,6}}+(?:{_LINE_PREFIX})??)?{_SPACE}(?<!- )(?:{_QUOTE})?"
+    rf"(?:{_QUOTE})?,?(?:(?>{_LINE_END}){{1,6}}+(?:{_LINE_PREFIX})??)?{_SPACE}(?<!- )(?:{_QUOTE})?"
     r"(?:parameter)?"
 )
 _NAME = rf"(?:name|key){_SIGN}(?:{_QUOTE})?(?P<name>[\w./-]{{1,120}})\Z"
 _TYPE = rf"(?:{_GAP}type{_SIGN}(?:{_QUOTE})?\w{{1,20}})?"
 _VALUE = rf"value{_SIGN}(?:[|>][-+]?\r?\n[ \t]{{1,80}}+)?(?P<quote>{_QUOTE})?"
 # Unquoted, a value ends with its line, at a comment, or at the next field of a {flow: mapping}.
-_PLAIN = r"(?:\$?\{[^{}\n]{0,200}+\}|(?!\\[nr]| #|, \w{1,40}:|,\r?\n|\}(?:[,\]\s]|\Z))[^\r\n]){0,4000}+"
+_PLAIN = r"(?>\$?\{[^{}\n]{0,200}+\}|(?!\\[nr]| #|, \w{1,40}:|,\r?\n|\}(?:[,\]\s]|\Z))[^\r\n]){0,4000}+"
 
 
 def paired_secret(text: str, position: int) -> tuple[int, int, bool] | None:

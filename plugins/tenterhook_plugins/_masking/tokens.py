@@ -32,7 +32,7 @@ _FORMATS = (
     ("vault-token", "hvs. hvb.", r"(?=[a-z_-]{0,24}[A-Z0-9])" + _URLSAFE + "{24,}"),
     ("age-key", "AGE-SECRET-KEY-1", "[A-Z0-9]{20,}"),
     ("private-key", "LS0tLS1CRUdJTi", r"B(?:QUklWQVRF|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[A-Za-z0-9+/=]+"),  # PEM
-    ("jwt", "eyJ", rf"(?:(?!eyJ){_URLSAFE}){{8,}}+\.eyJ{_URLSAFE}{{4,}}+(?:\.{_URLSAFE}*)?"),
+    ("jwt", "eyJ", rf"(?>(?!eyJ){_URLSAFE}){{8,}}+\.eyJ{_URLSAFE}{{4,}}+(?:\.{_URLSAFE}*)?"),
 )
 _BY_PREFIX = [(prefix, kind, rest) for kind, prefixes, rest in _FORMATS for prefix in prefixes.split()]
 _ESCAPE = r"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|%[0-9A-Fa-f]{2}|\[[0-9;]*[mK])\Z"

@@ -29,7 +29,7 @@ _VERSION = (
 )
 _CODE = r"[(\[{]|\):?$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
 _WORD = r"[A-Za-z_]\w{0,60}+"
-_ATTRIBUTES = rf"(?:\.{_WORD}){{1,8}}+"
+_ATTRIBUTES = rf"(?>\.{_WORD}){{1,8}}+"
 _ARGUMENT_END = r"(?:\)|,(?:\s|\\n|\Z))"
 # Stricter than _CODE, since in a line of a .env file a password may hold any of these signs.
 _EXPRESSION = (

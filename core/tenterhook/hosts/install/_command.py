@@ -7,16 +7,16 @@ import re
 import shlex
 from typing import NamedTuple
 
-_QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*+\""""
+_QUOTED = r"""\\.|'[^']*'|"(?>[^"\\]|\\.)*+\""""
 # Words keep their quotes, so that `--config "$HOME/x"` can be written back as it was.
-_WORD = re.compile(rf"""(?!\#)(?:[<>]&|{_QUOTED}|[^\s'"\\;&|()`])++""", re.DOTALL)
+_WORD = re.compile(rf"""(?!\#)(?>[<>]&|{_QUOTED}|[^\s'"\\;&|()`])++""", re.DOTALL)
 _TOKEN = re.compile(rf"{_WORD.pattern}|\#[^\n]*|[^ \t]", re.DOTALL)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _RUNNER = re.compile(r"python[\d.]*|env|exec|uvx?|pipx|poetry")
 _RELAY = "tenterhook/_process/relay.py"
 _ENDING = re.compile(r"\s*((\|\||;)\s*(exit( \d+)?|true|:))?[\s;]*")
 LOOK_FOR_US = '[ -n "$(command -v tenterhook)" ] || '
-_ABSENCE = re.compile(re.escape(LOOK_FOR_US) + rf"(?:exit 0|\{{ echo ((?:{_QUOTED})++) >&2; exit 2; \}}); ")
+_ABSENCE = re.compile(re.escape(LOOK_FOR_US) + rf"(?:exit 0|\{{ echo ((?>{_QUOTED})++) >&2; exit 2; \}}); ")
 FOR_A_WORKER = "--client-pid=$PPID"
 _OWN_FLAGS = ("--host", "--entry", "--deadline", "--client-pid")
 

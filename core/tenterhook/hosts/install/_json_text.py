@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 Keys = Sequence[str | int]
 
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"?|(//[^\r\n]*|/\*.*?(?:\*/|\Z))', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'"(?>[^"\\]|\\.)*+"?|(//[^\r\n]*|/\*.*?(?:\*/|\Z))', re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 
 

@@ -10,7 +10,7 @@ from tenterhook.shell import UNKNOWN
 from .within import quoted
 
 # What is only text in each language. An unclosed one runs to the end, which keeps the search linear.
-STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
+STRING = r"""'(?>[^'\\\n]|\\.)*+'?|"(?>[^"\\\n]|\\.)*+"?"""
 TEXT = {
     "python": r"""'''[\s\S]*?(?:'''|\Z)|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|#.*|""" + STRING,
     "node": r"`[^`]*`?|(?<![\\:])//.*|/\*[\s\S]*?(?:\*/|\Z)|" + STRING,

@@ -77,7 +77,7 @@ def harm_of_request(method: str, address: str) -> str | None:
 
 
 def harm_of_graphql(text: str) -> str | None:
-    mutation = re.search(r"\bmutation\b[^{}]{0,500}\{(?:\s|\\n)*+(?:\w+\s*:\s*)?(\w+)", text)
+    mutation = re.search(r"\bmutation\b[^{}]{0,500}\{(?>\s|\\n)*+(?:\w+\s*:\s*)?(\w+)", text)
     if mutation and does_harm(words_of(mutation[1])):
         return f"sends the destructive mutation {mutation[1]}"
     return None
