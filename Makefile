@@ -18,7 +18,7 @@ SCORE_ARGUMENTS := --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/
 export UV_COMPILE_BYTECODE = 1
 
 .PHONY: test demo lint test-packaging test-frameworks test-strands test-services test-clients test-oracle \
-	test-3.13 test-lowest check score bench demo-svg
+	test-3.13 test-debian test-lowest check score bench demo-svg
 
 test: .venv/.test
 	$(PYTEST) -n auto
@@ -56,10 +56,13 @@ test-clients: .venv/.test .tools/clients/.installed $(COPILOT) $(FILESYSTEM) .to
 test-oracle: .venv/.test
 	GATE_COMMANDS=$(abspath $(REAL)) $(PYTEST) tests/oracle
 
-test-3.13: .venv/.base
-	$(UV) venv -q --clear --python $(or $(PYTHON_313),3.13) .tools/3.13
-	$(UV) pip install -q --python .tools/3.13 -e '.[test]'
-	.tools/3.13/bin/pytest -q -n auto
+test-3.13 test-debian: test-%: .venv/.base
+	$(UV) venv -q --clear --python $(INTERPRETER) .tools/$*
+	$(UV) pip install -q --python .tools/$* -e '.[test]'
+	.tools/$*/bin/pytest -q -n auto
+test-3.13: INTERPRETER = $(or $(PYTHON_313),3.13)
+# Debian 12 stays on 3.11.2, with bugs that later releases of 3.11 have fixed.
+test-debian: INTERPRETER = /usr/bin/python3
 
 test-lowest: .venv/.base
 	$(UV) venv -q --clear --python $(BIN)/python .tools/lowest

@@ -25,6 +25,15 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install -y jq shfmt
       - run: make check
 
+  debian:
+    runs-on: ubuntu-latest
+    container: debian:12
+    timeout-minutes: 20
+    steps:
+      - run: apt-get update && apt-get install -y git jq make procps python3 python3-venv
+      - uses: actions/checkout@v4
+      - run: make test-debian
+
   macos:
     runs-on: macos-latest
     timeout-minutes: 20
