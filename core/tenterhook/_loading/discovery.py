@@ -1,16 +1,22 @@
 """Finding installed plugins through their entry points."""
 
+from __future__ import annotations
+
 import importlib
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from tenterhook._engine import reserved
 from tenterhook._errors import TenterhookError
 from tenterhook._storage import documents
 from tenterhook._storage.files import data_dir
+
+if TYPE_CHECKING:
+    from importlib_metadata import Distribution
 
 GROUP, OPTIONAL_GROUP = "tenterhook", "tenterhook.optional"
 
@@ -35,40 +41,32 @@ def _of_group(points: list[EntryPoint], group: str) -> list[EntryPoint]:
 
 
 def _scan_all() -> list[EntryPoint]:
-    from importlib_metadata import distributions
-
     found: list[EntryPoint] = []
-    seen: set[str] = set()
     with _without_working_directory():
-        for distribution in distributions():
-            # Looking before parsing keeps somebody else's damaged metadata from being our error.
+        for copies in _copies_of_each_plugin():
             try:
-                text = distribution.read_text("entry_points.txt")
-            except UnicodeError:
-                continue
-            if GROUP not in (text or ""):
-                continue
-            try:
+                if (distribution := _installed_copy(copies)) is None:
+                    continue
                 name, version, points = distribution.name, distribution.version, distribution.entry_points
+                if not name:  # an older importlib_metadata does not raise
+                    raise ValueError("it has no name")
             except Exception as error:
-                place = distribution.locate_file("")
+                place = copies[0].locate_file("")
                 raise TenterhookError(
                     f"A plugin's metadata in {place} is damaged ({error}). Reinstall it."
                 ) from None
-            if (normal := name.lower().replace("_", "-")) not in seen:  # an earlier copy on sys.path wins
-                seen.add(normal)
-                found += (
-                    EntryPoint(
-                        name=point.name,
-                        value=point.value,
-                        group=point.group,
-                        optional=point.group == OPTIONAL_GROUP,
-                        distribution=name,
-                        version=version,
-                    )
-                    for point in points
-                    if point.group.partition(".")[0] == GROUP
+            found += (
+                EntryPoint(
+                    name=point.name,
+                    value=point.value,
+                    group=point.group,
+                    optional=point.group == OPTIONAL_GROUP,
+                    distribution=name,
+                    version=version,
                 )
+                for point in points
+                if point.group.partition(".")[0] == GROUP
+            )
     ours = {point["name"] for point in found if point["distribution"] == "tenterhook"}
     if missing := [name for name in reserved.DEFAULT_PLUGINS if name not in ours]:
         raise TenterhookError(
@@ -76,6 +74,50 @@ def _scan_all() -> list[EntryPoint]:
             "our dist-info folder is missing or damaged. Reinstall tenterhook, or bundle that too."
         )
     return found
+
+
+def _copies_of_each_plugin() -> list[list[Distribution]]:
+    """Group the distributions that mention us by name, each group in the order of sys.path."""
+    from importlib_metadata import distributions
+
+    copies: dict[str, list[Distribution]] = {}
+    for distribution in distributions():
+        folder = getattr(getattr(distribution, "_path", None), "name", "")  # no public member tells it
+        if folder.startswith(("~", "-")):  # pip renames what it is about to delete, and may not get that far
+            continue
+        # Looking before parsing keeps somebody else's damaged metadata from being our error.
+        try:
+            if GROUP not in (distribution.read_text("entry_points.txt") or ""):
+                continue
+        except UnicodeError:
+            continue
+        name = _name(distribution) or os.path.splitext(folder)[0].partition("-")[0]
+        copies.setdefault(re.sub(r"[-_.]+", "-", name.lower()), []).append(distribution)
+    return list(copies.values())
+
+
+def _installed_copy(copies: list[Distribution]) -> Distribution | None:
+    """Pick the copy that Python would import from. None if an uninstall left only scraps of metadata."""
+    if not (whole := [each for each in copies if _name(each)]):
+        return next(filter(_has_code, copies), None)  # which is reported as damaged, not dropped in silence
+    rivals = [each for each in whole if each.locate_file("") == whole[0].locate_file("")]
+    if len(rivals) == 1:
+        return rivals[0]
+    return max(rivals, key=lambda each: (_has_code(each), [*map(int, re.findall(r"\d+", each.version))]))
+
+
+def _name(distribution: Distribution) -> str | None:
+    try:
+        return distribution.name
+    except Exception:  # which one depends on the damage, and on importlib_metadata's version
+        return None
+
+
+def _has_code(distribution: Distribution) -> bool:
+    from importlib.util import find_spec
+
+    points = [point for point in distribution.entry_points if point.group.partition(".")[0] == GROUP]
+    return any(find_spec(point.module.partition(".")[0]) for point in points)
 
 
 def scan_cached(*, thorough: bool = False, group: str = GROUP) -> list[EntryPoint]:
