@@ -1,11 +1,14 @@
 """Write an AI-agent hook once, as a pytest-style plugin, and guard every agent you use."""
 
+import sys
+
 # Nothing is imported until it is used, not even `typing`. The hook command passes through here before it has
 # made sys.path safe, and it must be able to answer even if pluggy is broken.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tenterhook._engine.markers import hookimpl, hookspec
     from tenterhook._errors import StoreError, TenterhookError, ToolError
+    from tenterhook._extras import install_command
     from tenterhook._hooks import Hooks
     from tenterhook._model.events import (
         Event,
@@ -62,6 +65,7 @@ __all__ = [
     "data_dir",
     "hookimpl",
     "hookspec",
+    "install_command",
     "printable",
 ]
 
@@ -72,6 +76,7 @@ _MODULES = {
     "StoreError": "_errors",
     "TenterhookError": "_errors",
     "ToolError": "_errors",
+    "install_command": "_extras",
     "Hooks": "_hooks",
     "Block": "_model.outcome",
     "Note": "_model.outcome",
@@ -84,7 +89,14 @@ _MODULES = {
     "Store": "_storage.stores",
 }
 
-if not TYPE_CHECKING:
+if sys.platform == "win32":
+    # The names refuse, and the package itself imports: pytest and the hook command both come through here.
+    def __getattr__(name: str) -> object:
+        from tenterhook._errors import ON_WINDOWS, TenterhookError
+
+        raise TenterhookError(ON_WINDOWS) if name in __all__ else AttributeError(name)
+
+elif not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

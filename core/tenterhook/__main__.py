@@ -8,6 +8,10 @@ def main() -> None:
     # A relative entry in PYTHONPATH leads into the working directory, which may be a stranger's.
     if entries := os.environ.get("PYTHONPATH"):
         _forget([entry for entry in entries.split(os.pathsep) if not os.path.isabs(entry)])
+    if sys.platform == "win32":
+        from tenterhook._process.windows import refuse
+
+        refuse(as_hook="hook" in sys.argv and not os.isatty(0))
     # A coding client starts `tenterhook hook` for every event, so it bypasses click and rich.
     if sys.argv[1:2] == ["hook"] and not ({"-h", "--help"} & set(sys.argv) or os.isatty(0)):
         from tenterhook._process.handover import main as answer_hook

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+ON_WINDOWS = "tenterhook does not run on Windows itself. Install it, and whatever uses it, inside WSL."
+
 
 class TenterhookError(Exception):
     """The base of every error that tenterhook raises. Its text names the cause."""

@@ -1,6 +1,7 @@
 """The Claude Agent SDK, guarded: python agent_sdk.py "list the files"
 
-Needs tenterhook[claude-agent-sdk]. It sets up no way to ask, so a call that raises a question is refused.
+Needs the `claude-agent-sdk` extra. It sets up no way to ask, so a call that raises a question is
+refused.
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """LangChain, guarded, with its own interrupts: python langchain_agent.py "list the files"
 
-Needs tenterhook[langchain] and langchain-anthropic.
+Needs the `langchain` extra and langchain-anthropic.
 """
 
 import subprocess

@@ -1,6 +1,6 @@
 """The OpenAI Agents SDK, guarded, with its own approvals: python openai_agent.py "list the files"
 
-Needs tenterhook[openai-agents].
+Needs the `openai-agents` extra.
 """
 
 import subprocess

@@ -1,6 +1,6 @@
 """Pydantic AI, guarded, with its own approvals: python pydantic_agent.py "list the files"
 
-Needs tenterhook[pydantic-ai].
+Needs the `pydantic-ai` extra.
 """
 
 import subprocess

@@ -1,6 +1,6 @@
 """Strands, guarded, with its own interrupts: python strands_agent.py "list the files"
 
-Needs tenterhook[strands].
+Needs the `strands` extra.
 """
 
 import asyncio

@@ -6,12 +6,21 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from tenterhook import Event, Outcome, PostToolUse, PostToolUseFailure, PreToolUse, TenterhookError, hookimpl
+from tenterhook import (
+    Event,
+    Outcome,
+    PostToolUse,
+    PostToolUseFailure,
+    PreToolUse,
+    TenterhookError,
+    hookimpl,
+    install_command,
+)
 
 try:  # the API made its logs public in 1.46
     logs = import_module("opentelemetry.logs" if find_spec("opentelemetry.logs") else "opentelemetry._logs")
 except ImportError as error:
-    raise TenterhookError("it needs the OpenTelemetry API: pip install 'tenterhook[otel]'") from error
+    raise TenterhookError(f"it needs the OpenTelemetry API, so run `{install_command('otel')}`") from error
 
 EVENT_NAME = "tenterhook.verdict"
 

@@ -9,14 +9,14 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote
 
-from tenterhook import StoreError, TenterhookError
+from tenterhook import StoreError, TenterhookError, install_command
 
 try:
     import redis
     from redis.backoff import NoBackoff
     from redis.retry import Retry
 except ImportError as error:
-    raise TenterhookError("it needs redis-py: pip install 'tenterhook[redis]'") from error
+    raise TenterhookError(f"it needs redis-py, so run `{install_command('redis')}`") from error
 
 FORMAT_VERSION = 1
 LEASE_SECONDS = 10.0  # how long a holder that has died keeps the others waiting

@@ -107,7 +107,7 @@ def test_a_missing_extra_gives_the_install_line(extra, monkeypatch):
         if name.partition(".")[0] == framework or name == f"tenterhook.adapters.{package}":
             monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, framework, None)
-    with pytest.raises(ImportError, match=rf"pip install 'tenterhook\[{extra}\]'"):
+    with pytest.raises(ImportError, match=rf"pip install .*'{extra}[\w-]*[<>]"):
         importlib.import_module(f"tenterhook.adapters.{package}")
 
 

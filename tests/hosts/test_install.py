@@ -330,18 +330,6 @@ def test_a_copy_in_a_cache_is_refused(folder, tmp_path, monkeypatch, settings):
     assert cli("install", "claude-code", "--shared").exit_code == 0
 
 
-def test_windows_is_refused_but_can_uninstall(settings):
-    def on_windows(*arguments):
-        code = "import sys, click, subprocess, shutil, tempfile; sys.platform = 'win32'\n"
-        code += "sys.modules.update(fcntl=None, termios=None)\nfrom tenterhook.cli import main; main()"
-        return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
-
-    done = on_windows("install", "claude-code")
-    assert done.returncode == 1 and "WSL" in done.stderr and not settings.exists()
-    put(settings, released("claude-code"))
-    assert on_windows("uninstall", "claude-code").returncode == 0 and settings.read_text() == "{}\n"
-
-
 @every_host
 def test_shared_settings_hold_no_path_and_refuse_calls_without_tenterhook(host, project, tmp_path):
     cli("install", host, "--project")

@@ -85,4 +85,4 @@ def test_without_the_extra_the_agent_works_and_says_what_to_install(monkeypatch)
     for name in ("session", "connection"):
         monkeypatch.delitem(sys.modules, f"tenterhook_plugins.mcp.{name}", raising=False)
     chat = run([], [Mcp({"a": MARKS})])
-    assert chat.result.finished and "pip install 'tenterhook[mcp]'" in problems(chat)[0]
+    assert chat.result.finished and " 'mcp" in problems(chat)[0]

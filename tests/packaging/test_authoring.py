@@ -79,3 +79,16 @@ def test_the_documented_way_to_add_a_second_plugin_with_uv_keeps_the_first(shell
     assert "tenterhook-first" in shell("uv tool list --show-with")
     plugins = shell(f"{install} --with ./tenterhook-second && ~/.local/bin/tenterhook plugins")
     assert "first" in plugins and "second" in plugins
+
+
+def test_uv_runs_a_new_packages_tests_with_the_tenterhook_that_made_it(shell, wheel, project):
+    assert "3 passed" in shell("tenterhook new acme && cd tenterhook-acme && uv run pytest")
+    assert wheel.name in (project / "tenterhook-acme/uv.lock").read_text()
+
+
+@pytest.mark.parametrize("install", ["pipx install", "uv tool install"])
+def test_the_advice_for_a_missing_extra_works_in_an_isolated_install(install, shell, wheel):
+    check = "~/.local/bin/tenterhook --enable otel check ls 2>&1"
+    advice = re.search(r"so run `(.*?)`", shell(f"{install} {wheel}; {check} || true"))[1]
+    assert advice.split()[0] == install.split()[0]
+    assert shell(f"{advice}; {check}").endswith("\npass\n")

@@ -72,4 +72,4 @@ def test_uvx_is_refused_and_the_way_that_it_names_outlasts_the_cache(wheel, inst
 )
 def test_an_adapter_without_its_extra_gives_the_pip_line(installed, extra):
     done = run(installed / "python", "-c", f"import tenterhook.adapters.{extra.replace('-', '_')}")
-    assert "pip install" in done.stderr and f"[{extra}]" in done.stderr
+    assert f"{installed}/python -m pip install '{extra}" in done.stderr

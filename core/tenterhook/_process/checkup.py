@@ -3,7 +3,6 @@
 import re
 import shutil
 import subprocess
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +13,6 @@ from tenterhook._model.events import PreToolUse
 from tenterhook._process import complaints
 from tenterhook._process.plan import (
     FROM_THE_PATH,
-    ON_WINDOWS,
     command_of,
     deadline_of,
     installer_of,
@@ -71,9 +69,6 @@ def _unreadable(path: str, error: TenterhookError) -> Finding:
 
 
 def _examine_file(client: Client, entries: Sequence[Entry], scope: str) -> Iterator[Finding]:
-    if sys.platform == "win32":
-        yield Finding("problem", ON_WINDOWS)
-        return
     option = {"user": "", "project": " --project"}.get(scope)
     if any(command_of(each).entry == "shared" for each in entries):
         option = " --shared"

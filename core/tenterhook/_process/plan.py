@@ -20,10 +20,9 @@ from tenterhook.hosts.install import Entry, Installer
 from tenterhook.hosts.install._command import HookCommand
 
 FROM_THE_PATH = "tenterhook hook"
-ON_WINDOWS = "tenterhook's hook does not run on Windows. Install the client and tenterhook inside WSL."
 _HOW_TO_INSTALL = (
     "This project requires tenterhook, which is not on the PATH. The person must install tenterhook "
-    "(with pipx install or uv tool install, from where their team gets it) and restart this client."
+    "(from where their team gets it, since it is not on PyPI) and restart this client."
 )
 
 
@@ -59,8 +58,6 @@ def installer_of(client: Client) -> Installer:
 
 def plan_install(client: Client, scope: str, deadline: int | None, worker: bool | None) -> Plan:
     """What is not given stays as the present entries have it."""
-    if sys.platform == "win32":
-        raise TenterhookError(ON_WINDOWS)
     if scope != "shared":
         _refuse_a_cache()
     installer = installer_of(client)

@@ -9,6 +9,13 @@ import sys
 LONGEST_SECONDS = 3600  # the client's timeout for an event whose deadline a hook may extend
 
 if __name__ == "__main__":
+    if sys.platform == "win32":
+        from pathlib import Path
+
+        sys.path.append(str(Path(__file__).resolve().parents[2]))
+        from tenterhook._process.windows import refuse
+
+        refuse(as_hook=True)
     sys.path.append(__file__.rpartition("/")[0])
     try:
         from handover import main  # type: ignore[import-not-found]

@@ -10,7 +10,7 @@ from uuid import uuid4
 from agents import Agent, AgentsException, Model, RunContextWrapper, UserError
 from openai.types.responses import ResponseFunctionToolCall
 
-from tenterhook import TenterhookError
+from tenterhook import TenterhookError, install_command
 from tenterhook.adapters._openai_internals import Caller
 from tenterhook.adapters._shared import Json, stopped_as
 from tenterhook.hosts import frameworks
@@ -133,7 +133,7 @@ def current_run() -> Run:
     if run is None:
         raise UnguardableError(
             "A guarded agent's model and tools work only under Runner, and in a version of openai-agents "
-            "that 'tenterhook[openai-agents]' allows."
+            f"that tenterhook supports. To get one, run: {install_command('openai-agents')}"
         )
     return run
 

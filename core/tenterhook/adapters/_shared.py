@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from inspect import isawaitable
 from typing import Any
 
-from tenterhook import Note, Outcome, ToolReply
+from tenterhook import Note, Outcome, ToolReply, install_command
 from tenterhook.hosts.frameworks import Names, StoppedError
 
 Json = dict[str, Any]
@@ -20,7 +20,7 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise ImportError(
-            f"This adapter needs its framework ({error}): pip install 'tenterhook[{extra}]'", name=error.name
+            f"This adapter needs its framework ({error}). Run: {install_command(extra)}", name=error.name
         ) from error
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from tenterhook import Outcome, ToolError
 from tenterhook.agent import _files
 from tenterhook.cli._screen import Screen
+from tenterhook.files import canonical
 
 QUESTION = "Allow? [y/N] "
 _CHOICES = """\
@@ -91,7 +92,7 @@ def _lines(text: str) -> list[str]:
 
 def _diff(tool: str, tool_input: dict[str, Any]) -> list[str]:
     # The real path, since a link may lead somewhere that its name does not suggest.
-    path = Path(os.path.realpath(_files.resolve(os.getcwd(), tool_input["file_path"])))
+    path = Path(canonical(_files.resolve(os.getcwd(), tool_input["file_path"])))
     try:
         old = _files.current(path) if path.exists() else ""
         new = (_files.written if tool == "Write" else _files.edited)(path, tool_input)

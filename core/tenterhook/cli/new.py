@@ -1,9 +1,11 @@
 """`tenterhook new`"""
 
+import json
 import re
 from pathlib import Path
 
 import click
+from importlib_metadata import distribution
 
 from tenterhook._loading import discovery
 from tenterhook.cli._common import say
@@ -23,6 +25,18 @@ def new(name: str) -> None:
     if name in (*_RESERVED, *built_in):
         raise click.UsageError(f"The name {name!r} is tenterhook's own. Choose another.")
     folder = f"tenterhook-{name}"
-    write_templates("plugin", Path(folder), name=name, package=folder.replace("-", "_"))
+    source = _own_source()
+    dev = json.dumps(["pytest", f"tenterhook @ {source}"] if source else ["pytest"])
+    write_templates("plugin", Path(folder), name=name, package=folder.replace("-", "_"), dev_requirements=dev)
     say("\nNext, in the environment that has tenterhook:")
     say(f"  cd {folder}\n  pip install -e '.[test]'\n  pytest")
+    if source:
+        say(f"Or, in an environment of the package's own:\n  cd {folder}\n  uv run pytest")
+
+
+def _own_source() -> str | None:
+    """Return the URL that tenterhook was installed from, if the installer recorded one."""
+    origin = json.loads(distribution("tenterhook").read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return str(origin["url"]) if origin else None

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
-from tenterhook import SessionEnd, SessionStart, hookimpl
+from tenterhook import SessionEnd, SessionStart, hookimpl, install_command
 from tenterhook.hosts import traits_of
 
 from .config import Server, project_servers
@@ -56,7 +56,7 @@ class Mcp:
         try:
             from .session import Session  # the SDK is slow to import
         except ImportError as error:
-            event.notify(f"No MCP server can start ({error}). Run: pip install 'tenterhook[mcp]'")
+            event.notify(f"No MCP server can start ({error}). Run: {install_command('mcp')}")
             return None
         session = Session(servers, event.project_dir, self._start_timeout, self._timeout)
         self._sessions[event.session_id] = self._starting.session = session
