@@ -12,9 +12,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from tenterhook._errors import describe, sentence
+from tenterhook._hooks import hooks_from
 from tenterhook._loading.setup import Setup
+from tenterhook._model.events import PreToolUse
+from tenterhook._process import unwritable
 from tenterhook._process.handover import DEADLINE_SECONDS
-from tenterhook._storage.files import data_dir, user_config_path
+from tenterhook._storage.files import user_config_path
 from tenterhook._storage.trust import is_trusted
 from tenterhook.hosts.install import Finding
 
@@ -34,7 +37,7 @@ def survey(config: str | None, enable: Sequence[str], disable: Sequence[str]) ->
         answer.seek(0)
         if text := answer.readline():
             return [Finding(*finding) for finding in json.loads(text)]
-    return [Finding("problem", "A plugin hung, or ended the process, as it was loaded.")]
+    return [Finding("problem", "A plugin hung, or ended the process, as it was loaded or tried.")]
 
 
 def _findings(setup: Setup) -> Iterator[Finding]:
@@ -47,20 +50,29 @@ def _findings(setup: Setup) -> Iterator[Finding]:
         yield Finding("problem", f"{setup.untrusted} Until then, clients go on without them.")
     yield from (Finding("problem", str(error)) for error in setup.errors)
     yield from (Finding("warning", notice) for notice in setup.notices)
-    data = data_dir()
-    while not os.path.exists(data):
-        data = os.path.dirname(data)
-    if not (os.path.isdir(data) and os.access(data, os.W_OK)):
-        yield Finding("problem", f"{data} is not a writable folder, so plugins can keep no state.")
+    if path := unwritable.obstacle():
+        yield Finding("problem", unwritable.warning(path))
+    failures = {} if setup.errors else _failures_in_a_dry_run(setup)
     for name, plugin in sorted(setup.plugins.items()):
         if plugin.error:
             yield Finding(
                 "problem", f"{name} cannot load, and so blocks every call: {sentence(plugin.error)}"
             )
+        elif name in failures:
+            yield Finding("problem", failures[name])
         elif plugin.enabled and not setup.errors:
             yield Finding("ok", f"{name} ({plugin.origin})")
     if off := sorted(name for name, plugin in setup.plugins.items() if not plugin.enabled):
         yield Finding("info", f"off: {', '.join(off)}")
+
+
+def _failures_in_a_dry_run(setup: Setup) -> dict[str, str]:
+    """A plugin that loads may still not work. Put to them all a call that would write a file."""
+    call = PreToolUse(tool_name="Bash", tool_input={"command": "touch probe"}, host="check", dry_run=True)
+    hooks = hooks_from(setup)
+    notes = hooks.dispatch(call).notes
+    hooks.close()
+    return {note.plugin: str(note) for note in notes if note.kind == "error"}
 
 
 def _answer(descriptor: int, config: str | None, enable: list[str], disable: list[str]) -> None:
