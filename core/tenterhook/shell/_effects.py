@@ -8,8 +8,9 @@ from itertools import pairwise
 
 from tenterhook.shell._calls import Call
 from tenterhook.shell._effect import Effect
+from tenterhook.shell._git import git
 from tenterhook.shell._options import Options
-from tenterhook.shell._subcommands import COPYING_SUBCOMMANDS, READING_SUBCOMMANDS, git, subcommand_reads
+from tenterhook.shell._subcommands import READING_SUBCOMMANDS, subcommand_reads
 from tenterhook.shell._transfers import copy, download, httpie
 from tenterhook.shell._values import OUTPUT, Value, pattern
 
@@ -18,7 +19,7 @@ Effects = Iterator[Effect]
 # Programs that print, search or pack every operand.
 READERS = (
     "cat tac head tail less more most bat batcat nl od xxd hexdump strings base64 base32 cut sort uniq paste "
-    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat view zip 7z"
+    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat gzcat view zip 7z"
 )
 # Their first operand is a pattern or a script, unless one of these options gives that.
 SCRIPTED = {
@@ -40,6 +41,7 @@ def _read(call: Call) -> Effects:
     outputs = {
         "zip": call.options.operands[:1],
         "uniq": call.options.operands[1:2],
+        "base64": call.options.get("-o|--output"),
         "sort": call.options.get("-o|--output"),
     }
     yield from (Effect("write", path) for path in outputs.get(call.program, ()) if path != "-")
@@ -87,6 +89,7 @@ def _scripted(call: Call) -> Effects:
     given = options.has(SCRIPTED[call.program])
     script = "\n".join(options.get("-e|--expression") if given else operands[:1])
     in_place = call.program in ("sed", "jq") and options.has("-i|--in-place|--inplace")
+    in_place = in_place or (call.program == "sed" and options.has("-I"))
     in_place = in_place or (call.program == "awk" and "inplace" in options.get("-i"))
     recursive = call.program in ("rg", "ag", "ack") or (
         call.program == "grep"
@@ -104,9 +107,11 @@ def _scripted(call: Call) -> Effects:
 
 
 def _backup_suffix(arguments: list[Value]) -> Value | None:
-    """macOS takes the word after `-i` for it. No script looks like one."""
+    """macOS takes the word after `-i` or `-I` for it. No script looks like one."""
     for flag, word in pairwise(arguments):
-        if re.fullmatch(r"-[nEr]*i", flag) and re.fullmatch(r"\.[\w.~-]*|~|_?(bak|backup|orig|old)", word):
+        if re.fullmatch(r"-[anElru]*[iI]", flag) and re.fullmatch(
+            r"\.[\w.~-]*|~|_?(bak|backup|orig|old)", word
+        ):
             return word if word is not arguments[-1] else None
     return None
 
@@ -164,15 +169,15 @@ def _openssl(call: Call) -> Effects:
 
 def _chmod(call: Call) -> Effects:
     options = call.options
-    # The first operand is the mode or the owner, except that `chmod -x` looks like an option.
-    named = not options.has("--reference") and not (call.program == "chmod" and options.has("-r|-w|-x|-X"))
+    # The first operand is the mode or the owner, except that `chmod -x` and macOS's `chmod -N` are options.
+    named = not options.has("--reference") and not (call.program == "chmod" and options.has("-r|-w|-x|-X|-N"))
     return (Effect("chmod", path, options.has("-R|--recursive")) for path in options.operands[named:])
 
 
 EFFECTS: dict[str, Callable[[Call], Effects]] = {
     **dict.fromkeys(READERS.split(), _read),
     **dict.fromkeys(SCRIPTED, _scripted),
-    **dict.fromkeys([*READING_SUBCOMMANDS, *COPYING_SUBCOMMANDS], subcommand_reads),
+    **dict.fromkeys(READING_SUBCOMMANDS, subcommand_reads),
     **dict.fromkeys(["rm", "rmdir", "unlink", "shred"], _delete),
     **dict.fromkeys(["touch", "mkdir"], _touch),
     **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], copy),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from tenterhook.shell._syntax import Budget
 from tenterhook.shell._values import UNKNOWN, Value, pattern
 
@@ -22,9 +24,10 @@ class Find:
         self._budget = budget
         self._rest = arguments[::-1]
         self._shallow = "-maxdepth" in arguments
-        while self._rest and self._rest[-1] in ("-H", "-L", "-P", "-E", "-x", "-s", "-O2", "-O3", "--"):
-            self._rest.pop()
         self._roots: list[Value] = []
+        while self._rest and re.fullmatch(r"-[HLPEXdsx]*f?|-O\d|--", self._rest[-1]):
+            if self._rest.pop().endswith("f") and self._rest:  # BSD's `-f PATH`
+                self._roots.append(self._rest.pop())
         while self._rest and not self._rest[-1].startswith(("-", "(", "!")):
             self._roots.append(self._rest.pop())
         selected = self._expression(EVERYTHING)

@@ -21,7 +21,7 @@ def copy(call: Call) -> Iterator[Effect]:
 
 def transfer(call: Call, program: str, paths: list[Value]) -> Iterator[Effect]:
     options = call.options
-    recursive = options.has("-r|-R|-a|--recursive|--archive")
+    recursive = call.name == "ditto" or options.has("-r|-R|-a|--recursive|--archive")
     folders = [] if program in TAKES_HOSTS else options.get("-t|--target-directory")[:1]
     if program == "ln" and len(paths) == 1 and not folders:
         folders = [Value(".")]
@@ -39,6 +39,8 @@ def transfer(call: Call, program: str, paths: list[Value]) -> Iterator[Effect]:
     if folders or len(sources) > 1 or _is_folder(destination, call):
         names = [Value(os.path.join(destination, os.path.basename(each.rstrip("/")))) for each in sources]
         targets = [pattern(name) if each.glob else name for name, each in zip(names, sources, strict=True)]
+        if call.name == "ditto":  # it copies what a folder holds, and not the folder
+            targets.append(destination)
     yield from (Effect("write", target, follows_link=program not in ("mv", "ln")) for target in targets)
     if program == "rsync" and any(flag == "--del" or flag.startswith("--delete") for flag in options.flags):
         yield Effect("delete", pattern(os.path.join(destination, "**/?*")))
@@ -54,7 +56,7 @@ def _is_folder(path: Value, call: Call) -> bool:
 
 
 def located(path: Value) -> Value:
-    """`host:path`, `s3://bucket/path` and git's `HEAD:path` are not on this disk."""
+    """`host:path` and `s3://bucket/path` are not on this disk."""
     host, colon, rest = path.partition(":")
     if not colon or "/" in host:
         return path

@@ -8,7 +8,7 @@ _SSH = "-c -F -i -J -l -o -S"
 _COPY = "-t --target-directory -S --suffix"
 _SEARCH = "-e --regexp -f --file -m --max-count -A --after-context -B --before-context -C --context"
 _KUBERNETES = "-n --namespace --kubeconfig --context --kube-context"
-_HISTORY = "-S -G --grep --author -n --output"
+_HISTORY = "-S -G --grep --author -n --output -L -U?"
 _EXEC = "-e --env --env-file -u --user -w --workdir --detach-keys --index"
 _COMPOSE = "-f --file -p --project-name --profile --env-file --project-directory --ansi --progress --parallel"
 _PUBLISH = "--registry --access --tag --otp --loglevel"
@@ -33,10 +33,16 @@ VALUED = {
     "ionice": "-c --class -n --classdata",
     "stdbuf": "-i -o -e",
     "caffeinate": "-t -w",
+    "arch": "-arch -d -e",
+    "xcrun": "--sdk -sdk --toolchain -toolchain",
+    "sandbox-exec": "-f -n -p -D",
+    "taskpolicy": "-c -d -g -t -l -p",
+    "script": "-c --command -t -T",
+    "lockf": "-t",
     "flock": "-w --wait --timeout -E -c --command",
     "watch": "-n --interval -d? -q --equexit",
     "xargs": "-I -J -i? -n --max-args -P --max-procs -L -l? -s --max-chars -d --delimiter -E "
-    "-e? -a --arg-file",
+    "-e? -a --arg-file -R -S",
     "npx": _NPM,
     "npm": _NPM,
     "bunx": "-p --package",
@@ -65,6 +71,7 @@ VALUED = {
     "perl": "-e -E -I -M? -m? -i? -F?",
     "ruby": "-e -r -I -C",
     "php": "-r -d -c",
+    "osascript": "-e -l -s",
     # Files
     "cp": _COPY,
     "mv": _COPY,
@@ -77,7 +84,7 @@ VALUED = {
     "tail": "-n --lines -c --bytes",
     "patch": "-i --input -o --output -p -d --directory -r",
     "touch": "-d --date -r --reference -t",
-    "sed": "-e --expression -f --file -i? -l",
+    "sed": "-e --expression -f --file -i? -I? -l?",  # BSD's `-l` takes no value
     "awk": "-F -v -f --file -i",
     "grep": _SEARCH + " --include --exclude --exclude-dir --exclude-from -d --directories -D",
     "rg": _SEARCH + " -g --glob --iglob -t --type -T --type-not -r --replace --ignore-file -M -j --max-depth "
@@ -85,6 +92,7 @@ VALUED = {
     "ag": "-A -B -C -G -m --ignore",
     "jq": "-f --from-file --arg+ --argjson+ --slurpfile+ --rawfile+ --indent -o -p",
     "sort": "-o --output -k -t",
+    "base64": "-o --output -b -w",
     "cut": "-d -f -c -b",
     "diff": "-x --exclude -X -I",
     "tar": "-f --file -C --directory --exclude -X --exclude-from -T",
@@ -113,13 +121,18 @@ VALUED = {
     "git clean": "-e --exclude",
     "git push": "-o --push-option --repo --receive-pack --exec --recurse-submodules",
     "git subtree": "-P --prefix -m --message -b --branch --onto --annotate",
-    "git clone": "-b --branch -o --origin -c --config -j --jobs --depth --filter --reference --template",
+    "git clone": "-b --branch -o --origin -c --config -j --jobs --depth --filter --reference --template "
+    "--separate-git-dir -u --upload-pack --shallow-since --shallow-exclude --revision",
+    "git init": "-b --initial-branch --template --separate-git-dir --object-format --ref-format",
+    "git worktree": "-b -B --reason",
     "git branch": "-u --set-upstream-to --sort --format --contains --points-at",
     "git stash": "-m --message",
     "git grep": _SEARCH,
     "git log": _HISTORY,
     "git show": _HISTORY,
     "git diff": _HISTORY,
+    "git blame": "-L -S --contents --date --ignore-rev --ignore-revs-file",
+    "git archive": "-o --output --format --prefix --remote --exec --add-file",
     "gh": "-R --repo -X --method -H --header -f -F -q --jq -t --title -b --body -d --desc",
     # Databases
     "psql": "-c --command -d --dbname -h --host -p --port -U --username -f --file -v -o -F -P",
