@@ -16,7 +16,7 @@ from tests.hosts.support import sample
 from tests.kernel.support import write
 
 # The standard library picks its own Windows code by the platform, so that part is imported first.
-FAKE = """import runpy, shutil, subprocess, sys
+FAKE = """import asyncio, runpy, shutil, subprocess, sys
 sys.platform = "win32"
 sys.modules.update(dict.fromkeys("fcntl grp posix pty pwd resource termios".split()))
 """
