@@ -1,42 +1,65 @@
 """Spells paths canonically, and finds the git checkout that holds one without starting git."""
 
 import os
+import re
 import stat
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 __all__ = ["Checkout", "canonical", "find_checkout", "fold", "ignores_case", "matching_folder"]
 
 _MAX_LINKS = 256  # more than any kernel follows
+_MAC_DATA = re.compile(r"/System/Volumes/Data(?=/|$)(/[^/]+)?", re.IGNORECASE)
 
 
-def canonical(path: str | os.PathLike[str]) -> str:
+def canonical(path: str | os.PathLike[str], cache: dict[str, Any] | None = None) -> str:
     """Return the absolute path with links followed, and each name spelt as the disk stores it.
 
     Every spelling of one file gives the same result. Names that do not exist stay as they are.
+    Calls that share a `cache`, which starts as an empty dict, ask the disk about each name only once.
     """
-    text = os.fspath(path)
-    pending = (text if os.path.isabs(text) else f"{os.getcwd()}/{text}").split("/")[::-1]
+    existing, missing = _resolve(os.fspath(path), {} if cache is None else cache)
+    resolved = "/".join((existing, *missing)) or "/"
+    # A Mac joins its data volume's top folders to the root, by firmlinks that no call reports as links.
+    if (top := _MAC_DATA.match(resolved)) and (os.path.lexists(top[1] or "/") or not os.path.lexists(top[0])):
+        existing, missing = _resolve(f"/{resolved.split('/', 4)[4]}" if top[1] else "/", {})
+    return "/".join((existing, *missing)) or "/"
+
+
+def _resolve(path: str, cache: dict[str, Any]) -> tuple[str, list[str]]:
+    """Return the part of a path that exists, which is empty for the root, and the names below it."""
+    pending = (path if path.startswith("/") else f"{os.getcwd()}/{path}").split("/")[::-1]
     folder, links = "", 0
     missing: list[str] = []
     while pending:
         name = pending.pop()
-        if name in ("", "."):
-            continue
-        if name == "..":
-            if missing:
-                missing.pop()
+        if name == ".." and missing:
+            missing.pop()
+        elif name == "..":
+            folder = folder.rpartition("/")[0]
+        elif name not in ("", "."):
+            if not missing and (step := f"{folder}/{name}") not in cache:
+                cache[step] = _look_up(folder, name)
+            stored, target = (None, None) if missing else cache[step]
+            if stored is None:
+                missing.append(name)
+            elif target is None or links == _MAX_LINKS:
+                folder = f"{folder}/{stored}"
             else:
-                folder = folder.rpartition("/")[0]
-        elif missing or (status := _status(f"{folder}/{name}")) is None:
-            missing.append(name)
-        elif stat.S_ISLNK(status.st_mode) and links < _MAX_LINKS:
-            target = _link_target(f"{folder}/{name}")
-            folder, links = "" if target.startswith("/") else folder, links + 1
-            pending += reversed(target.split("/"))
-        else:
-            folder = f"{folder}/{_stored_name(folder, name)}"
-    return "/".join((folder, *missing)) or "/"
+                folder, links = "" if target.startswith("/") else folder, links + 1
+                pending += reversed(target.split("/"))
+    return folder, missing
+
+
+def _look_up(folder: str, name: str) -> tuple[str | None, str | None]:
+    """Return a name as it is stored, if it exists, and where it leads, if it is a link."""
+    path = f"{folder}/{name}"
+    try:
+        if stat.S_ISLNK(os.lstat(path).st_mode):
+            return name, os.readlink(path)
+    except (OSError, ValueError):
+        return None, None
+    return _stored_name(folder, name), None
 
 
 def fold(text: str, *, case: bool = True) -> str:
@@ -50,9 +73,7 @@ def fold(text: str, *, case: bool = True) -> str:
 
 def ignores_case(folder: str) -> bool:
     """Say whether the disk ignores the case of names in a folder, or in the nearest one that exists."""
-    folder = canonical(folder)
-    while not os.path.isdir(folder):
-        folder = os.path.dirname(folder)
+    folder = _resolve(folder, {})[0] or "/"
     try:
         with os.scandir(folder) as entries:
             name = next((each.name for each in entries if _other_case(each.name) != each.name), None)
@@ -63,21 +84,7 @@ def ignores_case(folder: str) -> bool:
             return False
         folder, name = os.path.split(folder)
     other = _other_case(name)
-    return _status(f"{folder}/{other}") is not None and _stored_name(folder, other) != other
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except (OSError, ValueError):
-        return None
-
-
-def _link_target(path: str) -> str:
-    try:
-        return os.readlink(path)
-    except OSError:  # it has just gone, or is another user's in /proc
-        return os.path.basename(path)
+    return os.path.lexists(f"{folder}/{other}") and _stored_name(folder, other) != other
 
 
 def _other_case(name: str) -> str:
@@ -94,7 +101,7 @@ def _stored_name(folder: str, name: str) -> str:
         from unicodedata import normalize
 
         others |= {normalize("NFC", name), normalize("NFD", name)}
-    if not any(_status(f"{folder}/{other}") for other in others - {name}):
+    if not any(os.path.lexists(f"{folder}/{other}") for other in others - {name}):
         return name
     try:
         status = os.stat(folder or "/")
@@ -126,7 +133,7 @@ class Checkout(NamedTuple):
     @property
     def main_root(self) -> str:
         """The root of the repository's main checkout, or the repository itself if that is bare."""
-        return self.common_dir.removesuffix("/.git") or "/" if self.linked else self.root
+        return (self.common_dir.removesuffix("/.git") or "/") if self.linked else self.root
 
     def worktrees(self) -> list[str]:
         """List the roots of all the repository's checkouts, with this one first."""
@@ -134,16 +141,18 @@ class Checkout(NamedTuple):
             entries = sorted(os.listdir(f"{self.common_dir}/worktrees"))
         except OSError:
             return [self.root]
-        markers = (_pointed_at(f"{self.common_dir}/worktrees/{entry}/gitdir") for entry in entries)
+        cache: dict[str, Any] = {}
+        markers = (_pointed_at(f"{self.common_dir}/worktrees/{entry}/gitdir", cache) for entry in entries)
         roots = [self.main_root, *(os.path.dirname(marker) for marker in markers if marker)]
-        others = (_checkout_at(root) for root in roots if root != self.root)
+        others = (_checkout_at(root, cache) for root in roots if root != self.root)
         return [self.root, *(other.root for other in others if other and _are_related(self, other))]
 
 
 def find_checkout(folder: str | os.PathLike[str]) -> Checkout | None:
     """Return the innermost checkout that holds a path, which need not exist."""
-    root = canonical(folder)
-    while (checkout := _checkout_at(root)) is None and root != "/":
+    cache: dict[str, Any] = {}
+    root = _resolve(canonical(folder, cache), cache)[0] or "/"
+    while (checkout := _checkout_at(root, cache)) is None and root != "/":
         root = os.path.dirname(root)
     return checkout
 
@@ -163,24 +172,24 @@ def _are_related(one: Checkout, other: Checkout) -> bool:
     return one.common_dir == other.common_dir and one.main_root == other.main_root
 
 
-def _checkout_at(root: str) -> Checkout | None:
+def _checkout_at(root: str, cache: dict[str, Any]) -> Checkout | None:
     marker = os.path.join(root, ".git")
     if os.path.isfile(f"{marker}/HEAD"):
-        git_dir = canonical(marker)
+        git_dir = canonical(marker, cache)
     elif os.path.isfile(marker):
-        git_dir = _pointed_at(marker) or marker
+        git_dir = _pointed_at(marker, cache) or marker
     else:
         return None
-    common_dir = _pointed_at(f"{git_dir}/commondir") or git_dir
+    common_dir = _pointed_at(f"{git_dir}/commondir", cache) or git_dir
     linked = (
         os.path.dirname(git_dir) == f"{common_dir}/worktrees"
-        and _pointed_at(f"{git_dir}/gitdir") == marker
+        and _pointed_at(f"{git_dir}/gitdir", cache) == marker
         and os.path.isfile(f"{common_dir}/HEAD")
     )
     return Checkout(root, git_dir, common_dir, linked)
 
 
-def _pointed_at(pointer: str) -> str | None:
+def _pointed_at(pointer: str, cache: dict[str, Any]) -> str | None:
     """Return the path that one of git's one-line files holds."""
     if not os.path.isfile(pointer):
         return None
@@ -189,4 +198,4 @@ def _pointed_at(pointer: str) -> str | None:
             target = os.fsdecode(file.readline(8192)).removeprefix("gitdir: ").rstrip("\r\n")
     except OSError:
         return None
-    return canonical(os.path.join(os.path.dirname(pointer), target)) if target else None
+    return canonical(os.path.join(os.path.dirname(pointer), target), cache) if target else None

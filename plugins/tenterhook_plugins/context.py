@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 
 from tenterhook import UserPromptSubmit, hookimpl
+from tenterhook.files import find_checkout
 from tenterhook.hosts import traits_of
-from tenterhook_plugins._repository import first_line, git_dir_of
+from tenterhook_plugins._repository import first_line
 
 MAX_FILE_CHARACTERS = 50_000
 
@@ -43,8 +44,8 @@ def _read(path: str) -> str:
 
 
 def _git_branch(folder: str) -> str | None:
-    git_dir = git_dir_of(folder)
-    head = first_line(git_dir, "HEAD") if git_dir else ""
+    checkout = find_checkout(folder)
+    head = first_line(checkout.git_dir, "HEAD") if checkout else ""
     if re.fullmatch("[0-9a-f]{40,64}", head):
         return f"none, detached at {head[:12]}"
     # With reftable refs, HEAD is a stub that names the branch ".invalid". No real one starts with a dot.

@@ -24,6 +24,7 @@ CORE = Path(tenterhook.__file__).parent
 MODULES = (
     "",
     ".agent",
+    ".files",
     ".hosts",
     ".hosts.frameworks",
     ".hosts.install",

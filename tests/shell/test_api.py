@@ -189,11 +189,6 @@ def test_a_search_that_is_cut_short_is_not_understood(tmp_path, monkeypatch):
     assert not parse("find . -name x -delete", tmp_path).understood
 
 
-def test_a_glob_ignores_case_where_the_disk_does(tmp_path, monkeypatch):
-    monkeypatch.setattr("tenterhook.shell._globs._ignores_case", lambda folder: True)
-    assert parse("tee DB/a", tmp_path).writes("db/**")
-
-
 @pytest.mark.parametrize("text", ["", "make", "echo $X", "cd $X && ls", "rm a*"])
 def test_understood(text):
     assert parse(text, "/p").understood

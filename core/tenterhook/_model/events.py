@@ -25,10 +25,9 @@ class StateBlock(Protocol):
 
 
 class Scope(Protocol):
-    """The dispatch that an event belongs to. All but `scripts` work only while a hook runs."""
+    """The dispatch that an event belongs to. All but `script` work only while a hook runs."""
 
-    scripts: dict[tuple[str, ...], Any]
-
+    def script(self, event: "ToolEvent") -> "Script": ...
     def add(self, text: str, kind: NoteKind) -> None: ...
     def state(self) -> StateBlock: ...
     def final_outcome(self) -> Outcome: ...
@@ -223,14 +222,12 @@ class ToolEvent(Event):
     @property
     def script(self) -> "Script":
         """What the call runs, reads and writes. It is worked out once for all plugins."""
+        if hasattr(self, "_scope"):
+            return self._active().script(self)
         from tenterhook.shell._tools import script_of
 
-        scripts = self._active().scripts if hasattr(self, "_scope") else {}
-        key = (self.tool_name, repr(self.tool_input))
-        if key not in scripts:
-            scripts[key] = script_of(self.tool_name, self.tool_input, self.cwd, self.checkout)
-        script: Script = scripts[key]
-        return script
+        original = self.original_input.get("command")
+        return script_of(self.tool_name, self.tool_input, self.cwd, self.checkout, (), original)
 
 
 class PreToolUse(ToolEvent):

@@ -3,6 +3,8 @@
 import errno
 import os
 
+from tenterhook.files import canonical
+
 PROJECT_FILE = "tenterhook.toml"
 PYPROJECT = "pyproject.toml"
 
@@ -43,7 +45,7 @@ def private_dir(path: str) -> str:
 
 def write_atomically(path: str | os.PathLike[str], data: bytes, new_mode: int = 0o666) -> None:
     """Replace a file's content wholly or not at all. Symlinks and an existing mode are kept."""
-    target = os.path.realpath(path)
+    target = canonical(path)
     exists = os.path.exists(target)
     if exists and not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))

@@ -38,9 +38,11 @@ class Access:
     temporary: bool
     """Whether it is, or lies in, what `mktemp` made in this script."""
     remote: bool
-    """Whether it is on another machine, in a container or in git's history."""
+    """Whether it is on another machine or in a container."""
     expected: bool = True
     """False if the path is reached only when a `cd` fails."""
+    guessed: bool = False
+    """Whether the command that does it is a guess."""
     source: str
     """The command or the redirection, as it was written."""
     command: Command | None

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 import re
 from fnmatch import fnmatchcase
+from functools import cached_property
+
+from tenterhook.files import canonical, find_checkout, fold, ignores_case
 
 LONGEST_WILDCARD = 4096
 MOST_NAMES_LISTED = 50_000
@@ -25,6 +28,7 @@ def wildcards_match(glob: str, path: str) -> bool:
 
 
 def _name_matches(pattern: str, name: str) -> bool:
+    pattern, name = fold(pattern, case=False), fold(name, case=False)
     return name == pattern or (fnmatchcase(name, pattern) and (name[:1] != "." or pattern[:1] == "."))
 
 
@@ -72,35 +76,73 @@ class Listing:
         return [entry.path for entry in entries]
 
 
-class Glob:
-    """A line of `.gitignore` in the project directory. `~/` starts at home instead, and `//` at the root."""
+class Project:
+    """Where globs start. One call's globs share it, so that the disk is asked only once."""
 
-    def __init__(self, text: str, project_dir: str) -> None:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        return list(dict.fromkeys((self.folder, canonical(self.folder))))
+
+    @cached_property
+    def in_other_worktrees(self) -> list[str]:
+        checkout = find_checkout(self.folder)
+        if checkout is None:
+            return []
+        below = os.path.relpath(self.spellings[-1], checkout.root)
+        return [os.path.normpath(os.path.join(root, below)) for root in checkout.worktrees()[1:]]
+
+    @cached_property
+    def ignores_case(self) -> bool:
+        return ignores_case(self.folder)
+
+
+class Glob:
+    """A line of `.gitignore` in the project directory, and in the same folder of its other worktrees.
+
+    `~/` starts at home instead, and `//` at the root.
+    """
+
+    def __init__(self, text: str, project_dir: str | Project) -> None:
         if not text.strip() or text.startswith("!"):
             raise ValueError(f'the glob {text!r} would never match: name files, as in "migrations/**"')
-        base, rest = project_dir, text
+        project = project_dir if isinstance(project_dir, Project) else Project(project_dir)
+        elsewhere, rest = None, text
         if text.startswith("//"):
-            base = "/"
+            elsewhere = "/"
         elif text == "~" or text.startswith("~/"):
-            base, rest = os.path.expanduser("~"), text[1:] or "/"
+            elsewhere, rest = os.path.expanduser("~"), text[1:] or "/"
         parts = [part for part in rest.split("/") if part not in ("", ".")]
         anchored = "/" in rest.rstrip("/") or parts in ([], [".."])
+        if elsewhere:
+            own, others = [elsewhere, canonical(elsewhere)], []
+            self._ignores_case = ignores_case(os.path.join(elsewhere, *parts[:-1]))
+        else:
+            own, others = project.spellings, project.in_other_worktrees
+            self._ignores_case = project.ignores_case
         while parts[:1] == [".."]:
-            base, parts = os.path.dirname(base), parts[1:]
+            own, others = ([os.path.dirname(base) for base in bases] for bases in (own, others))
+            own, parts = [*own, canonical(own[0])], parts[1:]
         if parts[-1:] == ["**"]:  # all that is inside, but not the folder itself
             parts[-1] = "*"
-        self._parts = [_for_fnmatch(part) for part in (parts if anchored else ["**", *parts])]
+        self._parts = [_for_fnmatch(self._folded(part)) for part in (parts if anchored else ["**", *parts])]
         self._only_folders = text.endswith("/")
-        self._bases = {base.rstrip("/") + "/", os.path.realpath(base).rstrip("/") + "/"}
-        self._ignores_case = _ignores_case(base)
+        self._own = tuple({self._as_prefix(base) for base in own})
+        self._bases = {*self._own, *map(self._as_prefix, others)}
+        # A worktree may lie inside the main checkout. To a call in it, its files are its own alone.
+        self._bases_inside = {*self._own} | {
+            base for base in self._bases if not any(each.startswith(base) for each in self._own)
+        }
 
     def matches(self, path: str, *, whole: bool = False, sweeping: bool = False) -> bool:
         """Whether an absolute path matches.
 
         A folder meant `whole` also matches `folder/*`, and if `sweeping`, any glob that starts there.
         """
-        folder = self._folded(path.rstrip("/") + "/")
-        for base in map(self._folded, self._bases):
+        folder = self._as_prefix(path)
+        for base in self._bases_inside if folder.startswith(self._own) else self._bases:
             if sweeping and base.startswith(folder):
                 return True
             if folder.startswith(base) and self._fits(
@@ -110,7 +152,7 @@ class Glob:
         return False
 
     def _fits(self, path: str, names: list[str], whole: bool, sweeping: bool) -> bool:
-        parts, end = [self._folded(part) for part in self._parts], len(self._parts)
+        parts, end = self._parts, len(self._parts)
         reached = {0}  # how many parts the names so far may have used up
         named: set[int] = set()  # the same, where the last name met a part other than `**`
         for name in names:
@@ -129,19 +171,12 @@ class Glob:
         return any(sweeping or (whole and set(parts[index:]) <= {"*", "**"}) for index in named)
 
     def _folded(self, text: str) -> str:
-        return text.lower() if self._ignores_case else text
+        return fold(text, case=self._ignores_case)
+
+    def _as_prefix(self, path: str) -> str:
+        return self._folded(path.rstrip("/") + "/")
 
 
 def _for_fnmatch(part: str) -> str:
     unescaped = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], part)
     return unescaped.replace("[^", "[!")
-
-
-def _ignores_case(folder: str) -> bool:
-    other = folder.swapcase()
-    return (
-        other != folder
-        and os.path.exists(other)
-        and os.path.exists(folder)
-        and os.path.samefile(folder, other)
-    )

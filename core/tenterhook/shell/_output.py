@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from tenterhook.files import Checkout, canonical, find_checkout
 from tenterhook.shell._calls import Call
 from tenterhook.shell._syntax import Budget
 from tenterhook.shell._values import (
@@ -69,26 +70,27 @@ def _path_printed_in(folder: str, call: Call) -> str | None:
         case ["basename", path]:
             return os.path.basename(path.rstrip("/")) or path
         case ["pwd", "-P"] if on_this_disk:
-            return os.path.realpath(folder)
+            return canonical(folder)
         case ["realpath", path] | ["readlink", "-f", path] if on_this_disk and len(path) < PATH_MAX:
-            return os.path.realpath(os.path.join(folder, path))
-        case ["git", "rev-parse", "--show-toplevel"] if on_this_disk:
-            return _repository(folder)
-        case ["git", "rev-parse", "--git-dir" | "--git-common-dir" | "--absolute-git-dir"] if on_this_disk:
-            return absolute(".git", _repository(folder))
-        case ["git", "rev-parse", "--git-path", path] if on_this_disk:
-            return absolute(f".git/{path}", _repository(folder))
+            return canonical(os.path.join(folder, path))
+        case ["git", "rev-parse", *question] if on_this_disk:
+            return _printed_by_rev_parse(question, folder)
     return None
 
 
-def _repository(start: str) -> str:
-    """Outside a repository git prints nothing, and `cd ""` stays where it is."""
-    folder = start
-    while not os.path.lexists(os.path.join(folder, ".git")):
-        if folder == os.path.dirname(folder):
-            return start
-        folder = os.path.dirname(folder)
-    return folder
+def _printed_by_rev_parse(question: list[str], folder: str) -> str | None:
+    # Outside a repository git prints nothing, and `cd ""` stays where it is.
+    checkout = find_checkout(folder) or Checkout(folder, f"{folder}/.git", f"{folder}/.git", linked=False)
+    match question:
+        case ["--show-toplevel"]:
+            return checkout.root
+        case ["--git-dir" | "--absolute-git-dir"]:
+            return checkout.git_dir
+        case ["--git-common-dir"]:
+            return checkout.common_dir
+        case ["--git-path", path]:
+            return absolute(path, checkout.common_dir)  # true of hooks and config, which matter most
+    return None
 
 
 def _echo(arguments: list[Value]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenterhook.shell._access import Access
@@ -16,9 +16,16 @@ WRITING = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 PATH_ARGUMENTS = {"NotebookEdit": "notebook_path", "Grep": "path"}
 
 
-def script_of(tool_name: str, tool_input: Mapping[str, Any], cwd: str, project_dir: str) -> Script:
+def script_of(
+    tool_name: str,
+    tool_input: Mapping[str, Any],
+    cwd: str,
+    project_dir: str,
+    wrappers: Sequence[str] = (),
+    original: object = None,
+) -> Script:
     if tool_name == "Bash":
-        return ShellScript(tool_input.get("command"), cwd, project_dir)
+        return ShellScript(tool_input.get("command"), cwd, project_dir, wrappers, original)
     if tool_name in READING or tool_name in WRITING:
         return FileCall(tool_name, tool_input, cwd, project_dir)
     script = Script(project_dir)

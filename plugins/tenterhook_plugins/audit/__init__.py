@@ -7,6 +7,7 @@ imported only with it, since a coding client starts a process for every event.
 import os
 
 from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, data_dir, hookimpl, hookspec
+from tenterhook.files import canonical
 
 
 class Specs:
@@ -57,4 +58,4 @@ class Audit:
 
     def _log(self, project_dir: str) -> str:
         path = os.path.expanduser(self._path or os.path.join(data_dir(), "audit.jsonl"))
-        return os.path.realpath(os.path.join(project_dir, path))
+        return canonical(os.path.join(project_dir, path))

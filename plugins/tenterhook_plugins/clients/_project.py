@@ -2,11 +2,17 @@
 
 import os
 
+from tenterhook.files import canonical, find_checkout
+
 
 def project_root() -> str:
-    """The nearest folder with a `.git`, wherever below it a session starts. Without one, this folder."""
-    folder = os.getcwd()
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return os.getcwd()
-    return folder
+    """Return the top of the checkout, wherever below it a session starts. Without one, this folder."""
+    return project_folders()[-1]
+
+
+def project_folders() -> list[str]:
+    """List the folders from here up to the top of the checkout."""
+    folders, checkout = [canonical(".")], find_checkout(".")
+    while checkout and folders[-1] != checkout.root:
+        folders.append(os.path.dirname(folders[-1]))
+    return folders

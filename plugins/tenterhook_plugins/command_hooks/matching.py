@@ -5,6 +5,7 @@ import re
 from fnmatch import fnmatchcase
 
 from tenterhook import Event, ToolEvent
+from tenterhook.files import canonical, fold, ignores_case, matching_folder
 from tenterhook.shell import Command
 
 _PATH_FIELDS = {
@@ -95,17 +96,19 @@ def _is_name(program: str) -> bool:
 
 def _is_among(path: str, pattern: str, event: Event) -> bool:
     """Patterns are gitignore's, below //the root, ~/the home, /the project or the working directory."""
-    roots = {"//": "/", "~/": os.path.expanduser("~"), "/": event.project_dir, "./": event.cwd, "": event.cwd}
+    if "\0" in path:
+        return False
+    path = os.path.join(event.cwd, os.path.expanduser(path))
+    project = matching_folder(event.project_dir, path) if pattern.startswith("/") else event.project_dir
+    roots = {"//": "/", "~/": os.path.expanduser("~"), "/": project, "./": event.cwd, "": event.cwd}
     prefix = next(filter(pattern.startswith, roots))
-    parts = pattern.removeprefix(prefix).rstrip("/").split("/")
+    root = roots[prefix]
+    case = ignores_case(root)
+    parts = fold(pattern.removeprefix(prefix), case=case).rstrip("/").split("/")
     if len(parts) == 1 and prefix in ("", "./"):
         parts.insert(0, "**")
-    path = os.path.join(event.cwd, os.path.expanduser(path))
-    return any(
-        _fits(os.path.relpath(spell(path), spell(roots[prefix])).split("/"), parts)
-        for spell in (os.path.abspath, os.path.realpath)
-        if "\0" not in path
-    )
+    spellings = {os.path.relpath(path, root), os.path.relpath(canonical(path), canonical(root))}
+    return any(_fits(fold(each, case=case).split("/"), parts) for each in spellings)
 
 
 def _fits(names: list[str], parts: list[str]) -> bool:

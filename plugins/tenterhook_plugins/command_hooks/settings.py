@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tenterhook import Event
+from tenterhook.files import canonical
 from tenterhook.hosts import traits_of
 from tenterhook.hosts.install import listings
 from tenterhook_plugins._json_file import read_object
@@ -61,12 +62,12 @@ def _paths(event: Event, files: list[str]) -> list[str]:
         usual = (os.path.join(user_folder, "settings.json"), *PROJECT_FILES)
         names[:0] = [name for name in usual if os.path.lexists(os.path.join(event.project_dir, name))]
     paths = [os.path.normpath(os.path.join(event.project_dir, name)) for name in names]
-    own = {os.path.realpath(name) for name in names if os.path.isabs(name)}  # the others are the project's
+    own = {canonical(name) for name in names if os.path.isabs(name)}  # the others are the project's
     found: dict[str, str] = {}
     for path in paths:
         if traits.hook_folder and os.path.basename(os.path.dirname(path)) == traits.hook_folder:
             continue  # the client runs these itself
-        if (real := os.path.realpath(path)) in own or event.trusted:
+        if (real := canonical(path)) in own or event.trusted:
             found.setdefault(real, path)
         elif any(_handlers(path, read_object(path, event.notify), lambda problem: None)):
             event.notify(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from tenterhook.files import fold
 from tenterhook.shell import Access
-from tenterhook_plugins._repository import checkout_of
 
 from .git import ask_git
 from .workspace import Workspace
@@ -20,17 +20,17 @@ def is_disposable(access: Access, workspace: Workspace) -> bool:
     tracked = _tracked_near(access.real, workspace)
     if tracked is None:
         return False
-    return not any(map(access.may_be, tracked)) if access.glob else access.real.lower() not in tracked
+    return not any(map(access.may_be, tracked)) if access.glob else fold(access.real) not in tracked
 
 
 def kind_of_leftover(path: str, workspace: Workspace) -> str | None:
     """Whether it is "disposable", or only "doubtful": a script named build, or a new file among sources."""
     tracked = _tracked_near(path, workspace)
-    if tracked is None or path.lower() in tracked:
+    if tracked is None or fold(path) in tracked:
         return None
     for name in reversed(workspace.names_below_root(path) or ()):
         is_script = name in NAMES and os.path.isfile(path)
-        if _is_disposable_name(name) and path.lower() not in tracked and not is_script:
+        if _is_disposable_name(name) and fold(path) not in tracked and not is_script:
             return "disposable"
         path = os.path.dirname(path)
     return "doubtful"
@@ -45,16 +45,16 @@ def _tracked_near(path: str, workspace: Workspace) -> set[str] | None:
     """What git tracks under such names. None if the path has no such name, or git cannot tell us."""
     if not any(map(_is_disposable_name, workspace.names_below_root(path) or ())):
         return None
-    checkout = checkout_of(os.path.dirname(path))
+    checkout = workspace.checkout_of(os.path.dirname(path))
     if checkout is None:
         return set()
-    if checkout not in workspace.tracked:
-        workspace.tracked[checkout] = _tracked_disposables(checkout)
-    return workspace.tracked[checkout]
+    if checkout.root not in workspace.tracked:
+        workspace.tracked[checkout.root] = _tracked_disposables(checkout.root)
+    return workspace.tracked[checkout.root]
 
 
 def _tracked_disposables(checkout: str) -> set[str] | None:
-    """The files and every folder above them, also in lower case, since some disks ignore case."""
+    """List the files and the folders above them, also folded: git may spell them unlike the disk."""
     names = (*NAMES, *(f"*{suffix}" for suffix in SUFFIXES), f".*{CACHE}")
     specs = [f":(glob,icase)**/{name}{below}" for name in names for below in ("", "/**")]
     listing = ask_git(checkout, "ls-files", "-z", "--", *specs)
@@ -66,4 +66,4 @@ def _tracked_disposables(checkout: str) -> set[str] | None:
         while path not in found:
             found.add(path)
             path = os.path.dirname(path)
-    return found | {path.lower() for path in found}
+    return found | {fold(path) for path in found}

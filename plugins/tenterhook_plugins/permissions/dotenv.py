@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from tenterhook.files import canonical
 from tenterhook.shell import Access, Script
 
 from .secrets import ENV_TEMPLATES
@@ -17,7 +18,7 @@ def is_made_from_example(access: Access, script: Script) -> bool:
         return False
     if access.remote or access.glob or not access.known or os.path.lexists(access.real):
         return False
-    if access.real != os.path.join(os.path.realpath(os.path.dirname(access.path)), name):
+    if access.real != os.path.join(canonical(os.path.dirname(access.path)), name):
         return False  # a dangling link, which leads to a file of another name
     examples = [stem + ending for stem in (name, ".env") for ending in ENV_TEMPLATES]
     if access.command is None and (text := access.result("")) is not None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 
+from tenterhook.files import fold
 from tenterhook.shell import Access, Script
 
 from .finding import Finding
@@ -126,10 +128,10 @@ def _vital_folder(access: Access, workspace: Workspace, roots: list[str]) -> str
         if path == "/":
             return "the whole system"
         for folder, name in vital.items():
-            # In lower case, as macOS compares names.
-            if within(folder.lower(), path.lower()) or (access.glob and _may_take_in(access, folder)):
+            # Folded, as macOS compares names.
+            if within(fold(folder), fold(path)) or (access.glob and _may_take_in(access, folder)):
                 return name
-        if path.startswith("/") and path.count("/") == 1:
+        if re.fullmatch(r"(?i)(/private)?/[^/]+", path):  # a Mac keeps /etc and /var in /private
             return "a top-level folder"
     return None
 

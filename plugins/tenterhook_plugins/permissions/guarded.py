@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tenterhook import data_dir
+from tenterhook.files import canonical, fold
 from tenterhook.shell import Access
 
 from .workspace import Workspace, with_real, within
@@ -15,7 +16,7 @@ PYPROJECT = "/pyproject.toml"
 
 
 class Guarded:
-    """Names are compared in lower case, as some disks ignore case."""
+    """Names are compared folded, as some disks ignore case and Unicode form."""
 
     def __init__(self, workspace: Workspace) -> None:
         names = [*GUARDED_NAMES, *workspace.client_folders.guarded_names]
@@ -25,22 +26,27 @@ class Guarded:
         self._endings = tuple(f"/{name.rstrip('/')}".lower() for name in names + tops)
         self._folders = [f"/{name}".lower() for name in names if name.endswith("/")]
         paths = [*workspace.event.config_paths, data_dir(), *workspace.client_folders.guarded]
-        paths += [f"{base}/{name}" for base in (workspace.project, workspace.home) for name in hidden]
+        # The next session may start in this worktree, and load its copy of a local plugin.
+        began = workspace.event.project_dir
+        if workspace.project != began:
+            inside = [(path, base) for base in with_real([began]) for path in paths if within(path, base)]
+            paths += [workspace.project + path.removeprefix(base) for path, base in inside]
+        paths += [f"{base}/{name}" for base in {began, workspace.project, workspace.home} for name in hidden]
         self._paths = with_real([os.path.normpath(path) for path in paths])
-        self._home = workspace.home
-        self._prefixes = tuple(f"{path}/".lower() for path in self._paths)
+        self._home = canonical(workspace.home)
+        self._prefixes = tuple(fold(f"{path}/") for path in self._paths)
 
     def covers(self, access: Access) -> bool:
         if access.remote:
             return False
         spellings = {access.path, access.real}
-        for path in (f"/{each}".lower() for each in spellings):
+        for path in (fold(f"/{each}") for each in spellings):
             if path.endswith(self._endings) or any(folder in path for folder in self._folders):
                 return True
         reached = {
             path
             for path in spellings
-            if path.endswith(PYPROJECT) or f"{path}/".lower().startswith(self._prefixes)
+            if path.endswith(PYPROJECT) or fold(f"{path}/").startswith(self._prefixes)
         }
         # These reach only what is there.
         if (access.glob or access.recursive) and not self._deletes_home(access):
@@ -50,8 +56,7 @@ class Guarded:
 
     def _deletes_home(self, access: Access) -> bool:
         """Then our files are not the thing to mention."""
-        home = os.path.realpath(self._home)
-        return access.action == "delete" and (within(home, access.real) or access.may_be(home))
+        return access.action == "delete" and (within(self._home, access.real) or access.may_be(self._home))
 
 
 def _changes_config(path: str, access: Access) -> bool:

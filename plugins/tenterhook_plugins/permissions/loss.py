@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from tenterhook.shell import Access
@@ -27,10 +28,12 @@ def loss_by(access: Access) -> str:
 
 def _entries(paths: tuple[str, ...], recursive: bool) -> Iterator[bool]:
     """True for each file and False for each folder, so that the caller can stop either kind of long walk."""
-    for path in paths:
+    pending = list(paths)
+    while pending:  # `os.walk` recurses before Python 3.12
+        path = pending.pop()
         if os.path.islink(path) or not os.path.isdir(path):
             yield os.path.lexists(path)
         elif recursive:
-            for _, _, names in os.walk(path):
-                yield False
-                yield from (True for _ in names)
+            yield False
+            with suppress(OSError), os.scandir(path) as entries:
+                pending += (entry.path for entry in islice(entries, MOST_COUNTED))

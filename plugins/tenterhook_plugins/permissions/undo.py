@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from tenterhook import PreToolUse
+from tenterhook.files import canonical
 
 from .finding import Finding
 from .git import global_values
@@ -13,10 +14,11 @@ from .workspace import Workspace, within
 
 def promise_of_undo(event: PreToolUse, questions: list[Finding], workspace: Workspace) -> str | None:
     """The line that says how to undo the call, if a plugin has just saved all that it would destroy."""
-    if not all(_may_be_relaxed(finding, workspace) for finding in questions):
+    project = canonical(workspace.project)
+    if not all(_may_be_relaxed(finding, workspace, project) for finding in questions):
         return None
     commands = tuple(dict.fromkeys(finding.command for finding in questions if finding.command))
-    # What was found in inline code, another tool's input or behind `wrappers` is not in the shared script.
+    # What was found in inline code or in another tool's input is not in the shared script.
     shared = {None, *event.script.commands(), *event.script.accesses}
     if not all(finding.command in shared and finding.access in shared for finding in questions):
         return None
@@ -24,9 +26,10 @@ def promise_of_undo(event: PreToolUse, questions: list[Finding], workspace: Work
     return line if isinstance(line, str) and line else None
 
 
-def _may_be_relaxed(finding: Finding, workspace: Workspace) -> bool:
+def _may_be_relaxed(finding: Finding, workspace: Workspace, project: str) -> bool:
+    if finding.guessed:
+        return False
     command, access = finding.command, finding.access
-    project = os.path.realpath(workspace.project)
     if finding.rule in ("delete", "delete-file") and access is not None:
         return (
             (command is None or command.family in ("rm", "unlink"))
@@ -39,6 +42,6 @@ def _may_be_relaxed(finding: Finding, workspace: Workspace) -> bool:
         return False
     moves = global_values(command, "-C")
     return not command.has("--git-dir", "--work-tree") and all(
-        folder is not None and within(os.path.realpath(os.path.join(folder, *moves)), project)
+        folder is not None and within(canonical(os.path.join(folder, *moves)), project)
         for folder in command.folders
     )

@@ -6,11 +6,11 @@ import os
 import re
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tenterhook import Event
+from tenterhook.files import Checkout, canonical, find_checkout, fold, matching_folder
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
-from tenterhook_plugins._repository import checkout_of, linked_worktrees
 
 if TYPE_CHECKING:
     from tenterhook.hosts import Folders
@@ -22,15 +22,21 @@ class Workspace:
     def __init__(self, event: Event, more_roots: list[str], secrets: list[str], scratch: list[str]) -> None:
         self.event = event
         self.home = os.path.abspath(os.path.expanduser("~"))
-        self.project = event.project_dir
+        self.project = event.checkout
         self.tracked: dict[str, set[str] | None] = {}
+        self._checkouts: dict[str, Checkout | None] = {}
         self._more_roots = more_roots
         self._secrets = secrets
         self._scratch = scratch
 
-    def locate(self, setting: str) -> str:
-        """A path from the settings, where a relative one starts at the project."""
-        return os.path.normpath(os.path.join(self.project, os.path.expanduser(os.path.expandvars(setting))))
+    def locate(self, setting: str, project: str) -> str:
+        """Return a path from the settings, where a relative one starts at the project."""
+        return os.path.normpath(os.path.join(project, os.path.expanduser(os.path.expandvars(setting))))
+
+    def checkout_of(self, folder: str) -> Checkout | None:
+        if folder not in self._checkouts:
+            self._checkouts[folder] = find_checkout(folder)
+        return self._checkouts[folder]
 
     @cached_property
     def client_folders(self) -> Folders:
@@ -40,15 +46,32 @@ class Workspace:
 
     @cached_property
     def roots(self) -> list[str]:
-        return with_real([self.project, *map(self.locate, self._more_roots), *self.client_folders.workspaces])
+        began = self.event.project_dir
+        # A session that began in a worktree does not gain the main checkout by going there.
+        moved = self.project != began and (checkout := self.checkout_of(self.project)) and checkout.linked
+        more = [self.locate(root, began) for root in self._more_roots]
+        return with_real([began, *([self.project] if moved else []), *more, *self.client_folders.workspaces])
+
+    @cached_property
+    def _projects(self) -> list[str]:
+        return with_real([self.event.project_dir, self.project])
 
     @cached_property
     def is_repository(self) -> bool:
-        return checkout_of(self.project) is not None
+        return self.checkout_of(self.project) is not None
 
     @cached_property
     def worktrees(self) -> list[str]:
-        return linked_worktrees(self.project)
+        """The roots of the repository's linked worktrees, apart from the one where the session began."""
+        checkout = self.checkout_of(self.event.project_dir)
+        return [root for root in checkout.worktrees()[1:] if root != checkout.main_root] if checkout else []
+
+    @cached_property
+    def in_every_checkout(self) -> list[str]:
+        """The project, and the folder that stands for it in each other checkout."""
+        began = self.event.project_dir
+        others = checkout.worktrees()[1:] if (checkout := self.checkout_of(began)) else []
+        return [began, *(matching_folder(began, root) for root in others)]
 
     @cached_property
     def homes(self) -> list[str]:
@@ -58,24 +81,26 @@ class Workspace:
     @cached_property
     def tmp(self) -> list[str]:
         own = os.path.normpath(os.environ.get("TMPDIR", ""))
-        return with_real(["/tmp", own] if os.path.isabs(own) and own not in ("/", self.home) else ["/tmp"])
+        usual = ["/tmp", "/private/tmp"]
+        return with_real([*usual, own] if os.path.isabs(own) and own not in ("/", self.home) else usual)
 
     @cached_property
     def scratch(self) -> list[str]:
         # `$TMPDIR` may be unset or empty, and then names nothing.
         named = [each for each in self._scratch if all(map(os.environ.get, re.findall(r"\$\{?(\w+)", each)))]
-        return [os.path.realpath(self.locate(folder)) for folder in named]
+        projects = dict.fromkeys((self.event.project_dir, self.project))
+        return [canonical(self.locate(folder, project)) for folder in named for project in projects]
 
     @cached_property
     def named_secrets(self) -> list[str]:
         """The `secrets` setting, as patterns of whole paths. A bare name matches in any folder."""
         names = [secret.rstrip("/") for secret in self._secrets]
-        paths = [self.locate(name) for name in names if "/" in name]
+        paths = [self.locate(name, each) for name in names if "/" in name for each in self.in_every_checkout]
         return with_real(paths) + [f"*/{name}" for name in names if "/" not in name]
 
     def is_named_secret(self, path: str) -> bool:
         """An entry covers all below it."""
-        return any(fnmatchcase(f"{path.lower()}/", f"{pattern.lower()}/*") for pattern in self.named_secrets)
+        return any(fnmatchcase(f"{fold(path)}/", f"{fold(pattern)}/*") for pattern in self.named_secrets)
 
     def names_below_root(self, path: str) -> list[str] | None:
         """A real path's names from the nearest workspace root down, or None when it is outside."""
@@ -116,33 +141,19 @@ class Workspace:
         if access.glob and re.match(r"/\.?[*?[]", access.real.removeprefix(folder)):
             return False
         # A scratch folder that is also listed as a further workspace is still scratch.
-        roots = [root for root in self.roots if root != folder] + with_real([self.project])
+        roots = [root for root in self.roots if root != folder or root in self._projects]
         kept = [each for each in roots + self.homes + self.worktrees if within(each, folder)]
         return all(
             path.startswith(f"{folder}/")
             and not any(within(path, each) or within(each, path) for each in kept)
-            for path in (map(os.path.realpath, access.paths()) if access.glob else [access.real])
+            for path in (map(canonical, access.paths()) if access.glob else [access.real])
         )
 
 
 def with_real(paths: list[str]) -> list[str]:
-    """Each path also with its links resolved. A folder that several share is looked at once."""
-    known: dict[str, tuple[str, bool]] = {}
-
-    def look_up(path: str) -> tuple[str, bool]:
-        """The real path, and whether something is there."""
-        if path not in known:
-            parent, _, name = path.rpartition("/")
-            if not parent or name in ("", ".", ".."):
-                known[path] = os.path.realpath(path), True
-            else:
-                folder, exists = look_up(parent)
-                plain = f"{folder.rstrip('/')}/{name}"
-                exists = exists and os.path.lexists(plain)
-                known[path] = os.path.realpath(plain) if exists and os.path.islink(plain) else plain, exists
-        return known[path]
-
-    return list(dict.fromkeys([*paths, *(look_up(path)[0] for path in paths)]))
+    """List each path as it is given, and in its canonical spelling."""
+    cache: dict[str, Any] = {}
+    return list(dict.fromkeys([*paths, *(canonical(path, cache) for path in paths)]))
 
 
 def within(path: str, folder: str) -> bool:

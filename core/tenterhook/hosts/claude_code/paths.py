@@ -6,9 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from tenterhook._storage.trust import is_trusted
+from tenterhook.files import canonical
 from tenterhook.hosts._client import Folders
 
 _FILES = ("settings.json", "settings.local.json")
+_MANAGED = ("/etc/claude-code/", "/Library/Application Support/ClaudeCode/")
 _GUARDED_NAMES = (
     *(f".claude/{name}" for name in _FILES),
     ".mcp.json",
@@ -24,12 +26,12 @@ def user_folder() -> str:
 
 
 def folders(project_dir: str) -> Folders:
-    own = os.path.realpath(user_folder())
+    own = canonical(user_folder())
     users = _read(os.path.join(own, "settings.json"))
     scratch = [f"{own}/plans/", f"{own}/projects/*/memory/", f"{own}/agent-memory/"]
     scratch += (f"{path}/" for path in _resolved([users.get("autoMemoryDirectory")], project_dir))
     workspaces = _added(users, project_dir)
-    home = os.path.realpath(os.path.expanduser("~"))
+    home = canonical(os.path.expanduser("~"))
     for name in _FILES:
         # A project's settings could switch our hook off, so they need no trust to name another project.
         for path in _added(_read(os.path.join(project_dir, ".claude", name)), project_dir):
@@ -38,7 +40,7 @@ def folders(project_dir: str) -> Folders:
                 workspaces.append(path)
     return Folders(
         guarded_names=_GUARDED_NAMES,
-        guarded=tuple(os.path.join(user_folder(), name) for name in _FILES),
+        guarded=(*(os.path.join(user_folder(), name) for name in _FILES), *_MANAGED),
         scratch=tuple(scratch),
         workspaces=tuple(workspaces),
     )
@@ -55,7 +57,7 @@ def _resolved(names: list[Any], project_dir: str) -> list[str]:
     for name in names:
         if isinstance(name, str) and name:
             with suppress(ValueError):  # no path can hold a NUL, or what the locale cannot spell
-                paths.append(os.path.realpath(os.path.join(project_dir, os.path.expanduser(name))))
+                paths.append(canonical(os.path.join(project_dir, os.path.expanduser(name))))
     return paths
 
 

@@ -4,7 +4,7 @@ const PROTOCOL = 1;
 const MAX_REPLY_CHARACTERS = 128e6;
 const NO_ANSWER =
   "it gave no answer. If it is not on the PATH, the person must install it " +
-  "(pipx install tenterhook, or uv tool install tenterhook) and restart this client";
+  "(with pipx install or uv tool install, from where their team gets it) and restart this client";
 
 // Yours and the project's copy of this file share it: what the first one sent and heard about an occasion.
 const heard = (globalThis[Symbol.for("tenterhook.heard.1")] ??= new WeakMap());

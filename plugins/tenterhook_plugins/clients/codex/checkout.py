@@ -2,24 +2,19 @@
 
 import os
 
-from .._project import project_root
+from tenterhook.files import find_checkout
+
+from .._project import project_folders
 
 
 def project_layers() -> list[str]:
     """The folders that have a .codex, from here up to the top of the checkout."""
-    root, folders = project_root(), [os.getcwd()]
-    while folders[-1] != root:
-        folders.append(os.path.dirname(folders[-1]))
-    return [folder for folder in folders if os.path.isdir(os.path.join(folder, ".codex"))]
+    return [folder for folder in project_folders() if os.path.isdir(os.path.join(folder, ".codex"))]
 
 
 def in_main_checkout(path: str) -> str:
     """A linked worktree's path as it is in the main checkout. Any other stays as it is."""
-    root = project_root()
-    if not os.path.isfile(pointer := os.path.join(root, ".git")):
+    checkout = find_checkout(".")
+    if checkout is None or not checkout.linked or checkout.main_root == checkout.common_dir:
         return path
-    with open(pointer, "rb") as file:
-        git_dir = os.path.join(root, os.fsdecode(file.readline()).strip().removeprefix("gitdir: "))
-    main, found, _ = os.path.normpath(git_dir).rpartition("/.git/worktrees/")
-    is_listed = found and os.path.isdir(git_dir)
-    return os.path.normpath(os.path.join(main, os.path.relpath(path, root))) if is_listed else path
+    return os.path.normpath(os.path.join(checkout.main_root, os.path.relpath(path, checkout.root)))

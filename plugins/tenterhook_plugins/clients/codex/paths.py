@@ -14,5 +14,5 @@ def user_folder() -> str:
 def folders() -> Folders:
     return Folders(
         guarded_names=tuple(f".codex/{name}" for name in _FILES),
-        guarded=tuple(os.path.join(user_folder(), name) for name in _FILES),
+        guarded=(*(os.path.join(user_folder(), name) for name in _FILES), "/etc/codex/"),
     )

@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 
+from tenterhook.files import canonical
 from tenterhook.hosts import Folders
 
 PROJECT_HOOKS = ".github/hooks"
@@ -20,7 +21,7 @@ def user_folder() -> str:
 
 def folders() -> Folders:
     own = user_folder()
-    real = os.path.realpath(own)
+    real = canonical(own)
     return Folders(
         guarded_names=(f"{PROJECT_HOOKS}/", *PROJECT_SETTINGS, *_PROJECT_SERVERS, "github-copilot/policy.d/"),
         guarded=(

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 
+from tenterhook.files import canonical
 from tenterhook.hosts.install import Entry, Finding, Installer
 
 from .._project import project_root
@@ -65,16 +66,14 @@ class CopilotInstaller(Installer):
                 if file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8:
                     remedy = "`tenterhook install copilot` removes it."
                     yield Finding("problem", f"Copilot CLI drops {path} for its byte-order mark. {remedy}")
-            if sources[path] == "project" and not self._trusts(os.getcwd()):
+            if sources[path] == "project" and not self._trusts(canonical(".")):
                 yield Finding("warning", f"Copilot CLI skips {path} until you tell it to trust this folder.")
 
     def _trusts(self, folder: str) -> bool:
         if os.environ.get("COPILOT_ALLOW_ALL") == "true":
             return True
         lists = [self.setting(path, "trustedFolders") for path in _settings("user")]
-        trusted = [
-            os.path.realpath(str(each)) for names in lists if isinstance(names, list) for each in names
-        ]
+        trusted = [canonical(str(each)) for names in lists if isinstance(names, list) for each in names]
         return any(os.path.commonpath([each, folder]) == each for each in trusted)
 
 

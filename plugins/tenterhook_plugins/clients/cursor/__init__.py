@@ -23,6 +23,7 @@ from tenterhook import (
     UserPromptSubmit,
     printable,
 )
+from tenterhook.files import canonical
 from tenterhook.hosts import Answer, Client, Folders, Traits
 
 from .._follow_up import without_follow_ups
@@ -135,7 +136,7 @@ class Cursor(Client):
     def folders(self, project_dir: str) -> Folders:
         return Folders(
             guarded_names=(self.project_settings, ".cursor/mcp.json", "cursor/hooks.json"),
-            scratch=(os.path.realpath(os.path.expanduser("~/.cursor/plans")) + "/",),
+            scratch=(canonical(os.path.expanduser("~/.cursor/plans")) + "/",),
         )
 
 

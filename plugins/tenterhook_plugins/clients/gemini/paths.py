@@ -2,6 +2,7 @@
 
 import os
 
+from tenterhook.files import canonical
 from tenterhook.hosts import Folders
 
 _EXTENSION = ("extensions/tenterhook/", "extensions/extension-enablement.json")
@@ -16,9 +17,13 @@ def user_folder() -> str:
 
 def folders() -> Folders:
     own = user_folder()
-    real = os.path.realpath(own)
+    real = canonical(own)
     return Folders(
         guarded_names=(".gemini/settings.json", "gemini-cli/settings.json", "geminicli/settings.json"),
-        guarded=tuple(f"{own}/{name}" for name in ("settings.json", "trustedFolders.json", *_EXTENSION)),
+        guarded=(
+            *(f"{own}/{name}" for name in ("settings.json", "trustedFolders.json", *_EXTENSION)),
+            "/etc/gemini-cli/",
+            "/Library/Application Support/GeminiCli/",
+        ),
         scratch=tuple(f"{real}/{name}" for name in _SCRATCH),
     )

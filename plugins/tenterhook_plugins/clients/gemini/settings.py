@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tenterhook.files import canonical
 from tenterhook.hosts.install import Entry, Finding, Installer
 
 from .paths import user_folder
@@ -157,8 +158,8 @@ class GeminiInstaller(Installer):
             return True
         rules = self.setting(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _own("trustedFolders.json"))
         for path in sorted(rules or (), key=len, reverse=True):
-            folder = os.path.realpath(os.path.dirname(path) if rules[path] == "TRUST_PARENT" else path)
-            if os.path.commonpath([folder, os.getcwd()]) == folder:
+            folder = canonical(os.path.dirname(path) if rules[path] == "TRUST_PARENT" else path)
+            if os.path.commonpath([folder, canonical(".")]) == folder:
                 return rules[path] in ("TRUST_FOLDER", "TRUST_PARENT")
         return False
 

@@ -2,6 +2,7 @@
 
 import os
 
+from tenterhook.files import canonical
 from tenterhook.hosts import Folders
 
 CONFIG_FILES = ("opencode.json", "opencode.jsonc")
@@ -26,7 +27,7 @@ def folders() -> Folders:
             *(f"{folder}/{name}" for folder in user_folders() for name in _CODE),
             f"{user_folder()}/config.json",
         ),
-        scratch=(os.path.realpath(_xdg("XDG_DATA_HOME", "~/.local/share")) + "/plans/",),
+        scratch=(canonical(_xdg("XDG_DATA_HOME", "~/.local/share")) + "/plans/",),
     )
 
 

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tenterhook.files import find_checkout
 from tenterhook.hosts.install import Finding
 
 from .._javascript.settings import FILE_NAME, JavaScriptInstaller
+from .._project import project_folders
 from .paths import CONFIG_FILES, user_folder, user_folders
 
 _PLUGIN = f"plugins/{FILE_NAME}"
@@ -32,9 +34,8 @@ class OpencodeInstaller(JavaScriptInstaller):
                 yield Finding("problem", f"{name} is set, so opencode skips {path}.")
 
 
-def _project_folders() -> Iterator[Path]:
-    """From here up to the top of the repository."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        yield folder
-        if (folder / ".git").exists():
-            return
+def _project_folders() -> list[str]:
+    """List the folders from here up to the top of the repository, or without one, of the disk."""
+    if find_checkout("."):
+        return project_folders()
+    return [str(folder) for folder in (Path.cwd(), *Path.cwd().parents)]
