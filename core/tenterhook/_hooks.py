@@ -73,6 +73,10 @@ class Hooks:
         """Whether any plugin implements one of these hooks."""
         return self._engine.registry.implements(*hooks)
 
+    def only(self, *hooks: str) -> Hooks:
+        """Return the same plugins and state, with every hook but these left out."""
+        return hooks_without(self, [impl for impl in self._engine.registry.impls if impl.hook not in hooks])
+
     def state(self, session_id: str, owner: str, *, dry_run: bool = False) -> StateBlock:
         """Lock a JSON dict, as `event.state()` does for a plugin, whose name is its `owner`."""
         return self._engine.state(session_id, owner, dry_run=dry_run)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tenterhook._engine.blocking import run_steps
 from tenterhook._engine.continuations import cap_continuations
@@ -21,10 +21,15 @@ from tenterhook._model.events import (
     Event,
     PermissionRequest,
     PreToolUse,
+    ResultEvent,
     StateBlock,
     StopEvent,
+    ToolEvent,
 )
 from tenterhook._model.outcome import Block, Note, NoteKind, Outcome
+
+if TYPE_CHECKING:
+    from tenterhook.shell import Script
 
 Ask = Callable[[Outcome], bool | Awaitable[bool]]
 Validate = Callable[[dict[str, Any]], object]
@@ -64,7 +69,10 @@ class Dispatch:
         self._next_position = 0  # the hookimpls before this one have run
         self._pending: Step | None = None  # why pluggy's call ended early
         self._final: Outcome | None = None  # set once the observers' turn has come
-        self.scripts: dict[tuple[str, ...], Any] = {}
+        self.scripts: dict[tuple[str, ...], Script] = {}
+        self._position = 0  # of the hookimpl that is running
+        self._script_shown: Script | None = None  # to that hookimpl
+        self._repeated: list[Impl] = []  # these blocked a call with guesses, and are shown it without
         self.draft = Draft(event, notify)
         self._event = self.draft.copy_for_hooks(self)
         engine.latest = self
@@ -86,6 +94,11 @@ class Dispatch:
             notices, unshown[:] = list(unshown), []
             for notice in notices:
                 draft.record(notice, "notice", KERNEL)
+        if issubclass(draft.kind, ResultEvent) and self._keeps_call_records():
+            from tenterhook._engine.call_records import restore_call
+
+            yield LEAVE_LOOP
+            restore_call(self._engine, cast(ToolEvent, draft.copy_for_hooks(self)))
         if self._resume is not None:
             self._take_up(self._resume)
         else:
@@ -99,11 +112,24 @@ class Dispatch:
                 yield from self._weigh(given)
         if draft.verdict is not None and draft.verdict.kind == "ask" and self._ask is not None:
             yield from self._ask_the_person(self._ask, draft.verdict)
+        is_blocked = draft.verdict is not None and draft.verdict.kind == "block"
+        if issubclass(draft.kind, PreToolUse) and not is_blocked and self._keeps_call_records():
+            from tenterhook._engine.call_records import record_call
+
+            yield LEAVE_LOOP
+            record_call(self._engine, cast(ToolEvent, self._event))
         if issubclass(draft.kind, StopEvent) and self._plan.verdicts:
             yield LEAVE_LOOP
             cap_continuations(self._engine, draft)
         if self._plan.observers:
             yield from self._observe()
+
+    def _keeps_call_records(self) -> bool:
+        """Say whether this is a real shell call whose result some plugin will see."""
+        fields, implements = self.draft.fields, self._engine.registry.implements
+        if fields["tool_name"] != "Bash" or fields["dry_run"]:
+            return False
+        return implements("rewrite_output", "post_tool_use", "post_tool_use_failure", "observe")
 
     def _take_up(self, question: Outcome) -> None:
         self.draft.fields["tool_input"] = copy_data(question.tool_input)
@@ -206,6 +232,7 @@ class Dispatch:
         if self._engine.watcher is not None:
             self._engine.watcher.starting(f"the plugin {impl.plugin!r} ran {impl.hook}")
         self.impl, self._notes_before = impl, len(draft.notes)
+        self._position, self._script_shown = position, None
         try:
             result = impl.function(event) if impl.takes_event else impl.function()
             if result is None and self._final is None and same(event.__dict__, draft.fields):
@@ -250,7 +277,17 @@ class Dispatch:
         if not isinstance(result, tuple(allowed)):
             choices = " or ".join(["None", *(f"a {kind.__name__}" for kind in allowed)])
             raise PluginError(f"it returned a {type(result).__name__}, but may only return {choices}")
-        return self._block(impl, result if isinstance(result, Block) else Block(str(result)))
+        block = result if isinstance(result, Block) else Block(str(result))
+        shown = self._script_shown
+        if meaning.asks and not impl.is_shadowed and shown and shown.without_guesses() is not shown:
+            # A guess only asks. The block stands if the hookimpl repeats it when it sees no guess.
+            self.draft.record(
+                block.reason.strip() or f"{impl.plugin} objects to this call", "ask", impl.plugin
+            )
+            self._repeated.append(impl)
+            self._next_position, self._pending = self._position, LEAVE_LOOP
+            return block
+        return self._block(impl, block)
 
     def _rewrite(self, impl: Impl, field: str, new: Any) -> None:
         draft = self.draft
@@ -324,6 +361,19 @@ class Dispatch:
         if impl.is_shadowed and kind != "notice":
             text, kind = f"would {'add context' if kind == 'context' else kind}: {text}", "shadow"
         self.draft.record(text, kind, impl.plugin)
+
+    def script(self, event: ToolEvent) -> Script:
+        from tenterhook.shell._tools import script_of
+
+        key = (event.tool_name, repr(event.tool_input))
+        if key not in self.scripts:
+            wrappers, original = self._engine.registry.wrappers, event.original_input.get("command")
+            self.scripts[key] = script_of(
+                event.tool_name, event.tool_input, event.cwd, event.checkout, wrappers, original
+            )
+        script = self.scripts[key]
+        self._script_shown = script.without_guesses() if self.impl in self._repeated else script
+        return self._script_shown
 
     def state(self) -> StateBlock:
         fields = self.draft.fields

@@ -12,7 +12,7 @@ the event in place, or is async and outlives its timeout.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tenterhook._engine.markers import hookspec
@@ -194,6 +194,14 @@ def observe(event: Event) -> None:
     """Fires last for every event, blocked or not, with the final `event.outcome`. Every hookimpl runs.
 
     Returns nothing, and may only `notify` and keep `state`. A failure is reported and changes nothing.
+    """
+
+
+@hookspec
+def hidden_paths(event: PreToolUse, paths: Sequence[str]) -> Iterable[str] | None:
+    """Fires when the Grep of tenterhook's own agent is about to search the files of a folder.
+
+    Returns those of the absolute paths that the search must leave out. A failure fails the search.
     """
 
 

@@ -18,6 +18,7 @@ from tenterhook._engine.markers import PROJECT, mark_hookimpl
 from tenterhook._engine.roles import ROLES
 from tenterhook._errors import PluginError, TenterhookError, suggest
 from tenterhook._model.events import Event, ToolEvent
+from tenterhook._model.record import conforms
 
 CORE_SPECS = {spec.name: spec for spec in specs_in(hookspecs)}
 
@@ -36,6 +37,8 @@ class Registry:
         self.impls: list[Impl] = []
         self.notices: list[str] = []
         """What loading has to tell the person. It goes out with the next event."""
+        self.wrappers: list[str] = []
+        """The programs that, as plugins tell us, run the rest of their arguments."""
         self._ours = dict(CORE_SPECS)
         self._theirs: dict[str, Spec] = {}  # apart, since a plugin may have had one of our names first
         self._namespaces: list[object] = []
@@ -70,6 +73,10 @@ class Registry:
         for impl in impls:
             self._bind(impl)
         self.notices += (f"Plugin {name!r}: {notice}" for notice in getattr(plugin, "tenterhook_notices", ()))
+        wrappers = getattr(plugin, "tenterhook_wrappers", [])
+        if not conforms(wrappers, list[str]):
+            raise PluginError("its tenterhook_wrappers must be a list of strings.")
+        self.wrappers += filter(str.strip, wrappers)
         return impls
 
     def add(self, impls: Iterable[Impl]) -> None:

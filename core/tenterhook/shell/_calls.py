@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 from tenterhook.shell._options import Options
 from tenterhook.shell._state import State
 from tenterhook.shell._values import Value
@@ -14,11 +16,12 @@ SAME_AS = {
         "source": ".",
         "python": "pypy",
         "node": "nodejs tsx ts-node",
-        "grep": "egrep fgrep zgrep ggrep",
-        "sed": "gsed",
-        "awk": "gawk mawk",
+        "grep": "egrep fgrep zgrep",
+        "awk": "mawk",
+        "rm": "srm",
+        "cp": "ditto",
+        "tar": "bsdtar",
         "jq": "yq",
-        "timeout": "gtimeout",
         "chown": "chgrp",
         "docker": "podman",
         "terraform": "tofu",
@@ -33,6 +36,14 @@ SAME_AS = {
     }.items()
     for name in names.split()
 }
+# Homebrew and MacPorts install these with a prefix, as `grm` or `gnutar`, beside the BSD tools of a Mac.
+GNU_TOOLS = (
+    "awk base32 base64 basename cat chgrp chmod chown chroot cmp comm cp cut date dd df diff dirname du echo "
+    "egrep env expand false fgrep find fmt fold grep head install join kill ln ls make mkdir mktemp mv nice "
+    "nl nohup od paste patch pr printenv printf pwd readlink realpath rm rmdir sed seq shred sleep sort stat "
+    "stdbuf tac tail tar tee test time timeout touch tr true truncate uniq unlink wc which xargs"
+)
+PREFIXED = {prefix + name: name for prefix in ("g", "gnu", "uu-") for name in GNU_TOOLS.split()}
 BUILTINS = {"cd", "pushd", "popd", "exit", "return", "break", "continue", "export", "local", "declare"}
 
 
@@ -47,11 +58,15 @@ class Call:
         self.state = state
         self.stdin = stdin  # None for a terminal or a file
         self.wrapper = wrapper
+        self.environment: dict[str, str] = {}  # what `NAME=value` before it adds
+        self.guessed = False  # an unknown program was given it as arguments, and may not run it
+        self.previous: Steps = []  # what may have run just before it
         self.shadowed = False  # a function of the script's own runs in the program's place
         self.basename = words[0].rpartition("/")[2]
         self.arguments = words[1:]
         # A disk that ignores case runs `RM` as rm, but a shell knows its builtins by their exact names.
         name = self.basename if self.basename.lower() in BUILTINS else self.basename.lower()
+        name = PREFIXED.get(name, name)
         if name.startswith(("python", "pypy", "pip")):
             name = name.rstrip("0123456789.")
         elif name.startswith("mkfs"):
@@ -69,6 +84,11 @@ class Call:
         return self._options
 
 
+Status = Literal["ok", "failed", "ignored"]
+Step = tuple[Call | None, Status]  # None is the start of the script
+Steps = Step | list["Steps"]  # nested, so that joining two takes constant time
+
+
 class Opening:
     """A file opened by a redirection. `content` is what the command would write to it."""
 
@@ -78,10 +98,12 @@ class Opening:
         self.source = source
         self.state = state
         self.content = content
+        self.guessed = False
 
 
 class Script:
     def __init__(self) -> None:
         self.calls: list[Call] = []
+        self.candidates: list[Call] = []  # guesses at programs that we don't know, but a pattern may name
         self.openings: list[Opening] = []
         self.problems: list[str] = []  # why some part could not be parsed

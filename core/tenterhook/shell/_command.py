@@ -37,13 +37,19 @@ class Command:
     """The command that runs this one, such as `sudo`, `bash -c`, `xargs` or `find`."""
     remote: bool
     """Whether it runs on another machine or in a container."""
+    guessed: bool
+    """Whether it is only the arguments of an unknown program, which may or may not run it."""
 
-    def __init__(self, call: Call, wrapper: Command | None, downloads: Container[str]) -> None:
+    def __init__(
+        self, call: Call, wrapper: Command | None, downloads: Container[str], project_dir: str
+    ) -> None:
+        self._project_dir = project_dir
         self._call = call
         self._downloads = downloads
         self.family = call.program
         self.wrapper = wrapper
         self.remote = call.state.remote
+        self.guessed = call.guessed
 
     def __repr__(self) -> str:
         return f"<Command {' '.join([self.program, *self.args])!r}>"
@@ -89,7 +95,7 @@ class Command:
     def matches(self, pattern: str, *, strict: bool = False) -> bool:
         """Whether it fits a pattern such as `git push *`, as for `deny`, or with `strict` as for `allow`."""
         wanted = compiled(pattern)
-        return wanted.covers(self._call) if strict else wanted.catches(self._call)
+        return (wanted.covers if strict else wanted.catches)(self._call)
 
     def has(self, *flags: str) -> bool:
         """Whether any of the flags is given. `-an` has `-n`, while in `-m -n` it is the message."""
@@ -155,7 +161,7 @@ class Command:
         """Whether the program, with these arguments, is known to change nothing. Redirections are apart."""
         from tenterhook.shell._read_only import only_reads
 
-        return only_reads(self._call)
+        return not self.guessed and only_reads(self._call)
 
     def _local(self, folder: str) -> str | None:
         return None if self.remote or unresolved(folder) or TEMPORARY in folder else folder

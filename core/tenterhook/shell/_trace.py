@@ -11,6 +11,7 @@ from tenterhook.shell._builtins import DECLARES, Builtins, is_assignment
 from tenterhook.shell._calls import Call, Script
 from tenterhook.shell._expand import Expander
 from tenterhook.shell._flow import Flow, Result
+from tenterhook.shell._guesses import Original, guess
 from tenterhook.shell._output import output_of
 from tenterhook.shell._parser import parse
 from tenterhook.shell._state import State, either
@@ -23,18 +24,24 @@ SAME_SHELL = {"eval", "source", "command", "builtin", "time", "noglob", "nocorre
 DEFINED = "a function"
 
 
-def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = ()) -> Script:
-    """Everything that the script could run or open. Raises LimitError, and nothing else."""
+def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = (), original: str = "") -> Script:
+    """List everything that the script could run or open. Raises LimitError, and nothing else.
+
+    `original` is the text that it was rewritten from.
+    """
     if len(text) > MAX_CHARACTERS:
         raise LimitError(f"more than {MAX_CHARACTERS:,} characters")
     tracer = _Tracer(wrappers)
+    if original.strip() and original != text:
+        tracer.original = Original(original, trace(original, cwd=cwd, home=home, wrappers=wrappers).calls)
     if "\0" in text:
         tracer.script.problems.append("it holds a NUL character")
     state = State((cwd,), Variables({"HOME": (home,)}))
     if os.environ.get("TMPDIR", "").startswith("/"):  # the agent's shell shares it with us
         state = state.assign({"TMPDIR": literal(os.environ["TMPDIR"])})
     try:
-        tracer.run(parse(literal(text), tracer.budget), state, None)
+        with tracer.order.catching():  # traps run after an `exit`
+            tracer.run(parse(literal(text), tracer.budget), state, None)
         tracer.run_postponed()
     except RecursionError:
         raise LimitError("more nesting than Python's stack can hold") from None
@@ -45,6 +52,8 @@ class _Tracer(Flow):
     def __init__(self, wrappers: Sequence[str]) -> None:
         super().__init__()
         self.wrappers = wrappers
+        self.original: Original | None = None
+        self.guessing = False
         self.functions: dict[str, Node] = {}
         self.uncalled: dict[Node, State] = {}  # by body
         self.builtins = Builtins(self.budget)
@@ -73,7 +82,8 @@ class _Tracer(Flow):
 
     def command(self, node: Node, state: State, stdin: Value | None) -> Result:
         expander = self.expander(state, stdin)
-        result, *others = [self._reading(node, expander, stdin) for _ in expander.readings(node.words)]
+        readings = self.order.alternatives(expander.readings(node.words))
+        result, *others = [self._reading(node, expander, stdin) for _ in readings]
         for other in others:
             output = result.output if result.output == other.output else _either_output(result, other)
             result = Result(either(result.ok, other.ok), either(result.failed, other.failed), output)
@@ -111,7 +121,7 @@ class _Tracer(Flow):
         call.shadowed = not call.arguments and state.variables[name + "()"] == DEFINED
         body = self.functions.pop(name)  # taken out meanwhile, so recursion ends
         self.uncalled.pop(body, None)
-        with self.budget:
+        with self.budget, self.order.catching("return"):
             result = self.run(body, state.assign({"@": tuple(call.words[1:])}), call.stdin)
         self.functions[name] = body
         arguments = {"@": state.variables.possibilities("@")}
@@ -120,15 +130,34 @@ class _Tracer(Flow):
 
     def _call(self, call: Call, environment: dict[str, str]) -> Result:
         self.budget.spend(len(call.words) * len(call.state.folders) // 4 + 1)
+        call.environment = environment
         self.script.calls.append(call)
-        results = [
-            self._inner(call, inner, environment) for inner in unwrap(call, self.wrappers, self.budget)
-        ]
+        self.order.add(call)
+        inners = unwrap(call, self.wrappers, self.budget)
+        if not inners and call.words[0] not in self.functions:
+            inners = self.original.wrapped_by(call) if self.original else []
+            if not inners and not self.guessing:
+                self._guess(call, environment)
+        results = [self._inner(call, inner, environment) for inner in inners]
         if results and call.program in SAME_SHELL:
             return results[0]
         if results and call.program != "find":
             return Result(call.state, call.state, results[-1].output)
         return self.builtins.run(call) or Result(call.state, call.state, output_of(call, self.budget))
+
+    def _guess(self, call: Call, environment: dict[str, str]) -> None:
+        script = self.script
+        inners, candidates = guess(call)
+        script.candidates += candidates
+        calls, openings = len(script.calls), len(script.openings)
+        self.guessing = True
+        for inner in inners:
+            self._inner(call, inner, environment)
+        self.guessing = False
+        for guessed in script.calls[calls:]:
+            guessed.guessed = True
+        for opening in script.openings[openings:]:
+            opening.guessed = True
 
     def _inner(self, call: Call, inner: Inner, environment: dict[str, str]) -> Result:
         state = call.state
@@ -137,7 +166,7 @@ class _Tracer(Flow):
             state = State((REMOTE_START,), Variables({"HOME": (REMOTE_HOME,)}), remote=True)
         if inner.folder:
             state = state.enter(inner.folder)
-        with self.budget:
+        with self.budget, self.order.catching():
             if isinstance(inner.command, str):
                 if call.program not in SAME_SHELL:
                     state = self._new_shell(state, inner.arguments)

@@ -18,7 +18,10 @@ WRAPPERS = (
     "noglob, nocorrect, unbuffer, cross-env, direnv exec _, hatch run, pixi run, bun x, "
     "caffeinate, flock _, busybox, coproc, watch, xargs, npx, bunx, npm exec, npm x, pnpm exec, pnpm dlx, "
     "yarn exec, yarn dlx, uv run, uv tool run, uvx, pipx run, poetry run, pipenv run, pdm run, conda run, "
-    "bundle exec, deno run, git submodule foreach, "
+    "bundle exec, deno run, git submodule foreach, rye run, mamba run, micromamba run, "
+    "asdf exec, pyenv exec, rbenv exec, op run, dotenvx run, chronic, fakeroot, eatmydata, "
+    "strace, valgrind, xvfb-run, proxychains, proxychains4, sshpass, taskset _, faketime _, "
+    "arch, xcrun, sandbox-exec, taskpolicy, script _, launchctl asuser _, lockf _, "
     "ssh _, docker exec _, docker container exec _, docker compose exec _, docker compose run _, "
     "kubectl exec _"
 )
@@ -26,9 +29,20 @@ REMOTE = {"ssh", "docker", "kubectl"}
 JOINS_WORDS_INTO_A_SCRIPT = {"ssh", "watch", "git"}
 DASH_RUNS = {"uv": "python", "deno": "node"}  # `uv run -` reads a program from standard input
 TAKES_A_VERSION = {"npx", "bunx", "npm", "pnpm", "yarn", "uv", "uvx", "pipx"}  # `npx prisma@latest`
-SCRIPT_OPTIONS = {"env": "-S|--split-string", "npx": "-c|--call", "npm": "-c|--call", "flock": "-c|--command"}
+SCRIPT_OPTIONS = {
+    "env": "-S|--split-string",
+    **dict.fromkeys(["npx", "npm"], "-c|--call"),
+    **dict.fromkeys(["flock", "script"], "-c|--command"),
+}
 FOLDER_OPTIONS = {"env": "-C|--chdir", "uv": "--directory", "pnpm": "-C|--dir", "docker": "-w|--workdir"}
-RUNS_NOTHING = {"command": "-v|-V", "ssh": "-N|-G|-V|-O"}
+RUNS_NOTHING = {"command": "-v|-V", "ssh": "-N|-G|-V|-O", "xcrun": "-f|--find"}
+# rtk shortens a command's output. Any subcommand but these is the name of the program that it runs.
+RTK_READS = {"read", "smart", "json", "log"}
+RTK_SCRIPTS = {"err", "test", "summary", "run"}
+RTK_OWN = (
+    "cc-economics config deps discover format gain help hook hook-audit init learn lint pipe rewrite session "
+    "telemetry trust untrust verify"
+)
 FD_RUNNERS = ("-x", "--exec", "-X", "--exec-batch")
 MAX_PIPED_WORDS = 64
 PATH_MARK = r"\{[\d/.]{0,4}\}"  # where parallel and fd put a path, or a part of it
@@ -69,6 +83,8 @@ def unwrap(call: Call, extra: Sequence[str], budget: Budget) -> list[Inner]:
         return _fd(call)
     if program == "python":
         return _python(call)
+    if program == "rtk":
+        return _rtk(call)
     for shape in _SHAPES.get(program, ()):
         options = Options(program, call.arguments, limit=len(shape) + 1)
         own = options.operands[: len(shape)]
@@ -122,6 +138,22 @@ def _fd(call: Call) -> list[Inner]:
         return []
     filled = [Value(re.sub(PATH_MARK, UNKNOWN, word)) for word in words if word != ";"]
     return [Inner(filled if filled != words else [*words, Value(UNKNOWN)], None)]
+
+
+def _rtk(call: Call) -> list[Inner]:
+    words = Options("rtk", call.arguments, limit=1).operands
+    if not words or words[0] in RTK_OWN.split():
+        return []
+    if words[0] in RTK_READS:
+        words = [Value("cat"), *call.options.operands[1:]]
+    elif words[0] == "grep":  # it searches folders without being told to
+        words = [words[0], Value("-r"), *words[1:]]
+    elif words[0] in RTK_SCRIPTS or words[0] == "proxy":
+        options = Options("rtk", words, limit=2)
+        command = options.get("-c|--command") or options.operands[1:]
+        is_script = words[0] in RTK_SCRIPTS or len(command) == 1
+        return [Inner(" ".join(command) if is_script else command, call.stdin)] if command else []
+    return [Inner(words, call.stdin)]
 
 
 def _with_unknown_paths(script: str) -> str:

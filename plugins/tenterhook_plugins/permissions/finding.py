@@ -43,6 +43,11 @@ class Finding:
         self.weight = weight
         self.waived = waived
 
+    @property
+    def guessed(self) -> bool:
+        """Whether it is about a command that an unknown program may not run at all."""
+        return any(subject.guessed for subject in (self.command, self.access) if subject)
+
     def about(self, command: Command | None, access: Access | None = None) -> Finding:
         self.command, self.access = command, access
         return self

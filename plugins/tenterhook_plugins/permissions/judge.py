@@ -26,10 +26,6 @@ class Judge:
         self._protected = protected
         self._scripts_within = self._depth = 0
         self.script = event.script
-        # Other plugins share the event's script, which knows nothing of our wrappers.
-        programs = {wrapper.split()[0].rpartition("/")[2] for wrapper in wrappers}
-        if programs and any(command.program in programs for command in self.script.commands(wrappers=True)):
-            self.script = self._parse(event.tool_input["command"])
 
     def findings(self) -> list[Finding]:
         tool, script = self._event.tool_name, self.script
@@ -42,7 +38,12 @@ class Judge:
             return unread + list(files.findings(script, self._workspace, by_file_tool=True))
         from . import harm  # late, as a call of a file tool has no use for it
 
-        return list(harm.in_tool(self._event, self._judge_within, self._judge_path))
+        found = list(harm.in_tool(self._event, self._judge_within, self._judge_path))
+        if self._protected and tool.startswith("mcp__"):
+            from . import branch_tools
+
+            found += branch_tools.findings(self._event, self._protected)
+        return found
 
     def _in_script(self, script: Script, text: str) -> Iterator[Finding]:
         from . import harm
@@ -60,7 +61,7 @@ class Judge:
         ):
             from . import pushes
 
-            yield from pushes.findings(commands, self._protected)
+            yield from pushes.findings(script, self._protected)
 
     def _unseen_typing(self) -> Iterator[Finding]:
         if traits_of(self._event.host).types_unseen:
@@ -83,4 +84,4 @@ class Judge:
         return files.findings(call.script, self._workspace, by_file_tool=False)
 
     def _parse(self, text: str) -> Script:
-        return parse(text, self._event.cwd, self._wrappers, project_dir=self._event.project_dir)
+        return parse(text, self._event.cwd, self._wrappers, project_dir=self._event.checkout)

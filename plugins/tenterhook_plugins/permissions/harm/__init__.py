@@ -20,9 +20,9 @@ from .within import JudgePath, JudgeScript
 
 def in_script(script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
     commands = script.commands(wrappers=True)
-    wrappers = {command.wrapper for command in commands}
+    innermost = set(script.commands())
     for command in commands:
-        for finding in _in_command(command, command in wrappers, script, judge_script):
+        for finding in _in_command(command, command not in innermost, script, judge_script):
             yield finding if finding.command else finding.about(command, finding.access)
     if any(command.family in DUMPERS for command in commands):
         from . import databases
