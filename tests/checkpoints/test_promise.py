@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tenterhook import data_dir, hookimpl
+from tenterhook import PreToolUse, data_dir, hookimpl
 from tenterhook_plugins.checkpoints.workspace import blob_id
 from tenterhook_plugins.permissions import Permissions
 from tests.checkpoints.support import (
@@ -304,7 +304,8 @@ def test_without_git_it_asks_and_says_why(place, monkeypatch):
     outcome = place.before(place.call("rm app.py"))
     assert outcome.decision == "ask"
     assert outcome.notices == ("No checkpoint was taken: checkpoints need git, which is not on the PATH",)
-    assert place.before(place.call("rm app.py", dry_run=True)).decision == "ask"
+    rehearsed = place.hooks.dispatch(PreToolUse(**place.call("rm app.py", dry_run=True)))
+    assert rehearsed.decision == "ask" and "checkpoints need git" in rehearsed.errors[0]
 
 
 @pytest.mark.parametrize("damage", ["rm -f {}", "rm -f {0}; touch {0}"])

@@ -11,6 +11,7 @@ from tenterhook._loading.discovery import scan_cached
 from tenterhook._loading.setup import Setup
 from tenterhook._model.events import ResultEvent, SessionStart, UserPromptSubmit
 from tenterhook._model.outcome import Note
+from tenterhook._process import unwritable
 from tenterhook._process.request import PROBE_REASON, Options, Request, explain
 from tenterhook._process.verdict import judge
 from tenterhook.hosts import Answer
@@ -61,7 +62,7 @@ def answer(request: Request, hooks: Hooks) -> Reply:
     notices = list(engine.load_notices)
     engine.load_notices.clear()  # or the first event would use them up
     try:
-        judged = judge(request, _left_to_us(request, hooks))
+        judged = unwritable.tolerate(request, hooks, lambda: judge(request, _left_to_us(request, hooks)))
     finally:
         engine.load_notices[:0] = notices
     if judged.event.dry_run:

@@ -8,6 +8,7 @@ back, for `commands`. All of these are imported late, since a call that only rea
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tenterhook import (
@@ -23,8 +24,9 @@ from tenterhook import (
     UserPromptSubmit,
     hookimpl,
 )
+from tenterhook.files import canonical
 
-from .location import has_open_calls
+from .location import roots_with_open_calls
 
 if TYPE_CHECKING:
     from tenterhook.shell import Command
@@ -65,7 +67,7 @@ class Checkpoints:
     @hookimpl(optionalhook=True)
     def make_undoable(self, event: PreToolUse, commands: Sequence[Command]) -> str | None:
         try:
-            recorder = self._recorder(event)
+            recorder = self._recorder(event, canonical(event.checkout))
             line = recorder.promise(event, commands)
         except (OSError, TenterhookError):
             return None  # the gate asks, and `observe` tries again and reports the cause
@@ -74,23 +76,11 @@ class Checkpoints:
     # An observer runs last: it has the final input, knows of a block, and comes after the person's answer.
     @hookimpl
     def observe(self, event: Event) -> None:
-        if event.dry_run or not _matters(event):
-            return
-        recorder = self._recorder(event)
-        try:
-            if isinstance(event, PreToolUse):
-                recorder.before(event, event.outcome)
-            elif isinstance(event, ToolEvent):
-                recorder.after(event, _goes_on(event))
-            else:
-                recorder.close_unfinished(session_is_over=isinstance(event, SessionEnd))
-        except (OSError, TenterhookError) as error:
-            problem = (
-                "No checkpoint was taken" if isinstance(event, PreToolUse) else "A checkpoint stays open"
-            )
-            event.notify(f"{problem}: {error}")
-        for notice in recorder.notices:
-            event.notify(notice)
+        for root in _roots_concerned(event):
+            if not event.dry_run:
+                _record(self._recorder(event, root), event)
+            elif isinstance(event, PreToolUse):
+                self._recorder(event, root).verify()  # so that `doctor` and `check` report it
 
     @hookimpl
     def cli_commands(self) -> list[object]:
@@ -100,7 +90,7 @@ class Checkpoints:
         limits = Limits(*self._limits)
         return [checkpoints_command(limits), undo_command(limits)]
 
-    def _recorder(self, event: Event) -> Recorder:
+    def _recorder(self, event: Event, root: str) -> Recorder:
         from .recorder import Recorder
         from .store import Limits
         from .workspace import unsaved_by_default
@@ -108,19 +98,44 @@ class Checkpoints:
         def unsaved(paths: list[str]) -> Mapping[str, str]:
             ask_the_gate = getattr(event.hook, "unsaved_paths", None)
             answer = ask_the_gate(event=event, paths=paths) if ask_the_gate else None
-            return unsaved_by_default(event.project_dir, paths) if answer is None else answer
+            return unsaved_by_default(root, paths) if answer is None else answer
 
-        return Recorder(event, Limits(*self._limits), unsaved)
+        return Recorder(event, root, Limits(*self._limits), unsaved)
 
 
-def _matters(event: Event) -> bool:
-    if isinstance(event, PreToolUse):
-        return has_open_calls(event.project_dir) if event.outcome.decision == "block" else _may_write(event)
+def _roots_concerned(event: Event) -> list[str]:
+    """List the workspaces in which the event begins or ends a call."""
+    if isinstance(event, PreToolUse) and event.outcome.decision != "block":
+        return [canonical(event.checkout)] if _may_write(event) else []
     if isinstance(event, PostToolUse | PostToolUseFailure):
-        return has_open_calls(event.project_dir) and _may_write(event)
+        return roots_with_open_calls(event) if _may_write(event) else []
     if isinstance(event, Stop | SubagentStop) and event.outcome.blocked:
-        return False
-    return isinstance(event, ENDS_OF_A_TURN) and has_open_calls(event.project_dir)
+        return []
+    return roots_with_open_calls(event) if isinstance(event, (PreToolUse, *ENDS_OF_A_TURN)) else []
+
+
+def _record(recorder: Recorder, event: Event) -> None:
+    try:
+        if isinstance(event, PreToolUse):
+            recorder.before(event, event.outcome)
+        elif isinstance(event, ToolEvent):
+            recorder.after(event, _goes_on(event))
+        else:
+            recorder.close_unfinished(session_is_over=isinstance(event, SessionEnd))
+    except (OSError, TenterhookError) as error:
+        problem = "No checkpoint was taken" if isinstance(event, PreToolUse) else "A checkpoint stays open"
+        _notify_once(event, f"{problem}: {error}")
+    for notice in recorder.notices:
+        event.notify(notice)
+
+
+def _notify_once(event: Event, text: str) -> None:
+    """Tell the person, unless they have just been told. A broken git would come up at every call."""
+    earlier = None
+    with suppress(OSError, TenterhookError), event.state() as state:
+        earlier, state["problem"] = state.get("problem"), text
+    if earlier != text:
+        event.notify(text)
 
 
 def _may_write(event: ToolEvent) -> bool:

@@ -16,8 +16,10 @@ from typing import Any
 import click
 
 from tenterhook import TenterhookError, printable
+from tenterhook.files import canonical, find_checkout
 
 from .journal import Call, Journal, undone
+from .location import folders_for
 from .store import Limits, Store
 from .undo import Plan, history, latest_to_undo
 from .workspace import Workspace, unsaved_by_default
@@ -32,17 +34,15 @@ def checkpoints_command(limits: Limits) -> click.Command:
     @click.option("--json", "as_json", is_flag=True, help="Print each as JSON, one a line.")
     def checkpoints(as_json: bool) -> None:
         """List the calls that changed files, and the undos, newest first."""
-        calls = []
-        if store := _nearest_store(limits):
-            with _opened(store) as (_, found):
-                calls = found
-        done = undone(calls)
-        for call in calls:
-            if as_json:
-                click.echo(json.dumps(_as_json(call, call.id in done)))
-            else:
-                _list(call, call.id in done)
-        if not calls:
+        histories = [_calls_in(store) for store in _nearest_stores(limits)]
+        for calls in histories:
+            done = undone(calls)
+            for call in calls:
+                if as_json:
+                    click.echo(json.dumps(_as_json(call, call.id in done)))
+                else:
+                    _list(call, call.id in done)
+        if not any(histories):
             click.echo(NOTHING, err=True)
 
     return checkpoints
@@ -59,9 +59,7 @@ def undo_command(limits: Limits) -> click.Command:
         ID comes from `tenterhook checkpoints`. By default it is the latest call that is not yet undone.
         Files that the call created stay, and whatever is replaced is saved first.
         """
-        store = _nearest_store(limits)
-        if store is None:
-            raise TenterhookError(f"There is nothing to undo. {NOTHING}")
+        store = _store_to_undo(limits, call_id)
         with _opened(store) as (workspace, calls):
             shown = Plan(_chosen(calls, call_id), store, workspace)
         _show(shown, store.root)
@@ -85,13 +83,32 @@ def undo_command(limits: Limits) -> click.Command:
     return undo
 
 
-def _nearest_store(limits: Limits) -> Store | None:
-    folder = os.getcwd()
-    while not (store := Store(folder, limits)).exists:
-        if folder == "/":
-            return None
-        folder = os.path.dirname(folder)
-    return store
+def _nearest_stores(limits: Limits) -> list[Store]:
+    """List the stores of the nearest workspace. A worktree is not part of a checkout that it lies in."""
+    root, checkout = canonical("."), find_checkout(".")
+    top = checkout.root if checkout and checkout.linked else "/"
+    while not (folders := folders_for(root)) and root != top:
+        root = os.path.dirname(root)
+    return [Store(root, limits, folder) for folder in folders]
+
+
+def _calls_in(store: Store) -> list[Call]:
+    with _opened(store) as (_, calls):
+        return calls
+
+
+def _store_to_undo(limits: Limits, call_id: int | None) -> Store:
+    """Return the store with the latest call that is not yet undone, of those with this id."""
+    stores = _nearest_stores(limits)
+    if not stores:
+        raise TenterhookError(f"There is nothing to undo. {NOTHING}")
+
+    def rank(store: Store) -> tuple[bool, float]:
+        calls = _calls_in(store)
+        call = _find(calls, call_id)
+        return (call.id not in undone(calls), call.started) if call else (False, 0)
+
+    return max(stores, key=rank) if len(stores) > 1 else stores[0]
 
 
 @contextmanager
@@ -105,11 +122,17 @@ def _opened(store: Store) -> Iterator[tuple[Workspace, list[Call]]]:
         yield workspace, calls
 
 
-def _chosen(calls: list[Call], call_id: int | None) -> Call:
+def _find(calls: list[Call], call_id: int | None) -> Call | None:
     if call_id is None:
-        call, problem = latest_to_undo(calls), "There is nothing left to undo."
+        return latest_to_undo(calls)
+    return next((call for call in calls if call.id == call_id), None)
+
+
+def _chosen(calls: list[Call], call_id: int | None) -> Call:
+    call = _find(calls, call_id)
+    if call_id is None:
+        problem = "There is nothing left to undo."
     else:
-        call = next((call for call in calls if call.id == call_id), None)
         problem = f"There is no checkpoint {call_id} here: that call changed nothing, or it is too old."
     if call is None:
         raise TenterhookError(f"{problem} `tenterhook checkpoints` lists what there is.")

@@ -7,6 +7,7 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
+from tenterhook.files import canonical
 from tenterhook.shell import Command
 
 from .git import Git, differences_in, names_in
@@ -79,7 +80,7 @@ def _understand(command: Command, folder: str) -> tuple[str, list[str], str]:
         or any(re.fullmatch(REDIRECTING_VARIABLES, name) for name in os.environ)
     ):
         raise DoubtError
-    return subcommand, operands, os.path.realpath(folder)
+    return subcommand, operands, canonical(folder)
 
 
 def _without_revision(command: Command, words: list[str], repository: _Repository) -> tuple[list[str], bool]:
@@ -123,7 +124,7 @@ class _Repository:
         config = dict(entry.partition("\n")[::2] for entry in names_in(settings))
         if len(lines) != 2 or config.get("core.sparsecheckout", "false") != "false":
             raise DoubtError
-        self.top, self._git_dir = lines
+        self.top, self._git_dir = map(canonical, lines)
         # git runs a filter to compare a file whose times leave doubt.
         filters = {
             key: "false" if key.endswith(".required") else "" for key in config if key.startswith("filter.")

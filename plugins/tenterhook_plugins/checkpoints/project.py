@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from tenterhook import TenterhookError
-from tenterhook_plugins._repository import git_dir_of
+from tenterhook.files import find_checkout
 
 from .git import Git, names_in
 
@@ -23,10 +23,10 @@ def project_git(folder: str, deadline: float, overrides: dict[str, str] | None =
 
 def index_stamp(folder: str) -> str | None:
     """Text that changes whenever the index of the repository around `folder` does. None without one."""
-    if (git_dir := git_dir_of(folder)) is None:
+    if (checkout := find_checkout(folder)) is None:
         return None
     try:
-        status = os.stat(os.path.join(git_dir, "index"))
+        status = os.stat(os.path.join(checkout.git_dir, "index"))
     except OSError:
         return None
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"

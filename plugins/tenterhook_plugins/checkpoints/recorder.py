@@ -13,6 +13,7 @@ from tenterhook.shell import Command
 
 from .changes import fill_in
 from .eviction import HOUR
+from .git import Git
 from .journal import Call, Journal
 from .snapshot import Saver
 from .spelling import DoubtError
@@ -27,8 +28,7 @@ LONGEST_TEXT = 2000
 
 
 class Recorder:
-    def __init__(self, event: Event, limits: Limits, unsaved: Unsaved) -> None:
-        root = os.path.realpath(event.project_dir)
+    def __init__(self, event: Event, root: str, limits: Limits, unsaved: Unsaved) -> None:
         self._event = event
         self._store = Store(root, limits)
         self._journal = Journal(self._store)
@@ -47,7 +47,8 @@ class Recorder:
             return None
         saved = "Saved first, except build output and caches" if survey.disposable else "Saved first"
         if event.dry_run:
-            return f"{saved}, so `tenterhook undo` could take this back." if self._could_save() else None
+            self.verify()
+            return f"{saved}, so `tenterhook undo` could take this back."
         with self._store.locked(self._deadline):
             call = self._new_call(event)
             call.promised = call.provisional = True
@@ -166,13 +167,14 @@ class Recorder:
                 other.overlaps.append(call.id)
                 self._journal.keep_open(other)
 
-    def _could_save(self) -> bool:
-        from shutil import which
-
+    def verify(self) -> None:
+        """Raise if no checkpoint could be taken. A dry run stores nothing, so it has no other way to know."""
         folder = self._store.folder
         while not os.path.exists(folder):
             folder = os.path.dirname(folder)
-        return os.path.isdir(folder) and os.access(folder, os.W_OK) and which("git") is not None
+        if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+            raise TenterhookError(f"{folder} is not a writable folder, so nothing can be saved")
+        Git(folder, self._deadline).run("--version")  # Apple ships a stub that only fails
 
 
 def _text(event: ToolEvent) -> str:

@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from tenterhook.shell import Command
 
 _KNOWN_VARIABLE = r"\$(?:HOME|PWD|\{HOME\}|\{PWD\})(?=[/\"])"
-_QUOTED = rf"""'[^']*+'|"(?:[^"\\$`]|\\.|\$\?|{_KNOWN_VARIABLE})*+"|\\.|\$\?"""
+_QUOTED = rf"""'[^']*+'|"(?>[^"\\$`]|\\.|\$\?|{_KNOWN_VARIABLE})*+"|\\.|\$\?"""
 _COMMENT = r"(?<![^\s;&|])#[^\n]*"
 _STREAM_COPY = r"[<>]&|&>"
 _EVALUATED = r"""[$`()'"\\]|<<|(?<!\S)[{}](?!\S)"""
-_FIRST_WORDS = r"(?:\A|[;&|\n])[ \t]*(?:(?:if|then|elif|else|time|!)[ \t]+)*+([^\s;&|]*)"
+_FIRST_WORDS = r"(?:\A|[;&|\n])[ \t]*(?>(?:if|then|elif|else|time|!)[ \t]+)*+([^\s;&|]*)"
 _LOOPS = {"for", "while", "until", "select", "repeat", "foreach", "function", "coproc", "case"}
 
 

@@ -55,10 +55,10 @@ class Store:
     state: dict[str, Any]
     """What the index cannot say. It may be lost at any time, together with the index."""
 
-    def __init__(self, root: str, limits: Limits) -> None:
+    def __init__(self, root: str, limits: Limits, folder: str | None = None) -> None:
         self.root = root
         self.limits = limits
-        self.folder = folder_for(root)
+        self.folder = folder or folder_for(root)
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tenterhook import TenterhookError, ToolEvent
+from tenterhook.files import canonical
 from tenterhook.shell import Command
 
 from .discards import discarded, is_discard
@@ -100,7 +101,7 @@ def _changes_folder_oddly(command: Command) -> bool:
         return True
     # Shells disagree on where `..` leads after a link.
     places = [os.path.join(folder or "/", command.args[0]) for folder in command.folders]
-    return any(os.path.realpath(place) != os.path.realpath(os.path.normpath(place)) for place in places)
+    return any(canonical(place) != canonical(os.path.normpath(place)) for place in places)
 
 
 def _removed(command: Command, folder: str) -> list[str]:
@@ -120,8 +121,10 @@ def _removed(command: Command, folder: str) -> list[str]:
 
 
 def _without_links_above(path: str) -> str:
+    if not os.path.islink(path):
+        return canonical(path)
     parent, name = os.path.split(path)
-    return os.path.normpath(os.path.join(os.path.realpath(parent), name))
+    return os.path.normpath(os.path.join(canonical(parent), name))
 
 
 def _inside(paths: Iterable[str], workspace: Workspace) -> set[str]:
@@ -144,7 +147,7 @@ def _named(event: ToolEvent, workspace: Workspace, already_proved: Sequence[Comm
         if not access.glob:
             meant = [access.real]
         elif access.action in ("write", "edit"):
-            meant = [os.path.realpath(path) for path in access.paths()]
+            meant = [canonical(path) for path in access.paths()]
         else:
             meant = [_without_links_above(path) for path in access.paths()]
         paths += [

@@ -11,9 +11,11 @@ import os
 import re
 import stat
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from tenterhook import SessionStart, data_dir
+from tenterhook.files import canonical
 
 MOST_FILES = 100_000
 SECRET, DISPOSABLE, DOUBTFUL = "secret", "disposable", "doubtful"
@@ -51,12 +53,12 @@ class Workspace:
         self._prefix = root.rstrip("/") + "/"
         self.max_file_bytes = max_file_bytes
         self._unsaved = unsaved
-        self._data = os.path.realpath(data_dir()) + "/"
+        self._data = canonical(data_dir()) + "/"
         self._is_folder = {"": True}
 
     @property
     def holds_home(self) -> bool:
-        return self.name_of(os.path.realpath(os.path.expanduser("~"))) is not None
+        return self.name_of(canonical(os.path.expanduser("~"))) is not None
 
     @property
     def list_new_files(self) -> list[str]:
@@ -76,9 +78,10 @@ class Workspace:
     def status(self, name: str) -> os.stat_result | None:
         """None if nothing is there, or if the way to it passes through a link."""
         parent = name.rpartition("/")[0]
-        if parent not in self._is_folder:
-            above = self.status(parent)
-            self._is_folder[parent] = above is not None and stat.S_ISDIR(above.st_mode)
+        unknown = list(takewhile(lambda folder: folder not in self._is_folder, parents_of(name)))
+        for folder in reversed(unknown):
+            above = self.status(folder)
+            self._is_folder[folder] = above is not None and stat.S_ISDIR(above.st_mode)
         try:
             return os.lstat(self._prefix + name) if self._is_folder[parent] else None
         except (FileNotFoundError, NotADirectoryError):
