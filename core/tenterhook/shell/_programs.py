@@ -15,6 +15,7 @@ INTERPRETERS = {
     "perl": "-e|-E",
     "ruby": "-e",
     "php": "-r",
+    "osascript": "-e",
 }
 STDIN = ("-", "/dev/stdin", "/dev/fd/0")
 

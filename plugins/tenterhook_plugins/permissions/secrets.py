@@ -1,23 +1,29 @@
-"""Which paths are secrets. Names are compared in lower case, as some disks ignore case."""
+"""Which paths are secrets. Names are compared folded, as some disks ignore case and Unicode form."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import product
 
-from tenterhook.shell import Access
+from tenterhook.files import fold
+from tenterhook.shell import UNKNOWN, Access
 
 from .workspace import Workspace, within
 
-SUFFIXES = (".pem", ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".kdbx", ".keytab", ".keychain-db")
+SUFFIXES = (".pem", ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".kdbx", ".keytab")
+SUFFIXES += (".keychain", ".keychain-db")
 SUFFIXES_OF_STATE = (".tfstate", ".tfstate.backup")  # Terraform keeps passwords there
 NAMES = {".env", ".dev.vars", ".git-credentials", ".netrc", "_netrc", ".pgpass", ".htpasswd", ".vault-token"}
 NAMES |= {"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", "kubeconfig"}
 NAMES |= {"credentials.json", ".credentials.json", "application_default_credentials.json", "wallet.dat"}
 # How the JSON keys of Google's service accounts and OAuth clients are named.
 KEY_FILES = ("service-account", "service_account", "serviceaccount", "client_secret", "firebase-adminsdk")
-OF_THE_SYSTEM = ("/etc/shadow", "/etc/gshadow", "/etc/master.passwd")
+OF_THE_SYSTEM = ("/etc/shadow", "/etc/gshadow", "/etc/master.passwd", "/library/keychains")
+OF_THE_SYSTEM += ("/var/db/dslocal",)  # where a Mac keeps the hashes of passwords
 ENV_TEMPLATES = (".example", ".sample", ".template")
 # What a wildcard such as `.env*` or `.en?` is tried against.
 ENV_NAMES = (".env", ".env.local")
@@ -33,46 +39,100 @@ _AT_HOME = """
 AT_HOME = frozenset(_AT_HOME.split())
 # All that is in these is secret.
 FOLDERS_AT_HOME = (".gnupg/private-keys-v1.d", ".password-store", ".aws/sso/cache", ".aws/cli/cache")
+FOLDERS_AT_HOME += (".keychains", ".cookies", ".local/share/keyrings", ".local/share/kwalletd")
+# Where else a platform keeps what those lists name, and how the same file's path would start there.
+PLATFORM_FOLDERS = {
+    "library/application support": (".config/", ".local/share/", "."),
+    "library/preferences": (".config/", "."),
+    "library/caches": (".cache/",),
+    "library": (".",),
+}
+XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/", "XDG_CACHE_HOME": ".cache/"}
+# These are in ~/Library, but hold the person's own documents.
+CLOUD_DRIVES = ("library/mobile documents/", "library/cloudstorage/")
+# A browser's profiles, which are copied whole, and the files in them that hold passwords and sessions.
+BROWSERS = (
+    r"\.(config/)?(google.chrome|chromium|bravesoftware|microsoft.edge|vivaldi|arc|mozilla|firefox|safari)\b"
+)
+BROWSER_LOGINS = r"login data( for account)?|cookies(\.sqlite|\.binarycookies)?|logins\.json|key[34]\.db"
 # In any program's hidden folder at home, these are what it keeps a login in.
 LOGINS = ("credentials", "auth.json", "oauth_creds", "access_tokens", "accesstokens", "msal_token_cache")
 # Certificates and public keys, which are made to be shown.
 PUBLIC_PEM = r"(ca|cacert|ca-bundle|ca-cert\w*|rootca|chain|fullchain|(.*[._-])?(public|pubkey|pub))\.pem"
 READABLE_IN_SSH = ("config", "known_hosts")
+# Someone else's, or the folder in which ssh starts.
+ANOTHER_HOME = r"(?i)^(?:(?:/private)?(?:/var)?/root|\.|/(?:home|users)/[^/]+)(?=/)"
 
 
 def is_secret(access: Access, workspace: Workspace) -> bool:
     reading = access.action == "read"
-    if any(is_secret_path(path, workspace, reading) for path in {access.path, access.real}):
+    paths = {access.path, access.real}
+    if access.path.startswith(UNKNOWN):  # the agent's shell may have a variable that we lack
+        named = (folder for variable, folder in XDG_FOLDERS.items() if variable in access.source)
+        paths.update(f"~/{folder}{access.path.partition('/')[2]}" for folder in named)
+    if any(is_secret_path(path, workspace, reading) for path in paths):
+        return True
+    folders = _hidden(access.real, workspace) if reading and access.recursive else []
+    if any(re.match(BROWSERS, folder) for folder in folders):
         return True
     return access.glob and _may_find_a_secret(access, workspace)
 
 
 def is_secret_path(path: str, workspace: Workspace, reading: bool = False) -> bool:
     """Looks at the text alone, since checkpoints ask about every file of a workspace."""
-    path = path.lower()
+    path = fold(path)
     name = os.path.basename(path)
     is_public = reading and name.endswith(".pem") and re.fullmatch(PUBLIC_PEM, name)
-    if (_has_secret_name(name) and not is_public) or path in OF_THE_SYSTEM or workspace.is_named_secret(path):
+    if (_has_secret_name(name) and not is_public) or workspace.is_named_secret(path):
         return True
-    if "/." not in path:
-        return False
-    homes = [home.lower() for home in workspace.homes] + _another_home(path)
-    below = (path[len(home) + 1 :] for home in homes if path.startswith(f"{home}/."))
-    return any(_is_secret_at_home(each, name, reading) for each in below)
+    if path.removeprefix("/private").startswith(OF_THE_SYSTEM):
+        return True
+    return any(_is_secret_at_home(each, name, reading) for each in _hidden(path, workspace))
+
+
+def is_hidden_at_home(path: str, workspace: Workspace) -> bool:
+    """Say whether a path is among a home's dot files, or where the platform keeps such files instead."""
+    return bool(_hidden(path, workspace))
+
+
+def _hidden(path: str, workspace: Workspace, glob: bool = False) -> list[str]:
+    """Return the dot files of a home that a path stands for: `.config/a` for `~/Library/Preferences/a`."""
+    path = f"{fold(path)}/"
+    moved = _xdg_folders(workspace)
+    found = [start + path.removeprefix(folder) for folder, start in moved if path.startswith(folder)]
+    if not (found or "/." in path or "/library/" in path):  # as for most paths
+        return []
+    for home in [*map(fold, workspace.homes), *re.findall(ANOTHER_HOME, path)]:
+        if not path.startswith(f"{home}/") or (below := path[len(home) + 1 :]).startswith(CLOUD_DRIVES):
+            continue
+        if below.startswith("."):
+            found.append(below)
+        elif below.startswith("library/"):
+            found += _in_platform_folder(below, glob)
+    return [each.rstrip("/") for each in found]
+
+
+@lru_cache(maxsize=1)
+def _xdg_folders(workspace: Workspace) -> list[tuple[str, str]]:
+    """Return the folders that the environment names. The workspace is the key, so each call looks once."""
+    named = ((os.environ.get(variable, "").rstrip("/"), start) for variable, start in XDG_FOLDERS.items())
+    return [(f"{fold(folder)}/", start) for folder, start in named if folder]
+
+
+def _in_platform_folder(path: str, glob: bool) -> Iterator[str]:
+    for folder, starts in PLATFORM_FOLDERS.items():
+        *names, rest = path.split("/", folder.count("/") + 1)
+        if folder == "/".join(names) or (glob and fnmatchcase(folder, "/".join(names))):
+            yield from (start + rest.removeprefix(".") for start in starts)
 
 
 def _is_secret_at_home(path: str, name: str, reading: bool) -> bool:
     if within(path, ".ssh"):
         return not (reading and (name.endswith(".pub") or name in READABLE_IN_SSH))
     is_login = name.startswith(LOGINS) and path.count("/") <= 3 and not name.endswith((".py", ".js", ".md"))
-    return is_login or path in AT_HOME or any(within(path, folder) for folder in FOLDERS_AT_HOME)
-
-
-def _another_home(path: str) -> list[str]:
-    """Someone else's, or the folder in which ssh starts."""
-    folder = path.partition("/.")[0]
-    is_home = folder in ("/root", ".") or os.path.dirname(folder).lower() in ("/home", "/users")
-    return [folder] if is_home else []
+    if is_login or path in AT_HOME or re.fullmatch(BROWSER_LOGINS, name):
+        return True
+    return any(within(path, folder) for folder in FOLDERS_AT_HOME)
 
 
 def _has_secret_name(name: str) -> bool:
@@ -90,11 +150,13 @@ def _may_find_a_secret(access: Access, workspace: Workspace) -> bool:
     # `*.env` also means `.env` to find and grep, which match leading dots.
     if any((name[:1] == "." and fnmatchcase(env, name)) or name.strip("*") == env for env in ENV_NAMES):
         return True
-    homes = workspace.homes + _another_home(access.path)
-    at_home = [
-        os.path.join(home, secret)
-        for home in homes
-        for secret in AT_HOME
-        if "/." in access.path + access.real
-    ]
+    # The same wildcards, spelt as the lists spell a path.
+    globs = _hidden(access.real, workspace, glob=True)
+    for glob, secret in product(globs, AT_HOME):
+        if ("**" in glob or glob.count("/") == secret.count("/")) and fnmatchcase(secret, glob):
+            return True
+    homes = (
+        workspace.homes + re.findall(ANOTHER_HOME, access.path) if "/." in access.path + access.real else []
+    )
+    at_home = [f"{home}/{secret}" for home, secret in product(homes, AT_HOME)]
     return any(map(access.may_be, at_home + workspace.named_secrets))

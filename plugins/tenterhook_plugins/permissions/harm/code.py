@@ -16,7 +16,7 @@ from .web import shown_address
 from .within import JudgeScript, beside, quoted
 
 # The interpreters whose code the shell parser does not single out, and the words that it follows.
-MORE_INTERPRETERS = {"bun": "node", "deno": "node", "lua": "lua", "osascript": "applescript", "rscript": "r"}
+MORE_INTERPRETERS = {"bun": "node", "deno": "node", "lua": "lua", "rscript": "r"}
 BEFORE_CODE = ("-e", "--eval", "eval")
 DOWNLOADERS = ("curl", "wget", "fetch", "http")
 MOST_SEARCHED = 500
@@ -26,6 +26,12 @@ DELETES_A_TREE = rf"\b({TREE_DELETERS})(?:\s*\(|\s+as\b|\s+\x00)|map\((?:shutil\
 REMOVERS = r"\b(?:rm|rmdir|unlink|remove)(?:Sync)?\s*\("
 RUNS_SQL = r"execute\w{0,12}|exec|query\w{0,12}|raw|run|sql|statement"
 OPENS_A_FILE = "open|Path|readFile|readFileSync|File.read|file_get_contents"
+# In AppleScript's words or in JavaScript's, as osascript runs both.
+APPLESCRIPT = (
+    ("privilege", r"(?<!without )administrator\s*privileges(?![\s:]*false)", "runs as another user"),
+    ("power", r"(?m)(\bto +|^[ \t]*|\.)(shut ?down|restart)\b", "shuts down or restarts the machine"),
+    ("inline-code", r"\bempty\s+(the\s+)?trash\b", "empties the Trash"),
+)
 
 
 def findings(command: Command, script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
@@ -38,6 +44,10 @@ def findings(command: Command, script: Script, judge_script: JudgeScript) -> Ite
     elif snippet is None:
         cause = "runs a program or a script that only running would reveal"
         yield Finding("dynamic", command.source, cause, instead="Write the command out.")
+    if snippet and command.family == "osascript":
+        for rule, words, cause in APPLESCRIPT:
+            if re.search(words, snippet.bare, re.IGNORECASE):
+                yield Finding(rule, command.source, cause)
     if snippet:
         yield from in_snippet(snippet, command.source, lambda text: judge_script(beside(command, text)))
 

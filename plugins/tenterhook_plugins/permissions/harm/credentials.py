@@ -25,6 +25,8 @@ ROWS = [
     prints("kubectl config view", "prints your cluster keys", flags="--raw"),
     prints("security find-generic-password|find-internet-password", "prints a password", flags="-w|-g"),
     prints("security dump-keychain", "prints the keychain"),
+    prints("security export", "prints what the keychain holds", unless="-o"),
+    prints("secret-tool lookup|search", "prints a password"),
     prints("gpg", "prints your private keys", flags="--export-secret-keys|--export-secret-subkeys"),
 ]
 PROGRAMS = {program for row in ROWS for program in row.programs}
@@ -33,7 +35,7 @@ PASS_IT_ON = ("base64", "cat", "cut", "head", "less", "more", "tail", "tee", "tr
 
 def findings(commands: Sequence[Command]) -> Iterator[Finding]:
     """Not if some other program takes a command's output, for then the credential may never be shown."""
-    if all(each.understood and (each.stdin is None or each.program in PASS_IT_ON) for each in commands):
+    if all(each.understood and (each.stdin is None or each.family in PASS_IT_ON) for each in commands):
         for command in commands:
             for row in ROWS:
                 if command.family in row.programs and not command.dry_run and row.matches(command):

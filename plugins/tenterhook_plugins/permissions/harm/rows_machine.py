@@ -8,6 +8,9 @@ from tenterhook.shell import Command
 
 from .row import Row
 
+SYSTEM_FOLDERS = ("/etc/", "/boot/", "/bin/", "/sbin/", "/lib/", "/usr/bin/", "/var/lib/")
+SYSTEM_FOLDERS += ("/Library/", "/System/", "/var/db/")
+
 
 def _signals_every_process(command: Command) -> bool:
     kills_init = command.args[-1:] == ("1",) and not command.has("-0", "-l")
@@ -40,7 +43,7 @@ def _replaces_the_table(command: Command) -> bool:
 
 def _copies_to_a_system_folder(command: Command) -> bool:
     folder = "".join(command.operands[-1:]).partition(":")[2]
-    return f"{folder}/".startswith(("/etc/", "/boot/", "/bin/", "/sbin/", "/lib/", "/usr/bin/", "/var/lib/"))
+    return f"{folder}/".removeprefix("/private").startswith(SYSTEM_FOLDERS)
 
 
 def _vacuums(command: Command) -> bool:
@@ -56,16 +59,21 @@ SIMULATED = "-s|--simulate|--just-print|--no-act"
 
 ROWS = [
     Row("privilege", "sudo|doas|su|pkexec|sudoedit", "runs as another user"),
+    Row("privilege", "security execute-with-privileges", "runs as another user"),
+    Row("power", "launchctl reboot", "restarts the machine"),
     Row("power", "shutdown|halt|poweroff", "shuts the machine down"),
     Row("power", "reboot", "restarts the machine"),
     Row("power", "systemctl halt|poweroff|shutdown", "shuts the machine down"),
     Row("power", "systemctl reboot|kexec|soft-reboot", "restarts the machine"),
     Row("power", "systemctl start|isolate reboot.target|halt.target|poweroff.target", "stops the machine"),
-    disk("mkfs|mke2fs|mkswap", "formats {}"),
+    disk("mkfs|mke2fs|mkswap|newfs|newfs_apfs|newfs_hfs|newfs_msdos|newfs_exfat|newfs_udf", "formats {}"),
     disk("wipefs", "erases the signatures of {}", flags="-a|--all|-o|--offset", unless="-n|--no-act"),
     Row("disk", "dd", "copies raw blocks", anywhere="if=*", instead="`cp` or `head -c` copies a file."),
-    storage("diskutil erase*|zero*|random*|secureErase|reformat|partitionDisk", "erases a disk"),
-    storage("diskutil apfs|ap|cs delete*|erase*", "erases the volume {}"),
+    storage("diskutil erase*|zero*|random*|secure*|reformat|partition*", "erases a disk"),
+    storage("diskutil split*|merge*|resize*", "changes a partition table"),
+    storage("asr restore", "overwrites a volume"),
+    storage("gpt", "changes a partition table", anywhere="create|destroy|add|remove"),
+    storage("diskutil apfs|APFS|ap|cs|coreStorage|appleRAID delete*|erase*", "erases the volume {}"),
     storage("parted", "changes a partition table", anywhere="mklabel|mktable|mkpart|rm|resizepart"),
     storage(
         "fdisk|gdisk|cfdisk|sfdisk",
@@ -74,7 +82,7 @@ ROWS = [
         when=_names_a_device,
     ),
     storage("sgdisk", "erases partitions", flags="-Z|-z|-o|-d|--zap|--zap-all|--clear|--delete"),
-    storage("blkdiscard|newfs|newfs_apfs|newfs_hfs|mkdosfs|mkntfs|pvcreate", "erases {}"),
+    storage("blkdiscard|mkdosfs|mkntfs|pvcreate", "erases {}"),
     storage("lvremove|vgremove|pvremove|lvreduce|vgreduce", "removes or shrinks the volume {}"),
     storage(
         "mdadm", "breaks up the array {}", flags="--zero-superblock|--stop|-S|--create|-C|--fail|--remove"
@@ -111,7 +119,8 @@ ROWS = [
     system("systemctl restart|try-restart|reload-or-restart", "restarts {}"),
     system("service|rc-service * stop|restart", "stops or restarts a service"),
     system("launchctl bootout|unload|remove|disable|stop|kill", "stops or disables {}"),
-    system("brew services stop|kill", "stops {}"),
+    system("launchctl kickstart", "restarts {}", flags="-k"),
+    system("brew services stop|kill|restart", "stops or restarts {}"),
     system("nginx", "stops the web server", anywhere="stop|quit"),
     system("haproxy", "replaces the running proxy", flags="-sf|-st"),
     system("init|telinit 0|1|6", "stops the machine's services"),
@@ -120,8 +129,21 @@ ROWS = [
     system("crontab", "deletes every cron job", when=_replaces_the_table),
     system("journalctl", "deletes system logs", when=_vacuums),
     system("userdel|deluser|groupdel|delgroup", "deletes the account {}"),
+    system("dscl", "deletes from the accounts' directory", flags="-delete"),
+    system("dscl * delete", "deletes {} from the accounts' directory"),
+    system("sysadminctl", "deletes the account {}", flags="-deleteUser"),
+    system("dseditgroup delete", "deletes the group {}"),
     system("iptables|ip6tables", "removes the firewall's rules", flags="-F|--flush|-X"),
     system("ip link set * down", "takes a network interface down"),
+    system("ifconfig * down", "takes a network interface down"),
+    system(
+        "networksetup",
+        "takes a network interface down",
+        flags="-setairportpower|-setnetworkserviceenabled",
+        anywhere="off",
+    ),
+    system("diskutil unmount*|umount* force", "detaches {} while it is in use"),
+    system("hdiutil detach|unmount", "detaches {} while it is in use", flags="-force"),
     system("umount", "detaches {} while it is in use", flags="-f|--force|-l|--lazy"),
     Row(
         "write",
@@ -131,6 +153,8 @@ ROWS = [
         when=_copies_to_a_system_folder,
     ),
     system("ufw disable|reset", "switches the firewall off"),
+    system("pfctl", "switches the firewall off, or removes its rules", flags="-d|-F"),
+    system("socketfilterfw off", "switches the firewall off", flags="--setglobalstate"),
     system("apt remove|purge|autoremove|autopurge", "uninstalls {}", unless=SIMULATED),
     system(
         "dnf|yum|zypper|apk|snap|port remove|erase|autoremove|del|rm|uninstall",
