@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 from tenterhook.shell._calls import Opening, Script
 from tenterhook.shell._expand import Expander
+from tenterhook.shell._order import NEVER, Ends, Order, Steps
 from tenterhook.shell._state import State, either
 from tenterhook.shell._syntax import Budget, Node, Redirect, Substitution
 from tenterhook.shell._values import OUTPUT, TEMPORARY, UNKNOWN, Value, pattern, unresolved
@@ -36,6 +38,7 @@ class Flow:
     def __init__(self) -> None:
         self.script = Script()
         self.budget = Budget()
+        self.order = Order()
         self._loop_allowance = LOOP_ALLOWANCE
 
     def command(self, node: Node, state: State, stdin: Value | None) -> Result:
@@ -46,6 +49,7 @@ class Flow:
 
     def run(self, node: Node, state: State, stdin: Value | None) -> Result:
         self.budget.spend(0, 16)
+        self.order.resume(self.order.ends.untested)
         if not node.redirects:
             return self._dispatch(node, state, stdin)
         stdin, opened = self._redirect(node.redirects, state, stdin)
@@ -59,7 +63,7 @@ class Flow:
     def expander(self, state: State, stdin: Value | None) -> Expander:
         def run(substitution: Substitution, state: State) -> Value:
             given = Value(OUTPUT) if substitution.sign == ">" else stdin
-            with self.budget:
+            with self.budget, self.order.catching():
                 return self.run(substitution.body, state, given).output
 
         return Expander(state, self.budget, run)
@@ -91,14 +95,18 @@ class Flow:
                 return self._chain(node, state, stdin)
             case "pipeline":
                 for stage in node.children:
-                    output = self.run(stage, state, stdin).output
+                    with self.order.catching():
+                        output = self.run(stage, state, stdin).output
                     stdin = Value(output)
                     stdin.piped, stdin.found = True, output.found
                 return Result(state, state, stdin or NOTHING)
             case "subshell":
-                return Result(state, state, self._sequence(node, state, stdin).output)
+                with self.order.catching():
+                    return Result(state, state, self._sequence(node, state, stdin).output)
             case "not":
                 result = self._sequence(node, state, stdin)
+                ends = self.order.ends
+                self.order.ends = Ends(ends.failed, ends.ok, ends.ok)
                 return Result(result.failed, result.ok, result.output)
             case "function":
                 state = self.define(node, state)
@@ -106,7 +114,8 @@ class Flow:
             case "if" | "while" | "for" | "case":
                 outputs: list[Value] = []
                 walk = {"if": self._if, "while": self._while, "for": self._for, "case": self._case}[node.kind]
-                with self.budget:
+                is_loop = node.kind in ("while", "for")
+                with self.budget, self.order.catching("break") if is_loop else nullcontext():
                     after = walk(node, state, stdin, outputs)
                 return Result(after, after, self._joined(outputs))
             case "unparsed" if node.problem not in self.script.problems:
@@ -125,40 +134,60 @@ class Flow:
         result = self.run(node.children[0], state, stdin)
         outputs = [result.output]
         for link in node.children[1:]:
+            ends = self.order.ends
             if link.kind == "&&":
+                self.order.resume(ends.ok)
+                skipped = ends._replace(ok=[])
                 step = self.run(link.children[0], result.ok or state, stdin)
                 result = Result(step.ok, either(result.failed, step.failed))
             else:
+                self.order.resume(ends.failed)
+                skipped = NEVER._replace(ok=ends.ok)
                 step = self.run(link.children[0], result.failed or state, stdin)
                 result = Result(either(result.ok, step.ok), step.failed)
+            self.order.ends = self.order.ends.join(skipped)
             outputs.append(step.output)
         return Result(result.ok, result.failed, self._joined(outputs))
 
     def _if(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
-        after = None
+        after, ends = None, NEVER
         for condition, body in zip(node.children[::2], node.children[1::2], strict=False):
             test = self.run(condition, state, stdin)
+            tested = self.order.ends
+            self.order.resume(tested.ok)
             after = either(after, self._branch(body, test.ok or state, stdin, outputs))
+            ends = ends.join(self.order.ends)
+            self.order.resume(tested.failed)
             state = test.failed or state
         has_else = len(node.children) % 2
-        return either(after, self._branch(node.children[-1], state, stdin, outputs) if has_else else state)
+        after = either(after, self._branch(node.children[-1], state, stdin, outputs) if has_else else state)
+        self.order.ends = self.order.ends.join(ends)
+        return after
 
     def _case(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
         for word in node.words:
             self.expander(state, stdin).text(word)
         after: State | None = state
-        for body in node.children:
+        for body in node.children:  # each may be skipped, or with `;&` lead to the next
+            skipped = self.order.ends
             after = either(after, self._branch(body, state, stdin, outputs))
+            self.order.ends = self.order.ends.join(skipped)
         return after
 
     def _while(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
         condition, body = node.children
+        exits: list[Steps] = []
 
         def one_round(state: State) -> State | None:
             test = self.run(condition, state, stdin)
-            return either(test.failed, self._branch(body, test.ok or state, stdin, outputs))
+            exits.append(self.order.ends.failed)
+            self.order.resume(self.order.ends.ok)
+            with self.order.catching("continue"):
+                return either(test.failed, self._branch(body, test.ok or state, stdin, outputs))
 
-        return _repeat(one_round, state)
+        state = self._repeat(one_round, state)
+        self.order.resume(exits)
+        return state
 
     def _for(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
         name, words, body = node.words[0].source, node.words[1:], node.children[0]
@@ -169,18 +198,34 @@ class Flow:
             items = [_some_of(item) for item in items]
 
         def one_round(state: State, item: Value) -> State | None:
-            return self._branch(body, state.assign({name: item}), stdin, outputs)
+            with self.order.catching("continue"):
+                return self._branch(body, state.assign({name: item}), stdin, outputs)
 
         for item in items or [Value(UNKNOWN)]:
             if self._loop_allowance <= 0:
-                return _repeat(partial(one_round, item=Value(UNKNOWN)), state.assign({name: UNKNOWN}))
+                return self._repeat(partial(one_round, item=Value(UNKNOWN)), state.assign({name: UNKNOWN}))
             spent = self.budget.words
             if item.glob or unresolved(item):  # it stands for any number of items
-                state = _repeat(partial(one_round, item=item), state.assign({name: item}))
+                state = self._repeat(partial(one_round, item=item), state.assign({name: item}))
             else:
                 state = either(state, one_round(state, item)) or state
             self._loop_allowance -= self.budget.words - spent + 1
         return state
+
+    def _repeat(self, one_round: Callable[[State], State | None], state: State) -> State:
+        """The state after any number of rounds. A second round sees what the first one changed."""
+        starts = [self.order.ends.untested]
+        self.order.resume(starts)
+        after = either(state, one_round(state)) or state
+        changed = after.variables.differences(state.variables)
+        if changed or after.folders != state.folders:
+            starts.append(self.order.ends.untested)
+            # Later rounds could change them to anything.
+            after = after.allow({name: _or_unknown(after, name) for name in changed})
+            after = either(after, one_round(after)) or after
+        starts.append(self.order.ends.untested)  # the end of a round leads back to its start
+        self.order.resume(starts)
+        return after
 
     def _branch(self, node: Node, state: State, stdin: Value | None, outputs: list[Value]) -> State | None:
         result = self.run(node, state, stdin)
@@ -193,17 +238,6 @@ class Flow:
             return outputs[0]
         self.budget.spend(0, sum(map(len, outputs)))
         return Value("".join(outputs))
-
-
-def _repeat(one_round: Callable[[State], State | None], state: State) -> State:
-    """The state after any number of rounds. A second round sees what the first one changed."""
-    after = either(state, one_round(state)) or state
-    changed = after.variables.differences(state.variables)
-    if not changed and after.folders == state.folders:
-        return after
-    # Later rounds could change them to anything.
-    after = after.allow({name: _or_unknown(after, name) for name in changed})
-    return either(after, one_round(after)) or after
 
 
 def _or_unknown(state: State, name: str) -> Possibilities:
