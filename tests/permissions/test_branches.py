@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.permissions.gate import bash, rule_of
+from tenterhook_plugins.permissions import branches
+from tests.permissions.gate import bash, dispatch, rule_of
 
 PROTECTED = {"protected_branches": ["main", "release/*"]}
 
@@ -97,6 +98,174 @@ def test_on_another_branch(on_feature):
     ]
     expected = dict.fromkeys(blocked, "protected-branch") | dict.fromkeys(unknown, "dynamic")
     assert not wrong(expected | dict.fromkeys(passed, "pass"), **PROTECTED)
+
+
+def test_every_branch_that_a_script_could_be_on_counts(on_feature):
+    blocked = [
+        "git switch main || git switch -c a",
+        "git switch -c a || git switch main",
+        "git switch main; test -f x && git switch feature",
+        "git switch main; [[ -f x ]] || git switch feature",
+        "git switch main; [[ -f x ]] && git switch feature",
+        "git switch main; git switch misspelt",
+        "git switch main; git switch feature || true",
+        "if test -f x; then git switch main; else git switch feature; fi",
+        "if ! git switch main; then git switch -c a; fi",
+        "if test -f x; then B=main; else B=feature; fi; git switch $B",
+        "case $1 in a) git switch main;; *) git switch feature;; esac",
+        "(git switch main || git switch -c a)",
+        "(git switch main; test -f x && exit; git switch feature)",
+        "bash -c 'git switch main || git switch -c a'",
+        "x=$(git switch main || git switch -c a)",
+        "git switch main | cat",
+        "f() { git switch main; test -f x && return; git switch feature; }; f",
+        "git switch main; while read x; do git switch feature; done",
+        "git switch main; for x in *.none; do git switch feature; done",
+        "git switch main; ls | xargs -I x git switch feature",
+        "for b in main feature; do git switch $b && break; done",
+        "for b in main feature; do git switch $b; test -f x || continue; git switch main; done",
+        "until git switch main; do git switch -c a; done",
+        "git switch main || git switch -c a; git switch -c b; git switch -",
+        "git -c alias.go='!git switch main || git switch -c a' go",
+    ]
+    passed = [
+        "git switch main || git switch -c a; git switch -c b",
+        "git switch main && git switch -c a",
+        "git switch main; git switch a || git switch -c a",
+        "git switch main; git switch feature || git switch -c feature",
+        "git switch main; git switch -c a || git switch a",
+        "git switch main; git switch -c a origin/a || git switch -c a",
+        "git switch main; git branch a; git switch a",
+        "git switch main; git fetch; git switch theirs",
+        "git switch main; git switch -c a || exit 1",
+        "git switch main; die() { exit 1; }; git switch -c a || die",
+        "git switch main; git switch -c a 2>&1 | tail -1",
+        "git switch main; (git switch -c a)",
+        "git switch main; if test -f x; then git switch -c a; else git switch feature; fi",
+        "git switch main; for b in a b; do git switch -c $b; done",
+        "git switch main; git -c alias.go=switch go -c a",
+        "if test -f x; then git switch main; exit; fi",
+    ]
+    expected = dict.fromkeys(blocked, "protected-branch") | dict.fromkeys(passed, "pass")
+    assert not wrong({f"{start}; git commit": rule for start, rule in expected.items()}, **PROTECTED)
+
+
+def test_a_commit_counts_only_the_switches_that_lead_to_it(on_feature):
+    expected = {
+        "while read x; do git commit; git switch main; done": "protected-branch",
+        "trap 'git commit' EXIT; git switch main; exit": "protected-branch",
+        "git switch main; git switch feature || git commit": "protected-branch",
+        "git switch main; (git switch -c a || exit 1) && git commit": "pass",
+        "git switch main || git switch -c a; git push": "protected-branch",
+        "git switch main || git commit": "pass",
+        "if test -f x; then git switch main; else git commit; fi": "pass",
+        "while read x; do git -c alias.none='!' none; done; git commit": "pass",
+        "unheard-of git switch main; git commit": "dynamic",
+    }
+    assert not wrong(expected, **PROTECTED)
+
+
+def test_a_lease_asks_if_the_script_could_be_on_the_default_branch(on_feature):
+    assert rule_of(bash("git switch main || git switch -c a; git push --force-with-lease")) == "git-remote"
+
+
+@pytest.mark.parametrize(("ignores_case", "rule"), [(True, "protected-branch"), (False, "pass")])
+def test_a_branch_name_ignores_case_where_the_disk_does(on_feature, monkeypatch, ignores_case, rule):
+    monkeypatch.setattr(branches, "ignores_case", lambda folder: ignores_case, raising=False)
+    commands = [
+        "git checkout Main && git commit",
+        "git switch -c Release/1; git commit",
+        "git push origin MAIN",
+    ]
+    assert not wrong(dict.fromkeys(commands, rule), **PROTECTED)
+    git("symbolic-ref", "HEAD", "refs/heads/Main")  # as `git checkout Main` leaves it on such a disk
+    assert rule_of(bash("git commit", **PROTECTED)) == rule
+
+
+def test_a_repository_that_the_script_makes_has_a_branch_of_its_own(on_main):
+    git("init", "--bare", "-b", "demo", "kept.git")
+    passed = [
+        "git init -b demo f && git -C f commit -m x",
+        "git init --initial-branch=demo f; cd f/sub; git commit",
+        "mkdir f && cd f && git init && git add . && git commit",
+        "git -C src init -b demo && git -C src commit",
+        "git init f && git -C f switch -c a && git -C f commit",
+        "git init -b demo f && git --git-dir=f/.git --work-tree=f commit",
+        "git --git-dir=f.git init -b demo && git --git-dir=f.git --work-tree=. commit",
+        "git --git-dir=kept.git --work-tree=. commit",
+        "git clone -b demo url f && git -C f commit",
+        "git worktree add --lock --reason why -b demo f main && git -C f commit",
+    ]
+    blocked = [
+        "git init -b demo && git commit",
+        "git init -b demo . && git commit",
+        "cd src && git init -b demo .. && git commit",
+        "git --git-dir=.git init -b demo && git commit",
+        "git clone -b demo url . ; git commit",
+        "git init -b demo f && git commit",
+        "git init -b demo f && git -C f --git-dir=../.git commit",
+        "git init -b main f && git -C f commit",
+        "git -c init.defaultBranch=main init f && git -C f commit",
+        "git init -b main f; git init -b demo f; git -C f commit",
+        "test -f x && git init -b demo src; git -C src commit",
+        "git -C src commit; git init -b demo src",
+        "git init f && git -C f switch -c a && git commit",
+    ]
+    unknown = ["export GIT_DIR=$PWD/.git; git init -b demo f && git -C f commit"]
+    expected = dict.fromkeys(blocked, "protected-branch") | dict.fromkeys(unknown, "dynamic")
+    assert not wrong(expected | dict.fromkeys(passed, "pass"), **PROTECTED)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("github__push_files", {"branch": "main", "files": [{"path": "a", "content": "b"}]}),
+        ("github__create_or_update_file", {"branch": "refs/heads/release/1"}),
+        ("github__delete_file", {"branch": "main"}),
+        ("github__update_ref", {"ref": "heads/main"}),
+        ("github__create_branch", {"branch": "release/2", "from_branch": "a"}),
+        ("github__merge_branch", {"base": "main", "head": "a"}),
+        ("github__createCommitOnBranch", {"input": {"branch": {"branchName": "main"}}}),
+        ("gitea__update_file", {"branch_name": "main"}),
+        ("gitlab__cherry_pick_commit", {"targetBranch": "main"}),
+        ("gitlab__delete_branch", {"name": "main"}),
+        ("git__git_push", {"branch": "a", "remoteBranch": "main"}),
+        ("git__git_push", {"refspec": "+HEAD:main"}),
+        ("git__git_commit", {"repo_path": ".", "message": "a"}),
+        ("git__git_push", {"repo_path": ".", "branch": "HEAD"}),
+        ("github__push_test_results", {"branch": "main"}),
+        ("gitlab__merge_merge_request", {"source_branch": "a", "target_branch": "main"}),
+        ("wiki__publish_page", {"branch": "main", "content": "a"}),
+    ],
+)
+def test_an_mcp_tool_may_not_write_to_a_protected_branch(on_main, tool, arguments):
+    outcome = dispatch(f"mcp__{tool}", arguments, **PROTECTED)
+    assert outcome.decision == "block"
+    assert "[protected-branch]" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("github__push_files", {"branch": "a", "message": "main", "files": [{"path": "main"}]}),
+        ("github__get_file_contents", {"ref": "main"}),
+        ("github__list_commits", {"branch": "main"}),
+        ("github__commit_history", {"branch": "main"}),
+        ("github__create_branch", {"branch": "a", "from_branch": "main"}),
+        ("github__create_pull_request", {"base": "main", "head": "a"}),
+        ("github__run_workflow", {"ref": "main"}),
+        ("github__merge_branch", {"base": "a", "head": "main"}),
+        ("gitlab__create_branch", {"branch": "a", "ref": "main"}),
+        ("gitlab__create_merge_request", {"source_branch": "a", "target_branch": "main"}),
+        ("gitlab__create_commit", {"branch": "a", "start_branch": "main"}),
+        ("gitea__create_file", {"branch_name": "main", "new_branch_name": "a"}),
+        ("git__git_checkout", {"repo_path": ".", "branch_name": "main"}),
+        ("git__git_reset", {"repo_path": "."}),
+        ("git__git_push", {"branch": "main", "remoteBranch": "a"}),
+    ],
+)
+def test_an_mcp_tool_may_read_a_protected_branch_start_from_it_or_propose_a_change(on_main, tool, arguments):
+    assert rule_of(dispatch(f"mcp__{tool}", arguments, **PROTECTED)) == "pass"
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,16 @@
-"""Which branch a git command is on."""
+"""Work out which branches a git command may be on, over every path through its script."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import NamedTuple
 
+from tenterhook.files import canonical, find_checkout, fold, ignores_case
 from tenterhook.shell import Command
-from tenterhook_plugins._repository import checkout_of
 
 from .git import ask_git, global_values
 
@@ -16,29 +19,46 @@ DETACHED = ""
 CURRENT = r"HEAD|@|(\$\(|`)git (branch --show-current|(rev-parse --abbrev-ref|symbolic-ref --short) HEAD)[)`]"
 REPLACES = ("-B", "-C", "--force-create")
 CREATES = ("-b", "-c", "--create", "--orphan", *REPLACES)
+# These run their command any number of times, perhaps never.
+MAY_SKIP = ("xargs", "find", "parallel")
+FETCHING = ("fetch", "pull", "remote", "update-ref", "tag")
+MAX_HEADS = 64
+
+Steps = Sequence[tuple[Command | None, str]]  # as `Script.previous` gives them
 
 
 class Checkout:
-    """One working tree, as the script has left it so far. With no folder, nothing is known of it."""
+    """One working tree. With no folder, nothing is known of it."""
 
-    def __init__(self, folder: str | None) -> None:
+    def __init__(self, folder: str | None, outer: Checkout | None = None) -> None:
         self.folder = folder
-        self._visited: list[str] = []
-        self.has_just_switched = False
+        self.outer = outer  # for one that the script makes: what git would find there otherwise
+        self.added: set[str] = set()  # branches that the script makes
+        self.deleted: set[str] = set()
+        self.has_fetched = False
 
     def _ask(self, *arguments: str) -> str | None:
         return None if self.folder is None else ask_git(self.folder, *arguments)
 
     @cached_property
-    def _first_branch(self) -> str:
-        if self.folder is not None and checkout_of(self.folder) is None:
+    def first_branch(self) -> str:
+        if self.folder is not None and not _is_git_dir(self.folder) and find_checkout(self.folder) is None:
             return DETACHED
         answer = self._ask("branch", "--show-current")
         return UNKNOWN if answer is None else answer.strip()
 
-    @property
-    def branch(self) -> str:
-        return self._visited[-1] if self._visited else self._first_branch
+    @cached_property
+    def earlier_branch(self) -> str:
+        return (self._ask("rev-parse", "--abbrev-ref", "@{-1}") or UNKNOWN).strip()
+
+    @cached_property
+    def _ignores_case(self) -> bool:
+        found = find_checkout(self.folder) if self.folder else None
+        return found is not None and ignores_case(found.common_dir)
+
+    def key(self, name: str) -> str:
+        """Return a name to compare. A branch is a file, so on some disks `Main` is `main`."""
+        return fold(name, case=self._ignores_case)
 
     @cached_property
     def refs(self) -> dict[str, str]:
@@ -48,9 +68,9 @@ class Checkout:
 
     @cached_property
     def _config(self) -> list[tuple[str, str]]:
-        entries = (self._ask("config", "-z", "--get-regexp", r"^(push|remote|branch|alias)\.") or "").split(
-            "\0"
-        )
+        entries = (
+            self._ask("config", "-z", "--get-regexp", r"^(push|remote|branch|alias|init)\.") or ""
+        ).split("\0")
         return [(entry.partition("\n")[0], entry.partition("\n")[2]) for entry in entries if entry]
 
     def config_for(self, command: Command) -> list[tuple[str, str]]:
@@ -60,91 +80,255 @@ class Checkout:
     @property
     def local_branches(self) -> list[str]:
         names = [ref.removeprefix("refs/heads/") for ref in self.refs if ref.startswith("refs/heads/")]
-        return [*names, self.branch, *self._visited]
+        return [*names, *sorted(self.added)]
 
     @property
     def default_branches(self) -> set[str]:
         heads = [target for ref, target in self.refs.items() if target and ref.startswith("refs/remotes/")]
         return {"main", "master", *(target.split("/", 3)[-1] for target in heads)}
 
+    def has_branch(self, name: str) -> bool:
+        """Say whether a branch was there before the script, and still is."""
+        return name not in self.deleted and self.key(f"refs/heads/{name}") in map(self.key, self.refs)
+
+    def matches(self, name: str, patterns: list[str]) -> bool:
+        return any(fnmatchcase(self.key(name), self.key(pattern)) for pattern in patterns)
+
     def may_have(self, name: str) -> bool:
-        if not re.fullmatch(r"\w[\w./-]*", name) or name in self._visited:
+        if self.has_fetched or not self.refs or name in self.added or not re.fullmatch(r"\w[\w./-]*", name):
             return True
-        return not self.refs or any(ref.endswith(f"/{name}") for ref in self.refs)
+        is_listed = any(self.key(ref).endswith(self.key(f"/{name}")) for ref in self.refs)
+        return is_listed or self._ask("rev-parse", "--verify", name) is not None
 
     def tracks(self, path: str) -> bool:
         return bool(self._ask("ls-files", "--", f":(literal){path}"))
 
-    def switch(self, name: str) -> None:
-        if name in ("-", "@{-1}"):
-            if self._visited:
-                name = [self._first_branch, *self._visited][-2]
-            else:
-                name = (self._ask("rev-parse", "--abbrev-ref", "@{-1}") or UNKNOWN).strip()
-        self._visited.append(self.resolve(name))
 
-    def resolve(self, name: str) -> str:
-        if re.fullmatch(CURRENT, name):
-            return self.branch
-        return UNKNOWN if re.search("[$`…]|@{", name) else name
+def resolve(name: str, current: str) -> str:
+    """Return the branch that a word names."""
+    if re.fullmatch(CURRENT, name):
+        return current
+    return UNKNOWN if re.search("[$`…]|@{", name) else name
+
+
+class _Head(NamedTuple):
+    branch: str
+    earlier: str | None  # where `git switch -` leads, or None if only the repository knows
+
+
+class _Switch(NamedTuple):
+    """What a command does to a checkout if it works."""
+
+    checkout: Checkout
+    heads: list[_Head]
+    likely_to_fail: bool
+    may_do_nothing: bool
 
 
 class Checkouts:
-    """Follows a script's commands in order, supposing that each `cd` and each switch worked."""
+    """Follows a script's commands. A switch is taken to work, unless it is likely to fail or is tested."""
 
-    def __init__(self) -> None:
+    def __init__(self, protected: list[str]) -> None:
+        self._protected = protected
+        self.previous: dict[Command, Steps] = {}
         self._by_top: dict[str | None, Checkout] = {}
+        self._of: dict[Command, Checkout] = {}
+        self._switches: dict[Command, _Switch] = {}
+        self._known: dict[tuple[Command, Checkout], list[_Head]] = {}
+        self._aliases: dict[Command | None, Command] = {}
+        self._git_dir_is_set = False
 
     def of(self, command: Command) -> Checkout:
-        return self._at(folder_of(command))
+        if command not in self._of:
+            self._of[command] = self._at(None if self._git_dir_is_set else folder_of(command))
+        return self._of[command]
 
     def _at(self, folder: str | None) -> Checkout:
         top = folder
-        while top is not None and top not in self._by_top and not os.path.lexists(f"{top}/.git"):
+        while top is not None and top not in self._by_top and not _is_repository(top):
             top = None if top == "/" else os.path.dirname(top)
         key = top or folder
         return self._by_top.setdefault(key, Checkout(key))
 
-    def follow(self, command: Command) -> None:
-        subcommand, *names = command.operands or ("",)
-        checkout = self.of(command)
-        is_fallback, checkout.has_just_switched = checkout.has_just_switched, False
-        if command.family == "gh":
-            if command.operands[:2] == ("pr", "checkout"):
-                checkout.switch(UNKNOWN)
-            elif command.operands[:2] == ("repo", "clone"):
-                self._clone(command, names[1:])
-        elif subcommand == "clone":
-            self._clone(command, names)
-        elif subcommand == "worktree" and names[:1] == ["add"]:
-            self._add_worktree(command, names[1:], checkout)
-        elif subcommand == "branch" and command.has("-d", "-D", "--delete"):
-            for name in names:
-                checkout.refs.pop(f"refs/heads/{name}", None)
-        elif (branch := _switches_to(command, checkout)) is not None:
-            # In `git switch main || git switch master`, the second may name no branch at all.
-            if not is_fallback or command.has(*CREATES) or checkout.may_have(branch):
-                checkout.switch(branch)
-            checkout.has_just_switched = True
-        elif branch := _ends_on(command, checkout):
-            checkout.switch(branch)
+    def branches(self, command: Command) -> list[str]:
+        """List the branches that a command may be on."""
+        return list(dict.fromkeys(head.branch for head in self._heads(command, self.of(command))))
 
-    def _add_worktree(self, command: Command, names: list[str], checkout: Checkout) -> None:
-        if folder := folder_of(command):
-            created = _own_values(command, "-b", "-B")
-            path, *start = [name for name in names if name not in created] or created or [""]
-            added = os.path.realpath(os.path.join(folder, path))
-            self._by_top[added] = Checkout(checkout.folder)
-            named = created or start or [os.path.basename(added)]
-            self._by_top[added].switch(DETACHED if command.has("-d", "--detach") else named[0])
+    def _heads(self, command: Command, checkout: Checkout) -> list[_Head]:
+        """Go back along each path to the last switch that worked."""
+        heads: list[_Head] = []
+        pending, seen, reaches_start = [command], {command}, False
+        while pending:
+            later = pending.pop()
+            if (later, checkout) in self._known:
+                heads += self._known[later, checkout]
+                continue
+            for earlier, status in self._steps_before(later):
+                if earlier is None:
+                    reaches_start = True
+                    continue
+                if (switch := self._switches.get(earlier)) and switch.checkout is checkout:
+                    if status == "ok":
+                        heads += switch.heads
+                    has_failed = status == "failed" or (status == "ignored" and switch.likely_to_fail)
+                    if not (has_failed or switch.may_do_nothing):
+                        continue
+                if earlier not in seen:
+                    seen.add(earlier)
+                    pending.append(earlier)
+        if reaches_start or not heads:
+            outer = checkout.outer
+            heads += self._heads(command, outer) if outer else [_Head(checkout.first_branch, None)]
+        heads = list(dict.fromkeys(heads))
+        if len(heads) > MAX_HEADS:
+            heads = [_Head(UNKNOWN, UNKNOWN), *heads[-MAX_HEADS:]]
+        self._known[command, checkout] = heads
+        return heads
+
+    def finish(self) -> None:
+        """Forget the answers so far, since in a loop a later switch comes first too."""
+        self._known.clear()
+
+    def follow(self, command: Command) -> None:
+        """Note what a command does. Call it for each command in order, and then `finish`."""
+        if command.family == "git":
+            self._follow_git(command, self.of(command))
+        elif command.family == "gh" and command.operands[:2] == ("pr", "checkout"):
+            self._switch(command, self.of(command), UNKNOWN)
+        elif command.family == "gh" and command.operands[:2] == ("repo", "clone"):
+            self._clone(command, list(command.operands[2:]))
+        elif command.family in ("export", "declare", "typeset"):
+            self._git_dir_is_set |= any(arg.partition("=")[0] == "GIT_DIR" for arg in command.args)
+
+    def _follow_git(self, command: Command, checkout: Checkout) -> None:
+        subcommand, *names = command.operands
+        if subcommand == "clone":
+            self._clone(command, names)
+        elif subcommand == "init":
+            self._init(command, names, checkout)
+        elif subcommand == "worktree" and names[:1] == ["add"] and names[1:]:
+            path, *start = names[1:]
+            branch = [*command.values("-b", "-B"), *start, os.path.basename(path.rstrip("/"))][0]
+            self._create(
+                command, path, DETACHED if command.has("-d", "--detach") else branch, checkout.folder
+            )
+        elif subcommand in FETCHING:
+            checkout.has_fetched = True
+        elif subcommand == "branch" and names:
+            self._follow_branch(command, checkout, names)
+        elif (name := _switches_to(command, checkout)) is not None:
+            self._switch(command, checkout, name, self._is_likely_to_fail(command, checkout, name))
+            if _own_values(command, *CREATES):
+                checkout.added.add(name)
+        elif name := _ends_on(command):
+            self._switch(command, checkout, name)
+
+    def _follow_branch(self, command: Command, checkout: Checkout, names: list[str]) -> None:
+        if command.has("-d", "-D", "--delete"):
+            checkout.deleted.update(names)
+            checkout.added.difference_update(names)
+        elif command.has("-m", "-M", "--move"):
+            current = self.branches(command)
+            if not names[1:] or names[0] in current:
+                self._switch(command, checkout, names[-1], may_do_nothing=bool(names[1:] and current[1:]))
+            checkout.added.add(names[-1])
+        else:
+            checkout.added.add(names[-1] if command.has("-c", "-C", "--copy") else names[0])
+
+    def follow_alias(self, command: Command, end: Command) -> None:
+        """Note that a command ends as its alias does. `end` comes after the alias's own commands."""
+        self._aliases[command] = end
+
+    def _steps_before(self, command: Command) -> Steps:
+        """List the steps before a command, with an alias's last commands in its place."""
+        steps, pending, seen = [], list(self.previous[command] or [(None, "ok")]), set()
+        while pending:
+            earlier, status = step = pending.pop()
+            if step in seen:
+                continue
+            seen.add(step)
+            if earlier not in self._aliases:
+                steps.append(step)
+                continue
+            for inner, how in self.previous[self._aliases[earlier]]:
+                if status == "ok" and how != "ignored":
+                    pending.append((inner, how))
+                elif status != "ok" and how != "ok":
+                    pending.append((inner, status if how == "ignored" else how))
+        return steps
+
+    def _is_likely_to_fail(self, command: Command, checkout: Checkout, name: str) -> bool:
+        if not _own_values(command, *CREATES):
+            return not checkout.may_have(name)
+        if _own_values(command, *REPLACES) or not (name in checkout.added or checkout.has_branch(name)):
+            return False
+        # In `git switch a || git switch -c a`, the name is free if the second is reached at all.
+        match self._steps_before(command):
+            case [(Command() as earlier, "failed")] if first := self._switches.get(earlier):
+                return first.likely_to_fail or any(head.branch != name for head in first.heads)
+        return True
+
+    def _switch(
+        self,
+        command: Command,
+        checkout: Checkout,
+        name: str,
+        likely_to_fail: bool = False,
+        may_do_nothing: bool = False,
+    ) -> None:
+        heads = []
+        for branch, earlier in self._heads(command, checkout):
+            if name in ("-", "@{-1}"):
+                heads.append(_Head(checkout.earlier_branch if earlier is None else earlier, branch))
+            else:
+                heads.append(_Head(resolve(name, branch), branch))
+        if command.guessed and any(checkout.matches(head.branch, self._protected) for head in heads):
+            heads = [_Head(UNKNOWN, UNKNOWN)]  # a guess asks, and never blocks
+        self._switches[command] = _Switch(
+            checkout, heads, likely_to_fail, may_do_nothing or _may_skip(command)
+        )
+
+    def _init(self, command: Command, names: list[str], checkout: Checkout) -> None:
+        path = names[0] if names and not command.values("--git-dir") else "."
+        # Where there is a repository already, git keeps its branch.
+        if (folder := folder_of(command)) and not _is_repository(canonical(os.path.join(folder, path))):
+            default = dict(checkout.config_for(command)).get("init.defaultbranch", "master")
+            branch = [default, *command.values("-b", "--initial-branch")][-1]
+            self._create(command, path, UNKNOWN if command.values("--separate-git-dir") else branch)
 
     def _clone(self, command: Command, names: list[str]) -> None:
         """Which branch a new clone is on, only its remote knows."""
-        if names and (folder := folder_of(command)):
+        if names:
             path = names[1] if names[1:] else re.split("[/:]", names[0].rstrip("/"))[-1].removesuffix(".git")
-            clone = self._by_top[os.path.realpath(os.path.join(folder, path))] = Checkout(None)
-            for branch in command.values("-b", "--branch"):
-                clone.switch(branch)
+            self._create(command, path, [UNKNOWN, *command.values("-b", "--branch")][-1])
+
+    def _create(self, command: Command, path: str, branch: str, shares_with: str | None = None) -> None:
+        """Note a new checkout, which may share the refs and config of another folder."""
+        if folder := folder_of(command):
+            top = canonical(os.path.join(folder, path))
+            checkout = self._at(top)
+            is_taken = _is_repository(top) or (self._by_top.get(top) is checkout and bool(checkout.outer))
+            if not is_taken:
+                checkout = self._by_top[top] = Checkout(shares_with, outer=checkout)
+            head = _Head(resolve(branch, DETACHED), UNKNOWN)
+            self._switches[command] = _Switch(checkout, [head], False, is_taken or _may_skip(command))
+
+
+def _is_git_dir(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/HEAD") and any(
+        os.path.exists(f"{folder}/{name}") for name in ("objects", "commondir")
+    )
+
+
+def _is_repository(folder: str) -> bool:
+    return os.path.lexists(f"{folder}/.git") or _is_git_dir(folder)
+
+
+def _may_skip(command: Command) -> bool:
+    wrapper = command.wrapper
+    while wrapper is not None and wrapper.family not in MAY_SKIP:
+        wrapper = wrapper.wrapper
+    return command.guessed or wrapper is not None
 
 
 def _switches_to(command: Command, checkout: Checkout) -> str | None:
@@ -152,27 +336,24 @@ def _switches_to(command: Command, checkout: Checkout) -> str | None:
     if subcommand not in ("switch", "checkout"):
         return None
     if created := _own_values(command, *CREATES):
-        is_taken = f"refs/heads/{created[-1]}" in checkout.refs
-        return None if is_taken and not _own_values(command, *REPLACES) else created[-1]
+        return created[-1]
     if command.has("--detach", "-d"):
         return DETACHED
     if len(names) != 1 or (subcommand == "checkout" and ("--" in command.args[:-1] or command.has("-p"))):
         return None
     if command.has("-t", "--track"):
         return names[0].partition("/")[2]
-    if subcommand == "switch" or f"refs/heads/{names[0]}" in checkout.refs:
+    if subcommand == "switch" or checkout.has_branch(names[0]):
         return names[0]
     path = os.path.join(folder_of(command) or "/", names[0])
     return None if "*" in path or os.path.lexists(path) or checkout.tracks(path) else names[0]
 
 
-def _ends_on(command: Command, checkout: Checkout) -> str | None:
+def _ends_on(command: Command) -> str | None:
     """For the other subcommands that change the current branch."""
     match command.operands:
         case ("stash", "branch", name, *_) | ("symbolic-ref", "HEAD", name):
             return name.removeprefix("refs/heads/")
-        case ("branch", *old, name) if command.has("-m", "-M", "--move") and old in ([], [checkout.branch]):
-            return name
         case ("rebase", *bases, name) if len(bases) > (1 if command.has("--onto") else 0):
             return name
     return None
@@ -190,4 +371,4 @@ def folder_of(command: Command) -> str | None:
     moves = [*global_values(command, "-C"), *command.values("--git-dir")]
     if command.cwd is None or "GIT_DIR=" in command.source or any(re.search("[$`…]", each) for each in moves):
         return None
-    return os.path.realpath(os.path.join(command.cwd, *moves)).removesuffix("/.git") or "/"
+    return canonical(os.path.join(command.cwd, *moves)).removesuffix("/.git") or "/"
