@@ -12,6 +12,7 @@ from .within import quoted
 # What is only text in each language. An unclosed one runs to the end, which keeps the search linear.
 STRING = r"""'(?>[^'\\\n]|\\.)*+'?|"(?>[^"\\\n]|\\.)*+"?"""
 TEXT = {
+    "osascript": STRING,
     "python": r"""'''[\s\S]*?(?:'''|\Z)|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|#.*|""" + STRING,
     "node": r"`[^`]*`?|(?<![\\:])//.*|/\*[\s\S]*?(?:\*/|\Z)|" + STRING,
     **dict.fromkeys(["perl", "ruby", "php"], r"(?<![^\s=(;{])`[^`]*`?|" + STRING),
@@ -20,7 +21,8 @@ TEXT = {
 LITERAL = r"[rbf]{0,2}\x00(\d+)\x00"
 RUNNERS = (
     "system|popen|Popen|run|call|check_call|check_output|getoutput|getstatusoutput|shell_exec|passthru"
-    r"|exec|execSync|execFile|execFileSync|execa|spawn|spawnSync|os\.execute|do shell script"
+    r"|exec|execSync|execFile|execFileSync|execa|spawn|spawnSync|os\.execute"
+    r"|(?i:do (?:shell )?script)|doShellScript|doScript"
 )
 RUNS_A_COMMAND = (
     rf"\b(?:{RUNNERS})[\s(]+(?:args=)?(?:shlex\.split\()?(\[?\s*{LITERAL}[^()\n;={{}}]{{0,2000}})"
@@ -63,7 +65,7 @@ class Snippet:
     def _value(self, expression: str) -> str:
         """Its strings, joined. Whatever stands between them, other than an operator, is unknown."""
         pieces = re.split(LITERAL, expression)
-        between = [UNKNOWN if piece.strip(" +.") else "" for piece in pieces[::2]]
+        between = [UNKNOWN if piece.strip(" +.&") else "" for piece in pieces[::2]]
         strings = [self._strings[int(number)] for number in pieces[1::2]]
         if len(strings) == 1 and UNKNOWN in strings[0]:  # the rest is what fills it in
             return strings[0]
