@@ -10,8 +10,8 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 Sink = Callable[[bytes], object]
@@ -20,6 +20,8 @@ _CHUNK = 1 << 20  # no pipe holds more
 _POLL = 0.02
 _LINGER = 0.2  # seconds for output that is still on its way through a child, such as tee
 _GRACE = 0.5  # seconds between TERM and KILL
+# `read` returns when our end of its pipe closes, which the system sees to however we die.
+_WATCHDOG = 'read line; kill -s TERM -- "-$1" && { sleep 1; kill -s KILL -- "-$1"; }'
 
 
 class ProcessGroup:
@@ -58,11 +60,12 @@ class ProcessGroup:
     def wait(self, timeout: float) -> int | None:
         """The exit status, which is negative for a signal, or None after `timeout` seconds. Call it once.
 
-        A timeout or an exception ends the group. Otherwise background jobs go on, and what they print is
-        discarded.
+        A timeout, an exception or the death of this process ends the group. Otherwise background jobs go on,
+        and what they print is discarded.
         """
         try:
-            self._pump(lambda: self._process.poll() is None, timeout)
+            with self.watchdog(self._process.pid):
+                self._pump(lambda: self._process.poll() is None, timeout)
         finally:
             try:
                 if (status := self._process.poll()) is None:
@@ -84,6 +87,22 @@ class ProcessGroup:
             if self._signal(signal.SIGKILL):
                 with suppress(subprocess.TimeoutExpired):  # it may have become root
                     self._process.wait(_GRACE)
+
+    @staticmethod
+    @contextmanager
+    def watchdog(group_id: int) -> Iterator[None]:
+        """End any process group if this process dies inside the `with` block, even by SIGKILL."""
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "tenterhook-watchdog", str(group_id)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # out of reach of a signal to our own group
+        ) as watchdog:
+            try:
+                yield
+            finally:
+                watchdog.kill()
 
     def _pump(self, goes_on: Callable[[], bool], seconds: float) -> None:
         deadline, pause = time.monotonic() + seconds, _POLL / 100
