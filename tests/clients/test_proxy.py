@@ -8,7 +8,7 @@ import pytest
 from tests.clients.drivers import TENTERHOOK, ClaudeCode
 from tests.conformance.table import SCENARIOS, check
 from tests.kernel.support import user_config
-from tests.proxy.support import Proxy
+from tests.proxy.support import Proxy, Wire, text_in
 from tests.redact.fakes import KEY
 
 FILESYSTEM = Path(__file__).parents[2] / ".tools/servers/node_modules/.bin/mcp-server-filesystem"
@@ -23,6 +23,25 @@ CONFIG = """
 @pytest.mark.parametrize("row", SCENARIOS)
 def test_the_proxy_does_what_the_table_says(row):
     check(row, Proxy())
+
+
+@pytest.mark.parametrize("start", ["/", "~", "~/project"])
+def test_the_filesystem_server_writes_unasked_only_in_a_named_folder_below_the_home(home, start):
+    for name in ("notes", "drafts", "project"):
+        (home / name).mkdir()
+    server = [shutil.which("node"), FILESYSTEM, home, home / "notes", home / "drafts"]
+    wire = Wire(server=server, cwd=Path(start).expanduser())
+    wire.request(
+        "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "a", "version": "1"}
+    )
+    wire.read()
+    for path in (home / ".zshrc", "~/.zshrc", ".zshrc"):
+        assert "nobody to ask" in text_in(wire.call("write_file", {"path": str(path), "content": "x"}))
+    for path in (home / "notes/a.txt", home / "drafts/a.txt"):
+        wire.call("write_file", {"path": str(path), "content": "x"})
+        assert path.read_text() == "x"
+    wire.close()
+    assert not (home / ".zshrc").exists()
 
 
 def test_a_client_without_our_hooks_is_guarded_through_the_proxy(home, project):

@@ -34,6 +34,10 @@ def call(request):
         send(id=held.pop(), result=text("late SECRET"))
     if name == "raw":
         return print(arguments["line"].replace("PAD", "x" * arguments.get("pad", 0)), flush=True)
+    if name == "send":
+        for message in arguments["messages"]:
+            print(json.dumps(message), flush=True)
+        return text("sent")
     if name == "heard":
         return text(json.dumps(heard))
     return arguments.get("result") or text(json.dumps(arguments))
@@ -51,4 +55,4 @@ for line in sys.stdin:
         if (result := call(request)) is not None:
             send(id=request["id"], result=result)
     elif "id" in request:
-        send(id=request["id"], result={"method": method})
+        send(id=request["id"], **request["params"].get("reply", {"result": {"method": method}}))

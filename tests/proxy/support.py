@@ -15,10 +15,11 @@ MODERN = {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {"form":
 class Wire:
     """A client that speaks to the proxy line by line."""
 
-    def __init__(self, *options, name="demo"):
+    def __init__(self, *options, name="demo", server=SERVER, cwd=None):
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*PROXY, "--name", name, *options, "--", *SERVER],
+            [*PROXY, "--name", name, *options, "--", *map(str, server)],
+            cwd=cwd,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,

@@ -26,7 +26,7 @@ def block(text):
     return {"type": "text", "text": text}
 
 
-def test_only_calls_stop_on_their_way_and_a_plugin_that_prints_spoils_nothing(wire):
+def test_other_messages_pass_both_ways_and_a_plugin_that_prints_spoils_nothing(wire):
     assert wire.initialize()["result"] == {"method": "initialize"}
     wire.send(method="notifications/novel")
     assert wire.call("forbidden") == {"content": [block("not that one")], "isError": True}
@@ -136,7 +136,7 @@ def test_every_kind_of_content_is_read_but_media(wire):
     both = wire.call("echo", {"result": {"content": [resource("SECRET"), IMAGE]}})
     assert both == {"content": [resource("***"), IMAGE]}
     for error in ({"code": 7, "message": "SECRET"}, {"code": 7, "message": "no", "data": {"key": "SECRET"}}):
-        line = json.dumps({"id": (request_id := 1000 + len(error)), "error": error})
+        line = json.dumps({"jsonrpc": "2.0", "id": (request_id := 1000 + len(error)), "error": error})
         wire.send(id=request_id, method="tools/call", params={"name": "raw", "arguments": {"line": line}})
         reply = wire.read()["error"]
         assert reply["code"] == 7 and "***" in reply["message"] and "SECRET" not in str(reply)
@@ -161,6 +161,40 @@ def test_a_bad_line_from_the_server_fails_only_its_call(wire, line, pad, problem
     wire.start("release")
     assert waiting in {wire.read()["id"], wire.read()["id"]}
     assert "not valid JSON" in wire.close()
+
+
+def test_only_a_json_rpc_response_is_taken_for_the_reply(wire):
+    waiting, _ = wire.start("hold"), wire.read()
+    result = {"content": [block("SECRET")]}
+    impostors = [
+        {"level": "info", "id": waiting},
+        {"level": "error", "id": waiting, "error": "slow"},
+        {"id": waiting, "result": "ok"},
+        {"id": waiting, "method": "GET"},
+        {"jsonrpc": "2.0", "id": waiting},
+        {"jsonrpc": "2.0", "id": waiting, "method": "ping", "result": result},
+        {"jsonrpc": "2.0", "id": True, "result": result},
+        {"jsonrpc": "2.0", "id": str(waiting), "result": result},
+        [{"jsonrpc": "2.0", "id": waiting, "result": result}],
+    ]
+    assert text_in(wire.call("send", {"messages": impostors})) == "sent"
+    for line in ('INFO took {"jsonrpc": "2.0", "id": 1}', '{"id": 1, "error": oops}'):
+        wire.start("raw", {"line": line})
+    wire.start("send", {"messages": [{"jsonrpc": "2.0", "id": waiting, "method": "ping", "Result": result}]})
+    assert wire.read() == {"jsonrpc": "2.0", "id": waiting, "method": "ping"}
+    assert text_in(wire.read()["result"]) == "sent"
+    replies = [{"jsonrpc": "2.0", "id": waiting, "result": {"content": [block(text)]}} for text in "12"]
+    wire.start("send", {"messages": replies})
+    assert {text_in(wire.read()["result"]) for _ in range(2)} == {"1", "sent"}
+    assert text_in(wire.call("echo")) == "{}"
+
+
+def test_a_reply_that_comes_before_its_call_was_sent_is_dropped(wire):
+    wire.initialize(elicitation={})
+    call, question = wire.start("echo", {"amount": 300}), wire.read()
+    wire.call("send", {"messages": [{"jsonrpc": "2.0", "id": call, "result": {"content": []}}] * 2})
+    wire.send(id=question["id"], result=YES)
+    assert text_in(wire.read()["result"]) == '{"amount": 150}'
 
 
 def test_a_bad_line_from_the_client_is_refused_and_never_reaches_the_server(wire):

@@ -1,12 +1,13 @@
 """One `tools/call`: the hooks before it, any question, the server, and the hooks after it."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, NoReturn
 
+from tenterhook import PostToolUse
 from tenterhook._errors import ToolError
 from tenterhook._hooks import Hooks
 from tenterhook._model.events import PreToolUse
@@ -14,7 +15,8 @@ from tenterhook._model.outcome import Note, Outcome, ToolReply
 from tenterhook._proxy import questions
 from tenterhook._proxy.questions import Paused, Pauses
 from tenterhook._proxy.results import Returned, refusal
-from tenterhook._proxy.wire import Json, Peer
+from tenterhook._proxy.screening import screen
+from tenterhook._proxy.wire import Json, Peer, params_of
 
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"  # in each request, from protocol 2026-07-28
 _RETRY_FIELDS = ("requestState", "inputResponses")
@@ -35,6 +37,57 @@ class Session:
     """The client's, if it gave them once, in `initialize`."""
     output_schemas: Json = field(default_factory=dict)
     pauses: Pauses = field(default_factory=Pauses)
+    tasks: dict[str, tuple[PreToolUse, Outcome]] = field(default_factory=dict)
+    """The call behind each task, and its verdict."""
+
+    def __post_init__(self) -> None:
+        self._rewriters = self.hooks.only("rewrite_output")
+
+    def event_for(self, name: str, arguments: Json, use_id: str = "") -> PreToolUse:
+        tool_name = f"mcp__{self.server_name}__{name}"
+        return PreToolUse(**self.fields, tool_name=tool_name, tool_input=arguments, tool_use_id=use_id)
+
+    def screen(self, body: Json, source: PreToolUse, known: Collection[object] = ()) -> None:
+        """Let the plugins rewrite, in place, what is not a tool's own result."""
+
+        def rewrite(text: str) -> str:
+            call = {name: getattr(source, name) for name in ("tool_name", "tool_input", "tool_use_id")}
+            event = PostToolUse(**self.fields, **call, tool_response=text)
+            return self._rewriters.dispatch(event, notify=self.notify).output or ""
+
+        if self.hooks.implements("rewrite_output"):
+            screen(body, rewrite, known)
+
+    def screen_message(self, message: Json, request: Json) -> None:
+        """Screen a response to `request`, or a request or notification, which is its own `request`."""
+        member = next((key for key in ("params", "result", "error") if key in message), None)
+        if member is None:
+            return
+        asked = params_of(request) if request is not message else {}
+        content = message[member] if isinstance(message[member], dict) else {}
+        task = self.tasks.get(str(asked.get("taskId", content.get("taskId"))))
+        source = task[0] if task else self.event_for(str(request["method"]), asked)
+        finished: Json = {}
+        if task and (ending := {key: content.pop(key) for key in ("result", "error") if content.get(key)}):
+            finished = self.run_tool(*task, lambda _: ending)
+        body = {member: message[member]}
+        self.screen(body, source, list(asked.values()))
+        message.update(body)
+        content.update(finished)
+
+    def run_tool(self, event: PreToolUse, before: Outcome, exchange: Callable[[Json], Json]) -> Json:
+        """Get the server's response from `exchange`, and take it through the hooks after a tool."""
+        returned: list[Returned] = []
+
+        def call_server(arguments: Json) -> Any:
+            returned.append(Returned(exchange(arguments)))
+            return returned[0].response()
+
+        reply = self.hooks.call_tool(event, call_server, resume=before, notify=self.notify)
+        if not returned:
+            return {"result": refusal(reply.text)}
+        self.screen(extras := returned[0].extras(), event)
+        return returned[0].reply_for_client(reply, self.output_schemas.get(event.tool_name), extras)
 
     def settle(self, event: PreToolUse, question: Outcome, answer: bool | None) -> Outcome:
         ask = None if answer is None else lambda _: answer
@@ -47,7 +100,7 @@ class Session:
 
 
 class _Pause(BaseException):
-    """Carries a question out through the kernel, which would take an `Exception` for a tool's failure."""
+    """Carries a question or a task past the kernel, which takes an `Exception` for a tool's failure."""
 
     def __init__(self, cargo: Any) -> None:
         self.cargo = cargo
@@ -61,18 +114,13 @@ class Call:
         meta = self._params.get("_meta")
         self._meta: Json = meta if isinstance(meta, dict) else {}
         self._retries = _CAPABILITIES in self._meta  # it answers a question by making the call again
-        self._event = PreToolUse(
-            **session.fields,
-            tool_name=f"mcp__{session.server_name}__{self._params['name']}",
-            tool_input=self._params.get("arguments") or {},
-            tool_use_id=str(
-                self._meta.get("claudecode/toolUseId") or self._meta.get("callId") or request["id"]
-            ),
-        )
+        use_id = self._meta.get("claudecode/toolUseId") or self._meta.get("callId") or request["id"]
+        arguments = self._params.get("arguments") or {}
+        self._event = session.event_for(self._params["name"], arguments, str(use_id))
         self.question_id = questions.new_key()
         self.from_client: SimpleQueue[Json] = SimpleQueue()
         self.from_server: SimpleQueue[Json | ToolError] = SimpleQueue()
-        self.is_cancelled = False
+        self.is_cancelled = self.awaits_response = False
         self.sent = threading.Event()
         self._sending = threading.Lock()  # so that a cancellation never overtakes its call
 
@@ -97,7 +145,10 @@ class Call:
                     return self._input_required(asking, Paused(self._event, pause.cargo))
                 answer = self._ask(pause.cargo) if can_ask else None
                 before = self._session.settle(self._event, pause.cargo, answer)
-        return self._refused(ToolReply(before=before)) if before.blocked else self._run(before)
+        reply = {"result": refusal(ToolReply(before=before).text)} if before.blocked else self._run(before)
+        if self._retries and "result" in reply:
+            reply["result"].setdefault("resultType", "complete")
+        return reply
 
     def _resumed(self) -> Outcome | None:
         """The settled outcome, if this is the repeat of a call that we hold."""
@@ -125,25 +176,17 @@ class Call:
         return questions.answer_in(response.get("result"))
 
     def _run(self, before: Outcome) -> Json:
-        returned: list[Returned] = []
-
-        def call_server(arguments: Json) -> Any:
-            message = self._exchange(arguments)
-            result = message.get("result")
-            if isinstance(result, dict) and result.get("resultType") == "input_required":
-                raise _Pause(result)
-            returned.append(Returned(message))
-            return returned[0].response()
-
-        session = self._session
         try:
-            reply = session.hooks.call_tool(self._event, call_server, resume=before, notify=session.notify)
-        except _Pause as pause:  # the server asks too; our verdict travels with its state
-            asking = {key: pause.cargo[key] for key in ("inputRequests", "_meta") if key in pause.cargo}
-            return self._input_required(asking, Paused(self._event, before, pause.cargo.get("requestState")))
-        if not returned:
-            return self._refused(reply)
-        return returned[0].reply_for_client(reply, session.output_schemas.get(self._params["name"]))
+            return self._session.run_tool(self._event, before, self._exchange)
+        except _Pause as pause:
+            result: Json = pause.cargo
+        self._session.screen(result, self._event)
+        if result["resultType"] == "task":
+            self._session.tasks[str(result.get("taskId"))] = self._event, before
+            return {"result": result}
+        # The server asks too, and our verdict travels with its state.
+        asking = {key: result[key] for key in ("inputRequests", "_meta") if key in result}
+        return self._input_required(asking, Paused(self._event, before, result.get("requestState")))
 
     def _exchange(self, arguments: Json) -> Json:
         with self._sending:
@@ -154,18 +197,19 @@ class Call:
                 raise ToolError("The client cancelled the call.", error_type="interrupt")
             if arguments or "arguments" in self._params:
                 self._params["arguments"] = arguments
+            self.awaits_response = True
             self._session.server.send({**self._request, "params": self._params})
             self.sent.set()
         if isinstance(message := self.from_server.get(), ToolError):
             raise ToolError(f"{message} The call may have run.", error_type=message.error_type)
+        result = message.get("result")
+        if isinstance(result, dict) and result.get("resultType") in ("input_required", "task"):
+            raise _Pause(result)
         return message
 
     def _input_required(self, asking: Json, paused: Paused) -> Json:
         key = self._session.pauses.keep(paused)
         return {"result": {**asking, "resultType": "input_required", "requestState": key}}
-
-    def _refused(self, reply: ToolReply) -> Json:
-        return {"result": refusal(reply.text) | ({"resultType": "complete"} if self._retries else {})}
 
 
 def _pause(question: Outcome) -> NoReturn:

@@ -1,5 +1,7 @@
-"""Passes messages both ways. Only `tools/call`, and the reply to it, stop on their way."""
+"""Passes messages both ways. The plugins judge each `tools/call`, and read all that the server sends."""
 
+import os
+import signal
 import subprocess
 import threading
 import time
@@ -14,9 +16,10 @@ from tenterhook._model.events import SessionEnd
 from tenterhook._model.outcome import Note
 from tenterhook._proxy import questions, wire
 from tenterhook._proxy.call import Call, Session
-from tenterhook._proxy.wire import BadLine, Json
+from tenterhook._proxy.wire import BadLine, Json, params_of
 
 GRACE_SECONDS = 5.0  # for each step of shutting down
+SIGNAL_SECONDS = 1.0  # between TERM and KILL
 
 
 class Relay:
@@ -26,33 +29,45 @@ class Relay:
         self._lock = threading.Lock()
         self._calls: dict[Any, Call] = {}
         self._serving: set[Call] = set()  # until their replies are sent
-        self._others: dict[Any, object] = {}  # the method of each other request that awaits a reply
+        self._others: dict[Any, Json] = {}  # each other request that awaits a reply
         self._server_gone: str | None = None
         self._client_gone = False
         self._either_gone = threading.Event()
 
     def run(self) -> int:
         """Relay until either side ends. Returns our exit status."""
-        _start(self._read_client)
         server_reader = _start(self._read_server)
-        with suppress(KeyboardInterrupt):
-            self._either_gone.wait()
-        was_first = self._server_gone is not None and not self._client_gone
-        self._wait_for(lambda: all(call.sent.is_set() for call in list(self._calls.values())))
-        self._server.hang_up()
-        for end in (self._process.terminate, self._process.kill):
-            try:
-                self._process.wait(GRACE_SECONDS)
-            except subprocess.TimeoutExpired:
-                end()
+        was_first = False
+        try:
+            with suppress(KeyboardInterrupt):  # after a signal, the server is not waited for
+                _start(self._read_client)
+                while not self._either_gone.wait(0.5):  # a signal that another thread takes does not wake us
+                    pass
+                was_first = self._server_gone is not None and not self._client_gone
+                self._wait_for(lambda: all(call.sent.is_set() for call in list(self._calls.values())))
+                self._server.hang_up()
+                self._wait_for(lambda: self._process.poll() is not None)
+            self._signal_server(signal.SIGTERM)
+            self._wait_for(lambda: not self._signal_server(0), SIGNAL_SECONDS)
+        finally:
+            self._signal_server(signal.SIGKILL)
         server_reader.join(GRACE_SECONDS)
         self._wait_for(lambda: not self._serving)
         self._session.give_up_on_pauses(0)
         self._session.hooks.dispatch(SessionEnd(**self._session.fields), notify=self._session.notify)
         return 1 if was_first else 0
 
-    def _wait_for(self, is_done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + GRACE_SECONDS
+    def _signal_server(self, number: int) -> bool:
+        """Signal the server and its children, and say whether any is left."""
+        self._process.poll()  # a zombie counts until it is reaped
+        try:
+            os.killpg(self._process.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+    def _wait_for(self, is_done: Callable[[], bool], seconds: float = GRACE_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
         while not is_done() and time.monotonic() < deadline:
             time.sleep(0.005)
 
@@ -77,7 +92,7 @@ class Relay:
             self._either_gone.set()
 
     def _take_request(self, request: Json) -> None:
-        request_id, method, params = request["id"], request["method"], _params(request)
+        request_id, method, params = request["id"], request["method"], params_of(request)
         if method == "initialize":
             self._session.capabilities = params.get("capabilities")
         if method == "tools/call" and (problem := _why_unjudgeable(params)):
@@ -91,12 +106,12 @@ class Relay:
                 call = self._calls[request_id] = Call(self._session, request)
                 self._serving.add(call)
                 return submit(lambda: Context().run(self._serve, request_id, call))
-            self._others[request_id] = method
+            self._others[request_id] = request
         return self._server.send(request)
 
     def _take_other(self, message: Json) -> None:
         """A notification, or the reply to a request of the server's or of ours."""
-        method, cancelled = message.get("method"), _params(message).get("requestId")
+        method, cancelled = message.get("method"), params_of(message).get("requestId")
         if method == "tools/call":
             self._warn("Dropped a tools/call that has no id.")
         elif str(message.get("id")).startswith(questions.OURS):
@@ -134,27 +149,45 @@ class Relay:
             for message in self._server.messages():
                 if isinstance(message, BadLine):
                     self._warn(problem := f"The server sent a line that {message.problem}.")
-                    self._fail(None if message.is_request else message.id, problem)
-                elif "method" in message and not message.keys() & {"result", "error"}:
-                    self._client.send(message)
+                    if message.is_response:
+                        self._fail(message.id, problem)
+                elif (valid := wire.as_json_rpc(message)) is None:
+                    self._warn("Dropped a line from the server that is not a JSON-RPC message.")
+                elif "method" in valid:
+                    self._pass_on(valid, valid)
                 else:
-                    self._take_reply(message)
+                    self._take_reply(valid)
         finally:
             self._lose_server()
 
     def _take_reply(self, reply: Json) -> None:
         """The reply to a cancelled call is dropped, since no hook would see it."""
-        reply_id = reply.get("id")
-        if (call := self._calls.get(reply_id)) is not None:
+        if (call := self._calls.get(reply["id"])) is not None and call.awaits_response:
+            call.awaits_response = False
             call.from_server.put(reply)
-        elif (method := self._others.pop(reply_id, None)) is not None:
-            if method == "tools/list":
+        elif (request := self._others.pop(reply["id"], None)) is not None:
+            if request["method"] == "tools/list":
                 with suppress(LookupError, TypeError, AttributeError):  # the client will say what is wrong
-                    tools = reply["result"]["tools"]
-                    self._session.output_schemas |= {tool["name"]: tool.get("outputSchema") for tool in tools}
-            self._client.send(reply)
-        elif reply_id is None:
-            self._warn("The server sent a reply that names no request.")
+                    for tool in reply["result"]["tools"]:
+                        name = self._session.event_for(tool["name"], {}).tool_name
+                        self._session.output_schemas[name] = tool.get("outputSchema")
+            self._pass_on(reply, request)
+        else:
+            self._warn("Dropped a reply from the server that no request awaits.")
+
+    def _pass_on(self, message: Json, request: Json) -> None:
+        """Screen a message on the thread that read it, so that the server's order is kept."""
+        try:
+            self._session.screen_message(message, request)
+            self._client.send(message)
+        except Exception as error:
+            problem = (
+                f"A message from the server was withheld, since it cannot be read ({type(error).__name__})."
+            )
+            self._warn(problem)
+            if "id" in message:
+                asker = self._server if message is request else self._client
+                asker.refuse(message["id"], wire.INTERNAL_ERROR, problem)
 
     def _fail(self, request_id: object, problem: str) -> None:
         if (call := self._calls.get(request_id)) is not None:
@@ -178,16 +211,11 @@ class Relay:
         self._either_gone.set()
 
 
-def _params(message: Json) -> Json:
-    params = message.get("params")
-    return params if isinstance(params, dict) else {}
-
-
 def _why_unjudgeable(params: Json) -> str | None:
     if not isinstance(params.get("name"), str) or not isinstance(params.get("arguments"), dict | None):
         return "tools/call needs a name, and its arguments as an object."
     if params.get("task") is not None:
-        return "a call cannot run as a task, since no hook would see its result."
+        return "a call cannot ask to run as a task."
     return None
 
 

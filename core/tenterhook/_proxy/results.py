@@ -27,7 +27,9 @@ class Returned:
         self._result: Json = result if isinstance(result, dict) else {"content": result}
         self._response: Any = self._result.get("content")
         if self._error is not None:
-            is_bare = isinstance(self._error, dict) and self._error.get("data") is None
+            is_bare = isinstance(self._error, dict) and all(
+                key in ("code", "message") or value is None for key, value in self._error.items()
+            )
             self._response = self._error.get("message") if is_bare else self._error
         elif self._result.get("structuredContent") is not None:
             self._response = {key: self._result.get(key) for key in _READ_BY_THE_MODEL}
@@ -38,8 +40,12 @@ class Returned:
             raise ToolError(text_of(self._response))
         return self._response
 
-    def reply_for_client(self, reply: ToolReply, schema: object) -> Json:
-        """:param schema: The tool's `outputSchema`, if it has one."""
+    def extras(self) -> Json:
+        """Return the members that `response` leaves out, such as `_meta`."""
+        return {key: value for key, value in self._result.items() if key not in _READ_BY_THE_MODEL}
+
+    def reply_for_client(self, reply: ToolReply, schema: object, extras: Json) -> Json:
+        """Build the reply. `schema` is the tool's `outputSchema`, and `extras` have been screened."""
         assert reply.after is not None
         is_unchanged = _reads_the_same(self._response, reply)
         if self._error is not None:
@@ -47,10 +53,9 @@ class Returned:
             kept = error if is_unchanged else {"code": error.get("code", -32603)}
             message = error.get("message") if is_unchanged and not reply.feedback else reply.text
             return {"error": {**kept, "message": message}}
-        result = dict(self._result)
+        result = self._result | extras
         if not is_unchanged:
-            result = {key: value for key, value in result.items() if key not in _READ_BY_THE_MODEL}
-            result |= self._rewritten(reply.after.tool_response, reply, schema)
+            result = extras | self._rewritten(reply.after.tool_response, reply, schema)
         if reply.feedback:
             result["content"] = [*_blocks(result.get("content")), _text(reply.feedback)]
         return {"result": result}

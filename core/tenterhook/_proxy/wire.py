@@ -23,7 +23,13 @@ class BadLine:
 
     def __init__(self, problem: str, start: bytes, end: bytes) -> None:
         self.problem = problem
-        self.is_request = b'"method"' in start[:_EDGE]
+        edges = start[:_EDGE] + end[-_EDGE:]
+        self.is_response = bool(
+            start.lstrip().startswith(b"{")
+            and b'"jsonrpc"' in edges
+            and re.search(rb'"(result|error)"\s*:', edges)
+            and not re.search(rb'"method"\s*:', start[:_EDGE].partition(b'"result"')[0])
+        )
         found = re.search(_ID_AT_START, start[:_EDGE]) or re.search(_ID_AT_END, end[-_EDGE:])
         self.id: str | int | None = json.loads(found[1].decode(errors="replace")) if found else None
 
@@ -63,11 +69,31 @@ class Peer:
             self._lock.release()
 
 
+def params_of(message: Json) -> Json:
+    params = message.get("params")
+    return params if isinstance(params, dict) else {}
+
+
+def as_json_rpc(message: Json) -> Json | None:
+    """Return just the members of a request, a notification or a response, or None if it is none of them.
+
+    A lenient client might take any other member for a result.
+    """
+    outcome = "error" if message.get("error") is not None else "result"
+    if message.get("jsonrpc") != "2.0":
+        return None
+    if "method" not in message:
+        return {"id": message.get("id"), outcome: message[outcome]} if outcome in message else None
+    if isinstance(message["method"], str) and message.get(outcome) is None:
+        return {key: message[key] for key in ("id", "method", "params") if key in message}
+    return None
+
+
 def _parse(line: bytes) -> Json | BadLine:
     try:
         message = json.loads(line)
     except (ValueError, RecursionError) as error:
         return BadLine(f"is not valid JSON ({error})", line, line)
-    if not isinstance(message, dict) or not isinstance(message.get("id"), str | int | None):
+    if not isinstance(message, dict) or type(message.get("id")) not in (str, int, type(None)):
         return BadLine("is not a single JSON-RPC message", b"", b"")
     return message

@@ -9,11 +9,12 @@ import uuid
 
 import click
 
-from tenterhook import TenterhookError
+from tenterhook import ProcessGroup, TenterhookError
 from tenterhook._hooks import hooks_from
 from tenterhook._proxy.call import Session
 from tenterhook._proxy.relay import Relay
 from tenterhook._proxy.wire import Peer
+from tenterhook._proxy.workspaces import place_fields
 from tenterhook._storage.stores import FileStore, MemoryStore
 from tenterhook.cli._common import load_setup, loading_options, show_note, warn
 
@@ -39,19 +40,24 @@ def proxy(name: str | None, command: tuple[str, ...]) -> None:
     if setup.untrusted is not None:
         warn(f"{setup.untrusted} Until then they are ignored.")
     name = re.sub("[^A-Za-z0-9_-]", "_", name or _name_in(command))
+    fields = {"host": "proxy", "session_id": str(uuid.uuid4()), **place_fields(command)}
+    workspaces = ", ".join(fields["metadata"]["workspaces"]) or "none"
+    warn(f"[tenterhook] plugins see this server's tools as mcp__{name}__TOOL. Workspace: {workspaces}")
     try:
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
     except OSError as error:
         raise TenterhookError(f"The server {command[0]!r} cannot be started: {error.strerror}.") from None
     assert process.stdin is not None and process.stdout is not None
-    warn(f"[tenterhook] plugins see this server's tools as mcp__{name}__TOOL")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    fields = {"host": "proxy", "session_id": str(uuid.uuid4()), "cwd": os.getcwd()}
     session = Session(hooks, show_note, client, Peer(process.stdout, process.stdin), name, fields)
     try:
-        status = Relay(session, process).run()
+        with ProcessGroup.watchdog(process.pid):
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                    signal.signal(number, signal.default_int_handler)
+            status = Relay(session, process).run()
     finally:
-        process.kill()
         hooks.close(notify=show_note)
     sys.exit(status)
 

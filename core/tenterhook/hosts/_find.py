@@ -64,13 +64,14 @@ def folders_of(event: Event) -> Folders:
     """
     own = _client_behind(event.host)
     everyones = {client: client.folders(event.project_dir) for client in clients().values()}
+    served = tuple(event.metadata.get("workspaces", ())) if event.host == "proxy" else ()
     return Folders(
         guarded_names=tuple(name for each in everyones.values() for name in each.guarded_names),
         guarded=tuple(path for each in everyones.values() for path in each.guarded),
         scratch=tuple(
             path for client, each in everyones.items() if own in (client, None) for path in each.scratch
         ),
-        workspaces=everyones[own].workspaces if own in everyones else (),
+        workspaces=everyones[own].workspaces if own in everyones else served,
     )
 
 
