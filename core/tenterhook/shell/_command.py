@@ -95,7 +95,7 @@ class Command:
     def matches(self, pattern: str, *, strict: bool = False) -> bool:
         """Whether it fits a pattern such as `git push *`, as for `deny`, or with `strict` as for `allow`."""
         wanted = compiled(pattern)
-        return (wanted.covers if strict else wanted.catches)(self._call)
+        return (wanted.covers if strict else wanted.catches)(self._call, self._project_dir)
 
     def has(self, *flags: str) -> bool:
         """Whether any of the flags is given. `-an` has `-n`, while in `-m -n` it is the message."""
