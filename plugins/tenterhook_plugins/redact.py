@@ -23,6 +23,8 @@ class Redact:
         prompts: Mask the person's prompts too.
     """
 
+    tenterhook_adds_up = ("patterns",)
+
     def __init__(self, patterns: list[str] | None = None, prompts: bool = False) -> None:
         if isinstance(patterns, str):
             raise ValueError("patterns must be a list of regexes")

@@ -78,6 +78,27 @@ def test_an_untrusted_projects_deny_holds_beside_an_allow_that_waits(layers):
     assert "plugins.permissions.allow." in str(Setup().untrusted)
 
 
+@pytest.mark.parametrize(
+    ("setting", "yours", "theirs", "commands"),
+    [
+        ("allow", "git push *", "pkill *", ["git push -f", "pkill a"]),
+        ("workspaces", "/srv/a", "/srv/b", ["tee /srv/a/x", "tee /srv/b/x"]),
+        ("scratch", "/srv/a", "/srv/b", ["rm /srv/a/x", "rm /srv/b/x"]),
+    ],
+)
+@pytest.mark.parametrize("trusted", [True, False])
+def test_lists_that_loosen_add_up_with_trust(layers, trusted, setting, yours, theirs, commands):
+    layers(user=gate(f'{setting} = ["{yours}"]'), team=gate(f'{setting} = ["{theirs}"]'), trusted=trusted)
+    assert list(map(decision, commands)) == ["pass", "pass" if trusted else "ask"]
+
+
+def test_a_projects_patterns_to_redact_add_to_yours(layers):
+    table = '[plugins.redact]\npatterns = ["{}"]'
+    layers(user='enable = ["redact"]\n' + table.format("one1"), team=table.format("two2"))
+    output = Hooks.load().dispatch(PostToolUse(tool_name="Bash", output="one1 two2")).output
+    assert output.count("[REDACTED") == 2
+
+
 def test_an_allow_never_beats_a_deny(layers):
     layers(user=gate('deny = ["one *"]'), team=gate('allow = ["one *"]'))
     assert decision("one") == "block"

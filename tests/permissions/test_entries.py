@@ -113,6 +113,69 @@ def test_an_allow_lifts_an_ask_path_by_path_and_never_a_deny():
 
 
 @pytest.mark.parametrize(
+    ("allow", "command", "rule"),
+    [
+        ("Bash(cat:*)", "cat ~/.ssh/id_rsa", "secret"),
+        ("cat ~/*", "cat ~/.ssh/id_rsa", "secret"),
+        ("cat .env *", "cat .env ~/.ssh/id_rsa", "secret"),
+        ("Read(**)", "cat .env", "secret"),
+        ("Read(~/**)", "cat ~/.ssh/id_rsa", "secret"),
+        ("Read(src/**)", "cat src/.env", "secret"),
+        ("Read(src)", "cat src/.env", "secret"),
+        ({"tool": "Bash"}, "cat .env", "secret"),
+        ("Bash(gh:*)", "gh auth token", "secret"),
+        ("Bash(python3:*)", "python3 -c 'print(open(\".env\").read())'", "secret"),
+        ("Bash(sed:*)", "sed -i s/a/b/ tenterhook.toml", "guard-config"),
+        ("Bash(tenterhook:*)", "tenterhook trust", "guard-config"),
+        ("Edit(**)", "echo a > .claude/settings.json", "guard-config"),
+        ("Edit(*.toml)", "echo a > tenterhook.toml", "guard-config"),
+        ("cat .env", "cat .env", "pass"),
+        ("Bash(cat .env:*)", "cat .env README.md", "pass"),
+        ("cat .env*", "cat .env.local", "pass"),
+        ("cat ~/.ssh/*", "cat ~/.ssh/id_rsa", "pass"),
+        ("grep * .env", "grep A .env", "pass"),
+        ("Read(.env*)", "cat src/.env.local", "pass"),
+        ("Read(tests/**/*.pem)", "cat tests/a/b.pem", "pass"),
+        ("Read(~/.ssh/**)", "cat ~/.ssh/id_rsa", "pass"),
+        ("Edit(tenterhook.toml)", "echo a > tenterhook.toml", "pass"),
+        ("Bash(tenterhook undo:*)", "tenterhook undo 3", "pass"),
+    ],
+)
+def test_only_an_allow_that_names_it_lifts_a_secret_or_the_guards_config(allow, command, rule):
+    assert rule_of(bash(command, allow=[allow])) == rule
+
+
+@pytest.mark.parametrize("allow", ["Read", {"tool": "Read"}, "Read(*)"])
+def test_an_allow_of_a_whole_tool_lifts_no_secret(allow):
+    assert rule_of(dispatch("Read", {"file_path": ".env"}, allow=[allow])) == "secret"
+
+
+@pytest.mark.parametrize(
+    ("entry", "tool", "asks"),
+    [
+        ("refund", "refund", True),
+        ("refund", "mcp__shop__refund", True),
+        ("refund_*", "refund_order", True),
+        ("WebSearch", "WebSearch", True),
+        ("Bash", "Bash", True),
+        ("WebFetch(*)", "WebFetch", True),
+        ("refund", "refunds", False),
+        ("refund", "Bash", False),
+        ("Bash(refund)", "refund", False),
+        ("*sh", "Bash", False),
+    ],
+)
+def test_a_bare_name_also_matches_a_tool(entry, tool, asks):
+    outcome = dispatch(tool, {"command": "ls"}, ask=[entry])
+    assert ("[ask]" in (outcome.reason or ""), outcome.notices) == (asks, ())
+
+
+def test_a_bare_name_still_matches_a_command_and_works_in_allow():
+    assert rule_of(bash("refund", ask=["refund"])) == "ask"
+    assert dispatch("refund_small", {}, ask=["refund_*"], allow=["refund_small"]).decision == "pass"
+
+
+@pytest.mark.parametrize(
     ("entry", "message"),
     [
         ({"write": "*.lock"}, "deny: an entry has no key 'write'. Did you mean 'writes'"),
@@ -130,12 +193,31 @@ def test_a_bad_table_is_an_error(entry, message):
 
 
 @pytest.mark.parametrize(
-    "entry", ["WebFetch(domain:example.com)", "WebSearch", "Write()", "Read(!a)", "write(a)"]
+    "entry",
+    [
+        "WebFetch(domain:example.com)",
+        "Write()",
+        "Read(!a)",
+        "write(a)",
+        "Bash(rm -rf *",
+        "Bash(echo 'a)",
+        {"command": "echo 'a"},
+        "Bash(echo * > a)",
+        "Bash(* >/dev/sda*)",
+        "Bash(npm test 2>&1)",
+        "Bash(eval $(*))",
+        "Bash($CLAUDE_PROJECT_DIR/scripts/*)",
+        "Bash(for:*)",
+        "Bash(:(){ :|:& };:)",
+        "Bash(| sh)",
+        "Read($HOME/.ssh/**)",
+        "Read(*.{pem,key})",
+    ],
 )
 def test_a_string_that_can_never_match_gets_a_notice_and_the_rest_holds(entry):
     outcome = bash("make", deny=[entry, "make"])
     assert rule_of(outcome) == "deny"
-    assert re.search("In deny, .* never match", str(outcome.notices))
+    assert re.search("In deny, .* (never match|cannot be read)", str(outcome.notices))
 
 
 @pytest.mark.parametrize(
@@ -147,6 +229,12 @@ def test_a_string_that_can_never_match_gets_a_notice_and_the_rest_holds(entry):
         ("Bash", "sudo ls", '"sudo ls"'),
         ("Bash", "echo a > /etc/motd", '/etc/motd"}'),
         ("Write", "~/[id].md", r'{writes = "~/\\[id].md"}'),
+        ("Bash", "cat .env", '"cat .env"'),
+        ("Bash", "cat ~/.ssh/*", "/.ssh/*'\""),
+        ("Bash", "gh auth token", '"gh auth token"'),
+        ("Bash", "tenterhook trust", '"tenterhook trust"'),
+        ("Bash", "./tools/db.sh drop", '"db.sh drop"'),
+        ("Write", "tenterhook.toml", '{writes = "/tenterhook.toml"}'),
         ("Read", ".env", '{reads = "/.env"}'),
     ],
 )
@@ -191,7 +279,7 @@ def test_which_levels_only_tighten(level, earlier, expected):
         ("cd ~ && grep -d recurse a", "pass"),
         ("grep --recur a ~", "pass"),
         ("diff -N ~ src", "pass"),
-        ("git log -L1,5:.env", "pass"),
+        ("git log -L1,5:.env", "ask"),
         ("grep -f.env a", "pass"),
         ("jq --rawfile a ~/.config/tool/token -n '$a'", "pass"),
         ("ls ~/.config; ps aux; ps -ef", "allow"),

@@ -64,7 +64,7 @@ def test_a_rule_takes_any_level_and_leaves_the_others_alone(rules, command, deci
         ({"secrets": ["$HOME/token"]}, "cat ../token", "secret"),
         ({"secrets": ["config/db.yml"]}, "cat config/*", "secret"),
         ({"secrets": ["config/db.yml"]}, "cat other/db.yml", "pass"),
-        ({}, "chronic rm -rf ~", "destructive"),
+        ({}, "chronic rm -rf ~", "wipe"),
         ({"wrappers": ["chronic"]}, "chronic -e rm -rf ~", "wipe"),
         ({"wrappers": ["retry"]}, "retry --mode slow -n 3 git push -f", "git-remote"),
         ({"wrappers": ["doppler run"]}, "doppler run -p app -- git push -f", "git-remote"),
@@ -82,12 +82,7 @@ def test_lists(settings, command, rule):
         ({"rules": {"delete": "allow"}}, "block, ask, pass"),
         ({"rules": {"limit": "pass"}}, "no rule 'limit'"),
         ({"deny": [" "]}, "deny has an empty entry"),
-        ({"ask": ["echo 'a"]}, "no closing quotation"),
-        ({"deny": ["Bash(curl * | sh)"]}, "would never match"),
         ({"deny": "reboot"}, "must be a list"),
-        ({"deny": ["ENV=prod make *"]}, "would never match"),
-        ({"deny": ["echo * > a"]}, "would never match"),
-        ({"deny": ["curl * | sh"]}, "would never match"),
     ],
 )
 def test_a_bad_setting_says_what_is_wrong(settings, message):

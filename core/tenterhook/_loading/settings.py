@@ -2,14 +2,15 @@
 
 A plugin's class marks the settings that can only tighten it, in `tenterhook_tightens`. Such a list (marked
 `None`) adds up. Such a table merges by key, and is marked with a function that says whether an entry is at
-least as strict as the one that it replaces. Any other setting is replaced whole, and may loosen.
+least as strict as the one that it replaces. Any other setting may loosen. It is replaced whole, unless
+it is a list that `tenterhook_adds_up` names.
 """
 
 from __future__ import annotations
 
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from tenterhook._loading.config import check_table
@@ -22,6 +23,7 @@ class Settings:
         """Without the plugin, which is so if it is off, nothing is checked and nothing adds up."""
         self.name, self._plugin = name, plugin
         self.tightening: Mapping[str, IsStricter | None] = getattr(plugin, "tenterhook_tightens", {})
+        self._adding_up: Collection[str] = getattr(plugin, "tenterhook_adds_up", ())
         self.values: dict[str, Any] = {}
         self.sources: dict[str, list[tuple[Any, str]]] = {}
         """Each setting's parts, with the file that each came from."""
@@ -37,8 +39,9 @@ class Settings:
 
     def _merge(self, key: str, value: Any, source: str, may_loosen: Callable[[str], bool]) -> None:
         is_stricter = self.tightening.get(key)
-        if key in self.tightening and is_stricter is None and isinstance(value, list | tuple):
-            entries = self.values.setdefault(key, [])
+        adds_up = key in self._adding_up or (key in self.tightening and is_stricter is None)
+        if adds_up and isinstance(value, list | tuple):
+            entries = self.values[key] = list(self.values.get(key) or ())
             if new := [entry for entry in value if entry not in entries]:
                 entries += new
                 self.sources.setdefault(key, []).append((new, source))

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from tenterhook import ToolError, ToolResult
 from tenterhook.agent import _files, _search
@@ -21,6 +22,8 @@ from tenterhook.shell._braces import expand_braces
 from tenterhook.shell._syntax import LimitError
 
 INTERRUPTED = "Interrupted by the user. This call may have partly run."
+# Given a Grep's input and the files that it would search, returns those to leave out.
+Hide = Callable[[Json, list[str]], set[str]]
 
 
 class InterruptedToolError(ToolError):
@@ -98,8 +101,8 @@ _GREP = _arguments(
 
 
 class Builtins:
-    def __init__(self, cwd: str, limits: Limits) -> None:
-        self._cwd, self._limits = cwd, limits
+    def __init__(self, cwd: str, limits: Limits, hide: Hide) -> None:
+        self._cwd, self._limits, self._hide = cwd, limits, hide
         self._processes = Processes(cwd, limits.max_output)
 
     def tools(self) -> list[Tool]:
@@ -148,11 +151,22 @@ class Builtins:
         return ToolResult(response, output=output or "No files found", output_size=size)
 
     def _grep(self, tool_input: Json) -> ToolResult:
-        output, size, *_ = self._search("grep", tool_input, tool_input.get("glob", "*"))
+        glob = tool_input.get("glob", "*")
+        with NamedTemporaryFile() as listing:
+            self._search("files", {**tool_input, "listing": listing.name}, glob)
+            files = json.load(listing)
+        # The gates have already judged a file that the call names.
+        is_named = files == [_files.resolve(self._cwd, tool_input.get("path", ""))]
+        hidden = set() if is_named else self._hide(tool_input, files)
+        shown = [path for path in files if path not in hidden]
+        output, size, *_ = self._search("grep", {**tool_input, "files": shown}, glob)
         mode = tool_input.get("output_mode", "files_with_matches")
         names = output.splitlines() if mode == "files_with_matches" else []
         response = {"mode": mode, "content": output, "filenames": names, "numFiles": len(names)}
-        return ToolResult(response, output=output or "No matches found", output_size=size)
+        text = output or "No matches found"
+        if hidden:
+            text = f"{text.rstrip()}\n[Files that the hooks keep from a search: {len(files) - len(shown):,}]"
+        return ToolResult(response, output=text, output_size=size and size + len(text) - len(output))
 
     def _path(self, tool_input: Json) -> Path:
         return Path(_files.resolve(self._cwd, tool_input["file_path"]))

@@ -12,6 +12,7 @@ from tenterhook._storage.files import write_atomically
 from tenterhook.agent._output import Capture, block_end, block_start
 from tenterhook.agent._search import UTF_16_MARKS
 from tenterhook.agent._transcript import Json
+from tenterhook.files import canonical
 
 LARGEST_FILE = 50_000_000  # bytes
 PAGE_LINES = 2000
@@ -140,7 +141,7 @@ def _load(path: Path) -> bytes:
 
 
 def _save(path: Path, text: str) -> None:
-    if os.path.islink(os.path.realpath(path)):
+    if os.path.islink(canonical(path)):
         raise ToolError(f"{path} is a loop of symbolic links.")
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, text.encode(*_codec(_load(path) if path.exists() else b"")))

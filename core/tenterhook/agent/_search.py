@@ -1,8 +1,9 @@
-"""The Glob and Grep tools' worker: `python _search.py glob|grep`, with the input as JSON on stdin.
+"""The Glob and Grep tools' worker: `python _search.py glob|files|grep`, with the input as JSON on stdin.
 
 It runs as a child process, so that a runaway pattern or a vast tree meets the same time limit as a
 command. It imports only the standard library, to start quickly, so its caller expands braces and
-passes the results as `globs`.
+passes the results as `globs`. A Grep takes two runs: `files` lists what it would search, and `grep` gets
+those that no plugin hides.
 """
 
 from __future__ import annotations
@@ -34,10 +35,17 @@ def glob(options: dict[str, Any]) -> Iterator[str]:
     return map(_display, sorted(found))
 
 
+def files(options: dict[str, Any]) -> Iterator[str]:
+    """Write the list to the file `listing`, as the output is cut short."""
+    found = _files(Path(options["path"]), options["globs"])
+    Path(options["listing"]).write_text(json.dumps(list(map(str, found))), encoding="ascii")
+    return iter(())
+
+
 def grep(options: dict[str, Any]) -> Iterator[str]:
     pattern = re.compile(options["pattern"], re.IGNORECASE if options.get("-i") else 0)
     mode = options.get("output_mode", "files_with_matches")
-    for path in _files(Path(options.get("path", ".")), options["globs"]):
+    for path in map(Path, options["files"]):
         hits = [number for number, line in _lines(path) if pattern.search(line)]
         if not hits:
             continue
@@ -57,8 +65,12 @@ def _files(root: Path, globs: list[str]) -> Iterator[Path]:
     if root.is_file():
         yield root
     patterns = [form for each in globs for form in (each, each.replace("**/", ""))]
-    for folder, subfolders, names in os.walk(root):
-        subfolders[:] = sorted(set(subfolders).difference(SKIPPED))
+    pending = [root]
+    while pending:  # a level at a time, since os.walk recurses on Python 3.11
+        folder = pending.pop()
+        _, subfolders, names = next(os.walk(folder), ("", [], []))
+        below = (folder / name for name in sorted(subfolders, reverse=True) if name not in SKIPPED)
+        pending += itertools.filterfalse(os.path.islink, below)
         for name in sorted(names):
             path = Path(folder, name)
             forms = (name, str(path.relative_to(root)))
@@ -88,7 +100,7 @@ def main(tool: str) -> None:
     options = json.load(sys.stdin)
     try:
         os.stat(options.get("path", "."))
-        lines = {"glob": glob, "grep": grep}[tool](options)
+        lines = {"glob": glob, "files": files, "grep": grep}[tool](options)
         for line in itertools.islice(lines, int(options.get("head_limit", 0)) or None):
             sys.stdout.buffer.write(line.encode(errors="backslashreplace") + b"\n")
     except re.error as error:

@@ -17,11 +17,13 @@ from tenterhook import (
     Outcome,
     PostModelCall,
     PreModelCall,
+    PreToolUse,
     SessionEnd,
     SessionStart,
     TenterhookError,
     UserPromptSubmit,
 )
+from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._hooks import engine_of
 from tenterhook.agent._limits import Limits
 from tenterhook.agent._model import Model, ModelError, Reply, connect
@@ -75,7 +77,7 @@ class Session:
             self._model = Model(client or cleanup.enter_context(connect()), self._stream, self._warn)
             self.transcript = Transcript(resume, self.emit, self._warn)
             cleanup.callback(self.transcript.close)
-            self.tools = Toolbox(self.cwd, self.limits)
+            self.tools = Toolbox(self.cwd, self.limits, self._hidden_from_grep)
             cleanup.callback(self.tools.close)
             self._cleanup = cleanup.pop_all()
         self.fields: dict[str, Any] = {
@@ -167,6 +169,11 @@ class Session:
     def _holds_back(self) -> bool:
         """Whether a plugin may mask the model's words, so that nobody may have them before it."""
         return self._hooks.implements("rewrite_answer")
+
+    def _hidden_from_grep(self, tool_input: Json, paths: list[str]) -> set[str]:
+        event = PreToolUse(tool_name="Grep", tool_input=tool_input, **self.fields)
+        hook = engine_of(self._hooks).registry.plain_caller(CORE_SPECS["hidden_paths"], "Grep")
+        return {path for hidden in hook(event=event, paths=tuple(paths)) for path in hidden}
 
     def _stream(self, event: Json) -> None:
         if not (event["type"] == "text" and self._holds_back):

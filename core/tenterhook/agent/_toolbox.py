@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from tenterhook import ToolError
-from tenterhook.agent._builtins import Builtins, Tool
+from tenterhook.agent._builtins import Builtins, Hide, Tool
 from tenterhook.agent._files import first_page, resolve
 from tenterhook.agent._limits import Limits
 from tenterhook.agent._output import escape_controls, shorten
@@ -24,9 +24,9 @@ _PATHS = ("file_path", "path")
 
 
 class Toolbox:
-    def __init__(self, cwd: str, limits: Limits) -> None:
+    def __init__(self, cwd: str, limits: Limits, hide: Hide) -> None:
         self._cwd, self._max_output = cwd, limits.max_output
-        self._builtins = Builtins(cwd, limits)
+        self._builtins = Builtins(cwd, limits, hide)
         self._tools = {tool.name: tool for tool in self._builtins.tools()}
         self._own = set(self._tools)
         self._validators = {name: _validator(tool.input_schema) for name, tool in self._tools.items()}

@@ -5,7 +5,8 @@ for what is done to paths, and `pushes` for git's branches. `lists` adds and lif
 and `verdict` words them. Modules are imported late, so that an event pays only for what it needs.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from tenterhook import Event, PreToolUse, hookimpl
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from tenterhook.shell import Script
 
     from .finding import Finding
+    from .judge import Judge
+    from .lists import Lists
     from .workspace import Workspace
 
 Entries = list[str | dict[str, Any]]
@@ -58,6 +61,7 @@ class Permissions:
         "protected_branches": None,
         "rules": is_stricter,
     }
+    tenterhook_adds_up = ("allow", "scratch", "workspaces", "wrappers")
 
     def __init__(
         self,
@@ -77,7 +81,7 @@ class Permissions:
         self._set_in_config = set(rules or ())
         self._workspaces = _strings("workspaces", workspaces)
         self._secrets = _strings("secrets", secrets)
-        self._wrappers = _strings("wrappers", wrappers)
+        self.tenterhook_wrappers = _strings("wrappers", wrappers)
         self._scratch = _strings("scratch", scratch)
         branches = _strings("protected_branches", protected_branches)
         self._protected = [branch.removeprefix("refs/heads/") for branch in branches]
@@ -93,20 +97,22 @@ class Permissions:
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
-        from .judge import Judge
-
         workspace = self._workspace(event)
-        judge = Judge(event, workspace, self._wrappers, self._protected)
+        judge = self._judge(event, workspace)
         findings = self._standing(judge.findings(), event, judge.script)
-        if findings and (refusal := self._stop(event, findings, workspace)):
+        if findings and (refusal := self._stop(event, findings, workspace, judge.script)):
             return refusal
         self._warn(event, judge.script)
         if self._approve_read_only and not findings:
             from .approval import needs_no_prompt
 
-            if needs_no_prompt(judge.script, workspace):
+            if needs_no_prompt(judge.script, workspace, self._is_hidden(event, workspace)):
                 event.allow("it only reads")
         return None
+
+    @hookimpl
+    def hidden_paths(self, event: PreToolUse, paths: Sequence[str]) -> list[str]:
+        return list(filter(self._is_hidden(event, self._workspace(event)), paths))
 
     @hookimpl
     def unsaved_paths(self, event: Event, paths: Iterable[str]) -> dict[str, str]:
@@ -127,16 +133,50 @@ class Permissions:
 
         return Workspace(event, self._workspaces, self._secrets, self._scratch)
 
+    def _judge(self, event: PreToolUse, workspace: "Workspace") -> "Judge":
+        from .judge import Judge
+
+        return Judge(event, workspace, self.tenterhook_wrappers, self._protected)
+
+    def _is_hidden(self, event: PreToolUse, workspace: "Workspace") -> Callable[[str], bool]:
+        """Make a test for the files that may not be read, or not without a question."""
+        from .secrets import is_secret_path
+
+        denied = self._lists.read_globs("deny", event.checkout) if self._lists else []
+        asked = self._lists.read_globs("ask", event.checkout) if self._lists else []
+
+        def is_hidden(path: str) -> bool:
+            if any(glob.matches(path) for glob in denied):
+                return True
+            if not (is_secret_path(path, workspace, True) or any(glob.matches(path) for glob in asked)):
+                return False
+            read = event.replace(tool_name="Read", tool_input={"file_path": path})
+            return bool(self._standing(self._judge(read, workspace).findings(), read, read.script))
+
+        return is_hidden
+
+    def _lifts(self, lists: "Lists", finding: "Finding", event: PreToolUse, script: "Script") -> bool:
+        import shlex
+
+        def judge(text: str) -> "list[Finding]":
+            command = f"cd {shlex.quote(event.checkout)} && {text}"
+            call = event.replace(tool_name="Bash", tool_input={"command": command})
+            return self._judge(call, self._workspace(event)).findings()
+
+        return lists.allows(finding, event.tool_name, script, judge)
+
     def _standing(self, found: "list[Finding]", event: PreToolUse, script: "Script") -> "list[Finding]":
         """With the findings of `deny` and `ask`, and without those that config lets pass."""
         found = [each for each in found if not each.waived or each.rule in self._set_in_config]
         if self._lists:
             for name in ("deny", "ask"):
                 found += self._lists.findings(name, event, script)
-            found = [each for each in found if not self._lists.allows(each, event.tool_name, script)]
+            found = [each for each in found if not self._lifts(self._lists, each, event, script)]
         return [each for each in found if self._levels[each.rule] != "pass"]
 
-    def _stop(self, event: PreToolUse, findings: "list[Finding]", workspace: "Workspace") -> str | None:
+    def _stop(
+        self, event: PreToolUse, findings: "list[Finding]", workspace: "Workspace", script: "Script"
+    ) -> str | None:
         """Returns the reason for a block. Otherwise asks, unless the call can be undone."""
         from tenterhook.hosts import traits_of
 
@@ -151,7 +191,8 @@ class Permissions:
         if event.dry_run and traits_of(event.host).own_agent:  # the person is asking, with `check`
             from .hints import how_to_change
 
-            event.notify(how_to_change(verdict, workspace, event.tool_name))
+            lifts = partial(self._lifts, event=event, script=script)
+            event.notify(how_to_change(verdict, workspace, event.tool_name, lifts))
         if verdict.level == "block":
             return verdict.reason()
         event.ask(verdict.reason())
@@ -166,7 +207,7 @@ class Permissions:
         warnings = [
             each.message or f"Take care: `{one_line(each.part)}` {one_line(each.cause)}."
             for each in found
-            if not self._lists.allows(each, event.tool_name, script)
+            if not self._lifts(self._lists, each, event, script)
         ]
         for warning in list(dict.fromkeys(warnings))[:MOST_WARNINGS]:
             event.add_context(warning)

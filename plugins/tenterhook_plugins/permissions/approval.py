@@ -4,23 +4,74 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 
+from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
 
 from .git import global_values
-from .secrets import is_secret_path
+from .secrets import is_hidden_at_home, is_secret_path
 from .workspace import Workspace, with_real, within
 
 SHOW_NO_CONTENTS = {"[", "cd", "du", "echo", "find", "ls", "stat", "test", "tree", "wc"}
+GIT_SHOWS_CONTENTS = {"cat-file", "diff", "grep", "show"}
+GIT_SUMMARY = r"--(stat|numstat|shortstat|name-only|name-status|quiet|no-patch)(=.*)?"
+GIT_PATCH = r"-[a-zA-Z]*[puUc]\d*|--(patch|unified|cc|dd|binary|remerge|diff-merges|(word|color)-[dw]).*"
+MAX_NAMES_CHECKED = 20_000
 
 
-def needs_no_prompt(script: Script, workspace: Workspace) -> bool:
+def needs_no_prompt(script: Script, workspace: Workspace, is_hidden: Callable[[str], bool]) -> bool:
+    if not script.read_only:
+        return False
+    gits = [command for command in script.commands() if command.family == "git"]
+    read = [path for access in script.accesses if access.action == "read" for path in access.paths()]
     return (
-        script.read_only
-        and not any(_may_show_secrets(access, workspace) for access in script.accesses)
+        not any(_may_show_secrets(access, workspace) for access in script.accesses)
         and not any(_names_a_secret(command, workspace) for command in script.commands())
-        and all(_in_our_repository(each, workspace) for each in script.commands() if each.family == "git")
+        and all(_in_our_repository(command, workspace) for command in gits)
+        and not _may_hold([*read, *(root for git in gits for root in _shown_whole(git, script))], is_hidden)
     )
+
+
+def _may_hold(paths: list[str], is_hidden: Callable[[str], bool]) -> bool:
+    """Say whether a hidden file is at or below any of the paths, or there is too much there to tell."""
+    pending, seen = [(path, canonical(path)) for path in paths], set()
+    while pending:
+        path, real = pending.pop()
+        if real not in seen and os.path.isdir(real):
+            try:
+                with os.scandir(real) as entries:
+                    pending += [
+                        (f"{path}/{each.name}", canonical(each) if each.is_symlink() else each.path)
+                        for each in entries
+                        if each.name != ".git"
+                    ]
+            except OSError:
+                return True
+        elif any(map(is_hidden, {path, real})):
+            return True
+        seen.add(real)
+        if len(seen) + len(pending) > MAX_NAMES_CHECKED:
+            return True
+    return False
+
+
+def _shown_whole(git: Command, script: Script) -> list[str]:
+    """List the checkouts of which a git command may print any file, as it is given no path to keep to."""
+    subcommand, arguments = next(iter(git.operands), ""), git.args
+    if subcommand == "status":
+        prints = any(re.fullmatch(r"-[a-z]*v[a-z]*|--v.*", word) for word in arguments)
+    elif any(re.fullmatch(GIT_PATCH, word) for word in arguments):
+        prints = subcommand not in ("ls-files", "shortlog")
+    else:
+        summarises = any(re.fullmatch(GIT_SUMMARY, word) for word in arguments)
+        prints = subcommand in GIT_SHOWS_CONTENTS and not summarises
+    named = [path for access in script.accesses if access.command is git for path in access.paths()]
+    # A name that is no file may be a revision.
+    if not prints or (named and all(map(os.path.lexists, named)) and not git.has("--full-diff")):
+        return []
+    folders = (os.path.join(folder or "/", *global_values(git, "-C")) for folder in git.folders)
+    return [checkout.root if (checkout := find_checkout(folder)) else folder for folder in folders]
 
 
 def _may_show_secrets(access: Access, workspace: Workspace) -> bool:
@@ -29,7 +80,7 @@ def _may_show_secrets(access: Access, workspace: Workspace) -> bool:
         is_secret_path(path, workspace, reading=True)
         or _is_private(path, workspace)
         or any(within(home, path) for home in workspace.homes)
-        for path in map(os.path.realpath, access.paths())
+        for path in map(canonical, access.paths())
     )
 
 
@@ -47,17 +98,17 @@ def _names_a_secret(command: Command, workspace: Workspace) -> bool:
 
 def _is_private(path: str, workspace: Workspace) -> bool:
     """Any program may keep a login in a hidden file at home, and /proc has each process's environment."""
-    homes = [home for home in workspace.homes if path.startswith(f"{home}/.")]
-    if not homes:
+    if not is_hidden_at_home(path, workspace):
         return within(path, "/proc")
     projects = with_real([workspace.project])
-    return any(project in homes for project in projects) or not any(within(path, each) for each in projects)
+    is_home = any(project in workspace.homes for project in projects)
+    return is_home or not any(within(path, project) for project in projects)
 
 
 def _in_our_repository(command: Command, workspace: Workspace) -> bool:
     """A repository's config can name programs that `git status` runs, so we trust only the workspace's."""
     for folder in command.folders:
-        path = os.path.realpath(os.path.join(folder or "/", *global_values(command, "-C")))
+        path = canonical(os.path.join(folder or "/", *global_values(command, "-C")))
         names = workspace.names_below_root(path) if folder else None
         if names is None:
             return False

@@ -20,9 +20,12 @@ RETRY = {"limit": "Split it into smaller calls.", "malformed": "Correct the call
 
 class Verdict:
     def __init__(self, findings: list[Finding], levels: dict[str, str]) -> None:
-        self.level = min((levels[finding.rule] for finding in findings), key=LEVELS.index)
+        def level_of(finding: Finding) -> str:
+            return "ask" if finding.guessed else levels[finding.rule]
+
+        self.level = min(map(level_of, findings), key=LEVELS.index)
         order = list(MEANINGS)
-        strictest = [finding for finding in findings if levels[finding.rule] == self.level]
+        strictest = [finding for finding in findings if level_of(finding) == self.level]
         self.findings = sorted(strictest, key=lambda finding: (order.index(finding.rule), -finding.weight))
 
     def reason(self) -> str:
@@ -35,7 +38,9 @@ class Verdict:
         shown = list(distinct.values())[:MOST_SHOWN]
         causes: dict[str, list[str]] = {}
         for finding in shown:
-            causes.setdefault(f"[{finding.rule}] `{one_line(finding.part)}`", []).append(_cause(finding))
+            guess = " may run its arguments as a command, and then" if finding.guessed else ""
+            head = f"[{finding.rule}] `{one_line(finding.part)}`{guess}"
+            causes.setdefault(head, []).append(_cause(finding))
         sentences = [f"{head} {', and '.join(each)}" for head, each in causes.items()]
         if len(distinct) > MOST_SHOWN:
             sentences.append(f"and {len(distinct) - MOST_SHOWN:,} more")
