@@ -2,8 +2,9 @@
 
 import re
 import shlex
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from tenterhook.shell import Command
 
 TAIL_BYTES = 6000
+MAX_ARGUMENT_BYTES = 100_000  # npx joins its arguments into one, which Linux limits to 128 KiB
 _PROBE = "tenterhook-probe"
 _RUN_EVERY_ARGUMENT = ("make", "pwsh", "powershell")  # make pastes its variables into shell text
 
@@ -27,23 +29,30 @@ class CommandLine:
             )
 
     def run(self, values: Sequence[str], cwd: str, timeout: float) -> str | None:
-        """None if it succeeds. Otherwise what went wrong, with the end of the output."""
+        """Run it on the values, in batches if they are many. Return what went wrong, or None."""
         from tenterhook import ProcessGroup  # most events run nothing, and need not import subprocess
 
-        arguments = values if self._placeholder in self.text else ()
-        argv = ["/bin/sh", "-c", self._filled('"$@"'), "sh", *arguments]
+        deadline, ending = time.monotonic() + timeout, None
         tail: deque[int] = deque(maxlen=TAIL_BYTES)
-        try:
-            group = ProcessGroup(argv, cwd=cwd, stdout=lambda chunk: tail.extend(chunk[-TAIL_BYTES:]))
-        except (OSError, ValueError) as error:
-            return f"`{self.text}` could not start: {error}"
-        if (status := group.wait(timeout)) == 0:
-            return None
-        output = bytes(tail).decode(errors="replace")
-        if len(tail) == TAIL_BYTES:
+        failed: deque[int] = deque(maxlen=TAIL_BYTES)  # a batch that passes must not bury one that failed
+        for arguments in _batches(values if self._placeholder in self.text else ()):
+            argv = ["/bin/sh", "-c", self._filled('"$@"'), "sh", *arguments]
+            tail.clear()
+            try:
+                group = ProcessGroup(argv, cwd=cwd, stdout=lambda chunk: tail.extend(chunk[-TAIL_BYTES:]))
+            except (OSError, ValueError) as error:
+                return f"`{self.text}` could not start: {error}"
+            if (status := group.wait(max(0, deadline - time.monotonic()))) == 0:
+                continue
+            failed += tail
+            if status is None:
+                ending = f"timed out after {timeout:g} s"
+                break
+            ending = f"failed with exit code {status}"
+        output = bytes(failed).decode(errors="replace")
+        if len(failed) == TAIL_BYTES:
             output = "[...]\n" + output.split("\n", 1)[-1]
-        ending = f"timed out after {timeout:g} s" if status is None else f"failed with exit code {status}"
-        return f"`{self.text}` {ending}.\n{output}".rstrip()
+        return ending and f"`{self.text}` {ending}.\n{output}".rstrip()
 
     def _filled(self, word: str) -> str:
         """The text with a shell word for each placeholder. Quotes around one are closed and opened again."""
@@ -60,6 +69,20 @@ class CommandLine:
 
         probe = shlex.quote(f"$({_PROBE}) '$({_PROBE})'")
         return any(map(_runs_the_probe, parse(self._filled(probe)).commands(wrappers=True)))
+
+
+def _batches(values: Sequence[str]) -> Iterator[list[str]]:
+    """Split the values so that each part fits a command line. With no values, there is one empty part."""
+    batch: list[str] = []
+    total = 0
+    for value in values:
+        size = len(value.encode(errors="replace")) + 9  # with its NUL and its pointer
+        if batch and total + size > MAX_ARGUMENT_BYTES:
+            yield batch
+            batch, total = [], 0
+        batch.append(value)
+        total += size
+    yield batch
 
 
 def _runs_the_probe(command: "Command") -> bool:

@@ -2,22 +2,29 @@
 
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from itertools import islice
+from stat import S_ISREG
 from typing import Any
 
 from tenterhook import (
     Event,
+    PermissionRequest,
     PostToolUse,
     PostToolUseFailure,
+    PreToolUse,
     SessionStart,
     Stop,
+    ToolEvent,
     UserPromptSubmit,
     hookimpl,
     hookspec,
 )
+from tenterhook.files import canonical, matching_folder
 from tenterhook.shell import Glob
-from tenterhook_plugins._calls import was_invalid
+from tenterhook_plugins._calls import was_invalid, was_refused
 from tenterhook_plugins._command_line import CommandLine
 
 Files = dict[str, tuple[int, int]]  # by path: when it last changed, and its size
@@ -40,7 +47,7 @@ class Checks:
 
     Args:
         after_edit: These run on the files that a call wrote. The model reads a failure with the result.
-        before_stop: These run if their files have changed. A failure sends the agent back to work.
+        before_stop: These run if the turn changed their files. A failure sends the agent back to work.
     """
 
     tenterhook_hookspecs = Specs
@@ -56,8 +63,8 @@ class Checks:
         failures = []
         for check in self._after_edit:
             written = dict.fromkeys(path for glob in check.globs for path in event.writes(glob))
-            if files := list(filter(os.path.isfile, written)):
-                failures.append(check.run(event, files))
+            for root, files in _by_checkout(event, filter(os.path.isfile, written)).items():
+                failures.append(check.run(event, root, files))
         return "\n\n".join(filter(None, failures)) or None
 
     @hookimpl(tool="Bash")
@@ -67,24 +74,59 @@ class Checks:
 
     @hookimpl
     def observe(self, event: Event) -> None:
-        """What a session finds at its start is not the agent's to mend."""
-        if isinstance(event, SessionStart | UserPromptSubmit) and not event.dry_run:
-            for check in self._before_stop:
-                if not check.last_seen(event):
-                    check.remember(event)
+        """Note how a turn finds each checkout, since what was there already is not the agent's to mend."""
+        if not self._before_stop or event.dry_run:
+            return
+        if isinstance(event, UserPromptSubmit) and event.source == "user" and not event.outcome.blocked:
+            self._begin_turn(event, event.prompt_id)
+        elif isinstance(event, Stop) and event.outcome.halt:
+            self._begin_turn(event)  # it gave up, and the next turn may begin without a prompt
+        elif isinstance(event, SessionStart):
+            self._watch(event, event.checkout)
+        elif isinstance(event, ToolEvent):
+            self._follow_call(event)
 
     @hookimpl
     def stop(self, event: Stop) -> str | None:
-        failures = []
+        if not self._before_stop or event.permission_mode == "plan":
+            return None
+        with event.state() as state:
+            roots = dict.fromkeys([canonical(event.checkout), *state.get("checkouts", ())])
+        failures = [
+            check.run_if_changed(event, root)
+            for root in filter(os.path.isdir, roots)
+            for check in self._before_stop
+        ]
+        return "\n\n".join(filter(None, failures)) or None
+
+    def _begin_turn(self, event: Event, prompt_id: str = "") -> None:
+        with event.state() as state:
+            if prompt_id and prompt_id == state.get("prompt_id"):
+                return  # the person typed it while the agent worked
+            state.clear()
+            state.update(prompt_id=prompt_id, only_read=True)
+        self._watch(event, event.checkout)
+
+    def _follow_call(self, event: ToolEvent) -> None:
+        if isinstance(event, PreToolUse) and was_refused(event):
+            return
+        if not event.script.read_only:
+            with event.state() as state:
+                state["only_read"] = False
+        folders = [f"{command.cwd}/" for command in event.commands() if command.cwd]
+        already_written = () if isinstance(event, PreToolUse | PermissionRequest) else event.writes()
+        for root in _by_checkout(event, [f"{event.cwd}/", *folders, *event.writes()]):
+            self._watch(event, root, already_written)
+
+    def _watch(self, event: Event, root: str, already_written: Sequence[str] = ()) -> None:
+        """Note how a checkout stands, unless this turn has done so."""
+        root = canonical(root)
+        with event.state() as state:
+            if root in state.setdefault("checkouts", []):
+                return
+            state["checkouts"].append(root)
         for check in self._before_stop:
-            files, seen = check.files(event.project_dir), check.last_seen(event) or _summary({})
-            if files is None or _summary(files) != seen:
-                changed = [path for path, (time, _) in (files or {}).items() if time > seen["newest"]]
-                if failure := check.run(event, changed or list(files or [event.project_dir])):
-                    failures.append(failure)
-                else:
-                    check.remember(event)  # only now, since the check may have changed files itself
-        return "\n\n".join(failures) or None
+            check.remember(event, root, already_written)
 
 
 class Check:
@@ -101,36 +143,66 @@ class Check:
             raise ValueError(f'files must be a glob such as "*.py", or a list of them, not {files!r}')
         if type(self._timeout) not in (int, float) or not 0 < self._timeout <= LONGEST_TIMEOUT:
             raise ValueError(f"timeout must be a number of seconds, above 0 and up to {LONGEST_TIMEOUT}")
-        self._key = repr((self.globs, self._command.text))
 
-    def run(self, event: Event, files: list[str]) -> str | None:
-        """What the model should read, if the check fails."""
+    def run(self, event: Event, root: str, files: list[str]) -> str | None:
+        """Run it in a checkout. Return what the model should read, if it fails."""
         if event.dry_run:
             event.notify(f"`{self._command.text}` would run, but a dry run starts no command.")
             return None
         event.extend_deadline(self._timeout + 2)  # ending a command takes a moment too
-        if failure := self._command.run(files, event.project_dir, self._timeout):
-            return f"The check {event.hook.mask_check_output(text=failure) or failure}"
+        if failure := self._command.run(files, root, self._timeout):
+            place = "" if canonical(root) == canonical(event.checkout) else f"In {root}: "
+            return f"{place}The check {event.hook.mask_check_output(text=failure) or failure}"
         return None
 
-    def files(self, project_dir: str) -> Files | None:
-        """None if the project has too many to look at."""
-        globs = [Glob(glob, project_dir) for glob in self.globs]
-        paths = list(islice(_walk(project_dir), MOST_FILES + 1))
+    def run_if_changed(self, event: Event, root: str) -> str | None:
+        """Run it if its files have changed in this turn since it passed, or if it has just failed."""
+        with event.state() as state:
+            seen, only_read = state.get(self._key(root)) or _summary({}), state.get("only_read")
+        files = self._files(root)
+        is_unchanged = only_read if files is None else _summary(files)["checksum"] == seen["checksum"]
+        if is_unchanged and not seen.get("failed"):
+            return None
+        changed = [path for path, (time, _) in (files or {}).items() if time > seen["newest"]]
+        if failure := self.run(event, root, changed or list(files or [root])):
+            with event.state() as state:
+                state[self._key(root)] = {**seen, "failed": True}
+        elif not event.dry_run:
+            self.remember(event, root)  # only now, since the check may have changed files itself
+        return failure
+
+    def remember(self, event: Event, root: str, already_written: Sequence[str] = ()) -> None:
+        """Store how its files stand. Those that a call has already written will count as changed."""
+        files = self._files(root) or {}
+        for path in already_written:
+            files.pop(canonical(path), None)
+        with event.state() as state:
+            state[self._key(root)] = _summary(files)
+
+    def _key(self, root: str) -> str:
+        return repr((root, self.globs, self._command.text))
+
+    def _files(self, root: str) -> Files | None:
+        """Return the matching files, or None if the checkout has too many files to look at."""
+        globs = [Glob(glob, root) for glob in self.globs]
+        paths = list(islice(_walk(root), MOST_FILES + 1))
         if len(paths) > MOST_FILES:
             return None
-        matching = (path for path in paths if any(glob.matches(path) for glob in globs))
-        stats = {path: os.stat(path) for path in matching if os.path.isfile(path)}
-        return {path: (stat.st_ctime_ns, stat.st_size) for path, stat in stats.items()}
+        files = {}
+        for path in sorted(paths):
+            with suppress(OSError):  # it has just gone, or is a broken link
+                if any(glob.matches(path) for glob in globs) and S_ISREG((status := os.stat(path)).st_mode):
+                    files[path] = (status.st_ctime_ns, status.st_size)
+        return files
 
-    def last_seen(self, event: Event) -> dict[str, int] | None:
-        with event.state() as state:
-            return state.get(self._key)
 
-    def remember(self, event: Event) -> None:
-        summary = _summary(self.files(event.project_dir) or {})
-        with event.state() as state:
-            state[self._key] = summary
+def _by_checkout(event: Event, paths: Iterable[str]) -> dict[str, list[str]]:
+    """Group paths by the worktree that holds them. One that none holds goes with the call's own."""
+    root_of = cache(partial(matching_folder, event.checkout))
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault(root_of(os.path.dirname(path)), []).append(path)
+    return groups
 
 
 def _summary(files: Files) -> dict[str, int]:
@@ -139,10 +211,20 @@ def _summary(files: Files) -> dict[str, int]:
     return {"newest": newest, "checksum": zlib.crc32(ascii(sorted(files.items())).encode())}
 
 
-def _walk(project_dir: str) -> Iterator[str]:
-    for folder, subfolders, names in os.walk(project_dir):
-        if folder != project_dir and any(name in names for name in _SKIPPED_IF_HOLDING):
-            subfolders.clear()
-        else:
-            subfolders[:] = sorted(set(subfolders).difference(_SKIPPED_FOLDERS))
-            yield from (os.path.join(folder, name) for name in sorted(names))
+def _walk(root: str) -> Iterator[str]:
+    """Yield the files of a checkout. `os.walk` would run out of stack in a very deep folder."""
+    folders = [root]
+    while folders:
+        try:
+            with os.scandir(folder := folders.pop()) as found:
+                entries = {entry.name: entry for entry in found}
+        except OSError:
+            continue
+        is_worktree = ".git" in entries and matching_folder(root, folder) != root
+        if folder != root and (is_worktree or any(name in entries for name in _SKIPPED_IF_HOLDING)):
+            continue
+        for name, entry in entries.items():
+            if not entry.is_dir(follow_symlinks=False):
+                yield entry.path
+            elif name not in _SKIPPED_FOLDERS:
+                folders.append(entry.path)

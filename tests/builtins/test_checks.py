@@ -1,10 +1,21 @@
 import pytest
 
-from tenterhook import Hooks, PostToolUse, PostToolUseFailure, SessionStart, Stop, TenterhookError
+from tenterhook import (
+    Hooks,
+    PostToolUse,
+    PostToolUseFailure,
+    PreToolUse,
+    SessionStart,
+    Stop,
+    TenterhookError,
+    UserPromptSubmit,
+)
 from tenterhook_plugins import checks
+from tenterhook_plugins._command_line import CommandLine
 from tenterhook_plugins.checks import Checks
 from tenterhook_plugins.redact import Redact
 from tests.agent.support import bash, blocks, call, is_running, run, wait_until
+from tests.checkpoints.support import Place
 from tests.kernel.support import user_config, write
 from tests.redact.fakes import KEY
 
@@ -123,6 +134,130 @@ def test_in_a_project_too_large_to_look_at_it_always_runs(work, monkeypatch):
     for event in SessionStart(), Stop(), Stop():
         hooks.dispatch(event)
     assert ran(work) == [str(work)] * 2
+
+
+class Session:
+    """Sends each event to new hooks, as another process would get it."""
+
+    def __init__(self, work, run=f"{LIST}; false", table="before_stop"):
+        self.work, self.settings = work, {table: [{"files": "*.py", "run": run}]}
+
+    def send(self, kind, **fields):
+        event = kind(**{"session_id": "s", "cwd": self.work, "project_dir": self.work, **fields})
+        outcome = Hooks([Checks(**self.settings)]).dispatch(event)
+        assert outcome.halt or not outcome.errors
+        return outcome
+
+    def call(self, command, kind=PreToolUse, **fields):
+        return self.send(kind, tool_name="Bash", tool_input={"command": command}, **fields)
+
+
+@pytest.fixture
+def session(work):
+    """A turn has begun, in a project whose check cannot pass."""
+    write(work / "old.py", "")
+    session = Session(work)
+    session.send(UserPromptSubmit)
+    return session
+
+
+def test_a_failed_check_does_not_come_back_in_a_turn_that_only_answers(session, work):
+    write(work / "a.py", "")
+    assert session.send(Stop).blocked
+    session.send(UserPromptSubmit)
+    assert not session.send(Stop).blocked
+
+
+def test_the_persons_edit_between_turns_is_not_checked(session, work):
+    assert not session.send(Stop).blocked
+    write(work / "mine.py", "")
+    session.send(UserPromptSubmit)
+    assert not session.send(Stop).blocked
+    write(work / "agents.py", "")
+    assert session.send(Stop).blocked and ran(work) == ["agents.py"]
+
+
+def test_no_check_runs_at_a_stop_in_plan_mode(session, work):
+    write(work / "a.py", "")
+    assert not session.send(Stop, permission_mode="plan").blocked and ran(work) == []
+
+
+def test_a_check_that_sent_the_agent_back_runs_again_even_if_the_change_is_gone(session, work):
+    write(work / "a.py", "")
+    assert session.send(Stop).blocked
+    (work / "a.py").unlink()
+    assert session.send(Stop, stop_hook_active=True).blocked
+
+
+@pytest.mark.parametrize("source", ["agent", "task_notification"])
+def test_a_prompt_that_the_person_did_not_write_forgets_no_change(session, work, source):
+    write(work / "a.py", "")
+    session.send(UserPromptSubmit, source=source)
+    session.send(SessionStart, source="compact")
+    assert session.send(Stop).blocked
+
+
+def test_a_prompt_that_is_typed_while_the_agent_works_forgets_no_change(session, work):
+    session.send(UserPromptSubmit, prompt_id="1")
+    write(work / "a.py", "")
+    session.send(UserPromptSubmit, prompt_id="1")
+    assert session.send(Stop).blocked
+    session.send(UserPromptSubmit, prompt_id="2")
+    assert not session.send(Stop).blocked
+
+
+def test_a_check_that_was_given_up_does_not_come_back_with_a_background_tasks_notice(session, work):
+    write(work / "a.py", "")
+    assert [session.send(Stop, stop_hook_active=True).halt for _ in range(9)][-1]
+    session.send(UserPromptSubmit, source="task_notification")
+    assert not session.send(Stop).blocked
+
+
+def test_in_a_project_too_large_to_look_at_a_turn_that_only_reads_runs_nothing(session, monkeypatch):
+    monkeypatch.setattr(checks, "MOST_FILES", 0)
+    session.call("cat old.py")
+    assert not session.send(Stop).blocked
+    session.call("python generate.py")
+    assert session.send(Stop).blocked
+
+
+@pytest.fixture(params=[".claude/worktrees/w", "../w"])
+def worktree(request, work):
+    place = Place(work)
+    place.commit({"old.py": ""})
+    place.sh(f"git worktree add -q {request.param}")
+    return (work / request.param).resolve()
+
+
+@pytest.mark.parametrize("is_subagent", [False, True])
+def test_before_stop_runs_in_the_worktree_that_was_changed(work, worktree, is_subagent):
+    session, stops_in = Session(work, "echo $PWD {files}; false"), work if is_subagent else worktree
+    session.send(UserPromptSubmit)
+    session.call("python generate.py", cwd=worktree)
+    assert not session.send(Stop, cwd=stops_in).blocked
+    write(worktree / "a.py", "")
+    reason = session.send(Stop, cwd=stops_in).reason
+    assert reason.endswith(f"\n{worktree} {worktree}/a.py") and reason.count("The check") == 1
+    assert reason.startswith(f"In {worktree}: ") == is_subagent
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_after_edit_runs_in_the_worktree_that_holds_the_file(work, worktree, is_inside):
+    session = Session(work, "echo $PWD {files}; false", "after_edit")
+    outcome = session.call(f"touch {worktree}/old.py", PostToolUse, cwd=worktree if is_inside else work)
+    assert outcome.reason.endswith(f"\n{worktree} {worktree}/old.py")
+
+
+def test_22000_files_are_checked_in_batches_and_no_failure_is_buried(work):
+    names = [f"{work}/{'long-' * 20}{number}.py" for number in range(22_000)]
+    script = f"test -e ../ran; later=$?; {LIST}; test $later = 0 && seq 5000 || {{ echo E501; exit 2; }}"
+    assert CommandLine(script, "{files}").run(names, str(work), 60).endswith("exit code 2.\nE501")
+    assert [f"{work}/{name}" for name in ran(work)] == names
+
+
+def test_the_timeout_is_for_all_batches_together(work):
+    failure = CommandLine("sleep 0.1; : {files}", "{files}").run(["x" * 90_000] * 9, str(work), 0.25)
+    assert failure.endswith("timed out after 0.25 s.")
 
 
 def test_nothing_runs_in_a_dry_run_or_after_ctrl_c(work):
