@@ -85,3 +85,8 @@ def test_a_path_1500_folders_deep_gets_a_verdict(place):
     assert is_promised(place.before(place.call(f"rm {path} app.py")))
     write = {"file_path": str(place.root / path), "content": ""}
     assert not place.before(place.call(tool="Write", tool_input=write)).notes
+
+
+def test_a_folder_that_is_nested_too_deeply_is_asked_about(place):
+    place.write({"d/" * 102 + "a.txt": "deep"})
+    assert place.asks("rm -r d")

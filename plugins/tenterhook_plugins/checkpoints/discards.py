@@ -50,7 +50,7 @@ def discarded(
     """What the command destroys when it runs in `folder`, or DoubtError."""
     subcommand, words, folder = _understand(command, folder)
     repository = _Repository(folder, deadline)
-    paths = [path for word in words for path in expanded(word, folder, command)]
+    paths = expanded(words, folder, command)
     if any(path.startswith(":") for path in paths):
         raise DoubtError
     if subcommand == "clean":

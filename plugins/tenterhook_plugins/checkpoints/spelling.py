@@ -54,13 +54,16 @@ def is_program(command: Command, *names: str) -> bool:
     return command.wrapper is None and command.source.split()[0] in spellings
 
 
-def expanded(word: str, folder: str, command: Command) -> list[str]:
-    """The word, and all that its wildcards could stand for, whichever options the shell has set."""
+def expanded(words: list[str], folder: str, command: Command) -> list[str]:
+    """List the words, and all that their wildcards could stand for, whichever options the shell has set."""
     syntax = bare(command.source)
     if re.search(r"\[|\*\*|\.\.[^\s/]*\}", syntax):
         raise DoubtError
-    if not (re.search("[*?]", syntax) and re.search("[*?]", word)):
-        return [word]
+    patterns = [word for word in words if re.search("[*?]", word)] if re.search("[*?]", syntax) else []
+    return [*words, *(match for word in patterns for match in _matches(word, folder))]
+
+
+def _matches(word: str, folder: str) -> list[str]:
     parent, pattern = os.path.split(word)
     if re.search("[*?]", parent):
         raise DoubtError
@@ -73,4 +76,4 @@ def expanded(word: str, folder: str, command: Command) -> list[str]:
     matches = [os.path.join(parent, name) for name in names if fnmatchcase(name.lower(), pattern)]
     if any(match.startswith("-") for match in matches):  # the program would take it for an option
         raise DoubtError
-    return [word, *matches]
+    return matches

@@ -110,7 +110,7 @@ def _removed(command: Command, folder: str) -> list[str]:
     while arguments and arguments[0].startswith("-") and arguments[0] != "-":
         if arguments.pop(0) == "--":
             break
-    words = [path for word in arguments if word for path in expanded(word, folder, command)]
+    words = expanded([word for word in arguments if word], folder, command)
     paths = [_without_links_above(os.path.join(folder, word)) for word in words]
     # A trailing slash reaches through a link, and some systems then remove the link too.
     paths += [

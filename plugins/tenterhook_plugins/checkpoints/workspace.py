@@ -18,6 +18,7 @@ from tenterhook import SessionStart, data_dir
 from tenterhook.files import canonical
 
 MOST_FILES = 100_000
+MAX_DEPTH = 100
 SECRET, DISPOSABLE, DOUBTFUL = "secret", "disposable", "doubtful"
 
 Unsaved = Callable[[list[str]], Mapping[str, str]]
@@ -142,6 +143,8 @@ class Workspace:
                     continue
                 if len(seen) + len(level) + len(inside) > most:
                     survey.refused[folder] = "holds too many files"
+                elif inside and folder.count("/") >= MAX_DEPTH:
+                    survey.refused[folder] = f"lies more than {MAX_DEPTH} folders deep"
                 elif folder and ".git" in inside:
                     survey.refused[folder] = "holds a repository"
                 else:
