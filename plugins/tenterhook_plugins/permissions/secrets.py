@@ -14,7 +14,7 @@ from tenterhook.shell import UNKNOWN, Access
 
 from .workspace import Workspace, within
 
-SUFFIXES = (".pem", ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".kdbx", ".keytab")
+SUFFIXES: tuple[str, ...] = (".pem", ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".kdbx", ".keytab")
 SUFFIXES += (".keychain", ".keychain-db")
 SUFFIXES_OF_STATE = (".tfstate", ".tfstate.backup")  # Terraform keeps passwords there
 NAMES = {".env", ".dev.vars", ".git-credentials", ".netrc", "_netrc", ".pgpass", ".htpasswd", ".vault-token"}
@@ -22,7 +22,7 @@ NAMES |= {"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed255
 NAMES |= {"credentials.json", ".credentials.json", "application_default_credentials.json", "wallet.dat"}
 # How the JSON keys of Google's service accounts and OAuth clients are named.
 KEY_FILES = ("service-account", "service_account", "serviceaccount", "client_secret", "firebase-adminsdk")
-OF_THE_SYSTEM = ("/etc/shadow", "/etc/gshadow", "/etc/master.passwd", "/library/keychains")
+OF_THE_SYSTEM: tuple[str, ...] = ("/etc/shadow", "/etc/gshadow", "/etc/master.passwd", "/library/keychains")
 OF_THE_SYSTEM += ("/var/db/dslocal",)  # where a Mac keeps the hashes of passwords
 ENV_TEMPLATES = (".example", ".sample", ".template")
 # What a wildcard such as `.env*` or `.en?` is tried against.
@@ -38,7 +38,12 @@ _AT_HOME = """
 """
 AT_HOME = frozenset(_AT_HOME.split())
 # All that is in these is secret.
-FOLDERS_AT_HOME = (".gnupg/private-keys-v1.d", ".password-store", ".aws/sso/cache", ".aws/cli/cache")
+FOLDERS_AT_HOME: tuple[str, ...] = (
+    ".gnupg/private-keys-v1.d",
+    ".password-store",
+    ".aws/sso/cache",
+    ".aws/cli/cache",
+)
 FOLDERS_AT_HOME += (".keychains", ".cookies", ".local/share/keyrings", ".local/share/kwalletd")
 # Where else a platform keeps what those lists name, and how the same file's path would start there.
 PLATFORM_FOLDERS = {

@@ -8,7 +8,7 @@ from tenterhook.shell import Command
 
 from .row import Row
 
-SYSTEM_FOLDERS = ("/etc/", "/boot/", "/bin/", "/sbin/", "/lib/", "/usr/bin/", "/var/lib/")
+SYSTEM_FOLDERS: tuple[str, ...] = ("/etc/", "/boot/", "/bin/", "/sbin/", "/lib/", "/usr/bin/", "/var/lib/")
 SYSTEM_FOLDERS += ("/Library/", "/System/", "/var/db/")
 
 
