@@ -70,7 +70,7 @@ class Session:
         finished: Json = {}
         if task and (ending := {key: content.pop(key) for key in ("result", "error") if content.get(key)}):
             finished = self.run_tool(*task, lambda _: ending)
-        body = {member: message[member]}
+        body: Json = {member: message[member]}
         self.screen(body, source, list(asked.values()))
         message.update(body)
         content.update(finished)
@@ -185,7 +185,7 @@ class Call:
             self._session.tasks[str(result.get("taskId"))] = self._event, before
             return {"result": result}
         # The server asks too, and our verdict travels with its state.
-        asking = {key: result[key] for key in ("inputRequests", "_meta") if key in result}
+        asking: Json = {key: result[key] for key in ("inputRequests", "_meta") if key in result}
         return self._input_required(asking, Paused(self._event, before, result.get("requestState")))
 
     def _exchange(self, arguments: Json) -> Json:
