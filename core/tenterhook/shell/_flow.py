@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 
-from tenterhook.shell._calls import Opening, Script
+from tenterhook.shell._calls import Opening, Script, Steps
 from tenterhook.shell._expand import Expander
-from tenterhook.shell._order import NEVER, Ends, Order, Steps
+from tenterhook.shell._order import NEVER, Ends, Order
 from tenterhook.shell._state import State, either
 from tenterhook.shell._syntax import Budget, Node, Redirect, Substitution
 from tenterhook.shell._values import OUTPUT, TEMPORARY, UNKNOWN, Value, pattern, unresolved
@@ -137,12 +137,12 @@ class Flow:
             ends = self.order.ends
             if link.kind == "&&":
                 self.order.resume(ends.ok)
-                skipped = ends._replace(ok=[])
+                skipped = Ends([], ends.failed, ends.ignored)
                 step = self.run(link.children[0], result.ok or state, stdin)
                 result = Result(step.ok, either(result.failed, step.failed))
             else:
                 self.order.resume(ends.failed)
-                skipped = NEVER._replace(ok=ends.ok)
+                skipped = Ends(ends.ok, [], [])
                 step = self.run(link.children[0], result.failed or state, stdin)
                 result = Result(either(result.ok, step.ok), step.failed)
             self.order.ends = self.order.ends.join(skipped)

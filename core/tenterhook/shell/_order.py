@@ -55,7 +55,8 @@ class Order:
         self._jumps |= dict.fromkeys(outer, NEVER)
         yield
         for name in outer:
-            self.ends = self.ends.join(self._jumps[name])
+            if self._jumps[name] is not NEVER:
+                self.ends = self.ends.join(self._jumps[name])
         self._jumps |= outer
 
     def alternatives(self, choices: Iterable[T]) -> Iterator[T]:
