@@ -218,7 +218,7 @@ def test_a_question_gives_way_only_to_a_promise_of_undo():
         ("rm ../shared/a", {"workspaces": ["../shared"]}),
         ("rm a", {"rules": {"delete-file": "ask"}}),
         ("rm a", {"ask": ["rm *"]}),
-        ("chronic rm a", {"wrappers": ["chronic"]}),
+        ("foo rm a", {}),
     ],
 )
 def test_nothing_else_is_relaxed(command, settings):

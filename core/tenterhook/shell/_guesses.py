@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tenterhook.shell._calls import Call
 from tenterhook.shell._effects import EFFECTS
 from tenterhook.shell._valued import VALUED
+from tenterhook.shell._values import Value
 from tenterhook.shell._wrappers import Inner
 
 
@@ -81,7 +82,7 @@ def _starts(call: Call) -> Iterator[int]:
             if not may_be_a_value and word.rpartition("/")[2] in KNOWN:
                 return
     if "--" in words[MAX_WORDS_BEFORE_A_COMMAND + 1 : -1]:
-        yield words.index("--", MAX_WORDS_BEFORE_A_COMMAND + 1) + 1
+        yield words.index(Value("--"), MAX_WORDS_BEFORE_A_COMMAND + 1) + 1
 
 
 class Original:

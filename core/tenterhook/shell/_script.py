@@ -73,7 +73,7 @@ class Script:
         from tenterhook.shell._order import flatten
 
         steps = flatten(self._calls[command].previous) if command in self._calls else ()
-        return tuple((call and self._by_call[call], status) for call, status in steps)
+        return tuple((self._by_call.get(call), status) for call, status in steps)
 
     def writes(self, glob: str | None = None) -> tuple[str, ...]:
         """The absolute paths that could be changed, deleted or moved away, or those that match a glob."""
