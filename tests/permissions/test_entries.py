@@ -204,6 +204,7 @@ def test_a_bad_table_is_an_error(entry, message):
         {"command": "echo 'a"},
         "Bash(echo * > a)",
         "Bash(* >/dev/sda*)",
+        "Bash(*>/etc/*)",
         "Bash(npm test 2>&1)",
         "Bash(eval $(*))",
         "Bash($CLAUDE_PROJECT_DIR/scripts/*)",

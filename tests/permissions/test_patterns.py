@@ -50,6 +50,8 @@ def programs(workspace, home):
         ("/usr/bin/*", "/opt/absent a", False),
         ("*/gradlew *", "a/b/gradlew clean", True),
         ("tool *", "~/bin/tool a", True),
+        ("nice ./scripts/tool *", "nice ./scripts/tool a", True),
+        ("nice * ./scripts/tool *", "nice tool ./scripts/tool a", False),
         ("a*b *", "aws s3 rb c", False),
         ("CI=1 npm test:*", "CI=1 npm test -- a", True),
         ("CI=1 npm test:*", "npm test", False),

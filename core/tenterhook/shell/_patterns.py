@@ -17,7 +17,7 @@ from tenterhook.shell._values import PLACEHOLDERS, UNKNOWN, Value, unresolved
 
 QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 # What a shell takes for itself, so that it is never among a command's words.
-OPERATOR = r"\||&&|\(\) ?\{|;(?!\*)|(?<!\S)(?:&(?!\S)|[\d&]?[<>]|\()"
+OPERATOR = r"\||&&|\(\) ?\{|\*;|;(?!\*)|(?<![-=])>(?!=)|(?<!\S)(?:&(?!\S)|[<(])"
 EXPANSION = r"\$[\w({]|`"
 KEYWORD = r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac)(?::\*)?"
 MAX_GLOBAL_OPTIONS = 8
@@ -38,7 +38,7 @@ class Pattern:
             readings.append([last, "*"])
         self._readings = readings
 
-    def catches(self, call: Call, project_dir: str = "/") -> bool:
+    def catches(self, call: Call, project_dir: str) -> bool:
         """Match generously: also without global options, and before a last `*`, with flags in any place."""
         return self._is_set_for(call, strict=False) and any(
             _catches([program, *rest], name, each)
@@ -47,7 +47,7 @@ class Pattern:
             for program, name in _names_to_compare(wanted, each, project_dir)
         )
 
-    def covers(self, call: Call, project_dir: str = "/") -> bool:
+    def covers(self, call: Call, project_dir: str) -> bool:
         """Match strictly: `rm tmp/*` covers neither `rm tmp/a /etc/hosts`, `rm tmp/../a` nor `rm tmp/$X`."""
         return self._is_set_for(call, strict=True) and any(
             _covers(["", *rest], ["", *call.words[1:]]) and _surely_runs(wanted, call, project_dir)

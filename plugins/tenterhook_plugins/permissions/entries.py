@@ -18,7 +18,7 @@ KEY_OF_TOOL |= dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "wr
 # As bare names in `allow`, these would lift nearly every rule.
 GUARDED_TOOLS = {"PowerShell", *(tool for tool, key in KEY_OF_TOOL.items() if key != "reads")}
 # Quoted text, or what joins two commands.
-JOINT = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(\|\||&&|\|&?|;(?!\*))"""
+JOINT = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(\|\||&&|\|&?|(?<=\*);|;(?!\*))"""
 
 
 class UnusableEntryError(ValueError):

@@ -150,7 +150,7 @@ def _covers(entry: Entry, finding: Finding, script: Script) -> bool:
         # A redirection counts as its command's only for an entry that names the path.
         if entry.command and not commands:
             commands = [each for each in script.commands() if access.source in each.source]
-    return not entry.command or any(covers_command(entry.command, command) for command in commands)
+    return not entry.command or any(_covers_command(entry.command, command) for command in commands)
 
 
 @lru_cache(maxsize=1)  # a command's findings come one after another
@@ -162,10 +162,12 @@ def _is_copy(entry: Entry, command: Command | None, script: Script) -> bool:
     )
 
 
-def covers_command(pattern: str, command: Command) -> bool:
+def _covers_command(pattern: str, command: Command) -> bool:
     """A pattern for a wrapper covers the wrapped command only if it names that program too."""
-    names = {word.rpartition("/")[2] for word in pattern.split()}
-    named = command.program in names or (command.program == "rm" and "-delete" in names)
+    words = pattern.split()
+    named = command.program in words or (command.program == "rm" and "-delete" in words)
+    paths = (word for word in words if word.endswith(f"/{command.program}") and "=" not in word)
+    named = named or any(command.matches(f"{shlex.quote(path)} *", strict=True) for path in paths)
     layer: Command | None = command
     while layer and layer.source == command.source:
         if (layer is command or named) and layer.matches(pattern, strict=True):
