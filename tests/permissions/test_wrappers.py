@@ -205,6 +205,12 @@ def test_an_unknown_program_stays_in_the_list_beside_the_guess():
     assert not script.without_guesses().reads()
 
 
+def test_without_guesses_the_unknown_program_is_what_runs_before_the_next_command():
+    script = parse("foo git switch a && git commit").without_guesses()
+    foo, commit = script.commands()
+    assert script.previous(commit) == ((foo, "ok"),)
+
+
 def test_a_guess_is_not_vouched_for_as_read_only():
     assert bash("foo git status", approve_read_only=True).decision == "pass"
 

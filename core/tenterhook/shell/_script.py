@@ -108,6 +108,7 @@ class Script:
         vars(certain).update(
             accesses=tuple(access for access in self.accesses if not access.guessed),
             _commands=[command for command in self._commands if not command.guessed],
+            _by_call={call: _certain_layer(command) for call, command in self._by_call.items()},
             _candidates=[],
             _has_guesses=False,
         )
@@ -117,6 +118,13 @@ class Script:
         if glob is not None:
             self._disk.glob(glob)  # a bad glob is an error even where there is no path
         return tuple(dict.fromkeys(path for access in accesses for path in access.paths(glob)))
+
+
+def _certain_layer(command: Command) -> Command:
+    """Return the command itself or, for a guess, the unknown program that may run it."""
+    while command.guessed and command.wrapper:
+        command = command.wrapper
+    return command
 
 
 def is_file(access: Access) -> bool:
