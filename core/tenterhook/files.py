@@ -23,7 +23,8 @@ def canonical(path: str | os.PathLike[str], cache: dict[str, Any] | None = None)
     # A Mac joins its data volume's top folders to the root, by firmlinks that no call reports as links.
     if (top := _MAC_DATA.match(resolved)) and (os.path.lexists(top[1] or "/") or not os.path.lexists(top[0])):
         existing, missing = _resolve(f"/{resolved.split('/', 4)[4]}" if top[1] else "/", {})
-    return "/".join((existing, *missing)) or "/"
+        return "/".join((existing, *missing)) or "/"
+    return resolved
 
 
 def _resolve(path: str, cache: dict[str, Any]) -> tuple[str, list[str]]:
@@ -169,7 +170,7 @@ def matching_folder(project_dir: str, path: str) -> str:
 
 
 def _are_related(one: Checkout, other: Checkout) -> bool:
-    return one.common_dir == other.common_dir and one.main_root == other.main_root
+    return one.common_dir == other.common_dir and (other.linked or other.root == one.main_root)
 
 
 def _checkout_at(root: str, cache: dict[str, Any]) -> Checkout | None:

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from tenterhook import UserPromptSubmit, hookimpl
 from tenterhook.files import find_checkout
 from tenterhook.hosts import traits_of
-from tenterhook_plugins._repository import first_line
 
 MAX_FILE_CHARACTERS = 50_000
 
@@ -45,7 +44,10 @@ def _read(path: str) -> str:
 
 def _git_branch(folder: str) -> str | None:
     checkout = find_checkout(folder)
-    head = first_line(checkout.git_dir, "HEAD") if checkout else ""
+    try:
+        head = _read(f"{checkout.git_dir}/HEAD").strip() if checkout else ""
+    except (OSError, ValueError):
+        return None
     if re.fullmatch("[0-9a-f]{40,64}", head):
         return f"none, detached at {head[:12]}"
     # With reftable refs, HEAD is a stub that names the branch ".invalid". No real one starts with a dot.

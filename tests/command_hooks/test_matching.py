@@ -79,6 +79,7 @@ def test_if_on_commands(rule, hits, misses):
         ("Write(./.env)", [".env"], ["a.env"]),
         ("Write(~/notes)", ["~/notes/a"], ["notes/a"]),
         ("Write(//etc/*)", ["/etc/a"], ["etc/a"]),
+        ("Write(donn\u00e9es/**)", ["donne\u0301es/a"], ["donnees/a"]),
         ("Edit(*.py)", [], ["a.py"]),
     ],
 )

@@ -96,6 +96,9 @@ def test_checkouts_are_what_git_says_and_an_event_knows_the_one_it_is_in(project
     assert Stop(cwd=str(project), project_dir=str(inner)).checkout == str(project)
     assert find_checkout(outer).worktrees() == [str(outer), str(project), str(inner)]
 
+    git("worktree", "add", tmp_path / "c", cwd=outer / "module")
+    assert Stop(cwd=str(tmp_path / "c"), project_dir=str(outer / "module")).checkout == str(tmp_path / "c")
+
     (tmp_path / "claim").mkdir()
     (tmp_path / "claim/.git").write_text((outer / ".git").read_text())
     assert not find_checkout(tmp_path / "claim").linked

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -166,3 +167,30 @@ def test_deleting_a_very_deep_folder_that_exists_gets_a_verdict():
     finally:  # `shutil.rmtree` would recurse
         for folder in filter(os.path.isdir, reversed(folders)):
             os.rmdir(folder)
+
+
+def lines_run(function):
+    count, previous = 0, sys.gettrace()
+
+    def trace(frame, event, argument):
+        nonlocal count
+        count += 1
+        return trace
+
+    sys.settrace(trace)
+    try:
+        function()
+    finally:
+        sys.settrace(previous)
+    return count
+
+
+@pytest.mark.parametrize(("program", "name"), [("rm", "src/{}"), ("rm", "build/{}"), ("tee", "{}/.env")])
+@pytest.mark.parametrize("allow", [[], ["Write(src/**)"]], ids=["plain", "allowed"])
+def test_each_further_name_in_a_command_adds_the_same_work(program, name, allow):
+    def work(count):
+        command = " ".join([program, *(name.format(number) for number in range(1000, 1000 + count))])
+        return lines_run(lambda: bash(command, allow=allow))
+
+    _, few, more, most = map(work, (1, 30, 60, 90))  # the first call also imports
+    assert most - more < 1.02 * (more - few)

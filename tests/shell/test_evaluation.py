@@ -72,6 +72,7 @@ def test_the_rule_that_is_broken(script, rule):
 
 def test_the_top_level_is_found_from_a_folder_below_it(workspace):
     (workspace / ".git").mkdir()
+    (workspace / ".git/HEAD").touch()
     assert rule_of(bash('cd src; cd "$(git rev-parse --show-toplevel)" && rm -rf *')) == "wipe"
 
 

@@ -145,6 +145,8 @@ class UserPromptSubmit(Event):
     prompt: str = ""
     source: str = "user"
     """Anything else means that the person did not write it, as with a background task's output."""
+    prompt_id: str = ""
+    """Names the turn, where the host does. A prompt that is typed while the agent works repeats it."""
 
 
 class PreModelCall(Event):

@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 
 from tenterhook.files import canonical
-from tenterhook.shell import Access, Script
+from tenterhook.shell import Access
 
 from .secrets import ENV_TEMPLATES
 
 LARGEST_EXAMPLE = 1_000_000
 
 
-def is_made_from_example(access: Access, script: Script) -> bool:
+def is_made_from_example(access: Access, copied: list[Access]) -> bool:
+    """Say whether the access does that. `copied` is what the call's `cp` and `cat` commands read."""
     name = os.path.basename(access.path)
     if access.action != "write" or not (name == ".env" or name.startswith(".env.")):
         return False
@@ -24,15 +25,14 @@ def is_made_from_example(access: Access, script: Script) -> bool:
     if access.command is None and (text := access.result("")) is not None:
         return any(_holds(os.path.join(os.path.dirname(access.real), each), text) for each in examples)
     # Either `cp EXAMPLE .env`, or `cat EXAMPLE > .env`.
-    sources = [
-        other
-        for other in script.accesses
-        if other.action == "read"
-        and other.command is not None
+    fits = (
+        os.path.basename(other.real) in examples
+        for other in copied
+        if other.command is not None
         and (other.command.family, other.command is access.command) in (("cp", True), ("cat", False))
         and access.source in other.source
-    ]
-    return bool(sources) and all(os.path.basename(source.real) in examples for source in sources)
+    )
+    return next(fits, False) and all(fits)
 
 
 def _holds(path: str, text: str) -> bool:

@@ -34,12 +34,14 @@ NAME_WORKSPACES = "If that folder is part of this work, the user can list it in 
 def findings(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
     accesses = list(filter(_puts_content_at_stake, script.accesses))
     guarded = Guarded(workspace) if any(access.action != "read" for access in accesses) else None
+    reads = (access for access in accesses if access.action == "read")
+    copied = [access for access in reads if access.command and access.command.family in ("cp", "cat")]
     for access in accesses:
         for finding in _broken_rules(access, workspace, guarded, by_file_tool):
             if finding.rule == "secret":
                 from .dotenv import is_made_from_example
 
-                finding.waived = is_made_from_example(access, script)
+                finding.waived = is_made_from_example(access, copied)
             yield finding.about(access.command, access)
 
 

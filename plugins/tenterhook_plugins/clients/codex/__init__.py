@@ -51,6 +51,8 @@ class Codex(ClaudeLike):
     command_variables = ("CODEX_TOOL_CALL_ID", "CODEX_THREAD_ID")
 
     def read(self, payload: Json, **known: Any) -> list[Event]:
+        if payload["hook_event_name"] == "UserPromptSubmit":
+            known["prompt_id"] = payload.get("turn_id")
         [event] = super().read(payload, **known)
         return [*calls.as_our_calls(event)] if isinstance(event, ToolEvent) else [event]
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tenterhook import TenterhookError
+from tenterhook.files import canonical
 from tenterhook.hosts.install import Finding, Listing
 
 from .._project import project_root
@@ -47,7 +48,7 @@ def hook_trust(ours: Sequence[Listing], path: str, config: dict[str, Any]) -> It
 def state_of(config: dict[str, Any], path: str, listing: Listing) -> Any:
     """What the person has decided about a hook, which Codex knows by its file, event and position."""
     place = ":".join([_label(listing), *map(str, listing.position)])
-    names = (path, os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+    names = (path, os.path.join(canonical(os.path.dirname(path)), os.path.basename(path)))
     return next(filter(None, (nested(config, "hooks", "state", f"{name}:{place}") for name in names)), None)
 
 
