@@ -88,7 +88,8 @@ def test_uv_runs_a_new_packages_tests_with_the_tenterhook_that_made_it(shell, wh
 
 @pytest.mark.parametrize("install", ["pipx install", "uv tool install"])
 def test_the_advice_for_a_missing_extra_works_in_an_isolated_install(install, shell, wheel):
-    check = "~/.local/bin/tenterhook --enable otel check ls 2>&1"
-    advice = re.search(r"so run `(.*?)`", shell(f"{install} {wheel}; {check} || true"))[1]
+    python = "$(dirname $(readlink ~/.local/bin/tenterhook))/python"
+    load = f"{python} -c 'import tenterhook_plugins.redis_store; print(1)' 2>&1"
+    advice = re.search(r"(?m)run `([^{]*)`$", shell(f"{install} {wheel}; {load} || true"))[1]
     assert advice.split()[0] == install.split()[0]
-    assert shell(f"{advice}; {check}").endswith("\npass\n")
+    assert shell(f"{advice} >&2; {load}") == "1\n"

@@ -55,9 +55,10 @@ def test_guards_still_guard_and_nothing_stored_is_lost(fault, home, monkeypatch)
         options = {"preexec_fn": fill_the_disk} if fault == "full disk" else {}
         if fault == "nowhere to write":  # a mode would not stop root
             broken.setenv("XDG_STATE_HOME", str(write(home / "a file", "")))
-        assert decision(hook(call("git push -f"), **options)) == "ask"
-        harmless = hook(call("ls"), **options)
-        assert decision(harmless) is None and "audit" in harmless["systemMessage"]
+            broken.setenv("TMPDIR", str(home))
+        first = hook(call("git push -f"), **options)
+        assert decision(first) == "ask" and "audit" in first["systemMessage"]
+        assert decision(hook(call("ls"), **options)) is None
         result = json.dumps(hook(call("env", "PostToolUse", tool_response={"stdout": KEY}), **options))
         assert "updatedToolOutput" in result and KEY not in result
         assert "decision" not in hook(payload("Stop"), **options)

@@ -10,6 +10,7 @@ from types import CodeType, ModuleType
 
 from tenterhook._engine.registry import has_hooks, hook_classes
 from tenterhook._errors import PluginError
+from tenterhook.files import canonical
 
 
 class _FreshLoader(SourceFileLoader):
@@ -64,7 +65,7 @@ def import_file(path: str) -> ModuleType:
         code = _FreshLoader(name, path).get_code(name)
     except OSError as error:
         raise PluginError(f"its file {os.path.basename(path)} cannot be read: {error.strerror}") from None
-    _neighbours.prefer(os.path.dirname(os.path.realpath(path)))
+    _neighbours.prefer(os.path.dirname(canonical(path)))
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = path
     exec(code, vars(module))

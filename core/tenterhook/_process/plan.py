@@ -15,6 +15,7 @@ from tenterhook._model.events import Event, PreToolUse, ResultEvent, StopEvent, 
 from tenterhook._process import relay
 from tenterhook._process.handover import DEADLINE_SECONDS, MARGIN_SECONDS
 from tenterhook._storage.files import write_atomically
+from tenterhook.files import canonical
 from tenterhook.hosts import Client
 from tenterhook.hosts.install import Entry, Installer
 from tenterhook.hosts.install._command import HookCommand
@@ -39,7 +40,7 @@ class Plan(NamedTuple):
             if text is None:
                 os.unlink(path)
             else:
-                os.makedirs(os.path.dirname(os.path.realpath(path)), exist_ok=True)
+                os.makedirs(os.path.dirname(canonical(path)), exist_ok=True)
                 write_atomically(path, text.encode(errors="backslashreplace"))
         for path in self.changes:
             with suppress(OSError):
