@@ -41,7 +41,7 @@ class Command:
     """Whether it is only the arguments of an unknown program, which may or may not run it."""
 
     def __init__(
-        self, call: Call, wrapper: Command | None, downloads: Container[str], project_dir: str
+        self, call: Call, wrapper: Command | None, downloads: Container[str], project_dir: str = "/"
     ) -> None:
         self._project_dir = project_dir
         self._call = call
