@@ -7,6 +7,7 @@ import os
 import pytest
 
 from tests.checkpoints.support import Place, is_promised, store_files
+from tests.disks import ignore_spelling
 
 
 @pytest.fixture(params=[".claude/worktrees/w", "../w"])
@@ -39,6 +40,19 @@ def test_a_call_that_ends_in_another_worktree_is_closed_where_it_began(worktree)
     place.after(call | {"cwd": str(place.root)})
     [listed] = map(json.loads, place.cli("checkpoints", "--json", folder=folder).stdout.splitlines())
     assert (listed["changed"], listed["unfinished"]) == (["app.py"], False)
+
+
+def test_undo_finds_a_call_whose_client_spelt_the_project_another_way(project, monkeypatch):
+    place = Place(project / "De\u0301v")
+    place.write({"a.txt": "first"})
+    ignore_spelling(monkeypatch, project)
+    composed = str(project / "D\u00e9v")
+    call = place.call("rm a.txt", cwd=composed, project_dir=composed)
+    assert is_promised(place.before(call))
+    place.sh("rm a.txt")
+    place.after(call)
+    place.undo()
+    assert place.read("a.txt") == "first"
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A result event tells what its call read and wrote, although the call has changed the folder and the disk."""
+"""A result tells what its call read and wrote, although the call has changed the folder and the disk."""
 
 import subprocess
 from pathlib import Path

@@ -10,7 +10,7 @@ from tenterhook.shell._effect import Effect
 from tenterhook.shell._script import Script
 from tenterhook.shell._values import Value
 
-_FIELDS = ("action", "path", "real", "recursive", "glob", "expected")
+_FIELDS = ("action", "path", "real", "recursive", "glob", "expected", "guessed")
 
 
 def needs_record(script: Script) -> bool:
