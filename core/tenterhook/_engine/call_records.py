@@ -3,8 +3,8 @@
 By then the call may have moved the agent to another folder, and changed what its own wildcards match.
 """
 
+from binascii import crc32
 from contextlib import suppress
-from hashlib import sha256
 
 from tenterhook._engine.engine import KERNEL, Engine
 from tenterhook._errors import TenterhookError
@@ -41,6 +41,6 @@ def restore_call(engine: Engine, event: ToolEvent) -> None:
 
 
 def _key(event: ToolEvent) -> str:
-    """Some clients give a call no id. The command is hashed because it may hold a secret."""
-    call = (event.agent_id, event.tool_use_id, event.tool_input.get("command"))
-    return sha256(ascii(call).encode()).hexdigest()
+    """Some clients give a call no id. The command itself is not stored, since it may hold a secret."""
+    checksum = crc32(ascii(event.tool_input.get("command")).encode())
+    return f"{event.agent_id or ''}:{event.tool_use_id}:{checksum:08x}"
