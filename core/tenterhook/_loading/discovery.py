@@ -16,7 +16,7 @@ from tenterhook._storage import documents
 from tenterhook._storage.files import data_dir
 
 if TYPE_CHECKING:
-    from importlib_metadata import Distribution
+    from importlib_metadata import IDistribution
 
 GROUP, OPTIONAL_GROUP = "tenterhook", "tenterhook.optional"
 
@@ -76,11 +76,11 @@ def _scan_all() -> list[EntryPoint]:
     return found
 
 
-def _copies_of_each_plugin() -> list[list[Distribution]]:
+def _copies_of_each_plugin() -> list[list[IDistribution]]:
     """Group the distributions that mention us by name, each group in the order of sys.path."""
     from importlib_metadata import distributions
 
-    copies: dict[str, list[Distribution]] = {}
+    copies: dict[str, list[IDistribution]] = {}
     for distribution in distributions():
         folder = getattr(getattr(distribution, "_path", None), "name", "")  # no public member tells it
         if folder.startswith(("~", "-")):  # pip renames what it is about to delete, and may not get that far
@@ -96,7 +96,7 @@ def _copies_of_each_plugin() -> list[list[Distribution]]:
     return list(copies.values())
 
 
-def _installed_copy(copies: list[Distribution]) -> Distribution | None:
+def _installed_copy(copies: list[IDistribution]) -> IDistribution | None:
     """Pick the copy that Python would import from. None if an uninstall left only scraps of metadata."""
     if not (whole := [each for each in copies if _name(each)]):
         return next(filter(_has_code, copies), None)  # which is reported as damaged, not dropped in silence
@@ -106,14 +106,14 @@ def _installed_copy(copies: list[Distribution]) -> Distribution | None:
     return max(rivals, key=lambda each: (_has_code(each), [*map(int, re.findall(r"\d+", each.version))]))
 
 
-def _name(distribution: Distribution) -> str | None:
+def _name(distribution: IDistribution) -> str | None:
     try:
         return distribution.name
     except Exception:  # which one depends on the damage, and on importlib_metadata's version
         return None
 
 
-def _has_code(distribution: Distribution) -> bool:
+def _has_code(distribution: IDistribution) -> bool:
     from importlib.util import find_spec
 
     points = [point for point in distribution.entry_points if point.group.partition(".")[0] == GROUP]
