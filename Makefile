@@ -43,7 +43,7 @@ test-frameworks: .venv/.frameworks
 
 # Strands cannot be installed beside our `mcp` extra.
 test-strands: .tools/strands/.installed .tools/valkey/.installed
-	.tools/strands/bin/mypy --strict --cache-dir .tools/strands/mypy core/tenterhook/adapters/*strands*.py
+	.tools/strands/bin/mypy --strict --cache-dir .tools/strands/mypy core/tenterhook/adapters/strands
 	.tools/strands/bin/pytest -q tests/strands
 
 test-services: .venv/.frameworks .tools/valkey/.installed

@@ -6,11 +6,8 @@ import sys
 # made sys.path safe, and it must be able to answer even if pluggy is broken.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tenterhook._engine.markers import hookimpl, hookspec
-    from tenterhook._errors import StoreError, TenterhookError, ToolError
-    from tenterhook._extras import install_command
-    from tenterhook._hooks import Hooks
-    from tenterhook._model.events import (
+    from tenterhook._errors import StoreError, TenterhookError, ToolError, printable
+    from tenterhook._events import (
         Event,
         Notification,
         PermissionRequest,
@@ -28,11 +25,13 @@ if TYPE_CHECKING:
         ToolEvent,
         UserPromptSubmit,
     )
-    from tenterhook._model.outcome import Block, Note, Outcome, ToolReply, ToolResult
-    from tenterhook._model.text import printable
+    from tenterhook._extras import install_command
+    from tenterhook._hooks import Hooks
+    from tenterhook._markers import hookimpl, hookspec
+    from tenterhook._outcome import Block, Note, Outcome, ToolReply, ToolResult
     from tenterhook._process_group import ProcessGroup
-    from tenterhook._storage.files import data_dir
-    from tenterhook._storage.stores import Store
+    from tenterhook._stores import Store
+    from tenterhook.files import data_dir
 
 __all__ = [
     "Block",
@@ -71,22 +70,22 @@ __all__ = [
 
 # The module of each name that is not an event.
 _MODULES = {
-    "hookimpl": "_engine.markers",
-    "hookspec": "_engine.markers",
+    "hookimpl": "_markers",
+    "hookspec": "_markers",
     "StoreError": "_errors",
     "TenterhookError": "_errors",
     "ToolError": "_errors",
     "install_command": "_extras",
     "Hooks": "_hooks",
-    "Block": "_model.outcome",
-    "Note": "_model.outcome",
-    "Outcome": "_model.outcome",
-    "ToolReply": "_model.outcome",
-    "ToolResult": "_model.outcome",
-    "printable": "_model.text",
+    "Block": "_outcome",
+    "Note": "_outcome",
+    "Outcome": "_outcome",
+    "ToolReply": "_outcome",
+    "ToolResult": "_outcome",
+    "printable": "_errors",
     "ProcessGroup": "_process_group",
-    "data_dir": "_storage.files",
-    "Store": "_storage.stores",
+    "data_dir": "files",
+    "Store": "_stores",
 }
 
 if sys.platform == "win32":
@@ -101,7 +100,7 @@ elif not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = __import__(f"tenterhook.{_MODULES.get(name, '_model.events')}", fromlist=[name])
+        module = __import__(f"tenterhook.{_MODULES.get(name, '_events')}", fromlist=[name])
         value = globals()[name] = getattr(module, name)
         return value
 

@@ -1,5 +1,6 @@
 """Exceptions, and the wording that they share."""
 
+import re
 from collections.abc import Iterable
 
 ON_WINDOWS = "tenterhook does not run on Windows itself. Install it, and whatever uses it, inside WSL."
@@ -83,3 +84,16 @@ def describe_for_model(error: BaseException) -> str:
     if isinstance(error, PluginError) and error.__cause__ is not None:
         error = error.__cause__
     return str(error).rstrip(".") if isinstance(error, PluginError | StoreError) else type(error).__name__
+
+
+# Showing other people's text.
+
+# Controls (but not tab and newline), what reorders or breaks a line, and lone surrogates.
+_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+
+
+def printable(text: str) -> str:
+    """Spell out the characters with which `text` could move the cursor or disguise itself."""
+    if text.isprintable():  # most is, and compiling the pattern costs a hook process a millisecond
+        return text
+    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text)

@@ -7,19 +7,18 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from tenterhook._engine.blocking import resolve
 from tenterhook._engine.dispatch import Ask, Dispatch, Validate, Veto
 from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Notify
-from tenterhook._engine.impls import Impl
+from tenterhook._engine.registry import Impl
 from tenterhook._engine.tool_call import ToolCall
-from tenterhook._errors import TenterhookError
+from tenterhook._engine.waiting import resolve
+from tenterhook._errors import TenterhookError, printable
+from tenterhook._events import Event, PreToolUse, StateBlock
+from tenterhook._loading.discovery import store_for
 from tenterhook._loading.plugin import add_plugins
 from tenterhook._loading.setup import Setup
-from tenterhook._loading.stores import store_for
-from tenterhook._model.events import Event, PreToolUse, StateBlock
-from tenterhook._model.outcome import Note, Outcome, ToolReply
-from tenterhook._model.text import printable
-from tenterhook._storage.stores import Store
+from tenterhook._outcome import Note, Outcome, ToolReply
+from tenterhook._stores import Store
 
 Run = Callable[[dict[str, Any]], Any]
 

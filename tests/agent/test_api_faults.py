@@ -5,7 +5,8 @@ import pytest
 
 from tenterhook import Hooks, TenterhookError, hookimpl
 from tenterhook.agent import Agent, _model
-from tenterhook.testing import ScriptedModel, _wire
+from tenterhook.testing import ScriptedModel
+from tenterhook.testing import _model as _wire
 from tests.agent.support import Chat, bash, blocks, call, run
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook import hookimpl
-from tenterhook.agent._call import approve_all
+from tenterhook.agent._loop import approve_all
 from tests.agent.support import Chat, bash, blocks, call, run
 from tests.kernel.support import plugin, raises
 

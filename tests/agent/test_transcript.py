@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook import TenterhookError, hookimpl
-from tenterhook.agent._history import latest_session, recent_prompts
-from tenterhook.agent._transcript import Transcript, folder
+from tenterhook.agent._transcript import Transcript, folder, latest_session, recent_prompts
 from tests.agent.support import Chat, bash, blocks, run, together
 from tests.agent.test_bash import TOKEN, rewrite_output
 from tests.agent.test_loop import offering

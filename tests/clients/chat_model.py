@@ -5,7 +5,7 @@ It takes the replies that `ScriptedModel` takes. An input that is a string is se
 
 import json
 
-from tenterhook.testing._wire import Response, error, plain
+from tenterhook.testing._model import Response, error, plain
 from tests.clients.mocks import _Model
 
 USAGE = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}

@@ -5,8 +5,7 @@ They take the replies that `ScriptedModel` takes: a string, or {"tool": NAME, "i
 
 import json
 
-from tenterhook.testing._server import serve
-from tenterhook.testing._wire import Response, error, plain
+from tenterhook.testing._model import Response, error, plain, serve
 
 
 class _Model:

@@ -9,11 +9,10 @@ from pathlib import Path
 import click
 
 import tenterhook
-from tenterhook._engine.impls import specs_in
-from tenterhook._engine.registry import CORE_SPECS
-from tenterhook._engine.roles import ROLES
+from tenterhook._engine.registry import CORE_SPECS, specs_in
 from tenterhook._loading import config, discovery
-from tenterhook._model.record import Record
+from tenterhook._markers import ROLES
+from tenterhook._record import Record
 from tenterhook.cli import COMMANDS, _own_command
 from tenterhook.hosts.frameworks import Options
 from tenterhook.testing import _pytest_plugin

@@ -18,8 +18,7 @@ from openai import AsyncOpenAI
 
 from tenterhook import Hooks
 from tenterhook.adapters.openai_agents import guard
-from tenterhook.testing._server import serve
-from tenterhook.testing._wire import Response, plain
+from tenterhook.testing._model import Response, plain, serve
 from tests.adapters.support import Policy, call
 
 agents.set_tracing_disabled(True)

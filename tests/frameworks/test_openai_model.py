@@ -11,8 +11,7 @@ from pydantic import BaseModel
 
 from tenterhook import Hooks
 from tenterhook.adapters.openai_agents import StoppedError, guard
-from tenterhook.testing._server import serve
-from tenterhook.testing._wire import Response
+from tenterhook.testing._model import Response, serve
 from tests.adapters.support import Mask, call
 from tests.frameworks.openai_app import HELP, App, talk
 

@@ -11,7 +11,7 @@ import pytest
 
 from tenterhook import data_dir
 from tenterhook._process import workers
-from tenterhook._process.plan import installer_of
+from tenterhook._process.install import installer_of
 from tenterhook.hosts import client_named
 from tests.cli.support import cli
 from tests.hosts.support import bash, every_host, local_plugin, run_hook, sample

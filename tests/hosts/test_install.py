@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook._process.handover import DEADLINE_SECONDS
-from tenterhook._process.plan import installer_of
+from tenterhook._process.install import installer_of
 from tenterhook.hosts import client_named
 from tenterhook.hosts.install import Listing
 from tests.cli.support import cli

@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook._process.checkup import examine
-from tenterhook._process.plan import plan_install, plan_uninstall
+from tenterhook._process.doctor import examine
+from tenterhook._process.install import plan_install, plan_uninstall
+from tenterhook.hosts._json_text import JsonText
 from tenterhook.hosts.claude_code import ClaudeCode
 from tenterhook.hosts.install import Entry, Installer
-from tenterhook.hosts.install._json_text import JsonText
 
 
 class Flat(Installer):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenterhook._process.plan import installer_of
+from tenterhook._process.install import installer_of
 from tenterhook.hosts import client_named
 from tenterhook_plugins.clients._javascript.settings import JavaScriptInstaller
 from tests.cli.support import cli

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook._engine.hookspecs import is_guarded
-from tenterhook._model.events import StopEvent
+from tenterhook._events import StopEvent
+from tenterhook._hookspecs import is_guarded
 from tenterhook._process import relay
 from tenterhook.hosts import client_named
 from tests.hosts.support import sample

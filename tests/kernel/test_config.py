@@ -11,7 +11,7 @@ from tenterhook import Hooks, TenterhookError
 from tenterhook._hooks import hooks_from
 from tenterhook._loading import discovery as _discovery
 from tenterhook._loading.setup import Setup
-from tenterhook._storage.trust import set_trusted
+from tenterhook._trust import set_trusted
 from tests.kernel.support import bash, gate_source, install, result, user_config, write
 
 SETTINGS = """

@@ -7,7 +7,7 @@ import pytest
 from tenterhook import Hooks, PostToolUse, TenterhookError
 from tenterhook._hooks import hooks_from
 from tenterhook._loading.setup import Setup
-from tenterhook._storage.trust import is_trusted, set_trusted
+from tenterhook._trust import is_trusted, set_trusted
 from tests.kernel.support import bash, gate_source, install, user_config, write
 
 

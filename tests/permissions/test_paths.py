@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook import Stop, data_dir
-from tenterhook._storage.trust import set_trusted
+from tenterhook._trust import set_trusted
 from tenterhook.shell import parse
 from tests.disks import ignore_spelling
 from tests.permissions.gate import bash, dispatch, rule_of

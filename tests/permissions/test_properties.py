@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tenterhook.shell import parse
 from tenterhook.shell._effects import EFFECTS
-from tenterhook.shell._valued import VALUED
+from tenterhook.shell._options import VALUED
 from tests.permissions.gate import BLOCKING, bash, dispatch, labelled_cases, rule_of
 
 CASES = labelled_cases()

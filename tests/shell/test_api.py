@@ -3,7 +3,7 @@
 import pytest
 
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Glob, parse
-from tenterhook.shell._tools import script_of
+from tenterhook.shell._script import script_of
 
 
 def words(text, pattern=None, **options):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tenterhook.shell._braces import expand_braces
+from tenterhook.shell._expand import expand_braces
 from tenterhook.shell._syntax import LimitError
 from tenterhook.shell._trace import trace
 from tenterhook.shell._values import readable

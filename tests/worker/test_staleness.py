@@ -4,7 +4,7 @@ import itertools
 import os
 import random
 
-from tenterhook._storage.trust import set_trusted
+from tenterhook._trust import set_trusted
 from tests.hosts.support import bash, local_plugin, sample
 from tests.worker.support import CLAUDE, NAMES_ITS_PROCESS, Entry, does, worker_pids
 

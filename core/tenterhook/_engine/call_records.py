@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tenterhook._engine.engine import KERNEL, Engine
 from tenterhook._errors import TenterhookError
-from tenterhook._model.events import ToolEvent
+from tenterhook._events import ToolEvent
 
 MAX_RECORDS = 100  # a call that the person refuses never has a result
 _OWNER = f"{KERNEL}.calls"
@@ -16,7 +16,7 @@ _OWNER = f"{KERNEL}.calls"
 
 def record_call(engine: Engine, event: ToolEvent) -> None:
     """Store where the call starts and what its paths stand for. If the store fails, the call goes on."""
-    from tenterhook.shell._recorded import needs_record, record
+    from tenterhook.shell._script import needs_record, record
 
     if not needs_record(event.script):
         return
@@ -29,7 +29,7 @@ def record_call(engine: Engine, event: ToolEvent) -> None:
 
 def restore_call(engine: Engine, event: ToolEvent) -> None:
     """Work out the dispatch's shared `script` as it was before the call. `event` must be a spare copy."""
-    from tenterhook.shell._recorded import restore
+    from tenterhook.shell._script import restore
 
     found = None
     with suppress(OSError, TenterhookError), engine.state(event.session_id, _OWNER, dry_run=False) as state:

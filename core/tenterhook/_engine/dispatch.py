@@ -7,26 +7,154 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, cast
 
-from tenterhook._engine.blocking import run_steps
-from tenterhook._engine.continuations import cap_continuations
-from tenterhook._engine.draft import Draft, strongest
+from tenterhook._data import copy_data, copy_object, jsonable, refit, same
 from tenterhook._engine.engine import KERNEL, Engine, Notify
-from tenterhook._engine.impls import Impl
-from tenterhook._engine.roles import Meaning
-from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait
+from tenterhook._engine.registry import Impl
+from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait, run_steps
 from tenterhook._errors import PluginError, TenterhookError, ToolError
-from tenterhook._model.data import copy_data, copy_object, jsonable, same
-from tenterhook._model.events import (
+from tenterhook._events import (
     OUTSIDE_A_HOOK,
     Event,
     PermissionRequest,
     PreToolUse,
     ResultEvent,
+    Scope,
     StateBlock,
     StopEvent,
+    SubagentStop,
     ToolEvent,
 )
-from tenterhook._model.outcome import Block, Note, NoteKind, Outcome
+from tenterhook._markers import Meaning
+from tenterhook._outcome import Block, Note, NoteKind, Outcome
+from tenterhook._record import field_types, unchecked
+
+# One event as it stands, and what has been said about it.
+
+_INPUTS = ("tool_input", "original_input")
+_BLANK_OUTCOME = dict(vars(Outcome()))
+_UNCHANGEABLE = (str, bool, int, float, str | None, float | None)
+_changeable: dict[type[Event], list[str]] = {}
+
+
+class Draft:
+    """Hooks get `event`, a copy. `fields` is the truth, against which that copy is checked."""
+
+    def __init__(self, event: Event, notify: Notify | None) -> None:
+        self.kind, self._notify = type(event), notify
+        self.notes: list[Note] = []
+        self.verdict: Note | None = None
+        self.halt = False
+        self.answer: bool | None = None
+        self.fields = vars(event).copy()
+        if "tool_input" in self.fields:
+            self.fields["tool_input"] = copy_data(self.fields["tool_input"])
+
+    def copy_for_hooks(self, scope: Scope) -> Event:
+        shown = self.fields.copy()
+        for name in _changeable_fields(self.kind):
+            shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
+        event = unchecked(self.kind, shown)
+        object.__setattr__(event, "_scope", scope)
+        return event
+
+    def become(self, kind: type[Event]) -> None:
+        self.kind, self.fields["hook_event_name"] = kind, kind.__name__
+
+    def record(self, text: str, kind: NoteKind, plugin: str) -> Note:
+        note = Note(text, kind, plugin)
+        self.notes.append(note)
+        if kind == "block":
+            self.verdict = note
+        elif kind in ("notice", "error") and self._notify is not None:
+            self._notify(note)
+        return note
+
+    def rewrite(self, field: str, new: Any) -> None:
+        old = self.fields[field]
+        if isinstance(new, dict):
+            # What the plugin left alone stays the caller's own object, and it keeps no hold on the rest.
+            kept = {key: old[key] for key in new if key in old and same(new[key], old[key])}
+            new = {key: kept[key] if key in kept else copy_data(new[key], copy_object) for key in new}
+        for shaped in ("tool_response", "error") if field == "output" else ():
+            if shaped in self.fields:
+                self.fields[shaped] = refit(self.fields[shaped], old, new)
+        self.fields[field] = new
+
+    def outcome(self, *, for_host: bool = False) -> Outcome:
+        """Only the host, which runs the tool, gets the very objects that it put in the input."""
+        values, fields = _BLANK_OUTCOME.copy(), self.fields
+        values["halt"], values["answer"], values["notes"] = self.halt, self.answer, tuple(self.notes)
+        if "tool_input" in fields:
+            values["tool_name"] = fields.get("tool_name")
+            values["tool_input"] = (
+                fields["tool_input"] if for_host else copy_data(fields["tool_input"], copy_object)
+            )
+        if "output" in fields:
+            values.update(output=fields["output"], tool_response=copy_data(fields.get("tool_response")))
+        values["prompt"], values["text"] = fields.get("prompt"), fields.get("text")
+        if self.verdict is not None:
+            may_stop = self.halt and issubclass(self.kind, StopEvent)
+            values["decision"] = "pass" if may_stop else self.verdict.kind
+            values.update(reason=str(self.verdict), plugin=self.verdict.plugin)
+        return unchecked(Outcome, values)
+
+
+def _changeable_fields(kind: type[Event]) -> list[str]:
+    if kind not in _changeable:
+        _changeable[kind] = [name for name, hint in field_types(kind).items() if hint not in _UNCHANGEABLE]
+    return _changeable[kind]
+
+
+def strongest(notes: list[Note]) -> Note | None:
+    """All questions as one, or else the first allow."""
+    if asks := [note for note in notes if note.kind == "ask"]:
+        asker = asks[0].plugin
+        lines = (note if note.plugin == asker else f"{note.plugin}: {note}" for note in asks)
+        return Note("\n".join(dict.fromkeys(lines)), "ask", asker)
+    return next((note for note in notes if note.kind == "allow"), None)
+
+
+# The cap on how often stop hooks may send an agent back to work.
+
+
+def cap_continuations(engine: Engine, draft: Draft) -> None:
+    """Count this stop, and turn a block past the cap into the end of the turn."""
+    fields, limit = draft.fields, engine.max_continuations
+    counter = "subagent continuations" if issubclass(draft.kind, SubagentStop) else "continuations"
+    key = f"{counter}:{fields['agent_id'] or ''}"
+    try:
+        with engine.state(fields["session_id"], KERNEL, dry_run=fields["dry_run"]) as state:
+            count = state.get(key, 0) if fields["stop_hook_active"] else 0
+            state[key] = count if draft.verdict is None else count + 1
+        problem = f"Gave up after {count} forced continuations" if count >= limit else None
+    except (OSError, TenterhookError) as error:
+        # Without a count only a first attempt is known to be under the cap.
+        is_first = limit > 0 and not fields["stop_hook_active"]
+        problem = None if is_first else f"Gave up, since continuations cannot be counted ({error})"
+    if draft.verdict is not None and problem and not draft.halt:
+        draft.halt = True
+        draft.record(f"{problem}; the work is unfinished: {draft.verdict}", "error", draft.verdict.plugin)
+
+
+# How one plugin calls the hooks that another declared.
+
+
+class DeclaredHooks:
+    """`event.hook`: the plain hooks that plugins declared, as one plugin sees them."""
+
+    def __init__(self, engine: Engine, caller: Impl, tool: str | None) -> None:
+        self._registry, self._caller, self._tool = engine.registry, caller, tool
+
+    def __getattr__(self, name: str) -> Any:
+        spec = self._registry.spec_named(name, for_built_in=self._caller.built_in)
+        if spec is None:
+            raise AttributeError(f"no plugin declares the hook {name!r}")
+        if spec.meaning is not None:
+            raise PluginError(f"{name} has a role, so `hooks.dispatch` fires it, and event.hook cannot")
+        return self._registry.plain_caller(spec, self._tool)
+
+
+# One event's way through the hooks, such that no hookimpl can break the rules or go unnamed.
 
 if TYPE_CHECKING:
     from tenterhook.shell import Script
@@ -363,7 +491,7 @@ class Dispatch:
         self.draft.record(text, kind, impl.plugin)
 
     def script(self, event: ToolEvent) -> Script:
-        from tenterhook.shell._tools import script_of
+        from tenterhook.shell._script import script_of
 
         key = (event.tool_name, repr(event.tool_input))
         if key not in self.scripts:
@@ -386,7 +514,6 @@ class Dispatch:
         return self._final
 
     def declared_hooks(self) -> Any:
-        from tenterhook._engine.declared import DeclaredHooks  # which few events need
 
         return DeclaredHooks(self._engine, self._running(), self.draft.fields.get("tool_name"))
 

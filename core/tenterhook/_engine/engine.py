@@ -1,15 +1,83 @@
 """Everything that outlasts one event."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from tenterhook._engine.blocking import resolve
-from tenterhook._engine.impls import Impl
-from tenterhook._engine.registry import CORE_SPECS, Registry
-from tenterhook._engine.state import LockedState
-from tenterhook._engine.watcher import Watcher
-from tenterhook._model.outcome import Note
-from tenterhook._storage.stores import FileStore, MemoryStore, Store
+from tenterhook._engine.registry import CORE_SPECS, Impl, Registry
+from tenterhook._engine.waiting import resolve
+from tenterhook._outcome import Note
+from tenterhook._stores import FileStore, MemoryStore, Store
+
+# How the process around an engine learns what its plugins are doing.
+
+
+class Watcher:
+    """Does nothing. A hook process overrides what it needs."""
+
+    def starting(self, activity: str) -> None:
+        """A plugin's code is about to run, and may take the process down."""
+
+    def failed(self, error: BaseException, *, with_message: bool = True) -> None:
+        """A plugin raised `error`. Without `with_message`, what it says must be kept from everybody."""
+
+    def extend_deadline(self, seconds: float) -> None:
+        """A hook called `event.extend_deadline`."""
+
+
+# `event.state()`, for `with` and for `async with`.
+
+
+class LockedState:
+    """Under `async with`, waiting for the lock and saving happen on a thread."""
+
+    def __init__(self, open_state: Callable[[], AbstractContextManager[dict[str, Any]]]) -> None:
+        self._open = open_state
+        self._block: AbstractContextManager[dict[str, Any]] | None = None
+
+    def __enter__(self) -> dict[str, Any]:
+        block = self._open()
+        data = block.__enter__()
+        self._block = block
+        return data
+
+    def __exit__(self, *failure: Any) -> None:
+        block, self._block = self._block, None
+        if block is not None:
+            block.__exit__(*failure)
+
+    async def __aenter__(self) -> dict[str, Any]:
+        import threading
+
+        from tenterhook._engine.threads import detach, in_thread  # asyncio is slow to import
+
+        attempted = threading.Event()
+
+        def enter() -> dict[str, Any]:
+            try:
+                return self.__enter__()
+            finally:
+                attempted.set()
+
+        def give_back() -> None:
+            attempted.wait()
+            self.__exit__(None, None, None)
+
+        try:
+            return await in_thread(enter)
+        except Exception:
+            raise
+        except BaseException:  # cancelled, though the thread may get the lock yet
+            detach(give_back)
+            raise
+
+    async def __aexit__(self, *failure: Any) -> None:
+        from tenterhook._engine.threads import in_thread
+
+        await in_thread(lambda: self.__exit__(*failure))
+
+
+# Everything that outlasts one event.
 
 KERNEL = "tenterhook"  # the plugin named when no plugin decided
 MAX_CONTINUATIONS = 8

@@ -3,12 +3,12 @@
 import time
 from typing import Any
 
+from tenterhook._data import copy_data
 from tenterhook._engine.dispatch import Validate
 from tenterhook._errors import ToolError
-from tenterhook._model.data import copy_data
-from tenterhook._model.events import PostToolUse, PostToolUseFailure, PreToolUse, ToolEvent
-from tenterhook._model.outcome import Outcome, ToolResult
-from tenterhook._model.record import field_types
+from tenterhook._events import PostToolUse, PostToolUseFailure, PreToolUse, ToolEvent
+from tenterhook._outcome import Outcome, ToolResult
+from tenterhook._record import field_types
 
 
 class ToolCall:

@@ -1,6 +1,6 @@
 """What a dispatch waits for. Its steps yield these, for `blocking` or `awaiting` to see to."""
 
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Generator, Iterable
 from typing import Any
 
 from tenterhook._errors import PluginError
@@ -30,3 +30,24 @@ class LeaveLoop:
 LEAVE_LOOP = LeaveLoop()
 Step = Wait | LeaveLoop
 Steps = Generator[Step, None, None]
+
+
+# Taking a dispatch's steps for a sync caller.
+
+
+def resolve(value: Any, timeout: float | None = None) -> Any:
+    """For sync code: the value itself, or what awaiting it gives."""
+    if not isinstance(value, Awaitable):
+        return value
+    wait = Wait(value, timeout)
+    run_steps([wait])
+    return wait.result()
+
+
+def run_steps(steps: Iterable[Step]) -> None:
+    """Take the steps on this thread."""
+    for step in steps:
+        if isinstance(step, Wait):
+            from tenterhook._engine.threads import wait_in_background  # asyncio is slow to import
+
+            wait_in_background(step)

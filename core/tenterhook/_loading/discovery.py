@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from tenterhook import _stores
 from tenterhook._engine import reserved
-from tenterhook._errors import TenterhookError
-from tenterhook._storage import documents
-from tenterhook._storage.files import data_dir
+from tenterhook._errors import ConfigError, TenterhookError, describe, suggest
+from tenterhook._stores import Store
+from tenterhook.files import data_dir
 
 if TYPE_CHECKING:
     from importlib_metadata import IDistribution
@@ -131,13 +132,13 @@ def scan_cached(*, thorough: bool = False, group: str = GROUP) -> list[EntryPoin
     path = os.path.join(data_dir(), "cache", f"entry-points-{crc32(ascii(sys.path).encode()):08x}.json")
     folders = [_stamp(folder) for folder in sys.path]
     with suppress(TenterhookError, KeyError):
-        cache = documents.read(path)
+        cache = _stores.read(path)
         if cache["folders"] == folders and (not thorough or cache["files"] == _metadata_stamps()):
             return _of_group(cache["all_groups"], group)
     files, found = _metadata_stamps(), _scan_all()
     if group == GROUP:  # a look for a client may be part of a dry run, which stores nothing
         with suppress(OSError):  # a read-only home only makes us slower
-            documents.write(path, {"folders": folders, "files": files, "all_groups": found})
+            _stores.write(path, {"folders": folders, "files": files, "all_groups": found})
     return _of_group(found, group)
 
 
@@ -203,3 +204,26 @@ def _is_same(one: str, other: str) -> bool:
         return os.path.samefile(one or ".", other or ".")
     except OSError:
         return False
+
+
+# From a URL to a store, through the entry points of the group `tenterhook.stores`.
+
+
+def store_for(given: Store | str) -> Store:
+    """Errors name the scheme alone, since the rest of a URL may hold a password."""
+    if not isinstance(given, str):
+        if not callable(getattr(given, "open", None)):
+            raise TypeError(f"store takes a URL or an object with `open`, not a {type(given).__name__}.")
+        return given
+    scheme, is_url, _ = given.partition("://")
+    if not is_url:
+        raise ConfigError("The store must be a URL, such as redis://localhost/0.")
+    known = {point["name"]: point["value"] for point in scan("tenterhook.stores")}
+    if (scheme := scheme.lower()) not in known:
+        raise ConfigError(f"No store is installed for {scheme}:// URLs. {suggest(scheme, known)}")
+    try:
+        make_store: Any = load(known[scheme])
+        store: Store = make_store(given)
+    except Exception as error:
+        raise ConfigError(f"The {scheme} store cannot be set up: {describe(error)}.") from None
+    return store

@@ -7,10 +7,9 @@ import os
 from tenterhook._errors import ConfigError, suggest
 from tenterhook._loading import config as files
 from tenterhook._loading.config import Config
-from tenterhook._loading.local import local_name
-from tenterhook._loading.plugin import Plugin
-from tenterhook._storage.files import system_config_paths, user_config_path
-from tenterhook._storage.trust import is_trusted
+from tenterhook._loading.plugin import Plugin, local_name
+from tenterhook._trust import is_trusted
+from tenterhook.files import system_config_paths, user_config_path
 
 FLAGS = "the command line"
 

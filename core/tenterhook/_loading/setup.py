@@ -8,19 +8,16 @@ from functools import partial
 from typing import Any
 
 from tenterhook._engine import reserved
-from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine
-from tenterhook._engine.impls import Impl, Unloadable
-from tenterhook._engine.watcher import Watcher
+from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Watcher
+from tenterhook._engine.registry import Impl, Unloadable
 from tenterhook._errors import ConfigError, PluginError, TenterhookError, UntrustedError, suggest
 from tenterhook._loading import discovery
-from tenterhook._loading.config import Config, explicit_path, find_project_file
+from tenterhook._loading.config import Config, Settings, explicit_path, find_project_file
+from tenterhook._loading.discovery import store_for
 from tenterhook._loading.layers import FLAGS, Switches, read_layers
-from tenterhook._loading.local import imported_neighbours
-from tenterhook._loading.plugin import Plugin, construct, plugin_in
-from tenterhook._loading.settings import Settings
-from tenterhook._loading.stores import store_for
-from tenterhook._storage.files import system_config_paths, user_config_path
-from tenterhook._storage.stores import Store
+from tenterhook._loading.plugin import Plugin, construct, imported_neighbours, plugin_in
+from tenterhook._stores import Store
+from tenterhook.files import system_config_paths, user_config_path
 
 
 class Setup:

@@ -10,10 +10,10 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._model.events import ToolEvent, UserPromptSubmit
-from tenterhook._model.outcome import Note, Outcome
+from tenterhook._events import ToolEvent, UserPromptSubmit
+from tenterhook._outcome import Note, Outcome
 from tenterhook._process.request import Request
-from tenterhook.hosts._answer import US, with_notes
+from tenterhook.hosts._client import US, with_notes
 
 if TYPE_CHECKING:
     from tenterhook._hooks import Hooks

@@ -16,7 +16,7 @@ from typing import Any
 
 from tenterhook._hooks import Hooks, engine_of
 from tenterhook._process.request import Request
-from tenterhook._storage.files import data_dir, private_dir
+from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer
 
 KEEP_SECONDS = 10

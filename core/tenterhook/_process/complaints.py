@@ -4,8 +4,8 @@ import os
 import time
 from contextlib import suppress
 
-from tenterhook._storage import documents
-from tenterhook._storage.files import data_dir
+from tenterhook import _stores
+from tenterhook.files import data_dir
 
 
 def _path(host: str) -> str:
@@ -14,7 +14,7 @@ def _path(host: str) -> str:
 
 def remember(host: str, cause: str) -> None:
     with suppress(OSError):
-        documents.write(_path(host), {"time": time.strftime("%Y-%m-%d %H:%M"), "cause": cause})
+        _stores.write(_path(host), {"time": time.strftime("%Y-%m-%d %H:%M"), "cause": cause})
 
 
 def forget(host: str) -> None:
@@ -23,5 +23,5 @@ def forget(host: str) -> None:
 
 
 def recall(host: str) -> str | None:
-    complaint = documents.read(_path(host))
+    complaint = _stores.read(_path(host))
     return f"On {complaint.get('time')}: {complaint.get('cause')}" if complaint else None

@@ -11,7 +11,7 @@ from functools import wraps
 from importlib.util import source_from_cache
 from typing import Any
 
-from tenterhook._storage.files import data_dir
+from tenterhook.files import data_dir
 
 _stat, _lstat = os.stat, os.lstat
 _SECOND = 10**9

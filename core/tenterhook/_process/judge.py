@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 
-from tenterhook._engine.hookspecs import is_guarded
-from tenterhook._engine.watcher import Watcher
+from tenterhook._engine.engine import Watcher
+from tenterhook._events import ResultEvent, SessionStart, UserPromptSubmit
 from tenterhook._hooks import Hooks, engine_of, hooks_from
+from tenterhook._hookspecs import is_guarded
 from tenterhook._loading.discovery import scan_cached
 from tenterhook._loading.setup import Setup
-from tenterhook._model.events import ResultEvent, SessionStart, UserPromptSubmit
-from tenterhook._model.outcome import Note
+from tenterhook._outcome import Note
 from tenterhook._process import unwritable
 from tenterhook._process.request import PROBE_REASON, Options, Request, explain
 from tenterhook._process.verdict import judge
 from tenterhook.hosts import Answer
-from tenterhook.hosts._answer import US
+from tenterhook.hosts._client import US
 
 
 class Reply:

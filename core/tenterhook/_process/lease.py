@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from tenterhook._model.events import SessionEnd, SessionStart
+from tenterhook._events import SessionEnd, SessionStart
 from tenterhook._process.inputs import Inputs
 from tenterhook._process.link import Link, die_after
 from tenterhook._process.request import Request

@@ -11,8 +11,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from tenterhook._engine.watcher import Watcher
-from tenterhook._model.events import ResultEvent, StopEvent
+from tenterhook._engine.engine import Watcher
+from tenterhook._events import ResultEvent, StopEvent
 from tenterhook._process import failures, handover, relay
 from tenterhook._process.handover import MARGIN_SECONDS
 from tenterhook._process.request import Request

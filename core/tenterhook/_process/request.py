@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from tenterhook._errors import TenterhookError, sentence, suggest
-from tenterhook._model.events import Event, ResultEvent
+from tenterhook._events import Event, ResultEvent
 from tenterhook._process.handover import DEADLINE_SECONDS, MAX_PAYLOAD_BYTES
 from tenterhook.hosts import Answer, Client, client_named, clients
 from tenterhook.hosts._find import DEFAULT

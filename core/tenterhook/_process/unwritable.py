@@ -5,15 +5,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from tenterhook import _stores
+from tenterhook._events import SessionStart, UserPromptSubmit
 from tenterhook._hooks import Hooks, engine_of
-from tenterhook._model.events import SessionStart, UserPromptSubmit
-from tenterhook._model.outcome import Note
+from tenterhook._outcome import Note
 from tenterhook._process.request import Request
-from tenterhook._storage import documents
-from tenterhook._storage.files import data_dir, private_dir
-from tenterhook._storage.stores import FileStore
+from tenterhook._stores import FileStore
+from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer, Client
-from tenterhook.hosts._answer import US
+from tenterhook.hosts._client import US
 
 
 class TemporaryStore:
@@ -29,7 +29,7 @@ class TemporaryStore:
             raise PermissionError(f"{self.folder} is not private")
 
     def open(self, session_id: str, owner: str) -> AbstractContextManager[dict[str, Any]]:
-        return documents.edit(os.path.join(self.folder, f"{Client.fingerprint(session_id, owner)}.json"))
+        return _stores.edit(os.path.join(self.folder, f"{Client.fingerprint(session_id, owner)}.json"))
 
 
 def obstacle() -> str | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
+from tenterhook._events import Event, PreToolUse, ResultEvent, ToolEvent, UserPromptSubmit
 from tenterhook._hooks import Hooks
-from tenterhook._model.events import Event, PreToolUse, ResultEvent, ToolEvent, UserPromptSubmit
-from tenterhook._model.outcome import Outcome
+from tenterhook._outcome import Outcome
 from tenterhook._process import approvals
 from tenterhook._process.request import Request
 from tenterhook.hosts import Answer

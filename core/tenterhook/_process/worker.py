@@ -12,7 +12,7 @@ from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING
 
 from tenterhook._errors import describe
-from tenterhook._model.events import PreToolUse, SessionStart
+from tenterhook._events import PreToolUse, SessionStart
 from tenterhook._process import complaints, handover
 from tenterhook._process.link import Link, Reporter, Result, die_after, flush
 from tenterhook._process.request import Options, Request, UnknownShapeError

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 from tenterhook import PostToolUse
 from tenterhook._errors import ToolError
+from tenterhook._events import PreToolUse
 from tenterhook._hooks import Hooks
-from tenterhook._model.events import PreToolUse
-from tenterhook._model.outcome import Note, Outcome, ToolReply
+from tenterhook._outcome import Note, Outcome, ToolReply
 from tenterhook._proxy import questions
 from tenterhook._proxy.questions import Paused, Pauses
 from tenterhook._proxy.results import Returned, refusal

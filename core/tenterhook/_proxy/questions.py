@@ -7,9 +7,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from tenterhook._model.events import PreToolUse
-from tenterhook._model.outcome import Outcome
-from tenterhook._model.text import printable
+from tenterhook._errors import printable
+from tenterhook._events import PreToolUse
+from tenterhook._outcome import Outcome
 from tenterhook._proxy.wire import Json
 
 OURS = "tenterhook-"  # starts each request id and request state that we make

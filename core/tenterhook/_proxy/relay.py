@@ -12,8 +12,8 @@ from typing import Any
 
 from tenterhook._engine.threads import submit
 from tenterhook._errors import ToolError, describe
-from tenterhook._model.events import SessionEnd
-from tenterhook._model.outcome import Note
+from tenterhook._events import SessionEnd
+from tenterhook._outcome import Note
 from tenterhook._proxy import questions, wire
 from tenterhook._proxy.call import Call, Session
 from tenterhook._proxy.wire import BadLine, Json, params_of

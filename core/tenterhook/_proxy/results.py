@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tenterhook._data import text_of
 from tenterhook._errors import ToolError
-from tenterhook._model.outcome import ToolReply
-from tenterhook._model.output import text_of
+from tenterhook._outcome import ToolReply
 from tenterhook._proxy.wire import Json
 
 _READ_BY_THE_MODEL = ("content", "structuredContent")

@@ -1,17 +1,219 @@
 """Hooks for the anthropic SDK: its tool runner shows us tool calls, and its client the model's."""
 
+import json
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, Unpack
 
-from anthropic import Middleware
+import httpx2
+from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, CallNext, Middleware
 from anthropic.lib import tools as sdk
 from anthropic.tools import BetaToolsetCallContext, ToolsetUsageError
 
 from tenterhook import Hooks, ToolError
-from tenterhook.adapters._anthropic_model import ModelGuard
-from tenterhook.adapters._shared import Json, content_of
+from tenterhook.adapters._shared import Json, content_of, text_block, text_in, with_text
 from tenterhook.hosts.frameworks import Call, Guard, Options, Passing, Session, run_blocking
+
+# An answer of the Messages API, whole or streamed, on its way through the hooks.
+
+_INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+async def screened(
+    session: Session, raw: httpx2.Response, body: bytes, *, is_stream: bool
+) -> httpx2.Response:
+    """The response, with the text that the hooks leave."""
+    events = _events(body) if is_stream else []
+    message = _message(events) if is_stream else json.loads(body)
+    text = await _report(session, message)
+    if text == text_in(message["content"]):
+        return _like(raw, content=body)
+    if is_stream:
+        frames = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _retold(events, text))
+        return _like(raw, content="".join(frames).encode())
+    return _like(
+        raw, content=json.dumps({**message, "content": with_text(message["content"], text)}).encode()
+    )
+
+
+class Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """A stream that no hook rewrites goes by at once, and is reported when it closes."""
+
+    def __init__(self, session: Session, raw: httpx2.Response) -> None:
+        self._session, self._raw, self._body = session, raw, bytearray()
+
+    def response(self) -> httpx2.Response:
+        return _like(self._raw, stream=self)
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._raw.iter_bytes():
+            self._body += chunk
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._raw.aiter_bytes():
+            self._body += chunk
+            yield chunk
+
+    def close(self) -> None:
+        self._raw.close()
+        run_blocking(_report(self._session, _message(_events(self._body))))
+
+    async def aclose(self) -> None:
+        await self._raw.aclose()
+        await _report(self._session, _message(_events(self._body)))
+
+
+async def _report(session: Session, message: Json) -> str:
+    usage = message.get("usage") or {}
+    input_tokens, output_tokens = (
+        sum(usage.get(name) or 0 for name in _INPUT_TOKENS),
+        usage.get("output_tokens"),
+    )
+    text, _ = await session.after_model(
+        message.get("model", ""), text_in(message["content"]), input_tokens, output_tokens or 0
+    )
+    return text
+
+
+def _like(raw: httpx2.Response, **body: Any) -> httpx2.Response:
+    headers = [
+        pair for pair in raw.headers.multi_items() if pair[0] not in ("content-encoding", "content-length")
+    ]
+    return httpx2.Response(raw.status_code, headers=headers, request=raw.request, **body)
+
+
+def _events(body: bytes | bytearray) -> list[Json]:
+    events = []
+    for line in body.splitlines():
+        if line.startswith(b"data:"):
+            with suppress(ValueError):  # the stream was cut in this line
+                events.append(json.loads(line.removeprefix(b"data:")))
+    return events
+
+
+def _message(events: list[Json]) -> Json:
+    """A stream's model, usage and text."""
+    message: Json = {"usage": {}, "content": []}
+    for event in events:
+        match event:
+            case {"type": "message_start", "message": start}:
+                message.update(model=start["model"], usage=dict(start["usage"]))
+            case {"type": "message_delta", "usage": usage}:
+                message["usage"].update({name: count for name, count in usage.items() if count is not None})
+            case {"content_block": {"text": text}} | {"delta": {"text": text}}:
+                message["content"].append(text)
+    return message
+
+
+def _retold(events: list[Json], text: str) -> Iterator[Json]:
+    """The stream with `text` in its first text block, and no other: the API would refuse a blank one."""
+    blocks = {event["index"]: event["content_block"] for event in events if "content_block" in event}
+    texts = [index for index, block in blocks.items() if block["type"] == "text"]
+    dropped = set(texts[1:] if text.strip() else texts)
+    places = {index: place for place, index in enumerate(index for index in blocks if index not in dropped)}
+    for event in events:
+        index = event.get("index")
+        if index is None:
+            yield event
+        elif index in dropped or (index in texts and "delta" in event):
+            continue
+        elif index in texts and "content_block" in event:
+            yield {**event, "index": places[index], "content_block": {"type": "text", "text": ""}}
+            delta = {"type": "text_delta", "text": text}
+            yield {"type": "content_block_delta", "index": places[index], "delta": delta}
+        else:
+            yield {**event, "index": places[index]}
+
+
+# The anthropic client's requests to the Messages API: prompts going out, and answers coming back.
+
+
+class ModelGuard(Middleware):
+    def __init__(self, guard: Guard, session_id: str) -> None:
+        self._guard, self._session_id = guard, session_id
+        self._has_started = False
+        self._sent: dict[tuple[int, str], Any] = {}
+        """What went out in place of each prompt. The caller's history keeps the original."""
+
+    def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
+        if not _calls_the_model(request):
+            return call_next(request)
+        session = Session(self._guard, self._session_id, blocking=True)
+        response = call_next(run_blocking(self._outgoing(session, request)))
+        run_blocking(_incoming(session, request, response))
+        return response
+
+    async def handle_async(self, request: APIRequest, call_next: AsyncCallNext) -> AsyncAPIResponse[Any]:
+        if not _calls_the_model(request):
+            return await call_next(request)
+        session = Session(self._guard, self._session_id)
+        response = await call_next(await self._outgoing(session, request))
+        await _incoming(session, request, response)
+        return response
+
+    async def _outgoing(self, session: Session, request: APIRequest) -> APIRequest:
+        body: Any = request.json
+        messages = list(body["messages"])
+        # An answer in last place is one that the model is to go on with.
+        answers = [index for index, message in enumerate(messages[:-1]) if message["role"] == "assistant"]
+        is_repeat = request.retries_taken > 0 or any(
+            message["role"] == "assistant" for message in messages[-1:]
+        )
+        context = [] if self._has_started or answers else await session.start()
+        self._has_started = True
+        for index, message in enumerate(messages):
+            if not _is_prompt(message):
+                continue
+            key = index, json.dumps(message["content"], default=str)
+            is_new = index > max(answers, default=-1)
+            if is_new and not (is_repeat and key in self._sent):
+                self._sent[key], context = await _submit(session, message["content"], context, "user"), []
+            elif key not in self._sent and self._guard.hooks.implements("rewrite_prompt"):
+                self._sent[key] = await _submit(session, message["content"], [], "history")
+            messages[index] = {**message, "content": self._sent.get(key, message["content"])}
+        await session.before_model(body.get("model", ""))
+        return request.copy(body={**body, "messages": messages})
+
+
+def _calls_the_model(request: APIRequest) -> bool:
+    return request.method.lower() == "post" and request.path.endswith("/v1/messages")
+
+
+def _is_prompt(message: Json) -> bool:
+    """Tool results come in the person's name too, and are none unless text comes with them."""
+    content = message["content"]
+    if message["role"] != "user":
+        return False
+    return isinstance(content, str) or any(block["type"] != "tool_result" for block in content)
+
+
+async def _submit(session: Session, content: Any, context: list[str], source: str) -> Any:
+    original = text_in(content, "\n\n")
+    prompt, more = await session.submit(original, source=source)
+    if prompt != original:
+        content = with_text(content, prompt)
+    if not (context or more):
+        return content
+    blocks = [text_block(content)] if isinstance(content, str) else content
+    return [*blocks, text_block("\n\n".join([*context, *more]))]
+
+
+async def _incoming(
+    session: Session, request: APIRequest, response: APIResponse[Any] | AsyncAPIResponse[Any]
+) -> None:
+    hooks, raw = session.guard.hooks, response.http_response
+    if not raw.is_success or not hooks.implements("rewrite_answer", "post_model_call"):
+        return
+    if request.stream and not hooks.implements("rewrite_answer"):
+        response.http_response = Watched(session, raw).response()
+    else:
+        body = raw.read() if session.blocking else await raw.aread()
+        response.http_response = await screened(session, raw, body, is_stream=request.stream)
+
+
+# Hooks for the anthropic SDK: its tool runner shows us tool calls, and its client the model's.
 
 __all__ = ["guard_tools", "middleware"]
 

@@ -1,12 +1,378 @@
 """Hooks for LangChain's `create_agent`."""
 
+import json
 import uuid
-from collections.abc import Awaitable, Callable
+import weakref
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from copy import deepcopy
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Unpack
 
-from tenterhook import Hooks
-from tenterhook.adapters._shared import Json, needs_extra, text_in, with_text
-from tenterhook.hosts.frameworks import Guard, Options, Session, StoppedError, run_blocking
+from langchain.agents.middleware.types import (
+    ExtendedModelResponse,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
+from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.errors import GraphBubbleUp, is_invalid_resume
+from langgraph.func import task
+from langgraph.prebuilt.tool_node import ToolInvocationError
+from langgraph.types import Command, interrupt
+from pydantic import TypeAdapter
+
+from tenterhook import Hooks, Outcome, ToolError, ToolReply
+from tenterhook.adapters._shared import Json, content_of, needs_extra, text_in, with_text
+from tenterhook.hosts.frameworks import (
+    Call,
+    Guard,
+    Options,
+    Passing,
+    Session,
+    StoppedError,
+    pack,
+    run_blocking,
+    unpack,
+)
+
+# Messages that we add carry a `MARK` in their `response_metadata`, which no model reads.
+
+MARK = "tenterhook"
+
+
+def marked(kind: str) -> Json:
+    return {"response_metadata": {MARK: kind}}
+
+
+def halt_in(messages: Sequence[BaseMessage]) -> str | None:
+    """What to say in the model's place, if a plugin ended the turn at one of the latest calls."""
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            break
+        if isinstance(message, ToolMessage) and MARK in message.response_metadata:
+            return str(message.response_metadata[MARK])
+    return None
+
+
+# One LangChain model call.
+
+STRUCTURED = "The structured response was returned."
+
+
+async def guard_model_call(session: Session, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+    if halt := halt_in(request.state["messages"]):
+        return _ending(request, halt)
+    hooks, request = session.guard.hooks, _without_rejections(request)
+    try:
+        if hooks.implements("pre_model_call"):
+            await session.before_model(_name(request.model))
+        with _unstreamed() if hooks.implements("rewrite_answer") else nullcontext():
+            response = handler(request) if session.blocking else await handler(request)
+        if hooks.implements("rewrite_answer", "post_model_call"):
+            return await _screened(session, request, response)
+    except StoppedError as error:
+        return _ending(request, str(error))
+    return response
+
+
+def _ending(request: ModelRequest[Any], text: str) -> Any:
+    notice = AIMessage(text, **marked("halted"))
+    if request.response_format is None:
+        return notice
+    # The graph would ask again and again for the structured response.
+    return ExtendedModelResponse(ModelResponse([notice]), Command(update={"jump_to": "end"}))
+
+
+def _name(model: Any) -> str:
+    names = (getattr(model, field, None) for field in ("model_name", "model", "model_id"))
+    return next((name for name in names if isinstance(name, str)), type(model).__name__)
+
+
+def _without_rejections(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """The reason is for the person, and may quote the prompt."""
+    kept = [message for message in request.messages if message.response_metadata.get(MARK) != "rejected"]
+    return request if len(kept) == len(request.messages) else request.override(messages=kept)
+
+
+@contextmanager
+def _unstreamed() -> Iterator[None]:
+    """Hide the call from the callbacks that feed streams. The tag `nostream` misses `astream_events`."""
+    config = (var_child_runnable_config.get() or {}).copy()
+    if isinstance(manager := config.get("callbacks"), BaseCallbackManager):
+        config["callbacks"] = quiet = manager.copy()
+        for callback in manager.handlers:
+            if hasattr(callback, "tap_output_iter"):
+                quiet.remove_handler(callback)
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+async def _screened(session: Session, request: ModelRequest[Any], response: ModelResponse[Any]) -> Any:
+    """Messages after the answer reply to the calls that hold structured output."""
+    answer, *replies = response.result
+    assert isinstance(answer, AIMessage)
+    answered = {reply.tool_call_id for reply in replies if isinstance(reply, ToolMessage)}
+    given = {call["id"]: call["args"] for call in answer.tool_calls if call["id"] in answered}
+    original, structured = text_in(answer.content), response.structured_response
+    is_json = structured is not None and not given
+    usage: Any = answer.usage_metadata or {}
+    text, pieces = await session.after_model(
+        answer.response_metadata.get("model_name") or _name(request.model),
+        "" if is_json else original,
+        usage.get("input_tokens", 0),
+        usage.get("output_tokens", 0),
+        [json.loads(original)] if is_json else list(given.values()),
+    )
+    if is_json and pieces != [json.loads(original)]:
+        answer = _retold(answer, json.dumps(pieces[0], ensure_ascii=False), {})
+    elif not is_json and (text, pieces) != (original, list(given.values())):
+        answer = _retold(answer, text, dict(zip(given, pieces, strict=True)))
+    else:
+        return response
+    if structured is not None:
+        structured = TypeAdapter(type(structured)).validate_python(pieces[0])
+        replies = [reply.model_copy(update={"content": STRUCTURED}) for reply in replies]  # they quote it
+    return ModelResponse([answer, *replies], structured)
+
+
+def _retold(answer: AIMessage, text: str, arguments: dict[Any, Json]) -> AIMessage:
+    """Providers repeat a call in the content and in `additional_kwargs`, but `tool_calls` is enough."""
+    content, extra = with_text(answer.content, text), dict(answer.additional_kwargs)
+    extra.pop("parsed", None)
+    if arguments:
+        extra.pop("tool_calls", None)
+        extra.pop("function_call", None)
+    if isinstance(content, list):
+        content = [block for block in content if block.get("call_id", block.get("id")) not in arguments]
+    calls = [{**call, "args": arguments.get(call["id"], call["args"])} for call in answer.tool_calls]
+    return answer.model_copy(update={"content": content, "tool_calls": calls, "additional_kwargs": extra})
+
+
+# What a LangChain tool returns or raises, before and after the hooks.
+
+Change = Callable[[BaseMessage], BaseMessage | None]
+
+
+class Returned:
+    """A tool's result: its own message, and any others that a `Command` adds to the conversation."""
+
+    def __init__(self, result: Any, request: ToolCallRequest) -> None:
+        self._result, self._id = result, request.tool_call["id"] or ""
+        self._own: ToolMessage | None = None
+        self._others: list[Any] = []
+        # A handoff repeats the history, which is no part of the result.
+        history = request.state["messages"] if not isinstance(result, ToolMessage) else ()
+        self._known = {message.id for message in history} - {None}
+        _edit(result, self._collect)
+
+    def response(self) -> Any:
+        """All that the model would read."""
+        own = self._own.content if self._own else None
+        if self._own is not None and self._own.status == "error":
+            raise ToolError(str(self._own.text))
+        return {"result": own, "messages": self._others} if self._others else own
+
+    def after(self, reply: ToolReply, remark: str, halt: Exception | None) -> Any:
+        """The result with the hooks' rewrites and feedback."""
+        changes: Json = {}
+        others: list[Any] = []
+        if reply.is_error or reply.after is None:
+            changes = {"status": "error", "content": f"{reply.text}\n\n{remark}".strip()}
+        else:
+            if self._others:
+                reply, others = self._apart(reply)
+            if (
+                self._own
+                and reply.after
+                and (reply.feedback or reply.after.tool_response != self._own.content)
+            ):
+                changes["content"] = content_of(reply)
+        contents = iter(others)
+
+        def change(message: BaseMessage) -> BaseMessage | None:
+            if self._is_own(message):
+                if halt is not None:
+                    changes["response_metadata"] = {**message.response_metadata, MARK: str(halt)}
+                return message.model_copy(update=changes) if changes else message
+            if not self._is_new(message):
+                return message
+            content = next(contents, None)
+            return None if content is None else message.model_copy(update={"content": content})
+
+        return _edit(self._result, change)
+
+    def _apart(self, reply: ToolReply) -> tuple[ToolReply, list[Any]]:
+        """If a rewrite broke the shape, its text stands for all the messages."""
+        assert reply.after is not None
+        match reply.after.tool_response:
+            case {"result": own, "messages": list(others)} if len(others) == len(self._others):
+                after = reply.after.replace(tool_response=own, output=own if isinstance(own, str) else "")
+                return reply.replace(after=after), others
+        return reply, []
+
+    def _collect(self, message: BaseMessage) -> BaseMessage:
+        if isinstance(message, ToolMessage) and self._is_own(message):
+            self._own = message
+        elif self._is_new(message):
+            self._others.append(message.content)
+        return message
+
+    def _is_own(self, message: BaseMessage) -> bool:
+        return isinstance(message, ToolMessage) and message.tool_call_id == self._id
+
+    def _is_new(self, message: BaseMessage) -> bool:
+        return message.id not in self._known and not isinstance(message, RemoveMessage)
+
+
+def _edit(result: Any, change: Change) -> Any:
+    """Change or drop each message, wherever a tool has put it."""
+    if isinstance(result, BaseMessage):
+        return change(result)
+    if isinstance(result, list | tuple):
+        return [edited for item in result if (edited := _edit(item, change)) is not None]
+    if not isinstance(result, Command):
+        return result
+    # An update may also be pairs, a dataclass or a model, and nothing public reads them all.
+    pairs = result._update_as_tuples()  # noqa: SLF001
+    if not any(key == "messages" for key, _ in pairs):
+        return result
+    update = tuple(
+        (key, _edit(_parsed(value), change) if key == "messages" and value else value) for key, value in pairs
+    )
+    return replace(result, update=dict(update) if isinstance(result.update, dict) else update)
+
+
+def _parsed(messages: Any) -> list[BaseMessage]:
+    return convert_to_messages(messages if isinstance(messages, list) else [messages])
+
+
+def stand_in(error: Exception, text: str) -> Exception:
+    """The tool's exception for outer middleware to retry or handle: of its class, but with the hooks' text.
+
+    It is also a `ToolInvocationError`, the one kind that LangGraph turns into an error result if nobody
+    catches it.
+    """
+    name = type(error).__name__
+    message = text.removeprefix(f"{name}: ")
+    namespace = {"message": text, "__str__": lambda _: message, "__repr__": lambda _: f"{name}({message!r})"}
+    kinds: tuple[Any, ...] = type(error).__mro__
+    for kind in kinds:
+        with suppress(TypeError):  # some classes cannot be extended, so take the nearest that can
+            copy: Exception = kind.__new__(type(name, (kind, ToolInvocationError), namespace))
+            break
+    else:
+        copy = Exception.__new__(type(name, (ToolInvocationError,), namespace))
+    vars(copy).update(vars(error), message=text)
+    vars(copy).pop("__notes__", None)
+    copy.args = (message,)
+    if isinstance(copy, OSError) and isinstance(error, OSError):
+        copy.errno = error.errno
+    return copy
+
+
+# One LangChain tool call, with approval by interrupt.
+
+# By the id of a call's runtime, which its retries share: the guard, what failed, and the verdict on it.
+_failed: dict[int, tuple[object, Any, Outcome | None]] = {}
+
+
+async def guard_call(session: Session, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+    asked, runtime = request.tool_call, request.runtime
+    call = Call(session, asked["name"], asked["args"], asked["id"] or "")
+    session.guard.check_names(tool.name for tool in runtime.tools)
+    before, remark = _verdict_before_retry(session, request), ""
+    if before is None and runtime.config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER):
+        before, remark = await _approve(session, call, request)
+    returned: Returned | None = None
+    failure: Exception | None = None
+
+    async def run(final: Json) -> Any:
+        nonlocal returned, failure
+        try:
+            result = handler(request.override(tool_call={**asked, "args": final}))
+            returned = Returned(result if session.blocking else await result, request)
+        except Exception as error:
+            if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
+                raise Passing(error) from None
+            failure = error
+            raise
+        return returned.response()
+
+    reply = await call.run(run, before)
+    if failure is not None and call.halt is None:
+        _failed[id(runtime)] = session.guard, deepcopy(asked), reply.before
+        weakref.finalize(runtime, _failed.pop, id(runtime), None)
+        raise stand_in(failure, reply.text) from None
+    if returned is None:
+        returned = Returned(ToolMessage("", name=asked["name"], tool_call_id=asked["id"] or ""), request)
+    return returned.after(reply, remark, call.halt)
+
+
+def _verdict_before_retry(session: Session, request: ToolCallRequest) -> Outcome | None:
+    """A retry of the very same call is neither rewritten nor put to the person again."""
+    guard, asked, verdict = _failed.get(id(request.runtime), (None, None, None))
+    return verdict if guard is session.guard and asked == request.tool_call else None
+
+
+async def _approve(session: Session, call: Call, request: ToolCallRequest) -> tuple[Outcome, str]:
+    """The settled outcome, and the person's words if they refused."""
+    asked = request.tool_call
+    outcome = await _once(session, call.judge)
+    while outcome.decision == "ask":
+        answer, remark, shown = None, "", call.arguments(outcome)
+        if session.guard.ask is None:
+            question = {
+                "type": "tool_approval",
+                "tool_call_id": asked["id"],
+                "name": asked["name"],
+                "args": shown,
+                "description": f"{outcome.plugin}: {outcome.reason}",
+            }
+            approved, remark = _decision(interrupt(question), asked["name"], shown)
+            if approved is not None and approved != shown:
+                outcome = await _once(session, call.judge, approved)
+                if outcome.decision != "ask" or call.arguments(outcome) != approved:
+                    continue
+            answer = approved is not None
+        return await _once(session, call.settle, outcome, answer), remark
+    return outcome, ""
+
+
+def _decision(answer: object, name: str, shown: Json) -> tuple[Json | None, str]:
+    """The arguments that a resume value approves, if any, and the words that came with a refusal."""
+    match answer:
+        case {"decisions": [only]}:
+            return _decision(only, name, shown)
+        case True | {"type": "approve"}:
+            return shown, ""
+        case {"type": "edit", "edited_action": {"args": dict(edited)} as action}:
+            return (edited if action.get("name", name) == name else None), ""
+        case {"message": str(message)}:
+            return None, message
+    return None, ""
+
+
+async def _once(session: Session, step: Callable[..., Awaitable[Outcome]], *arguments: Any) -> Outcome:
+    """A resumed node starts again from the top, but a task's result comes from the checkpoint."""
+
+    async def packed() -> Json:
+        return pack(await step(*arguments))
+
+    def packed_now() -> Json:
+        return run_blocking(packed())
+
+    as_task: Any = task(name="Tenterhook.before_tool")
+    return unpack(as_task(packed_now)().result() if session.blocking else await as_task(packed)())
+
+
+# Hooks for LangChain's `create_agent`.
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, hook_config
@@ -14,9 +380,6 @@ with needs_extra("langchain"):
     from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
     from langgraph.runtime import Runtime
 
-    from tenterhook.adapters._langchain_marks import MARK, halt_in, marked
-    from tenterhook.adapters._langchain_model import guard_model_call
-    from tenterhook.adapters._langchain_tools import guard_call
 
 __all__ = ["middleware"]
 

@@ -8,11 +8,10 @@ import stat
 from pathlib import Path
 
 from tenterhook import ToolError, ToolResult
-from tenterhook._storage.files import write_atomically
 from tenterhook.agent._output import Capture, block_end, block_start
 from tenterhook.agent._search import UTF_16_MARKS
 from tenterhook.agent._transcript import Json
-from tenterhook.files import canonical
+from tenterhook.files import canonical, write_atomically
 
 LARGEST_FILE = 50_000_000  # bytes
 PAGE_LINES = 2000

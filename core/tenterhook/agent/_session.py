@@ -25,9 +25,8 @@ from tenterhook import (
 )
 from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._hooks import engine_of
-from tenterhook.agent._limits import Limits
 from tenterhook.agent._model import Model, ModelError, Reply, connect
-from tenterhook.agent._toolbox import Toolbox
+from tenterhook.agent._tools import Limits, Toolbox
 from tenterhook.agent._transcript import Json, Transcript
 
 if TYPE_CHECKING:

@@ -7,14 +7,15 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from io import FileIO
 from pathlib import Path
 from typing import Any
 
 from tenterhook import TenterhookError, data_dir
-from tenterhook._storage.files import private_dir
+from tenterhook.files import private_dir
 
 Json = dict[str, Any]
 
@@ -170,3 +171,37 @@ class Transcript:
     def _give_up(self, error: OSError) -> None:
         self.close()  # a file with a gap in it could not be resumed
         self._warn(f"Cannot write {self.path}: {error.strerror}. The session goes on unsaved.")
+
+
+# Looking back through earlier sessions' transcripts.
+
+_RECALLED_SESSIONS = 20
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError)
+
+
+def latest_session(cwd: str) -> str:
+    """The id of the conversation most recently held in `cwd`."""
+    for path in reversed(_oldest_first()):
+        with suppress(*_UNREADABLE), path.open("rb") as file:
+            if json.loads(file.readline())["cwd"] == cwd and any(_prompts(path)):
+                return path.stem
+    raise TenterhookError(f"There is no earlier session in {cwd} to continue.")
+
+
+def recent_prompts() -> list[str]:
+    """Oldest first. Taking them from transcripts keeps a prompt that a hook rejected off the disk."""
+    return [prompt for path in _oldest_first()[-_RECALLED_SESSIONS:] for prompt in _prompts(path)]
+
+
+def _oldest_first() -> list[Path]:
+    try:
+        return sorted(folder().glob("*.jsonl"), key=os.path.getmtime)
+    except OSError:
+        return []
+
+
+def _prompts(path: Path) -> Iterator[str]:
+    with suppress(*_UNREADABLE), path.open("rb") as file:
+        for line in file:
+            if b'"prompt"' in line and (record := json.loads(line)).get("source") == "prompt":
+                yield record["message"]["content"][0]["text"]

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import click
 
 from tenterhook import Hooks, Note
+from tenterhook._errors import printable as printable
 from tenterhook._hooks import hooks_from
 from tenterhook._loading.setup import Setup
-from tenterhook._model.text import printable as printable
-from tenterhook._storage.trust import set_trusted
+from tenterhook._trust import set_trusted
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tenterhook._errors import ConfigError
 from tenterhook._loading import config
-from tenterhook._storage.files import write_atomically
+from tenterhook.files import write_atomically
 
 
 @contextmanager

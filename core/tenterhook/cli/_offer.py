@@ -10,9 +10,9 @@ import click
 
 from tenterhook._errors import TenterhookError
 from tenterhook._loading import config
-from tenterhook._storage.files import user_config_path
 from tenterhook.cli._common import say
 from tenterhook.cli._config_file import editing
+from tenterhook.files import user_config_path
 
 _SCRATCH = ["/tmp", "$TMPDIR"]
 _BENEFITS = {

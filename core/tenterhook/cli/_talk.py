@@ -61,8 +61,8 @@ def make_agent(
 ) -> Iterator[Agent]:
     """An agent for the length of a command. Its hooks are closed after it."""
     from tenterhook.agent import Agent
-    from tenterhook.agent._call import Ask, approve_all
-    from tenterhook.agent._history import latest_session
+    from tenterhook.agent._loop import Ask, approve_all
+    from tenterhook.agent._transcript import latest_session
     from tenterhook.cli._question import Questions, can_ask
 
     if carry_on and resume is not None:

@@ -78,7 +78,7 @@ def _line_editor() -> Callable[[], str]:
     from prompt_toolkit.history import InMemoryHistory
     from prompt_toolkit.output.vt100 import Vt100_Output
 
-    from tenterhook.agent._history import recent_prompts
+    from tenterhook.agent._transcript import recent_prompts
     from tenterhook.cli._screen import is_plain
 
     output = Vt100_Output.from_pty(sys.stderr, term=os.environ.get("TERM"))

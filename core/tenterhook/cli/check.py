@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from tenterhook import Event, Outcome, PostToolUse, PostToolUseFailure, PreToolUse, Stop, UserPromptSubmit
-from tenterhook._engine.impls import Spec
+from tenterhook._engine.registry import Spec
 from tenterhook._hooks import hooks_from
 from tenterhook.cli._common import load_trusted_setup, loading_options, say, show_note
 

@@ -12,8 +12,7 @@ from importlib_metadata import version
 
 from tenterhook._errors import TenterhookError
 from tenterhook._process import handover, workers
-from tenterhook._process.checkup import examine
-from tenterhook._process.survey import survey
+from tenterhook._process.doctor import examine, survey
 from tenterhook.cli._common import _given, given_config, say
 from tenterhook.hosts import client_named, client_names
 from tenterhook.hosts._find import labelled

@@ -8,8 +8,8 @@ import click
 
 from tenterhook._errors import suggest
 from tenterhook._process import complaints
-from tenterhook._process.checkup import unverified
-from tenterhook._process.plan import Plan, installer_of, plan_install, text_of
+from tenterhook._process.doctor import unverified
+from tenterhook._process.install import Plan, installer_of, plan_install, text_of
 from tenterhook.cli._common import say
 from tenterhook.cli._offer import agrees, is_terminal, mention_built_ins, offer_built_ins
 from tenterhook.cli.hook import deadline_option

@@ -9,13 +9,13 @@ import click
 from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._errors import ConfigError, suggest
 from tenterhook._loading import config
+from tenterhook._loading.config import without_secrets
 from tenterhook._loading.plugin import Plugin
-from tenterhook._loading.secrets import without_secrets
 from tenterhook._loading.setup import Setup
-from tenterhook._storage.files import user_config_path
 from tenterhook.cli._common import given_config, load_setup, loading_options, say, warn
 from tenterhook.cli._config_file import editing
 from tenterhook.cli._hints import unused_command_hooks
+from tenterhook.files import user_config_path
 
 
 @click.group(invoke_without_command=True)

@@ -15,7 +15,7 @@ from tenterhook._proxy.call import Session
 from tenterhook._proxy.relay import Relay
 from tenterhook._proxy.wire import Peer
 from tenterhook._proxy.workspaces import place_fields
-from tenterhook._storage.stores import FileStore, MemoryStore
+from tenterhook._stores import FileStore, MemoryStore
 from tenterhook.cli._common import load_setup, loading_options, show_note, warn
 
 _LAUNCHERS = r"bunx|node|npx|python[\d.]*|uvx"

@@ -5,7 +5,7 @@ import os
 import click
 
 from tenterhook._loading.config import find_project_file
-from tenterhook._storage.trust import in_main_checkout, is_trusted, set_trusted
+from tenterhook._trust import in_main_checkout, is_trusted, set_trusted
 from tenterhook.cli._common import say, warn
 
 

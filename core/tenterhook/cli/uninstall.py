@@ -3,7 +3,7 @@
 import click
 
 from tenterhook._process import complaints
-from tenterhook._process.plan import plan_uninstall
+from tenterhook._process.install import plan_uninstall
 from tenterhook.cli.install import apply, client_for, dry_run_option, project_option, scope_of, shared_option
 
 

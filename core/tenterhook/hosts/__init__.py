@@ -3,9 +3,7 @@
 Nothing here imports pluggy: a client must be able to answer when no plugin can load.
 """
 
-from tenterhook.hosts._answer import Answer
-from tenterhook.hosts._claude_like import ClaudeLike
-from tenterhook.hosts._client import Client, Folders, Traits
+from tenterhook.hosts._client import Answer, ClaudeLike, Client, Folders, Traits
 from tenterhook.hosts._find import client_named, client_names, clients, folders_of, traits_of
 
 __all__ = [

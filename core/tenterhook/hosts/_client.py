@@ -8,12 +8,98 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._errors import TenterhookError
-from tenterhook._model.events import Event, ToolEvent, UserPromptSubmit, without_text
-from tenterhook._model.outcome import Outcome
-from tenterhook._model.record import Record, field_types
-from tenterhook._model.text import printable
-from tenterhook.hosts._answer import US, Answer
+from tenterhook._errors import TenterhookError, printable
+from tenterhook._events import (
+    Event,
+    PermissionRequest,
+    PreToolUse,
+    ResultEvent,
+    SessionStart,
+    StopEvent,
+    SubagentStart,
+    ToolEvent,
+    UserPromptSubmit,
+    without_text,
+)
+from tenterhook._outcome import Note, Outcome
+from tenterhook._record import Record, field_types
+
+# An outcome in the terms that a client's reply needs.
+
+US = "tenterhook"
+
+
+class Answer:
+    """What the plugins made of an event. Each text is None where there is nothing to say."""
+
+    def __init__(self, event: Event, outcome: Outcome) -> None:
+        self.event, self.outcome = event, outcome
+
+    @classmethod
+    def failed(cls, event: Event, cause: str) -> Answer:
+        """For when the plugins gave none: a guard blocks, output is withheld, and the agent may stop."""
+        outcome = Outcome(notes=(Note(cause, "error", US),))
+        if isinstance(event, ToolEvent):
+            outcome = outcome.replace(tool_name=event.tool_name, tool_input=event.tool_input)
+        if isinstance(event, ResultEvent):
+            text = f"[Output withheld. {cause}]"
+            outcome = outcome.replace(output=text, tool_response=text)
+        elif _is_guarded(type(event)):
+            outcome = outcome.replace(decision="block", reason=cause, plugin=US)
+        return cls(event, outcome)
+
+    @property
+    def reason(self) -> str | None:
+        """Why the call or prompt is refused, the objection to a result, or why the agent must go on."""
+        return self.outcome.reason if self.outcome.blocked else None
+
+    @property
+    def context(self) -> str | None:
+        """What the plugins tell the model."""
+        return paragraphs(*self.outcome.context)
+
+    @property
+    def feedback(self) -> str | None:
+        """`reason` and `context`, for a client that has one field for both."""
+        return paragraphs(self.reason, self.context)
+
+    @property
+    def message(self) -> str | None:
+        """What the plugins tell the person, safe for a terminal."""
+        notes = (note for note in self.outcome.notes if note.kind in ("notice", "error"))
+        return printable("\n".join(f"[{note.plugin}] {note}" for note in notes)) or None
+
+    @property
+    def new_input(self) -> dict[str, Any] | None:
+        """The call's input, if a plugin rewrote it."""
+        is_new = isinstance(self.event, PreToolUse) and self.outcome.tool_input != self.event.tool_input
+        return self.outcome.tool_input if is_new else None
+
+    @property
+    def new_output(self) -> str | None:
+        """The result's text, if a plugin rewrote it. Never blank, which clients take for no answer."""
+        if not isinstance(self.event, ResultEvent) or self.outcome.output in (None, self.event.output):
+            return None
+        return paragraphs(self.outcome.output) or "(no output)"
+
+
+def paragraphs(*texts: str | None) -> str | None:
+    return "\n\n".join(text for text in texts if text and text.strip()) or None
+
+
+def with_notes(outcome: Outcome, *notes: Note) -> Outcome:
+    return outcome.replace(notes=(*outcome.notes, *notes))
+
+
+def _is_guarded(kind: type[Event]) -> bool:
+    try:
+        from tenterhook._hookspecs import is_guarded
+    except Exception:  # pluggy is broken, so block wherever a block doesn't mean "go on working"
+        return not issubclass(kind, StopEvent)
+    return is_guarded(kind)
+
+
+# One coding client: how its payloads are read, what it is told, and what it can do.
 
 if TYPE_CHECKING:
     from tenterhook._hooks import Hooks
@@ -202,3 +288,60 @@ class Client:
             guarded_names=(self.project_settings,) if self.project_settings else (),
             guarded=(os.path.expanduser(self.user_settings),) if self.user_settings else (),
         )
+
+
+# The shape of Claude Code's replies, which other clients imitate.
+
+
+class ClaudeLike(Client):
+    """A client that reads replies as Claude Code does. Override `parts` where it differs."""
+
+    def reply(self, payload: Json, answer: Answer) -> Json | None:
+        # Some clients discard a whole reply for one null or empty text.
+        top, specific = (
+            {key: value for key, value in part.items() if value is not None and value != ""}
+            for part in self.parts(payload, answer)
+        )
+        if specific:
+            top["hookSpecificOutput"] = {"hookEventName": self.event_name(payload), **specific}
+        return top or None
+
+    def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
+        """The reply's own fields, and those of its `hookSpecificOutput`. Any that is None is left out."""
+        event, outcome = answer.event, answer.outcome
+        top: Json = {"systemMessage": answer.message}
+        if outcome.halt:
+            top |= {"continue": False, "stopReason": printable(outcome.reason or "")}
+        specific: Json = {}
+        if isinstance(event, PreToolUse):
+            specific = {"additionalContext": answer.context, **self._permission_decision(payload, answer)}
+        elif isinstance(event, PermissionRequest):
+            specific = {"decision": _behavior(answer)}
+        elif isinstance(event, StopEvent):
+            if answer.reason:  # context alone would make the agent go on
+                top |= {"decision": "block", "reason": answer.feedback}
+        elif isinstance(event, UserPromptSubmit | ResultEvent):
+            specific = {"additionalContext": answer.context, "updatedToolOutput": answer.new_output}
+            if answer.reason:
+                top |= {"decision": "block", "reason": answer.reason}
+        elif isinstance(event, SessionStart | SubagentStart):
+            specific = {"additionalContext": answer.context}
+        return top, specific
+
+    def _permission_decision(self, payload: Json, answer: Answer) -> Json:
+        decision = answer.outcome.decision
+        if decision == "block" or (decision == "ask" and not self.can_ask(payload)):
+            return {"permissionDecision": "deny", "permissionDecisionReason": answer.reason}
+        return {
+            "permissionDecision": None if decision == "pass" else decision,
+            "permissionDecisionReason": printable(answer.outcome.reason or ""),
+            "updatedInput": answer.new_input,
+        }
+
+
+def _behavior(answer: Answer) -> Json | None:
+    """With none, the client asks the person."""
+    if answer.outcome.decision == "block":
+        interrupt = {"interrupt": True} if answer.outcome.halt else {}
+        return {"behavior": "deny", "message": answer.reason, **interrupt}
+    return {"behavior": "allow"} if answer.outcome.decision == "allow" else None

@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import cache
 
 from tenterhook._errors import TenterhookError, describe, suggest
+from tenterhook._events import Event
 from tenterhook._loading import discovery
-from tenterhook._model.events import Event
 from tenterhook.hosts._client import Client, Folders, Traits
 
 GROUP = "tenterhook.hosts"

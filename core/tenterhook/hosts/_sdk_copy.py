@@ -10,11 +10,11 @@ from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from tenterhook._engine.impls import Impl
+from tenterhook._engine.registry import Impl
 from tenterhook._errors import TenterhookError
+from tenterhook._events import Event, SessionEnd, SessionStart
 from tenterhook._hooks import Hooks, engine_of, hooks_without
-from tenterhook._model.events import Event, SessionEnd, SessionStart
-from tenterhook._storage.stores import FileStore
+from tenterhook._stores import FileStore
 from tenterhook.hosts._client import Client
 
 OWNER = "tenterhook.sdk"

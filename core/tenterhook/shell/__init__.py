@@ -11,10 +11,9 @@ import sys
 from collections.abc import Sequence
 
 from tenterhook._errors import ON_WINDOWS, TenterhookError
-from tenterhook.shell._access import Access
 from tenterhook.shell._command import Command
 from tenterhook.shell._globs import Glob
-from tenterhook.shell._script import Script, ShellScript
+from tenterhook.shell._script import Access, Script, ShellScript
 from tenterhook.shell._values import DOWNLOAD, UNKNOWN
 
 if sys.platform == "win32":  # its paths have no root named "/", so a walk up one would never end

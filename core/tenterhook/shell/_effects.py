@@ -2,17 +2,300 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+from tenterhook.files import find_checkout
 from tenterhook.shell._calls import Call
-from tenterhook.shell._effect import Effect
-from tenterhook.shell._git import git
 from tenterhook.shell._options import Options
-from tenterhook.shell._subcommands import READING_SUBCOMMANDS, subcommand_reads
-from tenterhook.shell._transfers import copy, download, httpie
-from tenterhook.shell._values import OUTPUT, Value, pattern
+from tenterhook.shell._values import (
+    DOWNLOAD,
+    OUTPUT,
+    REMOTE_HOME,
+    REMOTE_ROOT,
+    UNKNOWN,
+    Value,
+    absolute,
+    pattern,
+    unresolved,
+)
+
+# What a program does to one of its arguments, before we know the folder that it runs in.
+
+
+class Effect:
+    """`action` is that of an `Access`.
+
+    `change` is what is known of the new content: `("replace", text)`, `("append", text)`, `("script", text)`
+    for a stream editor, or `("edit", old, new, old, new...)`.
+    """
+
+    def __init__(
+        self,
+        action: str,
+        path: Value,
+        recursive: bool = False,
+        change: tuple[str, ...] = (),
+        follows_link: bool = True,
+    ) -> None:
+        self.action = action
+        self.path = path
+        self.recursive = recursive or path.deep
+        self.change = change
+        self.follows_link = follows_link and action not in ("delete", "move")
+
+
+# What the programs that copy, move, download and upload do to their paths.
+
+TAKES_HOSTS = {"scp", "rsync"}
+
+
+def copy(call: Call) -> Iterator[Effect]:
+    operands = call.options.operands
+    return transfer(
+        call, call.program, [*map(located, operands)] if call.program in TAKES_HOSTS else operands
+    )
+
+
+def transfer(call: Call, program: str, paths: list[Value]) -> Iterator[Effect]:
+    options = call.options
+    recursive = call.name == "ditto" or options.has("-r|-R|-a|--recursive|--archive")
+    folders = [] if program in TAKES_HOSTS else options.get("-t|--target-directory")[:1]
+    if program == "ln" and len(paths) == 1 and not folders:
+        folders = [Value(".")]
+    if len(paths + folders) < 2 or (program == "rsync" and options.has("-n|--list-only")):
+        return
+    *sources, destination = paths + folders
+    for source in sources:
+        if program != "ln":
+            yield (
+                Effect("move", source, recursive=True)
+                if program == "mv"
+                else Effect("read", source, recursive)
+            )
+    targets = [destination]
+    if folders or len(sources) > 1 or _is_folder(destination, call):
+        names = [Value(os.path.join(destination, os.path.basename(each.rstrip("/")))) for each in sources]
+        targets = [pattern(name) if each.glob else name for name, each in zip(names, sources, strict=True)]
+        if call.name == "ditto":  # it copies what a folder holds, and not the folder
+            targets.append(destination)
+    yield from (Effect("write", target, follows_link=program not in ("mv", "ln")) for target in targets)
+    if program == "rsync" and any(flag == "--del" or flag.startswith("--delete") for flag in options.flags):
+        yield Effect("delete", pattern(os.path.join(destination, "**/?*")))
+
+
+def _is_folder(path: Value, call: Call) -> bool:
+    if call.program == "ln" and call.options.has("-n|-h|--no-dereference"):
+        return path.endswith("/")
+    folders = () if call.state.remote or call.options.has("--no-target-directory") else call.state.folders
+    return os.path.basename(path) in ("", ".", "..") or any(
+        os.path.isdir(absolute(path, folder)) for folder in folders
+    )
+
+
+def located(path: Value) -> Value:
+    """`host:path` and `s3://bucket/path` are not on this disk."""
+    host, colon, rest = path.partition(":")
+    if not colon or "/" in host:
+        return path
+    return Value(REMOTE_ROOT + rest if rest.startswith("/") else f"{REMOTE_HOME}/{rest.removeprefix('~')}")
+
+
+def download(call: Call) -> Iterator[Effect]:
+    options, curl = call.options, call.program == "curl"
+    names = options.get("-o|--output" if curl else "-O|--output-document")
+    if options.has("-O|--remote-name") if curl else not names:
+        names += [Value(os.path.basename(url.partition("?")[0])) for url in options.operands]
+    folder = "".join(options.get("--output-dir|-P|--directory-prefix")[:1])
+    for name in names:
+        if name != "-":
+            path = Value(os.path.join(folder, name))
+            yield Effect("write", path, change=("replace", DOWNLOAD))
+    uploads = options.get("-T|--upload-file|--post-file|--body-file")
+    for data in options.get("-d|--data|--data-binary|--data-ascii|--json|-H|--header"):
+        uploads += [Value(data[1:])] if data.startswith("@") else []
+    for field in options.get("-F|--form|--data-urlencode"):
+        value = field.partition("=")[2] if "=" in field else field[field.find("@") :]
+        uploads += [Value(value[1:].partition(";")[0])] if value.startswith(("@", "<")) else []
+    yield from (_upload(path, call) for path in uploads)
+
+
+def httpie(call: Call) -> Iterator[Effect]:
+    """`@file`, `field@file` and `field=@file` send one."""
+    for item in call.options.operands[1:]:
+        field, _, path = item.partition("@")
+        if not {"=", ":"} & set(field.rstrip(":=")):
+            yield _upload(Value(path), call)
+
+
+def _upload(path: Value, call: Call) -> Effect:
+    # A shell leaves the `~` in `@~/file` alone, but it is plain what was meant.
+    home = call.state.variables["HOME"]
+    return Effect("read", Value(home + path[1:]) if path.startswith("~/") else path)
+
+
+# What git's subcommands do to the paths that they name.
+
+ALWAYS_PRINT = ("annotate", "archive", "blame", "fast-export", "format-patch", "grep")
+PRINT_BY_DEFAULT = ("diff", "difftool", "show")
+PRINT_ON_REQUEST = ("diff-files", "diff-index", "diff-tree", "log", "reflog", "whatchanged")
+PATCH = "-p|-u|--patch|-U|--unified|--patch-with-stat|--patch-with-raw|--binary|--cc|--dd|--remerge-diff|-L"
+SUMMARY = "--stat|--numstat|--shortstat|--dirstat|--summary|--compact-summary|--raw|-s|--no-patch"
+NO_PATCH = "--name-only|--name-status|--quiet"  # whatever else is asked for
+
+# `REV:PATH`, `:PATH` or `:STAGE:PATH`. A revision may have a colon in braces, as in `main@{10:30}`.
+OBJECT = r"(?s)(?::[0-3]|(?>[^:{]|\{[^}]*\})*+):(.*)"
+# The two forms of a pathspec's magic, as in `:/a` and `:(top,glob)a`.
+MAGIC = r"(?s):(?:\(([^)]*)\)|([/!^]*):?)(.*)"
+REVISION = r"(HEAD|[0-9a-f]{7,40})([~^@].*)?|[^.]*\w\.\.\.?\w.*"
+
+
+def git(call: Call) -> Iterator[Effect]:
+    """Yield the effects on the paths that it names. What a merge or a switch changes cannot be told."""
+    options = call.options
+    subcommand, *operands = options.operands or [Value()]
+    if subcommand == "checkout":
+        operands = options.after_dashes or _checked_out(call, operands)
+    paths = [_below(call, path) for path in operands if not path.startswith(":")]
+    if subcommand == "mv" and not options.has("-n"):
+        yield from transfer(call, "mv", paths)
+    elif subcommand == "rm" and not options.has("--cached|-n"):
+        yield from (Effect("delete", path, options.has("-r")) for path in paths)
+    elif subcommand in ("checkout", "restore") and (
+        options.has("-W|--worktree") or not options.has("-S|--staged")
+    ):
+        yield from (Effect("write", path) for path in paths)
+    elif subcommand == "clean" and not options.has("-n"):
+        # With no path it takes what is untracked anywhere, which cannot be told either.
+        named = [path for path in paths if os.path.basename(os.path.normpath(path)) not in (".", "..")]
+        yield from (Effect("delete", path, recursive=True) for path in named)
+    else:
+        yield from (Effect("write", _below(call, path)) for path in options.get("--output"))
+        yield from _objects_read(call, subcommand, operands)
+        if _prints_contents(subcommand, options):
+            paths = _paths_read(call, subcommand, operands)
+            yield from (Effect("read", path, recursive=True) for path in paths)
+
+
+def _checked_out(call: Call, operands: list[Value]) -> list[Value]:
+    """Without a `--`, the first operand is a revision unless it is a file."""
+    if not operands or call.options.has("-b|-B|--orphan"):
+        return []
+    first = _below(call, operands[0])
+    is_file = any(os.path.isfile(absolute(first, folder)) for folder in call.state.folders)
+    return operands if is_file else operands[1:]
+
+
+def _objects_read(call: Call, subcommand: str, operands: list[Value]) -> Iterator[Effect]:
+    """Yield the files that `show` and `cat-file` print whole. Of a folder they print only the names."""
+    options = call.options
+    if subcommand == "cat-file" and options.has("--batch|--batch-command"):
+        operands = [Value(line.removeprefix("contents ")) for line in (call.stdin or "").splitlines()]
+    elif subcommand != "show" and (subcommand != "cat-file" or options.has("-e|-s|-t")):
+        return
+    for name in _before_dashes(operands, options):
+        for path in _in_revision(call, name):
+            if not path.endswith("/") and not os.path.isdir(absolute(path, call.state.folders[0])):
+                yield Effect("read", path)
+
+
+def _prints_contents(subcommand: str, options: Options) -> bool:
+    if subcommand in PRINT_BY_DEFAULT + PRINT_ON_REQUEST and not options.has(NO_PATCH):
+        asked = options.has(PATCH) or options.has("--word-diff|--color-words|--check")
+        return asked or (subcommand in PRINT_BY_DEFAULT and not options.has(SUMMARY))
+    return subcommand in ALWAYS_PRINT
+
+
+def _paths_read(call: Call, subcommand: str, operands: list[Value]) -> list[Value]:
+    options = call.options
+    if subcommand == "archive" and operands and ":" in operands[0]:  # its paths start in that folder
+        trees = _in_revision(call, operands[0])
+        return [Value(os.path.join(tree, name)) for tree in trees for name in operands[1:]] or trees
+    if subcommand == "archive" or (subcommand == "grep" and not options.has("-e|--regexp|-f|--file")):
+        operands = operands[1:]  # a revision, or the pattern
+    names = _before_dashes(operands, options)
+    pathspecs = operands[len(names) :]
+    paths: list[Value] = []
+    for name in names:
+        if name.startswith((":/", ":(", ":!", ":^")) or (":" not in name and not options.after_dashes):
+            pathspecs += [] if re.fullmatch(REVISION, name) else [name]
+        elif subcommand != "show":
+            paths += _in_revision(call, name)
+    if subcommand == "log":  # `-L 1,5:FILE` or `-L :FUNCTION:FILE`
+        pathspecs += [Value(lines.rpartition(":")[2]) for lines in options.get("-L")]
+    pathspecs += options.get("--contents|--add-file")
+    paths += [path for pathspec in pathspecs for path in _matched_by(call, pathspec)]
+    return paths or ([_below(call, ".")] if subcommand in ("archive", "grep") else [])
+
+
+def _before_dashes(operands: list[Value], options: Options) -> list[Value]:
+    return operands[: max(len(operands) - len(options.after_dashes), 0)]
+
+
+def _in_revision(call: Call, name: str) -> list[Value]:
+    """Return what `REV:PATH` stands for in the checkout. It starts at the top, unless it starts with dots."""
+    match = re.fullmatch(OBJECT, name)
+    if match is None and unresolved(name):
+        return [Value(UNKNOWN)]
+    if match is None or match[1].startswith("/"):  # `:/text` searches the commits' messages
+        return []
+    path = match[1]
+    return [_below(call, path)] if path.startswith(("./", "../")) else _below_top(call, path)
+
+
+def _matched_by(call: Call, pathspec: Value) -> list[Value]:
+    match = re.fullmatch(MAGIC, pathspec)
+    if match is None:
+        return [_below(call, pathspec)]
+    magic = set(match[2]) if match[1] is None else set(match[1].split(","))
+    if magic & {"!", "^", "exclude"}:
+        return []
+    return _below_top(call, match[3]) if magic & {"/", "top"} else [_below(call, match[3] or ".")]
+
+
+def _below(call: Call, path: str) -> Value:
+    """Return the path as seen from where git starts, before any `-C`."""
+    folders = [value for name, value in call.options.global_values if name == "-C"]
+    joined = os.path.join("", *folders, path)
+    return pattern(joined) if "*" in path or "?" in path else Value(joined)  # git matches wildcards itself
+
+
+def _below_top(call: Call, path: str) -> list[Value]:
+    """Return the path from the top of the checkout, for each folder that the command may run in."""
+    given = dict(call.options.global_values)
+    start = _below(call, given.get("--work-tree") or given.get("--git-dir", ".").removesuffix(".git"))
+    paths = []
+    for folder in call.state.folders:
+        top = absolute(start, folder)
+        if not call.state.remote and not unresolved(top) and (checkout := find_checkout(top)):
+            top = checkout.root
+        paths.append(_below(call, os.path.join(top, path)))
+    return list(dict.fromkeys(paths))
+
+
+# What the subcommands of tools for containers and clouds do to their paths.
+
+# Subcommands that upload or copy their other operands.
+READING_SUBCOMMANDS = {
+    "gh": ("gist create", "release upload"),
+    "docker": ("cp", "compose cp"),
+    "kubectl": ("cp",),
+    "aws": ("s3 cp", "s3 sync", "s3 mv"),
+    "gcloud": ("storage cp", "compute scp"),
+    "gsutil": ("cp",),
+}
+
+
+def subcommand_reads(call: Call) -> Iterator[Effect]:
+    operands = call.options.operands
+    for words in map(str.split, READING_SUBCOMMANDS[call.program]):
+        if operands[: len(words)] == words:
+            yield from (Effect("read", located(path)) for path in operands[len(words) :])
+
+
+# What each program does to the paths among its arguments.
 
 Effects = Iterator[Effect]
 

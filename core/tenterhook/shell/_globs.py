@@ -6,6 +6,7 @@ import os
 import re
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 
 from tenterhook.files import canonical, find_checkout, fold, ignores_case
 
@@ -180,3 +181,27 @@ class Glob:
 def _for_fnmatch(part: str) -> str:
     unescaped = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], part)
     return unescaped.replace("[^", "[!")
+
+
+# What the paths of one call need to know of the disk.
+
+
+class Disk:
+    def __init__(self, project_dir: str) -> None:
+        self.listing = Listing()
+        self._names: dict[str, Any] = {}
+        self._project = Project(project_dir)
+        self._globs: dict[str, Glob] = {}
+
+    def glob(self, text: str) -> Glob:
+        if text not in self._globs:
+            self._globs[text] = Glob(text, self._project)
+        return self._globs[text]
+
+    def resolve(self, path: str, follow_last: bool) -> str:
+        """Return the canonical path, except that a symlink at the very end may be left alone."""
+        if not follow_last:
+            parent, name = os.path.split(path)
+            if name and os.path.islink(link := os.path.join(canonical(parent, self._names), name)):
+                return link
+        return canonical(path, self._names)

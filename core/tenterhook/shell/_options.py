@@ -4,8 +4,198 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tenterhook.shell._valued import ABBREVIATED, VALUED
 from tenterhook.shell._values import Value
+
+# The options that take a value, by program or subcommand, so that no value is mistaken for an operand.
+#
+# `-i?` takes a value only when it is attached, as in `-i.bak`, and `--arg+` takes two. `--name=value`
+# needs no entry.
+
+_SSH = "-c -F -i -J -l -o -S"
+_COPY = "-t --target-directory -S --suffix"
+_SEARCH = "-e --regexp -f --file -m --max-count -A --after-context -B --before-context -C --context"
+_KUBERNETES = "-n --namespace --kubeconfig --context --kube-context"
+_HISTORY = "-S -G --grep --author -n --output -L -U?"
+_EXEC = "-e --env --env-file -u --user -w --workdir --detach-keys --index"
+_COMPOSE = "-f --file -p --project-name --profile --env-file --project-directory --ansi --progress --parallel"
+_PUBLISH = "--registry --access --tag --otp --loglevel"
+_NPM = _PUBLISH + " -w --workspace --prefix --cache --userconfig -p --package -c --call"
+_UV = (
+    "--directory --project --config-file --cache-dir --color -p --python -w --with --with-editable "
+    "--with-requirements --from --extra --group --no-group --only-group --package --env-file --index "
+    "--index-url --extra-index-url --default-index"
+)
+
+VALUED = {
+    # Wrappers
+    "sudo": "-u --user -g --group -h --host -p --prompt -C -D --chdir -R -T -U",
+    "doas": "-u -C",
+    "pkexec": "--user",
+    "su": "-c --command -s --shell -g -G",
+    "env": "-u --unset -C --chdir -S --split-string -P",
+    "exec": "-a",
+    "time": "-f --format -o --output",
+    "timeout": "-s --signal -k --kill-after",
+    "nice": "-n --adjustment",
+    "ionice": "-c --class -n --classdata",
+    "stdbuf": "-i -o -e",
+    "caffeinate": "-t -w",
+    "arch": "-arch -d -e",
+    "xcrun": "--sdk -sdk --toolchain -toolchain",
+    "sandbox-exec": "-f -n -p -D",
+    "taskpolicy": "-c -d -g -t -l -p",
+    "script": "-c --command -t -T",
+    "lockf": "-t",
+    "flock": "-w --wait --timeout -E -c --command",
+    "watch": "-n --interval -d? -q --equexit",
+    "xargs": "-I -J -i? -n --max-args -P --max-procs -L -l? -s --max-chars -d --delimiter -E "
+    "-e? -a --arg-file -R -S",
+    "npx": _NPM,
+    "npm": _NPM,
+    "bunx": "-p --package",
+    "pnpm": _PUBLISH + " -F --filter -C --dir --package --reporter",
+    "yarn": "--cwd -p --package",
+    "uv": _UV,
+    "uvx": _UV,
+    "pipx": "--spec --python",
+    "poetry": "-C --directory -P --project",
+    "deno": "-c --config --import-map",
+    **dict.fromkeys(["conda", "mamba", "micromamba"], "-n --name -p --prefix --cwd -r --root-prefix"),
+    "rtk": "-c --command",
+    "rtk read": "-l --level -m --max-lines --tail-lines",
+    "rtk json": "-d --depth",
+    "rtk smart": "-m --model",
+    "op": "--env-file --account",
+    "dotenvx": "-f --env-file -e --env -fk --env-keys-file --convention",
+    "fakeroot": "-i -s -l",
+    "faketime": "-p",
+    "strace": "-e -o -p -s -u -E -P -a -b -I -O -S -X",
+    "xvfb-run": "-s --server-args -n --server-num -e --error-file -f --auth-file -w --wait -p",
+    **dict.fromkeys(["proxychains", "proxychains4"], "-f"),
+    "sshpass": "-p -f -d -P",
+    "ssh": _SSH + " -B -b -D -E -e -I -L -m -O -p -Q -R -W -w",
+    "docker": "-H --host -c --context --config -l --log-level --tlscacert --tlscert --tlskey",
+    "docker exec": _EXEC,
+    "docker container exec": _EXEC,
+    "docker compose": _COMPOSE,
+    "docker compose exec": _EXEC,
+    "docker compose run": _EXEC + " -v --volume -p --publish --name --entrypoint -l --label",
+    "parallel": "-j --jobs -P -n -N -I -a --arg-file -S --sshlogin --colsep --delay --timeout --joblog",
+    "kubectl": _KUBERNETES + " -c --container --cluster --user -s --server --token --as --as-group "
+    "--request-timeout -v -l --selector -o --output -f --filename --certificate-authority",
+    # Shells and interpreters
+    "sh": "-o -O --rcfile --init-file",
+    "python": "-c -m -W -X",
+    "node": "-e --eval -p --print -pe -r --require --import --loader --input-type --env-file",
+    "perl": "-e -E -I -M? -m? -i? -F?",
+    "ruby": "-e -r -I -C",
+    "php": "-r -d -c",
+    "osascript": "-e -l -s",
+    # Files
+    "cp": _COPY,
+    "mv": _COPY,
+    "ln": _COPY,
+    "install": _COPY + " -m --mode -o --owner -g --group",
+    "shred": "-n --iterations -s --size --random-source",
+    "truncate": "-s --size -r --reference",
+    "mkdir": "-m --mode",
+    "head": "-n --lines -c --bytes",
+    "tail": "-n --lines -c --bytes",
+    "patch": "-i --input -o --output -p -d --directory -r",
+    "touch": "-d --date -r --reference -t",
+    "sed": "-e --expression -f --file -i? -I? -l?",  # BSD's `-l` takes no value
+    "awk": "-F -v -f --file -i",
+    "grep": _SEARCH + " --include --exclude --exclude-dir --exclude-from -d --directories -D",
+    "rg": _SEARCH + " -g --glob --iglob -t --type -T --type-not -r --replace --ignore-file -M -j --max-depth "
+    "-d --color --colors --sort --sortr --type-add -E --encoding --max-columns --max-filesize --threads",
+    "ag": "-A -B -C -G -m --ignore",
+    "jq": "-f --from-file --arg+ --argjson+ --slurpfile+ --rawfile+ --indent -o -p",
+    "sort": "-o --output -k -t",
+    "base64": "-o --output -b -w",
+    "cut": "-d -f -c -b",
+    "diff": "-x --exclude -X -I",
+    "tar": "-f --file -C --directory --exclude -X --exclude-from -T",
+    "unzip": "-d -x -P",
+    "gzip": "-S --suffix",
+    "uniq": "-f -s -w",
+    "zip": "-x --exclude -P",
+    "scp": _SSH + " -P",
+    "rsync": "-e --rsh --exclude --include --exclude-from --include-from --files-from -f --filter --chmod "
+    "--chown --port --timeout --bwlimit --rsync-path --link-dest --backup-dir --log-file --password-file",
+    "curl": "-o --output --output-dir -d --data --data-binary --data-raw --data-ascii --data-urlencode "
+    "--json -F --form -T --upload-file -H --header -X --request -u --user -A --user-agent -e -b -c -D -w "
+    "-m -x -K -E --cert --key --cacert --max-time --retry --connect-timeout --proto",
+    "wget": "-O --output-document -o -P --directory-prefix --post-file --body-file --header -U -T -t",
+    "http": "-o --output -a --auth --cert --cert-key --verify --session",
+    "openssl": "-in -out -keyout",
+    # Version control
+    "git": "-C -c --git-dir --work-tree --namespace --config-env",
+    "git commit": "-m --message -F --file -C --reuse-message -c --reedit-message -t --template --author "
+    "--date --fixup --squash --cleanup --trailer --pathspec-from-file -S? -u?",
+    "git merge": "-m --message -F --file -s --strategy -X --strategy-option -S?",
+    "git tag": "-m --message -F --file -u --local-user",
+    "git checkout": "-b -B --orphan --conflict --pathspec-from-file",
+    "git switch": "-c -C --create --force-create --orphan",
+    "git restore": "-s --source",
+    "git clean": "-e --exclude",
+    "git push": "-o --push-option --repo --receive-pack --exec --recurse-submodules",
+    "git subtree": "-P --prefix -m --message -b --branch --onto --annotate",
+    "git clone": "-b --branch -o --origin -c --config -j --jobs --depth --filter --reference --template "
+    "--separate-git-dir -u --upload-pack --shallow-since --shallow-exclude --revision",
+    "git init": "-b --initial-branch --template --separate-git-dir --object-format --ref-format",
+    "git worktree": "-b -B --reason",
+    "git branch": "-u --set-upstream-to --sort --format --contains --points-at",
+    "git stash": "-m --message",
+    "git grep": _SEARCH,
+    "git log": _HISTORY,
+    "git show": _HISTORY,
+    "git diff": _HISTORY,
+    "git blame": "-L -S --contents --date --ignore-rev --ignore-revs-file",
+    "git archive": "-o --output --format --prefix --remote --exec --add-file",
+    "gh": "-R --repo -X --method -H --header -f -F -q --jq -t --title -b --body -d --desc",
+    # Databases
+    "psql": "-c --command -d --dbname -h --host -p --port -U --username -f --file -v -o -F -P",
+    "mysql": "-e --execute -u --user -h --host -P --port -D --database -S --socket -p?",
+    "redis-cli": "-h -p -a -n -u -s -r -i -d --user --pass --cacert --cert --key --sni",
+    "prisma": "--schema --config",
+    "manage.py": "--settings --pythonpath",
+    # Infrastructure and system
+    "helm": _KUBERNETES + " --kube-apiserver --kube-token --registry-config --repository-config",
+    "pulumi": "-C --cwd -s --stack --color -v -m --message",
+    "aws": "--profile --region --endpoint-url --output --query --color --ca-bundle --cli-read-timeout "
+    "--cli-connect-timeout --exclude --include",
+    "gcloud": "--project --account --configuration --format --filter --zone --region",
+    "az": "-n --name -g --resource-group --subscription --query -o --output",
+    "cargo": "--color --config -C -Z -p --package",
+    "systemctl": "-H --host -M --machine -t --type -p --property -s --signal --state --root -n -o",
+    "crontab": "-u",
+    "apt": "-o --option -c --config-file -t --target-release",
+    "tenterhook": "--config --enable --disable --model --permission-mode",
+}
+
+# git and GNU's programs take any start of a long option that fits only one. These are the ones that matter.
+ABBREVIATED = {
+    "git branch": "--delete --force --move",
+    "git checkout": "--force --detach --orphan --track",
+    "git clean": "--force --dry-run",
+    "git commit": "--no-verify --no-verbose --amend --all --message --dry-run",
+    "git merge": "--no-verify --no-verify-signatures",
+    "git push": "--no-verify --force --force-with-lease --force-if-includes --delete --mirror --prune --all "
+    "--branches --tags --dry-run",
+    "git reset": "--hard --merge",
+    "git restore": "--staged --worktree --source",
+    "git rm": "--force --cached",
+    "git switch": "--force --force-create --create --discard-changes --detach --orphan --track",
+    "chmod": "--recursive --reference",
+    "chown": "--recursive --reference",
+    "grep": "--recursive --dereference-recursive --directories",
+    "rm": "--recursive --force",
+    "sed": "--in-place --expression",
+    "sort": "--output",
+}
+
+
+# Tell a program's flags, option values and operands apart.
 
 
 class Options:

@@ -3,16 +3,161 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
-from tenterhook.shell._access import Access
 from tenterhook.shell._calls import Call, Opening, Status
-from tenterhook.shell._command import Command
-from tenterhook.shell._disk import Disk
-from tenterhook.shell._effect import Effect
-from tenterhook.shell._patterns import compiled
-from tenterhook.shell._values import DOWNLOAD, readable, unresolved
+from tenterhook.shell._command import Command, compiled
+from tenterhook.shell._effects import Effect
+from tenterhook.shell._globs import Disk, on_disk, wildcards_match
+from tenterhook.shell._values import (
+    DOWNLOAD,
+    ELSEWHERE,
+    PATH_MAX,
+    REMOTE_HOME,
+    REMOTE_ROOT,
+    REMOTE_START,
+    TEMPORARY,
+    Value,
+    absolute,
+    literal,
+    marked,
+    pattern,
+    readable,
+    unresolved,
+)
+
+# Something that a call does to a path.
+
+
+class Access:
+    """One path, and what is done to it. Where a `cd` may fail, there is an access for each folder."""
+
+    action: str
+    """`read`, `write`, `edit` (in place), `delete`, `move` (away), `touch` (and mkdir) or `chmod`."""
+    path: str
+    """Absolute, unless its start is `UNKNOWN` or it is remote and starts at `~` or `.`."""
+    recursive: bool
+    """Whether all below the path is meant too."""
+    glob: bool
+    """Whether the wildcards in the path are live."""
+    known: bool
+    """Whether all of the path could be worked out. The rest is `UNKNOWN`."""
+    temporary: bool
+    """Whether it is, or lies in, what `mktemp` made in this script."""
+    remote: bool
+    """Whether it is on another machine or in a container."""
+    expected: bool = True
+    """False if the path is reached only when a `cd` fails."""
+    guessed: bool = False
+    """Whether the command that does it is a guess."""
+    source: str
+    """The command or the redirection, as it was written."""
+    command: Command | None
+    """None for a redirection or a file tool."""
+    text: str
+    """What is known of the text that is written, or of an edit's script or strings."""
+
+    def __init__(
+        self, effect: Effect, folder: str, remote: bool, source: str, command: Command | None, disk: Disk
+    ) -> None:
+        path = absolute(effect.path, folder)
+        self.action = effect.action
+        self.recursive = effect.recursive
+        self.glob = effect.path.glob
+        self.remote = remote or ELSEWHERE in path
+        self.temporary = TEMPORARY in path and not unresolved(path)
+        self.known = TEMPORARY not in path and not unresolved(path)
+        self.path = marked(_as_seen_there(path))
+        self.source = source
+        self.command = command
+        self.text = marked("\n".join(effect.change[1:]))
+        self._effect = effect
+        self._joined = os.path.join(folder, effect.path)
+        self._disk = disk
+
+    def __repr__(self) -> str:
+        return f"<Access {self.action} {self.path!r}>"
+
+    @cached_property
+    def real(self) -> str:
+        """Where the program ends up by following symlinks. `rm` and `mv` don't follow the last."""
+        if self.remote or not self.known or len(self._joined) > PATH_MAX:
+            return self.path
+        return self._disk.resolve(self._joined, self._effect.follows_link)
+
+    @cached_property
+    def _found(self) -> tuple[list[str], bool]:
+        return on_disk(self.path, self._disk.listing) if self.glob else ([], True)
+
+    @property
+    def understood(self) -> bool:
+        """Whether it is known, and the search for what its wildcards stand for got to its end."""
+        return self.known and (self.remote or self._found[1])
+
+    def paths(self, glob: str | None = None) -> tuple[str, ...]:
+        """The local paths meant, or those that match a glob. As in a shell, an idle wildcard stays."""
+        if self.remote or not self.known:
+            return ()
+        found, complete = self._found
+        paths = found if found and complete else [*found, self.path]
+        if glob is None:
+            return tuple(paths)
+        wanted = self._disk.glob(glob)
+        sweeping = self.recursive and self.action != "read"
+        whole = self.recursive or self.action in ("read", "write")
+        return tuple(
+            path
+            for path in paths
+            if any(wanted.matches(each, whole=whole, sweeping=sweeping) for each in {path, self._real(path)})
+        )
+
+    def within(self, glob: str) -> bool:
+        """Whether all that is meant surely matches a glob, wherever symlinks lead."""
+        if self.remote or not self.understood:
+            return False
+        wanted = self._disk.glob(glob)
+        return all(wanted.matches(self._real(path), whole=self.recursive) for path in self.paths())
+
+    def _real(self, path: str) -> str:
+        return self.real if path == self.path else self._disk.resolve(path, follow_last=True)
+
+    def may_be(self, path: str) -> bool:
+        """Whether this absolute path is the one meant, by either spelling or through the wildcards."""
+        spellings = {self.path, self.real}
+        return path in spellings or (self.glob and any(wildcards_match(each, path) for each in spellings))
+
+    def result(self, before: str) -> str | None:
+        """The text of a file that held `before`, afterwards. None if that cannot be worked out."""
+        kind, *texts = self._effect.change or ("unknown",)
+        if kind in ("replace", "append") and not unresolved(texts[0]):
+            return texts[0] if kind == "replace" else before + texts[0]
+        if kind != "edit":
+            return None
+        after = before
+        for old, new in zip(texts[::2], texts[1::2], strict=True):
+            if old not in after:
+                return None
+            after = after.replace(old, new) if old else after + new
+        return after
+
+
+def _as_seen_there(path: str) -> str:
+    if not path.startswith(f"/{ELSEWHERE}"):
+        return path
+    if path.startswith(REMOTE_HOME):
+        return "~" + path.removeprefix(REMOTE_HOME)
+    if path.startswith(REMOTE_ROOT):
+        return path.removeprefix(REMOTE_ROOT) or "/"
+    if path.startswith(REMOTE_START):
+        return "." + path.removeprefix(REMOTE_START)
+    if path.startswith(os.path.dirname(REMOTE_START)):
+        return os.path.relpath(path, REMOTE_START)
+    return path.removeprefix(f"/{ELSEWHERE}") or "/"
+
+
+# What a call could run, read and write, as plugins see it.
 
 STREAMS = {"/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"}
 STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/")
@@ -70,7 +215,7 @@ class Script:
 
         A failure is `"failed"` where the script tests it, as with `||`, and otherwise `"ignored"`.
         """
-        from tenterhook.shell._order import flatten
+        from tenterhook.shell._calls import flatten
 
         steps = flatten(self._calls[command].previous) if command in self._calls else ()
         return tuple((self._by_call.get(call), status) for call, status in steps)
@@ -205,3 +350,151 @@ def _effect_of(opening: Opening) -> Effect:
         return Effect("read", opening.path)
     kind = "append" if ">>" in opening.operator else "replace"
     return Effect("write", opening.path, change=(kind, opening.content))
+
+
+# A call of any tool as a script: the shell's and the file tools' alike.
+
+READING = ("Read", "Grep", "Glob")
+WRITING = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+PATH_ARGUMENTS = {"NotebookEdit": "notebook_path", "Grep": "path"}
+
+
+def script_of(
+    tool_name: str,
+    tool_input: Mapping[str, Any],
+    cwd: str,
+    project_dir: str,
+    wrappers: Sequence[str] = (),
+    original: object = None,
+) -> Script:
+    if tool_name == "Bash":
+        return ShellScript(tool_input.get("command"), cwd, project_dir, wrappers, original)
+    if tool_name in READING or tool_name in WRITING:
+        return FileCall(tool_name, tool_input, cwd, project_dir)
+    script = Script(project_dir)
+    if tool_name == "PowerShell":
+        script.problems = ("PowerShell is not parsed",)
+    return script
+
+
+class FileCall(Script):
+    def __init__(self, tool: str, arguments: Mapping[str, Any], cwd: str, project_dir: str) -> None:
+        super().__init__(project_dir)
+        self._tool = tool
+        if tool == "Glob":  # it lists names, and reads no file
+            return
+        key = PATH_ARGUMENTS.get(tool, "file_path")
+        given = arguments.get(key) or ("." if tool == "Grep" else arguments.get("file_path"))
+        if not isinstance(given, str) or not given or "\0" in given:
+            self.problems = (f"{key} is not a path",)
+            return
+        # Some hosts use the path as it is. Others trim it, and drop `..` before following symlinks.
+        text = literal(given)
+        spellings = (os.path.expanduser(text), os.path.normpath(os.path.expanduser(text.strip())))
+        effects = [_effect(tool, arguments, literal(path)) for path in dict.fromkeys(spellings)]
+        if tool == "Grep" and isinstance(glob := arguments.get("glob"), str):
+            effects += self._searched(literal(spellings[0]), literal(glob))
+        accesses = (Access(effect, cwd, False, f"{tool} {text}", None, self._disk) for effect in effects)
+        self.accesses = tuple(filter(is_file, accesses))
+
+    @property
+    def read_only(self) -> bool:
+        return self._tool in READING and not self.problems
+
+    def _searched(self, folder: str, globs: str) -> list[Effect]:
+        """Grep's `glob` may list several, and each may have braces: `*.{pem,key}`."""
+        from tenterhook.shell._expand import expand_braces
+        from tenterhook.shell._syntax import LimitError
+
+        try:
+            fields = [field for each in globs.split() for field in expand_braces(each)]
+        except LimitError as error:
+            self.problems, self.too_large = (str(error),), True
+            return []
+        names = [name for field in fields for name in field.split(",") if not name.startswith("!")]
+        return [Effect("read", pattern(f"{folder}/{name}")) for name in names]
+
+
+def _effect(tool: str, arguments: Mapping[str, Any], path: Value) -> Effect:
+    if tool in READING:
+        return Effect("read", path, recursive=tool == "Grep")
+    if tool == "Write" and arguments.get("deletes") is True:  # how a host passes on a patch's deletion
+        return Effect("delete", path)
+    if tool == "Write":
+        action, kind, texts = "write", "replace", [arguments.get("content")]
+    else:
+        edits = arguments.get("edits", [arguments]) if tool == "MultiEdit" else [arguments]
+        edits = (
+            [edit if isinstance(edit, Mapping) else {} for edit in edits] if isinstance(edits, list) else []
+        )
+        action, kind = "edit", "edit"
+        texts = [edit.get(key) for edit in edits for key in ("old_string", "new_string")]
+    known = [text for text in texts if isinstance(text, str)]
+    return Effect(action, path, change=(kind, *known) if known and len(known) == len(texts) else ())
+
+
+# Records what a script's paths stand for before it runs, since running it changes the disk.
+
+_FIELDS = ("action", "path", "real", "recursive", "glob", "expected", "guessed")
+
+
+def needs_record(script: Script) -> bool:
+    """Say whether the script could read differently once it has run."""
+    return not script.read_only or any(each.program in ("cd", "pushd", "popd") for each in script.commands())
+
+
+def record(script: Script) -> list[dict[str, Any]]:
+    """Return the local accesses as JSON data. It holds paths, and none of the text that is written."""
+    positions = {command: position for position, command in enumerate(script.commands(wrappers=True))}
+    disk = Disk("/")
+    return [
+        {
+            **{name: getattr(access, name) for name in _FIELDS},
+            "command": access.command and positions[access.command],
+            "understood": access.understood,
+            "paths": {
+                path: access.real if path == access.path else disk.resolve(path, follow_last=True)
+                for path in access.paths()
+            },
+        }
+        for access in script.accesses
+        if _is_local(access)
+    ]
+
+
+def restore(script: Script, recorded: list[dict[str, Any]], project_dir: str) -> None:
+    """Replace the local accesses of a script, parsed again after it ran, with the recorded ones."""
+    commands, disk = dict(enumerate(script.commands(wrappers=True))), Disk(project_dir)
+    parsed: dict[tuple[object, ...], list[Access]] = {}
+    for access in reversed(script.accesses):
+        parsed.setdefault((access.action, access.path, access.command), []).append(access)
+    accesses: list[Access] = []
+    for fields in recorded:
+        action, path, command = fields["action"], fields["path"], commands.get(fields["command"])
+        if same := parsed.get((action, path, command)):
+            access = same.pop()
+        else:  # as for `mv a d`, where `d` has become a folder
+            source = command.source if command else path
+            access = Access(Effect(action, Value(path)), "/", False, source, command, disk)
+        accesses.append(_RecordedAccess(access, fields))
+    script.accesses = (*accesses, *(access for access in script.accesses if not _is_local(access)))
+
+
+def _is_local(access: Access) -> bool:
+    return access.known and not access.remote
+
+
+class _RecordedAccess(Access):
+    """An access whose wildcards and links stand for what they did before the call."""
+
+    def __init__(self, access: Access, fields: dict[str, Any]) -> None:
+        vars(self).update(vars(access), **{name: fields[name] for name in _FIELDS})
+        self._fields = fields
+        self._found = list(fields["paths"]), True
+
+    @property
+    def understood(self) -> bool:
+        return bool(self._fields["understood"])
+
+    def _real(self, path: str) -> str:
+        return str(self._fields["paths"][path])

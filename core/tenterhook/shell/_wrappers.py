@@ -3,14 +3,112 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import dropwhile, takewhile
 
-from tenterhook.shell._calls import Call
-from tenterhook.shell._options import Options
-from tenterhook.shell._programs import program_of
+from tenterhook.shell._calls import Call, program_of
+from tenterhook.shell._effects import EFFECTS
+from tenterhook.shell._options import VALUED, Options
 from tenterhook.shell._syntax import Budget
-from tenterhook.shell._values import UNKNOWN, Value, unresolved
+from tenterhook.shell._values import UNKNOWN, Value, pattern, unresolved
+
+# What a `find` command selects, as paths and patterns, and what it runs on them.
+
+# A selection is a list of name patterns, or one of these.
+EVERYTHING = ["*"]
+SOME = ["?*"]
+
+NAME_TESTS = {"-name", "-iname", "-path", "-ipath", "-wholename"}
+RUNNERS = {"-exec", "-execdir", "-ok", "-okdir"}
+NO_FILTER = {"-a", "-and", "-depth", "-d", "-xdev", "-mount", "-follow", "-prune", "-true", "-daystart"}
+PLAIN_TESTS = {"-empty", "-false", "-readable", "-writable", "-executable", "-nouser", "-nogroup", "-quit"}
+
+
+class Find:
+    def __init__(self, arguments: list[Value], budget: Budget) -> None:
+        self.commands: list[list[Value]] = []  # `-delete` is an `rm` among them
+        self.printed: list[Value] = []
+        self._budget = budget
+        self._rest = arguments[::-1]
+        self._shallow = "-maxdepth" in arguments
+        self._roots: list[Value] = []
+        while self._rest and re.fullmatch(r"-[HLPEXdsx]*f?|-O\d|--", self._rest[-1]):
+            if self._rest.pop().endswith("f") and self._rest:  # BSD's `-f PATH`
+                self._roots.append(self._rest.pop())
+        while self._rest and not self._rest[-1].startswith(("-", "(", "!")):
+            self._roots.append(self._rest.pop())
+        selected = self._expression(EVERYTHING)
+        self.printed = self.printed or self._paths(selected)
+
+    def _expression(self, outer: list[str]) -> list[str]:
+        """Read up to a closing parenthesis; the result covers at least all that the expression is true of."""
+        earlier: list[str] = []
+        selected, negated = outer, False
+        while self._rest and (word := self._rest.pop()) != ")":
+            if word in ("-o", "-or", ","):
+                earlier, selected = earlier + selected, outer
+                self._budget.spend(0, len(earlier))
+            elif word in ("!", "-not"):
+                negated = not negated
+            else:
+                test = self._primary(word, selected)
+                test, negated = SOME if negated else test, False
+                if selected == EVERYTHING or not {"*", "?*"}.intersection(test):
+                    selected = test
+        return earlier + selected
+
+    def _primary(self, word: str, selected: list[str]) -> list[str]:
+        if word == "(":
+            with self._budget:
+                return self._expression(selected)
+        if word == "-delete":
+            self.commands.append([Value("rm"), Value("--"), *self._paths(selected)])
+        elif word in RUNNERS:
+            self.commands.append(substitute(self._command(), "{}", self._paths(selected), self._budget))
+            return SOME  # as a test, it may be false
+        elif word in ("-print", "-print0"):
+            self.printed += self._paths(selected)
+        elif word in ("-ls", "-printf"):
+            self.printed.append(Value(UNKNOWN))
+            if word == "-printf":
+                del self._rest[-1:]  # its format
+        elif word not in NO_FILTER:
+            return self._test(word, self._rest.pop() if self._rest and word not in PLAIN_TESTS else "")
+        return EVERYTHING
+
+    def _test(self, test: str, value: str) -> list[str]:
+        if test in NAME_TESTS and ".." not in value:
+            return [value.removeprefix("./").removeprefix("*/")]
+        every_file = test == "-type" and value == "f" and not self._shallow
+        return EVERYTHING if every_file or test in ("-mindepth", "-maxdepth") else SOME
+
+    def _command(self) -> list[Value]:
+        words: list[Value] = []
+        while self._rest and (word := self._rest.pop()) != ";" and not (word == "+" and words[-1:] == ["{}"]):
+            words.append(word)
+        return words
+
+    def _paths(self, selected: list[str]) -> list[Value]:
+        roots = self._roots or [Value(".")]
+        self._budget.spend(len(roots) * len(selected))
+        if "*" not in selected:
+            return [pattern(f"{root}/**/{name}") for root in roots for name in selected]
+        paths = [pattern(root) if root.glob else Value(root) for root in roots]
+        for path in paths:
+            path.deep = True
+        return paths
+
+
+def substitute(words: list[Value], mark: str, paths: list[Value], budget: Budget) -> list[Value]:
+    """Put the paths where `find -exec` or `xargs -I` would. Inside a longer word they are unresolved."""
+    budget.spend(words.count(Value(mark)) * len(paths))
+    result: list[Value] = []
+    for word in words:
+        result += paths if word == mark else [Value(word.replace(mark, UNKNOWN)) if mark in word else word]
+    return result
+
+
+# Find the commands that a command runs in its turn.
 
 # Each wrapper's own words; `_` is an operand of its own, such as a duration or a host.
 WRAPPERS = (
@@ -65,8 +163,6 @@ class Inner:
 def unwrap(call: Call, extra: Sequence[str], budget: Budget) -> list[Inner]:
     program = call.program
     if program == "find":
-        from tenterhook.shell._find import Find
-
         return [Inner(words, None) for words in Find(call.arguments, budget).commands]
     if program == "eval":
         return [Inner(" ".join(call.arguments).removeprefix("-- "), call.stdin)]
@@ -114,7 +210,6 @@ def _wrapped(call: Call, options: Options, words: list[Value], budget: Budget) -
 
 
 def _xargs(call: Call, options: Options, words: list[Value], budget: Budget) -> list[Value]:
-    from tenterhook.shell._find import substitute
 
     given = call.stdin or Value("")
     # It has its own ways to split and quote, so what it is given may mean more than these words.
@@ -186,3 +281,110 @@ def _configured(call: Call, wrapper: list[str]) -> list[Inner]:
             if index == 0 or not words[index - 1].startswith("-"):
                 break
     return [Inner(words[start:], call.stdin) for start in starts]
+
+
+# Find the commands that a program may run, though we don't know it as a wrapper.
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Their arguments are text, paths or names, and never a command.
+TAKE_TEXT = _words(
+    """
+    : [ [[ (( test true false echo printf cd pushd popd export local declare typeset readonly set unset read
+    trap exit return alias unalias type which whereis whatis hash help man info tldr apropos history for
+    pgrep pkill pidof killall ls tree stat file du wc tr basename dirname realpath readlink say logger
+    notify-send pytest jest vitest claude codex gemini llm tenterhook
+    """
+)
+# Programs that are known by name, besides those whose options or effects are.
+MORE_PROGRAMS = _words(
+    """
+    aws az gcloud gh glab heroku fly flyctl vercel wrangler firebase pulumi cdk helm oc lxc incus adb gsutil
+    rclone hg svn jj make just cargo go gem pip twine brew apt dnf yum prisma alembic rails dropdb mongosh
+    redis-cli psql mysql sqlite3 systemctl crontab shutdown reboot poweroff mkfs wipefs fdisk parted
+    diskutil pkill killall find rtk terraform terragrunt ansible supabase stripe launchctl iptables ufw
+    pg_restore mysqladmin userdel umount pacman dpkg mvn gradle dotnet bun drizzle-kit git-filter-repo
+    """
+)
+KNOWN = {*EFFECTS, *VALUED, *MORE_PROGRAMS}
+# These name programs too, but after another program they are nearly always its subcommands.
+SUBCOMMANDS = _words("install exec env time watch patch touch script make go view")
+# Their subcommands replace the programs of the same name, as `git rm` and `uv pip` do.
+REPLACING = _words("git hg svn uv")
+# What follows one of these is talked about, not run.
+MENTIONING = _words(
+    """
+    help man doc docs explain which where info show describe search list install uninstall
+    reinstall add remove upgrade update completion completions echo printf say ask check allow deny
+    """
+)
+GUESSED_SCRIPT_OPTIONS = _words("-- -c --command --cmd --run --exec")
+MAX_WORDS_BEFORE_A_COMMAND = 12
+
+
+def guess(call: Call) -> tuple[list[Inner], list[Call]]:
+    """Find the known commands among an unknown program's arguments, and the unknown ones that may be."""
+    if call.program in TAKE_TEXT or (call.program in KNOWN and call.program != "sh"):
+        return [], []
+    known, unknown = [], []
+    for start in _starts(call):
+        word = call.words[start]
+        command = Call(call.words[start:], call.source, call.state, call.stdin, call)
+        if " " in word:
+            if call.words[start - 1] in GUESSED_SCRIPT_OPTIONS and word.partition(" ")[0] in KNOWN:
+                known.append(Inner(word, call.stdin))
+        elif command.program not in KNOWN:
+            command.guessed = True
+            unknown.append(command)
+        elif command.arguments or call.words[start - 1] == "--":
+            known.append(Inner(command.words, call.stdin))
+    return known, unknown
+
+
+def _starts(call: Call) -> Iterator[int]:
+    """List where a command could start: up to the first known program, or else after `--`."""
+    words = call.words
+    for index, word in enumerate(words[1 : MAX_WORDS_BEFORE_A_COMMAND + 2], start=1):
+        may_be_a_value = words[index - 1].startswith("-") and words[index - 1] != "--"
+        if word in ("--help", "-h") or (word in MENTIONING and not may_be_a_value):
+            return
+        if not word.startswith("-") and word not in SUBCOMMANDS:
+            yield index
+            if not may_be_a_value and word.rpartition("/")[2] in KNOWN:
+                return
+    if "--" in words[MAX_WORDS_BEFORE_A_COMMAND + 1 : -1]:
+        yield words.index(Value("--"), MAX_WORDS_BEFORE_A_COMMAND + 1) + 1
+
+
+class Original:
+    """A script as it was before a rewrite. A command of it that lives on as arguments is no guess."""
+
+    def __init__(self, text: str, calls: list[Call]) -> None:
+        calls = [call for call in calls if not call.guessed]
+        self._text = text.strip()
+        self._commands = {tuple(call.words) for call in calls}
+        self._programs = {call.words[0] for call in calls}
+        self._sources = {call.source for call in calls}
+
+    def wrapped_by(self, call: Call) -> list[Inner]:
+        """Find what the model wrote among the arguments of a program that the rewrite put before it."""
+        words = call.words
+        if call.program in TAKE_TEXT or tuple(words) in self._commands:
+            return []
+        first = 2 if call.program in REPLACING else 1
+        is_new = words[0] not in self._programs
+        for start, word in enumerate(words[first:], first):
+            if word in self._programs and (is_new or tuple(words[start:]) in self._commands):
+                return [Inner(words[start:], call.stdin)]
+            if is_new and word in self._sources:
+                return [Inner(word, call.stdin)]
+        if is_new and any(map(self._is_quoted_in, [*words[1:], call.stdin or ""])):
+            return [Inner(self._text, None)]
+        return []
+
+    def _is_quoted_in(self, word: str) -> bool:
+        before, found, after = word.partition(self._text)
+        return bool(found) and not re.search(r"[\w./-]", before[-1:] + after[:1])

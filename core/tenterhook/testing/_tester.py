@@ -29,7 +29,7 @@ from tenterhook._errors import suggest
 from tenterhook._hooks import engine_of
 from tenterhook._loading import discovery
 from tenterhook._loading.plugin import add_plugins, build
-from tenterhook._model.outcome import Decision
+from tenterhook._outcome import Decision
 from tenterhook.testing._model import Reply, ScriptedModel
 
 Settings = Mapping[str, Mapping[str, Any]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tenterhook._model.events import (
+from tenterhook._events import (
     Event,
     Notification,
     PermissionRequest,
@@ -20,11 +20,9 @@ from tenterhook._model.events import (
     SubagentStop,
     UserPromptSubmit,
 )
-from tenterhook._model.outcome import Note, Outcome
-from tenterhook._model.record import field_types
-from tenterhook.hosts._answer import US, Answer, with_notes
-from tenterhook.hosts._claude_like import ClaudeLike
-from tenterhook.hosts._client import Folders, Json, Traits
+from tenterhook._outcome import Note, Outcome
+from tenterhook._record import field_types
+from tenterhook.hosts._client import US, Answer, ClaudeLike, Folders, Json, Traits, with_notes
 from tenterhook.hosts.claude_code import _results, paths
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from tenterhook._model.events import PostToolUse
+from tenterhook._events import PostToolUse
 from tenterhook.hosts._client import Json
 
 _TEXT_KEYS = ("content", "output", "result", "stdout", "text")

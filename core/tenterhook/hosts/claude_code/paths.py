@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from tenterhook._storage.trust import is_trusted
+from tenterhook._trust import is_trusted
 from tenterhook.files import canonical
 from tenterhook.hosts._client import Folders
 

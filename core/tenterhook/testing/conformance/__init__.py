@@ -6,7 +6,7 @@ def test_conformance(row):
 """
 
 # Each module adds its scenarios, and this is the order of the table's rows.
-from tenterhook.testing.conformance import _calls, _turns, _model_calls  # noqa: F401, I001
+from tenterhook.testing.conformance import _scenarios  # noqa: F401, I001
 from tenterhook.testing.conformance._scenario import SCENARIOS, Host, Run, check
 
 __all__ = ["SCENARIOS", "Host", "Run", "check"]

@@ -1,0 +1,290 @@
+"""What hooks are told. Field and tool names are Claude Code's."""
+
+import os
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+
+from tenterhook._data import jsonable, text_of, without_cycles
+from tenterhook._errors import TenterhookError
+from tenterhook._outcome import NoteKind, Outcome
+from tenterhook._record import Record, unchecked
+from tenterhook.files import default_config_paths, matching_folder
+
+if TYPE_CHECKING:
+    from tenterhook.shell import Command, Script
+
+
+class StateBlock(Protocol):
+    """Gives a locked JSON dict to `with`, and to `async with`, which does not stall the loop."""
+
+    def __enter__(self) -> dict[str, Any]: ...
+    def __exit__(self, *failure: Any) -> None: ...
+    async def __aenter__(self) -> dict[str, Any]: ...
+    async def __aexit__(self, *failure: Any) -> None: ...
+
+
+class Scope(Protocol):
+    """The dispatch that an event belongs to. All but `script` work only while a hook runs."""
+
+    def script(self, event: "ToolEvent") -> "Script": ...
+    def add(self, text: str, kind: NoteKind) -> None: ...
+    def state(self) -> StateBlock: ...
+    def final_outcome(self) -> Outcome: ...
+    def declared_hooks(self) -> Any: ...
+    def config_paths(self) -> tuple[str, ...]: ...
+    def extend_deadline(self, seconds: float) -> None: ...
+
+
+OUTSIDE_A_HOOK = "this works only inside a hook that Hooks.dispatch is running"
+
+
+class Event(Record):
+    """The fields and effects of every event. Events are read-only."""
+
+    __slots__ = ("_scope",)
+
+    hook_event_name: str = ""
+    session_id: str = ""
+    transcript_path: str = ""
+    cwd: str = ""
+    """Where the agent is now. By default, this process's working directory."""
+    project_dir: str = ""
+    """Where the session began: the workspace. By default, `cwd`."""
+    permission_mode: str = "default"
+    agent_id: str | None = None
+    """Set when a subagent acts."""
+    agent_type: str | None = None
+    host: str = "library"
+    dry_run: bool = False
+    """Someone only asks what would happen: judge as usual, but change and store nothing."""
+    metadata: dict[str, Any] = {}  # noqa: RUF012 - each event gets its own
+    """What the application knows about this run, such as its tenant, user or request."""
+
+    def __post_init__(self) -> None:
+        fields = vars(self)
+        fields["hook_event_name"], fields["metadata"] = type(self).__name__, dict(self.metadata)
+        fields["cwd"] = os.path.abspath(self.cwd)
+        fields["project_dir"] = os.path.abspath(self.project_dir) if self.project_dir else self.cwd
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def add_context(self, text: str) -> None:
+        """Tell the model something."""
+        self._active().add(text, "context")
+
+    def notify(self, text: str) -> None:
+        """Tell the person something, at once where the host can."""
+        self._active().add(text, "notice")
+
+    def ask(self, reason: str) -> None:
+        """Have the person approve this call, unless a plugin blocks it."""
+        self._active().add(reason, "ask")
+
+    def allow(self, reason: str = "allowed") -> None:
+        """Let this call skip the host's own prompt. A block or a question still wins."""
+        self._active().add(reason, "allow")
+
+    def state(self) -> StateBlock:
+        """Lock this plugin's JSON dict for the session. An async hook uses `async with`. Don't nest it."""
+        return self._active().state()
+
+    def extend_deadline(self, seconds: float) -> None:
+        """After a tool or at a stop, have a coding client wait this much longer. Elsewhere, do nothing."""
+        self._active().extend_deadline(seconds)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the fields, ready for `json.dumps`."""
+        fields: dict[str, Any] = jsonable(vars(self))
+        return fields
+
+    @property
+    def outcome(self) -> Outcome:
+        """The final outcome. Only `observe` has it."""
+        return self._active().final_outcome()
+
+    @property
+    def hook(self) -> Any:
+        """Calls the hooks that plugins declared in `tenterhook_hookspecs`."""
+        return self._active().declared_hooks()
+
+    @property
+    def config_paths(self) -> tuple[str, ...]:
+        """The config files and local plugins that decide which hooks run. Some may not exist yet."""
+        return tuple(dict.fromkeys((*default_config_paths(self.project_dir), *self._active().config_paths())))
+
+    @property
+    def checkout(self) -> str:
+        """The folder that stands for `project_dir` where the call is: itself, or its twin in a worktree."""
+        return matching_folder(self.project_dir, self.cwd)
+
+    @property
+    def trusted(self) -> bool:
+        """Whether the person trusts `project_dir`, so that files in it may name code to run."""
+        from tenterhook._trust import is_trusted
+
+        return is_trusted(self.project_dir)
+
+    def _active(self) -> Scope:
+        scope: Scope | None = getattr(self, "_scope", None)
+        if scope is None:
+            raise TenterhookError(OUTSIDE_A_HOOK)
+        return scope
+
+
+class SessionStart(Event):
+    source: str = "startup"
+
+
+class SessionEnd(Event):
+    reason: str = "other"
+
+
+class UserPromptSubmit(Event):
+    prompt: str = ""
+    source: str = "user"
+    """Anything else means that the person did not write it, as with a background task's output."""
+    prompt_id: str = ""
+    """Names the turn, where the host does. A prompt that is typed while the agent works repeats it."""
+
+
+class PreModelCall(Event):
+    model: str = ""
+
+
+class PostModelCall(Event):
+    model: str = ""
+    text: str = ""
+    """What the model wrote, apart from its tool calls."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class PreCompact(Event):
+    trigger: str = "auto"
+
+
+class Notification(Event):
+    message: str = ""
+    notification_type: str = ""
+
+
+class SubagentStart(Event):
+    pass
+
+
+class StopEvent(Event):
+    stop_hook_active: bool = False
+    """A stop hook has already sent the agent back to work on this prompt."""
+    last_assistant_message: str = ""
+    messages: list[Any] | None = None
+    """The conversation, where the host has it."""
+
+
+class Stop(StopEvent):
+    pass
+
+
+class SubagentStop(StopEvent):
+    pass
+
+
+class ToolEvent(Event):
+    """What the events before and after a tool have in common."""
+
+    tool_name: str
+    tool_input: dict[str, Any] = {}  # noqa: RUF012 - hooks only ever get copies
+    tool_use_id: str = ""
+    original_input: dict[str, Any] = {}  # noqa: RUF012
+    """The input before rewrites. By default, `tool_input`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.original_input is ToolEvent.original_input:
+            vars(self)["original_input"] = self.tool_input
+
+    def commands(self, pattern: str | None = None) -> "tuple[Command, ...]":
+        """The commands that the call could run, or those that match a pattern such as "git push *"."""
+        return self.script.commands(pattern)
+
+    def writes(self, glob: str | None = None) -> tuple[str, ...]:
+        """The paths that the call could write, delete or move away. A glob is as in .gitignore."""
+        return self.script.writes(glob)
+
+    def reads(self, glob: str | None = None) -> tuple[str, ...]:
+        """The paths that the call could read. A glob is as in .gitignore."""
+        return self.script.reads(glob)
+
+    @property
+    def understood(self) -> bool:
+        """False if `commands`, `writes` and `reads` may be incomplete."""
+        return self.script.understood
+
+    @property
+    def script(self) -> "Script":
+        """What the call runs, reads and writes. It is worked out once for all plugins."""
+        if hasattr(self, "_scope"):
+            return self._active().script(self)
+        from tenterhook.shell._script import script_of
+
+        original = self.original_input.get("command")
+        return script_of(self.tool_name, self.tool_input, self.cwd, self.checkout, (), original)
+
+
+class PreToolUse(ToolEvent):
+    pass
+
+
+class PermissionRequest(ToolEvent):
+    pass
+
+
+class ResultEvent(ToolEvent):
+    output: str = ""
+    """The text of `tool_response` or `error`."""
+    output_size: int = 0
+    """The text's length before anyone shortened it."""
+    duration_ms: float | None = None
+
+    def _fill_in(self, field: str) -> None:
+        """A caller may give the result in its own shape, as text, or both."""
+        fields = vars(self)
+        fields[field] = without_cycles(fields[field])
+        fields["output"] = self.output or text_of(fields[field])
+        fields["output_size"] = self.output_size or len(self.output)
+        if fields[field] is None or (field == "error" and not fields[field]):
+            fields[field] = self.output
+
+    def replace(self, **changes: Any) -> Self:
+        """A new response or error brings its own text, unless `output` is given too."""
+        if "tool_response" in changes or "error" in changes:
+            return super().replace(**{"output": None, "output_size": None, **changes})
+        copy = super().replace(**changes)
+        return copy if self.output or "output" in changes else without_text(copy)
+
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+
+
+def without_text(event: AnyEvent) -> AnyEvent:
+    """A result that is known to have no text. To the constructor, an empty `output` means "work it out"."""
+    return unchecked(type(event), {**vars(event), "output": "", "output_size": 0})
+
+
+class PostToolUse(ResultEvent):
+    tool_response: Any = None
+    """The result in the host's own shape."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._fill_in("tool_response")
+
+
+class PostToolUseFailure(ResultEvent):
+    error: str = ""
+    error_type: str = "tool_error"
+    is_interrupt: bool = False
+    is_timeout: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._fill_in("error")

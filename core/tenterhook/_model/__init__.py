@@ -1,1 +1,0 @@
-"""Events, outcomes and output: the data that every layer shares."""

@@ -1,1 +1,0 @@
-"""What is kept between events: state, trust, and the files that hold them."""
