@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tenterhook import Hooks, PreToolUse, SessionStart, Stop, UserPromptSubmit, hookimpl
 from tenterhook_plugins.audit import Audit
-from tenterhook_plugins.audit.record import INPUT_LIMIT, TEXT_LIMIT, Cleaner
+from tenterhook_plugins.audit.log import INPUT_LIMIT, TEXT_LIMIT, Cleaner
 from tenterhook_plugins.redact import Redact
 from tests.agent import support as agent
 from tests.audit.support import SAMPLES, enable, log_path, records, table

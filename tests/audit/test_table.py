@@ -5,7 +5,8 @@ import time
 import pytest
 
 from tenterhook import Hooks, PermissionRequest, PostToolUse, PostToolUseFailure, PreToolUse
-from tenterhook_plugins.audit import Audit, calls, reading
+from tenterhook_plugins.audit import Audit, reading
+from tenterhook_plugins.audit import reading as calls
 from tests.audit.support import SAMPLES, enable, json_lines, log_path, records, table
 from tests.cli.support import cli
 from tests.kernel.support import bash, plugin, write

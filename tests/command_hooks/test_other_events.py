@@ -4,7 +4,7 @@ import pytest
 
 from tenterhook import PostToolUse, SessionStart, Stop, UserPromptSubmit, hookimpl
 from tenterhook_plugins.command_hooks import CommandHooks
-from tenterhook_plugins.command_hooks.handler import EVENTS
+from tenterhook_plugins.command_hooks.settings import EVENTS
 from tests.agent.support import Chat, bash, call, run
 from tests.command_hooks.support import configure, entry, fire, group, prints, problems, save, specific
 

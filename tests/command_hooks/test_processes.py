@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from tenterhook import Hooks, PostToolUse, PreToolUse, SessionEnd
-from tenterhook_plugins.command_hooks import CommandHooks, process, runner
+from tenterhook_plugins.command_hooks import CommandHooks, reply, runner
 from tests.agent.support import is_running, press_ctrl_c, wait_until
 from tests.command_hooks.support import (
     after,
@@ -116,7 +116,7 @@ def test_a_flood_is_not_kept_and_does_not_hide_exit_2():
         outcome, (_, peak) = before(), tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert outcome.blocked and len(outcome.reason) < 11_000 and peak < 3 * process.MAX_STDOUT
+    assert outcome.blocked and len(outcome.reason) < 11_000 and peak < 3 * reply.MAX_STDOUT
     assert "printed more than" in problems(outcome)[0]
 
 
@@ -126,7 +126,7 @@ def test_an_endless_flood_meets_the_timeout():
 
 
 def test_an_answer_too_long_to_read_fails_closed(monkeypatch):
-    monkeypatch.setattr(process, "MAX_STDOUT", 20)
+    monkeypatch.setattr(reply, "MAX_STDOUT", 20)
     save({"hooks": {name: [group(decides("deny"))] for name in ("PreToolUse", "PostToolUse")}})
     assert before().blocked
     assert fire(PostToolUse, tool_name="Bash", output="secret").output.startswith("[Output withheld.")

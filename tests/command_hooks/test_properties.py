@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tenterhook
-from tenterhook_plugins.command_hooks import process
-from tenterhook_plugins.command_hooks.handler import EVENTS
-from tenterhook_plugins.command_hooks.process import Finished
+from tenterhook_plugins.command_hooks import reply
+from tenterhook_plugins.command_hooks.reply import Finished
+from tenterhook_plugins.command_hooks.settings import EVENTS
 from tests.command_hooks.support import before, entry, fire, group, problems, save, specific
 
 WORDS = ["allow", "deny", "ask", "defer", "approve", "block", "", " ", "\udcff", "\0", *EVENTS]
@@ -49,7 +49,7 @@ def outcome_of(on, finished):
     save({"hooks": {on: [group(*map(str, range(len(finished))))]}})
     fields = {"tool_name": "mcp__a__b"} if EVENTS[on] == "tool_name" else {}
     fields |= {"tool_response": RESPONSE} if on == "PostToolUse" else {}
-    with mock.patch.object(process, "run", run):
+    with mock.patch.object(reply, "run", run):
         return fire(getattr(tenterhook, on), **fields)
 
 
@@ -99,6 +99,6 @@ def test_no_entry_costs_its_neighbours(fields, matcher, junk):
         {"hooks": [junk, entry("the guard")]},
     ]
     save({"env": junk, "hooks": {"Stop": junk, "PreToolUse": groups}})
-    with mock.patch.object(process, "run", run):
+    with mock.patch.object(reply, "run", run):
         outcome = before()
     assert "the guard" in outcome.reason and not outcome.errors

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tenterhook._process.doctor import examine
 from tenterhook._process.install import plan_install, plan_uninstall
 from tenterhook.hosts._json_text import JsonText
-from tenterhook.hosts.claude_code import ClaudeCode
 from tenterhook.hosts.install import Entry, Installer
+from tenterhook_plugins.clients.claude_code import ClaudeCode
 
 
 class Flat(Installer):

@@ -4,7 +4,7 @@ import pytest
 
 from tenterhook._process.install import installer_of
 from tenterhook.hosts import client_named
-from tenterhook_plugins.clients._javascript.settings import JavaScriptInstaller
+from tenterhook_plugins.clients._javascript import JavaScriptInstaller
 from tests.cli.support import cli
 from tests.hosts.test_doctor import found, only_a_stand_in_client, problems  # noqa: F401
 from tests.hosts.test_install import put

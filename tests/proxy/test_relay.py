@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook._proxy.wire import MAX_LINE_BYTES
 from tenterhook.cli.proxy import _name_in
+from tenterhook_plugins.proxy.wire import MAX_LINE_BYTES
 from tests.cli.support import cli
 from tests.kernel.support import install, user_config
 from tests.proxy.support import MODERN, PROXY, SERVER, text_in

@@ -33,7 +33,7 @@ def test_a_proxy_started_at_or_above_the_home_has_only_the_named_folders_as_its_
 def test_only_a_folder_that_is_given_to_the_server_itself_is_a_workspace(
     home, monkeypatch, command, expected
 ):
-    from tenterhook._proxy.workspaces import place_fields
+    from tenterhook_plugins.proxy.workspaces import place_fields
 
     for name in ("notes", "code"):
         (home / name).mkdir()

@@ -20,8 +20,8 @@ from tenterhook import (
 )
 from tenterhook.adapters._shared import KEPT_CHANGING, MAX_QUESTIONS, Json, needs_extra
 from tenterhook.hosts import Answer
-from tenterhook.hosts.claude_code import ClaudeCode
 from tenterhook.hosts.frameworks import Call, Guard, Options, Session, StoppedError, claim
+from tenterhook_plugins.clients.claude_code import ClaudeCode
 
 # Model calls in the Claude Agent SDK. The CLI has no event for them, only some just before or after.
 

@@ -5,9 +5,8 @@ import os
 
 from tenterhook._loading.config import MAX_BYTES
 from tenterhook._loading.setup import Setup
-from tenterhook.hosts.claude_code import ClaudeCode
-from tenterhook.hosts.claude_code.settings import ClaudeCodeInstaller
 from tenterhook.hosts.install import listings
+from tenterhook_plugins.clients.claude_code import ClaudeCode, ClaudeCodeInstaller
 
 
 def unused_command_hooks(setup: Setup) -> str | None:

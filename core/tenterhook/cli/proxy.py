@@ -11,12 +11,12 @@ import click
 
 from tenterhook import ProcessGroup, TenterhookError
 from tenterhook._hooks import hooks_from
-from tenterhook._proxy.call import Session
-from tenterhook._proxy.relay import Relay
-from tenterhook._proxy.wire import Peer
-from tenterhook._proxy.workspaces import place_fields
 from tenterhook._stores import FileStore, MemoryStore
 from tenterhook.cli._common import load_setup, loading_options, show_note, warn
+from tenterhook_plugins.proxy.call import Session
+from tenterhook_plugins.proxy.relay import Relay
+from tenterhook_plugins.proxy.wire import Peer
+from tenterhook_plugins.proxy.workspaces import place_fields
 
 _LAUNCHERS = r"bunx|node|npx|python[\d.]*|uvx"
 

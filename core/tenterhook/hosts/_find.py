@@ -14,7 +14,7 @@ from tenterhook.hosts._client import Client, Folders, Traits
 GROUP = "tenterhook.hosts"
 DEFAULT = "claude-code"
 # It is part of the core, and so can answer even where the entry points are lost.
-_DEFAULT_TARGET = "tenterhook.hosts.claude_code:ClaudeCode"
+_DEFAULT_TARGET = "tenterhook_plugins.clients.claude_code:ClaudeCode"
 _OWN_HOSTS = ("tenterhook", "check")  # `check` tells what the agent would do
 
 

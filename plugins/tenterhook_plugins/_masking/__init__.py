@@ -6,9 +6,8 @@ A coding client starts a process for every event, so no regex is compiled until 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from .hidden import Visible
 from .named import named_secrets
-from .tokens import Span, tokens
+from .tokens import Span, Visible, tokens
 
 # What stands in a secret's place. The log has its own word, so that `redact` doesn't take a replayed
 # call for one that writes its placeholder.
@@ -66,7 +65,7 @@ def _candidates(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span
     yield from named_secrets(text)
     yield from _custom(text, patterns)
     if "PRIVATE KEY" in text:
-        from .keys import private_keys
+        from .tokens import private_keys
 
         yield from private_keys(text)
 

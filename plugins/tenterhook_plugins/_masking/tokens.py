@@ -1,6 +1,7 @@
 """Tokens that a prefix gives away."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 
 Span = tuple[int, int, str]  # start, end and kind
@@ -60,3 +61,90 @@ def _begins_word(text: str, start: int) -> bool:
     if not (before[-1:].isalnum() and before[-1].isascii()):
         return True
     return any(sign in before for sign in "\\%[") and re.search(_ESCAPE, before) is not None
+
+
+# Private keys in PEM armour, however they are quoted, numbered, indented or cut.
+#
+# Each line of the body is masked by itself, so that whatever surrounds the lines keeps its structure.
+
+_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+# An escaped line break, or a run of base64, in which JSON may have escaped a slash or a plus.
+_RUN = re.compile(r"\\{1,8}[nrt]|((?>[A-Za-z0-9+/=]++|\\{1,8}/|\\{1,8}u00(?:2[bB]|3[dD]))++)")
+_LINE_END = re.compile(r"""[ \t"',;+]{0,8}(?:[\r\n]|\\{1,8}[rn]|-----END|\Z)""")
+_LINE_BREAK = re.compile(r"(?:\s|\\{1,8}[nrt])+")
+_LONGEST_KEY = 20_000
+_LONGEST_GAP = 300  # between two lines: headers, or the file name that grep puts in front
+_FULL_LINE = 32
+
+
+def private_keys(text: str) -> Iterator[Span]:
+    markers = list(_MARKER.finditer(text))
+    for before, after in zip([None, *markers], [*markers, None], strict=True):
+        start, end = before.end() if before else 0, after.start() if after else len(text)
+        opened, closed = before and before[1] == "BEGIN", after and after[1] == "END"
+        if opened:
+            yield from _after_begin(text, start, min(end, start + _LONGEST_KEY), bool(closed))
+        if closed:  # the beginning, or the middle, may have been cut away
+            yield from _before_end(text, max(start, end - _LONGEST_KEY), end)
+
+
+def _after_begin(text: str, last: int, end: int, closed: bool) -> Iterator[Span]:
+    in_body = False
+    for run in _runs(text, last, end):
+        if run.start() - last > _LONGEST_GAP:
+            return
+        is_full = _is_full_line(run[0])
+        is_next = _LINE_BREAK.fullmatch(text, last, run.start()) or (in_body and closed)
+        if is_full or (is_next and _LINE_END.match(text, run.end())):
+            yield *run.span(), "private-key"
+            last, in_body = run.end(), in_body or is_full
+
+
+def _before_end(text: str, start: int, last: int) -> Iterator[Span]:
+    short = None  # the last line
+    for run in reversed(list(_runs(text, start, last))):
+        if last - run.end() > _LONGEST_GAP:
+            return
+        if _is_full_line(run[0]):
+            yield from ((*line.span(), "private-key") for line in (run, short) if line)
+            last, short = run.start(), run
+        elif short and run[0] != run[0].lower() and _LINE_BREAK.fullmatch(text, run.end(), last):
+            yield *run.span(), "private-key"  # what a cut left of a line
+        elif short is None and _LINE_END.match(text, run.end()):
+            short = run
+
+
+def _runs(text: str, start: int, end: int) -> Iterator[re.Match[str]]:
+    return (run for run in _RUN.finditer(text, start, end) if run[1] and run[1] != "+")
+
+
+def _is_full_line(run: str) -> bool:
+    return len(run) >= _FULL_LINE and run != run.lower()
+
+
+# Text as a reader takes it: without a terminal's colour codes, and without the NULs of UTF-16.
+
+_COLOUR = r"(?:\x1b|\\{1,8}u001[bB])(?:\[[0-9;:]{0,40}[mK]|\(B)"
+# UTF-16 has a NUL at every other place. A lone one divides, as in the output of `env -0`.
+_NUL = r"\0(?:(?=.\0)|(?<=\0.\0))|\\u0000(?:(?=\\?.\\u0000)|(?<=\\u0000.\\u0000))"
+_CUES = ("\x1b", "\0", "\\u00")
+
+
+class Visible:
+    def __init__(self, original: str) -> None:
+        self.text = original
+        self._starts, self._shifts = [0], [0]  # of each stretch that is kept
+        if any(cue in original for cue in _CUES):
+            self.text = re.sub(f"{_COLOUR}|{_NUL}", self._drop, original, flags=re.DOTALL)
+
+    def in_original(self, span: Span) -> Span:
+        start, end, kind = span
+        return self._place(start), self._place(end - 1) + 1, kind
+
+    def _drop(self, match: re.Match[str]) -> str:
+        self._starts.append(match.start() - self._shifts[-1])
+        self._shifts.append(self._shifts[-1] + len(match[0]))
+        return ""
+
+    def _place(self, position: int) -> int:
+        return position + self._shifts[bisect_right(self._starts, position) - 1]

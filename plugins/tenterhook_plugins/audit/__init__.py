@@ -45,8 +45,7 @@ class Audit:
         is_judged = outcome.plugin or any(note.kind in ("rewrite", "shadow") for note in outcome.notes)
         if event.dry_run or not (is_call or is_judged):
             return
-        from .log import append
-        from .record import line_for
+        from .log import append, line_for
 
         append(self._log(event.project_dir), line_for(event), self._max_bytes, self._max_days)
 

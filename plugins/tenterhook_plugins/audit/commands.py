@@ -9,12 +9,10 @@ import click
 
 from tenterhook import Hooks, TenterhookError, printable
 
-from .calls import rows_of
-from .filters import Filter, filter_options
 from .log import older_parts
-from .reading import Reader, files_at
+from .reading import Reader, files_at, rows_of
 from .replay import show_changes
-from .table import show_table
+from .table import Filter, filter_options, show_table
 
 _EXISTING = click.Path(exists=True)
 _LIMIT_HELP = "List the last N rows of the table: 100 by default, and 0 for all."

@@ -1,11 +1,175 @@
 """The log on disk: one file that processes append to, and its older parts beside it."""
 
 import fcntl
+import json
 import os
+import re
 import stat
 import time
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-from tenterhook import TenterhookError
+from tenterhook import (
+    Event,
+    Outcome,
+    PostToolUse,
+    PostToolUseFailure,
+    TenterhookError,
+    ToolEvent,
+    UserPromptSubmit,
+)
+from tenterhook_plugins._calls import was_invalid
+from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
+from tenterhook_plugins._masking.named import kind_of_field
+
+# From an event to its line in the log. Every field is masked, and only then shortened.
+
+VERSION = 1
+INPUTS = ("original_input", "tool_input")
+# Characters kept of one string. Inputs get more, because they are replayed.
+INPUT_LIMIT, TEXT_LIMIT, LEAST_LIMIT = 16_000, 1_000, 200
+FIELD_LIMIT = 48_000  # after this much of one field, its lists and objects end early
+_KEPT_ARGUMENTS = 50  # but a tool's own arguments stay: `file_path` may come after a long `edits`
+_DEEPEST = 30
+_MOST_ECHOES, _SHORTEST_ECHO = 20, 6
+
+_NAME_KEYS = ("name", "Name", "key", "Key")
+_OUR_WORDS = ("time", "decision", "was", "marks")  # no pattern of the user's may garble these
+WHERE = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode")
+_CALL = ("tool_name", "tool_use_id", *INPUTS)
+# By kind of event, since a plugin's own event may use any of these names for something else.
+_TOLD: dict[type[Event], tuple[str, ...]] = {
+    PostToolUse: ("duration_ms", "output_size", "output"),
+    PostToolUseFailure: ("duration_ms", "error_type", "output_size", "output"),
+}
+
+
+def secret_patterns(event: Event) -> list[str]:
+    return [pattern for offer in event.hook.secret_patterns() for pattern in offer]
+
+
+def shadow_notes(outcome: Outcome) -> list[dict[str, str]]:
+    """What shadowed plugins would have done."""
+    return [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]
+
+
+def line_for(event: Event) -> bytes:
+    outcome = event.outcome
+    names = (*WHERE, *_CALL) if isinstance(event, ToolEvent) else WHERE
+    fields = {name: getattr(event, name) for name in names}
+    if event.metadata:
+        fields["metadata"] = event.metadata
+    fields.update(decision=outcome.decision, plugin=outcome.plugin, reason=outcome.reason)
+    if was_invalid(event) and not outcome.plugin:
+        fields.update(decision="invalid", plugin="tenterhook")
+    fields.update(
+        answer=outcome.answer,
+        halt=outcome.halt,
+        rewritten_by=[note.plugin for note in outcome.notes if note.kind == "rewrite"],
+        errors=list(outcome.errors),
+    )
+    if shadow := shadow_notes(outcome):
+        fields["shadow"] = shadow
+    if isinstance(event, UserPromptSubmit) and outcome.blocked:  # any other is in the conversation
+        fields["prompt"] = event.prompt
+    told = next((names for kind, names in _TOLD.items() if isinstance(event, kind)), ())
+    fields.update({name: getattr(event, name) for name in told})
+    record = {"version": VERSION, "time": _now(), "event": event.hook_event_name}
+    record.update(Cleaner(secret_patterns(event)).clean(fields))
+    # The escape for a lone surrogate happens to be JSON's too.
+    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+
+
+def _now() -> str:
+    seconds, milliseconds = divmod(int(time.time() * 1000), 1000)
+    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{milliseconds:03}Z"
+
+
+def _label(container: object, key: str) -> str:
+    """What an item is called. In {"name": "DB_PASSWORD", "value": ...} the value goes by that name."""
+    if isinstance(container, Mapping) and key.lower() == "value":
+        return next((str(container[each]) for each in _NAME_KEYS if each in container), key)
+    return key
+
+
+class Cleaner:
+    """Makes one record's fields fit to keep, and notes which of them it masked or shortened."""
+
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        self._patterns = compile_patterns(patterns)
+        self._echoes: set[str] = set()  # secrets from the input, which a reason or output may repeat bare
+        self._changes: dict[str, dict[str, None]] = {"masked": {}, "shortened": {}}
+        self._field, self._room = "", 0
+
+    def clean(self, fields: dict[str, Any]) -> dict[str, Any]:
+        cleaned: dict[str, Any] = {}
+        for name, value in fields.items():
+            self._field, self._room = name, FIELD_LIMIT
+            if name == "tool_input" and value == fields.get("original_input"):
+                cleaned[name] = cleaned["original_input"]
+                for changed in self._changes.values():
+                    if "original_input" in changed:
+                        changed[name] = None
+            else:
+                cleaned[name] = value if name in _OUR_WORDS else self._value(value, "", 0)
+        return {**cleaned, **{change: list(names) for change, names in self._changes.items()}}
+
+    def _note(self, change: str) -> None:
+        self._changes[change][self._field] = None
+
+    def _value(self, value: object, key: str, depth: int) -> Any:
+        self._room -= 8
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, Mapping | list | tuple):
+            return self._container(value, key, depth)
+        text = str(value)
+        if key and (kind := kind_of_field(key, text)):
+            return self._shorten(self._mask(text, [(0, len(text), kind)]))
+        cleaned = self._text(text)
+        is_number = isinstance(value, int | float) and abs(value) < float("inf")
+        return value if is_number and (cleaned == text or not depth) else cleaned
+
+    def _container(self, value: Mapping[Any, Any] | list[Any] | tuple[Any, ...], key: str, depth: int) -> Any:
+        is_object = isinstance(value, Mapping)
+        kept: list[tuple[str, Any]] = []
+        for name, item in value.items() if isinstance(value, Mapping) else ((key, item) for item in value):
+            if depth > _DEEPEST or (self._room < 0 and (depth or len(kept) >= _KEPT_ARGUMENTS)):
+                self._note("shortened")
+                break
+            label = _label(value, str(name))
+            kept.append((self._text(str(name)) if is_object else "", self._value(item, label, depth + 1)))
+        if not is_object:
+            return [item for _, item in kept]
+        cleaned: dict[str, Any] = {}
+        for name, item in kept:  # two masked keys may have become alike
+            cleaned[f"{name}#{len(cleaned)}" if name in cleaned else name] = item
+        return cleaned
+
+    def _text(self, text: str) -> str:
+        patterns = self._patterns
+        if self._field in ("reason", "errors", "shadow", "output"):
+            patterns = patterns + [re.compile(re.escape(echo)) for echo in self._echoes if echo in text]
+        return self._shorten(self._mask(text, find_secrets(text, patterns)))
+
+    def _mask(self, text: str, secrets: list[tuple[int, int, str]]) -> str:
+        for start, end, _ in secrets:
+            self._note("masked")
+            if _SHORTEST_ECHO <= end - start <= LEAST_LIMIT and len(self._echoes) < _MOST_ECHOES:
+                self._echoes.add(text[start:end])
+        return mask(text, secrets, IN_LOG)
+
+    def _shorten(self, text: str) -> str:
+        limit = max(LEAST_LIMIT, min(self._room, INPUT_LIMIT if self._field in INPUTS else TEXT_LIMIT))
+        if len(text) > limit:
+            self._note("shortened")
+            half = limit // 2
+            text = f"{text[:half]}[... {len(text) - 2 * half} characters left out ...]{text[-half:]}"
+        self._room -= len(text)
+        return text
+
+
+# The log on disk: one file that processes append to, and its older parts beside it.
 
 PARTS = 10  # a full log has about this many, and loses one at a time
 LOCK_WAIT_SECONDS = 2.0

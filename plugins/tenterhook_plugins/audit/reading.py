@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import sys
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from io import TextIOWrapper
+from itertools import islice
 from types import NoneType
 from typing import Any
 
@@ -14,9 +17,84 @@ import click
 
 from tenterhook import TenterhookError, printable
 
-from .log import older_parts
-from .record import INPUTS, VERSION
-from .transcripts import Transcript
+from .log import INPUTS, VERSION, older_parts
+
+# The tool calls in a Claude Code transcript, as the audit records that they would have left.
+#
+# A call's decision is that of the client's hooks at the time. The client's own permission rules don't count,
+# since plugins don't replace them.
+
+Json = dict[str, Any]
+
+_MOST_OPEN = 200  # calls that wait for their result
+_HOOK_BLOCK = re.compile(r"PreToolUse:\S+ hook (?:blocking )?error: ")
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self._open: dict[str, Json] = {}
+        self._project_dir, self._mode = "", "default"
+
+    def read(self, entry: Json) -> list[Json]:
+        """The calls that this line of the transcript settles."""
+        self._project_dir = self._project_dir or str(entry.get("cwd", ""))
+        self._mode = str(entry.get("permissionMode", self._mode))
+        if entry["type"] == "attachment":
+            self._note_hook(entry["attachment"])
+        content = entry["message"]["content"] if entry["type"] in ("assistant", "user") else None
+        settled = []
+        for block in content if isinstance(content, list) else ():
+            if block["type"] == "tool_use":
+                self._open[block["id"]] = self._record(entry, block)
+            elif block["type"] == "tool_result" and (call := self._open.pop(block["tool_use_id"], None)):
+                error = str(block.get("content")) if block.get("is_error") else ""
+                if blocked := _HOOK_BLOCK.match(error):
+                    call.update(decision="block", reason=error[blocked.end() :])
+                if not error.startswith("<tool_use_error>"):  # the client refused it before any hook
+                    settled.append(call)
+        while len(self._open) > _MOST_OPEN:
+            settled.append(self._open.pop(next(iter(self._open))))
+        return settled
+
+    def unanswered(self) -> list[Json]:
+        return list(self._open.values())
+
+    def _record(self, entry: Json, block: Json) -> Json:
+        moment = datetime.fromisoformat(entry.get("timestamp", "1970-01-02"))
+        moment.astimezone()  # raises for one that could not be shown
+        return {
+            "time": moment.isoformat(),
+            "event": "PreToolUse",
+            "session_id": str(entry.get("sessionId", "")),
+            "agent_id": str(entry.get("agentId") or "") or None,
+            "host": "claude-code",
+            "cwd": str(entry.get("cwd", self._project_dir)),
+            "project_dir": self._project_dir,
+            "permission_mode": self._mode,
+            "tool_name": str(block["name"]),
+            "tool_use_id": str(block["id"]),
+            "original_input": {**block["input"]},
+            "tool_input": block["input"],
+            "decision": "pass",
+            "masked": [],
+            "shortened": [],
+        }
+
+    def _note_hook(self, attachment: Json) -> None:
+        call = self._open.get(attachment.get("toolUseID", ""))
+        if call is None or attachment.get("hookEvent") != "PreToolUse":
+            return
+        try:
+            reply = json.loads(attachment["stdout"])["hookSpecificOutput"]
+        except (ValueError, LookupError, TypeError):  # a hook may print anything
+            return
+        if isinstance(reply.get("updatedInput"), dict):
+            call["tool_input"] = reply["updatedInput"]
+        if reply.get("permissionDecision") in ("allow", "ask") and call["decision"] != "ask":
+            call["decision"] = reply["permissionDecision"]
+
+
+# Streams records from logs and transcripts. A bad line costs only itself, and is reported.
 
 Record = dict[str, Any]
 
@@ -166,3 +244,111 @@ def _open(path: str) -> TextIOWrapper | None:
         return open(path, encoding="utf-8-sig", errors="replace")  # a tear can split a character
     except FileNotFoundError:
         return None
+
+
+# Joins the records of one call (its verdict, a client's question, its result) into one row.
+
+WINDOW = 20_000  # a result that comes more rows than this after its verdict gets a row of its own
+_QUESTION_WINDOW = 100
+_SUBJECTS = ("command", "file_path", "notebook_path", "url", "pattern", "query")
+_LONGEST_CELL = 300
+_RESULTS = ("PostToolUse", "PostToolUseFailure")
+_TELLING = ("unknown_tool", "invalid_input", "timeout", "interrupt")
+
+
+def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
+    """The part of an input by which a person would know the call."""
+    subject = next((tool_input[key] for key in _SUBJECTS if isinstance(tool_input.get(key), str)), None)
+    if subject is None:
+        subject = json.dumps(tool_input, ensure_ascii=False, default=str)
+    return str(subject.removeprefix(cwd + "/"))
+
+
+class Row:
+    """Only what the table shows, since many rows wait in memory for their results."""
+
+    def __init__(self, record: Record) -> None:
+        self.time: str = record["time"]
+        self.session: str = record["session_id"]
+        self.agent: str | None = record.get("agent_id")
+        self.tool: str = record.get("tool_name") or record["event"]
+        subject = record.get("prompt", "")
+        if "tool_name" in record:
+            subject = subject_of(record["tool_input"], record["cwd"])
+        self.subject = str(subject)[:_LONGEST_CELL]
+        self.key = (self.session, self.agent, record.get("tool_use_id") or (self.tool, self.subject))
+        self.decision, self.by, self.reason, self.result = "pass", "default", "", ""
+        self.objection: str | None = None  # the decision about the result
+        self.deeds: list[tuple[str, str]] = []  # (plugin, what it did)
+        self.shadow: list[str] = []  # what shadowed plugins would have done
+
+    def add(self, record: Record) -> None:
+        decision, plugin = record["decision"], record.get("plugin")
+        self.deeds += [(str(rewriter), "rewrite") for rewriter in record["rewritten_by"]]
+        for note in record.get("shadow", ()):
+            self.deeds.append((note["plugin"], "shadow"))
+            self.shadow.append(f"{note['plugin']} {note['text']}"[:_LONGEST_CELL])
+        if plugin or record["event"] == "PreToolUse":
+            self.deeds.append((plugin or "default", decision))
+        if record["event"] in _RESULTS:
+            self.result = _result(record)
+            if decision != "invalid":
+                self.objection = decision if plugin else None
+                self.result += f", {plugin} objected" if plugin else ""
+                return
+        if plugin:
+            self.decision = decision
+            self.by = plugin if record.get("answer") is None else f"person ({plugin})"
+            self.reason = (record.get("reason") or "")[:_LONGEST_CELL]
+        if record.get("halt") and record["event"] in ("Stop", "SubagentStop"):
+            self.result = "unfinished"
+
+
+def _result(record: Record) -> str:
+    error_type: str | None = record.get("error_type")
+    word = (
+        "ok" if error_type is None else error_type.replace("_", " ") if error_type in _TELLING else "failed"
+    )
+    if (duration := record.get("duration_ms")) is None:
+        return word
+    return f"{word} {duration:.0f}ms" if duration < 1000 else f"{word} {duration / 1000:.1f}s"
+
+
+def rows_of(records: Iterable[Record]) -> Iterator[Row]:
+    """In the order in which the calls began."""
+    rows: deque[Row] = deque()
+    waiting: dict[object, list[Row]] = {}  # some hosts give no id, or one to all the files of a patch
+    for record in records:
+        row, event = Row(record), record["event"]
+        earlier = None
+        if event == "PermissionRequest":  # it never has the call's id
+            recent = islice(reversed(rows), _QUESTION_WINDOW)
+            earlier = next((other for other in recent if _is_same_call(other, row)), None)
+        elif event in _RESULTS and row.key in waiting:
+            alike = waiting[row.key]
+            earlier = next((other for other in reversed(alike) if other.subject == row.subject), alike[-1])
+            _stop_waiting(waiting, earlier)
+        (earlier or row).add(record)
+        if earlier is None:
+            rows.append(row)
+            if event == "PreToolUse" and row.decision != "block":
+                waiting.setdefault(row.key, []).append(row)
+        if len(rows) > WINDOW:
+            _stop_waiting(waiting, rows[0])
+            yield rows.popleft()
+    yield from rows
+
+
+def _is_same_call(row: Row, question: Row) -> bool:
+    alike = all(
+        getattr(row, name) == getattr(question, name) for name in ("session", "agent", "tool", "subject")
+    )
+    return alike and not row.result and row.decision != "block"
+
+
+def _stop_waiting(waiting: dict[object, list[Row]], row: Row) -> None:
+    alike = waiting.get(row.key, [])
+    if row in alike:
+        alike.remove(row)
+        if not alike:
+            del waiting[row.key]

@@ -9,11 +9,9 @@ import click
 
 from tenterhook import Event, Hooks, PreToolUse, hookimpl
 
-from .calls import subject_of
-from .filters import Filter
-from .reading import Reader, Record
-from .record import INPUTS, WHERE, Cleaner, secret_patterns, shadow_notes
-from .table import clip, coloured, line_width, local_time, one_line, say_aligned, short_session
+from .log import INPUTS, WHERE, Cleaner, secret_patterns, shadow_notes
+from .reading import Reader, Record, subject_of
+from .table import Filter, clip, coloured, line_width, local_time, one_line, say_aligned, short_session
 
 _AS_RECORDED = (*WHERE, "metadata", "tool_name", "tool_use_id")
 

@@ -32,8 +32,8 @@ from tenterhook.hosts import traits_of
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from .reply import Verdict
     from .runner import Runner
-    from .verdict import Verdict
 
 T = TypeVar("T")
 

@@ -6,12 +6,9 @@ import os
 from tenterhook import Event, Notification, PreCompact, SessionEnd, Stop, SubagentStop
 from tenterhook.hosts import traits_of
 
-from . import process
-from .handler import SESSION_END_TIMEOUT, Handler
-from .payload import stdin_for
-from .reply import Reply
-from .settings import INSIDE_A_HOOK
-from .verdict import Verdict
+from . import reply as process
+from .reply import Reply, Verdict, stdin_for
+from .settings import INSIDE_A_HOOK, SESSION_END_TIMEOUT, Handler
 
 # On these, context would not reach the model.
 _WITHOUT_CONTEXT = (Stop, SubagentStop, PreCompact, Notification, SessionEnd)

@@ -1,16 +1,232 @@
 """Which files count, and the handlers in them."""
 
+from __future__ import annotations
+
 import os
+import re
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
-from tenterhook import Event
-from tenterhook.files import canonical
+from tenterhook import Event, ToolEvent, printable
+from tenterhook.files import canonical, fold, ignores_case, matching_folder
 from tenterhook.hosts import traits_of
 from tenterhook.hosts.install import listings
+from tenterhook.shell import Command
 from tenterhook_plugins._json_file import read_object
 
-from .handler import EVENTS, Handler
+# `matcher` and `if`. Each raises ValueError for one that could never match.
+
+_PATH_FIELDS = {
+    **dict.fromkeys(("Read", "Write", "Edit", "MultiEdit"), "file_path"),
+    "NotebookEdit": "notebook_path",
+}
+
+
+class Matcher:
+    """Everything, a list of exact names, or else an unanchored JavaScript regex."""
+
+    def __init__(self, text: object) -> None:
+        if not isinstance(text, str):
+            raise ValueError(f'"matcher" must be a string such as "Write|Edit", not {text!r:.80}')
+        if re.fullmatch(r"Bash\(\w[^|]*[ :].*\)", text):
+            raise ValueError(f'the matcher {text!r} is a permission rule, which belongs in "if"')
+        if re.search(r"\(\?[a-zA-Z]+\)", text):
+            raise ValueError(f"the matcher {text!r} has inline flags, which Claude Code's regexes lack")
+        self._names: list[str] = []
+        if text in ("", "*"):
+            pattern = ""
+        elif re.fullmatch(r"[\w\s|,-]+", text, re.ASCII):
+            self._names = [name.strip() for name in re.split("[|,]", text)]
+            pattern = f"^({'|'.join(self._names)})$"
+        else:
+            pattern = re.sub(r"\(\?<(?=\w)", "(?P<", text)  # JavaScript's named groups
+        try:
+            self._regex = re.compile(pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"the matcher {text!r:.200} is not a valid regex: {error}") from None
+
+    def matches(self, name: str) -> bool:
+        return bool(self._regex.search(name) or (name == "Agent" and self._regex.search("Task")))
+
+    def nearly_matches(self, name: str) -> bool:
+        """The two usual slips: "bash" for Bash, and "mcp__db" for all of that server's tools."""
+        spellings = (name, name.rpartition("__")[0] or name)
+        return any(each.lower() == listed.lower() for each in spellings for listed in self._names)
+
+
+class Condition:
+    """One permission rule. Where it can't tell, it holds: the hook itself can look closer."""
+
+    def __init__(self, text: str) -> None:
+        rule = re.fullmatch(r"([\w*-]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
+        if not rule or re.search(r"\)\s*(\|\|?|,|&&)\s*[A-Z]\w*\(", text):
+            raise ValueError(f'"if" must be one permission rule such as "Bash(git *)", not {text!r:.200}')
+        self._tool, self._pattern = rule[1], rule[2] or "*"
+
+    def holds(self, event: Event) -> bool:
+        assert isinstance(event, ToolEvent)  # a handler for any other has no condition
+        tool, tool_input = event.tool_name, event.tool_input
+        whole_server = self._tool.startswith("mcp__") and tool.startswith(f"{self._tool}__")
+        if not (whole_server or fnmatchcase(tool, self._tool)):
+            return False
+        subject = tool_input.get("command" if tool == "Bash" else _PATH_FIELDS.get(tool, ""))
+        if self._pattern == "*" or not isinstance(subject, str):
+            return True
+        return (_runs if tool == "Bash" else _is_among)(subject, self._pattern, event)
+
+
+def _runs(text: str, pattern: str, event: ToolEvent) -> bool:
+    pattern = re.sub(r":\*$", " *", pattern)
+    commands = event.script.commands(wrappers=True)
+    doubtful = [command for command in commands if not command.understood]
+    names_arguments = " " in pattern.removesuffix(" *")
+    if event.script.problems or any(names_arguments or not _is_name(each.program) for each in doubtful):
+        return True
+    patterns = {pattern, pattern.removesuffix(" *")}
+    # The parser has expanded ~ and dropped quotes, which the rule may spell out.
+    patterns |= {re.sub("['\"]", "", " ".join(map(os.path.expanduser, each.split(" ")))) for each in patterns}
+    lines = [text.strip(), *map(_line, commands)]
+    return any(
+        fnmatchcase(line, each.replace("[", "[[]").replace("?", "[?]")) for line in lines for each in patterns
+    )
+
+
+def _line(command: Command) -> str:
+    """With the program's folder, if it was given one: to Claude Code, /usr/bin/git is not git."""
+    spelt = re.search(rf"""([^\s'"]*/)?{re.escape(command.program)}(?![\w./-])""", command.source)
+    return " ".join([os.path.expanduser(spelt[0]) if spelt else command.program, *command.args])
+
+
+def _is_name(program: str) -> bool:
+    """As opposed to something that only running could tell, which stays as it was written."""
+    return re.fullmatch(r"[\w.+\[-]+", program) is not None
+
+
+def _is_among(path: str, pattern: str, event: Event) -> bool:
+    """Patterns are gitignore's, below //the root, ~/the home, /the project or the working directory."""
+    if "\0" in path:
+        return False
+    path = os.path.join(event.cwd, os.path.expanduser(path))
+    project = matching_folder(event.project_dir, path) if pattern.startswith("/") else event.project_dir
+    roots = {"//": "/", "~/": os.path.expanduser("~"), "/": project, "./": event.cwd, "": event.cwd}
+    prefix = next(filter(pattern.startswith, roots))
+    root = roots[prefix]
+    case = ignores_case(root)
+    parts = fold(pattern.removeprefix(prefix), case=case).rstrip("/").split("/")
+    if len(parts) == 1 and prefix in ("", "./"):
+        parts.insert(0, "**")
+    spellings = {os.path.relpath(path, root), os.path.relpath(canonical(path), canonical(root))}
+    return any(_fits(fold(each, case=case).split("/"), parts) for each in spellings)
+
+
+def _fits(names: list[str], parts: list[str]) -> bool:
+    if not parts:
+        return True  # a folder stands for all that is in it
+    if parts[0] == "**":
+        return any(_fits(names[start:], parts[1:]) for start in range(len(names)))
+    return bool(names) and fnmatchcase(names[0], parts[0]) and _fits(names[1:], parts[1:])
+
+
+# One command hook, as its entry in a settings file describes it.
+
+DEFAULT_TIMEOUT = 600
+SESSION_END_TIMEOUT = 5  # the person is waiting to leave
+_NAME_LENGTH = 160
+
+_FIELDS: dict[str, tuple[tuple[type, ...], str]] = {
+    "command": ((str,), "a string"),
+    "args": ((list,), "a list of strings"),
+    "if": ((str,), "a string"),
+    "timeout": ((int, float), "a number of seconds"),
+    "async": ((bool,), "true or false"),
+    "asyncRewake": ((bool,), "true or false"),
+    "statusMessage": ((str,), "a string"),
+}
+# Each event, and the field that its matcher is compared with.
+EVENTS = {
+    "SessionStart": "source",
+    "UserPromptSubmit": None,
+    "PreToolUse": "tool_name",
+    "PermissionRequest": "tool_name",
+    "PostToolUse": "tool_name",
+    "PostToolUseFailure": "tool_name",
+    "Stop": None,
+    "SubagentStart": "agent_type",
+    "SubagentStop": "agent_type",
+    "PreCompact": "trigger",
+    "Notification": "notification_type",
+    "SessionEnd": "reason",
+}
+
+
+class Handler:
+    def __init__(self, path: str, event_name: str, matcher: object, given: object) -> None:
+        """Raises ValueError for a bad entry."""
+        entry = _checked(given)
+        if event_name not in EVENTS:
+            raise ValueError(f"the event {event_name} is not supported, only {', '.join(EVENTS)}")
+        self._path, self._event_name, self._field = path, event_name, EVENTS[event_name]
+        if "if" in entry and self._field != "tool_name":
+            raise ValueError(f'"if" is about a tool call, so it never holds on {event_name}')
+        self._matcher = Matcher(matcher if self._field else "")
+        self._has_warned = False
+        self._condition = Condition(entry["if"]) if entry.get("if") else None
+        self._command: str = entry["command"]
+        self._args: list[str] | None = entry.get("args")
+        self.name = _on_one_line(" ".join([self._command, *(self._args or ())]))
+        self.status: str | None = entry.get("statusMessage")
+        default = SESSION_END_TIMEOUT if event_name == "SessionEnd" else DEFAULT_TIMEOUT
+        self.timeout: float = entry.get("timeout", default)
+        self.is_async: bool = entry.get("async", False) or entry.get("asyncRewake", False)
+        self.fails_closed = entry.get("onFailure") == "block"
+
+    def __str__(self) -> str:
+        return f"{self._event_name} hook `{self.name}` in {self._path}"
+
+    def matches(self, event: Event) -> bool:
+        if event.hook_event_name != self._event_name:
+            return False
+        if self._field and not self._matcher.matches(name := getattr(event, self._field) or ""):
+            if not self._has_warned and self._matcher.nearly_matches(name):
+                self._has_warned = True
+                event.notify(f"The {self} does not run for {name}: its matcher needs the whole, exact name.")
+            return False
+        return self._condition is None or self._condition.holds(event)
+
+    def argv(self, project_dir: str) -> list[str]:
+        if self._args is None:
+            return ["/bin/sh", "-c", self._command]
+        return [word.replace("${CLAUDE_PROJECT_DIR}", project_dir) for word in (self._command, *self._args)]
+
+
+def _checked(entry: object) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise ValueError('it must be an object, such as {"type": "command", "command": "./check.sh"}')
+    if "type" not in entry:
+        raise ValueError('it needs "type": "command"')
+    if entry["type"] != "command":
+        raise ValueError(f'the handler type {entry["type"]!r:.80} is not supported, only "command"')
+    for key, (types, wanted) in _FIELDS.items():
+        if key in entry and type(entry[key]) not in types:
+            raise ValueError(f'"{key}" must be {wanted}, not {entry[key]!r:.80}')
+    if not entry.get("command", "").strip():
+        raise ValueError('it has no "command"')
+    if not all(isinstance(word, str) for word in entry.get("args", ())):
+        raise ValueError('"args" must be a list of strings')
+    if not 0 < entry.get("timeout", 1) < 1e12:
+        raise ValueError('"timeout" must be a positive number of seconds')
+    if entry.get("onFailure", "block") not in ("block", "continue"):
+        raise ValueError(f'"onFailure" must be "block" or "continue", not {entry["onFailure"]!r:.80}')
+    return entry
+
+
+def _on_one_line(command: str) -> str:
+    text, half = printable(" ".join(command.split())), _NAME_LENGTH // 2
+    return text if len(text) <= _NAME_LENGTH else f"{text[:half]}...{text[-half:]}"
+
+
+# Which files count, and the handlers in them.
 
 # Set for every hook, so that one which starts tenterhook cannot start itself again.
 INSIDE_A_HOOK = "TENTERHOOK_COMMAND_HOOK"

@@ -16,7 +16,7 @@ from tenterhook.hosts import traits_of
 from .config import Server, project_servers
 
 if TYPE_CHECKING:
-    from .session import Session
+    from .servers import Session
 
 
 class Mcp:
@@ -54,7 +54,7 @@ class Mcp:
         if not servers:
             return None
         try:
-            from .session import Session  # the SDK is slow to import
+            from .servers import Session  # the SDK is slow to import
         except ImportError as error:
             event.notify(f"No MCP server can start ({error}). Run: {install_command('mcp')}")
             return None

@@ -17,9 +17,9 @@ from .rules import LEVELS, RULES, levels
 if TYPE_CHECKING:
     from tenterhook.shell import Script
 
-    from .finding import Finding
+    from .entries import Lists
     from .judge import Judge
-    from .lists import Lists
+    from .rules import Finding
     from .workspace import Workspace
 
 Entries = list[str | dict[str, Any]]
@@ -89,7 +89,7 @@ class Permissions:
         self._lists = None
         self.tenterhook_notices: list[str] = []
         if deny or ask or allow or warn:
-            from .lists import Lists
+            from .entries import Lists
 
             lists = {"deny": deny, "ask": ask, "allow": allow, "warn": warn}
             self._lists = Lists({name: _listed(name, entries) for name, entries in lists.items()})
@@ -116,8 +116,8 @@ class Permissions:
 
     @hookimpl
     def unsaved_paths(self, event: Event, paths: Iterable[str]) -> dict[str, str]:
-        from .disposable import kind_of_leftover
         from .secrets import is_secret_path
+        from .workspace import kind_of_leftover
 
         workspace = self._workspace(event)
         unsaved = {}
@@ -180,7 +180,7 @@ class Permissions:
         """Returns the reason for a block. Otherwise asks, unless the call can be undone."""
         from tenterhook.hosts import traits_of
 
-        from .undo import promise_of_undo
+        from .approval import promise_of_undo
         from .verdict import Verdict
 
         verdict = Verdict(findings, self._levels)
@@ -189,7 +189,7 @@ class Permissions:
             event.notify(line)
             return None
         if event.dry_run and traits_of(event.host).own_agent:  # the person is asking, with `check`
-            from .hints import how_to_change
+            from .verdict import how_to_change
 
             lifts = partial(self._lifts, event=event, script=script)
             event.notify(how_to_change(verdict, workspace, event.tool_name, lifts))

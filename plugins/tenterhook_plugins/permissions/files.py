@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from tenterhook.files import fold
 from tenterhook.shell import Access, Script
 
-from .finding import Finding
 from .guarded import Guarded
+from .rules import Finding
 from .secrets import is_secret
 from .workspace import Workspace, within
 
@@ -39,7 +39,7 @@ def findings(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterat
     for access in accesses:
         for finding in _broken_rules(access, workspace, guarded, by_file_tool):
             if finding.rule == "secret":
-                from .dotenv import is_made_from_example
+                from .secrets import is_made_from_example
 
                 finding.waived = is_made_from_example(access, copied)
             yield finding.about(access.command, access)
@@ -95,7 +95,7 @@ def _writing(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterat
 
 
 def _deleting(access: Access, workspace: Workspace) -> Iterator[Finding]:
-    from .disposable import is_disposable
+    from .workspace import is_disposable
 
     if access.temporary:
         return

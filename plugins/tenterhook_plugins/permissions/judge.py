@@ -6,11 +6,76 @@ from collections.abc import Iterator
 
 from tenterhook import PreToolUse
 from tenterhook.hosts import traits_of
-from tenterhook.shell import Script, parse
+from tenterhook.shell import Command, Script, parse
 
 from . import files
-from .finding import Finding
+from .rules import Finding
 from .workspace import Workspace
+
+# Commands that wait for typed input and run it. In some clients, no hook sees what is typed.
+
+# By family: the flags that give it its work, and how many operands it takes while still waiting.
+ANY = 99
+WAITS_UNLESS = {
+    "sh": ("-c -n", 0),
+    "python": ("-c -m", 0),
+    "ipython": ("-c -m", 0),
+    "node": ("-e --eval -p --print -v -c --check --test --run", 0),
+    "deno": ("-v", 0),
+    "ruby": ("-e -v -c", 0),
+    "irb": ("-v", 0),
+    "perl": ("-e -E -v -c", 0),
+    "pwsh": ("-c -Command -File -v", 0),
+    "psql": ("-c --command -f --file -l --list", ANY),
+    "mysql": ("-e --execute", ANY),
+    "mongosh": ("--eval -f --file", 1),
+    "mongo": ("--eval", 1),
+    "sqlite3": ("-version", 1),
+    "duckdb": ("-c -s -f -version", 1),
+    "redis-cli": ("--scan --stat --pipe --eval --bigkeys --latency --rdb -v", 0),
+}
+CONSOLES = (
+    "manage.py shell",
+    "manage.py dbshell *",
+    "rails console *",
+    "rails c *",
+    "rails dbconsole *",
+    "php -a",
+    "deno repl *",
+    "bun repl *",
+    "docker attach *",
+)
+
+
+def findings(script: Script) -> Iterator[Finding]:
+    from_files = [each.source for each in script.accesses if each.command is None and each.action == "read"]
+    for command in script.commands():
+        fed = command.stdin is not None or any(source in command.source for source in from_files)
+        if not fed and not command.dry_run and _waits(command):
+            cause = f"starts {command.program} to wait for typed input, which no hook would see"
+            instead = "Pass the commands in the call itself."
+            yield Finding("interactive", command.source, cause, instead=instead).about(command)
+
+
+def _waits(command: Command) -> bool:
+    family, operands = command.family, command.operands
+    if family in ("docker", "kubectl") and "run" in operands[:2]:
+        return command.has("-i", "--interactive", "--stdin") and not command.has("-d", "--detach")
+    if family not in WAITS_UNLESS:
+        return any(map(command.matches, CONSOLES))
+    if family in ("python", "node") and command.args[:1] in (("-i",), ("--interactive",)):
+        return True  # it stays open after its script
+    if family == "sh" and command.has("-s"):  # its operands are only arguments
+        return True
+    flags, most_operands = WAITS_UNLESS[family]
+    named = [operand for operand in operands if operand != "-"]
+    runs_a_file = any(operand.endswith(".js") for operand in named)
+    return (
+        not command.has(*flags.split(), "--version", "-V") and len(named) <= most_operands and not runs_a_file
+    )
+
+
+# Find all that is wrong with a call: what it runs, and what it does to paths.
 
 FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
 MOST_SCRIPTS_WITHIN, DEEPEST_SCRIPT = 1000, 6
@@ -40,9 +105,9 @@ class Judge:
 
         found = list(harm.in_tool(self._event, self._judge_within, self._judge_path))
         if self._protected and tool.startswith("mcp__"):
-            from . import branch_tools
+            from . import pushes as branch_tools
 
-            found += branch_tools.findings(self._event, self._protected)
+            found += branch_tools.tool_findings(self._event, self._protected)
         return found
 
     def _in_script(self, script: Script, text: str) -> Iterator[Finding]:
@@ -65,9 +130,7 @@ class Judge:
 
     def _unseen_typing(self) -> Iterator[Finding]:
         if traits_of(self._event.host).types_unseen:
-            from . import interactive
-
-            yield from interactive.findings(self.script)
+            yield from findings(self.script)
 
     def _judge_within(self, text: str) -> list[Finding]:
         self._scripts_within += 1

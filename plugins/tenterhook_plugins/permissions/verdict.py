@@ -2,11 +2,54 @@
 
 from __future__ import annotations
 
-from tenterhook.shell import DOWNLOAD, UNKNOWN
+import json
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 
-from .finding import Finding
-from .loss import loss_by
-from .rules import FIXED_RULES, LEVELS, RULES
+from tenterhook.files import canonical
+from tenterhook.shell import DOWNLOAD, UNKNOWN, Access, Command
+
+from .entries import Lists
+from .rules import FIXED_RULES, LEVELS, RULES, Finding
+from .workspace import Workspace, within
+
+# What a deletion would cost, in a few words.
+
+MOST_COUNTED = 1_000
+
+
+def loss_by(access: Access) -> str:
+    if access.action != "delete" or "/**/" in access.path:  # repeating a `find` would take too long
+        return ""
+    paths = access.paths()
+    if paths and not access.glob:
+        paths = (access.real,)
+    seen = list(islice(_entries(paths, access.recursive), MOST_COUNTED))
+    files = sum(seen)
+    if not files:
+        return ""
+    at_least = "at least " if len(seen) == MOST_COUNTED else ""
+    return f"{at_least}{files:,} {'file' if files == 1 else 'files'} would be lost"
+
+
+def _entries(paths: tuple[str, ...], recursive: bool) -> Iterator[bool]:
+    """True for each file and False for each folder, so that the caller can stop either kind of long walk."""
+    pending = list(paths)
+    while pending:  # `os.walk` recurses before Python 3.12
+        path = pending.pop()
+        if os.path.islink(path) or not os.path.isdir(path):
+            yield os.path.lexists(path)
+        elif recursive:
+            yield False
+            with suppress(OSError), os.scandir(path) as entries:
+                pending += (entry.path for entry in islice(entries, MOST_COUNTED))
+
+
+# Pick the strictest findings and put them into words.
 
 MEANINGS = {rule: meaning for rule, (_, meaning) in (RULES | FIXED_RULES).items()}
 MOST_SHOWN = 5
@@ -78,3 +121,62 @@ def one_line(text: str, longest: int = LONGEST_PART) -> str:
         text = f"{text[: longest // 2]} … {text[-longest // 2 :]}"
     text = text.replace(UNKNOWN, "…").replace(DOWNLOAD, "…")
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+# The smallest change of config that lets a call through. For the person alone: a model is never told.
+
+WHERE = "under [plugins.permissions] in your config"
+LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_branches"}
+MAX_ENTRIES, MAX_ENTRY_LENGTH = 5, 300
+
+Lifts = Callable[[Lists, Finding], bool]
+
+
+def how_to_change(verdict: Verdict, workspace: Workspace, tool: str, lifts: Lifts) -> str:
+    rules = list(dict.fromkeys(finding.rule for finding in verdict.findings))
+    for rule in rules:
+        if rule in RETRY:
+            return f"No setting changes the rule {rule}."
+        if rule in FIXED_RULES:
+            return f"To change this, edit the {LIST_OF_RULE[rule]} list {WHERE}."
+    entries = list(dict.fromkeys(_entry(finding, workspace, tool, lifts) for finding in verdict.findings))
+    if len(entries) <= MAX_ENTRIES and all(0 < len(entry) <= MAX_ENTRY_LENGTH for entry in entries):
+        return f"To let this through, put allow = [{', '.join(entries)}] {WHERE}."
+    milder = LEVELS[LEVELS.index(verdict.level) + 1]
+    table = ", ".join(f'{rule} = "{milder}"' for rule in rules)
+    return f"No allow entry covers this. To change it, put rules = {{{table}}} {WHERE}."
+
+
+def _entry(finding: Finding, workspace: Workspace, tool: str, lifts: Lifts) -> str:
+    """Spell, in TOML, an entry that has been seen to lift the finding. It is empty if there is none."""
+    candidates = []
+    if finding.command:
+        candidates.append(("command", _pattern(finding.command)))
+    if access := finding.access:
+        candidates.append(("reads" if access.action == "read" else "writes", _glob(access, workspace)))
+    if not candidates and tool != "Bash":
+        candidates.append(("tool", tool))
+    for key, text in candidates:
+        with suppress(ValueError):  # no entry can spell it
+            if lifts(Lists({"allow": [{key: text}]}), finding):
+                return _quoted(text) if key == "command" else f"{{{key} = {_quoted(text)}}}"
+    return ""
+
+
+def _pattern(command: Command) -> str:
+    # What `find` hands to its commands is not what the person wrote.
+    written = command.wrapper if command.wrapper and command.wrapper.family == "find" else command
+    return shlex.join([written.program, *written.args])
+
+
+def _glob(access: Access, workspace: Workspace) -> str:
+    path = access.real if access.glob else re.sub(r"[*?[\\]", r"\\\g<0>", access.real)
+    glob = f"/{path}"
+    for start, folder in (("~", workspace.home), ("", workspace.event.checkout)):
+        if within(path, real := canonical(folder)):
+            glob = start + path.removeprefix(real)
+    return glob
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=not text.isprintable())

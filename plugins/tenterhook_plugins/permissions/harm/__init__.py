@@ -12,10 +12,36 @@ from collections.abc import Iterator
 from tenterhook import PreToolUse
 from tenterhook.shell import Command, Script
 
-from ..finding import Finding
-from . import credentials, known
-from .programs import DUMPERS, PLAIN
-from .within import JudgePath, JudgeScript
+from ..rules import Finding
+from . import code, databases, known, snippet, subcommands, web, windows
+from . import known as credentials
+from .snippet import JudgePath, JudgeScript
+from .verbs import DUMPERS, PLAIN
+
+# Judge a command that is not in the table, by the kinds of harm that any program can do.
+
+
+def findings(command: Command, judge_script: snippet.JudgeScript) -> list[Finding]:
+    """The most exact reading wins, so that one harm is reported once."""
+    if command.family in windows.PROGRAMS:
+        return list(windows.in_command(command, judge_script))
+    if command.family in web.CLIENTS:
+        return list(web.findings(command))
+    if web.is_api_call(command) and (found := list(web.findings(command))):
+        return found
+    if command.family in code.MORE_INTERPRETERS and (found := list(code.in_arguments(command, judge_script))):
+        return found
+    if scripts := snippet.scripts_given_to(command):
+        found = [finding for text in scripts for finding in judge_script(text)]
+        return found or list(databases.findings(command))
+    return list(databases.findings(command)) or list(subcommands.findings(command))
+
+
+# Which commands and tools do harm, whatever paths they name.
+#
+# `known` lists commands by name. The other modules know kinds of harm, and so also judge programs and tools
+# that we have never heard of: by their `verbs`, by what they tell a database or a web service, and by the
+# code and the shell scripts that they are given.
 
 
 def in_script(script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
@@ -29,7 +55,7 @@ def in_script(script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
 
         yield from databases.in_restores(commands)
     if any(command.family in credentials.PROGRAMS for command in commands):
-        yield from credentials.findings(commands)
+        yield from credentials.credential_findings(commands)
 
 
 def _in_command(
@@ -50,9 +76,7 @@ def _in_command(
     if found := list(known.findings(command)):
         yield from found
     elif not (wraps or has_code or command.family in PLAIN):
-        from . import kinds
-
-        yield from kinds.findings(command, judge_script)
+        yield from findings(command, judge_script)
 
 
 def in_tool(event: PreToolUse, judge_script: JudgeScript, judge_path: JudgePath) -> Iterator[Finding]:

@@ -8,12 +8,11 @@ from itertools import pairwise
 
 from tenterhook.shell import DOWNLOAD, Command, Script
 
-from ..finding import Finding
-from . import sql
+from ..rules import Finding
+from . import databases
 from .databases import harm_of_methods
-from .snippet import TEXT, Snippet
+from .snippet import TEXT, JudgeScript, Snippet, beside, quoted
 from .web import shown_address
-from .within import JudgeScript, beside, quoted
 
 # The interpreters whose code the shell parser does not single out, and the words that it follows.
 MORE_INTERPRETERS = {"bun": "node", "deno": "node", "lua": "lua", "rscript": "r"}
@@ -66,8 +65,8 @@ def in_snippet(snippet: Snippet, part: str, judge_script: JudgeScript) -> Iterat
         yield Finding("inline-code", part, f"deletes a folder tree with {match[1] or match[2]}")
     elif _removes_recursively(code):
         yield Finding("inline-code", part, "deletes a folder tree with a recursive removal")
-    statements = filter(sql.looks_like_sql, snippet.first_arguments(RUNS_SQL))
-    if cause := harm_of_methods(code) or next(filter(None, map(sql.harm_of, statements)), None):
+    statements = filter(databases.looks_like_sql, snippet.first_arguments(RUNS_SQL))
+    if cause := harm_of_methods(code) or next(filter(None, map(databases.harm_of, statements)), None):
         yield Finding("database", part, cause)
     if match := re.search(r"\b(requests|httpx|axios)\.delete\(", code):
         yield Finding("http-delete", part, f"sends DELETE with {match[1]}")

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..finding import Finding
-from . import code, databases, sql, web
-from .snippet import Snippet
+from ..rules import Finding
+from . import code, databases, web
+from . import databases as sql
+from .snippet import JudgePath, JudgeScript, Snippet, elsewhere, quoted
 from .verbs import DESTROYING, LOOKING, does_harm, first_verb, word_set, words_of
-from .within import JudgePath, JudgeScript, elsewhere, quoted
 
 # The fields of an input, by the last word of their names.
 ACTIONS = word_set("action operation method op command verb subcommand type")

@@ -9,14 +9,18 @@ from itertools import pairwise
 
 from tenterhook.shell import Command
 
-from ..finding import Finding
+from ..rules import Finding
 from .databases import SQL_CLIENTS, STORES
-from .programs import FULLY_LISTED, MIGRATORS, OPERATORS, PACKAGE_MANAGERS, REHEARSE_WITH_N
 from .verbs import (
     DATA,
     DESTROYING,
+    FULLY_LISTED,
     HARMLESS,
     LOOKING,
+    MIGRATORS,
+    OPERATORS,
+    PACKAGE_MANAGERS,
+    REHEARSE_WITH_N,
     does_harm,
     first_verb,
     names_production,

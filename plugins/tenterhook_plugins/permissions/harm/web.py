@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from tenterhook.shell import Command
 
-from ..finding import Finding
-from . import sql
+from ..rules import Finding
+from . import databases
 from .verbs import DESTROYING, does_harm, first_verb, words_of
 
 CLIENTS = {"curl", "wget", "http", "curlie", "grpcurl"}
@@ -91,4 +91,4 @@ def _harm_of_body(body: str) -> str | None:
         return f"sends the destructive action {action[1]}"
     field = re.search(r"""(?:\A|[&"])(?:q|query|sql|stmt|statement)"?\s*[=:]\s*"?([^"]*)""", body)
     statement = field[1] if field else body
-    return sql.harm_of(statement) if sql.looks_like_sql(statement) else None
+    return databases.harm_of(statement) if databases.looks_like_sql(statement) else None

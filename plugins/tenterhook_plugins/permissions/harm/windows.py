@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from tenterhook.shell import Command
 
-from ..disposable import NAMES as DISPOSABLE
-from ..finding import Finding
-from . import sql
+from ..rules import Finding
+from ..workspace import NAMES as DISPOSABLE
+from . import databases
+from .snippet import JudgeScript, quoted
 from .verbs import does_harm, first_verb, words_of
-from .within import JudgeScript, quoted
 
 _HARMS = {
     "remove-item ri rm rmdir rd del erase clear-content clc clear-recyclebin": ("delete", "deletes"),
@@ -102,7 +102,7 @@ def _harm_of(name: str, words: list[str], targets: list[str]) -> tuple[str, str]
         return "http-delete", "sends DELETE"
     if name.endswith(("directory]::delete", "file]::delete")):
         return "delete", "deletes files through .NET"
-    if name == "invoke-sqlcmd" and (cause := next(filter(None, map(sql.harm_of, targets)), None)):
+    if name == "invoke-sqlcmd" and (cause := next(filter(None, map(databases.harm_of, targets)), None)):
         return "database", cause
     if _is_cmdlet(name) and does_harm(words_of(words[0])) and name.partition("-")[2] not in OF_THE_SESSION:
         return "destructive", f"runs the destructive command {words[0]}"

@@ -1,0 +1,226 @@
+"""Passes messages both ways. The plugins judge each `tools/call`, and read all that the server sends."""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
+from typing import Any
+
+from tenterhook._engine.threads import submit
+from tenterhook._errors import ToolError, describe
+from tenterhook._events import SessionEnd
+from tenterhook._outcome import Note
+from tenterhook_plugins.proxy import call as questions
+from tenterhook_plugins.proxy import wire
+from tenterhook_plugins.proxy.call import Call, Session
+from tenterhook_plugins.proxy.wire import BadLine, Json, params_of
+
+GRACE_SECONDS = 5.0  # for each step of shutting down
+SIGNAL_SECONDS = 1.0  # between TERM and KILL
+
+
+class Relay:
+    def __init__(self, session: Session, process: "subprocess.Popen[bytes]") -> None:
+        self._session, self._process = session, process
+        self._client, self._server = session.client, session.server
+        self._lock = threading.Lock()
+        self._calls: dict[Any, Call] = {}
+        self._serving: set[Call] = set()  # until their replies are sent
+        self._others: dict[Any, Json] = {}  # each other request that awaits a reply
+        self._server_gone: str | None = None
+        self._client_gone = False
+        self._either_gone = threading.Event()
+
+    def run(self) -> int:
+        """Relay until either side ends. Returns our exit status."""
+        server_reader = _start(self._read_server)
+        was_first = False
+        try:
+            with suppress(KeyboardInterrupt):  # after a signal, the server is not waited for
+                _start(self._read_client)
+                while not self._either_gone.wait(0.5):  # a signal that another thread takes does not wake us
+                    pass
+                was_first = self._server_gone is not None and not self._client_gone
+                self._wait_for(lambda: all(call.sent.is_set() for call in list(self._calls.values())))
+                self._server.hang_up()
+                self._wait_for(lambda: self._process.poll() is not None)
+            self._signal_server(signal.SIGTERM)
+            self._wait_for(lambda: not self._signal_server(0), SIGNAL_SECONDS)
+        finally:
+            self._signal_server(signal.SIGKILL)
+        server_reader.join(GRACE_SECONDS)
+        self._wait_for(lambda: not self._serving)
+        self._session.give_up_on_pauses(0)
+        self._session.hooks.dispatch(SessionEnd(**self._session.fields), notify=self._session.notify)
+        return 1 if was_first else 0
+
+    def _signal_server(self, number: int) -> bool:
+        """Signal the server and its children, and say whether any is left."""
+        self._process.poll()  # a zombie counts until it is reaped
+        try:
+            os.killpg(self._process.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+    def _wait_for(self, is_done: Callable[[], bool], seconds: float = GRACE_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
+        while not is_done() and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _warn(self, text: str) -> None:
+        self._session.notify(Note(text, "error", "tenterhook"))
+
+    # From the client
+
+    def _read_client(self) -> None:
+        try:
+            for message in self._client.messages():
+                if isinstance(message, BadLine):
+                    self._client.refuse(message.id, wire.PARSE_ERROR, f"this message {message.problem}.")
+                elif "method" in message and "id" in message:
+                    self._take_request(message)
+                else:
+                    self._take_other(message)
+        finally:
+            self._client_gone = True
+            for call in list(self._calls.values()):
+                call.from_client.put({})
+            self._either_gone.set()
+
+    def _take_request(self, request: Json) -> None:
+        request_id, method, params = request["id"], request["method"], params_of(request)
+        if method == "initialize":
+            self._session.capabilities = params.get("capabilities")
+        if method == "tools/call" and (problem := _why_unjudgeable(params)):
+            return self._client.refuse(request_id, wire.INVALID_PARAMS, problem)
+        with self._lock:
+            if self._server_gone is not None:
+                return self._client.refuse(request_id, wire.INTERNAL_ERROR, self._server_gone)
+            if request_id in self._calls or request_id in self._others:
+                return self._client.refuse(request_id, wire.INVALID_REQUEST, "this id is in use.")
+            if method == "tools/call":
+                call = self._calls[request_id] = Call(self._session, request)
+                self._serving.add(call)
+                return submit(lambda: Context().run(self._serve, request_id, call))
+            self._others[request_id] = request
+        return self._server.send(request)
+
+    def _take_other(self, message: Json) -> None:
+        """A notification, or the reply to a request of the server's or of ours."""
+        method, cancelled = message.get("method"), params_of(message).get("requestId")
+        if method == "tools/call":
+            self._warn("Dropped a tools/call that has no id.")
+        elif str(message.get("id")).startswith(questions.OURS):
+            for call in list(self._calls.values()):
+                if call.question_id == message["id"]:
+                    call.from_client.put(message)
+        elif method != "notifications/cancelled" or not isinstance(cancelled, str | int):
+            self._server.send(message)
+        elif (cancelled_call := self._calls.get(cancelled)) is not None:
+            cancelled_call.cancel(message)
+        else:
+            self._others.pop(cancelled, None)
+            self._server.send(message)
+
+    def _serve(self, request_id: object, call: Call) -> Callable[[], None]:
+        """Returns how to reply, as `submit` wants."""
+        try:
+            reply = call.reply()
+        except BaseException as error:
+            self._warn(f"A call failed inside the proxy: {describe(error)}.")
+            text = f"tenterhook proxy: the call failed with {type(error).__name__}."
+            reply = {"error": {"code": wire.INTERNAL_ERROR, "message": text}}
+        return lambda: self._reply(request_id, call, reply)
+
+    def _reply(self, request_id: object, call: Call, reply: Json) -> None:
+        del self._calls[request_id]  # first, since the client may use the id again once it has the reply
+        if not call.is_cancelled:
+            self._client.send({"id": request_id, **reply})
+        self._serving.remove(call)
+
+    # From the server
+
+    def _read_server(self) -> None:
+        try:
+            for message in self._server.messages():
+                if isinstance(message, BadLine):
+                    self._warn(problem := f"The server sent a line that {message.problem}.")
+                    if message.is_response:
+                        self._fail(message.id, problem)
+                elif (valid := wire.as_json_rpc(message)) is None:
+                    self._warn("Dropped a line from the server that is not a JSON-RPC message.")
+                elif "method" in valid:
+                    self._pass_on(valid, valid)
+                else:
+                    self._take_reply(valid)
+        finally:
+            self._lose_server()
+
+    def _take_reply(self, reply: Json) -> None:
+        """The reply to a cancelled call is dropped, since no hook would see it."""
+        if (call := self._calls.get(reply["id"])) is not None and call.awaits_response:
+            call.awaits_response = False
+            call.from_server.put(reply)
+        elif (request := self._others.pop(reply["id"], None)) is not None:
+            if request["method"] == "tools/list":
+                with suppress(LookupError, TypeError, AttributeError):  # the client will say what is wrong
+                    for tool in reply["result"]["tools"]:
+                        name = self._session.event_for(tool["name"], {}).tool_name
+                        self._session.output_schemas[name] = tool.get("outputSchema")
+            self._pass_on(reply, request)
+        else:
+            self._warn("Dropped a reply from the server that no request awaits.")
+
+    def _pass_on(self, message: Json, request: Json) -> None:
+        """Screen a message on the thread that read it, so that the server's order is kept."""
+        try:
+            self._session.screen_message(message, request)
+            self._client.send(message)
+        except Exception as error:
+            problem = (
+                f"A message from the server was withheld, since it cannot be read ({type(error).__name__})."
+            )
+            self._warn(problem)
+            if "id" in message:
+                asker = self._server if message is request else self._client
+                asker.refuse(message["id"], wire.INTERNAL_ERROR, problem)
+
+    def _fail(self, request_id: object, problem: str) -> None:
+        if (call := self._calls.get(request_id)) is not None:
+            call.from_server.put(ToolError(problem, error_type="server_error"))
+        elif self._others.pop(request_id, None) is not None:
+            self._client.refuse(request_id, wire.INTERNAL_ERROR, problem)
+
+    def _lose_server(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        status = "" if self._process.returncode is None else f" with status {self._process.returncode}"
+        problem = f"The server {self._session.server_name!r} has ended{status}."
+        with self._lock:
+            self._server_gone = problem
+        if not self._client_gone:
+            self._warn(problem)
+        for request_id in [*self._calls, *self._others]:
+            self._fail(request_id, problem)
+        for call in list(self._calls.values()):
+            call.from_client.put({})
+        self._either_gone.set()
+
+
+def _why_unjudgeable(params: Json) -> str | None:
+    if not isinstance(params.get("name"), str) or not isinstance(params.get("arguments"), dict | None):
+        return "tools/call needs a name, and its arguments as an object."
+    if params.get("task") is not None:
+        return "a call cannot ask to run as a task."
+    return None
+
+
+def _start(work: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
