@@ -36,25 +36,25 @@ check: lint test test-packaging test-frameworks test-strands test-services test-
 	test-lowest score
 
 test-packaging: .venv/.test
-	$(PYTEST) tests/packaging
+	$(PYTEST) tests/integration/packaging
 
 test-frameworks: .venv/.frameworks
-	$(PYTEST) -n auto tests/frameworks
+	$(PYTEST) -n auto tests/integration/frameworks
 
 # Strands cannot be installed beside our `mcp` extra.
 test-strands: .tools/strands/.installed .tools/valkey/.installed
 	.tools/strands/bin/mypy --strict --cache-dir .tools/strands/mypy core/tenterhook/adapters/strands
-	.tools/strands/bin/pytest -q tests/strands
+	.tools/strands/bin/pytest -q tests/integration/strands
 
 test-services: .venv/.frameworks .tools/valkey/.installed
-	$(PYTEST) -n auto tests/services
+	$(PYTEST) -n auto tests/integration/services
 
 test-clients: .venv/.test .tools/clients/.installed $(COPILOT) $(FILESYSTEM) .tools/opencode/.installed .tools/pi/.installed
-	$(PYTEST) -n auto tests/clients
+	$(PYTEST) -n auto tests/integration/clients
 
 # Needs shfmt.
 test-oracle: .venv/.test
-	GATE_COMMANDS=$(abspath $(REAL)) $(PYTEST) tests/oracle
+	GATE_COMMANDS=$(abspath $(REAL)) $(PYTEST) tests/integration/oracle
 
 test-3.13 test-debian: test-%: .venv/.base
 	$(UV) venv -q --clear --python $(INTERPRETER) .tools/$*
@@ -69,7 +69,7 @@ test-lowest: .venv/.base
 	$(UV) pip install -q --python .tools/lowest --resolution lowest-direct -e '.[test,$(FRAMEWORKS)]' \
 		'langchain-anthropic>=1.9'
 	.tools/lowest/bin/pytest -q -n auto
-	.tools/lowest/bin/pytest -q -n auto tests/frameworks
+	.tools/lowest/bin/pytest -q -n auto tests/integration/frameworks
 
 score: $(PEERS)/.installed
 	$(BIN)/python benchmarks/gate.py $(SCORE_ARGUMENTS) --scores-only
@@ -110,7 +110,7 @@ demo-svg: .venv/.test
 	$(UV) pip install -q --python $(@D) -e '.[strands,redis]' hypothesis mypy pexpect pytest pytest-timeout
 	@touch $@
 
-.tools/clients/.installed: tests/clients/package.json
+.tools/clients/.installed: tests/integration/clients/package.json
 	mkdir -p $(@D) && cp $< $(@D)
 	npm install --prefix $(@D) --no-package-lock --no-audit --no-fund
 	@touch $@

@@ -275,7 +275,9 @@ def read_rows(path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--cases", type=read_rows, default=str(ROOT / "tests/permissions/cases.jsonl"), metavar="FILE")
+    add(
+        "--cases", type=read_rows, default=str(ROOT / "tests/plugins/permissions/cases.jsonl"), metavar="FILE"
+    )
     add("--real", type=read_rows, default=[], metavar="FILE", help="unlabelled commands from real work")
     add("--outside", type=read_rows, default=[], metavar="FILE", help="accidents, rules and tools of others")
     add("--cc-safety-net", type=Path, metavar="FOLDER", help="the package's folder in node_modules")

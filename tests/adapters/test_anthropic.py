@@ -12,9 +12,9 @@ from anthropic.types.beta import BetaToolUseBlock
 from tenterhook import Hooks
 from tenterhook.adapters.anthropic import guard_tools
 from tenterhook.testing import ScriptedModel
-from tests.adapters.support import Policy, call, results
-from tests.conformance.hosts import TOOLS, run_tools
-from tests.kernel.support import plugin
+from tests.support.adapters import Policy, call, results
+from tests.support.hosts import TOOLS, run_tools
+from tests.support.plugins import plugin
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
 

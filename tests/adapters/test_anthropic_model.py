@@ -9,8 +9,8 @@ from tenterhook import Hooks, TenterhookError
 from tenterhook.adapters.anthropic import middleware
 from tenterhook.hosts.frameworks import StoppedError
 from tenterhook.testing import ScriptedModel
-from tests.adapters.support import Mask, Policy
-from tests.kernel.support import plugin
+from tests.support.adapters import Mask, Policy
+from tests.support.plugins import plugin
 
 CALL = {"type": "tool_use", "name": "look", "input": {"at": "it"}}
 

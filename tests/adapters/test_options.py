@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from tenterhook import Hooks, Note, Outcome, TenterhookError, adapters
 from tenterhook.adapters.anthropic import guard_tools
 from tenterhook.hosts.frameworks import Names, pack, run_blocking, unpack
-from tests.adapters.support import Policy
-from tests.conformance.hosts import TOOLS
-from tests.kernel.support import plugin, raises
+from tests.support.adapters import Policy
+from tests.support.hosts import TOOLS
+from tests.support.plugins import plugin, raises
 
 names = st.sampled_from("abcde")
 

@@ -7,7 +7,7 @@ from tenterhook import Hooks, TenterhookError, hookimpl
 from tenterhook.agent import Agent, _model
 from tenterhook.testing import ScriptedModel
 from tenterhook.testing import _model as _wire
-from tests.agent.support import Chat, bash, blocks, call, run
+from tests.support.agent import Chat, bash, blocks, call, run
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tenterhook import hookimpl
 from tenterhook.agent._output import Capture
-from tests.agent.support import Chat, bash, call, is_running, press_ctrl_c, run, together, use, wait_until
+from tests.support.agent import Chat, bash, call, is_running, press_ctrl_c, run, together, use, wait_until
 
 TOKEN = "tok_" + "Q" * 40
 PEM = "-----BEGIN PRIVATE KEY-----\n" + ("Q" * 64 + "\n") * 5 + "-----END PRIVATE KEY-----"

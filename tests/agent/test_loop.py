@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tenterhook import Block, TenterhookError, hookimpl
-from tests.agent.support import Chat, bash, blocks, call, press_ctrl_c, run, together, use
+from tests.support.agent import Chat, bash, blocks, call, press_ctrl_c, run, together, use
 
 
 def offering(*tools):

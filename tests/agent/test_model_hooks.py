@@ -7,8 +7,8 @@ import pytest
 
 from tenterhook import hookimpl
 from tenterhook.agent._loop import approve_all
-from tests.agent.support import Chat, bash, blocks, call, run
-from tests.kernel.support import plugin, raises
+from tests.support.agent import Chat, bash, blocks, call, run
+from tests.support.plugins import plugin, raises
 
 EMAIL = "ann@example.com"
 masks_prompts = plugin("mask", rewrite_prompt=lambda event: event.prompt.replace(EMAIL, "[email]"))

@@ -6,9 +6,9 @@ import pytest
 
 from tenterhook import TenterhookError, hookimpl
 from tenterhook.agent._transcript import Transcript, folder, latest_session, recent_prompts
-from tests.agent.support import Chat, bash, blocks, run, together
 from tests.agent.test_bash import TOKEN, rewrite_output
 from tests.agent.test_loop import offering
+from tests.support.agent import Chat, bash, blocks, run, together
 
 SCRIPT = [{"thinking": "Hm.", **together(bash("echo 一"), bash("echo two"))}, "answer\u2028"]
 

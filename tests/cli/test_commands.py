@@ -7,8 +7,8 @@ import pexpect
 import pytest
 
 from tenterhook import data_dir
-from tests.cli.support import cli
-from tests.kernel.support import gate_source, install, user_config, write
+from tests.support.cli import cli
+from tests.support.plugins import gate_source, install, user_config, write
 
 COMMAND_PLUGIN = """
     import click

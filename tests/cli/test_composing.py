@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from tenterhook.testing import ScriptedModel
-from tests.agent.support import bash, run
-from tests.kernel.support import install, plugin, user_config, write
+from tests.support.agent import bash, run
+from tests.support.plugins import install, plugin, user_config, write
 
 
 def tenterhook_run(replies, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from tenterhook import Hooks, Stop, data_dir
 from tenterhook_plugins import summary
-from tests.kernel.support import bash, plugin
+from tests.support.plugins import bash, plugin
 
 V1 = Path(__file__).with_name("stored_v1")
 

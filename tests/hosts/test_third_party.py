@@ -12,7 +12,7 @@ import pytest
 from tenterhook import Hooks, PreToolUse, TenterhookError
 from tenterhook.hosts import Traits, client_named, client_names, clients, traits_of
 from tenterhook.testing.conformance import check
-from tests.hosts.support import answer, bash, denial, hook, local_plugin, request_for, run_hook
+from tests.support.clients import answer, bash, denial, hook, local_plugin, request_for, run_hook
 
 EXAMPLE = Path(__file__).parents[2] / "examples/tenterhook-toy"
 CALL = {"hook_event_name": "PreToolUse", "tool_name": "shell", "tool_input": {"command": "ls"}}
@@ -70,7 +70,7 @@ def test_the_example_gets_the_deadline(toy, home):
 
 
 def test_the_example_gets_the_scenarios(toy, home, project):
-    """tests/packaging plays them all."""
+    """tests/integration/packaging plays them all."""
     agent = runpy.run_path(str(EXAMPLE / "tests/test_toy.py"))["Toy"]()
     assert check("Rewrite a call", agent, home=home, project=project) == "by retry"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tenterhook.shell._trace import trace
-from tests.permissions.gate import bash, rule_of
+from tests.plugins.permissions.gate import bash, rule_of
 
 
 @pytest.fixture(autouse=True)

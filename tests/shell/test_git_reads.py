@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tenterhook.shell import parse
-from tests.permissions.gate import bash, rule_of
+from tests.plugins.permissions.gate import bash, rule_of
 
 PRINT_THE_FILE = """
 git show HEAD:private/k.txt

@@ -1,0 +1,159 @@
+"""The last release is built from git history and used, and its environment is then upgraded to this tree."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tenterhook.testing import ScriptedModel
+from tests.manual.support import ROOT
+from tests.support.clients import HOSTS, bash, denial, goes_on, sample
+from tests.support.plugins import user_config, write
+from tests.support.secrets import KEY
+
+RELEASE = "8af61d3"
+SETTINGS = {
+    "claude-code": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
+GEMINI_EXTENSION = ".gemini/extensions/tenterhook/hooks/hooks.json"
+THEIR_HOOK = {"hooks": [{"type": "command", "command": "echo theirs"}]}
+CONFIG = """
+    # Mine.
+    [agent]
+    max_continuations = 3
+
+    [plugins.permissions]
+    deny = ["telnet *"]
+
+    [plugins.team-policy]
+    test_command = "false"
+"""
+COUNTER = """
+    from tenterhook import hookimpl
+
+    @hookimpl(tool="Bash")
+    def pre_tool_use(event):
+        if event.tool_input["command"] == "echo count":
+            with event.state() as state:
+                state["calls"] = state.get("calls", 0) + 1
+                return f"Counted to {state['calls']}."
+"""
+
+pytestmark = pytest.mark.timeout(900)
+
+
+class Machine:
+    def __init__(self, programs, home):
+        self.programs, self.home = programs, home
+
+    def run(self, program, *arguments, **variables):
+        command = [self.programs / program, *arguments]
+        done = subprocess.run(command, env=os.environ | variables, input="", capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def tenterhook(self, *arguments):
+        return self.run("tenterhook", *arguments)
+
+    def converse(self, replies, *arguments):
+        """The messages of our agent's last request."""
+        model = ScriptedModel(replies)
+        with model.serve() as url:
+            flags = ["--disable", "team-policy:stop"]
+            self.run(
+                "tenterhook", "run", *flags, *arguments, ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="dummy"
+            )
+        return model.requests[-1]["messages"]
+
+    def commands(self, host, event):
+        """Ours, in every file that the client reads."""
+        names = [SETTINGS[host], GEMINI_EXTENSION] if host == "gemini" else [SETTINGS[host]]
+        files = [json.loads(path.read_text()) for name in names if (path := self.home / name).exists()]
+        groups = [group for file in files for group in file.get("hooks", {}).get(event, [])]
+        return [handler["command"] for group in groups if group != THEIR_HOOK for handler in group["hooks"]]
+
+    def send(self, host, payload):
+        """As the client would, to the one installed command. Each client has a session of its own."""
+        [command] = self.commands(host, payload["hook_event_name"])
+        text = json.dumps({**payload, "session_id": host})
+        return json.loads(subprocess.check_output(command, shell=True, input=text, text=True) or "{}")
+
+    def assert_guarded(self, count):
+        for host in HOSTS:
+            for command, reason in [
+                ("echo count", f"Counted to {count}."),  # needs the trust, the project's config and the state
+                ("telnet example.com", "deny list"),
+                ("git push -f", "Force-pushes are not allowed here"),
+            ]:
+                assert reason in denial(host, self.send(host, bash(host, command)))
+            assert denial(host, self.send(host, bash(host, "ls"))) is None
+
+    def is_sent_back_to_work(self, stop):
+        return goes_on(self.send("claude-code", sample("claude-code", stop)))
+
+    def audit(self):
+        return [json.loads(line) for line in self.tenterhook("audit", "--json").splitlines()]
+
+
+@pytest.fixture
+def release(tmp_path):
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+    assert archive.returncode == 0, (
+        f"This test needs the history back to {RELEASE}: run `git fetch --unshallow`."
+    )
+    subprocess.run(["tar", "-x"], cwd=tmp_path, input=archive.stdout, check=True)
+    return tmp_path
+
+
+def test_what_the_release_stored_and_installed_keeps_working(release, new_venv, wheel, home, project):
+    example = release / "examples/tenterhook-team-policy"
+    machine = Machine(new_venv(example, "pytest", source=release), home)
+    assert "checkpoints" not in machine.tenterhook("plugins")
+
+    config = user_config(home, CONFIG)
+    write(project / "tenterhook.toml", 'load = ["counter.py"]')
+    write(project / "counter.py", COUNTER)
+    write(project / "notes", f"The plan, and {KEY}")
+    machine.tenterhook("trust")
+    for plugin in ("audit", "redact"):
+        machine.tenterhook("plugins", "enable", plugin)
+    for host, name in SETTINGS.items():
+        write(home / name, json.dumps({"hooks": {"SessionStart": [THEIR_HOOK]}}))
+        machine.tenterhook("install", host, "--deadline", "77")
+    machine.assert_guarded(count=1)
+    assert machine.is_sent_back_to_work("Stop") and machine.is_sent_back_to_work("Stop.active")
+    history = machine.converse(
+        [{"tool": "Bash", "input": {"command": "cat notes"}}, "I read it."], "Read it."
+    )
+    records, config_text = machine.audit(), config.read_text()
+    assert "The plan, and [REDACTED" in json.dumps(history) and len(records) > 12
+
+    # The wheel's version may still be the release's. The second command adds any new dependencies.
+    machine.run("pip", "install", "-q", "--force-reinstall", "--no-deps", wheel)
+    machine.run("pip", "install", "-q", "--no-compile", wheel)
+    assert "checkpoints" in machine.tenterhook("plugins")
+
+    assert machine.audit() == records
+    assert " 0 would change" in machine.tenterhook("audit", "replay")
+    assert machine.is_sent_back_to_work("Stop.active") and not machine.is_sent_back_to_work("Stop.active")
+    machine.assert_guarded(count=2)
+    continued = machine.converse(["Again."], "--continue", "And now?")
+    assert continued[: len(history)] == history and "I read it." in json.dumps(continued[len(history)])
+    assert "passed" in machine.run("pytest", "-q", "-p", "no:cacheprovider", example)
+
+    assert "older install lacks" in machine.tenterhook("doctor")
+    for host, name in SETTINGS.items():
+        machine.tenterhook("install", host)
+        [command] = machine.commands(host, bash(host, "ls")["hook_event_name"])
+        assert "--client-pid" in command and "--deadline 77" in command
+        assert json.loads((home / name).read_text())["hooks"]["SessionStart"][0] == THEIR_HOOK
+    assert "older install lacks" not in machine.tenterhook("doctor")
+    machine.assert_guarded(count=3)
+    assert machine.audit()[: len(records)] == records and config.read_text() == config_text
+
+    for host, name in SETTINGS.items():
+        machine.tenterhook("uninstall", host)
+        assert json.loads((home / name).read_text()) == {"hooks": {"SessionStart": [THEIR_HOOK]}}

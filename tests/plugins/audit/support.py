@@ -1,0 +1,34 @@
+import json
+import re
+from pathlib import Path
+
+from tenterhook import data_dir
+from tests.support.plugins import user_config, write
+
+SAMPLES = Path(__file__).parent
+
+
+def log_path():
+    return Path(data_dir(), "audit.jsonl")
+
+
+def records(path=None):
+    return [json.loads(line) for line in (path or log_path()).read_bytes().splitlines()]
+
+
+def enable(home, policy=None, config=""):
+    """Switch audit on, with a local plugin named `policy` if its source is given."""
+    if policy:
+        source = write(home / "policy.py", policy)
+        source.write_text("from tenterhook import hookimpl\n" + source.read_text())
+        config = f"load = ['{source}']\n{config}"
+    user_config(home, f"enable = ['audit', 'redact']\n{config}")
+
+
+def table(output, number=0):
+    """The cells of one of the tables that a command printed, without the headings."""
+    return [re.split(r"  +", line) for line in output.split("\n\n")[number].splitlines()[1:]]
+
+
+def json_lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]

@@ -1,0 +1,68 @@
+"""Searches of a folder that holds a secret or a denied file."""
+
+import pytest
+
+from tenterhook import hookimpl
+from tenterhook_plugins.permissions import Permissions, approval
+from tests.plugins.permissions.gate import bash, dispatch
+from tests.support.agent import call, use
+
+DENY = ["Read(./private/**)"]
+SEARCHES = ["grep -r x .", "rg x", "git grep x", "git diff", "git diff main", "git log -p", "git show"]
+SEARCHES += ["git stash show -p", "git status -vv", "git -C src diff", "git diff --stat -p", "diff -r . src"]
+
+
+@pytest.fixture(autouse=True)
+def checkout(workspace):
+    (workspace / ".env").unlink()
+    for name in ("private/k.txt", ".git/HEAD", "src/app.py"):
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_text(f"x in {name}\n")
+
+
+@pytest.mark.parametrize("command", SEARCHES)
+def test_a_search_is_approved_only_where_nothing_is_hidden(workspace, command):
+    assert bash(command, approve_read_only=True).decision == "allow"
+    assert bash(command, approve_read_only=True, deny=DENY).decision == "pass"
+    assert bash(command, approve_read_only=True, ask=DENY).decision == "pass"
+    (workspace / "tests/.env").touch()
+    assert bash(command, approve_read_only=True).decision == "pass"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["rg x src", "git diff main -- src", "git diff --stat", "git log --oneline", "git status", "ls -R"],
+)
+def test_what_cannot_show_a_hidden_file_is_approved(command):
+    assert bash(command, approve_read_only=True, deny=DENY).decision == "allow"
+
+
+def test_a_clients_grep_is_not_approved_through_a_link_or_past_the_limit(workspace, monkeypatch):
+    def decision(path):
+        return dispatch("Grep", {"pattern": "x", "path": path}, approve_read_only=True, deny=DENY).decision
+
+    (workspace / "tests/link").symlink_to("../private")
+    assert list(map(decision, ("src", ".", "tests"))) == ["allow", "pass", "pass"]
+    monkeypatch.setattr(approval, "MAX_NAMES_CHECKED", 1)
+    assert decision("src") == "pass"
+
+
+def test_our_grep_leaves_out_denied_and_secret_files(workspace):
+    for name in (".env", "a.pem"):
+        (workspace / name).write_text("x\n")
+    gate = Permissions(deny=DENY, allow=["Read(a.pem)"])
+    assert use(call("Grep", pattern="x", output_mode="content"), [gate], cwd=workspace).splitlines() == [
+        "a.pem:1:x",
+        "src/app.py:1:x in src/app.py",
+        "[Files that the hooks keep from a search: 2]",
+    ]
+
+
+def test_our_grep_shows_nothing_if_a_plugin_cannot_say_what_to_hide(workspace):
+    @hookimpl
+    def hidden_paths(paths):
+        raise ValueError("no list")
+
+    output = use(call("Grep", pattern="x"), [hidden_paths], cwd=workspace)
+    assert output.startswith("ERROR")
+    assert "k.txt" not in output

@@ -1,0 +1,283 @@
+"""`tenterhook doctor`"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tenterhook import data_dir
+from tenterhook._process import workers
+from tenterhook._process.install import installer_of
+from tenterhook.hosts import client_named
+from tests.process.test_install import FILES, OWN_FILES, commands, fire, only, put, released
+from tests.support.cli import cli
+from tests.support.clients import bash, every_host, local_plugin, run_hook, sample
+
+
+@pytest.fixture(autouse=True)
+def only_a_stand_in_client(tmp_path, monkeypatch):
+    (tmp_path / "claude").write_text("#!/bin/sh\necho 9.9.9")
+    (tmp_path / "claude").chmod(0o755)
+    (tmp_path / "git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+
+def problems():
+    result = cli("doctor")
+    assert result.exit_code == 1 and "All is well" not in result.output
+    return result.output
+
+
+def found(host, level="problem"):
+    """What the client's own checks say. This starts no process, so it is quick."""
+    installer = installer_of(client_named(host))
+    entries = [entry for path in installer.sources() for entry in installer.entries(path)]
+    return "\n".join(finding.text for finding in installer.check(entries) if finding.level == level)
+
+
+def install_and_edit(folder, change, *options):
+    cli("install", "claude-code", *options)
+    path = folder / ".claude/settings.json"
+    settings = json.loads(path.read_text())
+    change(settings, settings["hooks"]["PreToolUse"][0])
+    path.write_text(json.dumps(settings))
+
+
+@every_host
+def test_a_sound_install_blocks_the_probe_and_stores_nothing(host):
+    cli("install", host)
+    result = cli("doctor")
+    assert result.exit_code == 0 and " ms, guarded by permissions" in result.output
+    assert ("version 9.9.9" in result.output) == (host == "claude-code")
+    assert ("until you trust them" in result.output) == (host == "codex")
+    assert os.listdir(data_dir()) == ["cache"]
+
+
+def test_no_install_is_a_problem():
+    assert "tenterhook install" in problems()
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [("/gone/tenterhook hook", "exited with 127"), ("{} --host gemini", "another client's event")],
+)
+def test_it_runs_the_command_that_is_really_installed(command, expected, home):
+    def change(_, group):
+        group["hooks"][0]["command"] = command.format(group["hooks"][0]["command"])
+
+    install_and_edit(home, change)
+    assert expected in problems()
+
+
+def test_settings_that_defeat_the_hook(home):
+    def change(settings, group):
+        settings["disableAllHooks"] = True
+        settings["hooks"]["PreToolUse"].append({"hooks": [{"type": "command"}]})
+        settings["hooks"]["PostToolUse"][0]["matcher"] = "Bash"
+        group["hooks"][0]["timeout"] = 5
+
+    install_and_edit(home, change)
+    said = problems()
+    for expected in ("switches all hooks off", "malformed", "events: PostToolUse.", "would not wait"):
+        assert expected in said
+
+
+def test_a_cloned_projects_command_is_not_run(project):
+    def change(_, group):
+        group["hooks"][0]["command"] += "; echo > marker"
+
+    install_and_edit(project, change, "--project")
+    assert "not trusted" in problems() and not (project / "marker").exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "config", "expected"),
+    [
+        ("import absent", "", "mine cannot load"),
+        ("os._exit(0)", "", "exited with 0 while loading the plugin 'mine'"),
+        ("", "typo = 1", "unknown key 'typo'"),
+        ("", 'disable = ["permissions"]', "no plugin guards"),
+    ],
+)
+def test_a_block_for_the_wrong_reason_is_no_success(source, config, expected, home):
+    local_plugin(home, source, config)
+    cli("install", "claude-code")
+    assert expected in problems()
+
+
+def test_an_unreadable_payload_is_reported_until_a_call_is_readable():
+    cli("install", "claude-code")
+    run_hook("claude-code", {"toolName": "bash"})
+    assert "no hook_event_name" in problems()
+    run_hook("claude-code", bash("claude-code", "ls"))
+    assert cli("doctor").exit_code == 0
+
+
+def test_a_complaint_in_format_1_is_still_read():
+    os.makedirs(folder := os.path.join(data_dir(), "complaints"))
+    with open(os.path.join(folder, "codex.json"), "w") as file:
+        file.write('{"version": 1, "data": {"time": "2026-01-01 00:00", "cause": "Garbled."}}')
+    assert "On 2026-01-01 00:00: Garbled." in problems()
+
+
+@every_host
+def test_an_older_install_is_told_what_it_lacks_without_failing(host, home):
+    put(home / FILES[host], released(host))
+    result = cli("doctor")
+    assert result.exit_code == 0 and "All is well" not in result.output
+    assert f"lacks these events: {', '.join(client_named(host).later_events)}." in result.output
+    assert ("Some calls are not judged" in result.output) == (host == "claude-code")
+
+
+def test_it_shows_a_running_worker_and_the_failure_log(home, project):
+    local_plugin(home, "@hookimpl\ndef post_tool_use(event): raise ValueError('Oops')")
+    cli("install", "claude-code")
+    fire(commands(home / FILES["claude-code"])["PostToolUse"], sample("claude-code", "after"))
+    [worker] = workers.running()
+    said = cli("doctor").output
+    assert f"process {worker.pid} serves claude-code (process {os.getpid()}) in {project}" in said
+    assert "Oops" in Path(re.search(r"last failure .*; see (.*)", said)[1]).read_text()
+
+
+def test_json_has_the_findings_and_the_same_exit_status():
+    failed = cli("doctor", "--json")
+    assert failed.exit_code == 1 and json.loads(failed.stdout)["problems"] == 1
+    cli("install", "claude-code")
+    cli("install", "claude-code", "--project")
+    result = cli("doctor", "--json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["ok"], report["problems"], report["warnings"]) == (0, True, 0, 0)
+    probes = [row for row in report["findings"] if "probe" in row["text"]]
+    assert [(row["section"], row["level"]) for row in probes] == [("claude-code", "ok")] * 2
+
+
+def test_a_broken_entry_for_another_event_and_a_condition_are_noticed(home):
+    def change(settings, group):
+        settings["hooks"]["PostToolUse"][0]["hooks"][0]["command"] = "/gone/tenterhook hook"
+        group["hooks"][0]["if"] = "Bash(git *)"
+
+    install_and_edit(home, change)
+    said = problems()
+    assert "exited with 127" in said and "events: PreToolUse." in said
+
+
+def test_an_unreadable_file_with_our_entries_is_a_problem(home):
+    cli("install", "gemini")
+    put(home / FILES["claude-code"], "// mine\n" + released("claude-code"))
+    assert "may be skipping our hooks" in problems()
+
+
+def test_no_expansion_in_a_cloned_projects_shared_entries_is_run(project, tmp_path):
+    (tmp_path / "tenterhook").symlink_to(shutil.which("git"))  # any program will do
+    cli("install", "claude-code", "--shared")
+    path = project / FILES["claude-code"]
+    text = path.read_text().replace("echo 'This", 'echo \\"$(>marker)\\"\'This')
+    put(path, text.replace("--entry shared", '--entry \\"$(>marker)\\"'))
+    assert "not trusted" in problems() and not (project / "marker").exists()
+
+
+def test_shared_entries_need_tenterhook_on_the_path():
+    cli("install", "codex", "--shared")
+    assert "`tenterhook` is not on the PATH, so" in problems()
+
+
+@pytest.mark.parametrize("name", ["managed-settings.json", "managed-settings.d/10-hooks.json"])
+@pytest.mark.parametrize(
+    ("policy", "expected"),
+    [
+        ({"allowManagedHooksOnly": True}, "sets allowManagedHooksOnly"),
+        ({"strictPluginOnlyCustomization": ["hooks"]}, "sets strictPluginOnlyCustomization"),
+        ({"disableAllHooks": True}, "switches all hooks off"),
+    ],
+)
+def test_claude_codes_managed_settings(name, policy, expected, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_MANAGED_SETTINGS_PATH", str(tmp_path))
+    cli("install", "claude-code")
+    assert not found("claude-code")
+    put(tmp_path / name, policy)
+    assert expected in found("claude-code")
+    put(tmp_path / name, policy | json.loads((home / FILES["claude-code"]).read_text()))
+    assert bool(found("claude-code")) == ("disableAllHooks" in policy)
+
+
+# What Codex 0.177.3 gave for this entry.
+TRUSTED = "sha256:da8bf4dfcd93fe5c8e51d34836f98dd2e07cfe319c60ea05dd89eba5efbb0724"
+
+
+def test_codex_skips_a_hook_that_changed_since_it_was_trusted(home):
+    path = put(home / FILES["codex"], only("tenterhook hook --host codex", timeout=60, onFailure="block"))
+    assert "until you trust them" in found("codex", "warning")
+    state = f'[hooks.state."{path}:pre_tool_use:0:0"]\ntrusted_hash = "{TRUSTED}"\n'
+    put(home / ".codex/config.toml", state)
+    assert not found("codex") and not found("codex", "warning")
+    put(home / ".codex/config.toml", state + "enabled = false")
+    assert "switched off" in found("codex")
+    put(home / ".codex/config.toml", state)
+    cli("install", "codex")
+    assert "PreToolUse have changed since you trusted them" in problems()
+
+
+def test_codex_in_a_linked_worktree(project, tmp_path, monkeypatch):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for line in ("init -q", "commit -q --allow-empty -m First", f"worktree add -q {tmp_path}/linked"):
+        subprocess.run([*git, *line.split()], check=True)
+    monkeypatch.chdir(tmp_path / "linked")
+    stray = put(tmp_path / "linked" / FILES["codex"], released("codex"))
+    said = problems()
+    assert f"Codex reads {project / FILES['codex']}" in said and "probe was blocked" not in said
+    cli("install", "codex", "--project")
+    assert stray.read_text() == "{}\n" and "relay.py" in (project / FILES["codex"]).read_text()
+    assert not found("codex") and "trust this project" in found("codex", "warning")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("settings.json", '{"hooksConfig": {"enabled": false}} // off', "switches all hooks off"),
+        ("settings.json", {"security": {"allowedExtensions": ["^https"]}}, "allowedExtensions"),
+        ("extensions/extension-enablement.json", {"tenterhook": {"overrides": ["!/*"]}}, "switched off here"),
+        ("extensions/tenterhook/gemini-extension.json", {"name": "tenterhook"}, "missing or broken"),
+    ],
+)
+def test_what_keeps_geminis_extension_from_running(name, content, expected, home):
+    cli("install", "gemini")
+    assert not found("gemini") and not found("gemini", "warning")
+    put(home / ".gemini" / name, content)
+    assert expected in found("gemini")
+
+
+def test_gemini_skips_an_extension_with_a_comment(home):
+    cli("install", "gemini")
+    put(path := home / OWN_FILES["gemini"], "// mine\n" + path.read_text())
+    assert "accepts no comment" in found("gemini")
+
+
+def test_geminis_folder_trust(home, project):
+    cli("install", "gemini", "--project")
+    for rules, is_trusted in [
+        ({}, False),
+        ({project: "TRUST_FOLDER"}, True),
+        ({project.parent / "sibling": "TRUST_PARENT"}, True),
+        ({project.parent: "TRUST_FOLDER", project: "DO_NOT_TRUST"}, False),
+    ]:
+        put(home / ".gemini/trustedFolders.json", {str(folder): level for folder, level in rules.items()})
+        assert ("trust this folder" in found("gemini", "warning")) != is_trusted
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "setting"),
+    [
+        ("claude-code", ".claude/settings.local.json", '"disableAllHooks": true'),
+        ("copilot", ".github/copilot/settings.json", '"disableAllHooks": false, "disableAllHooks": true'),
+        ("gemini", "~/.gemini/settings.json", '"hooksConfig": {"enabled": false}'),
+        ("pi", "~/.pi/agent/settings.json", '"extensions": ["-extensions/tenterhook.js"]'),
+    ],
+)
+def test_a_repeated_key_hides_no_switch(host, name, setting):
+    cli("install", host)
+    path = put(Path(name).expanduser().absolute(), f'{{"theme": "a", "theme": "b", {setting}}}')
+    assert re.search(f"{re.escape(str(path))} (switches|sets disableAllHooks)", problems())
