@@ -276,7 +276,7 @@ def test_notices_arrive_while_the_hook_runs():
 def test_what_a_failure_does(hook, event, blocked):
     outcome = Hooks([plugin("p", **{hook: raises(ValueError("boom"))})]).dispatch(event())
     assert outcome.blocked == blocked
-    assert "ValueError: boom" in outcome.errors[0] and "support.py:" in outcome.errors[0]
+    assert "ValueError: boom" in outcome.errors[0] and "plugins.py:" in outcome.errors[0]
 
 
 def test_asking_where_nobody_would_be_asked_fails_closed():

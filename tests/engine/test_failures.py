@@ -18,7 +18,7 @@ def test_the_model_learns_the_type_of_a_crash_but_not_its_message_or_place(hook)
     assert f"Plugin 'p' failed in {hook}: ConnectionError. Fix or remove it." in reply.text
     assert "hunter2" not in reply.text and ".py" not in reply.text
     [error] = (reply.after or reply.before).errors
-    assert "support.py:" in error and (SECRET in error) == (hook != "rewrite_output")
+    assert "plugins.py:" in error and (SECRET in error) == (hook != "rewrite_output")
 
 
 @pytest.mark.parametrize(

@@ -132,8 +132,8 @@ def test_among_many_sessions_a_new_one_neither_waits_for_the_sweep_nor_repeats_i
 FORKING = """
 import os, time
 from tenterhook import Hooks
-from tenterhook._storage import documents
-documents.LOCK_WAIT_SECONDS = 1
+from tenterhook import _stores
+_stores.LOCK_WAIT_SECONDS = 1
 hooks, (wait, finish) = Hooks(), os.pipe()
 with hooks.state("s", "p"):
     if os.fork() == 0:

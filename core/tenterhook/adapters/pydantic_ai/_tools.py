@@ -12,7 +12,6 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import (
     CallToolsNode,
     DeferredToolRequests,
-    ModelRetry,
     RunContext,
     ToolApproved,
     ToolDenied,
