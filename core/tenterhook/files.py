@@ -1,14 +1,37 @@
-"""Spells paths canonically, and finds the git checkout that holds one without starting git."""
+"""Helps with files: spells paths canonically, finds git checkouts, and reads, writes and locks safely."""
 
 import errno
+import fcntl
+import json
 import os
 import re
 import stat
+import time
+from collections import Counter
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
-__all__ = ["Checkout", "canonical", "find_checkout", "fold", "ignores_case", "matching_folder"]
+from tenterhook._errors import ConfigError
 
+__all__ = [
+    "Checkout",
+    "canonical",
+    "find_checkout",
+    "fold",
+    "ignores_case",
+    "matching_folder",
+    "private_dir",
+    "read_json",
+    "read_text",
+    "wait_for_lock",
+    "write_atomically",
+]
+
+PROJECT_FILE = "tenterhook.toml"
+PYPROJECT = "pyproject.toml"
+MAX_CONFIG_BYTES = 1_000_000
 _MAX_LINKS = 256  # more than any kernel follows
 _MAC_DATA = re.compile(r"/System/Volumes/Data(?=/|$)(/[^/]+)?", re.IGNORECASE)
 
@@ -68,8 +91,6 @@ def fold(text: str, *, case: bool = True) -> str:
     """Return text to compare, not to open: in one Unicode form and, unless `case` is false, in one case."""
     if text.isascii():
         return text.lower() if case else text
-    from unicodedata import normalize
-
     return normalize("NFC", normalize("NFD", text).casefold() if case else text)
 
 
@@ -100,8 +121,6 @@ def _stored_name(folder: str, name: str) -> str:
     """Return the disk's spelling of a name that exists. Only if another spelling does too is it looked up."""
     others = {_other_case(name)}
     if not name.isascii():
-        from unicodedata import normalize
-
         others |= {normalize("NFC", name), normalize("NFD", name)}
     if not any(os.path.lexists(f"{folder}/{other}") for other in others - {name}):
         return name
@@ -203,10 +222,7 @@ def _pointed_at(pointer: str, cache: dict[str, Any]) -> str | None:
     return canonical(os.path.join(os.path.dirname(pointer), target), cache) if target else None
 
 
-# Where our files live, and how they are written.
-
-PROJECT_FILE = "tenterhook.toml"
-PYPROJECT = "pyproject.toml"
+# Where our own files live.
 
 
 def _xdg_folder(variable: str, default: str) -> str:
@@ -235,12 +251,87 @@ def default_config_paths(project_dir: str) -> tuple[str, ...]:
     return *system_config_paths(), user_config_path(), *in_project
 
 
+# Reading, writing and locking.
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    """Read a config file that a person keeps, as UTF-8. A `ConfigError` names the file and the cause."""
+    try:
+        return _read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(path, error) from None
+
+
+def read_json(path: str | os.PathLike[str], warn: Callable[[str], object] | None = None) -> dict[str, Any]:
+    """Read the object in a JSON file that a person keeps. A file that is absent or blank gives `{}`.
+
+    A `ConfigError` names the file and the cause. `warn` is told of a key that one object has twice.
+    """
+
+    def make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if warn and count > 1 and key != "//":  # how people write comments in JSON
+                warn(f"{path} has the key {key!r} {count} times in one object. Only the last counts.")
+        return dict(pairs)
+
+    content = _read_bytes(path) if os.path.lexists(path) else b""
+    try:
+        document = json.loads(content, object_pairs_hook=make_object)
+    except UnicodeDecodeError as error:
+        raise _not_utf8(path, error) from None
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            return {}
+        message = f"{path} is not valid JSON: {error}."
+        if error.doc.startswith(("/", ",", "}", "]"), error.pos):
+            message += " JSON allows no comments and no trailing commas."
+        raise ConfigError(message) from None
+    except (ValueError, RecursionError) as error:  # a huge number, or deep nesting
+        raise ConfigError(f"{path} cannot be read: {error}.") from None
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path} must hold a JSON object.")
+    return document
+
+
+def _read_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):  # reading a pipe would wait for ever
+            raise ConfigError(f"{path} is not a regular file.")
+        if status.st_size > MAX_CONFIG_BYTES:
+            raise ConfigError(f"{path} is over the limit of {MAX_CONFIG_BYTES:,} bytes for a config file.")
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _not_utf8(path: str | os.PathLike[str], error: UnicodeDecodeError) -> ConfigError:
+    return ConfigError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.")
+
+
 def private_dir(path: str) -> str:
-    """Create `path` and its missing parents, each for the owner alone."""
+    """Create a folder and its missing parents, each for the owner alone, and return its path."""
     if not os.path.isdir(path):
-        private_dir(os.path.dirname(path))
+        private_dir(os.path.dirname(os.path.abspath(path)))
         os.makedirs(path, 0o700, exist_ok=True)
     return path
+
+
+def wait_for_lock(descriptor: int, seconds: float) -> bool:
+    """Lock an open file against every other holder. Return False if that takes more than `seconds`.
+
+    Closing the file frees the lock, and so does the end of the process, so it is never stale.
+    """
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.002)
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes, new_mode: int = 0o666) -> None:

@@ -13,6 +13,7 @@ from tenterhook._errors import ConfigError, suggest
 from tenterhook._record import conforms, type_name
 from tenterhook.files import PROJECT_FILE as PROJECT_FILE
 from tenterhook.files import PYPROJECT as PYPROJECT
+from tenterhook.files import read_text as read_text
 
 # Showing settings without the passwords among them.
 
@@ -167,20 +168,6 @@ def read(path: str) -> Config:
         if not isinstance(table, dict):
             raise ConfigError(f"{path}: tool.tenterhook must be a table.")
     return Config(path, table)
-
-
-def read_text(path: str) -> str:
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise ConfigError(f"{path} is not a regular file.")
-        if os.path.getsize(path) > MAX_BYTES:
-            raise ConfigError(f"{path} is over the limit of {MAX_BYTES:,} bytes for a config file.")
-        with open(path, encoding="utf-8-sig", newline="") as file:
-            return file.read()
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise ConfigError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from None
 
 
 def _parse(path: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from tenterhook import _stores
@@ -33,7 +34,12 @@ class EntryPoint(TypedDict):
 
 def scan(group: str = GROUP) -> list[EntryPoint]:
     """The entry points of one of our groups. That of the plugins takes in the optional ones."""
-    return _of_group(_scan_all(), group)
+    return _of_group(_scan_once(repr([_stamp(folder) for folder in sys.path])), group)
+
+
+@lru_cache(maxsize=1)
+def _scan_once(version: str) -> list[EntryPoint]:
+    return _scan_all()
 
 
 def _of_group(points: list[EntryPoint], group: str) -> list[EntryPoint]:
@@ -157,6 +163,22 @@ def _metadata_stamps() -> list[list[Any]]:
         for name in sorted(os.listdir(folder))
         if name.endswith("-info")
     ]
+
+
+def names(group: str) -> list[str]:
+    """List the names in one of our groups, without importing anything."""
+    return sorted({point["name"] for point in scan(group)})
+
+
+def target(group: str, name: str) -> str:
+    """Return what the entry point of one of those names points at. Two of one name are an error."""
+    first, *others = (point for point in scan(group) if point["name"] == name)
+    if others:
+        raise TenterhookError(
+            f"Both {first['distribution']} and {others[0]['distribution']} provide {name!r} in {group}. "
+            "Uninstall one of the two."
+        )
+    return first["value"]
 
 
 def load(value: str) -> object:

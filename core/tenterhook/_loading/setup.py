@@ -43,6 +43,8 @@ class Setup:
         self.untrusted: UntrustedError | None = None
         self.paths: tuple[str, ...] = (*system_config_paths(), user_config_path())
         """The files that decide which hooks run. Some may not exist."""
+        self.looked_for: dict[str, bool] = {}
+        """Each path whose coming or going may change the result, and whether it was there beforehand."""
         self.project_file: str | None = None
         self.all_known = False
         """The config could be read, so `plugins` has the local ones too."""
