@@ -5,8 +5,7 @@ import pytest
 
 from tenterhook import Hooks, TenterhookError, hookimpl
 from tenterhook.agent import Agent, _model
-from tenterhook.testing import ScriptedModel
-from tenterhook.testing import _model as _wire
+from tenterhook.testing import ScriptedModel, _api
 from tests.support.agent import Chat, bash, blocks, call, run
 
 
@@ -78,7 +77,7 @@ def test_a_stream_that_breaks_after_its_stop_reason_is_accepted(fault):
 
 
 def test_half_a_call_is_not_run_even_if_the_reply_claims_to_be_whole(monkeypatch, project):
-    streamed = _wire.streamed
+    streamed = _api.streamed
 
     def drop_the_end(message, fault):
         response = streamed(message, fault)
@@ -86,7 +85,7 @@ def test_half_a_call_is_not_run_even_if_the_reply_claims_to_be_whole(monkeypatch
             chunks=[chunk.replace(b', \\"timeout\\": 9000}', b"") for chunk in response.chunks]
         )
 
-    monkeypatch.setattr(_wire, "streamed", drop_the_end)
+    monkeypatch.setattr("tenterhook.testing._model.streamed", drop_the_end)
     chat = run([bash("touch ran", timeout=9000)])
     assert "malformed" in chat.notes[0]
     assert not (project / "ran").exists()
@@ -94,7 +93,7 @@ def test_half_a_call_is_not_run_even_if_the_reply_claims_to_be_whole(monkeypatch
 
 @pytest.mark.parametrize("body", [b"", b"<html>a proxy's page</html>", b"event: message_start\ndata: {}\n\n"])
 def test_a_server_that_talks_nonsense_is_given_up_on(body, monkeypatch):
-    monkeypatch.setattr(_wire, "streamed", lambda *_: _wire.Response(200, {}, [body]))
+    monkeypatch.setattr("tenterhook.testing._model.streamed", lambda *_: _api.Response(200, {}, [body]))
     assert "Gave up after 5 retries" in run([]).result.reason
 
 

@@ -71,7 +71,7 @@ def test_a_huge_line_is_capped_and_says_how_to_get_more(file):
 
 def test_a_file_past_the_limit_is_refused(file):
     file.touch()
-    os.truncate(file, _files.LARGEST_FILE + 1)
+    os.truncate(file, _files.MAX_FILE_BYTES + 1)
     assert "over 50,000,000 bytes" in read(file)
 
 

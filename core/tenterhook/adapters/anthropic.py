@@ -213,7 +213,7 @@ async def _incoming(
         response.http_response = await screened(session, raw, body, is_stream=request.stream)
 
 
-# Hooks for the anthropic SDK: its tool runner shows us tool calls, and its client the model's.
+# The tool runner's calls.
 
 __all__ = ["guard_tools", "middleware"]
 

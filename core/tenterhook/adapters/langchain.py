@@ -9,22 +9,6 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Unpack
 
-from langchain.agents.middleware.types import (
-    ExtendedModelResponse,
-    ModelRequest,
-    ModelResponse,
-    ToolCallRequest,
-)
-from langchain_core.callbacks import BaseCallbackManager
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
-from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
-from langgraph.errors import GraphBubbleUp, is_invalid_resume
-from langgraph.func import task
-from langgraph.prebuilt.tool_node import ToolInvocationError
-from langgraph.types import Command, interrupt
-from pydantic import TypeAdapter
-
 from tenterhook import Hooks, Outcome, ToolError, ToolReply
 from tenterhook.adapters._shared import Json, content_of, needs_extra, text_in, with_text
 from tenterhook.hosts.frameworks import (
@@ -38,6 +22,35 @@ from tenterhook.hosts.frameworks import (
     run_blocking,
     unpack,
 )
+
+with needs_extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, AgentState, hook_config
+    from langchain.agents.middleware.types import (
+        ExtendedModelResponse,
+        ModelRequest,
+        ModelResponse,
+        PrivateStateAttr,
+        ToolCallRequest,
+    )
+    from langchain_core.callbacks import BaseCallbackManager
+    from langchain_core.messages import (
+        AIMessage,
+        BaseMessage,
+        HumanMessage,
+        RemoveMessage,
+        ToolMessage,
+        convert_to_messages,
+    )
+    from langchain_core.runnables.config import var_child_runnable_config
+    from langgraph.constants import CONFIG_KEY_CHECKPOINTER
+    from langgraph.errors import GraphBubbleUp, is_invalid_resume
+    from langgraph.func import task
+    from langgraph.prebuilt.tool_node import ToolInvocationError
+    from langgraph.runtime import Runtime
+    from langgraph.types import Command, interrupt
+    from pydantic import TypeAdapter
+
+__all__ = ["middleware"]
 
 # Messages that we add carry a `MARK` in their `response_metadata`, which no model reads.
 
@@ -370,18 +383,6 @@ async def _once(session: Session, step: Callable[..., Awaitable[Outcome]], *argu
 
     as_task: Any = task(name="Tenterhook.before_tool")
     return unpack(as_task(packed_now)().result() if session.blocking else await as_task(packed)())
-
-
-# Hooks for LangChain's `create_agent`.
-
-with needs_extra("langchain"):
-    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, hook_config
-    from langchain.agents.middleware.types import PrivateStateAttr, ToolCallRequest
-    from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
-    from langgraph.runtime import Runtime
-
-
-__all__ = ["middleware"]
 
 
 def middleware(hooks: Hooks, **options: Unpack[Options]) -> AgentMiddleware[Any, Any]:

@@ -13,7 +13,7 @@ from tenterhook.agent._search import UTF_16_MARKS
 from tenterhook.agent._transcript import Json
 from tenterhook.files import canonical, write_atomically
 
-LARGEST_FILE = 50_000_000  # bytes
+MAX_FILE_BYTES = 50_000_000  # bytes
 PAGE_LINES = 2000
 _BOM = "\ufeff"
 _MEDIA = rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|%PDF-\d|RIFF....WEBP"
@@ -85,7 +85,7 @@ def edit(path: Path, tool_input: Json) -> ToolResult:
 
 
 def current(path: Path) -> str:
-    """The file's text, in a form that turns back into the same bytes."""
+    """Return the file's text, in a form that turns back into the same bytes."""
     data = _load(path)
     try:
         return data.decode(*_codec(data))
@@ -94,14 +94,14 @@ def current(path: Path) -> str:
 
 
 def written(path: Path, tool_input: Json) -> str:
-    """What the file would hold after this Write."""
+    """Return what the file would hold after this Write."""
     content: str = tool_input["content"]
     had_bom = path.exists() and _load(path).startswith((_BOM.encode(), *UTF_16_MARKS))
     return _BOM + content.removeprefix(_BOM) if had_bom else content
 
 
 def edited(path: Path, tool_input: Json) -> str:
-    """What the file would hold after this Edit."""
+    """Return what the file would hold after this Edit."""
     text = current(path)
     # Models write LF whatever the file uses, so LF matches either ending and takes on the local one.
     old: list[str] = re.split(r"\r?\n", tool_input["old_string"])
@@ -125,7 +125,7 @@ def edited(path: Path, tool_input: Json) -> str:
 
 
 def _codec(data: bytes) -> tuple[str, str]:
-    """The encoding, and the error handler with which any bytes in it come back the same."""
+    """Return the encoding, and the error handler with which any bytes in it come back the same."""
     wide = UTF_16_MARKS.get(data[:2])
     return (wide, "surrogatepass") if wide else ("utf-8", "surrogateescape")
 
@@ -134,8 +134,8 @@ def _load(path: Path) -> bytes:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise ToolError(f"{path} is {'a directory' if path.is_dir() else 'not a regular file'}.")
-    if status.st_size > LARGEST_FILE:
-        raise ToolError(f"{path} is over {LARGEST_FILE:,} bytes. Use Grep, or Bash with head, tail or sed.")
+    if status.st_size > MAX_FILE_BYTES:
+        raise ToolError(f"{path} is over {MAX_FILE_BYTES:,} bytes. Use Grep, or Bash with head, tail or sed.")
     return path.read_bytes()
 
 

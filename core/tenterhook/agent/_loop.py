@@ -9,85 +9,29 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tenterhook import Hooks, Note, Outcome, PreToolUse, Stop, ToolError, UserPromptSubmit
 from tenterhook._engine.waiting import resolve
-from tenterhook.agent._model import ModelError, Reply
-from tenterhook.agent._session import Session
+from tenterhook.agent._model import ModelError, ModelReply
+from tenterhook.agent._session import AgentSession
 from tenterhook.agent._tools import INTERRUPTED, InterruptedToolError
 from tenterhook.agent._transcript import Json
-
-# One of the model's tool calls, from its input to the result in the transcript.
-
-Ask = Callable[[Outcome], bool | str]
-
-_CUT_OFF = "Not run: the reply hit max_tokens, so this call may be incomplete. Work in smaller steps."
-
-
-def approve_all(outcome: Outcome) -> bool:
-    """The `ask` for which nobody is kept waiting."""
-    return True
-
-
-class Call:
-    def __init__(self, session: Session, block: Json, ask: Ask | None, *, cut_off: bool) -> None:
-        self._session, self._person, self._cut_off = session, ask, cut_off
-        self._id, self._name = block["id"], block["name"]
-        self._input = session.tools.normalise(self._name, block["input"])
-        self._words = ""  # with which the person refused
-        self._interruption: KeyboardInterrupt | None = None
-
-    def answer(self, hooks: Hooks) -> Outcome | None:
-        """Take the call through the hooks and the tool. Returns the outcome that ends the turn, if any."""
-        session = self._session
-        session.emit({"type": "tool", "id": self._id, "name": self._name, "input": self._input})
-        reply = hooks.call_tool(
-            PreToolUse(tool_name=self._name, tool_input=self._input, tool_use_id=self._id, **session.fields),
-            self._run,
-            validate=self._validate,
-            ask=self._ask if self._person else None,
-            notify=session.notify,
-        )
-        text = session.tools.for_model(self._name, reply)
-        if words := session.pass_on(self._words):
-            text += f"\n\nThe user said: {words}"
-        session.transcript.add_result(self._id, text, reply.is_error)
-        if self._interruption is not None:
-            session.transcript.close_calls()
-            raise self._interruption
-        return next((outcome for outcome in (reply.before, reply.after) if outcome and outcome.halt), None)
-
-    def _validate(self, tool_input: Json) -> None:
-        if self._cut_off:  # half a call can still satisfy its schema
-            raise ToolError(_CUT_OFF, error_type="invalid_input")
-        self._session.tools.validate(self._name, tool_input)
-
-    def _ask(self, outcome: Outcome) -> bool:
-        assert self._person is not None
-        if self._person is not approve_all:
-            self._session.call_the_person(f"The agent needs your permission to use {self._name}.")
-        answer = resolve(self._person(outcome))
-        if isinstance(answer, str):
-            self._words = answer
-        return answer is True
-
-    def _run(self, tool_input: Json) -> object:
-        try:
-            return self._session.tools.call(self._name, tool_input)
-        except InterruptedToolError as error:
-            self._interruption = error.signal
-            raise
-
-
-# The agent loop. It fires hooks and obeys them; every policy lives in a plugin.
 
 if TYPE_CHECKING:
     import anthropic
 
-MAX_SETBACKS = 4  # paused or cut-off replies in a row
+Ask = Callable[[Outcome], bool | str]
+
+_CUT_OFF = "Not run: the reply hit max_tokens, so this call may be incomplete. Work in smaller steps."
+MAX_INCOMPLETE_REPLIES = 4  # paused or cut-off replies in a row
 _ENDINGS = {
     "max_tokens": "The reply was cut off at max_tokens. Ask for less, or raise it under [agent].",
     "pause_turn": "The model kept pausing without finishing.",
     "refusal": "The model refused to go on.",
     "model_context_window_exceeded": "The model's context window is full. Start a new session.",
 }
+
+
+def approve_all(outcome: Outcome) -> bool:
+    """Approve every call. With this as `ask`, no notification says that the agent is waiting."""
+    return True
 
 
 @dataclass(frozen=True)
@@ -134,7 +78,7 @@ class Agent:
         **limits: float,
     ) -> None:
         self._hooks, self._ask = hooks, ask
-        self._session = Session(
+        self._session = AgentSession(
             hooks,
             client=client,
             model=model,
@@ -182,16 +126,17 @@ class Agent:
         self.close()
 
     def _work(self) -> Result:
-        continued, setbacks, paused, limit = False, 0, "", self._session.limits.max_turns
+        """Call the model and its tools in turn, until it stops or a limit is reached."""
+        continued, incomplete, paused, limit = False, 0, "", self._session.limits.max_turns
         for _ in range(limit):
             reply = self._session.next_reply()
             text, paused = paused + reply.text, ""
-            setbacks = setbacks + 1 if reply.stop_reason in ("pause_turn", "max_tokens") else 0
+            incomplete = incomplete + 1 if reply.stop_reason in ("pause_turn", "max_tokens") else 0
             match reply.stop_reason:
-                case "tool_use" | "max_tokens" if reply.calls and setbacks < MAX_SETBACKS:
+                case "tool_use" | "max_tokens" if reply.calls and incomplete < MAX_INCOMPLETE_REPLIES:
                     if reason := self._call_tools(reply):
                         return Result("", reason)
-                case "pause_turn" if not reply.calls and setbacks < MAX_SETBACKS:
+                case "pause_turn" if not reply.calls and incomplete < MAX_INCOMPLETE_REPLIES:
                     paused = text
                 case "end_turn" | "stop_sequence" if not reply.calls:
                     outcome = self._session.fire(
@@ -212,11 +157,63 @@ class Agent:
                     return Result("" if reply.calls else text, f"{reason} {reply.explanation}".strip())
         return Result("", f"Stopped after {limit} turns. To allow more, raise max_turns under [agent].")
 
-    def _call_tools(self, reply: Reply) -> str | None:
+    def _call_tools(self, reply: ModelReply) -> str | None:
         """Answer each call in order. Returns a reason if a plugin ends the turn."""
         for block in reply.calls:
-            call = Call(self._session, block, self._ask, cut_off=reply.stop_reason == "max_tokens")
+            call = _ToolUse(self._session, block, self._ask, cut_off=reply.stop_reason == "max_tokens")
             if halt := call.answer(self._hooks):
                 self._transcript.close_calls("Not run: a hook ended the turn.")
                 return f"{halt.plugin} ended the turn: {halt.reason}"
         return None
+
+
+class _ToolUse:
+    """One of the model's tool calls, from its input to its result in the transcript."""
+
+    def __init__(self, session: AgentSession, block: Json, ask: Ask | None, *, cut_off: bool) -> None:
+        self._session, self._ask_person, self._cut_off = session, ask, cut_off
+        self._id, self._name = block["id"], block["name"]
+        self._input = session.tools.normalise(self._name, block["input"])
+        self._words = ""  # with which the person refused
+        self._interruption: KeyboardInterrupt | None = None
+
+    def answer(self, hooks: Hooks) -> Outcome | None:
+        """Take the call through the hooks and the tool. Returns the outcome that ends the turn, if any."""
+        session = self._session
+        session.emit({"type": "tool", "id": self._id, "name": self._name, "input": self._input})
+        reply = hooks.call_tool(
+            PreToolUse(tool_name=self._name, tool_input=self._input, tool_use_id=self._id, **session.fields),
+            self._run,
+            validate=self._validate,
+            ask=self._ask if self._ask_person else None,
+            notify=session.notify,
+        )
+        text = session.tools.for_model(self._name, reply)
+        if words := session.screen_refusal(self._words):
+            text += f"\n\nThe user said: {words}"
+        session.transcript.add_result(self._id, text, reply.is_error)
+        if self._interruption is not None:
+            session.transcript.close_calls()
+            raise self._interruption
+        return next((outcome for outcome in (reply.before, reply.after) if outcome and outcome.halt), None)
+
+    def _validate(self, tool_input: Json) -> None:
+        if self._cut_off:  # half a call can still satisfy its schema
+            raise ToolError(_CUT_OFF, error_type="invalid_input")
+        self._session.tools.validate(self._name, tool_input)
+
+    def _ask(self, outcome: Outcome) -> bool:
+        assert self._ask_person is not None
+        if self._ask_person is not approve_all:
+            self._session.announce_question(f"The agent needs your permission to use {self._name}.")
+        answer = resolve(self._ask_person(outcome))
+        if isinstance(answer, str):
+            self._words = answer
+        return answer is True
+
+    def _run(self, tool_input: Json) -> object:
+        try:
+            return self._session.tools.call(self._name, tool_input)
+        except InterruptedToolError as error:
+            self._interruption = error.signal
+            raise

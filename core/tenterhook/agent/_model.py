@@ -1,4 +1,4 @@
-"""Getting one whole reply from the model, through whatever the network does to it."""
+"""Gets one whole reply from the model, and retries when the network or the API fails."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from tenterhook.agent._transcript import THINKING, Json
 if TYPE_CHECKING:
     import anthropic
 
-WAITS = (0.5, 1.0, 2.0, 4.0, 8.0)  # seconds before each retry
-LONGEST_WAIT = 60
+RETRY_WAITS = (0.5, 1.0, 2.0, 4.0, 8.0)  # seconds before each retry
+MAX_WAIT_SECONDS = 60
 INPUT_COUNTERS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 _NO_KEY = """\
@@ -47,7 +47,9 @@ class _TransientError(Exception):
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
+    """One whole reply from the model."""
+
     content: list[Json]
     """Fit to be replayed. Empty if the model said nothing, or nothing that may be kept."""
     stop_reason: str
@@ -66,14 +68,14 @@ class Reply:
     def input_tokens(self) -> int:
         return sum(self.usage.get(counter, 0) for counter in INPUT_COUNTERS)
 
-    def with_text(self, text: str) -> Reply:
-        """The reply with `text` in place of all of its own."""
+    def with_text(self, text: str) -> ModelReply:
+        """Return the reply with `text` in place of all of its own."""
         if text == self.text or not self.content:
             return self
         others = [block for block in self.content if block["type"] != "text"]
         thoughts = len(list(takewhile(lambda block: block["type"] in THINKING, others)))
         blocks = [*others[:thoughts], {"type": "text", "text": text}, *others[thoughts:]]
-        return replace(self, content=_worth_keeping(blocks))
+        return replace(self, content=_replayable(blocks))
 
 
 def connect() -> anthropic.Anthropic:
@@ -98,7 +100,9 @@ def connect() -> anthropic.Anthropic:
     return client
 
 
-class Model:
+class ModelClient:
+    """Streams replies through the SDK, with retries that the person is told about."""
+
     def __init__(
         self, client: anthropic.Anthropic, emit: Callable[[Json], object], warn: Callable[[str], None]
     ) -> None:
@@ -106,8 +110,8 @@ class Model:
         self._client = client.with_options(max_retries=0)
         self._emit, self._warn = emit, warn
 
-    def reply(self, **request: Any) -> Reply:
-        waits = enumerate(WAITS, 1)
+    def reply(self, **request: Any) -> ModelReply:
+        waits = enumerate(RETRY_WAITS, 1)
         while True:
             try:
                 return self._attempt(request)
@@ -115,15 +119,15 @@ class Model:
                 retry, wait = next(waits, (0, 0))
                 wait = max(wait, problem.wait)
                 if not retry:
-                    raise ModelError(f"{problem}. Gave up after {len(WAITS)} retries.") from problem
-                if wait > LONGEST_WAIT:
+                    raise ModelError(f"{problem}. Gave up after {len(RETRY_WAITS)} retries.") from problem
+                if wait > MAX_WAIT_SECONDS:
                     raise ModelError(
                         f"{problem}. It asks for a wait of {wait:g} s: try again then."
                     ) from problem
-                self._warn(f"{problem}. Retry {retry} of {len(WAITS)} in {wait:g} s.")
+                self._warn(f"{problem}. Retry {retry} of {len(RETRY_WAITS)} in {wait:g} s.")
                 time.sleep(wait)
 
-    def _attempt(self, request: Json) -> Reply:
+    def _attempt(self, request: Json) -> ModelReply:
         import anthropic
 
         self._emit({"type": "request"})
@@ -142,7 +146,7 @@ class Model:
             # What the SDK raises for bad JSON, and for events that are incomplete or out of order.
             raise _TransientError(f"The reply was malformed ({type(error).__name__})") from error
 
-    def _stream(self, request: Json) -> Reply:
+    def _stream(self, request: Json) -> ModelReply:
         import anthropic
 
         inputs: defaultdict[int, list[str]] = defaultdict(list)
@@ -166,16 +170,17 @@ class Model:
         return _check(message, ["".join(parts) for parts in inputs.values()])
 
 
-def _worth_keeping(blocks: list[Json]) -> list[Json]:
-    """The API takes back neither blank text nor thinking alone."""
+def _replayable(blocks: list[Json]) -> list[Json]:
+    """Drop what the API would not take back: blank text, and thinking alone."""
     blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
     return [] if all(block["type"] in THINKING for block in blocks) else blocks
 
 
-def _check(message: anthropic.types.Message, raw_inputs: list[str]) -> Reply:
+def _check(message: anthropic.types.Message, raw_inputs: list[str]) -> ModelReply:
+    """Turn the SDK's message into a reply, or raise if it is malformed."""
     blocks: list[Json] = [block.to_dict(exclude_none=True, warnings=False) for block in message.content]
-    reply = Reply(
-        content=[] if message.stop_reason in _DISCARDED else _worth_keeping(blocks),
+    reply = ModelReply(
+        content=[] if message.stop_reason in _DISCARDED else _replayable(blocks),
         stop_reason=str(message.stop_reason),
         explanation=getattr(message.stop_details, "explanation", None) or "",
         usage=message.usage.to_dict(exclude_none=True, warnings=False),
@@ -192,13 +197,16 @@ def _check(message: anthropic.types.Message, raw_inputs: list[str]) -> Reply:
 
 
 def _classify(error: anthropic.APIStatusError) -> Exception:
+    """Return the error to raise: one that is worth a retry, or a final one with its remedy."""
     status, headers = error.status_code, error.response.headers
     detail = " ".join((error.api_message or error.response.reason_phrase).split())[:500].rstrip(".")
     if status == 200:  # an error event in the stream
         cause, transient = f"The API broke off ({error.type}: {detail})", error.type in _TRANSIENT_TYPES
     else:
         cause, transient = f"The API answered {status} ({detail})", status in (408, 409, 429) or status >= 500
-    if {"true": True, "false": False}.get(headers.get("x-should-retry", ""), transient):
+    if (advice := headers.get("x-should-retry")) in ("true", "false"):
+        transient = advice == "true"
+    if transient:
         try:
             return _TransientError(cause, float(headers.get("retry-after", 0)))
         except ValueError:

@@ -1,4 +1,4 @@
-"""Keeping a tool's output within bounds without splitting a secret.
+"""Runs commands with bounded time and output, and cuts output without splitting a secret.
 
 Output is cut twice. `Capture` bounds what is held in memory and shown to hooks. Once they have
 redacted that, `shorten` makes the much smaller cut for the model, which normally drops the first
@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from tenterhook._process_group import ProcessGroup
 
-_CAPTURED = 500_000  # characters at each end
-_REACH = 20_000  # how far a cut may move to clear a secret
+_CAPTURED_CHARACTERS = 500_000  # characters at each end
+_MAX_CUT_SHIFT = 20_000  # how far a cut may move to clear a secret
 _BEGIN, _END = "-----BEGIN ", "-----END "
 _SEPARATORS = (re.compile(r"\n"), re.compile(r"\s"), re.compile(r"[^\w+/=.:@%~-]"))
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), 0x7F) if chr(code) not in "\t\n\r\f"}
@@ -28,7 +28,7 @@ class Capture:
 
     def __init__(self, max_output: int) -> None:
         self.size = 0
-        self._keep = max(_CAPTURED, 2 * max_output)
+        self._keep = max(_CAPTURED_CHARACTERS, 2 * max_output)
         self._head: list[str] = []
         self._tail: deque[str] = deque()
         self._tail_size = 0
@@ -49,28 +49,28 @@ class Capture:
         if self.size <= 2 * self._keep:
             return head + tail
         # A redactor cannot recognise half a key, so whatever the cut went through is dropped whole.
-        head = head[: len(head) - _fragment(head[-_REACH:][::-1])]
+        head = head[: len(head) - _fragment(head[-_MAX_CUT_SHIFT:][::-1])]
         head = head[: block_start(head, len(head))]
         tail = tail[-self._keep :]
-        tail = tail[_fragment(tail[:_REACH]) :]
+        tail = tail[_fragment(tail[:_MAX_CUT_SHIFT]) :]
         tail = tail[block_end(tail, 0) :]
         return f"{head}\n[... {self.size - len(head) - len(tail):,} characters not captured ...]\n{tail}"
 
 
 def _fragment(text: str) -> int:
-    """The length of the partial line that `text` starts with, or failing that of the partial word."""
+    """Return the length of the partial line that `text` starts with, or else of the partial word."""
     return next((found.start() for each in _SEPARATORS if (found := each.search(text))), len(text))
 
 
 def block_start(text: str, position: int) -> int:
     """Move `position` back to the start of the PEM-style block that it lies in, if any."""
-    begin = text.rfind(_BEGIN, max(0, position - _REACH), position)
+    begin = text.rfind(_BEGIN, max(0, position - _MAX_CUT_SHIFT), position)
     return position if begin < 0 or _END in text[begin:position] else begin
 
 
 def block_end(text: str, position: int) -> int:
     """Move `position` on to the end of the PEM-style block that it lies in, if any."""
-    ahead = text[position : position + _REACH]
+    ahead = text[position : position + _MAX_CUT_SHIFT]
     end = re.search(_END + r"[^-\n]*-*\r?\n?", ahead)
     return position if not end or _BEGIN in ahead[: end.start()] else position + end.end()
 
@@ -88,10 +88,9 @@ def shorten(text: str, limit: int) -> str:
     return f"{head}\n[... output truncated: ask for less to see the middle ...]\n{tail}"
 
 
-# Commands with bounded time and output, which never outlive the session.
-
-
 class Finished(NamedTuple):
+    """How a command ended, and what it printed."""
+
     output: str
     size: int
     exit_code: int | None
@@ -100,6 +99,8 @@ class Finished(NamedTuple):
 
 
 class Processes:
+    """Runs one session's commands, none of which outlives it."""
+
     def __init__(self, cwd: str, max_output: int) -> None:
         self._cwd = cwd
         self._max_output = max_output

@@ -1,4 +1,4 @@
-"""What the loop works with, from SessionStart to SessionEnd."""
+"""One session of the agent: its model, tools and transcript, from SessionStart to SessionEnd."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from tenterhook import (
 )
 from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._hooks import engine_of
-from tenterhook.agent._model import Model, ModelError, Reply, connect
-from tenterhook.agent._tools import Limits, Toolbox
+from tenterhook.agent._model import ModelClient, ModelError, ModelReply, connect
+from tenterhook.agent._tools import AgentLimits, Toolbox
 from tenterhook.agent._transcript import Json, Transcript
 
 if TYPE_CHECKING:
@@ -40,7 +40,9 @@ The person's hooks see every tool call, and may rewrite or block it. When one is
 do not seek another way to the same effect: follow the reason given, or tell the person."""
 
 
-class Session:
+class AgentSession:
+    """Fires the session's events, and asks the model for replies."""
+
     def __init__(
         self,
         hooks: Hooks,
@@ -61,7 +63,7 @@ class Session:
         if permission_mode not in ("default", "strict"):
             raise TenterhookError(f"permission_mode is 'default' or 'strict', not {permission_mode!r}.")
         self.notify, self.emit = notify, emit
-        self.limits = Limits.of(engine_of(hooks).agent_settings, limits)
+        self.limits = AgentLimits.of(engine_of(hooks).agent_settings, limits)
         self._hooks = hooks
         self._model_name = (
             model
@@ -73,7 +75,7 @@ class Session:
         self._context: list[str] = []  # from hooks, waiting for the next user message
         self._state = "new"
         with ExitStack() as cleanup:
-            self._model = Model(client or cleanup.enter_context(connect()), self._stream, self._warn)
+            self._model = ModelClient(client or cleanup.enter_context(connect()), self._stream, self._warn)
             self.transcript = Transcript(resume, self.emit, self._warn)
             cleanup.callback(self.transcript.close)
             self.tools = Toolbox(self.cwd, self.limits, self._hidden_from_grep)
@@ -105,6 +107,7 @@ class Session:
         self.transcript.close_calls("The session ended during this call. It may or may not have run.")
 
     def fire(self, kind: type[Event], **fields: Any) -> Outcome:
+        """Dispatch an event, and keep its context for the next user message."""
         outcome = self._hooks.dispatch(kind(**self.fields, **fields), notify=self.notify)
         if not (outcome.blocked and kind in (UserPromptSubmit, PreModelCall)):
             self._context += outcome.context
@@ -115,12 +118,13 @@ class Session:
         context, self._context = self._context, []
         self.transcript.add_text(source, text, *context)
 
-    def call_the_person(self, message: str) -> None:
+    def announce_question(self, message: str) -> None:
+        """Fire a Notification that the agent is waiting for the person."""
         if self._hooks.implements("notification"):
             self.fire(Notification, message=message, notification_type="permission_prompt")
 
-    def pass_on(self, words: str) -> str:
-        """What the model may read of the person's words at a question. Hooks judge them as a prompt."""
+    def screen_refusal(self, words: str) -> str:
+        """Judge the words with which the person refused as a prompt, and return what the model may read."""
         if not words.strip():
             return ""
         outcome = self._hooks.dispatch(UserPromptSubmit(**self.fields, prompt=words))
@@ -130,7 +134,8 @@ class Session:
             self._warn(f"Your words were rejected by {outcome.plugin}: {outcome.reason}")
         return "" if outcome.blocked else outcome.prompt or ""
 
-    def next_reply(self) -> Reply:
+    def next_reply(self) -> ModelReply:
+        """Get the model's next reply, with the hooks before and after it, and record it."""
         if self._hooks.implements("pre_model_call"):
             outcome = self.fire(PreModelCall, model=self._model_name)
             if outcome.blocked:
@@ -147,12 +152,12 @@ class Session:
         )
         if self._hooks.implements("rewrite_answer", "post_model_call"):
             reply = self._review(reply)
-        if self._holds_back and reply.text:
+        if self._withholds_stream and reply.text:
             self.emit({"type": "text", "text": reply.text})
         self.emit({"type": "usage", **reply.usage})
         if reply.content:
             self.transcript.add_reply(
-                reply.content, reply.stop_reason, reply.usage, hide_thinking=self._holds_back
+                reply.content, reply.stop_reason, reply.usage, hide_thinking=self._withholds_stream
             )
         elif reply.stop_reason == "end_turn":
             self._warn("The model's reply was empty.")
@@ -165,7 +170,7 @@ class Session:
                 self.fire(SessionEnd)
 
     @property
-    def _holds_back(self) -> bool:
+    def _withholds_stream(self) -> bool:
         """Whether a plugin may mask the model's words, so that nobody may have them before it."""
         return self._hooks.implements("rewrite_answer")
 
@@ -175,10 +180,10 @@ class Session:
         return {path for hidden in hook(event=event, paths=tuple(paths)) for path in hidden}
 
     def _stream(self, event: Json) -> None:
-        if not (event["type"] == "text" and self._holds_back):
+        if not (event["type"] == "text" and self._withholds_stream):
             self.emit(event)
 
-    def _review(self, reply: Reply) -> Reply:
+    def _review(self, reply: ModelReply) -> ModelReply:
         outcome = self.fire(
             PostModelCall,
             model=self._model_name,

@@ -1,4 +1,8 @@
-"""The tools on offer in one session: collecting them, checking their input, fitting their results."""
+"""The agent's tools: the six built-in ones, and the toolbox that adds plugins' tools and checks their input.
+
+The built-in tools have Claude Code's names, arguments and response fields. The SDK's own toolset is not used:
+it is async only, names its arguments differently, and applies a path policy after the hooks have run.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +14,30 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tenterhook import ToolError, ToolResult
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+
+from tenterhook import ToolError, ToolReply, ToolResult
 from tenterhook._loading.config import Config
 from tenterhook.agent import _files, _search
-from tenterhook.agent._files import first_page, resolve
 from tenterhook.agent._output import Finished, Processes, escape_controls, shorten
 from tenterhook.agent._transcript import Json
 from tenterhook.shell._expand import expand_braces
 from tenterhook.shell._syntax import LimitError
 
-# The agent's limits and their defaults.
+INTERRUPTED = "Interrupted by the user. This call may have partly run."
+# Given a Grep's input and the files that it would search, returns those to leave out.
+Hide = Callable[[Json, list[str]], set[str]]
+_PATHS = ("file_path", "path")
 
 
 @dataclass(frozen=True)
-class Limits:
-    """Each field is a key of the `[agent]` table."""
+class AgentLimits:
+    """The agent's limits. Each field is a key of the `[agent]` table."""
 
     max_tokens: int = 32_000
     max_turns: int = 100
@@ -34,33 +45,25 @@ class Limits:
     max_output: int = 50_000
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> Limits:
+    def of(cls, settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> AgentLimits:
         Config("Agent()", {"agent": overrides})  # checks them as it would a file's
         configured = {field.name: settings[field.name] for field in fields(cls) if field.name in settings}
         return cls(**{**configured, **overrides})
-
-
-# The six built-in tools, with Claude Code's names, arguments and response fields.
-#
-# The SDK's own toolset is not used: it is async only, names its arguments differently, and applies a
-# path policy of its own after the hooks have had their say.
-
-INTERRUPTED = "Interrupted by the user. This call may have partly run."
-# Given a Grep's input and the files that it would search, returns those to leave out.
-Hide = Callable[[Json, list[str]], set[str]]
 
 
 class InterruptedToolError(ToolError):
     """Ctrl-C as a failed call, so that hooks and the model get the output so far. Raise `signal` after."""
 
     def __init__(self, signal: KeyboardInterrupt, output: str, size: int) -> None:
-        message, size = _headed(INTERRUPTED, output, size)
+        message, size = _with_headline(INTERRUPTED, output, size)
         super().__init__(message, error_type="interrupt", output_size=size)
         self.signal = signal
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool as the model is offered it, and the function that runs it."""
+
     name: str
     description: str
     input_schema: Json
@@ -77,12 +80,12 @@ def _arguments(required: Json, optional: Json | None = None) -> Json:
     }
 
 
-def _text(description: str, least: int = 1) -> Json:
-    return {"type": "string", "minLength": least, "description": description}
+def _text(description: str, minimum: int = 1) -> Json:
+    return {"type": "string", "minLength": minimum, "description": description}
 
 
-def _number(description: str, least: int = 0) -> Json:
-    return {"type": "integer", "minimum": least, "description": description}
+def _number(description: str, minimum: int = 0) -> Json:
+    return {"type": "integer", "minimum": minimum, "description": description}
 
 
 def _flag(description: str) -> Json:
@@ -124,8 +127,10 @@ _GREP = _arguments(
 )
 
 
-class Builtins:
-    def __init__(self, cwd: str, limits: Limits, hide: Hide) -> None:
+class BuiltinTools:
+    """Bash, Read, Write, Edit, Glob and Grep."""
+
+    def __init__(self, cwd: str, limits: AgentLimits, hide: Hide) -> None:
         self._cwd, self._limits, self._hide = cwd, limits, hide
         self._processes = Processes(cwd, limits.max_output)
 
@@ -218,30 +223,22 @@ class Builtins:
 
 
 def _failure(headline: str, output: str, size: int, error_type: str = "tool_error") -> ToolError:
-    message, size = _headed(headline, output, size)
+    message, size = _with_headline(headline, output, size)
     return ToolError(message, error_type=error_type, is_timeout=error_type == "timeout", output_size=size)
 
 
-def _headed(headline: str, output: str, size: int) -> tuple[str, int]:
-    """The output under a headline, and their size together."""
+def _with_headline(headline: str, output: str, size: int) -> tuple[str, int]:
+    """Return the output under a headline, and their size together."""
     message = f"{headline}\n{output}" if output else headline
     return message, size + len(message) - len(output)
 
 
-# The tools on offer in one session: collecting them, checking their input, fitting their results.
-
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
-
-    from tenterhook import ToolReply
-
-_PATHS = ("file_path", "path")
-
-
 class Toolbox:
-    def __init__(self, cwd: str, limits: Limits, hide: Hide) -> None:
+    """Holds one session's tools, checks their input and fits their results to the model."""
+
+    def __init__(self, cwd: str, limits: AgentLimits, hide: Hide) -> None:
         self._cwd, self._max_output = cwd, limits.max_output
-        self._builtins = Builtins(cwd, limits, hide)
+        self._builtins = BuiltinTools(cwd, limits, hide)
         self._tools = {tool.name: tool for tool in self._builtins.tools()}
         self._own = set(self._tools)
         self._validators = {name: _validator(tool.input_schema) for name, tool in self._tools.items()}
@@ -268,7 +265,7 @@ class Toolbox:
         copy = dict(tool_input)
         for key in _PATHS if name in self._own else ():
             if isinstance(path := copy.get(key), str) and path and path.isprintable():
-                copy[key] = resolve(self._cwd, path)
+                copy[key] = _files.resolve(self._cwd, path)
         return copy
 
     def validate(self, name: str, tool_input: Json) -> None:
@@ -283,11 +280,11 @@ class Toolbox:
         return self._tools[name].call(tool_input)
 
     def for_model(self, name: str, reply: ToolReply) -> str:
-        """The text that the model reads. It is shortened only now, after every redactor has seen it."""
+        """Return the text that the model reads. It is shortened last, after every redactor has seen it."""
         output = escape_controls(reply.output)
         if name == "Read" and reply.after and not reply.is_error:
             first = reply.after.tool_response["file"]["startLine"]
-            output = first_page(output, first, reply.after.tool_input, self._max_output)
+            output = _files.first_page(output, first, reply.after.tool_input, self._max_output)
         else:
             output = shorten(output, self._max_output)
         if not output and reply.after and _is_media(reply.after.tool_response):
@@ -326,15 +323,13 @@ class Toolbox:
 
 
 def _is_media(response: object) -> bool:
-    """Whether a response that has no text is a content block of another kind, or a list of them."""
+    """Say whether a response without text is a content block of another kind, or a list of them."""
     blocks = response if isinstance(response, list) else [response]
     return any(isinstance(block, dict) and block.get("type", "text") != "text" for block in blocks)
 
 
 def _check_for_api(schema: Json) -> None:
     """Raise ValueError for a schema over which the API would refuse the whole request."""
-    from jsonschema import Draft202012Validator, SchemaError
-
     if schema.get("type") != "object" or schema.keys() & {"anyOf", "oneOf", "allOf"}:
         raise ValueError("its input schema must be an object, with no anyOf, oneOf or allOf at the top")
     try:
@@ -351,14 +346,12 @@ def _check_for_api(schema: Json) -> None:
 
 
 def _validator(schema: Json) -> Validator:
-    from jsonschema.validators import Draft202012Validator, validator_for
-    from referencing import Registry
-
     # With an empty registry, a $ref in someone's schema is never fetched from the network.
     return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
 
 
 def _adapt(tool: Any) -> Tool:
+    """Turn a plugin's function, or its tool object from the SDK, into a `Tool`."""
     if not hasattr(tool, "input_schema"):
         import anthropic
 

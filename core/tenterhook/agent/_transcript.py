@@ -22,6 +22,8 @@ Json = dict[str, Any]
 VERSION = 1
 _RECORD_TYPES = ("session", "setup", "user", "assistant")
 _NOT_RUN = "Not run: the turn was interrupted before this call."
+_RECALLED_SESSIONS = 20
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError)
 THINKING = ("thinking", "redacted_thinking")
 
 
@@ -173,14 +175,8 @@ class Transcript:
         self._warn(f"Cannot write {self.path}: {error.strerror}. The session goes on unsaved.")
 
 
-# Looking back through earlier sessions' transcripts.
-
-_RECALLED_SESSIONS = 20
-_UNREADABLE = (OSError, ValueError, LookupError, TypeError)
-
-
 def latest_session(cwd: str) -> str:
-    """The id of the conversation most recently held in `cwd`."""
+    """Return the id of the conversation most recently held in `cwd`."""
     for path in reversed(_oldest_first()):
         with suppress(*_UNREADABLE), path.open("rb") as file:
             if json.loads(file.readline())["cwd"] == cwd and any(_prompts(path)):
@@ -189,7 +185,7 @@ def latest_session(cwd: str) -> str:
 
 
 def recent_prompts() -> list[str]:
-    """Oldest first. Taking them from transcripts keeps a prompt that a hook rejected off the disk."""
+    """List recent prompts, oldest first. Transcripts never hold a prompt that a hook rejected."""
     return [prompt for path in _oldest_first()[-_RECALLED_SESSIONS:] for prompt in _prompts(path)]
 
 

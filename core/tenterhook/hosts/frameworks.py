@@ -1,8 +1,10 @@
 """What an adapter for a Python agent framework builds on. Ours use nothing else.
 
-guard = Guard(hooks, "my-framework", options)    # once
-session = Session(guard, conversation_id)        # for each run
-reply = await Call(session, name, arguments, call_id).run(tool)
+A guard is made once, and a session for each run:
+
+    guard = Guard(hooks, "my-framework", options)
+    session = Session(guard, conversation_id)
+    reply = await Call(session, name, arguments, call_id).run(tool)
 """
 
 import json
@@ -28,7 +30,29 @@ from tenterhook._hooks import Hooks
 from tenterhook._outcome import Note, Outcome, ToolReply
 from tenterhook.hosts._sdk_copy import claim
 
-# How a run ends when a plugin will not let it go on.
+__all__ = [
+    "Call",
+    "Guard",
+    "Names",
+    "Options",
+    "Passing",
+    "Paused",
+    "Session",
+    "StoppedError",
+    "claim",
+    "keep_paused",
+    "pack",
+    "run_blocking",
+    "take_paused",
+    "unpack",
+]
+
+T = TypeVar("T")
+Json = dict[str, Any]
+Tool = Callable[[Json], Coroutine[Any, Any, Any]]
+ToolMap = Mapping[str, str | tuple[str, Mapping[str, str]]]
+
+logger = logging.getLogger("tenterhook")
 
 
 class StoppedError(TenterhookError):
@@ -39,23 +63,18 @@ class StoppedError(TenterhookError):
         self.plugin, self.reason = plugin, reason
 
 
-def rejected(outcome: Outcome) -> StoppedError:
+def _rejected(outcome: Outcome) -> StoppedError:
     plugin, reason = outcome.plugin or "", outcome.reason or ""
     return StoppedError(f"The prompt was rejected by {plugin}: {reason}", plugin, reason)
 
 
-def halted(outcome: Outcome) -> StoppedError:
+def _halted(outcome: Outcome) -> StoppedError:
     plugin, reason = outcome.plugin or "", outcome.reason or ""
     return StoppedError(f"{plugin} ended the turn: {reason}", plugin, reason)
 
 
-# One text for a framework's sync and async paths.
-
-T = TypeVar("T")
-
-
 def run_blocking(flow: Coroutine[Any, Any, T]) -> T:
-    """The result of a coroutine that awaits nothing but a blocking `Session` and its calls.
+    """Run a coroutine that awaits nothing but a blocking `Session` and its calls, and return its result.
 
     Those block where they would have waited, so the coroutine ends in its first step, on this thread.
     `asyncio.run` would not do: the caller may be inside an event loop, and its tool may start one.
@@ -70,13 +89,11 @@ def run_blocking(flow: Coroutine[Any, Any, T]) -> T:
     raise TenterhookError("run_blocking got a coroutine that waits. Make its Session with blocking=True.")
 
 
-# Between an app's names for its tools and arguments, and the ones that plugins know.
-
-ToolMap = Mapping[str, str | tuple[str, Mapping[str, str]]]
-
-
 class Names:
-    """One tool's names. No two arguments ever share a name, so neither can hide the other from a gate."""
+    """Maps one tool's name and arguments between the app's spelling and the plugins'.
+
+    No two arguments ever share a name, so neither can hide the other from a gate.
+    """
 
     def __init__(self, tool: str, arguments: Mapping[str, str]) -> None:
         self.tool = tool
@@ -92,7 +109,7 @@ class Names:
         return {self._theirs.get(name, name): value for name, value in tool_input.items()}
 
 
-def read_map(tools: ToolMap) -> dict[str, Names]:
+def _read_tool_map(tools: ToolMap) -> dict[str, Names]:
     if not isinstance(tools, Mapping):
         raise TenterhookError(
             'tools= maps names, as in {"run_shell": ("Bash", {"cmd": "command"})}; '
@@ -118,12 +135,9 @@ def _read_entry(name: object, entry: object) -> Names:
     )
 
 
-# A `Hooks` attached to a framework, with the options that every adapter takes.
-
-logger = logging.getLogger("tenterhook")
-
-
 class Options(TypedDict, total=False):
+    """The options that every adapter takes."""
+
     tools: ToolMap | None
     """The app's tool and argument names, mapped to the ones that plugins know."""
     ask: Callable[[Outcome], bool | Awaitable[bool]] | None
@@ -139,7 +153,7 @@ class Options(TypedDict, total=False):
 
 
 class Guard:
-    """Checks the options once. `host` becomes `event.host`."""
+    """Attaches `Hooks` to a framework, and checks the options once. `host` becomes `event.host`."""
 
     def __init__(self, hooks: Hooks, host: str, options: Options) -> None:
         if not isinstance(hooks, Hooks):
@@ -161,22 +175,22 @@ class Guard:
             self._fields["cwd"] = os.path.abspath(cwd)
         self._metadata = options.get("metadata")
         if not callable(self._metadata):
-            _checked(self._metadata)
-        self._names = read_map(options.get("tools") or {})
+            _checked_metadata(self._metadata)
+        self._names = _read_tool_map(options.get("tools") or {})
         self._unchecked = set(self._names)
 
     def fields(self, context: object = None, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The event fields that the options decide, given the framework's context or ready `metadata`."""
+        """Return the event fields that the options decide, given the framework's context or `metadata`."""
         if metadata is None:
             metadata = self._metadata(context) if callable(self._metadata) else self._metadata
-        return {**self._fields, "metadata": _checked(metadata)}
+        return {**self._fields, "metadata": _checked_metadata(metadata)}
 
     def names(self, tool: str) -> Names:
-        """What plugins call this tool of the app's, and its arguments."""
+        """Return what plugins call this tool of the app's, and its arguments."""
         return self._names.get(tool) or Names(tool, {})
 
     def check_names(self, tools: Iterable[str]) -> None:
-        """Warn, once: a misspelt key leaves its tool unguarded, but tools can also come and go."""
+        """Warn once about keys of `tools=` that name no tool. It is no error, as tools can come and go."""
         if not self._unchecked:
             return
         known, unchecked, self._unchecked = list(tools), self._unchecked, set()
@@ -188,7 +202,7 @@ class Guard:
         self.notify(Note(text, "error", "tenterhook"))
 
 
-def _checked(metadata: object) -> dict[str, Any]:
+def _checked_metadata(metadata: object) -> dict[str, Any]:
     if metadata is None:
         return {}
     if not isinstance(metadata, Mapping) or not all(isinstance(key, str) for key in metadata):
@@ -205,11 +219,8 @@ def _log(note: Note) -> None:
         logger.log(level, "%s: %s", note.plugin, printable(note))
 
 
-# One conversation's events, other than those of a tool call.
-
-
 class Session:
-    """Cheap to make, and keeps nothing itself.
+    """Fires one conversation's events, other than a tool call's. It is cheap, and keeps nothing itself.
 
     :param context: The framework's own, for a `metadata` function.
     :param blocking: For a sync caller, who passes each coroutine to `run_blocking`.
@@ -227,7 +238,7 @@ class Session:
         }
 
     async def dispatch(self, event: Event, **options: Any) -> Outcome:
-        """The options are those of `Hooks.dispatch`."""
+        """Dispatch an event, with the options of `Hooks.dispatch`."""
         if self.blocking:
             return self.guard.hooks.dispatch(event, notify=self.guard.notify, **options)
         return await self.guard.hooks.adispatch(event, notify=self.guard.notify, **options)
@@ -238,7 +249,7 @@ class Session:
 
     @asynccontextmanager
     async def state(self, owner: str) -> AsyncIterator[dict[str, Any]]:
-        """`Hooks.state` for this session. It never stalls an event loop."""
+        """Lock `Hooks.state` for this session, without stalling an event loop."""
         locked = self.guard.hooks.state(self.fields["session_id"], owner)
         if self.blocking:
             with locked as data:
@@ -252,23 +263,23 @@ class Session:
         return list(map(str, (await self.fire(SessionStart)).context))
 
     async def submit(self, prompt: str, *, source: str = "user") -> tuple[str, list[str]]:
-        """The prompt to send in this one's place, and context for the model. May raise `StoppedError`."""
+        """Return the prompt to send in this one's place, and context. May raise `StoppedError`."""
         outcome = await self.fire(UserPromptSubmit, prompt=prompt, source=source)
         if outcome.blocked:
-            raise rejected(outcome)
+            raise _rejected(outcome)
         return outcome.prompt or "", list(map(str, outcome.context))
 
     async def before_model(self, model: str) -> None:
-        """Raises `StoppedError` if the model must not be called."""
+        """Fire `PreModelCall`, and raise `StoppedError` if the model must not be called."""
         if self.guard.hooks.implements("pre_model_call"):
             outcome = await self.fire(PreModelCall, model=model)
             if outcome.blocked:
-                raise halted(outcome)
+                raise _halted(outcome)
 
     async def after_model(
         self, model: str, text: str, input_tokens: int, output_tokens: int, structured: Sequence[Any] = ()
     ) -> tuple[str, list[Any]]:
-        """The answer to hand on: its text, and its `structured` output as JSON data.
+        """Return the answer to hand on: its text, and its `structured` output as JSON data.
 
         Hooks read each piece of structured output as one more line of the text. If they leave of it
         something that is not JSON, this raises `StoppedError`.
@@ -282,12 +293,12 @@ class Session:
         )
         if outcome.text == whole:
             return text, list(structured)
-        return _split(outcome, len(lines))
+        return _split_structured(outcome, len(lines))
 
     async def stop(
         self, answer: str, *, continued: bool, messages: list[Any] | None = None, subagent: bool = False
     ) -> str | None:
-        """What to send the agent back to work with, if anything. May raise `StoppedError`.
+        """Return what to send the agent back to work with, if anything. May raise `StoppedError`.
 
         :param continued: The agent has been sent back already for this prompt.
         :param subagent: The event is `SubagentStop`.
@@ -301,12 +312,12 @@ class Session:
         # At the cap on continuations the answer stands, and the person has been told that it falls short.
         is_capped = any(error.endswith(f"unfinished: {outcome.reason}") for error in outcome.errors)
         if outcome.halt and not is_capped:
-            raise halted(outcome)
+            raise _halted(outcome)
         return None
 
 
-def _split(outcome: Outcome, pieces: int) -> tuple[str, list[Any]]:
-    """A rewritten answer's text, and the JSON on its last lines."""
+def _split_structured(outcome: Outcome, pieces: int) -> tuple[str, list[Any]]:
+    """Split a rewritten answer into its text and the JSON on its last lines."""
     lines = (outcome.text or "").split("\n")
     start = len(lines) - pieces
     try:
@@ -317,12 +328,6 @@ def _split(outcome: Outcome, pieces: int) -> tuple[str, list[Any]]:
         raise StoppedError(f"{plugin} withheld the answer: {reason}", plugin, reason) from None
 
 
-# One tool call, in the steps between which a framework may pause it.
-
-Json = dict[str, Any]
-Tool = Callable[[Json], Coroutine[Any, Any, Any]]
-
-
 class Passing(BaseException):
     """Takes something out through the kernel, which would read a tool's `Exception` as its failure."""
 
@@ -331,7 +336,7 @@ class Passing(BaseException):
 
 
 class Call:
-    """Arguments go in and come out under the app's names. Events and outcomes have ours.
+    """One tool call. Arguments go in and come out under the app's names, while events have the plugins'.
 
     `run` alone does everything. A framework that can pause calls `judge`, shows an open question with
     `arguments`, gives the answer to `settle`, and passes that outcome to `run`.
@@ -351,7 +356,7 @@ class Call:
         self._event = PreToolUse(**self._fields, tool_input=self._fields["original_input"])
 
     def arguments(self, outcome: Outcome) -> Json:
-        """What would run, after rewrites."""
+        """Return the arguments that would run, after rewrites."""
         return self._names.for_app(outcome.tool_input)
 
     async def judge(self, approved: Mapping[str, Any] | None = None, *, rewrite: bool = True) -> Outcome:
@@ -381,11 +386,11 @@ class Call:
         return await self._session.dispatch(self._event, ask=ask, resume=question)
 
     async def run(self, tool: Tool, before: Outcome | None = None) -> ToolReply:
-        """The whole chain, or what follows `before`. The tool raises `Passing(error)` to raise `error`."""
+        """Run the whole call, or what follows `before`. The tool raises `Passing(error)` to raise `error`."""
         reply = await self._run(tool, before)
         for outcome in (reply.after, reply.before):
             if outcome is not None and outcome.halt:
-                self.halt = halted(outcome)
+                self.halt = _halted(outcome)
         return reply
 
     async def _run(self, tool: Tool, before: Outcome | None) -> ToolReply:
@@ -406,11 +411,11 @@ class Call:
         raise signal
 
 
-# A call that waits for the person, perhaps until another process takes it up.
+# Paused calls
 
 FORMAT_VERSION = 1
-OWNER = "paused_calls"
-_FIELDS = (
+_STATE_OWNER = "paused_calls"
+_STORED_FIELDS = (
     "decision",
     "reason",
     "plugin",
@@ -425,6 +430,8 @@ _FIELDS = (
 
 @dataclass
 class Paused:
+    """A call that waits for the person, perhaps until another process resumes it."""
+
     name: str
     arguments: Json
     """Before rewrites, and under the app's names."""
@@ -433,13 +440,14 @@ class Paused:
 
 
 def pack(outcome: Outcome) -> Json:
-    """A call's outcome as plain data. Whoever can write this can pass the gates, so keep it from clients."""
-    fields = {name: getattr(outcome, name) for name in _FIELDS}
+    """Turn an outcome into plain data. Whoever can write that can pass the gates, so keep it from clients."""
+    fields = {name: getattr(outcome, name) for name in _STORED_FIELDS}
     notes = [[str(note), note.kind, note.plugin] for note in outcome.notes]
     return {"version": FORMAT_VERSION, "outcome": {**fields, "notes": notes}}
 
 
 def unpack(data: Json) -> Outcome:
+    """Turn what `pack` made back into an outcome."""
     if data["version"] != FORMAT_VERSION:
         raise TenterhookError(f"A paused call has format version {data['version']}. Upgrade tenterhook.")
     fields = data["outcome"]
@@ -449,7 +457,7 @@ def unpack(data: Json) -> Outcome:
 async def keep_paused(session: Session, calls: dict[str, Paused]) -> None:
     """Store calls by their ids. A store that fails is reported, and they will be judged afresh."""
     try:
-        async with session.state(OWNER) as state:
+        async with session.state(_STATE_OWNER) as state:
             kept = state.setdefault("calls", {})
             for call_id, call in calls.items():
                 kept[call_id] = {"name": call.name, "arguments": call.arguments, **pack(call.outcome)}
@@ -458,12 +466,12 @@ async def keep_paused(session: Session, calls: dict[str, Paused]) -> None:
 
 
 async def take_paused(session: Session, *call_ids: str) -> dict[str, Paused]:
-    """Those of these calls that are stored. Each is given out once, so that a replay meets the gates.
+    """Take these calls out of the store. Each is given out once, so that a replay meets the gates.
 
     Of any other, pass the arguments that the person saw to `Call.judge`.
     """
     try:
-        async with session.state(OWNER) as state:
+        async with session.state(_STATE_OWNER) as state:
             kept = state.get("calls", {})
             found = {call_id: kept[call_id] for call_id in call_ids if call_id in kept}
             taken = {
@@ -474,27 +482,3 @@ async def take_paused(session: Session, *call_ids: str) -> dict[str, Paused]:
         session.guard.warn(f"Paused calls could not be read, so they are judged afresh: {error}")
         return {}
     return taken
-
-
-# What an adapter for a Python agent framework builds on. Ours use nothing else.
-#
-# guard = Guard(hooks, "my-framework", options)    # once
-# session = Session(guard, conversation_id)        # for each run
-# reply = await Call(session, name, arguments, call_id).run(tool)
-
-__all__ = [
-    "Call",
-    "Guard",
-    "Names",
-    "Options",
-    "Passing",
-    "Paused",
-    "Session",
-    "StoppedError",
-    "claim",
-    "keep_paused",
-    "pack",
-    "run_blocking",
-    "take_paused",
-    "unpack",
-]

@@ -1,4 +1,4 @@
-"""Chosen plugins, in a home and a project of their own."""
+"""Runs chosen plugins in a home and a project of their own."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ from tenterhook._hooks import engine_of
 from tenterhook._loading import discovery
 from tenterhook._loading.plugin import add_plugins, build
 from tenterhook._outcome import Decision
+from tenterhook.agent import Agent
 from tenterhook.testing._model import Reply, ScriptedModel
 
 Settings = Mapping[str, Mapping[str, Any]]
@@ -117,8 +118,6 @@ class HookTester:
     def converse(self, *replies: Reply, prompt: str = "Go.", answer: bool | None = None) -> Conversation:
         """Take a `ScriptedModel`'s replies through the real loop. Calls that no plugin stops really run."""
         __tracebackhide__ = True
-        from tenterhook.agent import Agent
-
         model, earlier, results = ScriptedModel(replies), len(self._recorder.history), []
 
         def keep_result(record: dict[str, Any]) -> None:
@@ -142,7 +141,7 @@ class HookTester:
         return Conversation(result.finished, result.reason, calls, results, model.requests)
 
     def report(self) -> str:
-        """Every event so far, with what each plugin said about it."""
+        """Describe every event so far, with what each plugin said about it."""
         return "\n".join(_describe(event, outcome) for event, outcome in self._recorder.history)
 
     def _check(self, history: list[tuple[Event, Outcome]]) -> None:

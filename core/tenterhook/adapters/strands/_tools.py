@@ -127,8 +127,8 @@ def _restored(new: Json, old: Json) -> Json:
 # Approval by interrupt.
 #
 # On resuming, Strands starts a call again from the model's arguments, perhaps in another process. The verdict
-# waits in the store, and the agent's state has the arguments that were shown, for a process without that store
-# to judge afresh. An interrupt is named after what it shows, so its answer can approve nothing else.
+# waits in the store, and the agent's state has the arguments that were shown, for a process without that
+# store to judge afresh. An interrupt is named after what it shows, so its answer can approve nothing else.
 
 
 class Approval:

@@ -1,9 +1,9 @@
-"""Scenarios about what goes to the model and what comes back."""
+"""The scenarios, in the order of the host table's rows."""
 
 import re
 from pathlib import Path
 
-from tenterhook.testing.conformance._scenario import Host, made, observed, scenario, verdicts, yes_or
+from tenterhook.testing.conformance._runner import Host, made, observed, scenario, verdicts, yes_or
 
 # Scenarios about one tool call.
 

@@ -67,7 +67,7 @@ _PLUGINS: dict[str, list[str]] = {}
 
 
 def scenario(row: str, plugin: str | None = None) -> Callable[[Play], Play]:
-    """It asserts what must hold in every host, which for a gap is to degrade safely, and returns the cell."""
+    """Register a scenario, which asserts what must hold in every host and returns the table's cell."""
     folder = Path(__file__).with_name("_plugins")
     _PLUGINS[row] = [str(folder / f"{name}.py") for name in ("policy", plugin) if name]
     return lambda play: SCENARIOS.setdefault(row, play)
@@ -95,7 +95,7 @@ def check(row: str, host: Host, *, home: Folder | None = None, project: Folder |
 
 
 def observed(event: str | None = None) -> list[dict[str, Any]]:
-    """What the plugin's `observe` hook wrote down, in whichever process it ran."""
+    """List what the plugin's `observe` hook wrote down, in whichever process it ran."""
     path = Path.home() / "observed.jsonl"
     lines = map(json.loads, path.read_text(encoding="utf-8").splitlines() if path.exists() else [])
     return [line for line in lines if event in (None, line["event"])]
@@ -106,7 +106,7 @@ def verdicts() -> list[tuple[str, str, str | None]]:
 
 
 def made() -> list[str]:
-    """The files that commands have touched."""
+    """List the files that commands have touched."""
     return sorted(path.stem for path in Path().glob("*.ran"))
 
 
