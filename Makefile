@@ -17,11 +17,14 @@ SCORE_ARGUMENTS := --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/
 	$(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
 export UV_COMPILE_BYTECODE = 1
 
-.PHONY: test demo lint test-packaging test-frameworks test-strands test-services test-clients test-oracle \
+.PHONY: test quick demo lint test-packaging test-frameworks test-strands test-services test-clients test-oracle \
 	test-3.13 test-debian test-lowest check score bench demo-svg
 
 test: .venv/.test
 	$(PYTEST) -n auto
+
+quick: .venv/.test
+	$(PYTEST) -n auto --no-processes
 
 demo: .venv/.base
 	$(BIN)/tenterhook demo
