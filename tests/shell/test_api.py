@@ -184,7 +184,7 @@ def test_wildcards_and_symlinks_are_looked_up(tmp_path):
 
 
 def test_a_search_that_is_cut_short_is_not_understood(tmp_path, monkeypatch):
-    monkeypatch.setattr("tenterhook.shell._globs.MOST_NAMES_LISTED", 2)
+    monkeypatch.setattr("tenterhook.shell._globs.MAX_NAMES_LISTED", 2)
     (tmp_path / "a/b/c/d/e").mkdir(parents=True)
     assert not parse("find . -name x -delete", tmp_path).understood
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from tenterhook._errors import ON_WINDOWS, TenterhookError
 from tenterhook.shell._command import Command
 from tenterhook.shell._globs import Glob
-from tenterhook.shell._script import Access, Script, ShellScript
+from tenterhook.shell._script import Access, BashScript, Script
 from tenterhook.shell._values import DOWNLOAD, UNKNOWN
 
 if sys.platform == "win32":  # its paths have no root named "/", so a walk up one would never end
@@ -38,4 +38,4 @@ def parse(
     if isinstance(wrappers, str):
         raise TypeError(f"wrappers must be a list, as in [{wrappers!r}]")
     named = [wrapper for wrapper in wrappers if wrapper.strip()]
-    return ShellScript(text, os.path.abspath(cwd), os.path.abspath(project_dir or cwd), named)
+    return BashScript(text, os.path.abspath(cwd), os.path.abspath(project_dir or cwd), named)

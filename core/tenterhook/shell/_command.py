@@ -1,17 +1,18 @@
-"""One command of a script, as plugins see it."""
+"""Presents one command of a script to plugins, and matches it against patterns such as `git push *`."""
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Container, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 
 from tenterhook.files import canonical, fold
-from tenterhook.shell._calls import Call, program_of
-from tenterhook.shell._options import VALUED
+from tenterhook.shell._invocations import VALUE_OPTIONS, Invocation, code_of
+from tenterhook.shell._read_only import is_read_only
 from tenterhook.shell._values import (
     DOWNLOAD,
     OUTPUT,
@@ -20,219 +21,24 @@ from tenterhook.shell._values import (
     UNKNOWN,
     Value,
     absolute,
-    marked,
+    public_text,
     readable,
     unresolved,
 )
 
-# Patterns of commands, such as `git push *`.
-
-QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
+_QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 # What a shell takes for itself, so that it is never among a command's words.
-OPERATOR = r"\||&&|\(\) ?\{|\*;|;(?!\*)|(?<![-=])>(?!=)|(?<!\S)(?:&(?!\S)|[<(])"
-EXPANSION = r"\$[\w({]|`"
-KEYWORD = r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac)(?::\*)?"
+_OPERATOR = r"\||&&|\(\) ?\{|\*;|;(?!\*)|(?<![-=])>(?!=)|(?<!\S)(?:&(?!\S)|[<(])"
+_EXPANSION = r"\$[\w({]|`"
+_KEYWORD = r"(?:if|then|elif|else|fi|for|while|until|do|done|case|esac)(?::\*)?"
 MAX_GLOBAL_OPTIONS = 8
 
-
-class Pattern:
-    """A command's words, in which `*` is any text. A last `*` also matches no arguments at all."""
-
-    def __init__(self, text: str) -> None:
-        words = _split(text)
-        assignments = list(takewhile(lambda word: re.match(r"\w+=", word), words))
-        self._environment = dict(word.removesuffix(":*").split("=", 1) for word in assignments)
-        readings = [words[len(assignments) :] or ["*"]]
-        *start, last = readings[0]
-        if last.endswith(":*"):  # Claude Code's `git push:*`, unless it is Rails's `db:*`
-            readings.append([*start, *filter(None, [last.removesuffix(":*")]), "*"])
-        elif not start and last.endswith("*"):  # as in `./scripts/*`, which goes on into the arguments
-            readings.append([last, "*"])
-        self._readings = readings
-
-    def catches(self, call: Call, project_dir: str) -> bool:
-        """Match generously: also without global options, and before a last `*`, with flags in any place."""
-        return self._is_set_for(call, strict=False) and any(
-            _catches([program, *rest], name, each)
-            for each in (call, *_script_file_run_by(call))
-            for wanted, *rest in self._readings
-            for program, name in _names_to_compare(wanted, each, project_dir)
-        )
-
-    def covers(self, call: Call, project_dir: str) -> bool:
-        """Match strictly: `rm tmp/*` covers neither `rm tmp/a /etc/hosts`, `rm tmp/../a` nor `rm tmp/$X`."""
-        return self._is_set_for(call, strict=True) and any(
-            _covers(["", *rest], ["", *call.words[1:]]) and _surely_runs(wanted, call, project_dir)
-            for wanted, *rest in self._readings
-        )
-
-    def _is_set_for(self, call: Call, strict: bool) -> bool:
-        """Say whether the call has the pattern's `NAME=value` words. A variable may not be exported."""
-        for name, wanted in self._environment.items():
-            layer: Call | None = call
-            while layer and name not in layer.environment:
-                layer = layer.wrapper
-            values = [layer.environment[name]] if layer else []
-            if not (layer or strict) and name in call.state.variables:
-                values = list(map(str, call.state.variables.possibilities(name)))
-            if not any(_fits(wanted, value) for value in values):
-                return False
-        return True
-
-
-def _split(text: str) -> list[str]:
-    import shlex
-
-    with_home = re.sub(r"\$HOME\b|\$\{HOME\}", "~", text)
-    try:
-        words = [os.path.expanduser(word) for word in shlex.split(with_home)]
-    except ValueError as error:
-        raise ValueError(f"the pattern {text!r} cannot be read: {str(error).lower()}") from None
-    if (
-        not words
-        or text.startswith("Bash(")
-        or re.fullmatch(KEYWORD, words[0])
-        or re.search(OPERATOR, re.sub(QUOTED, "_", text))
-        or re.search(EXPANSION, re.sub(r"\\.|'[^']*'", "_", with_home))
-    ):
-        raise ValueError(
-            f"the pattern {text!r} would never match: give one command with no redirection or variable, "
-            'as in "git push *"'
-        )
-    return words
-
-
-_remembered = lru_cache(maxsize=1024)(Pattern)
-
-
-def compiled(text: str) -> Pattern:
-    depends_on_home = "~" in text or "HOME" in text
-    return Pattern(text) if depends_on_home else _remembered(text)
-
-
-def _names_to_compare(wanted: str, call: Call, project_dir: str) -> Iterator[tuple[str, str]]:
-    """Yield each way to spell the pattern's program beside the call's, for a generous match."""
-    folder, slash, name = wanted.rpartition("/")
-    by_path = "/" in call.words[0] or bool(call.wrapper and program_of(call.wrapper))
-    may_be_on_path = not slash or folder.endswith(("bin", "*"))
-    if not slash or ("*" not in name and (by_path or may_be_on_path)):
-        yield from ((name, each) for each in {call.basename, call.name})
-    if wanted.startswith("*"):  # as in `*/.ssh/*`, which may mean an argument
-        yield wanted, call.words[0]
-    elif slash and by_path:
-        top, rest = _anchored(wanted, project_dir)
-        paths = [each for path in _paths_of(call) for each in (path, canonical(path))]
-        # Where the start of the path is unknown, or is not the project, its spelling still counts.
-        written = os.path.normpath(re.sub(f"^[{PLACEHOLDERS}]+/", "", call.words[0]))
-        if _fits(os.path.normpath(wanted), written) or any(_is_below(top, rest, path) for path in paths):
-            yield "", ""
-
-
-def _surely_runs(wanted: str, call: Call, project_dir: str) -> bool:
-    """Say whether the call runs a program that the pattern names, in every folder where it may be."""
-    if "/" not in wanted:
-        return _fits(wanted, call.basename) and (wanted == "*" or not unresolved(call.basename))
-    if "/" not in call.words[0] or call.state.remote:
-        return False
-    top, rest = _anchored(wanted, project_dir)
-    paths = _paths_of(call)
-    if "*" in os.path.basename(wanted):  # a wildcard does not name what a link leads to, far away
-        tops = (top, canonical(project_dir))
-        if not all(any(_is_below(each, "*", canonical(path)) for each in tops) for path in paths):
-            return False
-    return all(not unresolved(path) and _is_below(top, rest, path) for path in paths)
-
-
-def _anchored(wanted: str, project_dir: str) -> tuple[str, str]:
-    """Split a program's path into the real folder before any wildcard, and the rest."""
-    folder, slash, _ = wanted.partition("*")[0].rpartition("/")
-    start = "/" if wanted.startswith("*") else project_dir
-    return canonical(os.path.join(start, folder + slash)), wanted[len(folder + slash) :] or "*"
-
-
-def _paths_of(call: Call) -> list[str]:
-    """List where the program may be. The last link stays, as `.venv/bin/python` is not its target."""
-    paths = (os.path.join(folder, call.words[0]) for folder in call.state.folders)
-    return [
-        UNKNOWN if unresolved(path) else os.path.join(canonical(os.path.dirname(path)), call.basename)
-        for path in paths
-    ]
-
-
-def _is_below(top: str, rest: str, path: str) -> bool:
-    start = top.rstrip("/") + "/"
-    return path.startswith(start) and _fits(fold(rest, case=False), fold(path[len(start) :], case=False))
-
-
-def _catches(pattern: list[str], name: str, call: Call) -> bool:
-    if "*" not in pattern[0] and pattern[0] != name:
-        return False
-    options = call.options
-    if any(_matches(pattern, [name, *rest]) for rest in (call.words[1:], *_from_the_subcommand_on(call))):
-        return True
-    flags = [word for word in pattern if word.startswith("-")]
-    return (
-        pattern[-1] == "*"
-        and all(_has_flag(options.flags, flag) for flag in flags)
-        and _matches([word for word in pattern if word not in flags], [name, *options.operands])
-    )
-
-
-def _from_the_subcommand_on(call: Call) -> Iterator[list[Value]]:
-    """Each reading of the arguments. After an option that we don't know, a word may be its value."""
-    arguments = call.arguments
-    operands = set(call.options.operands)
-    places = (index for index, word in enumerate(arguments) if word in operands)
-    for index in islice(places, MAX_GLOBAL_OPTIONS):
-        yield arguments[index:]
-        before = arguments[index - 1] if index else ""
-        may_be_a_value = call.program not in VALUED and before.startswith("-") and "=" not in before
-        if not may_be_a_value and not arguments[index].startswith("+"):  # as in `cargo +nightly`
-            return
-
-
-def _script_file_run_by(call: Call) -> list[Call]:
-    """`bash deploy.sh` is another way to write `./deploy.sh`."""
-    program = program_of(call)
-    if program is None or program.origin != "file" or program.text not in call.arguments:
-        return []
-    words = call.arguments[call.arguments.index(Value(program.text)) :]
-    return [Call(words, call.source, call.state, call.stdin, call)]
-
-
-def _covers(pattern: list[str], words: list[str]) -> bool:
-    pinned = pattern[:-1] if pattern[-1] == "*" else pattern
-    if "*" not in pattern and len(words) != len(pattern):
-        return False
-    for wanted, word in zip(pinned, words, strict=False):
-        if wanted != "*" and (unresolved(word) or word.count("..") > wanted.count("..")):
-            return False
-    return _matches(pattern, words)
-
-
-def _matches(pattern: list[str], words: list[str]) -> bool:
-    glob, command = " ".join(pattern), " ".join(words)
-    return _fits(glob, command) or _fits(glob.removesuffix(" *"), command)
-
-
-def _fits(glob: str, text: str) -> bool:
-    return fnmatchcase(text, glob.replace("[", "[[]").replace("?", "[?]"))
-
-
-def _has_flag(given: set[str], flag: str) -> bool:
-    """`-rf` may be given as `-f -r`."""
-    letters = {"-" + letter for letter in flag[1:]}
-    return any(fnmatchcase(each, flag) for each in given) or (flag[1:].isalpha() and letters <= given)
-
-
-# One command of a script, as plugins see it.
-
-SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".ts", ".pl", ".rb")
+_SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".ts", ".pl", ".rb")
 # Their arguments are another command's, or their `-h` is not for help.
-HELP_ONLY_FIRST = {"sudo", "doas", "su", "pkexec"}
-NO_SHORT_HELP = {"shutdown", "reboot", "halt", "poweroff", "grep", "sort", "chown", "chmod", "ln", "touch"}
-NO_SHORT_HELP |= {"rm", "rsync", "tar"}
-HELP_AS_A_WORD = {"aws", "gcloud"}
+_HELP_ONLY_FIRST = {"sudo", "doas", "su", "pkexec"}
+_NO_SHORT_HELP = {"shutdown", "reboot", "halt", "poweroff", "grep", "sort", "chown", "chmod", "ln", "touch"}
+_NO_SHORT_HELP |= {"rm", "rsync", "tar"}
+_HELP_AS_A_WORD = {"aws", "gcloud"}
 
 
 class Command:
@@ -248,7 +54,7 @@ class Command:
     """Whether it is only the arguments of an unknown program, which may or may not run it."""
 
     def __init__(
-        self, call: Call, wrapper: Command | None, downloads: Container[str], project_dir: str = "/"
+        self, call: Invocation, wrapper: Command | None, downloads: Container[str], project_dir: str = "/"
     ) -> None:
         self._project_dir = project_dir
         self._call = call
@@ -265,17 +71,17 @@ class Command:
     def program(self) -> str:
         """The program's name, without its folder."""
         call = self._call
-        return _shown(call.words[0]) if unresolved(call.basename) else call.basename
+        return _as_written(call.words[0]) if unresolved(call.basename) else call.basename
 
     @cached_property
     def args(self) -> tuple[str, ...]:
         """The words after the program. One that cannot be worked out stays as written."""
-        return tuple(map(_shown, self._call.words[1:]))
+        return tuple(map(_as_written, self._call.words[1:]))
 
     @cached_property
     def operands(self) -> tuple[str, ...]:
         """The arguments that are neither options nor their values. Subcommands come first."""
-        return tuple(map(_shown, self._call.options.operands))
+        return tuple(map(_as_written, self._call.options.operands))
 
     @property
     def source(self) -> str:
@@ -301,8 +107,8 @@ class Command:
 
     def matches(self, pattern: str, *, strict: bool = False) -> bool:
         """Whether it fits a pattern such as `git push *`, as for `deny`, or with `strict` as for `allow`."""
-        wanted = compiled(pattern)
-        return (wanted.covers if strict else wanted.catches)(self._call, self._project_dir)
+        wanted = compile_pattern(pattern)
+        return (wanted.matches_strictly if strict else wanted.matches_loosely)(self._call, self._project_dir)
 
     def has(self, *flags: str) -> bool:
         """Whether any of the flags is given. `-an` has `-n`, while in `-m -n` it is the message."""
@@ -310,19 +116,19 @@ class Command:
 
     def values(self, *options: str) -> tuple[str, ...]:
         """What was given for any of these options, in order."""
-        return tuple(_shown(value) for name, value in self._call.options.values if name in options)
+        return tuple(_as_written(value) for name, value in self._call.options.values if name in options)
 
     @property
     def inputs(self) -> tuple[str, ...]:
         """The texts that it is handed: each argument, option value and `<(...)`, and lastly `stdin`."""
         call = self._call
         words = (*call.arguments, *(value for _, value in call.options.values), call.stdin or Value())
-        return tuple(dict.fromkeys(marked(word.content or word) for word in words if word))
+        return tuple(dict.fromkeys(public_text(word.content or word) for word in words if word))
 
     @property
     def stdin(self) -> str | None:
         """What a pipe or a heredoc feeds it. None for a terminal or a file."""
-        return None if self._call.stdin is None else marked(self._call.stdin)
+        return None if self._call.stdin is None else public_text(self._call.stdin)
 
     @cached_property
     def code(self) -> str | None:
@@ -334,18 +140,18 @@ class Command:
         if unresolved(call.basename):
             evaluated = call.wrapper is not None and call.wrapper.program in ("eval", "source")
             # `eval "$(tool)"` is accounted for by the tool.
-            return None if evaluated and not call.words[0].strip(OUTPUT) else marked(call.basename)
-        if call.basename.endswith(SCRIPT_SUFFIXES) and self._is_download(call.words[0]):
+            return None if evaluated and not call.words[0].strip(OUTPUT) else public_text(call.basename)
+        if call.basename.endswith(_SCRIPT_SUFFIXES) and self._is_download(call.words[0]):
             return DOWNLOAD
-        program = program_of(call)
+        program = code_of(call)
         if program is None:
             return None
         if program.origin == "file":
             return DOWNLOAD if self._is_download(program.text) else None
         if call.program not in ("sh", "source"):
-            return marked(program.text)
+            return public_text(program.text)
         piped = program.origin == "stdin" and call.stdin is not None and call.stdin.piped
-        return marked(program.text) if piped and unresolved(program.text) else None
+        return public_text(program.text) if piped and unresolved(program.text) else None
 
     @cached_property
     def dry_run(self) -> bool:
@@ -354,31 +160,225 @@ class Command:
         arguments, options = call.arguments, call.options
         if call.shadowed or arguments in (["--help"], ["--version"], ["-V"]):
             return True
-        if call.program in HELP_ONLY_FIRST:
+        if call.program in _HELP_ONLY_FIRST:
             return False
         if options.has("--dry-run|--dryrun") and "none" not in options.get("--dry-run"):
             return True
-        if call.program in HELP_AS_A_WORD and "help" in arguments[:1] + arguments[-1:]:
+        if call.program in _HELP_AS_A_WORD and "help" in arguments[:1] + arguments[-1:]:
             return True
         short = arguments[-1:] == ["-h"] and options.has("-h") and not options.after_dashes
-        return (short and call.program not in NO_SHORT_HELP) or options.has("--help|-help")
+        return (short and call.program not in _NO_SHORT_HELP) or options.has("--help|-help")
 
     @property
     def read_only(self) -> bool:
         """Whether the program, with these arguments, is known to change nothing. Redirections are apart."""
-        from tenterhook.shell._read_only import only_reads
-
-        return not self.guessed and only_reads(self._call)
+        return not self.guessed and is_read_only(self._call)
 
     def _local(self, folder: str) -> str | None:
         return None if self.remote or unresolved(folder) or TEMPORARY in folder else folder
 
     def _is_download(self, path: str) -> bool:
         fetched = any(
-            marked(absolute(path, folder)) in self._downloads for folder in self._call.state.folders
+            public_text(absolute(path, folder)) in self._downloads for folder in self._call.state.folders
         )
         return fetched or path.startswith(("http://", "https://"))
 
 
-def _shown(word: Value) -> str:
+def _as_written(word: Value) -> str:
     return readable(word.written or word)
+
+
+# Patterns
+
+
+class _Pattern:
+    """A command's words, in which `*` is any text. A last `*` also matches no arguments at all."""
+
+    def __init__(self, text: str) -> None:
+        words = _split(text)
+        assignments = list(takewhile(lambda word: re.match(r"\w+=", word), words))
+        self._environment = dict(word.removesuffix(":*").split("=", 1) for word in assignments)
+        readings = [words[len(assignments) :] or ["*"]]
+        *start, last = readings[0]
+        if last.endswith(":*"):  # Claude Code's `git push:*`, unless it is Rails's `db:*`
+            readings.append([*start, *filter(None, [last.removesuffix(":*")]), "*"])
+        elif not start and last.endswith("*"):  # as in `./scripts/*`, which goes on into the arguments
+            readings.append([last, "*"])
+        self._readings = readings
+
+    def matches_loosely(self, call: Invocation, project_dir: str) -> bool:
+        """Match generously: also without global options, and before a last `*`, with flags in any place."""
+        return self._is_set_for(call, strict=False) and any(
+            _words_match_loosely([program, *rest], name, each)
+            for each in (call, *_script_file_run_by(call))
+            for wanted, *rest in self._readings
+            for program, name in _names_to_compare(wanted, each, project_dir)
+        )
+
+    def matches_strictly(self, call: Invocation, project_dir: str) -> bool:
+        """Match strictly: `rm tmp/*` covers neither `rm tmp/a /etc/hosts`, `rm tmp/../a` nor `rm tmp/$X`."""
+        return self._is_set_for(call, strict=True) and any(
+            _words_match_strictly(["", *rest], ["", *call.words[1:]])
+            and _surely_runs(wanted, call, project_dir)
+            for wanted, *rest in self._readings
+        )
+
+    def _is_set_for(self, call: Invocation, strict: bool) -> bool:
+        """Say whether the call has the pattern's `NAME=value` words. A variable may not be exported."""
+        for name, wanted in self._environment.items():
+            layer: Invocation | None = call
+            while layer and name not in layer.environment:
+                layer = layer.wrapper
+            values = [layer.environment[name]] if layer else []
+            if not (layer or strict) and name in call.state.variables:
+                values = list(map(str, call.state.variables.possibilities(name)))
+            if not any(_text_matches(wanted, value) for value in values):
+                return False
+        return True
+
+
+def _split(text: str) -> list[str]:
+    with_home = re.sub(r"\$HOME\b|\$\{HOME\}", "~", text)
+    try:
+        words = [os.path.expanduser(word) for word in shlex.split(with_home)]
+    except ValueError as error:
+        raise ValueError(f"the pattern {text!r} cannot be read: {str(error).lower()}") from None
+    if (
+        not words
+        or text.startswith("Bash(")
+        or re.fullmatch(_KEYWORD, words[0])
+        or re.search(_OPERATOR, re.sub(_QUOTED, "_", text))
+        or re.search(_EXPANSION, re.sub(r"\\.|'[^']*'", "_", with_home))
+    ):
+        raise ValueError(
+            f"the pattern {text!r} would never match: give one command with no redirection or variable, "
+            'as in "git push *"'
+        )
+    return words
+
+
+_cached_pattern = lru_cache(maxsize=1024)(_Pattern)
+
+
+def compile_pattern(text: str) -> _Pattern:
+    depends_on_home = "~" in text or "HOME" in text
+    return _Pattern(text) if depends_on_home else _cached_pattern(text)
+
+
+def _names_to_compare(wanted: str, call: Invocation, project_dir: str) -> Iterator[tuple[str, str]]:
+    """Yield each way to spell the pattern's program beside the call's, for a generous match."""
+    folder, slash, name = wanted.rpartition("/")
+    by_path = "/" in call.words[0] or bool(call.wrapper and code_of(call.wrapper))
+    may_be_on_path = not slash or folder.endswith(("bin", "*"))
+    if not slash or ("*" not in name and (by_path or may_be_on_path)):
+        yield from ((name, each) for each in {call.basename, call.name})
+    if wanted.startswith("*"):  # as in `*/.ssh/*`, which may mean an argument
+        yield wanted, call.words[0]
+    elif slash and by_path:
+        top, rest = _anchored(wanted, project_dir)
+        paths = [each for path in _paths_of(call) for each in (path, canonical(path))]
+        # Where the start of the path is unknown, or is not the project, its spelling still counts.
+        written = os.path.normpath(re.sub(f"^[{PLACEHOLDERS}]+/", "", call.words[0]))
+        if _text_matches(os.path.normpath(wanted), written) or any(
+            _is_below(top, rest, path) for path in paths
+        ):
+            yield "", ""
+
+
+def _surely_runs(wanted: str, call: Invocation, project_dir: str) -> bool:
+    """Say whether the call runs a program that the pattern names, in every folder where it may be."""
+    if "/" not in wanted:
+        return _text_matches(wanted, call.basename) and (wanted == "*" or not unresolved(call.basename))
+    if "/" not in call.words[0] or call.state.remote:
+        return False
+    top, rest = _anchored(wanted, project_dir)
+    paths = _paths_of(call)
+    if "*" in os.path.basename(wanted):  # a wildcard does not name what a link leads to, far away
+        tops = (top, canonical(project_dir))
+        if not all(any(_is_below(each, "*", canonical(path)) for each in tops) for path in paths):
+            return False
+    return all(not unresolved(path) and _is_below(top, rest, path) for path in paths)
+
+
+def _anchored(wanted: str, project_dir: str) -> tuple[str, str]:
+    """Split a program's path into the real folder before any wildcard, and the rest."""
+    folder, slash, _ = wanted.partition("*")[0].rpartition("/")
+    start = "/" if wanted.startswith("*") else project_dir
+    return canonical(os.path.join(start, folder + slash)), wanted[len(folder + slash) :] or "*"
+
+
+def _paths_of(call: Invocation) -> list[str]:
+    """List where the program may be. The last link stays, as `.venv/bin/python` is not its target."""
+    paths = (os.path.join(folder, call.words[0]) for folder in call.state.folders)
+    return [
+        UNKNOWN if unresolved(path) else os.path.join(canonical(os.path.dirname(path)), call.basename)
+        for path in paths
+    ]
+
+
+def _is_below(top: str, rest: str, path: str) -> bool:
+    start = top.rstrip("/") + "/"
+    return path.startswith(start) and _text_matches(
+        fold(rest, case=False), fold(path[len(start) :], case=False)
+    )
+
+
+def _words_match_loosely(pattern: list[str], name: str, call: Invocation) -> bool:
+    if "*" not in pattern[0] and pattern[0] != name:
+        return False
+    options = call.options
+    if any(_words_match(pattern, [name, *rest]) for rest in (call.words[1:], *_from_the_subcommand_on(call))):
+        return True
+    flags = [word for word in pattern if word.startswith("-")]
+    return (
+        pattern[-1] == "*"
+        and all(_has_flag(options.flags, flag) for flag in flags)
+        and _words_match([word for word in pattern if word not in flags], [name, *options.operands])
+    )
+
+
+def _from_the_subcommand_on(call: Invocation) -> Iterator[list[Value]]:
+    """Each reading of the arguments. After an option that we don't know, a word may be its value."""
+    arguments = call.arguments
+    operands = set(call.options.operands)
+    places = (index for index, word in enumerate(arguments) if word in operands)
+    for index in islice(places, MAX_GLOBAL_OPTIONS):
+        yield arguments[index:]
+        before = arguments[index - 1] if index else ""
+        may_be_a_value = call.program not in VALUE_OPTIONS and before.startswith("-") and "=" not in before
+        if not may_be_a_value and not arguments[index].startswith("+"):  # as in `cargo +nightly`
+            return
+
+
+def _script_file_run_by(call: Invocation) -> list[Invocation]:
+    """`bash deploy.sh` is another way to write `./deploy.sh`."""
+    program = code_of(call)
+    if program is None or program.origin != "file" or program.text not in call.arguments:
+        return []
+    words = call.arguments[call.arguments.index(Value(program.text)) :]
+    return [Invocation(words, call.source, call.state, call.stdin, call)]
+
+
+def _words_match_strictly(pattern: list[str], words: list[str]) -> bool:
+    pinned = pattern[:-1] if pattern[-1] == "*" else pattern
+    if "*" not in pattern and len(words) != len(pattern):
+        return False
+    for wanted, word in zip(pinned, words, strict=False):
+        if wanted != "*" and (unresolved(word) or word.count("..") > wanted.count("..")):
+            return False
+    return _words_match(pattern, words)
+
+
+def _words_match(pattern: list[str], words: list[str]) -> bool:
+    glob, command = " ".join(pattern), " ".join(words)
+    return _text_matches(glob, command) or _text_matches(glob.removesuffix(" *"), command)
+
+
+def _text_matches(glob: str, text: str) -> bool:
+    return fnmatchcase(text, glob.replace("[", "[[]").replace("?", "[?]"))
+
+
+def _has_flag(given: set[str], flag: str) -> bool:
+    """`-rf` may be given as `-f -r`."""
+    letters = {"-" + letter for letter in flag[1:]}
+    return any(fnmatchcase(each, flag) for each in given) or (flag[1:].isalpha() and letters <= given)

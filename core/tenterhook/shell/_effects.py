@@ -1,4 +1,4 @@
-"""What each program does to the paths among its arguments."""
+"""Says what each program does to the paths among its arguments. `EFFECTS`, at the end, lists them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from tenterhook.files import find_checkout
-from tenterhook.shell._calls import Call
-from tenterhook.shell._options import Options
+from tenterhook.shell._invocations import Invocation, ParsedOptions
 from tenterhook.shell._values import (
     DOWNLOAD,
     OUTPUT,
@@ -18,11 +17,51 @@ from tenterhook.shell._values import (
     UNKNOWN,
     Value,
     absolute,
-    pattern,
+    as_glob,
     unresolved,
 )
 
-# What a program does to one of its arguments, before we know the folder that it runs in.
+_TAKES_HOSTS = {"scp", "rsync"}
+
+_ALWAYS_PRINT = ("annotate", "archive", "blame", "fast-export", "format-patch", "grep")
+_PRINT_BY_DEFAULT = ("diff", "difftool", "show")
+_PRINT_ON_REQUEST = ("diff-files", "diff-index", "diff-tree", "log", "reflog", "whatchanged")
+_PATCH = "-p|-u|--patch|-U|--unified|--patch-with-stat|--patch-with-raw|--binary|--cc|--dd|--remerge-diff|-L"
+_SUMMARY = "--stat|--numstat|--shortstat|--dirstat|--summary|--compact-summary|--raw|-s|--no-patch"
+_NO_PATCH = "--name-only|--name-status|--quiet"  # whatever else is asked for
+
+# `REV:PATH`, `:PATH` or `:STAGE:PATH`. A revision may have a colon in braces, as in `main@{10:30}`.
+_OBJECT = r"(?s)(?::[0-3]|(?>[^:{]|\{[^}]*\})*+):(.*)"
+# The two forms of a pathspec's magic, as in `:/a` and `:(top,glob)a`.
+_MAGIC = r"(?s):(?:\(([^)]*)\)|([/!^]*):?)(.*)"
+_REVISION = r"(HEAD|[0-9a-f]{7,40})([~^@].*)?|[^.]*\w\.\.\.?\w.*"
+
+# Subcommands that upload or copy their other operands.
+_READING_SUBCOMMANDS = {
+    "gh": ("gist create", "release upload"),
+    "docker": ("cp", "compose cp"),
+    "kubectl": ("cp",),
+    "aws": ("s3 cp", "s3 sync", "s3 mv"),
+    "gcloud": ("storage cp", "compute scp"),
+    "gsutil": ("cp",),
+}
+
+# Programs that print, search or pack every operand.
+_READERS = (
+    "cat tac head tail less more most bat batcat nl od xxd hexdump strings base64 base32 cut sort uniq paste "
+    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat gzcat view zip 7z"
+)
+# Their first operand is a pattern or a script, unless one of these options gives that.
+_SCRIPTED = {
+    "grep": "-e|--regexp|-f|--file",
+    "rg": "-e|--regexp|-f|--file",
+    "ag": "",
+    "ack": "",
+    "sed": "-e|--expression|-f|--file",
+    "awk": "-f|--file",
+    "jq": "-f|--from-file",
+}
+_RECURSIVE_GREP = "-r|-R|--recursive|--dereference-recursive"
 
 
 class Effect:
@@ -47,22 +86,166 @@ class Effect:
         self.follows_link = follows_link and action not in ("delete", "move")
 
 
-# What the programs that copy, move, download and upload do to their paths.
-
-TAKES_HOSTS = {"scp", "rsync"}
+Effects = Iterator[Effect]
 
 
-def copy(call: Call) -> Iterator[Effect]:
+# Programs that read and change files
+
+
+def _read(call: Invocation) -> Effects:
     operands = call.options.operands
-    return transfer(
-        call, call.program, [*map(located, operands)] if call.program in TAKES_HOSTS else operands
+    if call.program == "zip" and "-x" in call.arguments:  # all that follows is left out
+        operands = call.arguments[: call.arguments.index(Value("-x"))]
+    outputs = {
+        "zip": call.options.operands[:1],
+        "uniq": call.options.operands[1:2],
+        "base64": call.options.get("-o|--output"),
+        "sort": call.options.get("-o|--output"),
+    }
+    yield from (Effect("write", path) for path in outputs.get(call.program, ()) if path != "-")
+    recursive = call.program in ("zip", "7z", "diff") and call.options.has("-r|--recursive")
+    yield from (Effect("read", path, recursive) for path in operands if path != "-")
+
+
+def _tar(call: Invocation) -> Effects:
+    arguments = call.arguments
+    if arguments and arguments[0].isalpha():  # `tar czf` is `tar -czf`
+        arguments = [Value("-" + arguments[0]), *arguments[1:]]
+    options = ParsedOptions("tar", arguments)
+    if options.has("-c|--create|-r|--append|-u|--update"):
+        yield from (Effect("write", path) for path in options.get("-f|--file"))
+    if options.has("-x|--extract") and not options.has("-O|--to-stdout"):
+        yield from (Effect("write", folder) for folder in options.get("-C|--directory"))
+    if not options.has("-t|--list"):
+        yield from (Effect("read", path, recursive=True) for path in options.operands)
+
+
+def _unzip(call: Invocation) -> Effects:
+    return (Effect("write", folder) for folder in call.options.get("-d"))
+
+
+def _compress(call: Invocation) -> Effects:
+    """The packed or unpacked file takes the place of the one that is named."""
+    keeps = call.options.has("-c|--stdout|-k|--keep|-l|--list|-t|--test")
+    yield from _read(call)
+    yield from (Effect("move", path) for path in call.options.operands if path != "-" and not keeps)
+
+
+def _scripted(call: Invocation) -> Effects:
+    options = call.options
+    if call.program == "rg" and options.has("--files"):
+        return
+    operands = [each for each in options.operands if each or call.program != "sed"]  # macOS: `sed -i ''`
+    if (
+        call.program == "sed"
+        and not options.has(_SCRIPTED["sed"])
+        and (suffix := _backup_suffix(call.arguments))
+    ):
+        operands = [each for each in operands if each is not suffix]
+    if call.basename == "yq" and operands[:1] in (["eval"], ["e"], ["eval-all"], ["ea"]):
+        del operands[0]
+    given = options.has(_SCRIPTED[call.program])
+    script = "\n".join(options.get("-e|--expression") if given else operands[:1])
+    in_place = call.program in ("sed", "jq") and options.has("-i|--in-place|--inplace")
+    in_place = in_place or (call.program == "sed" and options.has("-I"))
+    in_place = in_place or (call.program == "awk" and "inplace" in options.get("-i"))
+    recursive = call.program in ("rg", "ag", "ack") or (
+        call.program == "grep"
+        and (options.has(_RECURSIVE_GREP) or "recurse" in options.get("-d|--directories"))
+    )
+    paths = operands if given else operands[1:]
+    for path in paths or ([Value(".")] if recursive and call.stdin is None else []):
+        if in_place:
+            yield Effect("edit", path, change=("script", script) if script else ())
+        elif path != "-":
+            yield Effect("read", path, recursive)
+    for glob in options.get("--include|-g|--glob|--iglob"):
+        if not glob.startswith("!"):
+            yield Effect("read", as_glob(glob))
+
+
+def _backup_suffix(arguments: list[Value]) -> Value | None:
+    """macOS takes the word after `-i` or `-I` for it. No script looks like one."""
+    for flag, word in pairwise(arguments):
+        if re.fullmatch(r"-[anElru]*[iI]", flag) and re.fullmatch(
+            r"\.[\w.~-]*|~|_?(bak|backup|orig|old)", word
+        ):
+            return word if word is not arguments[-1] else None
+    return None
+
+
+def _perl(call: Invocation) -> Effects:
+    options = call.options
+    if options.has("-i|-p|-n") and (scripts := options.get("-e|-E")):
+        for path in options.operands:
+            yield (
+                Effect("edit", path, change=("script", *scripts))
+                if options.has("-i")
+                else Effect("read", path)
+            )
+
+
+def _delete(call: Invocation) -> Effects:
+    recursive = call.program == "rm" and call.options.has("-r|-R|--recursive")
+    for path in call.options.operands:
+        yield Effect("delete", path, recursive)
+        if call.program == "shred":
+            yield Effect("write", path)
+
+
+def _touch(call: Invocation) -> Effects:
+    return (Effect("touch", path) for path in call.options.operands)
+
+
+def _patch(call: Invocation) -> Effects:
+    options = call.options
+    return (Effect("edit", path) for path in options.get("-o|--output") or options.operands[:1])
+
+
+def _tee(call: Invocation) -> Effects:
+    kind = "append" if call.options.has("-a|--append") else "replace"
+    return (Effect("write", path, change=(kind, call.stdin or OUTPUT)) for path in call.options.operands)
+
+
+def _truncate(call: Invocation) -> Effects:
+    return (Effect("write", path) for path in call.options.operands)
+
+
+def _dd(call: Invocation) -> Effects:
+    for operand in call.arguments:
+        if operand.startswith(("if=", "of=")):
+            yield Effect("read" if operand[0] == "i" else "write", Value(operand[3:]))
+
+
+def _openssl(call: Invocation) -> Effects:
+    options = call.options
+    prints_a_key = options.operands[:1] in (["rsa"], ["ec"], ["pkey"], ["base64"], ["enc"])
+    if prints_a_key and (options.has("-text") or not options.has("-noout|-pubout|-pubin|-out")):
+        yield from (Effect("read", path) for path in options.get("-in"))
+    yield from (Effect("write", path) for path in options.get("-out|-keyout"))
+
+
+def _chmod(call: Invocation) -> Effects:
+    options = call.options
+    # The first operand is the mode or the owner, except that `chmod -x` and macOS's `chmod -N` are options.
+    named = not options.has("--reference") and not (call.program == "chmod" and options.has("-r|-w|-x|-X|-N"))
+    return (Effect("chmod", path, options.has("-R|--recursive")) for path in options.operands[named:])
+
+
+# Programs that copy, download and upload
+
+
+def _copy(call: Invocation) -> Iterator[Effect]:
+    operands = call.options.operands
+    return _transfer(
+        call, call.program, [*map(_local_or_remote, operands)] if call.program in _TAKES_HOSTS else operands
     )
 
 
-def transfer(call: Call, program: str, paths: list[Value]) -> Iterator[Effect]:
+def _transfer(call: Invocation, program: str, paths: list[Value]) -> Iterator[Effect]:
     options = call.options
     recursive = call.name == "ditto" or options.has("-r|-R|-a|--recursive|--archive")
-    folders = [] if program in TAKES_HOSTS else options.get("-t|--target-directory")[:1]
+    folders = [] if program in _TAKES_HOSTS else options.get("-t|--target-directory")[:1]
     if program == "ln" and len(paths) == 1 and not folders:
         folders = [Value(".")]
     if len(paths + folders) < 2 or (program == "rsync" and options.has("-n|--list-only")):
@@ -78,15 +261,15 @@ def transfer(call: Call, program: str, paths: list[Value]) -> Iterator[Effect]:
     targets = [destination]
     if folders or len(sources) > 1 or _is_folder(destination, call):
         names = [Value(os.path.join(destination, os.path.basename(each.rstrip("/")))) for each in sources]
-        targets = [pattern(name) if each.glob else name for name, each in zip(names, sources, strict=True)]
+        targets = [as_glob(name) if each.glob else name for name, each in zip(names, sources, strict=True)]
         if call.name == "ditto":  # it copies what a folder holds, and not the folder
             targets.append(destination)
     yield from (Effect("write", target, follows_link=program not in ("mv", "ln")) for target in targets)
     if program == "rsync" and any(flag == "--del" or flag.startswith("--delete") for flag in options.flags):
-        yield Effect("delete", pattern(os.path.join(destination, "**/?*")))
+        yield Effect("delete", as_glob(os.path.join(destination, "**/?*")))
 
 
-def _is_folder(path: Value, call: Call) -> bool:
+def _is_folder(path: Value, call: Invocation) -> bool:
     if call.program == "ln" and call.options.has("-n|-h|--no-dereference"):
         return path.endswith("/")
     folders = () if call.state.remote or call.options.has("--no-target-directory") else call.state.folders
@@ -95,7 +278,7 @@ def _is_folder(path: Value, call: Call) -> bool:
     )
 
 
-def located(path: Value) -> Value:
+def _local_or_remote(path: Value) -> Value:
     """`host:path` and `s3://bucket/path` are not on this disk."""
     host, colon, rest = path.partition(":")
     if not colon or "/" in host:
@@ -103,7 +286,7 @@ def located(path: Value) -> Value:
     return Value(REMOTE_ROOT + rest if rest.startswith("/") else f"{REMOTE_HOME}/{rest.removeprefix('~')}")
 
 
-def download(call: Call) -> Iterator[Effect]:
+def _download(call: Invocation) -> Iterator[Effect]:
     options, curl = call.options, call.program == "curl"
     names = options.get("-o|--output" if curl else "-O|--output-document")
     if options.has("-O|--remote-name") if curl else not names:
@@ -122,7 +305,7 @@ def download(call: Call) -> Iterator[Effect]:
     yield from (_upload(path, call) for path in uploads)
 
 
-def httpie(call: Call) -> Iterator[Effect]:
+def _httpie(call: Invocation) -> Iterator[Effect]:
     """`@file`, `field@file` and `field=@file` send one."""
     for item in call.options.operands[1:]:
         field, _, path = item.partition("@")
@@ -130,29 +313,23 @@ def httpie(call: Call) -> Iterator[Effect]:
             yield _upload(Value(path), call)
 
 
-def _upload(path: Value, call: Call) -> Effect:
+def _upload(path: Value, call: Invocation) -> Effect:
     # A shell leaves the `~` in `@~/file` alone, but it is plain what was meant.
     home = call.state.variables["HOME"]
     return Effect("read", Value(home + path[1:]) if path.startswith("~/") else path)
 
 
-# What git's subcommands do to the paths that they name.
-
-ALWAYS_PRINT = ("annotate", "archive", "blame", "fast-export", "format-patch", "grep")
-PRINT_BY_DEFAULT = ("diff", "difftool", "show")
-PRINT_ON_REQUEST = ("diff-files", "diff-index", "diff-tree", "log", "reflog", "whatchanged")
-PATCH = "-p|-u|--patch|-U|--unified|--patch-with-stat|--patch-with-raw|--binary|--cc|--dd|--remerge-diff|-L"
-SUMMARY = "--stat|--numstat|--shortstat|--dirstat|--summary|--compact-summary|--raw|-s|--no-patch"
-NO_PATCH = "--name-only|--name-status|--quiet"  # whatever else is asked for
-
-# `REV:PATH`, `:PATH` or `:STAGE:PATH`. A revision may have a colon in braces, as in `main@{10:30}`.
-OBJECT = r"(?s)(?::[0-3]|(?>[^:{]|\{[^}]*\})*+):(.*)"
-# The two forms of a pathspec's magic, as in `:/a` and `:(top,glob)a`.
-MAGIC = r"(?s):(?:\(([^)]*)\)|([/!^]*):?)(.*)"
-REVISION = r"(HEAD|[0-9a-f]{7,40})([~^@].*)?|[^.]*\w\.\.\.?\w.*"
+def _subcommand_reads(call: Invocation) -> Iterator[Effect]:
+    operands = call.options.operands
+    for words in map(str.split, _READING_SUBCOMMANDS[call.program]):
+        if operands[: len(words)] == words:
+            yield from (Effect("read", _local_or_remote(path)) for path in operands[len(words) :])
 
 
-def git(call: Call) -> Iterator[Effect]:
+# Git
+
+
+def _git(call: Invocation) -> Iterator[Effect]:
     """Yield the effects on the paths that it names. What a merge or a switch changes cannot be told."""
     options = call.options
     subcommand, *operands = options.operands or [Value()]
@@ -160,7 +337,7 @@ def git(call: Call) -> Iterator[Effect]:
         operands = options.after_dashes or _checked_out(call, operands)
     paths = [_below(call, path) for path in operands if not path.startswith(":")]
     if subcommand == "mv" and not options.has("-n"):
-        yield from transfer(call, "mv", paths)
+        yield from _transfer(call, "mv", paths)
     elif subcommand == "rm" and not options.has("--cached|-n"):
         yield from (Effect("delete", path, options.has("-r")) for path in paths)
     elif subcommand in ("checkout", "restore") and (
@@ -179,7 +356,7 @@ def git(call: Call) -> Iterator[Effect]:
             yield from (Effect("read", path, recursive=True) for path in paths)
 
 
-def _checked_out(call: Call, operands: list[Value]) -> list[Value]:
+def _checked_out(call: Invocation, operands: list[Value]) -> list[Value]:
     """Without a `--`, the first operand is a revision unless it is a file."""
     if not operands or call.options.has("-b|-B|--orphan"):
         return []
@@ -188,7 +365,7 @@ def _checked_out(call: Call, operands: list[Value]) -> list[Value]:
     return operands if is_file else operands[1:]
 
 
-def _objects_read(call: Call, subcommand: str, operands: list[Value]) -> Iterator[Effect]:
+def _objects_read(call: Invocation, subcommand: str, operands: list[Value]) -> Iterator[Effect]:
     """Yield the files that `show` and `cat-file` print whole. Of a folder they print only the names."""
     options = call.options
     if subcommand == "cat-file" and options.has("--batch|--batch-command"):
@@ -201,14 +378,14 @@ def _objects_read(call: Call, subcommand: str, operands: list[Value]) -> Iterato
                 yield Effect("read", path)
 
 
-def _prints_contents(subcommand: str, options: Options) -> bool:
-    if subcommand in PRINT_BY_DEFAULT + PRINT_ON_REQUEST and not options.has(NO_PATCH):
-        asked = options.has(PATCH) or options.has("--word-diff|--color-words|--check")
-        return asked or (subcommand in PRINT_BY_DEFAULT and not options.has(SUMMARY))
-    return subcommand in ALWAYS_PRINT
+def _prints_contents(subcommand: str, options: ParsedOptions) -> bool:
+    if subcommand in _PRINT_BY_DEFAULT + _PRINT_ON_REQUEST and not options.has(_NO_PATCH):
+        asked = options.has(_PATCH) or options.has("--word-diff|--color-words|--check")
+        return asked or (subcommand in _PRINT_BY_DEFAULT and not options.has(_SUMMARY))
+    return subcommand in _ALWAYS_PRINT
 
 
-def _paths_read(call: Call, subcommand: str, operands: list[Value]) -> list[Value]:
+def _paths_read(call: Invocation, subcommand: str, operands: list[Value]) -> list[Value]:
     options = call.options
     if subcommand == "archive" and operands and ":" in operands[0]:  # its paths start in that folder
         trees = _in_revision(call, operands[0])
@@ -220,7 +397,7 @@ def _paths_read(call: Call, subcommand: str, operands: list[Value]) -> list[Valu
     paths: list[Value] = []
     for name in names:
         if name.startswith((":/", ":(", ":!", ":^")) or (":" not in name and not options.after_dashes):
-            pathspecs += [] if re.fullmatch(REVISION, name) else [name]
+            pathspecs += [] if re.fullmatch(_REVISION, name) else [name]
         elif subcommand != "show":
             paths += _in_revision(call, name)
     if subcommand == "log":  # `-L 1,5:FILE` or `-L :FUNCTION:FILE`
@@ -230,13 +407,13 @@ def _paths_read(call: Call, subcommand: str, operands: list[Value]) -> list[Valu
     return paths or ([_below(call, ".")] if subcommand in ("archive", "grep") else [])
 
 
-def _before_dashes(operands: list[Value], options: Options) -> list[Value]:
+def _before_dashes(operands: list[Value], options: ParsedOptions) -> list[Value]:
     return operands[: max(len(operands) - len(options.after_dashes), 0)]
 
 
-def _in_revision(call: Call, name: str) -> list[Value]:
+def _in_revision(call: Invocation, name: str) -> list[Value]:
     """Return what `REV:PATH` stands for in the checkout. It starts at the top, unless it starts with dots."""
-    match = re.fullmatch(OBJECT, name)
+    match = re.fullmatch(_OBJECT, name)
     if match is None and unresolved(name):
         return [Value(UNKNOWN)]
     if match is None or match[1].startswith("/"):  # `:/text` searches the commits' messages
@@ -245,8 +422,8 @@ def _in_revision(call: Call, name: str) -> list[Value]:
     return [_below(call, path)] if path.startswith(("./", "../")) else _below_top(call, path)
 
 
-def _matched_by(call: Call, pathspec: Value) -> list[Value]:
-    match = re.fullmatch(MAGIC, pathspec)
+def _matched_by(call: Invocation, pathspec: Value) -> list[Value]:
+    match = re.fullmatch(_MAGIC, pathspec)
     if match is None:
         return [_below(call, pathspec)]
     magic = set(match[2]) if match[1] is None else set(match[1].split(","))
@@ -255,14 +432,14 @@ def _matched_by(call: Call, pathspec: Value) -> list[Value]:
     return _below_top(call, match[3]) if magic & {"/", "top"} else [_below(call, match[3] or ".")]
 
 
-def _below(call: Call, path: str) -> Value:
+def _below(call: Invocation, path: str) -> Value:
     """Return the path as seen from where git starts, before any `-C`."""
     folders = [value for name, value in call.options.global_values if name == "-C"]
     joined = os.path.join("", *folders, path)
-    return pattern(joined) if "*" in path or "?" in path else Value(joined)  # git matches wildcards itself
+    return as_glob(joined) if "*" in path or "?" in path else Value(joined)  # git matches wildcards itself
 
 
-def _below_top(call: Call, path: str) -> list[Value]:
+def _below_top(call: Invocation, path: str) -> list[Value]:
     """Return the path from the top of the checkout, for each folder that the command may run in."""
     given = dict(call.options.global_values)
     start = _below(call, given.get("--work-tree") or given.get("--git-dir", ".").removesuffix(".git"))
@@ -275,200 +452,18 @@ def _below_top(call: Call, path: str) -> list[Value]:
     return list(dict.fromkeys(paths))
 
 
-# What the subcommands of tools for containers and clouds do to their paths.
-
-# Subcommands that upload or copy their other operands.
-READING_SUBCOMMANDS = {
-    "gh": ("gist create", "release upload"),
-    "docker": ("cp", "compose cp"),
-    "kubectl": ("cp",),
-    "aws": ("s3 cp", "s3 sync", "s3 mv"),
-    "gcloud": ("storage cp", "compute scp"),
-    "gsutil": ("cp",),
-}
-
-
-def subcommand_reads(call: Call) -> Iterator[Effect]:
-    operands = call.options.operands
-    for words in map(str.split, READING_SUBCOMMANDS[call.program]):
-        if operands[: len(words)] == words:
-            yield from (Effect("read", located(path)) for path in operands[len(words) :])
-
-
-# What each program does to the paths among its arguments.
-
-Effects = Iterator[Effect]
-
-# Programs that print, search or pack every operand.
-READERS = (
-    "cat tac head tail less more most bat batcat nl od xxd hexdump strings base64 base32 cut sort uniq paste "
-    "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat gzcat view zip 7z"
-)
-# Their first operand is a pattern or a script, unless one of these options gives that.
-SCRIPTED = {
-    "grep": "-e|--regexp|-f|--file",
-    "rg": "-e|--regexp|-f|--file",
-    "ag": "",
-    "ack": "",
-    "sed": "-e|--expression|-f|--file",
-    "awk": "-f|--file",
-    "jq": "-f|--from-file",
-}
-RECURSIVE_GREP = "-r|-R|--recursive|--dereference-recursive"
-
-
-def _read(call: Call) -> Effects:
-    operands = call.options.operands
-    if call.program == "zip" and "-x" in call.arguments:  # all that follows is left out
-        operands = call.arguments[: call.arguments.index(Value("-x"))]
-    outputs = {
-        "zip": call.options.operands[:1],
-        "uniq": call.options.operands[1:2],
-        "base64": call.options.get("-o|--output"),
-        "sort": call.options.get("-o|--output"),
-    }
-    yield from (Effect("write", path) for path in outputs.get(call.program, ()) if path != "-")
-    recursive = call.program in ("zip", "7z", "diff") and call.options.has("-r|--recursive")
-    yield from (Effect("read", path, recursive) for path in operands if path != "-")
-
-
-def _tar(call: Call) -> Effects:
-    arguments = call.arguments
-    if arguments and arguments[0].isalpha():  # `tar czf` is `tar -czf`
-        arguments = [Value("-" + arguments[0]), *arguments[1:]]
-    options = Options("tar", arguments)
-    if options.has("-c|--create|-r|--append|-u|--update"):
-        yield from (Effect("write", path) for path in options.get("-f|--file"))
-    if options.has("-x|--extract") and not options.has("-O|--to-stdout"):
-        yield from (Effect("write", folder) for folder in options.get("-C|--directory"))
-    if not options.has("-t|--list"):
-        yield from (Effect("read", path, recursive=True) for path in options.operands)
-
-
-def _unzip(call: Call) -> Effects:
-    return (Effect("write", folder) for folder in call.options.get("-d"))
-
-
-def _compress(call: Call) -> Effects:
-    """The packed or unpacked file takes the place of the one that is named."""
-    keeps = call.options.has("-c|--stdout|-k|--keep|-l|--list|-t|--test")
-    yield from _read(call)
-    yield from (Effect("move", path) for path in call.options.operands if path != "-" and not keeps)
-
-
-def _scripted(call: Call) -> Effects:
-    options = call.options
-    if call.program == "rg" and options.has("--files"):
-        return
-    operands = [each for each in options.operands if each or call.program != "sed"]  # macOS: `sed -i ''`
-    if (
-        call.program == "sed"
-        and not options.has(SCRIPTED["sed"])
-        and (suffix := _backup_suffix(call.arguments))
-    ):
-        operands = [each for each in operands if each is not suffix]
-    if call.basename == "yq" and operands[:1] in (["eval"], ["e"], ["eval-all"], ["ea"]):
-        del operands[0]
-    given = options.has(SCRIPTED[call.program])
-    script = "\n".join(options.get("-e|--expression") if given else operands[:1])
-    in_place = call.program in ("sed", "jq") and options.has("-i|--in-place|--inplace")
-    in_place = in_place or (call.program == "sed" and options.has("-I"))
-    in_place = in_place or (call.program == "awk" and "inplace" in options.get("-i"))
-    recursive = call.program in ("rg", "ag", "ack") or (
-        call.program == "grep"
-        and (options.has(RECURSIVE_GREP) or "recurse" in options.get("-d|--directories"))
-    )
-    paths = operands if given else operands[1:]
-    for path in paths or ([Value(".")] if recursive and call.stdin is None else []):
-        if in_place:
-            yield Effect("edit", path, change=("script", script) if script else ())
-        elif path != "-":
-            yield Effect("read", path, recursive)
-    for glob in options.get("--include|-g|--glob|--iglob"):
-        if not glob.startswith("!"):
-            yield Effect("read", pattern(glob))
-
-
-def _backup_suffix(arguments: list[Value]) -> Value | None:
-    """macOS takes the word after `-i` or `-I` for it. No script looks like one."""
-    for flag, word in pairwise(arguments):
-        if re.fullmatch(r"-[anElru]*[iI]", flag) and re.fullmatch(
-            r"\.[\w.~-]*|~|_?(bak|backup|orig|old)", word
-        ):
-            return word if word is not arguments[-1] else None
-    return None
-
-
-def _perl(call: Call) -> Effects:
-    options = call.options
-    if options.has("-i|-p|-n") and (scripts := options.get("-e|-E")):
-        for path in options.operands:
-            yield (
-                Effect("edit", path, change=("script", *scripts))
-                if options.has("-i")
-                else Effect("read", path)
-            )
-
-
-def _delete(call: Call) -> Effects:
-    recursive = call.program == "rm" and call.options.has("-r|-R|--recursive")
-    for path in call.options.operands:
-        yield Effect("delete", path, recursive)
-        if call.program == "shred":
-            yield Effect("write", path)
-
-
-def _touch(call: Call) -> Effects:
-    return (Effect("touch", path) for path in call.options.operands)
-
-
-def _patch(call: Call) -> Effects:
-    options = call.options
-    return (Effect("edit", path) for path in options.get("-o|--output") or options.operands[:1])
-
-
-def _tee(call: Call) -> Effects:
-    kind = "append" if call.options.has("-a|--append") else "replace"
-    return (Effect("write", path, change=(kind, call.stdin or OUTPUT)) for path in call.options.operands)
-
-
-def _truncate(call: Call) -> Effects:
-    return (Effect("write", path) for path in call.options.operands)
-
-
-def _dd(call: Call) -> Effects:
-    for operand in call.arguments:
-        if operand.startswith(("if=", "of=")):
-            yield Effect("read" if operand[0] == "i" else "write", Value(operand[3:]))
-
-
-def _openssl(call: Call) -> Effects:
-    options = call.options
-    prints_a_key = options.operands[:1] in (["rsa"], ["ec"], ["pkey"], ["base64"], ["enc"])
-    if prints_a_key and (options.has("-text") or not options.has("-noout|-pubout|-pubin|-out")):
-        yield from (Effect("read", path) for path in options.get("-in"))
-    yield from (Effect("write", path) for path in options.get("-out|-keyout"))
-
-
-def _chmod(call: Call) -> Effects:
-    options = call.options
-    # The first operand is the mode or the owner, except that `chmod -x` and macOS's `chmod -N` are options.
-    named = not options.has("--reference") and not (call.program == "chmod" and options.has("-r|-w|-x|-X|-N"))
-    return (Effect("chmod", path, options.has("-R|--recursive")) for path in options.operands[named:])
-
-
-EFFECTS: dict[str, Callable[[Call], Effects]] = {
-    **dict.fromkeys(READERS.split(), _read),
-    **dict.fromkeys(SCRIPTED, _scripted),
-    **dict.fromkeys(READING_SUBCOMMANDS, subcommand_reads),
+EFFECTS: dict[str, Callable[[Invocation], Effects]] = {
+    **dict.fromkeys(_READERS.split(), _read),
+    **dict.fromkeys(_SCRIPTED, _scripted),
+    **dict.fromkeys(_READING_SUBCOMMANDS, _subcommand_reads),
     **dict.fromkeys(["rm", "rmdir", "unlink", "shred"], _delete),
     **dict.fromkeys(["touch", "mkdir"], _touch),
-    **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], copy),
-    **dict.fromkeys(["curl", "wget"], download),
+    **dict.fromkeys(["cp", "mv", "ln", "install", "scp", "rsync"], _copy),
+    **dict.fromkeys(["curl", "wget"], _download),
     **dict.fromkeys(["chmod", "chown"], _chmod),
     **dict.fromkeys(["gzip", "gunzip", "bzip2", "bunzip2", "xz", "unxz"], _compress),
-    "git": git,
-    "http": httpie,
+    "git": _git,
+    "http": _httpie,
     "patch": _patch,
     "openssl": _openssl,
     "perl": _perl,

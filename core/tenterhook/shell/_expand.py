@@ -1,4 +1,4 @@
-"""Expand a word as far as is possible without running anything: braces, `~`, variables, word splitting."""
+"""Expands a word as far as is possible without running anything: braces, `~`, variables, word splitting."""
 
 from __future__ import annotations
 
@@ -9,14 +9,231 @@ from itertools import islice, product
 from math import prod
 
 from tenterhook.shell._syntax import Array, Budget, Part, Substitution, Text, Variable, Word
-from tenterhook.shell._values import OUTPUT, TEMPORARY, UNKNOWN, Content, State, Value, pattern, unresolved
-
-# Brace expansion, for the words of a script and for the globs of search tools.
+from tenterhook.shell._values import (
+    OUTPUT,
+    TEMPORARY,
+    UNKNOWN,
+    Content,
+    ShellState,
+    Value,
+    as_glob,
+    unresolved,
+)
 
 Spelling = list[Part]
 
 MAX_RANGE = 64
-RANGE = r"(?:(-?\d{1,18})\.\.(-?\d{1,18})|([a-zA-Z])\.\.([a-zA-Z]))(?:\.\.-?(\d{1,18}))?"
+_RANGE = r"(?:(-?\d{1,18})\.\.(-?\d{1,18})|([a-zA-Z])\.\.([a-zA-Z]))(?:\.\.-?(\d{1,18}))?"
+
+MAX_READINGS = 16
+_PIPE = "/dev/fd/63"
+_EXPANDING = frozenset("*?[{~")
+_DEFAULTS = ("-", ":-", "=", ":=")
+_ALTERNATIVES = ("+", ":+")
+_TRIMS = ("%", "%%", "#", "##")
+
+
+class Expander:
+    """Expands the words of one command. Its substitutions are followed once, however often it is read."""
+
+    def __init__(
+        self, state: ShellState, budget: Budget, run: Callable[[Substitution, ShellState], Value]
+    ) -> None:
+        self.state = state
+        self.defaults: dict[str, str] = {}  # what `${name:=default}` has assigned
+        self._budget = budget
+        self._run = run
+        self._outputs: dict[Substitution, Value] = {}
+        self._chosen: dict[str, Content | None] = {}  # None is for a variable that is not set
+
+    def readings(self, words: list[Word]) -> Iterator[None]:
+        """Yield once for each choice of what the words' variables hold, and expand by it meanwhile."""
+        choices: dict[str, list[Content | None]] = {}
+        for variable in _variables_in([part for word in words for part in word.parts]):
+            name = "@" if _is_argument(variable.name) else variable.name
+            options: list[Content | None] = list(self.state.variables.possibilities(name))
+            if variable.modifier in _DEFAULTS + _ALTERNATIVES and UNKNOWN in options and name != "PWD":
+                options.append(None)
+            if len(options) > len(choices.get(name, [UNKNOWN])):
+                choices[name] = options
+        if not choices:
+            self.defaults, self._chosen = {}, {}
+            yield
+            return
+        combinations = list(islice(product(*choices.values()), MAX_READINGS))
+        if prod(map(len, choices.values())) > MAX_READINGS:
+            combinations.append((UNKNOWN,) * len(choices))
+        state = self.state
+        for combination in combinations:
+            self.state, self.defaults = state, {}
+            self._chosen = dict(zip(choices, combination, strict=True))
+            yield
+
+    def assign(self, variables: dict[str, Content]) -> None:
+        """As in `a=1 b=$a`, where the words that follow see it."""
+        self.state = self.state.assign(variables)
+        for name in variables:
+            self._chosen.pop(name, None)
+
+    def fields(self, word: Word) -> list[Value]:
+        """The arguments that a word becomes."""
+        first = word.parts[0] if word.parts else None
+        if len(word.parts) == 1 and isinstance(first, Text) and _is_literal(first):  # as most words are
+            self._budget.spend(0, len(first.text))
+            return [Value(first.text)]
+        if len(word.parts) == 1 and isinstance(first, Substitution) and first.sign == "<":
+            file = Value(_PIPE)
+            file.content = self._output(first)
+            return [file]
+        return [field for parts in _brace_spellings(word.parts, self._budget) for field in self._split(parts)]
+
+    def text(self, word: Word) -> Value:
+        """The one string that an assignment or a heredoc becomes."""
+        return self._text(word.parts, stored=True)
+
+    def _text(self, parts: list[Part], stored: bool) -> Value:
+        pieces = [self._piece(part, index == 0, stored) for index, part in enumerate(parts)]
+        text = "".join([piece if isinstance(piece, str) else " ".join(piece) for piece in pieces])
+        if stored:
+            text = text.replace(OUTPUT, UNKNOWN)
+        return as_glob(text) if any(map(_is_pattern, pieces)) else Value(text)
+
+    def _split(self, parts: list[Part]) -> list[Value]:
+        fields: list[list[str]] = [[]]
+        for index, part in enumerate(parts):
+            piece = self._piece(part, index == 0, stored=False)
+            texts = [piece] if isinstance(piece, str) else list(piece)
+            if not part.quoted:
+                if not isinstance(part, Text):
+                    texts = re.split(r"[ \t\n]+", " ".join(texts))
+                texts = [as_glob(text) if _has_wildcards(text) else text for text in texts]
+            for position, text in enumerate(texts):
+                if position:
+                    self._budget.spend()
+                    fields.append([])
+                if text or part.quoted:
+                    fields[-1].append(text)
+        values = [_joined(field) for field in fields if field]
+        for value in values:
+            if unresolved(value) or TEMPORARY in value:
+                value.written = "".join(part.source for part in parts)
+        return values
+
+    def _piece(self, part: Part, is_first: bool, stored: bool) -> Content:
+        piece: Content
+        if isinstance(part, Text):
+            piece = part.text
+            if is_first and not part.quoted and "~" in piece:
+                piece = re.sub(r"^(\w+=)?~([\w.+-]*)(?=/|$)", self._tilde, piece)
+        elif isinstance(part, Variable):
+            piece = self._variable(part, stored)
+        elif isinstance(part, Substitution):
+            output = self._output(part).rstrip("\n")
+            piece = output if part.sign == "$" else _PIPE
+        else:
+            for word in part.words:  # for the commands in it
+                self.text(word)
+            piece = UNKNOWN
+        self._budget.spend(0, len(piece) if isinstance(piece, str) else sum(map(len, piece)) + len(piece))
+        return piece
+
+    def _output(self, substitution: Substitution) -> Value:
+        if substitution not in self._outputs:
+            self._outputs[substitution] = self._run(substitution, self.state)
+        return self._outputs[substitution]
+
+    def _variable(self, variable: Variable, stored: bool) -> Content:
+        with self._budget:
+            inner = self._text(variable.inner, stored)
+        content, modifier = self._content(variable.name, stored), variable.modifier
+        if isinstance(content, tuple):
+            if variable.name == "@" or (modifier == "[" and inner == "@]"):
+                return content if modifier in ("", "[") else UNKNOWN
+            content = content[0] if content else None
+        is_missing = content is None or (not content and modifier.startswith(":"))
+        if modifier in _DEFAULTS and is_missing:
+            if "=" in modifier:
+                self.defaults[variable.name] = inner
+            return inner
+        if modifier in _ALTERNATIVES:
+            return "" if is_missing else inner
+        if content is None:
+            return UNKNOWN
+        if modifier in _TRIMS:
+            return _trimmed(content, modifier, inner)
+        is_plain = not modifier and not inner
+        return content if is_plain or modifier in _DEFAULTS or (content and "?" in modifier) else UNKNOWN
+
+    def _content(self, name: str, stored: bool) -> Content | None:
+        if name in ("PWD", "OLDPWD"):
+            folders = self.state.folders if name == "PWD" else self.state.previous_folders
+            if len(folders) == 1:
+                return folders[0]
+            # With several candidates, `.` is judged against each; a variable would outlive that meaning.
+            return "." if name == "PWD" and not stored else UNKNOWN
+        if _is_argument(name):
+            arguments = self._content("@", stored)
+            if isinstance(arguments, tuple):
+                return arguments[int(name) - 1] if int(name) <= len(arguments) else None
+            return None if arguments is None else UNKNOWN
+        if name in self._chosen:
+            return self._chosen[name]
+        first, *others = self.state.variables.possibilities(name)
+        return UNKNOWN if others else first
+
+    def _tilde(self, match: re.Match[str]) -> str:
+        assignment, user = match[1] or "", match[2]
+        if user not in ("", "+", "-"):
+            return assignment + os.path.expanduser("~" + user).replace("~", "/home/")
+        folder = self._content({"": "HOME", "+": "PWD", "-": "OLDPWD"}[user], stored=False)
+        return assignment + (folder if isinstance(folder, str) else UNKNOWN)
+
+
+def _variables_in(parts: list[Part]) -> Iterator[Variable]:
+    for part in parts:
+        if isinstance(part, Variable):
+            yield part
+            yield from _variables_in(part.inner)
+        elif isinstance(part, Array):
+            for word in part.words:
+                yield from _variables_in(word.parts)
+
+
+def _trimmed(text: str, modifier: str, affix: str) -> str:
+    """`${name%suffix}` and `${name#prefix}`, where the affix is plain text."""
+    if _has_wildcards(affix) or unresolved(affix) or (unresolved(text) and affix != "/"):
+        return UNKNOWN
+    trimmed = text.removesuffix(affix) if "%" in modifier else text.removeprefix(affix)
+    if not _is_pattern(text):
+        return trimmed
+    return as_glob(trimmed) if trimmed != text else UNKNOWN
+
+
+def _is_literal(part: Text) -> bool:
+    return part.text.isascii() and (
+        part.quoted or _EXPANDING.isdisjoint(part.text)
+    )  # no placeholder is ASCII
+
+
+def _is_argument(name: str) -> bool:
+    return name.isdigit() and name != "0"
+
+
+def _has_wildcards(text: str) -> bool:
+    return "*" in text or "?" in text or "[" in text
+
+
+def _is_pattern(piece: Content) -> bool:
+    """A loop's variable may hold one, which then stands for each of its matches even in quotes."""
+    return isinstance(piece, Value) and piece.glob
+
+
+def _joined(pieces: list[str]) -> Value:
+    text = "".join(pieces)
+    return as_glob(text) if any(map(_is_pattern, pieces)) else Value(text)
+
+
+# Braces
 
 
 def expand_braces(text: str) -> list[str]:
@@ -26,11 +243,11 @@ def expand_braces(text: str) -> list[str]:
     """
     return [
         "".join(part.text for part in spelling if isinstance(part, Text))
-        for spelling in spellings_of([Text(text, False)], Budget())
+        for spelling in _brace_spellings([Text(text, False)], Budget())
     ]
 
 
-def spellings_of(parts: list[Part], budget: Budget) -> list[Spelling]:
+def _brace_spellings(parts: list[Part], budget: Budget) -> list[Spelling]:
     if not any("{" in _unquoted(part) for part in parts):
         return [parts]
     # One entry for each open brace: the spellings before it, and its alternatives so far.
@@ -77,7 +294,7 @@ def _product(heads: list[Spelling], tails: list[Spelling], budget: Budget) -> li
 
 def _range(inside: list[Spelling]) -> list[Spelling]:
     """`{1..3}` or `{a..c}`. A long one becomes its ends, and a pattern for all that lies between."""
-    match = re.fullmatch(RANGE, _unquoted(inside[0][0])) if len(inside) == len(inside[0]) == 1 else None
+    match = re.fullmatch(_RANGE, _unquoted(inside[0][0])) if len(inside) == len(inside[0]) == 1 else None
     if not match:
         return []
     first, last, step = match[1] or match[3], match[2] or match[4], int(match[5] or 1) or 1
@@ -91,209 +308,3 @@ def _range(inside: list[Spelling]) -> list[Spelling]:
     else:
         texts = [chr(number) for number in numbers]
     return [[Text(text, False)] for text in texts]
-
-
-# Expand a word as far as is possible without running anything: braces, `~`, variables, word splitting.
-
-MAX_READINGS = 16
-PIPE = "/dev/fd/63"
-EXPANDING = frozenset("*?[{~")
-DEFAULTS = ("-", ":-", "=", ":=")
-ALTERNATIVES = ("+", ":+")
-TRIMS = ("%", "%%", "#", "##")
-
-
-class Expander:
-    """Expands the words of one command. Its substitutions are followed once, however often it is read."""
-
-    def __init__(self, state: State, budget: Budget, run: Callable[[Substitution, State], Value]) -> None:
-        self.state = state
-        self.defaults: dict[str, str] = {}  # what `${name:=default}` has assigned
-        self._budget = budget
-        self._run = run
-        self._outputs: dict[Substitution, Value] = {}
-        self._chosen: dict[str, Content | None] = {}  # None is for a variable that is not set
-
-    def readings(self, words: list[Word]) -> Iterator[None]:
-        """Yield once for each choice of what the words' variables hold, and expand by it meanwhile."""
-        doubts: dict[str, list[Content | None]] = {}
-        for variable in _variables_in([part for word in words for part in word.parts]):
-            name = "@" if _is_argument(variable.name) else variable.name
-            options: list[Content | None] = list(self.state.variables.possibilities(name))
-            if variable.modifier in DEFAULTS + ALTERNATIVES and UNKNOWN in options and name != "PWD":
-                options.append(None)
-            if len(options) > len(doubts.get(name, [UNKNOWN])):
-                doubts[name] = options
-        if not doubts:
-            self.defaults, self._chosen = {}, {}
-            yield
-            return
-        combinations = list(islice(product(*doubts.values()), MAX_READINGS))
-        if prod(map(len, doubts.values())) > MAX_READINGS:
-            combinations.append((UNKNOWN,) * len(doubts))
-        state = self.state
-        for combination in combinations:
-            self.state, self.defaults = state, {}
-            self._chosen = dict(zip(doubts, combination, strict=True))
-            yield
-
-    def assign(self, variables: dict[str, Content]) -> None:
-        """As in `a=1 b=$a`, where the words that follow see it."""
-        self.state = self.state.assign(variables)
-        for name in variables:
-            self._chosen.pop(name, None)
-
-    def fields(self, word: Word) -> list[Value]:
-        """The arguments that a word becomes."""
-        first = word.parts[0] if word.parts else None
-        if len(word.parts) == 1 and isinstance(first, Text) and _is_literal(first):  # as most words are
-            self._budget.spend(0, len(first.text))
-            return [Value(first.text)]
-        if len(word.parts) == 1 and isinstance(first, Substitution) and first.sign == "<":
-            file = Value(PIPE)
-            file.content = self._output(first)
-            return [file]
-        return [field for parts in spellings_of(word.parts, self._budget) for field in self._split(parts)]
-
-    def text(self, word: Word) -> Value:
-        """The one string that an assignment or a heredoc becomes."""
-        return self._text(word.parts, stored=True)
-
-    def _text(self, parts: list[Part], stored: bool) -> Value:
-        pieces = [self._piece(part, index == 0, stored) for index, part in enumerate(parts)]
-        text = "".join([piece if isinstance(piece, str) else " ".join(piece) for piece in pieces])
-        if stored:
-            text = text.replace(OUTPUT, UNKNOWN)
-        return pattern(text) if any(map(_is_pattern, pieces)) else Value(text)
-
-    def _split(self, parts: list[Part]) -> list[Value]:
-        fields: list[list[str]] = [[]]
-        for index, part in enumerate(parts):
-            piece = self._piece(part, index == 0, stored=False)
-            texts = [piece] if isinstance(piece, str) else list(piece)
-            if not part.quoted:
-                if not isinstance(part, Text):
-                    texts = re.split(r"[ \t\n]+", " ".join(texts))
-                texts = [pattern(text) if _has_wildcards(text) else text for text in texts]
-            for position, text in enumerate(texts):
-                if position:
-                    self._budget.spend()
-                    fields.append([])
-                if text or part.quoted:
-                    fields[-1].append(text)
-        values = [_joined(field) for field in fields if field]
-        for value in values:
-            if unresolved(value) or TEMPORARY in value:
-                value.written = "".join(part.source for part in parts)
-        return values
-
-    def _piece(self, part: Part, is_first: bool, stored: bool) -> Content:
-        piece: Content
-        if isinstance(part, Text):
-            piece = part.text
-            if is_first and not part.quoted and "~" in piece:
-                piece = re.sub(r"^(\w+=)?~([\w.+-]*)(?=/|$)", self._tilde, piece)
-        elif isinstance(part, Variable):
-            piece = self._variable(part, stored)
-        elif isinstance(part, Substitution):
-            output = self._output(part).rstrip("\n")
-            piece = output if part.sign == "$" else PIPE
-        else:
-            for word in part.words:  # for the commands in it
-                self.text(word)
-            piece = UNKNOWN
-        self._budget.spend(0, len(piece) if isinstance(piece, str) else sum(map(len, piece)) + len(piece))
-        return piece
-
-    def _output(self, substitution: Substitution) -> Value:
-        if substitution not in self._outputs:
-            self._outputs[substitution] = self._run(substitution, self.state)
-        return self._outputs[substitution]
-
-    def _variable(self, variable: Variable, stored: bool) -> Content:
-        with self._budget:
-            inner = self._text(variable.inner, stored)
-        content, modifier = self._content(variable.name, stored), variable.modifier
-        if isinstance(content, tuple):
-            if variable.name == "@" or (modifier == "[" and inner == "@]"):
-                return content if modifier in ("", "[") else UNKNOWN
-            content = content[0] if content else None
-        is_missing = content is None or (not content and modifier.startswith(":"))
-        if modifier in DEFAULTS and is_missing:
-            if "=" in modifier:
-                self.defaults[variable.name] = inner
-            return inner
-        if modifier in ALTERNATIVES:
-            return "" if is_missing else inner
-        if content is None:
-            return UNKNOWN
-        if modifier in TRIMS:
-            return _trimmed(content, modifier, inner)
-        is_plain = not modifier and not inner
-        return content if is_plain or modifier in DEFAULTS or (content and "?" in modifier) else UNKNOWN
-
-    def _content(self, name: str, stored: bool) -> Content | None:
-        if name in ("PWD", "OLDPWD"):
-            folders = self.state.folders if name == "PWD" else self.state.previous
-            if len(folders) == 1:
-                return folders[0]
-            # With several candidates, `.` is judged against each; a variable would outlive that meaning.
-            return "." if name == "PWD" and not stored else UNKNOWN
-        if _is_argument(name):
-            arguments = self._content("@", stored)
-            if isinstance(arguments, tuple):
-                return arguments[int(name) - 1] if int(name) <= len(arguments) else None
-            return None if arguments is None else UNKNOWN
-        if name in self._chosen:
-            return self._chosen[name]
-        first, *others = self.state.variables.possibilities(name)
-        return UNKNOWN if others else first
-
-    def _tilde(self, match: re.Match[str]) -> str:
-        assignment, user = match[1] or "", match[2]
-        if user not in ("", "+", "-"):
-            return assignment + os.path.expanduser("~" + user).replace("~", "/home/")
-        folder = self._content({"": "HOME", "+": "PWD", "-": "OLDPWD"}[user], stored=False)
-        return assignment + (folder if isinstance(folder, str) else UNKNOWN)
-
-
-def _variables_in(parts: list[Part]) -> Iterator[Variable]:
-    for part in parts:
-        if isinstance(part, Variable):
-            yield part
-            yield from _variables_in(part.inner)
-        elif isinstance(part, Array):
-            for word in part.words:
-                yield from _variables_in(word.parts)
-
-
-def _trimmed(text: str, modifier: str, affix: str) -> str:
-    """`${name%suffix}` and `${name#prefix}`, where the affix is plain text."""
-    if _has_wildcards(affix) or unresolved(affix) or (unresolved(text) and affix != "/"):
-        return UNKNOWN
-    trimmed = text.removesuffix(affix) if "%" in modifier else text.removeprefix(affix)
-    if not _is_pattern(text):
-        return trimmed
-    return pattern(trimmed) if trimmed != text else UNKNOWN
-
-
-def _is_literal(part: Text) -> bool:
-    return part.text.isascii() and (part.quoted or EXPANDING.isdisjoint(part.text))  # no placeholder is ASCII
-
-
-def _is_argument(name: str) -> bool:
-    return name.isdigit() and name != "0"
-
-
-def _has_wildcards(text: str) -> bool:
-    return "*" in text or "?" in text or "[" in text
-
-
-def _is_pattern(piece: Content) -> bool:
-    """A loop's variable may hold one, which then stands for each of its matches even in quotes."""
-    return isinstance(piece, Value) and piece.glob
-
-
-def _joined(pieces: list[str]) -> Value:
-    text = "".join(pieces)
-    return pattern(text) if any(map(_is_pattern, pieces)) else Value(text)

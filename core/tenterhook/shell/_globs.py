@@ -1,4 +1,4 @@
-"""Wildcards in paths: a shell's, and those of `.gitignore`, in which plugins and rules name files."""
+"""Matches paths against the globs of `.gitignore`, and looks up a shell's wildcards on the disk."""
 
 from __future__ import annotations
 
@@ -10,94 +10,8 @@ from typing import Any
 
 from tenterhook.files import canonical, find_checkout, fold, ignores_case
 
-LONGEST_WILDCARD = 4096
-MOST_NAMES_LISTED = 50_000
-
-
-def wildcards_match(glob: str, path: str) -> bool:
-    """As a shell matches: `*` passes neither a slash nor a leading dot. `**`, as for `find`, passes both."""
-    if len(glob) > LONGEST_WILDCARD:
-        return False
-    head, deep, tail = glob.partition("/**/")
-    names = path.split("/")
-    if deep:
-        depth = head.count("/") + 1
-        below = "/".join(names[depth - 1 :])
-        return wildcards_match(head, "/".join(names[:depth])) and fnmatchcase(below, f"*/{tail}")
-    patterns = glob.split("/")
-    return len(patterns) == len(names) and all(map(_name_matches, patterns, names))
-
-
-def _name_matches(pattern: str, name: str) -> bool:
-    pattern, name = fold(pattern, case=False), fold(name, case=False)
-    return name == pattern or (fnmatchcase(name, pattern) and (name[:1] != "." or pattern[:1] == "."))
-
-
-def on_disk(glob: str, listing: Listing) -> tuple[list[str], bool]:
-    """The paths that a shell's wildcards stand for, and whether the search got to its end."""
-    if len(glob) > LONGEST_WILDCARD:
-        return [], False
-    head, deep, tail = glob.partition("/**/")
-    paths = [""]
-    for pattern in head.split("/")[1:]:
-        if re.search(r"[*?[]", pattern):
-            entries = (entry for folder in paths for entry in listing.of(folder))
-            paths = [entry.path for entry in entries if _name_matches(pattern, entry.name)]
-        else:
-            paths = [f"{folder}/{pattern}" for folder in paths]
-    if deep:
-        paths = [
-            path for top in paths for path in listing.below(top) if fnmatchcase(path[len(top) :], f"*/{tail}")
-        ]
-    return sorted(filter(os.path.lexists, paths)), listing.count <= MOST_NAMES_LISTED
-
-
-class Listing:
-    """Lists folders for all the wildcards of one call, up to a limit."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    def of(self, folder: str) -> list[os.DirEntry[str]]:
-        if self.count > MOST_NAMES_LISTED:
-            return []
-        try:
-            with os.scandir(folder or "/") as found:
-                entries = list(found)
-        except OSError:  # the shell would find nothing there either
-            return []
-        self.count += len(entries)
-        return entries
-
-    def below(self, top: str) -> list[str]:
-        entries = self.of(top)
-        for entry in entries:  # it grows as we go, so the shallowest come first
-            if entry.is_dir(follow_symlinks=False):
-                entries += self.of(entry.path)
-        return [entry.path for entry in entries]
-
-
-class Project:
-    """Where globs start. One call's globs share it, so that the disk is asked only once."""
-
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-
-    @cached_property
-    def spellings(self) -> list[str]:
-        return list(dict.fromkeys((self.folder, canonical(self.folder))))
-
-    @cached_property
-    def in_other_worktrees(self) -> list[str]:
-        checkout = find_checkout(self.folder)
-        if checkout is None:
-            return []
-        below = os.path.relpath(self.spellings[-1], checkout.root)
-        return [os.path.normpath(os.path.join(root, below)) for root in checkout.worktrees()[1:]]
-
-    @cached_property
-    def ignores_case(self) -> bool:
-        return ignores_case(self.folder)
+MAX_WILDCARD_LENGTH = 4096
+MAX_NAMES_LISTED = 50_000
 
 
 class Glob:
@@ -183,9 +97,6 @@ def _for_fnmatch(part: str) -> str:
     return unescaped.replace("[^", "[!")
 
 
-# What the paths of one call need to know of the disk.
-
-
 class Disk:
     def __init__(self, project_dir: str) -> None:
         self.listing = Listing()
@@ -205,3 +116,89 @@ class Disk:
             if name and os.path.islink(link := os.path.join(canonical(parent, self._names), name)):
                 return link
         return canonical(path, self._names)
+
+
+class Project:
+    """Where globs start. One call's globs share it, so that the disk is asked only once."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        return list(dict.fromkeys((self.folder, canonical(self.folder))))
+
+    @cached_property
+    def in_other_worktrees(self) -> list[str]:
+        checkout = find_checkout(self.folder)
+        if checkout is None:
+            return []
+        below = os.path.relpath(self.spellings[-1], checkout.root)
+        return [os.path.normpath(os.path.join(root, below)) for root in checkout.worktrees()[1:]]
+
+    @cached_property
+    def ignores_case(self) -> bool:
+        return ignores_case(self.folder)
+
+
+class Listing:
+    """Lists folders for all the wildcards of one call, up to a limit."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def of(self, folder: str) -> list[os.DirEntry[str]]:
+        if self.count > MAX_NAMES_LISTED:
+            return []
+        try:
+            with os.scandir(folder or "/") as found:
+                entries = list(found)
+        except OSError:  # the shell would find nothing there either
+            return []
+        self.count += len(entries)
+        return entries
+
+    def below(self, top: str) -> list[str]:
+        entries = self.of(top)
+        for entry in entries:  # it grows as we go, so the shallowest come first
+            if entry.is_dir(follow_symlinks=False):
+                entries += self.of(entry.path)
+        return [entry.path for entry in entries]
+
+
+def wildcards_match(glob: str, path: str) -> bool:
+    """As a shell matches: `*` passes neither a slash nor a leading dot. `**`, as for `find`, passes both."""
+    if len(glob) > MAX_WILDCARD_LENGTH:
+        return False
+    head, deep, tail = glob.partition("/**/")
+    names = path.split("/")
+    if deep:
+        depth = head.count("/") + 1
+        below = "/".join(names[depth - 1 :])
+        return wildcards_match(head, "/".join(names[:depth])) and fnmatchcase(below, f"*/{tail}")
+    patterns = glob.split("/")
+    return len(patterns) == len(names) and all(map(_name_matches, patterns, names))
+
+
+def _name_matches(pattern: str, name: str) -> bool:
+    pattern, name = fold(pattern, case=False), fold(name, case=False)
+    return name == pattern or (fnmatchcase(name, pattern) and (name[:1] != "." or pattern[:1] == "."))
+
+
+def on_disk(glob: str, listing: Listing) -> tuple[list[str], bool]:
+    """The paths that a shell's wildcards stand for, and whether the search got to its end."""
+    if len(glob) > MAX_WILDCARD_LENGTH:
+        return [], False
+    head, deep, tail = glob.partition("/**/")
+    paths = [""]
+    for pattern in head.split("/")[1:]:
+        if re.search(r"[*?[]", pattern):
+            entries = (entry for folder in paths for entry in listing.of(folder))
+            paths = [entry.path for entry in entries if _name_matches(pattern, entry.name)]
+        else:
+            paths = [f"{folder}/{pattern}" for folder in paths]
+    if deep:
+        paths = [
+            path for top in paths for path in listing.below(top) if fnmatchcase(path[len(top) :], f"*/{tail}")
+        ]
+    return sorted(filter(os.path.lexists, paths)), listing.count <= MAX_NAMES_LISTED

@@ -1,25 +1,25 @@
-"""Which commands provably change nothing. Whatever is not listed here might."""
+"""Says which commands provably change nothing. Whatever is not listed here might."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
 
-from tenterhook.shell._calls import Call
+from tenterhook.shell._invocations import Invocation
 from tenterhook.shell._values import Value, unresolved
 
-SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
-SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
+_SYSTEM_FOLDERS = ("", "/bin", "/usr/bin")
+_SINKS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 
 # No argument makes these write a file or start a program.
-HARMLESS = (
+_HARMLESS = (
     "basename cat cd cksum column comm cut df diff dirname du echo expand false fold head hexdump id "
     "join ls md5sum nl nproc od paste pgrep pwd readlink realpath rev seq sha1sum sha256sum sha512sum "
     "shasum sleep stat strings tac tail tr true type uname wc which whoami"
 )
 _GREP = "-Q --filter --pager --view --query --config --save-config"  # ugrep's, which may stand in for grep
 # These options do.
-HARMFUL_OPTIONS = {
+_HARMFUL_OPTIONS = {
     **dict.fromkeys(["grep", "egrep", "fgrep"], _GREP),
     **dict.fromkeys(["test", "["], "-v -t -R"),  # a shell evaluates their operand
     "cmp": "-b -l --print-bytes --verbose",  # these show the contents, which no access accounts for
@@ -28,25 +28,25 @@ HARMFUL_OPTIONS = {
     "sort": "-o --output -T --temporary-directory --compress-program",
     "tree": "-o -R",
 }
-FIND_ACTIONS = ("-delete", "-exec", "-ok", "-fprint", "-fls", "-rm")
+_FIND_ACTIONS = ("-delete", "-exec", "-ok", "-fprint", "-fls", "-rm")
 
-GIT_READERS = (
+_GIT_READERS = (
     "blame cat-file check-ignore count-objects describe diff diff-files diff-index diff-tree for-each-ref "
     "grep log ls-files ls-tree merge-base name-rev rev-list rev-parse shortlog show show-ref status"
 )
-GIT_HARMFUL_OPTIONS = (
+_GIT_HARMFUL_OPTIONS = (
     "--output --ext-diff --textconv --filters -O --open-files-in-pager --show-signature --alternate-refs "
     "--help"
 )
 # These only read when one of these words comes next. The empty word stands for nothing but options.
-GIT_READING_FORMS = {
+_GIT_READING_FORMS = {
     "config": ("--get", "--get-all", "--get-regexp", "--list", "-l", "get", "list"),
     "reflog": ("", "show", "-n"),
     "remote": ("", "get-url"),
     "stash": ("list", "show"),
     "worktree": ("list",),
 }
-GIT_LISTING_FLAGS = (
+_GIT_LISTING_FLAGS = (
     r"-[arv]+|-l|--(all|remotes|verbose|list|show-current|(no-)?merged|contains|(sort|format)=.*)"
 )
 
@@ -54,49 +54,51 @@ GIT_LISTING_FLAGS = (
 _SED_REGEX = r"(?>[^/\\\[\n]|\\[^\n]|\[\^?+[^\]\[/\\\n]+\])*+"
 _SED_ADDRESS = rf"(?:\+?\d++|\$|/{_SED_REGEX}/)"
 _SED_ACTION = rf"(?:[pdq=]|s/{_SED_REGEX}/(?>[^/\\\n]|\\[^\n])*+/[gipI\d]*+)"
-SED_SCRIPT = rf"(?> *+(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?!? *+{_SED_ACTION} *+(?:;|\Z))++"
+_SED_SCRIPT = rf"(?> *+(?:{_SED_ADDRESS}(?:,{_SED_ADDRESS})?)?!? *+{_SED_ACTION} *+(?:;|\Z))++"
 
 # Text that a shell takes literally, but for two variables. A `$` that ends a regex is no expansion.
 _KNOWN_VARIABLE = r"\$(?:HOME|PWD)(?=[/\s\"]|\Z)"
-LITERAL = rf"""'[^']*+'|"(?>[^"\\$`]|\\[^\n]|\$(?=["|) ])|{_KNOWN_VARIABLE})*+"|\\[^\n]|{_KNOWN_VARIABLE}"""
-NOT_PLAIN = (
+_LITERAL = rf"""'[^']*+'|"(?>[^"\\$`]|\\[^\n]|\$(?=["|) ])|{_KNOWN_VARIABLE})*+"|\\[^\n]|{_KNOWN_VARIABLE}"""
+_NOT_PLAIN = (
     r"""[$`()#'"\\]|<<|[^\S \t\n]"""  # a substitution, variable, subshell, comment, open quote or heredoc
     r"|\{[^\s{]*\.\.|\}[<>]"  # a range, or `{name}>file`, which assigns
     r"|\d<|>& *0"  # either could make /dev/stdout stand for a file
     r"|(?<![&>])&(?!&|> ?/dev/null *+(?:[;|\n]|&&|\Z))"  # a background job, which `&>` is to a POSIX shell
 )
-KEYWORDS = "if then else elif fi for select while until do done case esac function coproc time repeat foreach"
+_KEYWORDS = (
+    "if then else elif fi for select while until do done case esac function coproc time repeat foreach"
+)
+
+
+def is_read_only(call: Invocation) -> bool:
+    folder, slash, program = call.words[0].rpartition("/")
+    arguments = call.words[1:]
+    if folder not in _SYSTEM_FOLDERS or (slash and not folder) or call.state.remote:
+        return False
+    if program in _HARMLESS.split():
+        return True
+    # Any option could hide in an unknown word, or in the name of a file that a wildcard finds.
+    if any(unresolved(word) or (word.glob and word[0] in "*?[-") for word in arguments):
+        return False
+    if program in _HARMFUL_OPTIONS:
+        return _lacks(arguments, _HARMFUL_OPTIONS[program])
+    return program in _CHECKS and _CHECKS[program](arguments)
 
 
 def is_plain(text: str) -> bool:
     """Whether it is only commands with literal words, so that nothing is assigned, defined or evaluated."""
-    bare = re.sub(LITERAL, "_", text.replace(" \\\n", " "))
-    if re.search(NOT_PLAIN, bare):
+    bare = re.sub(_LITERAL, "_", text.replace(" \\\n", " "))
+    if re.search(_NOT_PLAIN, bare):
         return False
     first_words = [part.split()[0] for part in re.split(r"&&|[|;\n]", bare) if part.strip()]
     return bool(first_words) and all(
-        re.fullmatch(r"[a-z/][a-z\d/]*|\[", word) and word not in KEYWORDS.split() for word in first_words
+        re.fullmatch(r"[a-z/][a-z\d/]*|\[", word) and word not in _KEYWORDS.split() for word in first_words
     )
 
 
 def is_harmless(action: str, path: str) -> bool:
     """Opening a device, such as /dev/tcp/host/80, is more than reading."""
-    return path in SINKS or (action == "read" and not path.startswith("/dev/"))
-
-
-def only_reads(call: Call) -> bool:
-    folder, slash, program = call.words[0].rpartition("/")
-    arguments = call.words[1:]
-    if folder not in SYSTEM_FOLDERS or (slash and not folder) or call.state.remote:
-        return False
-    if program in HARMLESS.split():
-        return True
-    # Any option could hide in an unknown word, or in the name of a file that a wildcard finds.
-    if any(unresolved(word) or (word.glob and word[0] in "*?[-") for word in arguments):
-        return False
-    if program in HARMFUL_OPTIONS:
-        return _lacks(arguments, HARMFUL_OPTIONS[program])
-    return program in CHECKS and CHECKS[program](arguments)
+    return path in _SINKS or (action == "read" and not path.startswith("/dev/"))
 
 
 def _lacks(arguments: Sequence[str], options: str) -> bool:
@@ -119,16 +121,16 @@ def _git(arguments: list[Value]) -> bool:
     if start >= len(arguments) or any(word.glob for word in arguments[: start + 1]):
         return False
     subcommand, rest = arguments[start], arguments[start + 1 :]
-    if not _lacks(rest, GIT_HARMFUL_OPTIONS):
+    if not _lacks(rest, _GIT_HARMFUL_OPTIONS):
         return False
     if subcommand in ("branch", "tag"):  # a name creates one, unless it is a pattern to list
         listing = rest[:1] in (["-l"], ["--list"])
-        return all(re.fullmatch(GIT_LISTING_FLAGS, word) or (listing and word[:1] != "-") for word in rest)
-    if subcommand in GIT_READING_FORMS:
-        forms = GIT_READING_FORMS[subcommand]
+        return all(re.fullmatch(_GIT_LISTING_FLAGS, word) or (listing and word[:1] != "-") for word in rest)
+    if subcommand in _GIT_READING_FORMS:
+        forms = _GIT_READING_FORMS[subcommand]
         only_options = all(word.startswith("-") for word in rest)
         return ("" in forms and only_options) or (bool(rest and rest[0]) and rest[0] in forms)
-    return subcommand in GIT_READERS.split()
+    return subcommand in _GIT_READERS.split()
 
 
 def _sed(arguments: list[Value]) -> bool:
@@ -138,7 +140,7 @@ def _sed(arguments: list[Value]) -> bool:
         arguments[: len(flags)] == flags
         and all(re.fullmatch(r"-[nEr]+", flag) for flag in flags)
         and not script.glob
-        and bool(re.fullmatch(SED_SCRIPT, script))
+        and bool(re.fullmatch(_SED_SCRIPT, script))
     )
 
 
@@ -169,11 +171,11 @@ def _printf(arguments: list[Value]) -> bool:
     return bool(arguments) and not arguments[0].glob and not re.search(r"\A-|%(?!s)|\\[^nt]", arguments[0])
 
 
-CHECKS: dict[str, Callable[[list[Value]], bool]] = {
+_CHECKS: dict[str, Callable[[list[Value]], bool]] = {
     "awk": _awk,
     "command": lambda arguments: arguments[:1] in (["-v"], ["-V"]),
     "date": lambda arguments: all(word.startswith("+") or word in ("-u", "-R", "-I") for word in arguments),
-    "find": lambda arguments: not any(word.startswith(FIND_ACTIONS) for word in arguments),
+    "find": lambda arguments: not any(word.startswith(_FIND_ACTIONS) for word in arguments),
     "git": _git,
     "jq": lambda arguments: not any(re.search(r"(?<![.\w/])env\b|\$ENV", word) for word in arguments),
     "printf": _printf,

@@ -1,16 +1,22 @@
-"""What a call could run, read and write, as plugins see it."""
+"""Presents to plugins what a tool's call could run, read and write."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
-from tenterhook.shell._calls import Call, Opening, Status
-from tenterhook.shell._command import Command, compiled
-from tenterhook.shell._effects import Effect
+from tenterhook.shell._command import Command, compile_pattern
+from tenterhook.shell._effects import EFFECTS, Effect
+from tenterhook.shell._expand import expand_braces
+from tenterhook.shell._flow import Opening, flatten
 from tenterhook.shell._globs import Disk, on_disk, wildcards_match
+from tenterhook.shell._invocations import Invocation, Status
+from tenterhook.shell._read_only import is_harmless, is_plain
+from tenterhook.shell._syntax import LimitError
+from tenterhook.shell._trace import trace
 from tenterhook.shell._values import (
     DOWNLOAD,
     ELSEWHERE,
@@ -21,14 +27,126 @@ from tenterhook.shell._values import (
     TEMPORARY,
     Value,
     absolute,
+    as_glob,
     literal,
-    marked,
-    pattern,
+    public_text,
     readable,
     unresolved,
 )
 
-# Something that a call does to a path.
+_STREAMS = {"/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"}
+_STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/")
+
+_READING_TOOLS = ("Read", "Grep", "Glob")
+_WRITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+_PATH_ARGUMENTS = {"NotebookEdit": "notebook_path", "Grep": "path"}
+
+_RECORDED_FIELDS = ("action", "path", "real", "recursive", "glob", "expected", "guessed")
+
+
+class Script:
+    """Everything that a call could do, on any path through it. `Script()` does nothing."""
+
+    accesses: tuple[Access, ...] = ()
+    """What is done to each path, including those that are unknown or remote. Streams are left out."""
+    problems: tuple[str, ...] = ()
+    """Why some of the call could not be read."""
+    too_large: bool = False
+    """Whether it is past a limit, so that none of it was read."""
+
+    def __init__(self, project_dir: str = "/") -> None:
+        self._disk = Disk(project_dir)
+        self._commands: list[Command] = []
+        self._candidates: list[Command] = []  # guesses that count only for a pattern that names them
+        self._has_guesses = False
+        self._calls: dict[Command, Invocation] = {}
+        self._by_call: dict[Invocation | None, Command] = {}
+        self._programs_known = True
+
+    def commands(self, pattern: str | None = None, *, wrappers: bool = False) -> tuple[Command, ...]:
+        """The commands that could run, or those that match a pattern such as `git push *`.
+
+        A wrapper is left out in favour of what it runs, unless it alone matches or `wrappers` is true.
+        A program is never left out in favour of a guess.
+        """
+        found = self._commands
+        if pattern is not None:
+            compile_pattern(pattern)  # a bad pattern is an error even where there is no command
+            found = [command for command in found if command.matches(pattern)]
+            if self._candidates and "*" not in pattern.split()[0].removesuffix(":*"):
+                matched = set(found)
+                guesses = [
+                    each for each in self._candidates if each.wrapper not in matched and each.matches(pattern)
+                ]
+                self._has_guesses |= bool(guesses)
+                found += guesses
+        if wrappers:
+            return tuple(found)
+        outer = set()
+        for command in found:
+            layer = command.wrapper
+            while layer is not None and layer.guessed == command.guessed:
+                outer.add(layer)
+                layer = layer.wrapper
+        # `find` does work of its own.
+        return tuple(command for command in found if command not in outer or command.family == "find")
+
+    def previous(self, command: Command) -> tuple[tuple[Command | None, Status], ...]:
+        """List the commands that may run just before one, each with how it ended. None is the script's start.
+
+        A failure is `"failed"` where the script tests it, as with `||`, and otherwise `"ignored"`.
+        """
+        steps = flatten(self._calls[command].previous) if command in self._calls else ()
+        return tuple((self._by_call.get(call), status) for call, status in steps)
+
+    def writes(self, glob: str | None = None) -> tuple[str, ...]:
+        """The absolute paths that could be changed, deleted or moved away, or those that match a glob."""
+        return self._paths([access for access in self.accesses if access.action != "read"], glob)
+
+    def reads(self, glob: str | None = None) -> tuple[str, ...]:
+        """The absolute paths that could be printed, searched, copied or sent, or those that match a glob."""
+        return self._paths([access for access in self.accesses if access.action == "read"], glob)
+
+    @cached_property
+    def understood(self) -> bool:
+        """False if some of the script, a program or a path could not be worked out."""
+        return (
+            not self.problems
+            and self._programs_known
+            and all(access.understood for access in self.accesses)
+            and not any(unresolved(command.code or "") for command in self._commands)
+        )
+
+    @property
+    def read_only(self) -> bool:
+        """Whether all of the call is understood and provably changes nothing."""
+        return False
+
+    def without_guesses(self) -> Script:
+        """Leave out the commands and accesses that are `guessed`. With none, this is the script itself."""
+        if not self._has_guesses:
+            return self
+        certain = copy(self)
+        vars(certain).update(
+            accesses=tuple(access for access in self.accesses if not access.guessed),
+            _commands=[command for command in self._commands if not command.guessed],
+            _by_call={call: _certain_layer(command) for call, command in self._by_call.items()},
+            _candidates=[],
+            _has_guesses=False,
+        )
+        return certain
+
+    def _paths(self, accesses: list[Access], glob: str | None) -> tuple[str, ...]:
+        if glob is not None:
+            self._disk.glob(glob)  # a bad glob is an error even where there is no path
+        return tuple(dict.fromkeys(path for access in accesses for path in access.paths(glob)))
+
+
+def _certain_layer(command: Command) -> Command:
+    """Return the command itself or, for a guess, the unknown program that may run it."""
+    while command.guessed and command.wrapper:
+        command = command.wrapper
+    return command
 
 
 class Access:
@@ -69,10 +187,10 @@ class Access:
         self.remote = remote or ELSEWHERE in path
         self.temporary = TEMPORARY in path and not unresolved(path)
         self.known = TEMPORARY not in path and not unresolved(path)
-        self.path = marked(_as_seen_there(path))
+        self.path = public_text(_without_remote_prefix(path))
         self.source = source
         self.command = command
-        self.text = marked("\n".join(effect.change[1:]))
+        self.text = public_text("\n".join(effect.change[1:]))
         self._effect = effect
         self._joined = os.path.join(folder, effect.path)
         self._disk = disk
@@ -143,7 +261,7 @@ class Access:
         return after
 
 
-def _as_seen_there(path: str) -> str:
+def _without_remote_prefix(path: str) -> str:
     if not path.startswith(f"/{ELSEWHERE}"):
         return path
     if path.startswith(REMOTE_HOME):
@@ -157,136 +275,37 @@ def _as_seen_there(path: str) -> str:
     return path.removeprefix(f"/{ELSEWHERE}") or "/"
 
 
-# What a call could run, read and write, as plugins see it.
-
-STREAMS = {"/dev/null", "/dev/zero", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/tty"}
-STREAM_FOLDERS = ("/dev/fd/", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/")
-
-
-class Script:
-    """Everything that a call could do, on any path through it. `Script()` does nothing."""
-
-    accesses: tuple[Access, ...] = ()
-    """What is done to each path, including those that are unknown or remote. Streams are left out."""
-    problems: tuple[str, ...] = ()
-    """Why some of the call could not be read."""
-    too_large: bool = False
-    """Whether it is past a limit, so that none of it was read."""
-
-    def __init__(self, project_dir: str = "/") -> None:
-        self._disk = Disk(project_dir)
-        self._commands: list[Command] = []
-        self._candidates: list[Command] = []  # guesses that count only for a pattern that names them
-        self._has_guesses = False
-        self._calls: dict[Command, Call] = {}
-        self._by_call: dict[Call | None, Command] = {}
-        self._programs_known = True
-
-    def commands(self, pattern: str | None = None, *, wrappers: bool = False) -> tuple[Command, ...]:
-        """The commands that could run, or those that match a pattern such as `git push *`.
-
-        A wrapper is left out in favour of what it runs, unless it alone matches or `wrappers` is true.
-        A program is never left out in favour of a guess.
-        """
-        found = self._commands
-        if pattern is not None:
-            compiled(pattern)  # a bad pattern is an error even where there is no command
-            found = [command for command in found if command.matches(pattern)]
-            if self._candidates and "*" not in pattern.split()[0].removesuffix(":*"):
-                matched = set(found)
-                guesses = [
-                    each for each in self._candidates if each.wrapper not in matched and each.matches(pattern)
-                ]
-                self._has_guesses |= bool(guesses)
-                found += guesses
-        if wrappers:
-            return tuple(found)
-        outer = set()
-        for command in found:
-            layer = command.wrapper
-            while layer is not None and layer.guessed == command.guessed:
-                outer.add(layer)
-                layer = layer.wrapper
-        # `find` does work of its own.
-        return tuple(command for command in found if command not in outer or command.family == "find")
-
-    def previous(self, command: Command) -> tuple[tuple[Command | None, Status], ...]:
-        """List the commands that may run just before one, each with how it ended. None is the script's start.
-
-        A failure is `"failed"` where the script tests it, as with `||`, and otherwise `"ignored"`.
-        """
-        from tenterhook.shell._calls import flatten
-
-        steps = flatten(self._calls[command].previous) if command in self._calls else ()
-        return tuple((self._by_call.get(call), status) for call, status in steps)
-
-    def writes(self, glob: str | None = None) -> tuple[str, ...]:
-        """The absolute paths that could be changed, deleted or moved away, or those that match a glob."""
-        return self._paths([access for access in self.accesses if access.action != "read"], glob)
-
-    def reads(self, glob: str | None = None) -> tuple[str, ...]:
-        """The absolute paths that could be printed, searched, copied or sent, or those that match a glob."""
-        return self._paths([access for access in self.accesses if access.action == "read"], glob)
-
-    @cached_property
-    def understood(self) -> bool:
-        """False if some of the script, a program or a path could not be worked out."""
-        return (
-            not self.problems
-            and self._programs_known
-            and all(access.understood for access in self.accesses)
-            and not any(unresolved(command.code or "") for command in self._commands)
-        )
-
-    @property
-    def read_only(self) -> bool:
-        """Whether all of the call is understood and provably changes nothing."""
-        return False
-
-    def without_guesses(self) -> Script:
-        """Leave out the commands and accesses that are `guessed`. With none, this is the script itself."""
-        if not self._has_guesses:
-            return self
-        from copy import copy
-
-        certain = copy(self)
-        vars(certain).update(
-            accesses=tuple(access for access in self.accesses if not access.guessed),
-            _commands=[command for command in self._commands if not command.guessed],
-            _by_call={call: _certain_layer(command) for call, command in self._by_call.items()},
-            _candidates=[],
-            _has_guesses=False,
-        )
-        return certain
-
-    def _paths(self, accesses: list[Access], glob: str | None) -> tuple[str, ...]:
-        if glob is not None:
-            self._disk.glob(glob)  # a bad glob is an error even where there is no path
-        return tuple(dict.fromkeys(path for access in accesses for path in access.paths(glob)))
-
-
-def _certain_layer(command: Command) -> Command:
-    """Return the command itself or, for a guess, the unknown program that may run it."""
-    while command.guessed and command.wrapper:
-        command = command.wrapper
-    return command
-
-
-def is_file(access: Access) -> bool:
+def _is_file(access: Access) -> bool:
     """As opposed to a stream such as /dev/null."""
-    is_stream = access.path in STREAMS and access.action not in ("delete", "move", "chmod")
-    return not is_stream and not access.path.startswith(STREAM_FOLDERS)
+    is_stream = access.path in _STREAMS and access.action not in ("delete", "move", "chmod")
+    return not is_stream and not access.path.startswith(_STREAM_FOLDERS)
 
 
-class ShellScript(Script):
+# The script of a tool's call
+
+
+def script_of(
+    tool_name: str,
+    tool_input: Mapping[str, Any],
+    cwd: str,
+    project_dir: str,
+    wrappers: Sequence[str] = (),
+    original: object = None,
+) -> Script:
+    if tool_name == "Bash":
+        return BashScript(tool_input.get("command"), cwd, project_dir, wrappers, original)
+    if tool_name in _READING_TOOLS or tool_name in _WRITING_TOOLS:
+        return _FileToolScript(tool_name, tool_input, cwd, project_dir)
+    script = Script(project_dir)
+    if tool_name == "PowerShell":
+        script.problems = ("PowerShell is not parsed",)
+    return script
+
+
+class BashScript(Script):
     def __init__(
         self, text: object, cwd: str, project_dir: str, wrappers: Sequence[str] = (), original: object = None
     ) -> None:
-        # Late, so that a call of a file tool does not pay for the parser.
-        from tenterhook.shell._effects import EFFECTS
-        from tenterhook.shell._syntax import LimitError
-        from tenterhook.shell._trace import trace
-
         super().__init__(project_dir)
         if not isinstance(text, str):
             self.problems = ("command is not a string",)
@@ -304,9 +323,9 @@ class ShellScript(Script):
         self._text = text
         self._touched: list[Access] = []
         for opening in traced.openings:
-            self._add(_effect_of(opening), opening, readable(opening.source), None)
+            self._add(_effect_of_redirection(opening), opening, readable(opening.source), None)
         downloads: set[str] = set()
-        commands: dict[Call | None, Command] = {}
+        commands: dict[Invocation | None, Command] = {}
         for call in traced.calls:
             command = commands[call] = Command(call, commands.get(call.wrapper), downloads, project_dir)
             if call.program in EFFECTS and not command.dry_run:
@@ -319,10 +338,10 @@ class ShellScript(Script):
         ]
         self._has_guesses = any(call.guessed for call in traced.calls)
         self._programs_known = not any(unresolved(call.basename) for call in traced.calls)
-        self.accesses = tuple(filter(is_file, self._touched))
+        self.accesses = tuple(filter(_is_file, self._touched))
         downloads.update(access.path for access in self.accesses if access.text == DOWNLOAD)
 
-    def _add(self, effect: Effect, cause: Call | Opening, source: str, command: Command | None) -> None:
+    def _add(self, effect: Effect, cause: Invocation | Opening, source: str, command: Command | None) -> None:
         if not effect.path:
             return
         state = cause.state
@@ -335,8 +354,6 @@ class ShellScript(Script):
 
     @cached_property
     def read_only(self) -> bool:
-        from tenterhook.shell._read_only import is_harmless, is_plain
-
         return (
             not self.problems
             and is_plain(self._text)
@@ -345,45 +362,20 @@ class ShellScript(Script):
         )
 
 
-def _effect_of(opening: Opening) -> Effect:
+def _effect_of_redirection(opening: Opening) -> Effect:
     if opening.operator in ("<", "<&"):
         return Effect("read", opening.path)
     kind = "append" if ">>" in opening.operator else "replace"
     return Effect("write", opening.path, change=(kind, opening.content))
 
 
-# A call of any tool as a script: the shell's and the file tools' alike.
-
-READING = ("Read", "Grep", "Glob")
-WRITING = ("Write", "Edit", "MultiEdit", "NotebookEdit")
-PATH_ARGUMENTS = {"NotebookEdit": "notebook_path", "Grep": "path"}
-
-
-def script_of(
-    tool_name: str,
-    tool_input: Mapping[str, Any],
-    cwd: str,
-    project_dir: str,
-    wrappers: Sequence[str] = (),
-    original: object = None,
-) -> Script:
-    if tool_name == "Bash":
-        return ShellScript(tool_input.get("command"), cwd, project_dir, wrappers, original)
-    if tool_name in READING or tool_name in WRITING:
-        return FileCall(tool_name, tool_input, cwd, project_dir)
-    script = Script(project_dir)
-    if tool_name == "PowerShell":
-        script.problems = ("PowerShell is not parsed",)
-    return script
-
-
-class FileCall(Script):
+class _FileToolScript(Script):
     def __init__(self, tool: str, arguments: Mapping[str, Any], cwd: str, project_dir: str) -> None:
         super().__init__(project_dir)
         self._tool = tool
         if tool == "Glob":  # it lists names, and reads no file
             return
-        key = PATH_ARGUMENTS.get(tool, "file_path")
+        key = _PATH_ARGUMENTS.get(tool, "file_path")
         given = arguments.get(key) or ("." if tool == "Grep" else arguments.get("file_path"))
         if not isinstance(given, str) or not given or "\0" in given:
             self.problems = (f"{key} is not a path",)
@@ -391,32 +383,29 @@ class FileCall(Script):
         # Some hosts use the path as it is. Others trim it, and drop `..` before following symlinks.
         text = literal(given)
         spellings = (os.path.expanduser(text), os.path.normpath(os.path.expanduser(text.strip())))
-        effects = [_effect(tool, arguments, literal(path)) for path in dict.fromkeys(spellings)]
+        effects = [_effect_of_file_tool(tool, arguments, literal(path)) for path in dict.fromkeys(spellings)]
         if tool == "Grep" and isinstance(glob := arguments.get("glob"), str):
             effects += self._searched(literal(spellings[0]), literal(glob))
         accesses = (Access(effect, cwd, False, f"{tool} {text}", None, self._disk) for effect in effects)
-        self.accesses = tuple(filter(is_file, accesses))
+        self.accesses = tuple(filter(_is_file, accesses))
 
     @property
     def read_only(self) -> bool:
-        return self._tool in READING and not self.problems
+        return self._tool in _READING_TOOLS and not self.problems
 
     def _searched(self, folder: str, globs: str) -> list[Effect]:
         """Grep's `glob` may list several, and each may have braces: `*.{pem,key}`."""
-        from tenterhook.shell._expand import expand_braces
-        from tenterhook.shell._syntax import LimitError
-
         try:
             fields = [field for each in globs.split() for field in expand_braces(each)]
         except LimitError as error:
             self.problems, self.too_large = (str(error),), True
             return []
         names = [name for field in fields for name in field.split(",") if not name.startswith("!")]
-        return [Effect("read", pattern(f"{folder}/{name}")) for name in names]
+        return [Effect("read", as_glob(f"{folder}/{name}")) for name in names]
 
 
-def _effect(tool: str, arguments: Mapping[str, Any], path: Value) -> Effect:
-    if tool in READING:
+def _effect_of_file_tool(tool: str, arguments: Mapping[str, Any], path: Value) -> Effect:
+    if tool in _READING_TOOLS:
         return Effect("read", path, recursive=tool == "Grep")
     if tool == "Write" and arguments.get("deletes") is True:  # how a host passes on a patch's deletion
         return Effect("delete", path)
@@ -433,9 +422,7 @@ def _effect(tool: str, arguments: Mapping[str, Any], path: Value) -> Effect:
     return Effect(action, path, change=(kind, *known) if known and len(known) == len(texts) else ())
 
 
-# Records what a script's paths stand for before it runs, since running it changes the disk.
-
-_FIELDS = ("action", "path", "real", "recursive", "glob", "expected", "guessed")
+# Recording what the paths stand for, since running the script changes the disk
 
 
 def needs_record(script: Script) -> bool:
@@ -449,7 +436,7 @@ def record(script: Script) -> list[dict[str, Any]]:
     disk = Disk("/")
     return [
         {
-            **{name: getattr(access, name) for name in _FIELDS},
+            **{name: getattr(access, name) for name in _RECORDED_FIELDS},
             "command": access.command and positions[access.command],
             "understood": access.understood,
             "paths": {
@@ -488,7 +475,7 @@ class _RecordedAccess(Access):
     """An access whose wildcards and links stand for what they did before the call."""
 
     def __init__(self, access: Access, fields: dict[str, Any]) -> None:
-        vars(self).update(vars(access), **{name: fields[name] for name in _FIELDS})
+        vars(self).update(vars(access), **{name: fields[name] for name in _RECORDED_FIELDS})
         self._fields = fields
         self._found = list(fields["paths"]), True
 

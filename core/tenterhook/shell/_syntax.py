@@ -1,6 +1,10 @@
-"""A parsed script, and the limits on reading one."""
+"""Parses the text of a script into a tree of nodes, within limits on its size."""
 
 from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cache
 
 MAX_CHARACTERS = 4_000_000
 MAX_NESTING = 40
@@ -8,8 +12,31 @@ MAX_WORDS = 250_000
 # A nested script is read again, and a variable is copied wherever it is used.
 MAX_EXPANDED_CHARACTERS = 8 * MAX_CHARACTERS
 
+# Patterns that few commands need are left for `re` to compile on first use.
+_BLANKS = r"(?>[ \t]+|\\\n|#.*)*+"
+_BARE = r"""[^ \t\n;&|<>()'"\\$`]+"""
+_IN_QUOTES = r'[^"\\$`]+'
+_IN_HEREDOC = r"[^\\$`]+"
+_IN_BRACES = r"""[^}'"\\$`]+"""
+_IN_QUOTED_BRACES = r'[^}"\\$`]+'
+_IN_PARENTHESES = r"""[^()'"\\$`]+"""
+_NAME = r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]"
+_compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)  # quicker to look up than re's own cache
 
-class ShellSyntaxError(Exception):
+# A keyword counts only as a whole, unquoted word.
+_PLAIN_WORD = re.compile(r"[a-z!{}\[]{1,8}(?=(?>\\\n)*+(?:[ \t\n;&|()<>]|\Z))")
+_REDIRECTION = re.compile(r"([0-9]{0,9}|\{\w{1,64}\})(<<<|<<-|<<|<>|<&|>&|>>|[<>](?!\())|&>>?")
+# After `>`, it overrides noclobber. `>! file` is zsh's spelling, and coding clients use zsh on macOS.
+_CLOBBER = r"\||!(?=[ \t]*[^\s;&|<>()#])"
+
+# What may follow a list of commands, and so cannot start one.
+_CLOSERS = ("then", "elif", "else", "fi", "do", "done", "esac", "}")
+_OPENERS = ("{", "if", "while", "until", "for", "select", "case", "function")
+_EMPTY_PARENTHESES = r"\([ \t]*\)"
+_CASE_BREAK = r";;&|;;|;&"
+
+
+class _ShellSyntaxError(Exception):
     """The text is not shell that we can vouch for."""
 
 
@@ -38,6 +65,9 @@ class Budget:
 
     def __exit__(self, *_: object) -> None:
         self.nesting -= 1
+
+
+# The tree
 
 
 class Text:
@@ -131,3 +161,512 @@ class Node:
     @property
     def source(self) -> str:
         return " ".join([word.source for word in self.words] + [each.source for each in self.redirects])
+
+
+# Given the text, where to start and whether a `)` ends the script: the script and where it ended.
+ScriptReader = Callable[[str, int, bool, Budget], tuple[Node, int]]
+
+
+# The parser, from words up to statements
+
+
+def parse_syntax(text: str, budget: Budget) -> Node:
+    """Never fails on bad syntax: that part becomes an `unparsed` node."""
+    budget.spend(characters=len(text))
+    return _read_script(text, 0, False, budget)[0]
+
+
+def _read_script(text: str, start: int, in_substitution: bool, budget: Budget) -> tuple[Node, int]:
+    parser = _Parser(text, start, budget, in_substitution)
+    with budget:
+        return parser.script(), parser.position
+
+
+def unescape(text: str) -> str:
+    """Interpret backslash escapes as `$'...'`, `printf` and `echo -e` do."""
+
+    def character(match: re.Match[str]) -> str:
+        code = match[1]
+        if code[0] in "xu01234567":
+            return chr(int(code[1:], 16) if code[0] in "xu" else int(code, 8)).strip("\0")
+        return {"n": "\n", "t": "\t", "r": "\r"}.get(code, code)
+
+    return re.sub(
+        r"""\\(x[0-9a-fA-F]{1,2}|u[0-9a-cA-C][0-9a-fA-F]{3}|[0-7]{1,3}|[ntr\\'"])""", character, text
+    )
+
+
+class _WordReader:
+    def __init__(self, text: str, position: int, budget: Budget, read_script: ScriptReader) -> None:
+        self.text = text
+        self.position = position
+        self.budget = budget
+        self.read_script = read_script
+
+    def at(self, prefix: str | tuple[str, ...]) -> bool:
+        return self.text.startswith(prefix, self.position)
+
+    def take(self, pattern: str) -> str:
+        """Move past the pattern, if it is here, and return what it matched."""
+        match = _compiled(pattern).match(self.text, self.position)
+        if not match:
+            return ""
+        self.position = match.end()
+        return match[0]
+
+    def word(self) -> Word:
+        self.budget.spend()
+        start = self.position
+        parts = self._parts(_BARE, quoted=False)
+        while self.at(("(", "<(", ">(")):
+            if not self.at("("):
+                parts.append(self._substitution(quoted=False))
+            elif parts and self.text[self.position - 1] == "=":
+                parts.append(self._array())
+            elif parts and self.text[self.position - 1] in "?*+@!" and not self.at("()"):
+                # An extended glob: some names, and we need not know which.
+                parts += [Variable("", False, inner=self._parenthesised()), Text("*", False)]
+            else:
+                break
+            parts += self._parts(_BARE, quoted=False)
+        return Word(self.text[start : self.position], parts)
+
+    def heredoc(self) -> list[Part]:
+        """Read all of the text as the body of a heredoc."""
+        return self._parts(_IN_HEREDOC, quoted=True)
+
+    def arithmetic(self, quoted: bool = False) -> Variable | None:
+        """Read `((...))`, unless it proves to be one subshell inside another."""
+        depth = 0
+        for match in re.compile(r"[()]").finditer(self.text, self.position + 1):
+            self.budget.spend()
+            depth += 1 if match[0] == "(" else -1
+            if depth == 0:
+                closed = self.text.startswith(")", match.end())
+                return Variable("", quoted, inner=self._parenthesised()) if closed else None
+        return None
+
+    def _parts(self, plain: str, quoted: bool) -> list[Part]:
+        """Read up to the first character that neither is plain nor starts a quote or an expansion."""
+        parts: list[Part] = []
+        while True:
+            if text := self.take(plain):
+                parts.append(Text(text, quoted))
+            start = self.position
+            sign = self.text[start : start + 1]
+            if sign == "\\":
+                parts += self._escape(plain, quoted)
+            elif sign == "$":
+                parts += [self._written_from(start, part) for part in self._dollar(quoted)]
+            elif sign == "`":
+                escapable = '$`\\"' if plain is _IN_QUOTES else "$`\\"
+                parts.append(self._written_from(start, self._backticks(quoted, escapable)))
+            elif sign == "'":
+                parts.append(Text(self._enclosed(r"'[^']*'", "'"), True))
+            elif sign == '"' and plain is not _IN_QUOTES:
+                self.position += 1
+                parts += self._parts(_IN_QUOTES, quoted=True) or [Text("", True)]
+                self._close('"')
+            else:
+                return parts
+            self.budget.spend()
+
+    def _written_from(self, start: int, part: Part) -> Part:
+        if not isinstance(part, Text):
+            part.source = self.text[start : self.position]
+        return part
+
+    def _escape(self, plain: str, quoted: bool) -> list[Part]:
+        character = self.take(r"(?s)\\.?")[1:]
+        if character == "\n":
+            return []
+        removed = character and (
+            not quoted or character in "$`\\" or (character == '"' and plain is _IN_QUOTES)
+        )
+        return [Text(character if removed else "\\" + character, True)]
+
+    def _dollar(self, quoted: bool) -> list[Part]:
+        self.position += 1
+        if self.at("((") and (arithmetic := self.arithmetic(quoted)):
+            return [arithmetic]
+        if self.at("("):
+            self.position -= 1
+            return [self._substitution(quoted)]
+        if self.at("{"):
+            return [self._braced(quoted)]
+        if self.at("'") and not quoted:
+            return [Text(unescape(self._enclosed(r"(?s)'(?>[^'\\]|\\.)*+'", "'")), True)]
+        if self.at('"') and not quoted:
+            return []
+        name = self.take(_NAME)
+        return [Variable(name, quoted) if name else Text("$", quoted)]
+
+    def _braced(self, quoted: bool) -> Variable:
+        self.position += 1
+        name = self.take(_NAME)
+        modifier = self.take(r":?[-=?+]|%%|##|[^\w}'\"\\$`]")
+        with self.budget:
+            inner = self._parts(_IN_QUOTED_BRACES if quoted else _IN_BRACES, quoted)
+        self._close("}")
+        return Variable(name, quoted, modifier, inner)
+
+    def _substitution(self, quoted: bool) -> Substitution:
+        sign = self.text[self.position]
+        body, self.position = self.read_script(self.text, self.position + 2, True, self.budget)
+        return Substitution(sign, quoted, body)
+
+    def _backticks(self, quoted: bool, escapable: str) -> Substitution:
+        escaped = self._enclosed(r"(?s)`(?>[^`\\]|\\.)*+`", "`")
+        script = re.sub(r"\\(.)", lambda match: match[1] if match[1] in escapable else match[0], escaped)
+        return Substitution("$", quoted, self.read_script(script, 0, False, self.budget)[0])
+
+    def _array(self) -> Array:
+        self.position += 1
+        words = []
+        with self.budget:
+            while True:
+                self.take(r"(?>[ \t\n]+|\\\n|#.*)*+")
+                word = self.word()
+                if not word.source:
+                    break
+                words.append(word)
+        self._close(")")
+        return Array(words)
+
+    def _parenthesised(self) -> list[Part]:
+        self.position += 1
+        with self.budget:
+            parts = self._parts(_IN_PARENTHESES, quoted=False)
+            while self.at("("):
+                self.budget.spend()
+                parts += self._parenthesised()
+                parts += self._parts(_IN_PARENTHESES, quoted=False)
+        self._close(")")
+        return parts
+
+    def _enclosed(self, pattern: str, quote: str) -> str:
+        if text := self.take(pattern):
+            return text[1:-1]
+        self.position = len(self.text)  # all the rest is inside the quote
+        raise _ShellSyntaxError(f"a closing {quote} is missing")
+
+    def _close(self, closer: str) -> None:
+        if not self.at(closer):
+            raise _ShellSyntaxError(f"a closing {closer} is missing")
+        self.position += 1
+
+
+class _Scanner(_WordReader):
+    """Each method first skips the blanks and the comment before what it reads."""
+
+    def __init__(
+        self, text: str, position: int, budget: Budget, read_script: ScriptReader, in_substitution: bool
+    ) -> None:
+        super().__init__(text, position, budget, read_script)
+        self._in_substitution = in_substitution
+        self._heredocs: list[Redirect] = []  # those whose body starts on the next line
+
+    def skip_blanks(self) -> None:
+        if self.at((" ", "\t", "\\", "#")):
+            self.take(_BLANKS)
+
+    def skip_lines(self) -> None:
+        self.skip_blanks()
+        while self.at("\n"):
+            self.position += 1
+            self.budget.spend()
+            heredocs, self._heredocs = self._heredocs, []
+            for heredoc in heredocs:
+                self._read_body(heredoc)
+            self.skip_blanks()
+
+    def at_end(self) -> bool:
+        self.skip_blanks()
+        return self.position >= len(self.text)
+
+    def take_end(self) -> bool:
+        """Whether the script ends here: with the text, or for a substitution with its parenthesis."""
+        if not (self.at_end() or (self._in_substitution and self.at(")"))):
+            return False
+        if self._heredocs:
+            self._heredocs = []
+            raise _ShellSyntaxError("a heredoc has no body")
+        if self._in_substitution:
+            self.expect(")")
+        return True
+
+    def operator(self, pattern: str) -> str:
+        self.skip_blanks()
+        return self.take(pattern) if self.at((";", "&", "|", "(", ")")) else ""
+
+    def next_word(self) -> str:
+        """The word that comes next, if it could be a keyword. It is not consumed."""
+        self.skip_blanks()
+        match = _PLAIN_WORD.match(self.text, self.position)
+        return match[0] if match else ""
+
+    def keyword(self, *keywords: str) -> str:
+        word = self.next_word()
+        if word not in keywords:
+            return ""
+        self.position += len(word)
+        self.budget.spend()
+        return word
+
+    def expect(self, closer: str) -> None:
+        if not (self.operator(r"\)") if closer == ")" else self.keyword(closer)):
+            raise _ShellSyntaxError(f"a closing {closer} is missing") if self.at_end() else self.unexpected()
+
+    def unexpected(self) -> _ShellSyntaxError:
+        self.budget.spend()
+        if self.at_end():
+            return _ShellSyntaxError("it ends in the middle of a command")
+        return _ShellSyntaxError(f"{self.next_word() or self.text[self.position]!r} is out of place")
+
+    def optional_word(self) -> Word | None:
+        self.skip_blanks()
+        word = self.word()
+        return word if word.source else None
+
+    def required_word(self) -> Word:
+        if word := self.optional_word():
+            return word
+        raise self.unexpected()
+
+    def test_words(self) -> list[Word]:
+        """All of `[[ ... ]]`, inside which operators are only text."""
+        words = [self.required_word()]
+        while words[-1].source != "]]":
+            self.take(r"(?>[ \t\n&|()]|\\\n|[<>](?!\())*+")
+            words.append(self.word())
+            if not words[-1].source:
+                raise _ShellSyntaxError("a closing ]] is missing")
+        return words
+
+    def redirect(self) -> Redirect | None:
+        self.skip_blanks()
+        match = _REDIRECTION.match(self.text, self.position)
+        if not match:
+            return None
+        self.position = match.end()
+        descriptor, operator = match[1] or "", match[2] or match[0]
+        if operator.endswith(">"):
+            self.take(_CLOBBER)
+        target = self.optional_word()
+        if target is None:
+            raise _ShellSyntaxError(f"nothing follows {operator}")
+        redirect = Redirect(descriptor, operator, target)
+        if operator in ("<<", "<<-"):
+            self._heredocs.append(redirect)
+        return redirect
+
+    def _read_body(self, heredoc: Redirect) -> None:
+        """Put the body in the place of the delimiter."""
+        written = heredoc.target.source.replace("\\\n", "")
+        delimiter = "".join(part.text for part in heredoc.target.parts if isinstance(part, Text))
+        if "$" in written or "`" in written:  # a delimiter is never expanded
+            delimiter = re.sub(r"""['"\\]""", "", written)
+        quoted = any(quote in written for quote in "'\"\\")
+        lines, ended = self._lines_until(delimiter, indent="\t" if heredoc.operator == "<<-" else "")
+        body = "".join(lines)
+        reader = _WordReader(body, 0, self.budget, self.read_script)
+        heredoc.target = Word(body, [Text(body, True)] if quoted else reader.heredoc())
+        if not ended:
+            raise _ShellSyntaxError("a heredoc never ends")
+
+    def _lines_until(self, delimiter: str, indent: str) -> tuple[list[str], bool]:
+        lines: list[str] = []
+        while self.position < len(self.text):
+            end = self.text.find("\n", self.position)
+            if end < 0:
+                end = len(self.text)
+            line = self.text[self.position : end].lstrip(indent)
+            if self._in_substitution and line.startswith(delimiter + ")"):
+                self.position = end - len(line) + len(delimiter)
+                return lines, True
+            self.position = end + 1
+            if line == delimiter:
+                return lines, True
+            lines.append(line + "\n")
+        return lines, False
+
+
+class _Parser(_Scanner):
+    def __init__(self, text: str, position: int, budget: Budget, in_substitution: bool) -> None:
+        super().__init__(text, position, budget, _read_script, in_substitution)
+        self._commands: list[Node] = []  # the simple ones, in the top-level statement being read
+
+    def script(self) -> Node:
+        """A shell runs the lines before a mistake, and zsh may see none, so reading goes on past it."""
+        script = Node("sequence")
+        while True:
+            self._commands = []
+            start = self.position
+            try:
+                self.skip_lines()
+                if self.take_end():
+                    return script
+                start = self.position
+                script.children.append(self._statement())
+            except _ShellSyntaxError as error:
+                script.children.append(Node("unparsed", self._commands, problem=str(error)))
+                if self.at_end():
+                    return script
+                if self.position == start and not self.keyword(*_CLOSERS):
+                    self.position += 1
+
+    def _list(self, may_be_empty: bool = False) -> Node:
+        body = Node("sequence")
+        self.skip_lines()
+        while not self._at_closer():
+            body.children.append(self._statement())
+            self.skip_lines()
+        if not body.children and not may_be_empty:
+            raise self.unexpected()
+        return body
+
+    def _list_until(self, closer: str) -> Node:
+        body = self._list()
+        self.expect(closer)
+        return body
+
+    def _at_closer(self) -> bool:
+        return self.at_end() or self.at((")", ";;", ";&")) or self.next_word() in _CLOSERS
+
+    def _statement(self) -> Node:
+        chain = self._chain()
+        if self.operator("&"):
+            return Node("subshell", [chain])
+        if not (self.operator(r";(?![;&])") or self.at("\n") or self._at_closer()):
+            raise self.unexpected()
+        return chain
+
+    def _chain(self) -> Node:
+        links = [self._pipeline()]
+        while operator := self.operator(r"&&|\|\|"):
+            self.skip_lines()
+            links.append(Node(operator, [self._pipeline()]))
+        return Node("chain", links) if len(links) > 1 else links[0]
+
+    def _pipeline(self) -> Node:
+        negated = False
+        while self.keyword("!"):
+            negated = not negated
+        stages = [self._command()]
+        while self.operator(r"\|&|\|(?!\|)"):
+            self.skip_lines()
+            stages.append(self._command())
+        pipeline = Node("pipeline", stages) if len(stages) > 1 else stages[0]
+        return Node("not", [pipeline]) if negated else pipeline
+
+    def _command(self) -> Node:
+        self.budget.spend(0, 16)
+        word = self.next_word()
+        if word in _CLOSERS:
+            raise self.unexpected()
+        # Before a simple command, `time` is left to be a wrapper like any other.
+        if word == "time" and self.take(r"time( +-p)?[ \t]*(?=\(|(\{|!|\[\[|for|while|until|if|case)\s)"):
+            with self.budget:
+                return self._pipeline()
+        if word not in (*_OPENERS, "[[") and not self.at("("):
+            return self._simple_command()
+        with self.budget:
+            node = self._compound()
+        while redirect := self.redirect():
+            node.redirects.append(redirect)
+        return node
+
+    def _simple_command(self) -> Node:
+        command = Node("command")
+        self._commands.append(command)
+        while True:
+            if redirect := self.redirect():
+                command.redirects.append(redirect)
+            elif word := self.optional_word():
+                command.words.append(word)
+            else:
+                break
+        if not command.words and not command.redirects:
+            raise self.unexpected()
+        if len(command.words) == 1 and not command.redirects and self.operator(_EMPTY_PARENTHESES):
+            self._commands.pop()
+            return self._function(command.words[0])
+        return command
+
+    def _compound(self) -> Node:
+        if self.at("((") and (arithmetic := self.arithmetic()):
+            return Node("command", words=[Word("((", [Text("((", True)]), Word("… ))", [arithmetic])])
+        if self.operator(r"\("):
+            return Node("subshell", [self._list_until(")")])
+        match self.keyword(*_OPENERS):
+            case "{":
+                return self._list_until("}")
+            case "if":
+                return self._if()
+            case "while":
+                return Node("while", [self._list_until("do"), self._list_until("done")])
+            case "until":
+                return Node("while", [Node("not", [self._list_until("do")]), self._list_until("done")])
+            case "for" | "select":
+                return self._for()
+            case "case":
+                return self._case()
+            case "function":
+                name = self.required_word()
+                self.operator(_EMPTY_PARENTHESES)
+                return self._function(name)
+        return Node("command", words=self.test_words())
+
+    def _function(self, name: Word) -> Node:
+        self.skip_lines()
+        if self.next_word() not in (*_OPENERS, "[[") and not self.at("("):
+            raise self.unexpected()
+        return Node("function", [self._command()], [name])
+
+    def _if(self) -> Node:
+        node = Node("if", [self._list_until("then"), self._list()])
+        while self.keyword("elif"):
+            node.children += [self._list_until("then"), self._list()]
+        if self.keyword("else"):
+            node.children.append(self._list())
+        self.expect("fi")
+        return node
+
+    def _for(self) -> Node:
+        self.skip_blanks()
+        if self.at("(("):
+            return Node("while", [self._compound(), self._for_body()])
+        name = self.required_word()
+        if not re.fullmatch(r"\w+", name.source):
+            raise _ShellSyntaxError("a loop's variable has no plain name")
+        self.skip_lines()
+        items = []
+        if self.keyword("in"):
+            while item := self.optional_word():
+                items.append(item)
+        return Node("for", [self._for_body()], [name, *items])
+
+    def _for_body(self) -> Node:
+        self.operator(";")
+        self.skip_lines()
+        if self.keyword("{"):
+            return self._list_until("}")
+        self.expect("do")
+        return self._list_until("done")
+
+    def _case(self) -> Node:
+        node = Node("case", words=[self.required_word()])
+        self.skip_lines()
+        self.expect("in")
+        self.skip_lines()
+        while not self.keyword("esac"):
+            self.operator(r"\(")
+            node.words.append(self.required_word())
+            while self.operator(r"\|"):
+                node.words.append(self.required_word())
+            self.expect(")")
+            node.children.append(self._list(may_be_empty=True))
+            if not self.operator(_CASE_BREAK) and self.next_word() != "esac":
+                raise self.unexpected()
+            self.skip_lines()
+        return node

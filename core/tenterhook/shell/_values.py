@@ -1,4 +1,4 @@
-"""What is known of a word, or of a command's output, without running anything.
+"""Holds what is known without running anything: of a word, of a command's output, and of a shell's state.
 
 A value is a string. Each stretch that only running could tell is one placeholder character, a Unicode
 noncharacter, so it survives slicing, joining and being parsed again as part of a nested script.
@@ -23,6 +23,18 @@ REMOTE_HOME = f"/{ELSEWHERE}/home"
 REMOTE_START = f"/{ELSEWHERE}/some/folder"  # where a remote command begins
 PATH_MAX = 4096
 
+MAX_VARIABLES = 5_000
+MAX_RECENT = 64
+MAX_POSSIBILITIES = 8
+
+# A string, or the items of an array or of `$@`.
+Content = str | tuple[str, ...]
+# A variable has several where paths through the script have met.
+Possibilities = tuple[Content, ...]
+
+MAX_FOLDERS = 16
+MAX_FOLDER_NAME = 1024
+
 
 class Value(str):
     glob = False  # it has wildcards that are not quoted
@@ -41,7 +53,7 @@ def literal(text: str) -> Value:
     return Value(text)
 
 
-def pattern(text: str) -> Value:
+def as_glob(text: str) -> Value:
     value = Value(text)
     value.glob = True
     return value
@@ -63,74 +75,15 @@ def readable(text: str) -> str:
     return str(text) if text.isascii() else text.translate(dict.fromkeys(map(ord, PLACEHOLDERS), "…"))
 
 
-def marked(text: str) -> str:
+def public_text(text: str) -> str:
     """With only the two placeholders that are public: DOWNLOAD, and UNKNOWN for all the others."""
     return text.replace(OUTPUT, UNKNOWN).replace(TEMPORARY, UNKNOWN).replace(ELSEWHERE, UNKNOWN)
 
 
-# What a script's variables may hold.
-
-MAX_VARIABLES = 5_000
-MAX_RECENT = 64
-MAX_POSSIBILITIES = 8
-
-# A string, or the items of an array or of `$@`.
-Content = str | tuple[str, ...]
-# A variable has several where paths through the script have met.
-Possibilities = tuple[Content, ...]
+# What a shell remembers
 
 
-class Variables:
-    """Never changed in place. Versions share what is `settled`, so that an assignment copies little."""
-
-    def __init__(
-        self, settled: dict[str, Possibilities], recent: dict[str, Possibilities] | None = None
-    ) -> None:
-        self.settled = settled
-        self.recent = recent or {}
-
-    def __getitem__(self, name: str) -> str:
-        """The variable's text, if there is no doubt about it."""
-        first, *others = self.possibilities(name)
-        return first if isinstance(first, str) and not others else UNKNOWN
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.recent or name in self.settled
-
-    def possibilities(self, name: str) -> Possibilities:
-        return self.recent.get(name) or self.settled.get(name, (UNKNOWN,))
-
-    def all(self) -> dict[str, Possibilities]:
-        return self.settled | self.recent
-
-    def updated(self, changes: dict[str, Possibilities]) -> Variables:
-        if len(self.settled) > MAX_VARIABLES:
-            raise LimitError(f"more than {MAX_VARIABLES:,} variables and functions")
-        variables = Variables(self.settled, self.recent | changes)
-        return variables if len(variables.recent) < MAX_RECENT else Variables(variables.all())
-
-    def differences(self, other: Variables) -> list[str]:
-        shared = self.settled is other.settled
-        ours, theirs = (self.recent, other.recent) if shared else (self.all(), other.all())
-        names = {name for name, _ in ours.items() ^ theirs.items()}
-        return [name for name in names if self.possibilities(name) != other.possibilities(name)]
-
-
-def few(contents: Iterable[Content]) -> Possibilities:
-    """Each of them once. Of too many, the latest are kept, and the rest are unknown."""
-    distinct = tuple(dict.fromkeys(contents))
-    if len(distinct) <= MAX_POSSIBILITIES:
-        return distinct
-    return tuple(dict.fromkeys([UNKNOWN, *distinct[1 - MAX_POSSIBILITIES :]]))
-
-
-# What a shell may remember at one point of a script: its folder and its variables.
-
-MAX_FOLDERS = 16
-MAX_FOLDER_NAME = 1024
-
-
-class State:
+class ShellState:
     """Never changed in place. `folders` has several entries after a branch or a `cd` that may fail."""
 
     def __init__(self, folders: tuple[str, ...], variables: Variables, remote: bool = False) -> None:
@@ -139,48 +92,54 @@ class State:
         self.variables = variables
         self.remote = remote
         self.cd_failed = False  # only a `cd` that fails leads here
-        self.previous: tuple[str, ...] = (UNKNOWN,)
+        self.previous_folders: tuple[str, ...] = (UNKNOWN,)
         self.pushed: tuple[tuple[tuple[str, ...], str], ...] = ()  # `folders` and `expected` at each pushd
 
-    def copy(self) -> State:
-        state = State(self.folders, self.variables, self.remote)
-        state.expected, state.previous, state.pushed = self.expected, self.previous, self.pushed
+    def copy(self) -> ShellState:
+        state = ShellState(self.folders, self.variables, self.remote)
+        state.expected, state.previous_folders, state.pushed = (
+            self.expected,
+            self.previous_folders,
+            self.pushed,
+        )
         state.cd_failed = self.cd_failed
         return state
 
-    def after_failed_cd(self) -> State:
+    def after_failed_cd(self) -> ShellState:
         state = self.copy()
         state.cd_failed = True
         return state
 
-    def assign(self, variables: Mapping[str, Content]) -> State:
-        return self.allow({name: (content,) for name, content in variables.items()}) if variables else self
+    def assign(self, variables: Mapping[str, Content]) -> ShellState:
+        return (
+            self.assign_any({name: (content,) for name, content in variables.items()}) if variables else self
+        )
 
-    def allow(self, variables: dict[str, Possibilities]) -> State:
+    def assign_any(self, variables: dict[str, Possibilities]) -> ShellState:
         """The state in which each of these variables holds one of its possibilities."""
         return self.with_variables(self.variables.updated(variables)) if variables else self
 
-    def with_variables(self, variables: Variables) -> State:
+    def with_variables(self, variables: Variables) -> ShellState:
         state = self.copy()
         state.variables = variables
         return state
 
-    def enter(self, path: str) -> State:
+    def enter(self, path: str) -> ShellState:
         known = UNKNOWN if getattr(path, "glob", False) else path
 
         def below(folder: str) -> str:
             entered = absolute(known, folder)
             return entered if len(entered) < MAX_FOLDER_NAME else UNKNOWN  # or it could grow without end
 
-        return self._move(_few_folders([below(folder) for folder in self.folders]), below(self.expected))
+        return self._move(_limit_folders([below(folder) for folder in self.folders]), below(self.expected))
 
-    def change_folder(self, program: str, operands: list[Value]) -> State:
+    def change_folder(self, program: str, operands: list[Value]) -> ShellState:
         """The state after a successful `cd`, `pushd` or `popd`."""
         if program == "popd":
             state = self._move(*self.pushed[-1]) if self.pushed else self._move((UNKNOWN,), UNKNOWN)
             state.pushed = self.pushed[:-1]
         elif operands == ["-"]:
-            state = self._move(self.previous, self.previous[-1])
+            state = self._move(self.previous_folders, self.previous_folders[-1])
         else:
             default = self.variables["HOME"] if program == "cd" else UNKNOWN
             state = self.enter(operands[0] if operands else default)
@@ -188,23 +147,23 @@ class State:
             state.pushed = (*self.pushed[-MAX_FOLDERS:], (self.folders, self.expected))
         return state
 
-    def _move(self, folders: tuple[str, ...], expected: str) -> State:
+    def _move(self, folders: tuple[str, ...], expected: str) -> ShellState:
         state = self.copy()
-        state.folders, state.expected, state.previous = folders, expected, self.folders
+        state.folders, state.expected, state.previous_folders = folders, expected, self.folders
         return state
 
 
-def either(first: State | None, second: State | None) -> State | None:
+def merge(first: ShellState | None, second: ShellState | None) -> ShellState | None:
     """The state where two paths through a script meet. None is a path that never gets there."""
     if first is None or second is None or first is second:
         return first or second
     state = first.copy()
-    state.folders = _few_folders([*first.folders, *second.folders])
+    state.folders = _limit_folders([*first.folders, *second.folders])
     state.cd_failed = first.cd_failed and second.cd_failed
     expected = {each.expected for each in (first, second) if each.cd_failed == state.cd_failed}
     state.expected = expected.pop() if len(expected) == 1 else UNKNOWN
-    previous = [path for path in first.previous + second.previous if path != UNKNOWN]
-    state.previous = _few_folders(previous or [UNKNOWN])
+    previous = [path for path in first.previous_folders + second.previous_folders if path != UNKNOWN]
+    state.previous_folders = _limit_folders(previous or [UNKNOWN])
     state.pushed = max(first.pushed, second.pushed, key=len)
     merged = {}
     for name in first.variables.differences(second.variables):
@@ -213,11 +172,13 @@ def either(first: State | None, second: State | None) -> State | None:
             # Where it is set at all, it is a `mktemp` result.
             merged[name] = setters[0].possibilities(name)
         else:
-            merged[name] = few(first.variables.possibilities(name) + second.variables.possibilities(name))
-    return state.allow(merged)
+            merged[name] = limit_possibilities(
+                first.variables.possibilities(name) + second.variables.possibilities(name)
+            )
+    return state.assign_any(merged)
 
 
-def _few_folders(folders: list[str]) -> tuple[str, ...]:
+def _limit_folders(folders: list[str]) -> tuple[str, ...]:
     """Each unguarded `cd` doubles them: keep the shallowest, where most is at stake, and the latest."""
     folders = list(dict.fromkeys(folders))
     if len(folders) > MAX_FOLDERS:
@@ -225,3 +186,47 @@ def _few_folders(folders: list[str]) -> tuple[str, ...]:
         shallowest = sorted(folders, key=lambda folder: folder.count("/"))[: half - 2]
         folders = list(dict.fromkeys([folders[0], *shallowest, UNKNOWN, *folders[-half:]]))
     return tuple(folders)
+
+
+class Variables:
+    """Never changed in place. Versions share what is `settled`, so that an assignment copies little."""
+
+    def __init__(
+        self, base: dict[str, Possibilities], recent: dict[str, Possibilities] | None = None
+    ) -> None:
+        self.base = base
+        self.recent = recent or {}
+
+    def __getitem__(self, name: str) -> str:
+        """The variable's text, if there is no doubt about it."""
+        first, *others = self.possibilities(name)
+        return first if isinstance(first, str) and not others else UNKNOWN
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.recent or name in self.base
+
+    def possibilities(self, name: str) -> Possibilities:
+        return self.recent.get(name) or self.base.get(name, (UNKNOWN,))
+
+    def all(self) -> dict[str, Possibilities]:
+        return self.base | self.recent
+
+    def updated(self, changes: dict[str, Possibilities]) -> Variables:
+        if len(self.base) > MAX_VARIABLES:
+            raise LimitError(f"more than {MAX_VARIABLES:,} variables and functions")
+        variables = Variables(self.base, self.recent | changes)
+        return variables if len(variables.recent) < MAX_RECENT else Variables(variables.all())
+
+    def differences(self, other: Variables) -> list[str]:
+        shared = self.base is other.base
+        ours, theirs = (self.recent, other.recent) if shared else (self.all(), other.all())
+        names = {name for name, _ in ours.items() ^ theirs.items()}
+        return [name for name in names if self.possibilities(name) != other.possibilities(name)]
+
+
+def limit_possibilities(contents: Iterable[Content]) -> Possibilities:
+    """Each of them once. Of too many, the latest are kept, and the rest are unknown."""
+    distinct = tuple(dict.fromkeys(contents))
+    if len(distinct) <= MAX_POSSIBILITIES:
+        return distinct
+    return tuple(dict.fromkeys([UNKNOWN, *distinct[1 - MAX_POSSIBILITIES :]]))

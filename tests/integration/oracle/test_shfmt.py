@@ -20,7 +20,7 @@ from tests.plugins.permissions.gate import labelled_cases
 pytestmark = pytest.mark.timeout(900)
 
 COMBINATIONS = 3000
-MOST_UNREAD = 0.01  # or a gate that asked about everything would pass
+MAX_UNREAD = 0.01  # or a gate that asked about everything would pass
 SHAPES = [
     *(f"A{joint}B" for joint in ("\n", "; ", " && ", " || ", " | ", " |& ", " & ", " &&\n", " \\\n  && ")),
     "a | b | c\nA && B",
@@ -134,7 +134,7 @@ def test_the_gate_misses_no_command(scripts):
     print(f"{len(valid)} valid scripts, {count} commands, {len(unread)} scripts unread")
     assert not {script: lost for script, lost in misses.items() if lost}
     assert len(valid) > len(scripts) / 2
-    assert len(unread) <= MOST_UNREAD * len(valid), unread
+    assert len(unread) <= MAX_UNREAD * len(valid), unread
 
 
 def test_the_comparison_notices_a_miss():
