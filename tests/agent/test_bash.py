@@ -6,21 +6,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook import hookimpl
 from tenterhook.agent._output import Capture
-from tests.support.agent import Chat, bash, call, is_running, press_ctrl_c, run, together, use, wait_until
-
-TOKEN = "tok_" + "Q" * 40
-PEM = "-----BEGIN PRIVATE KEY-----\n" + ("Q" * 64 + "\n") * 5 + "-----END PRIVATE KEY-----"
-
-
-def redact(text):
-    return re.sub(r"tok_Q{40}|-----BEGIN PRIVATE KEY-----[Q\n]+-----END PRIVATE KEY-----", "*", text)
-
-
-@hookimpl
-def rewrite_output(event):
-    return redact(event.output)
+from tests.support.agent import (
+    PEM,
+    TOKEN,
+    Chat,
+    bash,
+    call,
+    is_running,
+    press_ctrl_c,
+    rewrite_output,
+    run,
+    together,
+    use,
+    wait_until,
+)
 
 
 def test_the_response_has_our_fields_and_claude_codes():
@@ -45,7 +45,7 @@ def test_a_non_zero_exit_is_a_failure(command, text):
     assert (event.error_type, event.is_timeout, event.is_interrupt) == ("exit_code", False, False)
 
 
-def test_it_is_real_bash_and_each_command_starts_in_the_working_directory(project):
+def test_the_shell_is_real_bash_and_each_command_starts_in_the_working_directory(project):
     chat = run([bash("[[ 1 ]] && cd /"), bash("pwd")])
     assert chat.outputs == ["(no output)", f"{project}\n"]
     assert "`cd`" in chat.model.requests[0]["tools"][0]["description"]

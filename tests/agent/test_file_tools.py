@@ -4,8 +4,7 @@ import pytest
 
 from tenterhook.agent import _files
 from tenterhook_plugins.redact import Redact
-from tests.agent.test_bash import PEM, rewrite_output
-from tests.support.agent import call, run, use
+from tests.support.agent import PEM, call, rewrite_output, run, use
 
 BOM = b"\xef\xbb\xbf"
 

@@ -6,15 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tenterhook import Block, TenterhookError, hookimpl
-from tests.support.agent import Chat, bash, blocks, call, press_ctrl_c, run, together, use
-
-
-def offering(*tools):
-    @hookimpl
-    def agent_tools():
-        return list(tools)
-
-    return agent_tools
+from tests.support.agent import Chat, bash, blocks, call, offering, press_ctrl_c, run, together, use
 
 
 def test_events_come_in_order_and_say_where_they_are_from(project):

@@ -6,9 +6,7 @@ import pytest
 
 from tenterhook import TenterhookError, hookimpl
 from tenterhook.agent._transcript import Transcript, folder, latest_session, recent_prompts
-from tests.agent.test_bash import TOKEN, rewrite_output
-from tests.agent.test_loop import offering
-from tests.support.agent import Chat, bash, blocks, run, together
+from tests.support.agent import TOKEN, Chat, bash, blocks, offering, rewrite_output, run, together
 
 SCRIPT = [{"thinking": "Hm.", **together(bash("echo 一"), bash("echo two"))}, "answer\u2028"]
 
@@ -21,7 +19,7 @@ def resume(chat, plugins=(), **options):
     return run([], plugins, resume=chat.agent.session_id, **options)
 
 
-def test_it_is_private_versioned_and_written_as_the_session_goes():
+def test_the_transcript_is_private_versioned_and_written_as_the_session_goes():
     seen = []
 
     @hookimpl
@@ -39,7 +37,7 @@ def test_it_is_private_versioned_and_written_as_the_session_goes():
     assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o600, 0o700)
 
 
-def test_it_holds_only_redacted_output(project):
+def test_the_transcript_holds_only_redacted_output(project):
     (project / "key").write_text(TOKEN)
     assert TOKEN not in path_of(run([bash("cat key")], [rewrite_output])).read_text()
 

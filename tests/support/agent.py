@@ -1,12 +1,33 @@
 """Driving the agent against a scripted model, which checks every request as the API would."""
 
 import os
+import re
 import subprocess
 import time
 
 from tenterhook import Hooks, hookimpl
 from tenterhook.agent import Agent
 from tenterhook.testing import ScriptedModel
+
+TOKEN = "tok_" + "Q" * 40
+PEM = "-----BEGIN PRIVATE KEY-----\n" + ("Q" * 64 + "\n") * 5 + "-----END PRIVATE KEY-----"
+
+
+def redact(text):
+    return re.sub(r"tok_Q{40}|-----BEGIN PRIVATE KEY-----[Q\n]+-----END PRIVATE KEY-----", "*", text)
+
+
+@hookimpl
+def rewrite_output(event):
+    return redact(event.output)
+
+
+def offering(*tools):
+    @hookimpl
+    def agent_tools():
+        return list(tools)
+
+    return agent_tools
 
 
 def call(tool, **tool_input):
