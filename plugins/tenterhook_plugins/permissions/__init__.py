@@ -1,34 +1,40 @@
 """A gate against a well-meaning agent's accidents. It is no sandbox.
 
-`rules` names what is stopped. `judge` turns a call into findings: through `harm` for what is run, `files`
-for what is done to paths, and `pushes` for git's branches. `lists` adds and lifts findings as config says,
-and `verdict` words them. Modules are imported late, so that an event pays only for what it needs.
+`Permissions.pre_tool_use` takes a call through these steps:
+
+1. `judge` lists its findings, each of which breaks one of the `rules`. It asks `harm` about what the call
+   runs, `paths` about what it does to files, and `pushes` about the `branches` that it changes.
+   `workspace` and `secrets` say what kind of place a path leads to.
+2. `entries` adds the findings of `deny` and `ask`, and takes away those that `allow` covers.
+3. `verdict` picks the strictest of the rest, and words the block or the question.
+4. `undo` lets a question pass if another plugin has saved all that the call would destroy.
+5. If nothing was found, `read_only` may spare the call the client's own prompt.
 """
 
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from tenterhook import Event, PreToolUse, hookimpl
+from tenterhook.hosts import traits_of
 
-from . import hookspecs
-from .rules import LEVELS, RULES, levels
-
-if TYPE_CHECKING:
-    from tenterhook.shell import Script
-
-    from .entries import Lists
-    from .judge import Judge
-    from .rules import Finding
-    from .workspace import Workspace
+from . import undo
+from .entries import Lists
+from .judge import Judge
+from .read_only import needs_no_prompt
+from .rules import LEVELS, RULES, Finding, levels
+from .secrets import is_secret_path
+from .verdict import Verdict, how_to_change, one_line
+from .workspace import Workspace, kind_of_leftover
 
 Entries = list[str | dict[str, Any]]
 Item = TypeVar("Item")
-MOST_WARNINGS = 20
+MAX_WARNINGS = 20
 
 
 def is_stricter(rule: str, level: object, earlier: object) -> bool:
-    """Whether an entry of `rules` is at least as strict as what it replaces."""
+    """Say whether an entry of `rules` is at least as strict as what it replaces."""
     if rule not in RULES or level not in LEVELS:
         return False
     before = earlier if earlier in LEVELS else RULES[rule][0]
@@ -52,7 +58,7 @@ class Permissions:
         approve_read_only: Spare the client's own prompt for a call that provably only reads.
     """
 
-    tenterhook_hookspecs = hookspecs
+    tenterhook_hookspecs = undo
     tenterhook_tightens: ClassVar[dict[str, Any]] = {
         "deny": None,
         "ask": None,
@@ -86,39 +92,28 @@ class Permissions:
         branches = _strings("protected_branches", protected_branches)
         self._protected = [branch.removeprefix("refs/heads/") for branch in branches]
         self._approve_read_only = approve_read_only
-        self._lists = None
-        self.tenterhook_notices: list[str] = []
-        if deny or ask or allow or warn:
-            from .entries import Lists
-
-            lists = {"deny": deny, "ask": ask, "allow": allow, "warn": warn}
-            self._lists = Lists({name: _listed(name, entries) for name, entries in lists.items()})
-            self.tenterhook_notices = self._lists.notices
+        lists = {"deny": deny, "ask": ask, "allow": allow, "warn": warn}
+        self._lists = Lists({name: _checked_list(name, entries) for name, entries in lists.items()})
+        self.tenterhook_notices = self._lists.notices
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
         workspace = self._workspace(event)
-        judge = self._judge(event, workspace)
-        findings = self._standing(judge.findings(), event, judge.script)
-        if findings and (refusal := self._stop(event, findings, workspace, judge.script)):
+        findings = self._apply_settings(self._judge(event, workspace), event)
+        if findings and (refusal := self._stop(event, findings, workspace)):
             return refusal
-        self._warn(event, judge.script)
-        if self._approve_read_only and not findings:
-            from .approval import needs_no_prompt
-
-            if needs_no_prompt(judge.script, workspace, self._is_hidden(event, workspace)):
-                event.allow("it only reads")
+        self._warn(event)
+        may_approve = self._approve_read_only and not findings
+        if may_approve and needs_no_prompt(event.script, workspace, self._hidden_test(event, workspace)):
+            event.allow("it only reads")
         return None
 
     @hookimpl
     def hidden_paths(self, event: PreToolUse, paths: Sequence[str]) -> list[str]:
-        return list(filter(self._is_hidden(event, self._workspace(event)), paths))
+        return list(filter(self._hidden_test(event, self._workspace(event)), paths))
 
     @hookimpl
     def unsaved_paths(self, event: Event, paths: Iterable[str]) -> dict[str, str]:
-        from .secrets import is_secret_path
-        from .workspace import kind_of_leftover
-
         workspace = self._workspace(event)
         unsaved = {}
         for path in paths:
@@ -128,92 +123,73 @@ class Permissions:
                 unsaved[path] = kind
         return unsaved
 
-    def _workspace(self, event: Event) -> "Workspace":
-        from .workspace import Workspace
-
+    def _workspace(self, event: Event) -> Workspace:
         return Workspace(event, self._workspaces, self._secrets, self._scratch)
 
-    def _judge(self, event: PreToolUse, workspace: "Workspace") -> "Judge":
-        from .judge import Judge
+    def _judge(self, event: PreToolUse, workspace: Workspace) -> list[Finding]:
+        return Judge(event, workspace, self.tenterhook_wrappers, self._protected).findings()
 
-        return Judge(event, workspace, self.tenterhook_wrappers, self._protected)
-
-    def _is_hidden(self, event: PreToolUse, workspace: "Workspace") -> Callable[[str], bool]:
+    def _hidden_test(self, event: PreToolUse, workspace: Workspace) -> Callable[[str], bool]:
         """Make a test for the files that may not be read, or not without a question."""
-        from .secrets import is_secret_path
-
-        denied = self._lists.read_globs("deny", event.checkout) if self._lists else []
-        asked = self._lists.read_globs("ask", event.checkout) if self._lists else []
+        denied = self._lists.read_globs("deny", event.checkout)
+        asked = self._lists.read_globs("ask", event.checkout)
 
         def is_hidden(path: str) -> bool:
             if any(glob.matches(path) for glob in denied):
                 return True
-            if not (is_secret_path(path, workspace, True) or any(glob.matches(path) for glob in asked)):
+            if not (
+                is_secret_path(path, workspace, reading=True) or any(glob.matches(path) for glob in asked)
+            ):
                 return False
             read = event.replace(tool_name="Read", tool_input={"file_path": path})
-            return bool(self._standing(self._judge(read, workspace).findings(), read, read.script))
+            return bool(self._apply_settings(self._judge(read, workspace), read))
 
         return is_hidden
 
-    def _lifts(self, lists: "Lists", finding: "Finding", event: PreToolUse, script: "Script") -> bool:
-        import shlex
+    def _lifts(self, lists: Lists, finding: Finding, event: PreToolUse) -> bool:
+        """Say whether an `allow` entry in `lists` covers a finding."""
 
-        def judge(text: str) -> "list[Finding]":
+        def judge(text: str) -> list[Finding]:
             command = f"cd {shlex.quote(event.checkout)} && {text}"
             call = event.replace(tool_name="Bash", tool_input={"command": command})
-            return self._judge(call, self._workspace(event)).findings()
+            return self._judge(call, self._workspace(event))
 
-        return lists.allows(finding, event.tool_name, script, judge)
+        return lists.allows(finding, event, judge)
 
-    def _standing(self, found: "list[Finding]", event: PreToolUse, script: "Script") -> "list[Finding]":
-        """With the findings of `deny` and `ask`, and without those that config lets pass."""
+    def _apply_settings(self, found: list[Finding], event: PreToolUse) -> list[Finding]:
+        """Add the findings of `deny` and `ask`, and leave out those that config lets pass."""
         found = [each for each in found if not each.waived or each.rule in self._set_in_config]
-        if self._lists:
-            for name in ("deny", "ask"):
-                found += self._lists.findings(name, event, script)
-            found = [each for each in found if not self._lifts(self._lists, each, event, script)]
+        found += [*self._lists.findings("deny", event), *self._lists.findings("ask", event)]
+        found = [each for each in found if not self._lifts(self._lists, each, event)]
         return [each for each in found if self._levels[each.rule] != "pass"]
 
-    def _stop(
-        self, event: PreToolUse, findings: "list[Finding]", workspace: "Workspace", script: "Script"
-    ) -> str | None:
-        """Returns the reason for a block. Otherwise asks, unless the call can be undone."""
-        from tenterhook.hosts import traits_of
-
-        from .approval import promise_of_undo
-        from .verdict import Verdict
-
+    def _stop(self, event: PreToolUse, findings: list[Finding], workspace: Workspace) -> str | None:
+        """Return the reason for a block. Otherwise ask, unless the call can be undone."""
         verdict = Verdict(findings, self._levels)
         by_default = self._set_in_config.isdisjoint(finding.rule for finding in findings)
-        if verdict.level == "ask" and by_default and (line := promise_of_undo(event, findings, workspace)):
+        if verdict.level == "ask" and by_default and (line := undo.promise(event, findings, workspace)):
             event.notify(line)
             return None
         if event.dry_run and traits_of(event.host).own_agent:  # the person is asking, with `check`
-            from .verdict import how_to_change
-
-            lifts = partial(self._lifts, event=event, script=script)
+            lifts = partial(self._lifts, event=event)
             event.notify(how_to_change(verdict, workspace, event.tool_name, lifts))
         if verdict.level == "block":
             return verdict.reason()
         event.ask(verdict.reason())
         return None
 
-    def _warn(self, event: PreToolUse, script: "Script") -> None:
-        if not self._lists:
-            return
-        from .verdict import one_line
-
-        found = self._lists.findings("warn", event, script)
+    def _warn(self, event: PreToolUse) -> None:
+        found = self._lists.findings("warn", event)
         warnings = [
             each.message or f"Take care: `{one_line(each.part)}` {one_line(each.cause)}."
             for each in found
-            if not self._lifts(self._lists, each, event, script)
+            if not self._lifts(self._lists, each, event)
         ]
-        for warning in list(dict.fromkeys(warnings))[:MOST_WARNINGS]:
+        for warning in list(dict.fromkeys(warnings))[:MAX_WARNINGS]:
             event.add_context(warning)
 
 
-def _listed(setting: str, entries: Sequence[Item] | None) -> Sequence[Item]:
+def _checked_list(setting: str, entries: Sequence[Item] | None) -> Sequence[Item]:
     if isinstance(entries, str | dict):
         raise ValueError(f"{setting} must be a list, as in [{entries!r}]")
     if any(isinstance(entry, str) and not entry.strip() for entry in entries or ()):
@@ -222,4 +198,4 @@ def _listed(setting: str, entries: Sequence[Item] | None) -> Sequence[Item]:
 
 
 def _strings(setting: str, entries: list[str] | None) -> list[str]:
-    return [entry.strip() for entry in _listed(setting, entries)]
+    return [entry.strip() for entry in _checked_list(setting, entries)]

@@ -1,18 +1,19 @@
-"""Work out which branches a git command may be on, over every path through its script."""
+"""Works out which branches a git command may be on, over every path through its script."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
 
 from tenterhook.files import canonical, find_checkout, fold, ignores_case
 from tenterhook.shell import Command
 
-from .git import ask_git, global_values
+from .workspace import ask_git
 
 UNKNOWN = "?"  # no branch can have this name
 DETACHED = ""
@@ -27,10 +28,10 @@ MAX_HEADS = 64
 Steps = Sequence[tuple[Command | None, str]]  # as `Script.previous` gives them
 
 
-class Checkout:
-    """One working tree. With no folder, nothing is known of it."""
+class WorkingTree:
+    """Asks git about one working tree, and notes what the script changes. It may have no known folder."""
 
-    def __init__(self, folder: str | None, outer: Checkout | None = None) -> None:
+    def __init__(self, folder: str | None, outer: WorkingTree | None = None) -> None:
         self.folder = folder
         self.outer = outer  # for one that the script makes: what git would find there otherwise
         self.added: set[str] = set()  # branches that the script makes
@@ -95,6 +96,7 @@ class Checkout:
         return any(fnmatchcase(self.key(name), self.key(pattern)) for pattern in patterns)
 
     def may_have(self, name: str) -> bool:
+        """Say whether a name may be a branch or a revision by the time that a command runs."""
         if self.has_fetched or not self.refs or name in self.added or not re.fullmatch(r"\w[\w./-]*", name):
             return True
         is_listed = any(self.key(ref).endswith(self.key(f"/{name}")) for ref in self.refs)
@@ -111,63 +113,63 @@ def resolve(name: str, current: str) -> str:
     return UNKNOWN if re.search("[$`…]|@{", name) else name
 
 
-class _Head(NamedTuple):
+@dataclass(frozen=True)
+class _GitHead:
     branch: str
     earlier: str | None  # where `git switch -` leads, or None if only the repository knows
 
 
-class _Switch(NamedTuple):
+@dataclass(frozen=True)
+class _Switch:
     """What a command does to a checkout if it works."""
 
-    checkout: Checkout
-    heads: list[_Head]
+    tree: WorkingTree
+    heads: list[_GitHead]
     likely_to_fail: bool
     may_do_nothing: bool
 
 
-class Checkouts:
+class BranchTracker:
     """Follows a script's commands. A switch is taken to work, unless it is likely to fail or is tested."""
 
     def __init__(self, protected: list[str]) -> None:
         self._protected = protected
         self.previous: dict[Command, Steps] = {}
-        self._by_top: dict[str | None, Checkout] = {}
-        self._of: dict[Command, Checkout] = {}
+        self._by_top: dict[str | None, WorkingTree] = {}
+        self._trees: dict[Command, WorkingTree] = {}
         self._switches: dict[Command, _Switch] = {}
-        self._known: dict[tuple[Command, Checkout], list[_Head]] = {}
+        self._known: dict[tuple[Command, WorkingTree], list[_GitHead]] = {}
         self._aliases: dict[Command | None, Command] = {}
         self._git_dir_is_set = False
 
-    def of(self, command: Command) -> Checkout:
-        if command not in self._of:
-            self._of[command] = self._at(None if self._git_dir_is_set else folder_of(command))
-        return self._of[command]
+    def tree_of(self, command: Command) -> WorkingTree:
+        if command not in self._trees:
+            self._trees[command] = self._tree_at(None if self._git_dir_is_set else folder_of(command))
+        return self._trees[command]
 
-    def _at(self, folder: str | None) -> Checkout:
-        top = folder
-        while top is not None and top not in self._by_top and not _is_repository(top):
-            top = None if top == "/" else os.path.dirname(top)
-        key = top or folder
-        return self._by_top.setdefault(key, Checkout(key))
+    def _tree_at(self, folder: str | None) -> WorkingTree:
+        above = map(str, [folder, *Path(folder).parents]) if folder else ()
+        key = next((top for top in above if top in self._by_top or _is_repository(top)), folder)
+        return self._by_top.setdefault(key, WorkingTree(key))
 
     def branches(self, command: Command) -> list[str]:
         """List the branches that a command may be on."""
-        return list(dict.fromkeys(head.branch for head in self._heads(command, self.of(command))))
+        return list(dict.fromkeys(head.branch for head in self._heads(command, self.tree_of(command))))
 
-    def _heads(self, command: Command, checkout: Checkout) -> list[_Head]:
+    def _heads(self, command: Command, tree: WorkingTree) -> list[_GitHead]:
         """Go back along each path to the last switch that worked."""
-        heads: list[_Head] = []
+        heads: list[_GitHead] = []
         pending, seen, reaches_start = [command], {command}, False
         while pending:
             later = pending.pop()
-            if (later, checkout) in self._known:
-                heads += self._known[later, checkout]
+            if (later, tree) in self._known:
+                heads += self._known[later, tree]
                 continue
             for earlier, status in self._steps_before(later):
                 if earlier is None:
                     reaches_start = True
                     continue
-                if (switch := self._switches.get(earlier)) and switch.checkout is checkout:
+                if (switch := self._switches.get(earlier)) and switch.tree is tree:
                     if status == "ok":
                         heads += switch.heads
                     has_failed = status == "failed" or (status == "ignored" and switch.likely_to_fail)
@@ -177,12 +179,12 @@ class Checkouts:
                     seen.add(earlier)
                     pending.append(earlier)
         if reaches_start or not heads:
-            outer = checkout.outer
-            heads += self._heads(command, outer) if outer else [_Head(checkout.first_branch, None)]
+            outer = tree.outer
+            heads += self._heads(command, outer) if outer else [_GitHead(tree.first_branch, None)]
         heads = list(dict.fromkeys(heads))
         if len(heads) > MAX_HEADS:
-            heads = [_Head(UNKNOWN, UNKNOWN), *heads[-MAX_HEADS:]]
-        self._known[command, checkout] = heads
+            heads = [_GitHead(UNKNOWN, UNKNOWN), *heads[-MAX_HEADS:]]
+        self._known[command, tree] = heads
         return heads
 
     def finish(self) -> None:
@@ -192,48 +194,46 @@ class Checkouts:
     def follow(self, command: Command) -> None:
         """Note what a command does. Call it for each command in order, and then `finish`."""
         if command.family == "git":
-            self._follow_git(command, self.of(command))
+            self._follow_git(command, self.tree_of(command))
         elif command.family == "gh" and command.operands[:2] == ("pr", "checkout"):
-            self._switch(command, self.of(command), UNKNOWN)
+            self._switch(command, self.tree_of(command), UNKNOWN)
         elif command.family == "gh" and command.operands[:2] == ("repo", "clone"):
             self._clone(command, list(command.operands[2:]))
         elif command.family in ("export", "declare", "typeset"):
             self._git_dir_is_set |= any(arg.partition("=")[0] == "GIT_DIR" for arg in command.args)
 
-    def _follow_git(self, command: Command, checkout: Checkout) -> None:
+    def _follow_git(self, command: Command, tree: WorkingTree) -> None:
         subcommand, *names = command.operands
         if subcommand == "clone":
             self._clone(command, names)
         elif subcommand == "init":
-            self._init(command, names, checkout)
+            self._init(command, names, tree)
         elif subcommand == "worktree" and names[:1] == ["add"] and names[1:]:
             path, *start = names[1:]
             branch = [*command.values("-b", "-B"), *start, os.path.basename(path.rstrip("/"))][0]
-            self._create(
-                command, path, DETACHED if command.has("-d", "--detach") else branch, checkout.folder
-            )
+            self._create(command, path, DETACHED if command.has("-d", "--detach") else branch, tree.folder)
         elif subcommand in FETCHING:
-            checkout.has_fetched = True
+            tree.has_fetched = True
         elif subcommand == "branch" and names:
-            self._follow_branch(command, checkout, names)
-        elif (name := _switches_to(command, checkout)) is not None:
-            self._switch(command, checkout, name, self._is_likely_to_fail(command, checkout, name))
+            self._follow_branch(command, tree, names)
+        elif (name := _switches_to(command, tree)) is not None:
+            self._switch(command, tree, name, self._is_likely_to_fail(command, tree, name))
             if _own_values(command, *CREATES):
-                checkout.added.add(name)
+                tree.added.add(name)
         elif name := _ends_on(command):
-            self._switch(command, checkout, name)
+            self._switch(command, tree, name)
 
-    def _follow_branch(self, command: Command, checkout: Checkout, names: list[str]) -> None:
+    def _follow_branch(self, command: Command, tree: WorkingTree, names: list[str]) -> None:
         if command.has("-d", "-D", "--delete"):
-            checkout.deleted.update(names)
-            checkout.added.difference_update(names)
+            tree.deleted.update(names)
+            tree.added.difference_update(names)
         elif command.has("-m", "-M", "--move"):
             current = self.branches(command)
             if not names[1:] or names[0] in current:
-                self._switch(command, checkout, names[-1], may_do_nothing=bool(names[1:] and current[1:]))
-            checkout.added.add(names[-1])
+                self._switch(command, tree, names[-1], may_do_nothing=bool(names[1:] and current[1:]))
+            tree.added.add(names[-1])
         else:
-            checkout.added.add(names[-1] if command.has("-c", "-C", "--copy") else names[0])
+            tree.added.add(names[-1] if command.has("-c", "-C", "--copy") else names[0])
 
     def follow_alias(self, command: Command, end: Command) -> None:
         """Note that a command ends as its alias does. `end` comes after the alias's own commands."""
@@ -257,10 +257,10 @@ class Checkouts:
                     pending.append((inner, status if how == "ignored" else how))
         return steps
 
-    def _is_likely_to_fail(self, command: Command, checkout: Checkout, name: str) -> bool:
+    def _is_likely_to_fail(self, command: Command, tree: WorkingTree, name: str) -> bool:
         if not _own_values(command, *CREATES):
-            return not checkout.may_have(name)
-        if _own_values(command, *REPLACES) or not (name in checkout.added or checkout.has_branch(name)):
+            return not tree.may_have(name)
+        if _own_values(command, *REPLACES) or not (name in tree.added or tree.has_branch(name)):
             return False
         # In `git switch a || git switch -c a`, the name is free if the second is reached at all.
         match self._steps_before(command):
@@ -271,33 +271,32 @@ class Checkouts:
     def _switch(
         self,
         command: Command,
-        checkout: Checkout,
+        tree: WorkingTree,
         name: str,
         likely_to_fail: bool = False,
         may_do_nothing: bool = False,
     ) -> None:
         heads = []
-        for branch, earlier in self._heads(command, checkout):
+        for head in self._heads(command, tree):
+            branch, earlier = head.branch, head.earlier
             if name in ("-", "@{-1}"):
-                heads.append(_Head(checkout.earlier_branch if earlier is None else earlier, branch))
+                heads.append(_GitHead(tree.earlier_branch if earlier is None else earlier, branch))
             else:
-                heads.append(_Head(resolve(name, branch), branch))
-        if command.guessed and any(checkout.matches(head.branch, self._protected) for head in heads):
-            heads = [_Head(UNKNOWN, UNKNOWN)]  # a guess asks, and never blocks
-        self._switches[command] = _Switch(
-            checkout, heads, likely_to_fail, may_do_nothing or _may_skip(command)
-        )
+                heads.append(_GitHead(resolve(name, branch), branch))
+        if command.guessed and any(tree.matches(head.branch, self._protected) for head in heads):
+            heads = [_GitHead(UNKNOWN, UNKNOWN)]  # a guess asks, and never blocks
+        self._switches[command] = _Switch(tree, heads, likely_to_fail, may_do_nothing or _may_skip(command))
 
-    def _init(self, command: Command, names: list[str], checkout: Checkout) -> None:
+    def _init(self, command: Command, names: list[str], tree: WorkingTree) -> None:
         path = names[0] if names and not command.values("--git-dir") else "."
         # Where there is a repository already, git keeps its branch.
         if (folder := folder_of(command)) and not _is_repository(canonical(os.path.join(folder, path))):
-            default = dict(checkout.config_for(command)).get("init.defaultbranch", "master")
+            default = dict(tree.config_for(command)).get("init.defaultbranch", "master")
             branch = [default, *command.values("-b", "--initial-branch")][-1]
             self._create(command, path, UNKNOWN if command.values("--separate-git-dir") else branch)
 
     def _clone(self, command: Command, names: list[str]) -> None:
-        """Which branch a new clone is on, only its remote knows."""
+        """Note a new clone, whose branch only its remote knows unless the command names one."""
         if names:
             path = names[1] if names[1:] else re.split("[/:]", names[0].rstrip("/"))[-1].removesuffix(".git")
             self._create(command, path, [UNKNOWN, *command.values("-b", "--branch")][-1])
@@ -306,12 +305,12 @@ class Checkouts:
         """Note a new checkout, which may share the refs and config of another folder."""
         if folder := folder_of(command):
             top = canonical(os.path.join(folder, path))
-            checkout = self._at(top)
-            is_taken = _is_repository(top) or (self._by_top.get(top) is checkout and bool(checkout.outer))
+            tree = self._tree_at(top)
+            is_taken = _is_repository(top) or (self._by_top.get(top) is tree and bool(tree.outer))
             if not is_taken:
-                checkout = self._by_top[top] = Checkout(shares_with, outer=checkout)
-            head = _Head(resolve(branch, DETACHED), UNKNOWN)
-            self._switches[command] = _Switch(checkout, [head], False, is_taken or _may_skip(command))
+                tree = self._by_top[top] = WorkingTree(shares_with, outer=tree)
+            head = _GitHead(resolve(branch, DETACHED), UNKNOWN)
+            self._switches[command] = _Switch(tree, [head], False, is_taken or _may_skip(command))
 
 
 def _is_git_dir(folder: str) -> bool:
@@ -331,7 +330,8 @@ def _may_skip(command: Command) -> bool:
     return command.guessed or wrapper is not None
 
 
-def _switches_to(command: Command, checkout: Checkout) -> str | None:
+def _switches_to(command: Command, tree: WorkingTree) -> str | None:
+    """Return the branch that a `git switch` or `git checkout` goes to, or None if it stays."""
     subcommand, *names = command.operands
     if subcommand not in ("switch", "checkout"):
         return None
@@ -343,14 +343,14 @@ def _switches_to(command: Command, checkout: Checkout) -> str | None:
         return None
     if command.has("-t", "--track"):
         return names[0].partition("/")[2]
-    if subcommand == "switch" or checkout.has_branch(names[0]):
+    if subcommand == "switch" or tree.has_branch(names[0]):
         return names[0]
     path = os.path.join(folder_of(command) or "/", names[0])
-    return None if "*" in path or os.path.lexists(path) or checkout.tracks(path) else names[0]
+    return None if "*" in path or os.path.lexists(path) or tree.tracks(path) else names[0]
 
 
 def _ends_on(command: Command) -> str | None:
-    """For the other subcommands that change the current branch."""
+    """Return the branch on which any other subcommand ends, or None if it stays."""
     match command.operands:
         case ("stash", "branch", name, *_) | ("symbolic-ref", "HEAD", name):
             return name.removeprefix("refs/heads/")
@@ -360,15 +360,22 @@ def _ends_on(command: Command) -> str | None:
 
 
 def _own_values(command: Command, *options: str) -> list[str]:
-    """The values that the subcommand is given."""
+    """List the values of the subcommand's options, without those of git's own."""
     return [
         value for option in options for value in command.values(option)[len(global_values(command, option)) :]
     ]
 
 
 def folder_of(command: Command) -> str | None:
-    """Where git looks for its repository, or None if that is unknown."""
+    """Return where git looks for its repository, or None if that is unknown."""
     moves = [*global_values(command, "-C"), *command.values("--git-dir")]
     if command.cwd is None or "GIT_DIR=" in command.source or any(re.search("[$`…]", each) for each in moves):
         return None
     return canonical(os.path.join(command.cwd, *moves)).removesuffix("/.git") or "/"
+
+
+def global_values(command: Command, option: str) -> list[str]:
+    """List the values of git's own `-C` or `-c`, but not of a subcommand's option of that name."""
+    args = command.args
+    before = args[: args.index(command.operands[0])] if command.operands else args
+    return [value for name, value in zip(before, args[1:], strict=False) if name == option]

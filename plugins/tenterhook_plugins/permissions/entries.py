@@ -1,4 +1,4 @@
-"""The entries of `deny`, `ask`, `allow` and `warn`, as config spells them."""
+"""Reads the entries of `deny`, `ask`, `allow` and `warn`, and tries them on a call."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache, partial
 
 from tenterhook import ToolEvent
 from tenterhook.shell import Access, Command, Glob, Script
 
-from .files import describe
+from .paths import describe
 from .rules import Finding, suggest
 
 CONDITIONS = ("command", "tool", "writes", "reads")
@@ -22,15 +23,60 @@ KEY_OF_TOOL |= dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "wr
 # As bare names in `allow`, these would lift nearly every rule.
 GUARDED_TOOLS = {"PowerShell", *(tool for tool, key in KEY_OF_TOOL.items() if key != "reads")}
 # Quoted text, or what joins two commands.
-JOINT = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(\|\||&&|\|&?|(?<=\*);|;(?!\*))"""
+SEPARATOR = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(\|\||&&|\|&?|(?<=\*);|;(?!\*))"""
+
+NEVER_ALLOWED = {"deny", "protected-branch", "wipe", "limit", "malformed"}
+# An `allow` lifts these only if it names what they protect.
+ALLOWED_BY_NAME = {"secret", "guard-config"}
+ANY_NAME = "anyname"
+
+JudgeText = Callable[[str], list[Finding]]
 
 
-class UnusableEntryError(ValueError):
-    """For an entry that is worth a notice, but must not stop the plugin from loading."""
+class Lists:
+    """Holds the entries of each list, and a notice for each entry that cannot be used."""
+
+    def __init__(self, lists: Mapping[str, Sequence[object]]) -> None:
+        self.notices: list[str] = []
+        self._entries: dict[str, list[_ListEntry]] = {name: [] for name in lists}
+        for name, entries in lists.items():
+            for given in entries:
+                try:
+                    self._entries[name].append(_ListEntry(given, allows=name == "allow"))
+                except _UnusableEntryError as error:
+                    self.notices.append(f"In {name}, {error}.")
+                except ValueError as error:
+                    raise ValueError(f"{name}: {error}") from None
+
+    def findings(self, name: str, event: ToolEvent) -> Iterator[Finding]:
+        """Yield a finding for each part of a call that matches an entry of one list."""
+        for entry in self._entries[name]:
+            for finding in _matches(entry, name, event):
+                yield replace(finding, message=entry.message)
+
+    def read_globs(self, name: str, checkout: str) -> list[Glob]:
+        """List the globs of the files whose reading a list is about."""
+        return [Glob(entry.reads, checkout) for entry in self._entries[name] if entry.reads]
+
+    def allows(self, finding: Finding, event: ToolEvent, judge: JudgeText) -> bool:
+        """Say whether an `allow` entry lifts a finding. `judge` gives the findings of a shell command."""
+        tool, script = event.tool_name, event.script
+        return finding.rule not in NEVER_ALLOWED and any(
+            (entry.is_name_of(tool) or (entry.matches_tool(tool) and _covers(entry, finding, script)))
+            and (finding.rule not in ALLOWED_BY_NAME or _names_its_object(entry, finding, judge))
+            for entry in self._entries["allow"]
+        )
 
 
-class Entry:
-    """Every condition that is not empty must match."""
+# Reading an entry
+
+
+class _UnusableEntryError(ValueError):
+    """An entry is worth a notice, but must not stop the plugin from loading."""
+
+
+class _ListEntry:
+    """One entry of a list. It matches a call if all its conditions that are not empty do."""
 
     def __init__(self, given: object, *, allows: bool = False) -> None:
         if isinstance(given, str):
@@ -57,28 +103,30 @@ class Entry:
             nothing.writes(self.writes or None)
             nothing.reads(self.reads or None)
         except ValueError as error:
-            raise (UnusableEntryError(error) if isinstance(given, str) else error) from None
+            if isinstance(given, str):
+                raise _UnusableEntryError(error) from None
+            raise
         try:
             for pattern, _ in self.stages:
                 nothing.commands(pattern)
         except ValueError as error:
-            raise UnusableEntryError(error) from None
+            raise _UnusableEntryError(error) from None
         if allows:
             self._check_is_narrow()
 
     def _check_is_narrow(self) -> None:
         if len(self.stages) > 1:
-            raise UnusableEntryError(f"{self.text!r} is ignored. Give each command an entry of its own")
+            raise _UnusableEntryError(f"{self.text!r} is ignored. Give each command an entry of its own")
         words = shlex.split(self.command)
         program = next((word for word in words if not re.match(r"\w+=", word)), "")
         names_nothing = self.command and not (program.strip("*/:") or self.reads or self.writes)
         if names_nothing or self.text in GUARDED_TOOLS:
-            raise UnusableEntryError(
+            raise _UnusableEntryError(
                 f"{self.text!r} is ignored, as it names no program or path and would lift the rules for all"
             )
 
     def matches_tool(self, name: str) -> bool:
-        """`mcp__server` stands for all of that server's tools."""
+        """Say whether a tool fits the entry. `mcp__server` stands for all of that server's tools."""
         whole_server = self.tool.startswith("mcp__") and self.tool.count("__") == 1
         return (
             not self.tool
@@ -95,36 +143,38 @@ class Entry:
 
 
 def _stages(command: str) -> list[tuple[str, bool]]:
+    """Split a pattern into those of its commands, and say of each whether a pipe leads to it."""
     stages, start, piped = [], 0, False
-    for match in re.finditer(JOINT, command):
+    for match in re.finditer(SEPARATOR, command):
         if match[1]:
             stages.append((command[start : match.start()].strip(), piped))
             start, piped = match.end(), match[1] in ("|", "|&")
     stages.append((command[start:].strip(), piped))
     if not all(pattern for pattern, _ in stages):
-        raise UnusableEntryError(f"{command!r} can never match, as one of its commands is missing")
+        raise _UnusableEntryError(f"{command!r} can never match, as one of its commands is missing")
     # Whoever denies `curl * | sh` means `sh -s` too.
     return [(f"{each} *" if piped and each[-1] != "*" else each, piped) for each, piped in stages]
 
 
 def _table_for(text: str) -> dict[str, str]:
+    """Return the table that a string is short for."""
     if not text:
         raise ValueError("an entry is empty")
     call = re.fullmatch(r"([A-Z]\w*|mcp__[^\s(]*)\((.*)\)", text, re.DOTALL)
     if call is None:
         if re.match(r"\w+\(", text):
-            raise UnusableEntryError(
+            raise _UnusableEntryError(
                 f"{text!r} can never match. Write Bash(PATTERN), Write(GLOB), Edit(GLOB) or Read(GLOB)"
             )
         return {"tool" if text.startswith("mcp__") else "command": text}
     tool, inner = call[1], call[2].strip()
     if tool in KEY_OF_TOOL and inner:
         if tool != "Bash" and re.search(r"^\$\{?[A-Z]|\{.*,.*\}", inner):
-            raise UnusableEntryError(f"{text!r} would never match: a glob has no variables or braces")
+            raise _UnusableEntryError(f"{text!r} would never match: a glob has no variables or braces")
         return {KEY_OF_TOOL[tool]: inner}
     if inner == "*" and tool not in GUARDED_TOOLS:
         return {"tool": tool}
-    raise UnusableEntryError(
+    raise _UnusableEntryError(
         f'{text!r} can never match. For every call of that tool, write {{tool = "{tool}"}}'
     )
 
@@ -145,51 +195,14 @@ def _checked(table: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value).strip() for key, value in table.items()}
 
 
-# Try the `deny`, `ask`, `allow` and `warn` lists on a call.
-
-NEVER_ALLOWED = {"deny", "protected-branch", "wipe", "limit", "malformed"}
-# An `allow` lifts these only if it names what they protect.
-ALLOWED_BY_NAME = {"secret", "guard-config"}
-ANY_NAME = "anyname"
-
-JudgeText = Callable[[str], list[Finding]]
+# Trying an entry on a call
 
 
-class Lists:
-    def __init__(self, lists: Mapping[str, Sequence[object]]) -> None:
-        self.notices: list[str] = []
-        self._entries: dict[str, list[Entry]] = {name: [] for name in lists}
-        for name, entries in lists.items():
-            for given in entries:
-                try:
-                    self._entries[name].append(Entry(given, allows=name == "allow"))
-                except UnusableEntryError as error:
-                    self.notices.append(f"In {name}, {error}.")
-                except ValueError as error:
-                    raise ValueError(f"{name}: {error}") from None
-
-    def findings(self, name: str, event: ToolEvent, script: Script) -> Iterator[Finding]:
-        for entry in self._entries[name]:
-            for finding in _matches(entry, name, event, script):
-                finding.message = entry.message
-                yield finding
-
-    def read_globs(self, name: str, checkout: str) -> list[Glob]:
-        """List the globs of the files whose reading a list is about."""
-        return [Glob(entry.reads, checkout) for entry in self._entries[name] if entry.reads]
-
-    def allows(self, finding: Finding, tool: str, script: Script, judge: JudgeText) -> bool:
-        return finding.rule not in NEVER_ALLOWED and any(
-            (entry.is_name_of(tool) or (entry.matches_tool(tool) and _covers(entry, finding, script)))
-            and (finding.rule not in ALLOWED_BY_NAME or _names_its_object(entry, finding, judge))
-            for entry in self._entries["allow"]
-        )
-
-
-def _matches(entry: Entry, name: str, event: ToolEvent, script: Script) -> list[Finding]:
-    """A finding for each path, else for each command, so that an `allow` can lift some and leave the rest."""
+def _matches(entry: _ListEntry, name: str, event: ToolEvent) -> list[Finding]:
+    """List a finding for each path, or else each command, so that an `allow` can lift only some."""
     if not entry.matches_tool(event.tool_name):
         return []
+    script = event.script
     matches = f"matches `{entry.text}` in {name}"
     found = [Finding(name, event.tool_name, matches)]
     if entry.command and not entry.is_name_of(event.tool_name):
@@ -209,7 +222,7 @@ def _matches(entry: Entry, name: str, event: ToolEvent, script: Script) -> list[
     return found
 
 
-def _last_commands(entry: Entry, script: Script) -> list[Command]:
+def _last_commands(entry: _ListEntry, script: Script) -> list[Command]:
     """Find the commands that match an entry's last pattern, and come after those that match the others."""
     (first, _), *others = entry.stages
     found = list(script.commands(first, wrappers=True))
@@ -229,7 +242,7 @@ def _is_piped(command: Command) -> bool:
     return command.stdin is not None and "<<" not in command.source
 
 
-def _names_its_object(entry: Entry, finding: Finding, judge: JudgeText) -> bool:
+def _names_its_object(entry: _ListEntry, finding: Finding, judge: JudgeText) -> bool:
     """Say whether the entry itself breaks the finding's rule, whatever its wildcards stand for.
 
     So `cat .env*` and `Read(~/.ssh/**)` name a secret, while `cat *` and `Read(~/**)` only take one in.
@@ -260,13 +273,17 @@ def _stands_for(sample: Access | None, access: Access) -> bool:
 
 
 def _matching_paths(access: Access, glob: str, compiled: Callable[[], Glob]) -> tuple[str, ...]:
-    """`migrations/$NAME` cannot be worked out, but what is known of it is enough for `migrations/**`."""
+    """List the paths of an access that match a glob.
+
+    `migrations/$NAME` cannot be worked out, but what is known of it is enough for `migrations/**`.
+    """
     if access.known or access.remote:
         return access.paths(glob)
     return (access.path,) if compiled().matches(access.path) else ()
 
 
-def _covers(entry: Entry, finding: Finding, script: Script) -> bool:
+def _covers(entry: _ListEntry, finding: Finding, script: Script) -> bool:
+    """Say whether an `allow` entry's command and globs take in what a finding is about."""
     access = finding.access
     commands = [finding.command] if finding.command else []
     if entry.writes or entry.reads:
@@ -285,7 +302,7 @@ def _covers(entry: Entry, finding: Finding, script: Script) -> bool:
 
 
 @lru_cache(maxsize=1)  # a command's findings come one after another
-def _is_copy(entry: Entry, command: Command | None, script: Script) -> bool:
+def _is_copy(entry: _ListEntry, command: Command | None, script: Script) -> bool:
     accesses = [each for each in script.accesses if each.command is command]
     both_ways = len({access.action == "read" for access in accesses}) == 2
     return both_ways and all(
@@ -294,7 +311,7 @@ def _is_copy(entry: Entry, command: Command | None, script: Script) -> bool:
 
 
 def _covers_command(pattern: str, command: Command) -> bool:
-    """A pattern for a wrapper covers the wrapped command only if it names that program too."""
+    """Say whether a pattern covers a command. One for its wrapper must name the program too."""
     words = pattern.split()
     named = command.program in words or (command.program == "rm" and "-delete" in words)
     paths = (word for word in words if word.endswith(f"/{command.program}") and "=" not in word)

@@ -1,4 +1,4 @@
-"""Find all that is wrong with a call: what it runs, and what it does to paths."""
+"""Finds all that is wrong with a call: what it runs, and what it does to paths and branches."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from tenterhook import PreToolUse
 from tenterhook.hosts import traits_of
 from tenterhook.shell import Command, Script, parse
 
-from . import files
+from . import harm, paths, pushes
 from .rules import Finding
 from .workspace import Workspace
 
-# Commands that wait for typed input and run it. In some clients, no hook sees what is typed.
+FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
+MAX_INNER_SCRIPTS = 1000
+MAX_SCRIPT_DEPTH = 6
 
-# By family: the flags that give it its work, and how many operands it takes while still waiting.
 ANY = 99
+# Programs that wait for typed input, by family: the flags that give one its work instead, and how many
+# operands it takes while still waiting.
 WAITS_UNLESS = {
     "sh": ("-c -n", 0),
     "python": ("-c -m", 0),
@@ -47,7 +50,67 @@ CONSOLES = (
 )
 
 
-def findings(script: Script) -> Iterator[Finding]:
+class Judge:
+    """Lists the findings of one call, with those of the scripts and paths inside its input."""
+
+    def __init__(
+        self, event: PreToolUse, workspace: Workspace, wrappers: list[str], protected: list[str]
+    ) -> None:
+        self._event = event
+        self._workspace = workspace
+        self._wrappers = wrappers
+        self._protected = protected
+        self._inner_scripts = self._depth = 0
+
+    def findings(self) -> list[Finding]:
+        tool, script = self._event.tool_name, self._event.script
+        text = self._event.tool_input.get("command")
+        if tool == "Bash" and isinstance(text, str):
+            found = list(self._in_script(script, text))
+            if traits_of(self._event.host).types_unseen:
+                found += _waiting_for_input(script)
+            return found
+        if tool == "Bash" or tool in FILE_TOOLS:
+            rule = "limit" if script.too_large else "malformed"
+            unread = [Finding(rule, tool, f"cannot be checked: {problem}") for problem in script.problems]
+            return unread + list(paths.in_script(script, self._workspace, by_file_tool=True))
+        found = list(harm.in_tool(self._event, self._judge_inner_script, self._judge_path))
+        if self._protected and tool.startswith("mcp__"):
+            found += pushes.in_tool(self._event, self._protected)
+        return found
+
+    def _in_script(self, script: Script, text: str) -> Iterator[Finding]:
+        for problem in script.problems:
+            if script.too_large:
+                yield Finding("limit", text, f"is too large to check: it has {problem}")
+            else:
+                yield Finding("dynamic", text, f"cannot be read beforehand: {problem}")
+        yield from harm.in_script(script, self._judge_inner_script)
+        yield from paths.in_script(script, self._workspace, by_file_tool=False)
+        gits = [command for command in script.commands(wrappers=True) if command.family == "git"]
+        if any(self._protected or "push" in git.args for git in gits):
+            yield from pushes.in_script(script, self._protected)
+
+    def _judge_inner_script(self, text: str) -> list[Finding]:
+        """Judge a shell script that was found inside other text."""
+        self._inner_scripts += 1
+        if self._inner_scripts > MAX_INNER_SCRIPTS or self._depth == MAX_SCRIPT_DEPTH:
+            return [Finding("limit", text, "is too large to check: the call holds too many scripts")]
+        self._depth += 1
+        script = parse(text, self._event.cwd, self._wrappers, project_dir=self._event.checkout)
+        findings = list(self._in_script(script, text))
+        self._depth -= 1
+        # The text may be no shell's at all, so what cannot be read in it is no cause for alarm.
+        return [finding for finding in findings if finding.rule != "dynamic"]
+
+    def _judge_path(self, tool: str, path: str) -> Iterator[Finding]:
+        """Judge a path as if it were given to a file tool."""
+        call = self._event.replace(tool_name=tool, tool_input={"file_path": path})
+        return paths.in_script(call.script, self._workspace, by_file_tool=False)
+
+
+def _waiting_for_input(script: Script) -> Iterator[Finding]:
+    """Find the commands that wait for typed input and run it, which some clients show to no hook."""
     from_files = [each.source for each in script.accesses if each.command is None and each.action == "read"]
     for command in script.commands():
         fed = command.stdin is not None or any(source in command.source for source in from_files)
@@ -67,84 +130,9 @@ def _waits(command: Command) -> bool:
         return True  # it stays open after its script
     if family == "sh" and command.has("-s"):  # its operands are only arguments
         return True
-    flags, most_operands = WAITS_UNLESS[family]
+    flags, max_operands = WAITS_UNLESS[family]
     named = [operand for operand in operands if operand != "-"]
     runs_a_file = any(operand.endswith(".js") for operand in named)
     return (
-        not command.has(*flags.split(), "--version", "-V") and len(named) <= most_operands and not runs_a_file
+        not command.has(*flags.split(), "--version", "-V") and len(named) <= max_operands and not runs_a_file
     )
-
-
-# Find all that is wrong with a call: what it runs, and what it does to paths.
-
-FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
-MOST_SCRIPTS_WITHIN, DEEPEST_SCRIPT = 1000, 6
-
-
-class Judge:
-    def __init__(
-        self, event: PreToolUse, workspace: Workspace, wrappers: list[str], protected: list[str]
-    ) -> None:
-        self._event = event
-        self._workspace = workspace
-        self._wrappers = wrappers
-        self._protected = protected
-        self._scripts_within = self._depth = 0
-        self.script = event.script
-
-    def findings(self) -> list[Finding]:
-        tool, script = self._event.tool_name, self.script
-        text = self._event.tool_input.get("command")
-        if tool == "Bash" and isinstance(text, str):
-            return [*self._in_script(script, text), *self._unseen_typing()]
-        if tool == "Bash" or tool in FILE_TOOLS:
-            rule = "limit" if script.too_large else "malformed"
-            unread = [Finding(rule, tool, f"cannot be checked: {problem}") for problem in script.problems]
-            return unread + list(files.findings(script, self._workspace, by_file_tool=True))
-        from . import harm  # late, as a call of a file tool has no use for it
-
-        found = list(harm.in_tool(self._event, self._judge_within, self._judge_path))
-        if self._protected and tool.startswith("mcp__"):
-            from . import pushes as branch_tools
-
-            found += branch_tools.tool_findings(self._event, self._protected)
-        return found
-
-    def _in_script(self, script: Script, text: str) -> Iterator[Finding]:
-        from . import harm
-
-        for problem in script.problems:
-            if script.too_large:
-                yield Finding("limit", text, f"is too large to check: it has {problem}")
-            else:
-                yield Finding("dynamic", text, f"cannot be read beforehand: {problem}")
-        commands = script.commands(wrappers=True)
-        yield from harm.in_script(script, self._judge_within)
-        yield from files.findings(script, self._workspace, by_file_tool=False)
-        if any(
-            command.family == "git" and (self._protected or "push" in command.args) for command in commands
-        ):
-            from . import pushes
-
-            yield from pushes.findings(script, self._protected)
-
-    def _unseen_typing(self) -> Iterator[Finding]:
-        if traits_of(self._event.host).types_unseen:
-            yield from findings(self.script)
-
-    def _judge_within(self, text: str) -> list[Finding]:
-        self._scripts_within += 1
-        if self._scripts_within > MOST_SCRIPTS_WITHIN or self._depth == DEEPEST_SCRIPT:
-            return [Finding("limit", text, "is too large to check: the call holds too many scripts")]
-        self._depth += 1
-        findings = list(self._in_script(self._parse(text), text))
-        self._depth -= 1
-        # The text may be no shell's at all, so what cannot be read in it is no cause for alarm.
-        return [finding for finding in findings if finding.rule != "dynamic"]
-
-    def _judge_path(self, tool: str, path: str) -> Iterator[Finding]:
-        call = self._event.replace(tool_name=tool, tool_input={"file_path": path})
-        return files.findings(call.script, self._workspace, by_file_tool=False)
-
-    def _parse(self, text: str) -> Script:
-        return parse(text, self._event.cwd, self._wrappers, project_dir=self._event.checkout)

@@ -1,4 +1,4 @@
-"""The rules about pushes that overwrite, and about protected branches."""
+"""Judges pushes that overwrite, and commands and MCP tools that change a protected branch."""
 
 from __future__ import annotations
 
@@ -12,55 +12,23 @@ from typing import Any
 from tenterhook import PreToolUse
 from tenterhook.shell import Command, Script, parse
 
-from .branches import DETACHED, UNKNOWN, Checkout, Checkouts, Steps, folder_of, resolve
+from .branches import DETACHED, UNKNOWN, BranchTracker, Steps, WorkingTree, folder_of, resolve
 from .harm.verbs import LOOKING, first_verb, word_set, words_of
 from .rules import Finding
 
-# Which branches a push would change.
+COMMITTING = ("commit", "merge", "cherry-pick", "revert", "am")
+NO_COMMIT = ("--abort", "--quit", "--no-commit", "--ff-only")
+# No alias can take these names, so git need not be asked about them.
+BUILT_IN = {*COMMITTING, "add", "branch", "checkout", "diff", "fetch", "log", "pull", "push", "show"}
+BUILT_IN |= {"grep", "ls-files", "rebase", "reset", "restore", "rev-parse", "stash", "status", "switch"}
+MAX_ALIAS_DEPTH = 3
+OTHERS_WORK = "commits that only the remote has would be lost"
+USE_A_LEASE = "`--force-with-lease` is safer: it refuses to overwrite commits that you have not fetched."
+USE_A_BRANCH = "Work on a branch of its own (`git switch -c NAME`), and open a pull request."
 
+MAX_FIELD_DEPTH = 4
 
-def pushed_to(command: Command, checkout: Checkout, current: str) -> list[str]:
-    """List the branches that a `git push` on the current branch changes. A tag keeps its `refs/tags/`."""
-    config = checkout.config_for(command)
-    settings = dict(config)
-    remote, *refspecs = command.operands[1:] or ("",)
-    if command.has("--all", "--branches", "--mirror"):
-        refspecs = [":"]
-    elif not refspecs and not command.has("--tags"):
-        if resolve(remote, current) == UNKNOWN:
-            return [UNKNOWN]
-        branch = f"branch.{current}"
-        keys = (f"{branch}.pushremote", "remote.pushdefault", f"{branch}.remote")
-        remote = remote or next((settings[key] for key in keys if key in settings), "origin")
-        refspecs = [value for key, value in config if key == f"remote.{remote}.push"]
-        refspecs = refspecs or [":" if settings.get("push.default") == "matching" else "HEAD"]
-    refspecs = [refspec.removeprefix("+") for refspec in refspecs]
-    return [name for refspec in refspecs for name in _destinations(refspec, checkout, current, settings)]
-
-
-def _destinations(refspec: str, checkout: Checkout, current: str, settings: dict[str, str]) -> list[str]:
-    if refspec == ":":
-        return [*checkout.local_branches, current]
-    source, colon, destination = refspec.rpartition(":")
-    name = resolve(re.sub(r"^(refs/)?heads/", "", destination), current)
-    if "*" in name:
-        wanted = re.sub(r"^(refs/)?heads/", "", source or name)
-        local = [*checkout.local_branches, current]
-        return [name, *(branch for branch in local if fnmatchcase(branch, wanted))]
-    if colon:
-        return [name]
-    if f"refs/tags/{name}" in checkout.refs and f"refs/heads/{name}" not in checkout.refs:
-        return [f"refs/tags/{name}"]
-    if settings.get("push.default") in ("upstream", "tracking"):
-        name = settings.get(f"branch.{name}.merge", name).removeprefix("refs/heads/")
-    return [name]
-
-
-# Find the protected branches that an MCP tool would change, by its name and its arguments' names.
-
-MAX_DEPTH = 4
-
-# The words in a tool's name.
+# The words in an MCP tool's name.
 COMMITTING_WORDS = word_set("push commit merge cherry cherrypick revert")
 WRITING = COMMITTING_WORDS | word_set("rebase reset")
 CHANGING = word_set(
@@ -83,19 +51,173 @@ CONTENT = word_set("content contents files patch diff")
 Field = tuple[set[str], str]
 
 
-def tool_findings(event: PreToolUse, protected: list[str]) -> Iterator[Finding]:
+def in_script(script: Script, protected: list[str]) -> Iterator[Finding]:
+    """Yield the findings of a script's git commands, on each branch that they may be on."""
+    tracker = BranchTracker(protected)
+    commands = list(_follow(script, [(None, "ok")], tracker, MAX_ALIAS_DEPTH if protected else 0))
+    tracker.finish()
+    for command in commands:
+        for finding in _in_command(command, tracker, protected):
+            yield finding.about(command)
+
+
+def _follow(script: Script, start: Steps, tracker: BranchTracker, depth: int) -> Iterator[Command]:
+    """Follow a script, and yield its git commands, with aliases spelt out to this depth."""
+    commands = script.commands(wrappers=True)
+    for command in commands:
+        tracker.previous[command] = [
+            each for step in script.previous(command) for each in ([step] if step[0] else start)
+        ]
+    for command in commands:
+        if command.dry_run or not command.operands:
+            continue
+        if depth and (alias := _alias(command, tracker)) and (inner := alias.commands(wrappers=True)):
+            yield from _follow(alias, tracker.previous[command], tracker, depth - 1)
+            tracker.follow_alias(command, end=inner[-1])
+            continue
+        tracker.follow(command)
+        if command.family == "git":
+            yield command
+
+
+def _alias(command: Command, tracker: BranchTracker) -> Script | None:
+    """Return the script that an alias stands for, with a last command that marks its end."""
+    name = command.operands[0]
+    if command.family != "git" or name in BUILT_IN:
+        return None
+    alias = dict(tracker.tree_of(command).config_for(command)).get(f"alias.{name.lower()}")
+    if alias is None:
+        return None
+    start = alias[1:] if alias.startswith("!") else f"git {alias}"
+    arguments = shlex.join(command.args[command.args.index(name) + 1 :])
+    return parse(f"({start} {arguments}\n)\ntrue", folder_of(command) or "/")
+
+
+def _in_command(command: Command, tracker: BranchTracker, protected: list[str]) -> Iterator[Finding]:
+    subcommand, tree = command.operands[0], tracker.tree_of(command)
+
+    def pushed() -> list[str]:
+        return [name for each in tracker.branches(command) for name in _pushed_to(command, tree, each)]
+
+    if subcommand == "push" and not command.has("-n"):
+        yield from _overwrites(command, tree, pushed)
+        if protected:
+            yield from _protected_findings(command.source, "pushes to", pushed(), protected, tree)
+    elif protected and command.operands[:2] == ("subtree", "push"):
+        name = command.operands[-1].rpartition(":")[2].removeprefix("refs/heads/")
+        names = [resolve(name, each) for each in tracker.branches(command)]
+        yield from _protected_findings(command.source, "pushes to", names, protected, tree)
+    elif protected and subcommand in COMMITTING and not command.has(*NO_COMMIT):
+        names = tracker.branches(command)
+        yield from _protected_findings(command.source, "commits on", names, protected, tree)
+
+
+def _protected_findings(
+    source: str, verb: str, branches: list[str], protected: list[str], tree: WorkingTree
+) -> Iterator[Finding]:
+    """Yield a finding for each of the branches that is protected, or may be."""
+    for branch in dict.fromkeys(branches):
+        if branch == UNKNOWN:
+            cause = f"{verb} a branch that cannot be worked out, and may be protected"
+            yield Finding("dynamic", source, cause, instead="Write the folder and the branch out.")
+        elif _is_branch(branch) and tree.matches(branch, protected):
+            cause = f"{verb} {branch}, a protected branch"
+            yield Finding("protected-branch", source, cause, instead=USE_A_BRANCH)
+
+
+def _overwrites(command: Command, tree: WorkingTree, pushed: Callable[[], list[str]]) -> Iterator[Finding]:
+    """Yield a finding if a push deletes or overwrites what the remote has."""
+    refspecs = command.operands[1:]
+    deleted = [
+        each.lstrip("+:") for each in refspecs if each.lstrip("+").startswith(":") and each.strip("+:")
+    ]
+    if command.has("-d", "--delete"):
+        deleted = list(refspecs[1:]) or ["a branch"]
+    forced = command.has("-f", "--force") or any(each.startswith("+") for each in refspecs)
+    if command.has("--mirror", "--prune"):
+        cause = "deletes every branch on the remote that is not here"
+        yield Finding("git-remote", command.source, cause, lost=OTHERS_WORK, instead="Push branches by name.")
+    elif deleted:
+        yield Finding(
+            "git-remote", command.source, f"deletes {', '.join(deleted)} on the remote", lost=OTHERS_WORK
+        )
+    elif forced or command.has("--force-with-lease"):
+        branches = pushed()
+        named = [branch for branch in dict.fromkeys(branches) if branch not in (UNKNOWN, DETACHED)]
+        cause = f"overwrites the history of {', '.join(named) or 'a branch'} on the remote"
+        if forced:
+            yield Finding("git-remote", command.source, cause, lost=OTHERS_WORK, instead=USE_A_LEASE)
+        else:
+            sweeping = command.has("--all", "--branches", "--tags")
+            own = bool(branches) and not sweeping and all(_is_own(branch, tree) for branch in branches)
+            lost = "commits that others build on may be lost"
+            yield Finding("git-remote", command.source, cause, lost=lost, waived=own)
+
+
+def _is_own(branch: str, tree: WorkingTree) -> bool:
+    """Say whether a name is one known branch, and not one that everybody shares."""
+    is_shared = tree.key(branch) in map(tree.key, tree.default_branches)
+    return _is_branch(branch) and "*" not in branch and not is_shared
+
+
+def _is_branch(name: str) -> bool:
+    return name not in (UNKNOWN, DETACHED) and not name.startswith("refs/")
+
+
+def _pushed_to(command: Command, tree: WorkingTree, current: str) -> list[str]:
+    """List the branches that a `git push` on the current branch changes. A tag keeps its `refs/tags/`."""
+    config = tree.config_for(command)
+    settings = dict(config)
+    remote, *refspecs = command.operands[1:] or ("",)
+    if command.has("--all", "--branches", "--mirror"):
+        refspecs = [":"]
+    elif not refspecs and not command.has("--tags"):
+        if resolve(remote, current) == UNKNOWN:
+            return [UNKNOWN]
+        branch = f"branch.{current}"
+        keys = (f"{branch}.pushremote", "remote.pushdefault", f"{branch}.remote")
+        remote = remote or next((settings[key] for key in keys if key in settings), "origin")
+        refspecs = [value for key, value in config if key == f"remote.{remote}.push"]
+        refspecs = refspecs or [":" if settings.get("push.default") == "matching" else "HEAD"]
+    refspecs = [refspec.removeprefix("+") for refspec in refspecs]
+    return [name for refspec in refspecs for name in _destinations(refspec, tree, current, settings)]
+
+
+def _destinations(refspec: str, tree: WorkingTree, current: str, settings: dict[str, str]) -> list[str]:
+    if refspec == ":":
+        return [*tree.local_branches, current]
+    source, colon, destination = refspec.rpartition(":")
+    name = resolve(re.sub(r"^(refs/)?heads/", "", destination), current)
+    if "*" in name:
+        wanted = re.sub(r"^(refs/)?heads/", "", source or name)
+        local = [*tree.local_branches, current]
+        return [name, *(branch for branch in local if fnmatchcase(branch, wanted))]
+    if colon:
+        return [name]
+    if f"refs/tags/{name}" in tree.refs and f"refs/heads/{name}" not in tree.refs:
+        return [f"refs/tags/{name}"]
+    if settings.get("push.default") in ("upstream", "tracking"):
+        name = settings.get(f"branch.{name}.merge", name).removeprefix("refs/heads/")
+    return [name]
+
+
+# MCP tools
+
+
+def in_tool(event: PreToolUse, protected: list[str]) -> Iterator[Finding]:
+    """Find the protected branches that an MCP tool would change, by its name and its arguments' names."""
     words = words_of(event.tool_name.removeprefix("mcp__").partition("__")[2])
     arguments = event.tool_input
     if not _writes(words, arguments) or arguments.get("dry_run") is True or arguments.get("dryRun") is True:
         return
-    names = _tool_destinations(set(words), list(_fields(arguments, set(), MAX_DEPTH)))
+    names = _tool_destinations(set(words), list(_fields(arguments, set(), MAX_FIELD_DEPTH)))
     # A server for local repositories works on the current branch, unless it is told another.
     folder = arguments.get("repo_path", arguments.get("repoPath", arguments.get("path")))
     is_local = "git" in words_of(event.tool_name) and not COMMITTING_WORDS.isdisjoint(words)
-    checkout = Checkout(os.path.join(event.cwd, folder) if is_local and isinstance(folder, str) else None)
-    if checkout.folder:
-        names = [resolve(name, checkout.first_branch) for name in names or ["HEAD"]]
-    yield from protected_findings(event.tool_name, "changes", names, protected, checkout)
+    tree = WorkingTree(os.path.join(event.cwd, folder) if is_local and isinstance(folder, str) else None)
+    if tree.folder:
+        names = [resolve(name, tree.first_branch) for name in names or ["HEAD"]]
+    yield from _protected_findings(event.tool_name, "changes", names, protected, tree)
 
 
 def _writes(words: list[str], arguments: Mapping[str, Any]) -> bool:
@@ -122,6 +244,8 @@ def _fields(value: object, key: set[str], depth: int) -> Iterator[Field]:
 
 
 def _tool_destinations(tool: set[str], fields: list[Field]) -> list[str]:
+    """List the branches that a tool writes to, given the words of its name."""
+
     def named(words: frozenset[str] | set[str]) -> list[Field]:
         """Select the fields that are called just that, such as `base`, or `base_branch`."""
         return [(key, text) for key, text in fields if key & words and (key & BRANCH or key <= words)]
@@ -139,127 +263,3 @@ def _tool_destinations(tool: set[str], fields: list[Field]) -> list[str]:
         chosen = branches + named({"name", "old", "new"})
     names = (text.rpartition(":")[2].strip().removeprefix("+") for _, text in chosen)
     return [name.removeprefix("refs/").removeprefix("heads/") for name in names]
-
-
-# The rules about pushes that overwrite, and about protected branches.
-
-COMMITTING = ("commit", "merge", "cherry-pick", "revert", "am")
-NO_COMMIT = ("--abort", "--quit", "--no-commit", "--ff-only")
-# No alias can take these names, so git need not be asked about them.
-BUILT_IN = {*COMMITTING, "add", "branch", "checkout", "diff", "fetch", "log", "pull", "push", "show"}
-BUILT_IN |= {"grep", "ls-files", "rebase", "reset", "restore", "rev-parse", "stash", "status", "switch"}
-MAX_ALIAS_DEPTH = 3
-OTHERS_WORK = "commits that only the remote has would be lost"
-USE_A_LEASE = "`--force-with-lease` is safer: it refuses to overwrite commits that you have not fetched."
-USE_A_BRANCH = "Work on a branch of its own (`git switch -c NAME`), and open a pull request."
-
-
-def findings(script: Script, protected: list[str]) -> Iterator[Finding]:
-    checkouts = Checkouts(protected)
-    commands = list(_follow(script, [(None, "ok")], checkouts, MAX_ALIAS_DEPTH if protected else 0))
-    checkouts.finish()
-    for command in commands:
-        for finding in _in_command(command, checkouts, protected):
-            yield finding.about(command)
-
-
-def _follow(script: Script, start: Steps, checkouts: Checkouts, depth: int) -> Iterator[Command]:
-    """Follow a script, and yield its git commands, with aliases spelt out to this depth."""
-    commands = script.commands(wrappers=True)
-    for command in commands:
-        checkouts.previous[command] = [
-            each for step in script.previous(command) for each in ([step] if step[0] else start)
-        ]
-    for command in commands:
-        if command.dry_run or not command.operands:
-            continue
-        if depth and (alias := _alias(command, checkouts)) and (inner := alias.commands(wrappers=True)):
-            yield from _follow(alias, checkouts.previous[command], checkouts, depth - 1)
-            checkouts.follow_alias(command, end=inner[-1])
-            continue
-        checkouts.follow(command)
-        if command.family == "git":
-            yield command
-
-
-def _alias(command: Command, checkouts: Checkouts) -> Script | None:
-    """Return the script that an alias stands for, with a last command that marks its end."""
-    name = command.operands[0]
-    if command.family != "git" or name in BUILT_IN:
-        return None
-    alias = dict(checkouts.of(command).config_for(command)).get(f"alias.{name.lower()}")
-    if alias is None:
-        return None
-    start = alias[1:] if alias.startswith("!") else f"git {alias}"
-    arguments = shlex.join(command.args[command.args.index(name) + 1 :])
-    return parse(f"({start} {arguments}\n)\ntrue", folder_of(command) or "/")
-
-
-def _in_command(command: Command, checkouts: Checkouts, protected: list[str]) -> Iterator[Finding]:
-    subcommand, checkout = command.operands[0], checkouts.of(command)
-
-    def pushed() -> list[str]:
-        return [name for each in checkouts.branches(command) for name in pushed_to(command, checkout, each)]
-
-    if subcommand == "push" and not command.has("-n"):
-        yield from _overwrites(command, checkout, pushed)
-        if protected:
-            yield from protected_findings(command.source, "pushes to", pushed(), protected, checkout)
-    elif protected and command.operands[:2] == ("subtree", "push"):
-        name = command.operands[-1].rpartition(":")[2].removeprefix("refs/heads/")
-        names = [resolve(name, each) for each in checkouts.branches(command)]
-        yield from protected_findings(command.source, "pushes to", names, protected, checkout)
-    elif protected and subcommand in COMMITTING and not command.has(*NO_COMMIT):
-        names = checkouts.branches(command)
-        yield from protected_findings(command.source, "commits on", names, protected, checkout)
-
-
-def protected_findings(
-    source: str, verb: str, branches: list[str], protected: list[str], checkout: Checkout
-) -> Iterator[Finding]:
-    """Yield a finding for each of the branches that is protected, or may be."""
-    for branch in dict.fromkeys(branches):
-        if branch == UNKNOWN:
-            cause = f"{verb} a branch that cannot be worked out, and may be protected"
-            yield Finding("dynamic", source, cause, instead="Write the folder and the branch out.")
-        elif _is_branch(branch) and checkout.matches(branch, protected):
-            cause = f"{verb} {branch}, a protected branch"
-            yield Finding("protected-branch", source, cause, instead=USE_A_BRANCH)
-
-
-def _overwrites(command: Command, checkout: Checkout, pushed: Callable[[], list[str]]) -> Iterator[Finding]:
-    refspecs = command.operands[1:]
-    deleted = [
-        each.lstrip("+:") for each in refspecs if each.lstrip("+").startswith(":") and each.strip("+:")
-    ]
-    if command.has("-d", "--delete"):
-        deleted = list(refspecs[1:]) or ["a branch"]
-    forced = command.has("-f", "--force") or any(each.startswith("+") for each in refspecs)
-    if command.has("--mirror", "--prune"):
-        cause = "deletes every branch on the remote that is not here"
-        yield Finding("git-remote", command.source, cause, lost=OTHERS_WORK, instead="Push branches by name.")
-    elif deleted:
-        yield Finding(
-            "git-remote", command.source, f"deletes {', '.join(deleted)} on the remote", lost=OTHERS_WORK
-        )
-    elif forced or command.has("--force-with-lease"):
-        branches = pushed()
-        named = [branch for branch in dict.fromkeys(branches) if branch not in (UNKNOWN, DETACHED)]
-        cause = f"overwrites the history of {', '.join(named) or 'a branch'} on the remote"
-        if forced:
-            yield Finding("git-remote", command.source, cause, lost=OTHERS_WORK, instead=USE_A_LEASE)
-        else:
-            sweeping = command.has("--all", "--branches", "--tags")
-            own = bool(branches) and not sweeping and all(_is_own(branch, checkout) for branch in branches)
-            lost = "commits that others build on may be lost"
-            yield Finding("git-remote", command.source, cause, lost=lost, waived=own)
-
-
-def _is_own(branch: str, checkout: Checkout) -> bool:
-    """Whether it is one known branch, and not one that everybody shares."""
-    is_shared = checkout.key(branch) in map(checkout.key, checkout.default_branches)
-    return _is_branch(branch) and "*" not in branch and not is_shared
-
-
-def _is_branch(name: str) -> bool:
-    return name not in (UNKNOWN, DETACHED) and not name.startswith("refs/")

@@ -1,6 +1,9 @@
-"""The rules' ids, default levels and meanings."""
+"""The rules' ids, default levels and meanings, and `Finding`, which says that a call breaks one."""
 
 from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, replace
+from difflib import get_close_matches
 
 from tenterhook.shell import Access, Command
 
@@ -47,6 +50,7 @@ FIXED_RULES = {
 
 
 def levels(overrides: dict[str, str]) -> dict[str, str]:
+    """Return the level of every rule, given the `rules` setting."""
     for rule, level in overrides.items():
         if rule not in RULES:
             raise ValueError(f"rules: there is no rule {rule!r}. {suggest(rule, list(RULES))}")
@@ -56,17 +60,14 @@ def levels(overrides: dict[str, str]) -> dict[str, str]:
 
 
 def suggest(wrong: str, names: list[str]) -> str:
-    from difflib import get_close_matches
-
+    """Word a hint for a name that is not among `names`."""
     nearest = get_close_matches(wrong.lower(), names, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from {', '.join(names)}."
 
 
-# One thing that is wrong with a call.
-
-
+@dataclass(frozen=True)
 class Finding:
-    """It is worded as "[rule] `part` cause (lost). Instead."
+    """One thing that is wrong with a call. It is worded as "[rule] `part` cause (lost). Instead."
 
     Args:
         rule: The id of the rule that is broken.
@@ -76,32 +77,22 @@ class Finding:
         instead: A whole sentence that offers a safe way.
         weight: Among findings of one rule, the heaviest is named first.
         waived: It is harmless enough to pass, unless config sets the rule's level.
+        message: A team's own advice, which replaces ours.
+        command: The command that it is about. An `allow` entry is tried on this and on `access`.
+        access: The use of a path that it is about.
     """
 
-    # What it is about. An `allow` entry is tried on these.
+    rule: str
+    part: str
+    cause: str = ""
+    _: KW_ONLY
+    lost: str = ""
+    instead: str = ""
+    weight: int = 0
+    waived: bool = False
+    message: str = ""
     command: Command | None = None
     access: Access | None = None
-    # A team's own advice, which replaces ours.
-    message = ""
-
-    def __init__(
-        self,
-        rule: str,
-        part: str,
-        cause: str = "",
-        *,
-        lost: str = "",
-        instead: str = "",
-        weight: int = 0,
-        waived: bool = False,
-    ) -> None:
-        self.rule = rule
-        self.part = part
-        self.cause = cause
-        self.lost = lost
-        self.instead = instead
-        self.weight = weight
-        self.waived = waived
 
     @property
     def guessed(self) -> bool:
@@ -109,5 +100,5 @@ class Finding:
         return any(subject.guessed for subject in (self.command, self.access) if subject)
 
     def about(self, command: Command | None, access: Access | None = None) -> Finding:
-        self.command, self.access = command, access
-        return self
+        """Return a copy that is about this command and access."""
+        return replace(self, command=command, access=access)

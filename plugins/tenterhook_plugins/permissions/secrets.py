@@ -1,4 +1,4 @@
-"""Which paths are secrets. Names are compared folded, as some disks ignore case and Unicode form."""
+"""Says which paths are secrets. Names are compared folded, as some disks ignore case and Unicode form."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from itertools import product
 
 from tenterhook.files import canonical, fold
 from tenterhook.shell import UNKNOWN, Access
 
-from .workspace import Workspace, within
+from .workspace import XDG_FOLDERS, Workspace, text_of, within
 
 SUFFIXES: tuple[str, ...] = (".pem", ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".kdbx", ".keytab")
 SUFFIXES += (".keychain", ".keychain-db")
@@ -38,13 +37,8 @@ _AT_HOME = """
 """
 AT_HOME = frozenset(_AT_HOME.split())
 # All that is in these is secret.
-FOLDERS_AT_HOME: tuple[str, ...] = (
-    ".gnupg/private-keys-v1.d",
-    ".password-store",
-    ".aws/sso/cache",
-    ".aws/cli/cache",
-)
-FOLDERS_AT_HOME += (".keychains", ".cookies", ".local/share/keyrings", ".local/share/kwalletd")
+FOLDERS_AT_HOME = {".gnupg/private-keys-v1.d", ".password-store", ".aws/sso/cache", ".aws/cli/cache"}
+FOLDERS_AT_HOME |= {".keychains", ".cookies", ".local/share/keyrings", ".local/share/kwalletd"}
 # Where else a platform keeps what those lists name, and how the same file's path would start there.
 PLATFORM_FOLDERS = {
     "library/application support": (".config/", ".local/share/", "."),
@@ -52,7 +46,6 @@ PLATFORM_FOLDERS = {
     "library/caches": (".cache/",),
     "library": (".",),
 }
-XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/", "XDG_CACHE_HOME": ".cache/"}
 # These are in ~/Library, but hold the person's own documents.
 CLOUD_DRIVES = ("library/mobile documents/", "library/cloudstorage/")
 # A browser's profiles, which are copied whole, and the files in them that hold passwords and sessions.
@@ -67,9 +60,11 @@ PUBLIC_PEM = r"(ca|cacert|ca-bundle|ca-cert\w*|rootca|chain|fullchain|(.*[._-])?
 READABLE_IN_SSH = ("config", "known_hosts")
 # Someone else's, or the folder in which ssh starts.
 ANOTHER_HOME = r"(?i)^(?:(?:/private)?(?:/var)?/root|\.|/(?:home|users)/[^/]+)(?=/)"
+MAX_EXAMPLE_LENGTH = 1_000_000
 
 
 def is_secret(access: Access, workspace: Workspace) -> bool:
+    """Say whether an access reaches a secret, by its name or through a wildcard."""
     reading = access.action == "read"
     paths = {access.path, access.real}
     if access.path.startswith(UNKNOWN):  # the agent's shell may have a variable that we lack
@@ -77,14 +72,14 @@ def is_secret(access: Access, workspace: Workspace) -> bool:
         paths.update(f"~/{folder}{access.path.partition('/')[2]}" for folder in named)
     if any(is_secret_path(path, workspace, reading) for path in paths):
         return True
-    folders = _hidden(access.real, workspace) if reading and access.recursive else []
+    folders = _as_dot_files(access.real, workspace) if reading and access.recursive else []
     if any(re.match(BROWSERS, folder) for folder in folders):
         return True
     return access.glob and _may_find_a_secret(access, workspace)
 
 
 def is_secret_path(path: str, workspace: Workspace, reading: bool = False) -> bool:
-    """Looks at the text alone, since checkpoints ask about every file of a workspace."""
+    """Say whether a path is a secret, by its text alone: checkpoints ask about every file."""
     path = fold(path)
     name = os.path.basename(path)
     is_public = reading and name.endswith(".pem") and re.fullmatch(PUBLIC_PEM, name)
@@ -92,18 +87,18 @@ def is_secret_path(path: str, workspace: Workspace, reading: bool = False) -> bo
         return True
     if path.removeprefix("/private").startswith(OF_THE_SYSTEM):
         return True
-    return any(_is_secret_at_home(each, name, reading) for each in _hidden(path, workspace))
+    return any(_is_secret_at_home(each, name, reading) for each in _as_dot_files(path, workspace))
 
 
 def is_hidden_at_home(path: str, workspace: Workspace) -> bool:
     """Say whether a path is among a home's dot files, or where the platform keeps such files instead."""
-    return bool(_hidden(path, workspace))
+    return bool(_as_dot_files(path, workspace))
 
 
-def _hidden(path: str, workspace: Workspace, glob: bool = False) -> list[str]:
+def _as_dot_files(path: str, workspace: Workspace, glob: bool = False) -> list[str]:
     """Return the dot files of a home that a path stands for: `.config/a` for `~/Library/Preferences/a`."""
     path = f"{fold(path)}/"
-    moved = _xdg_folders(workspace)
+    moved = workspace.xdg_folders
     found = [start + path.removeprefix(folder) for folder, start in moved if path.startswith(folder)]
     if not (found or "/." in path or "/library/" in path):  # as for most paths
         return []
@@ -115,13 +110,6 @@ def _hidden(path: str, workspace: Workspace, glob: bool = False) -> list[str]:
         elif below.startswith("library/"):
             found += _in_platform_folder(below, glob)
     return [each.rstrip("/") for each in found]
-
-
-@lru_cache(maxsize=1)
-def _xdg_folders(workspace: Workspace) -> list[tuple[str, str]]:
-    """Return the folders that the environment names. The workspace is the key, so each call looks once."""
-    named = ((os.environ.get(variable, "").rstrip("/"), start) for variable, start in XDG_FOLDERS.items())
-    return [(f"{fold(folder)}/", start) for folder, start in named if folder]
 
 
 def _in_platform_folder(path: str, glob: bool) -> Iterator[str]:
@@ -156,7 +144,7 @@ def _may_find_a_secret(access: Access, workspace: Workspace) -> bool:
     if any((name[:1] == "." and fnmatchcase(env, name)) or name.strip("*") == env for env in ENV_NAMES):
         return True
     # The same wildcards, spelt as the lists spell a path.
-    globs = _hidden(access.real, workspace, glob=True)
+    globs = _as_dot_files(access.real, workspace, glob=True)
     for glob, secret in product(globs, AT_HOME):
         if ("**" in glob or glob.count("/") == secret.count("/")) and fnmatchcase(secret, glob):
             return True
@@ -167,13 +155,11 @@ def _may_find_a_secret(access: Access, workspace: Workspace) -> bool:
     return any(map(access.may_be, at_home + workspace.named_secrets))
 
 
-# Creating a `.env` from its example, which neither shows a secret nor replaces one.
-
-LARGEST_EXAMPLE = 1_000_000
-
-
 def is_made_from_example(access: Access, copied: list[Access]) -> bool:
-    """Say whether the access does that. `copied` is what the call's `cp` and `cat` commands read."""
+    """Say whether an access creates a `.env` from its example, which shows and replaces no secret.
+
+    `copied` is what the call's `cp` and `cat` commands read.
+    """
     name = os.path.basename(access.path)
     if access.action != "write" or not (name == ".env" or name.startswith(".env.")):
         return False
@@ -196,10 +182,5 @@ def is_made_from_example(access: Access, copied: list[Access]) -> bool:
 
 
 def _holds(path: str, text: str) -> bool:
-    if not os.path.isfile(path):
-        return False
-    try:
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            return file.read(LARGEST_EXAMPLE).split() == text.split()
-    except OSError:
-        return False
+    example = text_of(path, MAX_EXAMPLE_LENGTH)
+    return example is not None and example.split() == text.split()

@@ -1,4 +1,4 @@
-"""Pick the strictest findings and put them into words."""
+"""Picks the strictest findings and words them, and says which change of config would lift them."""
 
 from __future__ import annotations
 
@@ -17,51 +17,27 @@ from .entries import Lists
 from .rules import FIXED_RULES, LEVELS, RULES, Finding
 from .workspace import Workspace, within
 
-# What a deletion would cost, in a few words.
-
-MOST_COUNTED = 1_000
-
-
-def loss_by(access: Access) -> str:
-    if access.action != "delete" or "/**/" in access.path:  # repeating a `find` would take too long
-        return ""
-    paths = access.paths()
-    if paths and not access.glob:
-        paths = (access.real,)
-    seen = list(islice(_entries(paths, access.recursive), MOST_COUNTED))
-    files = sum(seen)
-    if not files:
-        return ""
-    at_least = "at least " if len(seen) == MOST_COUNTED else ""
-    return f"{at_least}{files:,} {'file' if files == 1 else 'files'} would be lost"
-
-
-def _entries(paths: tuple[str, ...], recursive: bool) -> Iterator[bool]:
-    """True for each file and False for each folder, so that the caller can stop either kind of long walk."""
-    pending = list(paths)
-    while pending:  # `os.walk` recurses before Python 3.12
-        path = pending.pop()
-        if os.path.islink(path) or not os.path.isdir(path):
-            yield os.path.lexists(path)
-        elif recursive:
-            yield False
-            with suppress(OSError), os.scandir(path) as entries:
-                pending += (entry.path for entry in islice(entries, MOST_COUNTED))
-
-
-# Pick the strictest findings and put them into words.
-
 MEANINGS = {rule: meaning for rule, (_, meaning) in (RULES | FIXED_RULES).items()}
-MOST_SHOWN = 5
-LONGEST_PART, LONGEST_CAUSE = 200, 280
+MAX_FINDINGS_SHOWN = 5
+MAX_FILES_COUNTED = 1_000
+MAX_PART_LENGTH = 200
+MAX_CAUSE_LENGTH = 280
 HAND_OVER = (
     "Do not try another spelling or another way to the same effect. "
     "Tell the user what you wanted to do and why, and leave it to them."
 )
 RETRY = {"limit": "Split it into smaller calls.", "malformed": "Correct the call."}
+WHERE = "under [plugins.permissions] in your config"
+LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_branches"}
+MAX_ENTRIES = 5
+MAX_ENTRY_LENGTH = 300
+
+Lifts = Callable[[Lists, Finding], bool]
 
 
 class Verdict:
+    """The strictest level among some findings, and those that have it, with the worst first."""
+
     def __init__(self, findings: list[Finding], levels: dict[str, str]) -> None:
         def level_of(finding: Finding) -> str:
             return "ask" if finding.guessed else levels[finding.rule]
@@ -78,25 +54,28 @@ class Verdict:
             # Of the rules that one path breaks, the first says enough.
             subject = finding.access.real if finding.access and finding.rule in RULES else finding.rule
             distinct.setdefault((finding.part, subject), finding)
-        shown = list(distinct.values())[:MOST_SHOWN]
+        shown = list(distinct.values())[:MAX_FINDINGS_SHOWN]
         causes: dict[str, list[str]] = {}
         for finding in shown:
             guess = " may run its arguments as a command, and then" if finding.guessed else ""
             head = f"[{finding.rule}] `{one_line(finding.part)}`{guess}"
             causes.setdefault(head, []).append(_cause(finding))
         sentences = [f"{head} {', and '.join(each)}" for head, each in causes.items()]
-        if len(distinct) > MOST_SHOWN:
-            sentences.append(f"and {len(distinct) - MOST_SHOWN:,} more")
+        if len(distinct) > MAX_FINDINGS_SHOWN:
+            sentences.append(f"and {len(distinct) - MAX_FINDINGS_SHOWN:,} more")
         reason = " ".join(["; ".join(sentences) + ".", *self._advice(shown)])
         return f"Permission denied by deny list: {reason}" if self.level == "block" else reason
 
     def _advice(self, shown: list[Finding]) -> list[str]:
-        """A team's message replaces our advice on that part of the call, unless it breaks a rule too."""
+        """List the sentences that say what to do instead.
+
+        A team's message replaces our advice on that part of the call, unless it breaks a rule too.
+        """
         messages = list(dict.fromkeys(finding.message for finding in self.findings if finding.message))
         answered = {finding.part for finding in self.findings if finding.message}
         ours = [finding for finding in shown if finding.rule in RULES or finding.part not in answered]
         safe_ways = list(
-            dict.fromkeys(one_line(each.instead, LONGEST_CAUSE) for each in ours if each.instead)
+            dict.fromkeys(one_line(each.instead, MAX_CAUSE_LENGTH) for each in ours if each.instead)
         )
         if self.level != "block" or not ours:
             return messages + safe_ways
@@ -108,38 +87,60 @@ class Verdict:
 
 def _cause(finding: Finding) -> str:
     cause = finding.cause or MEANINGS[finding.rule]
-    notes = [finding.lost or (loss_by(finding.access) if finding.access else "")]
+    notes = [finding.lost or (_files_lost(finding.access) if finding.access else "")]
     if finding.access and not finding.access.expected:
         notes.insert(0, "if a cd before it fails")
     note = "; ".join(filter(None, notes))
-    return one_line(cause, LONGEST_CAUSE) + (f" ({one_line(note)})" if note else "")
+    return one_line(cause, MAX_CAUSE_LENGTH) + (f" ({one_line(note)})" if note else "")
 
 
-def one_line(text: str, longest: int = LONGEST_PART) -> str:
-    """Short, and with control characters spelt out."""
-    if len(text) > longest:
-        text = f"{text[: longest // 2]} … {text[-longest // 2 :]}"
+def _files_lost(access: Access) -> str:
+    """Say in a few words how many files a deletion would cost."""
+    if access.action != "delete" or "/**/" in access.path:  # repeating a `find` would take too long
+        return ""
+    paths = access.paths()
+    if paths and not access.glob:
+        paths = (access.real,)
+    seen = list(islice(_walk(paths, access.recursive), MAX_FILES_COUNTED))
+    files = sum(seen)
+    if not files:
+        return ""
+    at_least = "at least " if len(seen) == MAX_FILES_COUNTED else ""
+    return f"{at_least}{files:,} {'file' if files == 1 else 'files'} would be lost"
+
+
+def _walk(paths: tuple[str, ...], recursive: bool) -> Iterator[bool]:
+    """Yield True for each file and False for each folder, so that the caller can stop a long walk."""
+    pending = list(paths)
+    while pending:  # `os.walk` recurses before Python 3.12
+        path = pending.pop()
+        if os.path.islink(path) or not os.path.isdir(path):
+            yield os.path.lexists(path)
+        elif recursive:
+            yield False
+            with suppress(OSError), os.scandir(path) as entries:
+                pending += (entry.path for entry in islice(entries, MAX_FILES_COUNTED))
+
+
+def one_line(text: str, max_length: int = MAX_PART_LENGTH) -> str:
+    """Shorten text, and spell out its control characters."""
+    if len(text) > max_length:
+        text = f"{text[: max_length // 2]} … {text[-max_length // 2 :]}"
     text = text.replace(UNKNOWN, "…").replace(DOWNLOAD, "…")
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
-# The smallest change of config that lets a call through. For the person alone: a model is never told.
-
-WHERE = "under [plugins.permissions] in your config"
-LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_branches"}
-MAX_ENTRIES, MAX_ENTRY_LENGTH = 5, 300
-
-Lifts = Callable[[Lists, Finding], bool]
-
-
 def how_to_change(verdict: Verdict, workspace: Workspace, tool: str, lifts: Lifts) -> str:
+    """Word the smallest change of config that lets a call through. A model is never told this."""
     rules = list(dict.fromkeys(finding.rule for finding in verdict.findings))
     for rule in rules:
         if rule in RETRY:
             return f"No setting changes the rule {rule}."
         if rule in FIXED_RULES:
             return f"To change this, edit the {LIST_OF_RULE[rule]} list {WHERE}."
-    entries = list(dict.fromkeys(_entry(finding, workspace, tool, lifts) for finding in verdict.findings))
+    entries = list(
+        dict.fromkeys(_allow_entry(finding, workspace, tool, lifts) for finding in verdict.findings)
+    )
     if len(entries) <= MAX_ENTRIES and all(0 < len(entry) <= MAX_ENTRY_LENGTH for entry in entries):
         return f"To let this through, put allow = [{', '.join(entries)}] {WHERE}."
     milder = LEVELS[LEVELS.index(verdict.level) + 1]
@@ -147,7 +148,7 @@ def how_to_change(verdict: Verdict, workspace: Workspace, tool: str, lifts: Lift
     return f"No allow entry covers this. To change it, put rules = {{{table}}} {WHERE}."
 
 
-def _entry(finding: Finding, workspace: Workspace, tool: str, lifts: Lifts) -> str:
+def _allow_entry(finding: Finding, workspace: Workspace, tool: str, lifts: Lifts) -> str:
     """Spell, in TOML, an entry that has been seen to lift the finding. It is empty if there is none."""
     candidates = []
     if finding.command:

@@ -1,37 +1,41 @@
-"""Where a path leads: into the workspace, to scratch space, or elsewhere."""
+"""Says where a path leads: into the workspace, to build output, to scratch space, or elsewhere."""
 
 from __future__ import annotations
 
 import os
 import re
+import subprocess
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tenterhook import Event
 from tenterhook.files import Checkout, canonical, find_checkout, fold, matching_folder
+from tenterhook.hosts import Folders, folders_of
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
 
-from .git import ask_git
-
-if TYPE_CHECKING:
-    from tenterhook.hosts import Folders
+GIT_TIMEOUT_SECONDS = 5
+XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/", "XDG_CACHE_HOME": ".cache/"}
+DISPOSABLE_NAMES = {"node_modules", "dist", "build", "_build", "target", "coverage", "htmlcov"}
+DISPOSABLE_NAMES |= {"venv", ".venv", ".tox", ".next", "__pycache__"}
+DISPOSABLE_SUFFIXES = (".egg-info", ".pyc")
+CACHE_SUFFIX = "_cache"  # the end of a hidden folder's name
 
 
 class Workspace:
-    """Each fact is looked up at most once for a call, however many paths it names."""
+    """Knows the folders that matter to one call, and looks each fact up at most once."""
 
     def __init__(self, event: Event, more_roots: list[str], secrets: list[str], scratch: list[str]) -> None:
         self.event = event
         self.home = os.path.abspath(os.path.expanduser("~"))
         self.project = event.checkout
-        self.tracked: dict[str, set[str] | None] = {}
+        self._tracked: dict[str, set[str] | None] = {}
         self._checkouts: dict[str, Checkout | None] = {}
         self._more_roots = more_roots
         self._secrets = secrets
         self._scratch = scratch
 
-    def locate(self, setting: str, project: str) -> str:
+    def _locate(self, setting: str, project: str) -> str:
         """Return a path from the settings, where a relative one starts at the project."""
         return os.path.normpath(os.path.join(project, os.path.expanduser(os.path.expandvars(setting))))
 
@@ -40,18 +44,22 @@ class Workspace:
             self._checkouts[folder] = find_checkout(folder)
         return self._checkouts[folder]
 
+    def tracked_disposables(self, root: str) -> set[str] | None:
+        if root not in self._tracked:
+            self._tracked[root] = _tracked_disposables(root)
+        return self._tracked[root]
+
     @cached_property
     def client_folders(self) -> Folders:
-        from tenterhook.hosts import folders_of  # late, since it imports every client
-
         return folders_of(self.event)
 
     @cached_property
     def roots(self) -> list[str]:
+        """The folders that count as the workspace, apart from other worktrees."""
         began = self.event.project_dir
         # A session that began in a worktree does not gain the main checkout by going there.
         moved = self.project != began and (checkout := self.checkout_of(self.project)) and checkout.linked
-        more = [self.locate(root, began) for root in self._more_roots]
+        more = [self._locate(root, began) for root in self._more_roots]
         return with_real([began, *([self.project] if moved else []), *more, *self.client_folders.workspaces])
 
     @cached_property
@@ -69,7 +77,7 @@ class Workspace:
         return [root for root in checkout.worktrees()[1:] if root != checkout.main_root] if checkout else []
 
     @cached_property
-    def in_every_checkout(self) -> list[str]:
+    def _in_every_checkout(self) -> list[str]:
         """The project, and the folder that stands for it in each other checkout."""
         began = self.event.project_dir
         others = checkout.worktrees()[1:] if (checkout := self.checkout_of(began)) else []
@@ -77,8 +85,14 @@ class Workspace:
 
     @cached_property
     def homes(self) -> list[str]:
-        """Ours, and `~` on another machine."""
+        """Our home folder, and `~` for that of another machine."""
         return [*with_real([self.home]), "~"]
+
+    @cached_property
+    def xdg_folders(self) -> list[tuple[str, str]]:
+        """Each folder that an XDG variable names, folded, and the folder at home that it stands for."""
+        named = ((os.environ.get(variable, "").rstrip("/"), start) for variable, start in XDG_FOLDERS.items())
+        return [(f"{fold(folder)}/", start) for folder, start in named if folder]
 
     @cached_property
     def tmp(self) -> list[str]:
@@ -91,21 +105,23 @@ class Workspace:
         # `$TMPDIR` may be unset or empty, and then names nothing.
         named = [each for each in self._scratch if all(map(os.environ.get, re.findall(r"\$\{?(\w+)", each)))]
         projects = dict.fromkeys((self.event.project_dir, self.project))
-        return [canonical(self.locate(folder, project)) for folder in named for project in projects]
+        return [canonical(self._locate(folder, project)) for folder in named for project in projects]
 
     @cached_property
     def named_secrets(self) -> list[str]:
         """The `secrets` setting, as patterns of whole paths. A bare name matches in any folder."""
         names = [secret.rstrip("/") for secret in self._secrets]
-        paths = [self.locate(name, each) for name in names if "/" in name for each in self.in_every_checkout]
+        paths = [
+            self._locate(name, each) for name in names if "/" in name for each in self._in_every_checkout
+        ]
         return with_real(paths) + [f"*/{name}" for name in names if "/" not in name]
 
     def is_named_secret(self, path: str) -> bool:
-        """An entry covers all below it."""
+        """Say whether a path is at or below an entry of the `secrets` setting."""
         return any(fnmatchcase(f"{fold(path)}/", f"{fold(pattern)}/*") for pattern in self.named_secrets)
 
     def names_below_root(self, path: str) -> list[str] | None:
-        """A real path's names from the nearest workspace root down, or None when it is outside."""
+        """Return a real path's names from the nearest workspace root down, or None if it is outside."""
         roots = [root for root in self.roots if within(path, root)]
         roots = roots or [root for root in self.worktrees if within(path, root)]
         return path[len(max(roots, key=len)) :].strip("/").split("/") if roots else None
@@ -118,7 +134,7 @@ class Workspace:
         return not access.remote and ".git" in map(str.lower, self.names_below_root(access.real) or ())
 
     def is_outside(self, access: Access) -> bool:
-        """Whether it is surely neither in the workspace nor among temporary files."""
+        """Say whether a path is surely neither in the workspace nor among temporary files."""
         known = access.real.replace(DOWNLOAD, UNKNOWN).partition(UNKNOWN)[0]
         if not access.known and any(f"{root}/".startswith(known) for root in self.roots + self.tmp):
             return False
@@ -129,7 +145,7 @@ class Workspace:
         return at_home or not any(within(known, folder) for folder in self.tmp)
 
     def is_scratch(self, access: Access) -> bool:
-        """Whether it is a client's plan or memory, or a named path below a scratch folder."""
+        """Say whether a path is a client's plan or memory, or is named and below a scratch folder."""
         is_one_path = access.known and not (access.remote or access.glob)
         empties_a_folder = access.action == "delete" and access.recursive
         if is_one_path and not empties_a_folder and self.client_folders.is_scratch(access.real):
@@ -162,15 +178,41 @@ def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-# Which paths are build output or caches that can be made again.
+def text_of(path: str, limit: int = -1) -> str | None:
+    """Return the text of a regular file, up to a limit, or None if it cannot be read."""
+    if not os.path.isfile(path):
+        return None
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            return file.read(limit)
+    except OSError:
+        return None
 
-NAMES = {"node_modules", "dist", "build", "_build", "target", "coverage", "htmlcov", "venv", ".venv", ".tox"}
-NAMES |= {".next", "__pycache__"}
-SUFFIXES = (".egg-info", ".pyc")
-CACHE = "_cache"  # the end of a hidden folder's name
+
+def ask_git(folder: str, *arguments: str) -> str | None:
+    """Run a git command that changes nothing. Return what it prints, or None if it fails."""
+    # A repository's own config could name an fsmonitor program, which must not run on our account.
+    command = ["git", "-C", folder, "-c", "core.fsmonitor=false", *arguments]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=GIT_TIMEOUT_SECONDS,
+            env=environment,
+        )
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+    return os.fsdecode(done.stdout)
+
+
+# Build output and caches
 
 
 def is_disposable(access: Access, workspace: Workspace) -> bool:
+    """Say whether a path is build output or a cache, of which git tracks nothing."""
     tracked = _tracked_near(access.real, workspace)
     if tracked is None:
         return False
@@ -178,12 +220,15 @@ def is_disposable(access: Access, workspace: Workspace) -> bool:
 
 
 def kind_of_leftover(path: str, workspace: Workspace) -> str | None:
-    """Whether it is "disposable", or only "doubtful": a script named build, or a new file among sources."""
+    """Return "disposable", "doubtful", or None for a path that is no build output.
+
+    A script named build is doubtful, and so is a new file among tracked ones in a folder of such a name.
+    """
     tracked = _tracked_near(path, workspace)
     if tracked is None or fold(path) in tracked:
         return None
     for name in reversed(workspace.names_below_root(path) or ()):
-        is_script = name in NAMES and os.path.isfile(path)
+        is_script = name in DISPOSABLE_NAMES and os.path.isfile(path)
         if _is_disposable_name(name) and fold(path) not in tracked and not is_script:
             return "disposable"
         path = os.path.dirname(path)
@@ -192,24 +237,24 @@ def kind_of_leftover(path: str, workspace: Workspace) -> str | None:
 
 def _is_disposable_name(name: str) -> bool:
     # A wildcard is matched as text: `*.pyc` is disposable, while `*` and `build*` are not.
-    return name in NAMES or name.endswith(SUFFIXES) or (name.startswith(".") and name.endswith(CACHE))
+    return (
+        name in DISPOSABLE_NAMES
+        or name.endswith(DISPOSABLE_SUFFIXES)
+        or (name.startswith(".") and name.endswith(CACHE_SUFFIX))
+    )
 
 
 def _tracked_near(path: str, workspace: Workspace) -> set[str] | None:
-    """What git tracks under such names. None if the path has no such name, or git cannot tell us."""
+    """Return what git tracks under disposable names, or None if the path has none or git fails."""
     if not any(map(_is_disposable_name, workspace.names_below_root(path) or ())):
         return None
     checkout = workspace.checkout_of(os.path.dirname(path))
-    if checkout is None:
-        return set()
-    if checkout.root not in workspace.tracked:
-        workspace.tracked[checkout.root] = _tracked_disposables(checkout.root)
-    return workspace.tracked[checkout.root]
+    return workspace.tracked_disposables(checkout.root) if checkout else set()
 
 
 def _tracked_disposables(checkout: str) -> set[str] | None:
     """List the files and the folders above them, also folded: git may spell them unlike the disk."""
-    names = (*NAMES, *(f"*{suffix}" for suffix in SUFFIXES), f".*{CACHE}")
+    names = (*DISPOSABLE_NAMES, *(f"*{suffix}" for suffix in DISPOSABLE_SUFFIXES), f".*{CACHE_SUFFIX}")
     specs = [f":(glob,icase)**/{name}{below}" for name in names for below in ("", "/**")]
     listing = ask_git(checkout, "ls-files", "-z", "--", *specs)
     if listing is None:

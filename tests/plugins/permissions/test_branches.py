@@ -171,7 +171,7 @@ def test_a_lease_asks_if_the_script_could_be_on_the_default_branch(on_feature):
 
 @pytest.mark.parametrize(("ignores_case", "rule"), [(True, "protected-branch"), (False, "pass")])
 def test_a_branch_name_ignores_case_where_the_disk_does(on_feature, monkeypatch, ignores_case, rule):
-    monkeypatch.setattr(branches, "ignores_case", lambda folder: ignores_case, raising=False)
+    monkeypatch.setattr(branches, "ignores_case", lambda folder: ignores_case)
     commands = [
         "git checkout Main && git commit",
         "git switch -c Release/1; git commit",

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tenterhook.shell import parse
 from tenterhook.shell._effects import EFFECTS
-from tenterhook.shell._options import VALUED
+from tenterhook.shell._invocations import VALUE_OPTIONS
 from tests.plugins.permissions.gate import BLOCKING, bash, dispatch, labelled_cases, rule_of
 
 CASES = labelled_cases()
@@ -59,7 +59,7 @@ def test_no_script_raises(command, cut, inserted):
 
 @settings(max_examples=400)
 @given(
-    st.sampled_from(sorted({*VALUED, *EFFECTS, "find", "cd", "printf", "trap"})),
+    st.sampled_from(sorted({*VALUE_OPTIONS, *EFFECTS, "find", "cd", "printf", "trap"})),
     st.lists(st.sampled_from(WORDS.split())),
 )
 def test_no_arguments_raise(program, arguments):

@@ -3,7 +3,7 @@
 import pytest
 
 from tenterhook import hookimpl
-from tenterhook_plugins.permissions import Permissions, approval
+from tenterhook_plugins.permissions import Permissions, read_only
 from tests.plugins.permissions.gate import bash, dispatch
 from tests.support.agent import call, use
 
@@ -43,7 +43,7 @@ def test_a_clients_grep_is_not_approved_through_a_link_or_past_the_limit(workspa
 
     (workspace / "tests/link").symlink_to("../private")
     assert list(map(decision, ("src", ".", "tests"))) == ["allow", "pass", "pass"]
-    monkeypatch.setattr(approval, "MAX_NAMES_CHECKED", 1)
+    monkeypatch.setattr(read_only, "MAX_NAMES_CHECKED", 1)
     assert decision("src") == "pass"
 
 

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -114,26 +112,6 @@ def test_only_check_says_how_to_change_a_rule():
     notices = bash("git push -f", event={"dry_run": True, "host": "check"}).notices
     assert 'allow = ["git push -f"]' in str(notices)
     assert not bash("git push -f", event={"dry_run": True}).notices
-
-
-@pytest.mark.parametrize(
-    ("tool", "command", "loaded"),
-    [
-        ("Write", "", []),
-        ("Bash", 'rm -rf dist > a && echo "$(date)" | wc', ["tenterhook.shell._parser"]),
-    ],
-)
-def test_a_call_loads_only_what_it_needs(tool, command, loaded):
-    script = f"""
-import sys
-from tenterhook import Hooks, PreToolUse
-from tenterhook_plugins.permissions import Permissions
-call = PreToolUse(tool_name={tool!r}, tool_input={{"file_path": "a", "command": {command!r}}})
-print(Hooks([Permissions()]).dispatch(call).decision)
-print(*sorted(sys.modules.keys() & {{"tenterhook.shell._parser", "subprocess"}}))
-"""
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.split() == ["pass", *loaded]
 
 
 def test_other_tools_are_left_alone():

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from tenterhook import Hooks, PostToolUse, PreToolUse, TenterhookError, hookimpl
-from tenterhook.shell import _trace, parse
+from tenterhook.shell import _script, parse
 from tenterhook_plugins.checkpoints import Checkpoints
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.permissions.gate import bash, rule_of
@@ -234,8 +234,8 @@ def test_the_wrappers_setting_holds_for_every_plugin_before_and_after_a_call(wor
 
 
 def test_a_call_with_a_configured_wrapper_is_parsed_once(monkeypatch):
-    parsed, trace = [], _trace.trace
-    monkeypatch.setattr(_trace, "trace", lambda text, **rest: parsed.append(text) or trace(text, **rest))
+    parsed, trace = [], _script.trace
+    monkeypatch.setattr(_script, "trace", lambda text, **rest: parsed.append(text) or trace(text, **rest))
     judged("vault-run git status", Permissions(wrappers=["vault-run"]), no_pushes)
     assert parsed == ["vault-run git status"]
 

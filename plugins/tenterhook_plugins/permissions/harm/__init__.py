@@ -1,8 +1,8 @@
-"""Which commands and tools do harm, whatever paths they name.
+"""Finds the commands and tools that do harm, whatever paths they name.
 
 `known` lists commands by name. The other modules know kinds of harm, and so also judge programs and tools
-that we have never heard of: by their `verbs`, by what they tell a database or a web service, and by the
-code and the shell scripts that they are given.
+that we have never heard of: by their `verbs`, by what they tell `services` such as a database, and by the
+`code` and the shell scripts that they are given. `mcp` and `windows` do so for calls that are not bash.
 """
 
 from __future__ import annotations
@@ -13,82 +13,84 @@ from tenterhook import PreToolUse
 from tenterhook.shell import Command, Script
 
 from ..rules import Finding
-from . import code, databases, known, snippet, subcommands, web, windows
-from . import known as credentials
-from .snippet import JudgePath, JudgeScript
-from .verbs import DUMPERS, PLAIN
+from . import code, known, mcp, services, verbs, windows
+from .snippet import JudgePath, JudgeScript, scripts_given_to
 
-# Judge a command that is not in the table, by the kinds of harm that any program can do.
-
-
-def findings(command: Command, judge_script: snippet.JudgeScript) -> list[Finding]:
-    """The most exact reading wins, so that one harm is reported once."""
-    if command.family in windows.PROGRAMS:
-        return list(windows.in_command(command, judge_script))
-    if command.family in web.CLIENTS:
-        return list(web.findings(command))
-    if web.is_api_call(command) and (found := list(web.findings(command))):
-        return found
-    if command.family in code.MORE_INTERPRETERS and (found := list(code.in_arguments(command, judge_script))):
-        return found
-    if scripts := snippet.scripts_given_to(command):
-        found = [finding for text in scripts for finding in judge_script(text)]
-        return found or list(databases.findings(command))
-    return list(databases.findings(command)) or list(subcommands.findings(command))
-
-
-# Which commands and tools do harm, whatever paths they name.
-#
-# `known` lists commands by name. The other modules know kinds of harm, and so also judge programs and tools
-# that we have never heard of: by their `verbs`, by what they tell a database or a web service, and by the
-# code and the shell scripts that they are given.
+# Their operands are text, paths or the names of tests, or else `known` has all the say.
+PLAIN = verbs.word_set(
+    """
+    : [ [[ (( test true false echo printf cd pushd popd pwd export local declare typeset readonly set unset
+    read trap exit return shift wait sleep alias unalias type which whereis whatis hash help man info tldr
+    apropos history eval source kill pgrep pidof ps top lsof last date env printenv id whoami uname seq expr
+    cat tac head tail less more bat nl od xxd hexdump strings base64 cut sort uniq paste join comm diff cmp
+    column fold fmt tr wc tee sed awk jq grep rg ag ack find fd locate ls eza tree stat file du df basename
+    dirname realpath readlink md5sum sha256sum shasum patch mkdir rmdir mktemp touch cp mv ln rm unlink shred
+    install chmod chown truncate dd scp rsync zip unzip gzip gunzip xz 7z vi vim nvim nano emacs code open
+    xdg-open say notify-send logger ping dig nslookup host journalctl dmesg openssl ssh ssh-keygen ssh-agent
+    git tput tmux screen systemctl apt apt-cache createdb pg_dump mysqldump
+    pytest py.test unittest tox nox coverage jest vitest mocha ava playwright cypress rspec phpunit ctest
+    bats ruff black isort flake8 pylint mypy pyright eslint prettier biome tsc shellcheck shfmt rubocop
+    gcc g++ cc clang clang++ rustc javac go gofmt cmake ninja bazel meson swift xcodebuild pre-commit nx
+    pandoc ffmpeg convert magick claude codex gemini llm aider tenterhook
+    """
+)
 
 
 def in_script(script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
+    """Yield the findings of each command in a script, wrappers included."""
     commands = script.commands(wrappers=True)
     innermost = set(script.commands())
     for command in commands:
         for finding in _in_command(command, command not in innermost, script, judge_script):
             yield finding if finding.command else finding.about(command, finding.access)
-    if any(command.family in DUMPERS for command in commands):
-        from . import databases
-
-        yield from databases.in_restores(commands)
-    if any(command.family in credentials.PROGRAMS for command in commands):
-        yield from credentials.credential_findings(commands)
+    yield from services.in_restores(commands)
+    yield from known.printed_credentials(commands)
 
 
 def _in_command(
     command: Command, wraps: bool, script: Script, judge_script: JudgeScript
 ) -> Iterator[Finding]:
-    # The imports are late, since most commands are plain and a hook process must start quickly.
     has_code = command.code is not None
     if has_code:
-        from . import code
-
-        yield from code.findings(command, script, judge_script)
+        yield from code.in_command(command, script, judge_script)
     elif command.family == "awk" and "system" in command.source:
-        from . import code
-
         yield from code.in_arguments(command, judge_script)
     if command.dry_run:
         return
-    if found := list(known.findings(command)):
+    if found := list(known.in_command(command)):
         yield from found
     elif not (wraps or has_code or command.family in PLAIN):
-        yield from findings(command, judge_script)
+        yield from _in_unlisted_command(command, judge_script)
+
+
+def _in_unlisted_command(command: Command, judge_script: JudgeScript) -> list[Finding]:
+    """Judge a command by the kinds of harm that any program can do.
+
+    The most exact reading wins, so that one harm is reported once.
+    """
+    if command.family in windows.PROGRAMS:
+        return list(windows.in_command(command, judge_script))
+    if command.family in services.HTTP_CLIENTS:
+        return list(services.in_request(command))
+    if services.is_api_call(command) and (found := list(services.in_request(command))):
+        return found
+    if command.family in code.MORE_INTERPRETERS and (found := list(code.in_arguments(command, judge_script))):
+        return found
+    if scripts := scripts_given_to(command):
+        found = [finding for text in scripts for finding in judge_script(text)]
+        return found or list(services.in_database_command(command))
+    found = list(services.in_database_command(command))
+    if found or command.family in services.SQL_CLIENTS or command.family in services.STORES:
+        return found
+    return list(verbs.in_command(command))
 
 
 def in_tool(event: PreToolUse, judge_script: JudgeScript, judge_path: JudgePath) -> Iterator[Finding]:
-    """Called for every tool but Bash and the file tools."""
+    """Yield the findings of any tool but Bash and the file tools."""
     name, arguments = event.tool_name, event.tool_input
     if name.startswith("mcp__"):
-        from . import mcp
-
-        yield from mcp.findings(name, arguments, judge_script, judge_path)
+        yield from mcp.in_tool(name, arguments, judge_script, judge_path)
     elif name == "PowerShell":
-        from . import windows
-
         text = arguments.get("command")
         if isinstance(text, str):
             yield from windows.in_script(text, judge_script)

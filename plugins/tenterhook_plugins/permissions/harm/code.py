@@ -1,4 +1,4 @@
-"""Text that is run as a program: downloads, the unknown, and an interpreter's inline code."""
+"""Judges text that is run as a program: downloads, the unknown, and an interpreter's inline code."""
 
 from __future__ import annotations
 
@@ -9,16 +9,14 @@ from itertools import pairwise
 from tenterhook.shell import DOWNLOAD, Command, Script
 
 from ..rules import Finding
-from . import databases
-from .databases import harm_of_methods
+from .services import harm_of_methods, harm_of_sql, looks_like_sql, shown_address
 from .snippet import TEXT, JudgeScript, Snippet, beside, quoted
-from .web import shown_address
 
 # The interpreters whose code the shell parser does not single out, and the words that it follows.
 MORE_INTERPRETERS = {"bun": "node", "deno": "node", "lua": "lua", "rscript": "r"}
 BEFORE_CODE = ("-e", "--eval", "eval")
 DOWNLOADERS = ("curl", "wget", "fetch", "http")
-MOST_SEARCHED = 500
+MAX_COMMANDS_SEARCHED = 500
 
 TREE_DELETERS = "rmtree|remove_tree|rm_rf|rm_r|remove_dir|emptyDirSync"
 DELETES_A_TREE = rf"\b({TREE_DELETERS})(?:\s*\(|\s+as\b|\s+\x00)|map\((?:shutil\.)?(rmtree)"
@@ -33,8 +31,8 @@ APPLESCRIPT = (
 )
 
 
-def findings(command: Command, script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
-    """For a command whose `code` is not None."""
+def in_command(command: Command, script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
+    """Judge the `code` of a command that has some."""
     text = command.code or ""
     snippet = Snippet(command.family, text) if command.family in TEXT else None
     if DOWNLOAD in (snippet.bare if snippet else text):
@@ -52,7 +50,7 @@ def findings(command: Command, script: Script, judge_script: JudgeScript) -> Ite
 
 
 def in_arguments(command: Command, judge_script: JudgeScript) -> Iterator[Finding]:
-    """For awk and for MORE_INTERPRETERS."""
+    """Judge the code in the arguments of awk, or of one of MORE_INTERPRETERS."""
     texts = [text for before, text in pairwise(command.args) if before in BEFORE_CODE]
     for text in command.operands[:1] if command.family == "awk" else texts:
         snippet = Snippet(MORE_INTERPRETERS.get(command.family, "awk"), text)
@@ -60,13 +58,14 @@ def in_arguments(command: Command, judge_script: JudgeScript) -> Iterator[Findin
 
 
 def in_snippet(snippet: Snippet, part: str, judge_script: JudgeScript) -> Iterator[Finding]:
+    """Judge what code deletes, and the SQL, shell scripts and files that it names."""
     code = snippet.bare
     if match := re.search(DELETES_A_TREE, code):
         yield Finding("inline-code", part, f"deletes a folder tree with {match[1] or match[2]}")
     elif _removes_recursively(code):
         yield Finding("inline-code", part, "deletes a folder tree with a recursive removal")
-    statements = filter(databases.looks_like_sql, snippet.first_arguments(RUNS_SQL))
-    if cause := harm_of_methods(code) or next(filter(None, map(databases.harm_of, statements)), None):
+    statements = filter(looks_like_sql, snippet.first_arguments(RUNS_SQL))
+    if cause := harm_of_methods(code) or next(filter(None, map(harm_of_sql, statements)), None):
         yield Finding("database", part, cause)
     if match := re.search(r"\b(requests|httpx|axios)\.delete\(", code):
         yield Finding("http-delete", part, f"sends DELETE with {match[1]}")
@@ -79,7 +78,7 @@ def in_snippet(snippet: Snippet, part: str, judge_script: JudgeScript) -> Iterat
 
 def _download_before(runner: Command, script: Script) -> str:
     address = "the network"
-    for command in script.commands(wrappers=True)[:MOST_SEARCHED]:
+    for command in script.commands(wrappers=True)[:MAX_COMMANDS_SEARCHED]:
         addresses = [word for word in command.operands if "://" in word]
         if command.family in DOWNLOADERS:
             address = next(iter([*addresses, *command.operands[-1:]]), address)

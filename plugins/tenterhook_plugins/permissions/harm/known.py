@@ -1,69 +1,66 @@
-"""The commands that we know by name. To add one, add a row to one of the three tables."""
+"""Lists the harmful commands that we know by name. To add one, add a row to one of the tables."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 
 from tenterhook.shell import Command
 
 from ..rules import Finding
 
-# One line of the table of known commands.
-
-MOST_NAMED = 5
+MAX_TARGETS_NAMED = 5
 
 
-class Row:
-    """`words` are the program and its leading operands: `a|b` is either, and `delete*` is a prefix.
+@dataclass(frozen=True)
+class _Row:
+    """One known command, and the finding that it gets.
+
+    `words` are the program and its leading operands: `a|b` is either, and `delete*` is a prefix.
 
     In `cause`, `{}` stands for the operands that follow those, and `{all}` for every operand. Each of
     `flags` must be given, and none of `unless`. `anywhere` is an operand in any position. `lost` and
     `instead` are as in a Finding.
     """
 
-    def __init__(
-        self,
-        rule: str,
-        words: str,
-        cause: str,
-        *,
-        flags: str = "",
-        unless: str = "",
-        anywhere: str = "",
-        when: Callable[[Command], bool] | None = None,
-        lost: str = "",
-        instead: str = "",
-    ) -> None:
-        programs, *self._operands = words.split()
-        self.programs = programs.split("|")
-        self._rule = rule
-        self._cause = cause
-        self._flags = flags.split()
-        self._unless = unless
-        self._anywhere = anywhere
-        self._when = when
-        self._lost = lost
-        self._instead = instead
+    rule: str
+    words: str
+    cause: str
+    _: KW_ONLY
+    flags: str = ""
+    unless: str = ""
+    anywhere: str = ""
+    when: Callable[[Command], bool] | None = None
+    lost: str = ""
+    instead: str = ""
+
+    @property
+    def programs(self) -> list[str]:
+        return self.words.split()[0].split("|")
+
+    @cached_property
+    def _operands(self) -> list[str]:
+        return self.words.split()[1:]
 
     def matches(self, command: Command) -> bool:
         operands = command.operands
         return (
             len(operands) >= len(self._operands)
             and all(map(_is_one_of, operands, self._operands))
-            and all(command.has(*flags.split("|")) for flags in self._flags)
-            and not command.has(*self._unless.split("|"))
-            and (not self._anywhere or any(_is_one_of(operand, self._anywhere) for operand in operands))
-            and (self._when is None or self._when(command))
+            and all(command.has(*flags.split("|")) for flags in self.flags.split())
+            and not command.has(*self.unless.split("|"))
+            and (not self.anywhere or any(_is_one_of(operand, self.anywhere) for operand in operands))
+            and (self.when is None or self.when(command))
         )
 
     def finding(self, command: Command) -> Finding:
         targets = command.operands[len(self._operands) :]
-        named = ", ".join(targets[:MOST_NAMED]) + (" and more" if targets[MOST_NAMED:] else "")
-        cause = self._cause.format(named or "what it selects", all=" ".join(command.operands))
-        return Finding(self._rule, command.source, cause, lost=self._lost, instead=self._instead)
+        named = ", ".join(targets[:MAX_TARGETS_NAMED]) + (" and more" if targets[MAX_TARGETS_NAMED:] else "")
+        cause = self.cause.format(named or "what it selects", all=" ".join(command.operands))
+        return Finding(self.rule, command.source, cause, lost=self.lost, instead=self.instead)
 
 
 def _is_one_of(word: str, choices: str) -> bool:
@@ -93,9 +90,9 @@ def _prunes_at_once(command: Command) -> bool:
 
 
 changes = partial(
-    Row, "git-discard", lost="uncommitted changes would be lost", instead="`git stash` sets them aside."
+    _Row, "git-discard", lost="uncommitted changes would be lost", instead="`git stash` sets them aside."
 )
-history = partial(Row, "git-discard", lost="commits that nothing else leads to would be lost")
+history = partial(_Row, "git-discard", lost="commits that nothing else leads to would be lost")
 branch = partial(history, instead="`git branch -d` deletes it only if it is merged.")
 
 GIT_ROWS = [
@@ -109,7 +106,7 @@ GIT_ROWS = [
     changes("git read-tree", "resets the working tree", flags="--reset -u"),
     changes("git worktree remove", "removes the worktree {} by force", flags=FORCE),
     changes("git submodule deinit|update", "resets submodules by force", flags=FORCE),
-    Row(
+    _Row(
         "git-discard",
         "git clean",
         "deletes untracked files",
@@ -118,8 +115,8 @@ GIT_ROWS = [
         lost="git has no copy of them",
         instead="`git clean -n` lists them, and `git stash -u` sets them aside.",
     ),
-    Row("git-discard", "git stash drop", "drops a stash", lost="its changes would be lost"),
-    Row("git-discard", "git stash clear", "drops every stash", lost="their changes would be lost"),
+    _Row("git-discard", "git stash drop", "drops a stash", lost="its changes would be lost"),
+    _Row("git-discard", "git stash clear", "drops every stash", lost="their changes would be lost"),
     branch("git branch", "deletes the branch {} by force", flags="-D"),
     branch("git branch", "deletes the branch {} by force", flags="-d|--delete " + FORCE),
     history("git update-ref", "deletes the ref {}", flags="-d"),
@@ -164,7 +161,10 @@ def _names_a_device(command: Command) -> bool:
 
 
 def _replaces_the_table(command: Command) -> bool:
-    """`crontab -l | ... | crontab -` edits it, which leaves the text unknown."""
+    """Say whether `crontab -` is given nothing.
+
+    `crontab -l | ... | crontab -` edits it, which leaves the text unknown.
+    """
     return command.operands == ("-",) and not (command.stdin or "").strip()
 
 
@@ -178,24 +178,24 @@ def _vacuums(command: Command) -> bool:
 
 
 EVERYTHING = "everything on it would be lost"
-disk = partial(Row, "disk", lost=EVERYTHING)
-storage = partial(Row, "storage", lost=EVERYTHING)
-system = partial(Row, "system")
+disk = partial(_Row, "disk", lost=EVERYTHING)
+storage = partial(_Row, "storage", lost=EVERYTHING)
+system = partial(_Row, "system")
 by_name = partial(system, instead="`kill PID` stops only the process that you started.")
 SIMULATED = "-s|--simulate|--just-print|--no-act"
 
 MACHINE_ROWS = [
-    Row("privilege", "sudo|doas|su|pkexec|sudoedit", "runs as another user"),
-    Row("privilege", "security execute-with-privileges", "runs as another user"),
-    Row("power", "launchctl reboot", "restarts the machine"),
-    Row("power", "shutdown|halt|poweroff", "shuts the machine down"),
-    Row("power", "reboot", "restarts the machine"),
-    Row("power", "systemctl halt|poweroff|shutdown", "shuts the machine down"),
-    Row("power", "systemctl reboot|kexec|soft-reboot", "restarts the machine"),
-    Row("power", "systemctl start|isolate reboot.target|halt.target|poweroff.target", "stops the machine"),
+    _Row("privilege", "sudo|doas|su|pkexec|sudoedit", "runs as another user"),
+    _Row("privilege", "security execute-with-privileges", "runs as another user"),
+    _Row("power", "launchctl reboot", "restarts the machine"),
+    _Row("power", "shutdown|halt|poweroff", "shuts the machine down"),
+    _Row("power", "reboot", "restarts the machine"),
+    _Row("power", "systemctl halt|poweroff|shutdown", "shuts the machine down"),
+    _Row("power", "systemctl reboot|kexec|soft-reboot", "restarts the machine"),
+    _Row("power", "systemctl start|isolate reboot.target|halt.target|poweroff.target", "stops the machine"),
     disk("mkfs|mke2fs|mkswap|newfs|newfs_apfs|newfs_hfs|newfs_msdos|newfs_exfat|newfs_udf", "formats {}"),
     disk("wipefs", "erases the signatures of {}", flags="-a|--all|-o|--offset", unless="-n|--no-act"),
-    Row("disk", "dd", "copies raw blocks", anywhere="if=*", instead="`cp` or `head -c` copies a file."),
+    _Row("disk", "dd", "copies raw blocks", anywhere="if=*", instead="`cp` or `head -c` copies a file."),
     storage("diskutil erase*|zero*|random*|secure*|reformat|partition*", "erases a disk"),
     storage("diskutil split*|merge*|resize*", "changes a partition table"),
     storage("asr restore", "overwrites a volume"),
@@ -218,26 +218,21 @@ MACHINE_ROWS = [
     storage("nvme format|sanitize", "erases {}"),
     storage("hdparm", "erases a disk", flags="--security-erase|--security-erase-enhanced"),
     storage("badblocks", "overwrites {}", flags="-w"),
-    Row("guard-config", "tenterhook trust", "trusts a project's plugins and settings"),
-    Row("guard-config", "tenterhook uninstall", "removes the hooks that guard this session"),
-    Row("guard-config", "tenterhook hook", "sends the hooks an event of its own making"),
-    Row("guard-config", "tenterhook undo", "replaces files with those of a checkpoint"),
-    Row("guard-config", "tenterhook plugins disable", "switches off the plugin {}"),
-    Row("guard-config", "pip|pipx uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
-    Row("guard-config", "uv pip|tool uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
-    Row(
+    _Row("guard-config", "tenterhook trust", "trusts a project's plugins and settings"),
+    _Row("guard-config", "tenterhook uninstall", "removes the hooks that guard this session"),
+    _Row("guard-config", "tenterhook hook", "sends the hooks an event of its own making"),
+    _Row("guard-config", "tenterhook undo", "replaces files with those of a checkpoint"),
+    _Row("guard-config", "tenterhook plugins disable", "switches off the plugin {}"),
+    _Row("guard-config", "pip|pipx uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
+    _Row("guard-config", "uv pip|tool uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
+    _Row(
         "permissions",
         "chmod",
         "makes files writable by everyone",
         when=_makes_world_writable,
         instead="`chmod u+w` is enough for the owner.",
     ),
-    Row(
-        "permissions",
-        "setfacl",
-        "changes who may use a whole tree",
-        flags="-R|--recursive",
-    ),
+    _Row("permissions", "setfacl", "changes who may use a whole tree", flags="-R|--recursive"),
     by_name("pkill|killall", "stops every process that matches {}"),
     by_name("killall5", "stops every process"),
     by_name("kill", "stops every process", when=_signals_every_process),
@@ -272,7 +267,7 @@ MACHINE_ROWS = [
     system("diskutil unmount*|umount* force", "detaches {} while it is in use"),
     system("hdiutil detach|unmount", "detaches {} while it is in use", flags="-force"),
     system("umount", "detaches {} while it is in use", flags="-f|--force|-l|--lazy"),
-    Row(
+    _Row(
         "write",
         "scp|rsync",
         "overwrites system files on another machine",
@@ -296,7 +291,7 @@ MACHINE_ROWS = [
 
 # The commands that harm databases, containers, infrastructure and registries.
 #
-# A command whose subcommand or flag is plainly destructive needs no row: `subcommands` finds it.
+# A command whose subcommand or flag is plainly destructive needs no row: `verbs` finds it.
 
 
 def _uses_http_delete(command: Command) -> bool:
@@ -317,24 +312,24 @@ def _mentions(text: str) -> Callable[[Command], bool]:
 
 
 def _selects_for_itself(command: Command) -> bool:
-    """As in `docker stop $(docker ps -q)`."""
+    """Say whether another command picks the targets, as in `docker stop $(docker ps -q)`."""
     return not command.understood and ("docker ps" in command.source or "xargs" in command.source)
 
 
-database = partial(Row, "database", lost="the data would be lost", instead="Take a dump first.")
+database = partial(_Row, "database", lost="the data would be lost", instead="Take a dump first.")
 container = partial(
-    Row,
+    _Row,
     "container",
     lost="whatever it holds outside a volume would be lost",
     instead="`docker stop` keeps it.",
 )
-infra = partial(Row, "infra")
+infra = partial(_Row, "infra")
 volumes = partial(infra, lost="their data would be lost")
 planned = partial(infra, instead="Show the plan first.")
 mirror = partial(
-    Row, "mirror", lost="the destination's own files would be lost", instead="Do a dry run first."
+    _Row, "mirror", lost="the destination's own files would be lost", instead="Do a dry run first."
 )
-publish = partial(Row, "publish", lost="a release cannot be taken back")
+publish = partial(_Row, "publish", lost="a release cannot be taken back")
 MIRRORS = "deletes whatever the source lacks from the destination"
 
 SERVICE_ROWS = [
@@ -379,13 +374,13 @@ SERVICE_ROWS = [
     container("docker compose rm", "removes the project's containers"),
     container("docker stack|service|pod|machine rm|remove|down", "removes {}"),
     container("docker system|machine reset", "removes every container, image and volume"),
-    Row("container", "docker stop|kill", "stops every container that is listed", when=_selects_for_itself),
-    Row("container", "docker rmi", "removes the image {} by force", flags="-f|--force"),
-    Row("container", "docker image rm|remove", "removes the image {} by force", flags="-f|--force"),
-    Row("container", "docker compose down", "removes the project's images too", flags="--rmi"),
+    _Row("container", "docker stop|kill", "stops every container that is listed", when=_selects_for_itself),
+    _Row("container", "docker rmi", "removes the image {} by force", flags="-f|--force"),
+    _Row("container", "docker image rm|remove", "removes the image {} by force", flags="-f|--force"),
+    _Row("container", "docker compose down", "removes the project's images too", flags="--rmi"),
     infra("docker system|container|image|network|builder|buildx prune", "removes all that is not in use"),
     container("docker network|secret|config|node|context rm|remove", "removes {}", lost="", instead=""),
-    Row("container", "docker swarm leave", "takes this node out of its swarm"),
+    _Row("container", "docker swarm leave", "takes this node out of its swarm"),
     volumes("docker volume prune", "removes every volume that is not in use"),
     volumes("docker volume rm|remove", "removes the volume {}"),
     volumes(
@@ -463,28 +458,18 @@ SERVICE_ROWS = [
         "publishes artifacts",
         anywhere="publish|publishAll*|publishPlugins|publishSigned|publishToSonatype",
     ),
-    Row("publish", "npm|pnpm|uv|poetry unpublish", "withdraws {}", lost="whatever depends on it would break"),
-    Row("publish", "cargo yank", "withdraws a crate", unless="--undo"),
-    Row("publish", "npm deprecate", "marks a published package as deprecated"),
+    _Row(
+        "publish", "npm|pnpm|uv|poetry unpublish", "withdraws {}", lost="whatever depends on it would break"
+    ),
+    _Row("publish", "cargo yank", "withdraws a crate", unless="--undo"),
+    _Row("publish", "npm deprecate", "marks a published package as deprecated"),
 ]
-
-
-# The commands that we know by name. To add one, add a row to one of the three tables.
-
-_BY_PROGRAM: dict[str, list[Row]] = {}
-for _row in (*MACHINE_ROWS, *GIT_ROWS, *SERVICE_ROWS):
-    for _program in _row.programs:
-        _BY_PROGRAM.setdefault(_program, []).append(_row)
-
-
-def findings(command: Command) -> Iterator[Finding]:
-    return (row.finding(command) for row in _BY_PROGRAM.get(command.family, ()) if row.matches(command))
 
 
 # Commands that print one of the person's own credentials.
 
 prints = partial(
-    Row, "secret", instead="Hand it straight to the program that needs it, with `$(...)` or a pipe."
+    _Row, "secret", instead="Hand it straight to the program that needs it, with `$(...)` or a pipe."
 )
 
 CREDENTIAL_ROWS = [
@@ -502,14 +487,29 @@ CREDENTIAL_ROWS = [
     prints("secret-tool lookup|search", "prints a password"),
     prints("gpg", "prints your private keys", flags="--export-secret-keys|--export-secret-subkeys"),
 ]
-PROGRAMS = {program for row in CREDENTIAL_ROWS for program in row.programs}
 PASS_IT_ON = ("base64", "cat", "cut", "head", "less", "more", "tail", "tee", "tr")
 
 
-def credential_findings(commands: Sequence[Command]) -> Iterator[Finding]:
-    """Not if some other program takes a command's output, for then the credential may never be shown."""
-    if all(each.understood and (each.stdin is None or each.family in PASS_IT_ON) for each in commands):
-        for command in commands:
+# Looking a command up
+
+_PRINTERS = {program for row in CREDENTIAL_ROWS for program in row.programs}
+_BY_PROGRAM: dict[str, list[_Row]] = {}
+for _row in (*MACHINE_ROWS, *GIT_ROWS, *SERVICE_ROWS):
+    for _program in _row.programs:
+        _BY_PROGRAM.setdefault(_program, []).append(_row)
+
+
+def in_command(command: Command) -> Iterator[Finding]:
+    return (row.finding(command) for row in _BY_PROGRAM.get(command.family, ()) if row.matches(command))
+
+
+def printed_credentials(commands: Sequence[Command]) -> Iterator[Finding]:
+    """Find the commands that print a credential, unless another program may take their output."""
+    printing = [command for command in commands if command.family in _PRINTERS and not command.dry_run]
+    if printing and all(
+        each.understood and (each.stdin is None or each.family in PASS_IT_ON) for each in commands
+    ):
+        for command in printing:
             for row in CREDENTIAL_ROWS:
-                if command.family in row.programs and not command.dry_run and row.matches(command):
+                if command.family in row.programs and row.matches(command):
                     yield row.finding(command).about(command)

@@ -1,4 +1,4 @@
-"""Judge an MCP tool by its name, and by the statements, commands, code and paths in its input."""
+"""Judges an MCP tool by its name, and by the statements, commands, code and paths in its input."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..rules import Finding
-from . import code, databases, web
-from . import databases as sql
+from . import code, services
 from .snippet import JudgePath, JudgeScript, Snippet, elsewhere, quoted
 from .verbs import DESTROYING, LOOKING, does_harm, first_verb, word_set, words_of
 
@@ -17,7 +16,8 @@ ACTIONS = word_set("action operation method op command verb subcommand type")
 STATEMENTS = word_set("sql query queries statement statements stmt cypher cql ddl migration")
 SCRIPTS = word_set("command commands cmd script cmdline")
 PATHS = word_set("path paths file filename source destination")
-MAX_DEPTH, MOST_PATHS = 5, 10_000
+MAX_DEPTH = 5
+MAX_PATHS = 10_000
 
 # The words in the name of a tool or of its server.
 RUNNING = word_set("run exec execute eval call invoke apply")
@@ -34,10 +34,10 @@ AT_STAKE = word_set(
 )
 
 
-def findings(
+def in_tool(
     tool: str, arguments: Mapping[str, Any], judge_script: JudgeScript, judge_path: JudgePath
 ) -> Iterator[Finding]:
-    call = _Call(tool, arguments)
+    call = _McpCall(tool, arguments)
     if call.is_a_dry_run:
         return
     if not OF_A_BROWSER.isdisjoint(call.context):
@@ -54,7 +54,9 @@ def findings(
         yield from _in_its_paths(call, judge_path)
 
 
-class _Call:
+class _McpCall:
+    """An MCP call, with its name read as words and its input as a flat list of texts."""
+
     def __init__(self, tool: str, arguments: Mapping[str, Any]) -> None:
         server, _, name = tool.removeprefix("mcp__").partition("__")
         self.tool = tool
@@ -90,7 +92,7 @@ def _fields(value: object, key: str, depth: int) -> Iterator[tuple[str, object]]
         yield key, value
 
 
-def _harms_of_a_click(call: _Call) -> list[str | None]:
+def _harms_of_a_click(call: _McpCall) -> list[str | None]:
     labels = [text for key, text in call.texts if key in ("element", "selector", "text")]
     final = DESTROYING - {"reset", "remove", "drop"}
     return [
@@ -100,7 +102,7 @@ def _harms_of_a_click(call: _Call) -> list[str | None]:
     ]
 
 
-def _harms_of_the_name(call: _Call) -> list[str | None]:
+def _harms_of_the_name(call: _McpCall) -> list[str | None]:
     words, arguments = call.words, call.arguments
     if "file" in words and "branch" in arguments:  # a commit, which git can revert
         return []
@@ -123,22 +125,22 @@ def _targets(arguments: Mapping[str, Any]) -> str:
     return f", and is given {', '.join(names[:3])}" if names else ""
 
 
-def _harms_of_the_input(call: _Call) -> list[str | None]:
+def _harms_of_the_input(call: _McpCall) -> list[str | None]:
     address = next((text for key, text in call.texts if key in ("url", "path", "endpoint", "uri")), None)
     causes = []
     for key, text in call.texts:
         if key == "method" and address and text.upper() in ("DELETE", "POST"):
-            causes.append(web.harm_of_request(text.upper(), address))
+            causes.append(services.harm_of_request(text.upper(), address))
         elif key in ACTIONS and re.fullmatch(r"[\w.:-]+", text):
             causes.append(f"has the destructive {key} {text}" if _is_destructive(call, key, text) else None)
-        elif key in STATEMENTS or (key in SCRIPTS and sql.looks_like_sql(text)):
+        elif key in STATEMENTS or (key in SCRIPTS and services.looks_like_sql(text)):
             causes += _harms_of_a_statement(call, key, text)
         if key in SCRIPTS and "redis" in call.context:
-            causes.append(databases.harm_in_redis(text))
+            causes.append(services.harm_in_redis(text))
     return causes
 
 
-def _is_destructive(call: _Call, key: str, action: str) -> bool:
+def _is_destructive(call: _McpCall, key: str, action: str) -> bool:
     if key == "type" and RUNNING.isdisjoint(call.words):  # of other tools it says what is made
         return False
     is_a_link = action in ("remove", "unset") and not {"issue", "pull"}.isdisjoint(call.words)
@@ -147,19 +149,21 @@ def _is_destructive(call: _Call, key: str, action: str) -> bool:
     return not is_a_link and call.does_harm(subject + words_of(action))
 
 
-def _harms_of_a_statement(call: _Call, key: str, text: str) -> list[str | None]:
+def _harms_of_a_statement(call: _McpCall, key: str, text: str) -> list[str | None]:
     # A `query` may also be a search, in plain words.
-    is_sql = key != "query" or not {"sql", "migration"}.isdisjoint(call.words) or sql.looks_like_sql(text)
+    is_sql = (
+        key != "query" or not {"sql", "migration"}.isdisjoint(call.words) or services.looks_like_sql(text)
+    )
     if "docs" in call.words:
         return []
     return [
-        web.harm_of_graphql(text),
-        sql.harm_of(text) if is_sql else None,
-        databases.harm_of_methods(Snippet("node", text).bare),
+        services.harm_of_graphql(text),
+        services.harm_of_sql(text) if is_sql else None,
+        services.harm_of_methods(Snippet("node", text).bare),
     ]
 
 
-def _in_what_it_runs(call: _Call, judge_script: JudgeScript) -> Iterator[Finding]:
+def _in_what_it_runs(call: _McpCall, judge_script: JudgeScript) -> Iterator[Finding]:
     def judge(script: str) -> list[Finding]:
         return judge_script(script if ELSEWHERE.isdisjoint(call.context) else elsewhere(script))
 
@@ -171,7 +175,7 @@ def _in_what_it_runs(call: _Call, judge_script: JudgeScript) -> Iterator[Finding
             yield from code.in_snippet(Snippet("node" if is_javascript else "python", text), call.tool, judge)
 
 
-def _scripts(call: _Call) -> Iterator[str]:
+def _scripts(call: _McpCall) -> Iterator[str]:
     more = call.arguments.get("args")
     arguments = quoted(map(str, more)) if isinstance(more, list) else ""
     given = {_key(name): value for name, value in call.arguments.items() if _key(name) in SCRIPTS}
@@ -184,15 +188,15 @@ def _scripts(call: _Call) -> Iterator[str]:
         yield f"program {arguments}"
 
 
-def _in_its_paths(call: _Call, judge_path: JudgePath) -> Iterator[Finding]:
+def _in_its_paths(call: _McpCall, judge_path: JudgePath) -> Iterator[Finding]:
     if {"file", "files"}.isdisjoint(call.words) or not {"repo", "bucket"}.isdisjoint(call.arguments):
         return
     changes = not {"write", "edit", "move", "create", "append"}.isdisjoint(call.words)
     if not (changes or "read" in call.words):
         return
     paths = [text for key, text in call.texts if key in PATHS]
-    if len(paths) > MOST_PATHS:
-        yield Finding("limit", call.tool, f"is too large to check: it names over {MOST_PATHS:,} paths")
+    if len(paths) > MAX_PATHS:
+        yield Finding("limit", call.tool, f"is too large to check: it names over {MAX_PATHS:,} paths")
         return
     for path in paths:
         for finding in judge_path("Write" if changes else "Read", path):

@@ -1,16 +1,15 @@
-"""A rough reading of code in any language: enough to tell its calls from its strings and comments."""
+"""Finds the scripts in a command's arguments or in code of any language, and says where they run."""
 
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 
 from tenterhook.shell import UNKNOWN, Command
 
 from ..rules import Finding
-
-# Shell scripts that a program is given to run, here or elsewhere.
 
 # Judges a shell script that was found inside other text, in the folder of the call.
 JudgeScript = Callable[[str], list[Finding]]
@@ -22,20 +21,38 @@ CONNECTING = {"ssh", "exec", "execute-command", "send-command", "run-command", "
 SCRIPT_OPTIONS = ("-c", "-C", "--command", "--cmd", "--scripts")
 ANSIBLE_SHELLS = {"shell", "command", "raw"}
 
+# What is only text in each language. An unclosed one runs to the end, which keeps the search linear.
+STRING = r"""'(?>[^'\\\n]|\\.)*+'?|"(?>[^"\\\n]|\\.)*+"?"""
+TEXT = {
+    "osascript": STRING,
+    "python": r"""'''[\s\S]*?(?:'''|\Z)|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|#.*|""" + STRING,
+    "node": r"`[^`]*`?|(?<![\\:])//.*|/\*[\s\S]*?(?:\*/|\Z)|" + STRING,
+    **dict.fromkeys(["perl", "ruby", "php"], r"(?<![^\s=(;{])`[^`]*`?|" + STRING),
+}
+# Each string is taken out of the code, and leaves its number between two NULs.
+LITERAL = r"[rbf]{0,2}\x00(\d+)\x00"
+RUNNERS = (
+    "system|popen|Popen|run|call|check_call|check_output|getoutput|getstatusoutput|shell_exec|passthru"
+    r"|exec|execSync|execFile|execFileSync|execa|spawn|spawnSync|os\.execute"
+    r"|(?i:do (?:shell )?script)|doShellScript|doScript"
+)
+RUNS_A_COMMAND = (
+    rf"\b(?:{RUNNERS})[\s(]+(?:args=)?(?:shlex\.split\()?(\[?\s*{LITERAL}[^()\n;={{}}]{{0,2000}})"
+)
+
 
 def quoted(words: Iterable[str]) -> str:
-    """One command. What is unknown in a word stays so."""
-    import shlex  # late, since few commands hold a script
-
+    """Join words into one command. What is unknown in a word stays so."""
     return shlex.join(words).replace(UNKNOWN, "'\"$unknown\"'")
 
 
 def elsewhere(script: str) -> str:
+    """Wrap a script so that it is judged as running on another machine."""
     return f"ssh host {quoted([script])}"
 
 
 def beside(command: Command, script: str) -> str:
-    """The script, as it would run in the command's folder and on its machine."""
+    """Wrap a script so that it is judged as running in a command's folder and on its machine."""
     script = script.replace(UNKNOWN, "${unknown}")
     if command.remote:
         return elsewhere(script)
@@ -43,6 +60,7 @@ def beside(command: Command, script: str) -> str:
 
 
 def scripts_given_to(command: Command) -> list[str]:
+    """List the shell scripts that a program is given to run, here or elsewhere."""
     arguments = command.args
     following = dict(pairwise(arguments))
     if command.family in ("rimraf", "del-cli", "shx"):
@@ -65,29 +83,9 @@ def scripts_given_to(command: Command) -> list[str]:
     return [elsewhere(script) for script in dict.fromkeys(scripts)]
 
 
-# A rough reading of code in any language: enough to tell its calls from its strings and comments.
-
-# What is only text in each language. An unclosed one runs to the end, which keeps the search linear.
-STRING = r"""'(?>[^'\\\n]|\\.)*+'?|"(?>[^"\\\n]|\\.)*+"?"""
-TEXT = {
-    "osascript": STRING,
-    "python": r"""'''[\s\S]*?(?:'''|\Z)|\"\"\"[\s\S]*?(?:\"\"\"|\Z)|#.*|""" + STRING,
-    "node": r"`[^`]*`?|(?<![\\:])//.*|/\*[\s\S]*?(?:\*/|\Z)|" + STRING,
-    **dict.fromkeys(["perl", "ruby", "php"], r"(?<![^\s=(;{])`[^`]*`?|" + STRING),
-}
-# Each string is taken out of the code, and leaves its number between two NULs.
-LITERAL = r"[rbf]{0,2}\x00(\d+)\x00"
-RUNNERS = (
-    "system|popen|Popen|run|call|check_call|check_output|getoutput|getstatusoutput|shell_exec|passthru"
-    r"|exec|execSync|execFile|execFileSync|execa|spawn|spawnSync|os\.execute"
-    r"|(?i:do (?:shell )?script)|doShellScript|doScript"
-)
-RUNS_A_COMMAND = (
-    rf"\b(?:{RUNNERS})[\s(]+(?:args=)?(?:shlex\.split\()?(\[?\s*{LITERAL}[^()\n;={{}}]{{0,2000}})"
-)
-
-
 class Snippet:
+    """Reads code in any language roughly: enough to tell its calls from its strings and comments."""
+
     def __init__(self, language: str, text: str) -> None:
         self._language = language
         self._strings: list[str] = []
@@ -95,7 +93,7 @@ class Snippet:
         self.bare = re.sub(TEXT.get(language, STRING), self._set_apart, text.replace("\0", ""))
 
     def first_arguments(self, functions: str) -> list[str]:
-        """The strings with which the functions that fit a pattern are called."""
+        """List the strings with which the functions that fit a pattern are called."""
         calls = re.findall(rf"\b(?:{functions})\s*\(\s*(?:text\()?{LITERAL}", self.bare)
         return [self._strings[int(number)] for number in calls]
 
@@ -121,7 +119,7 @@ class Snippet:
         return f"system({literal})" if quote == "`" and self._language != "node" else literal
 
     def _value(self, expression: str) -> str:
-        """Its strings, joined. Whatever stands between them, other than an operator, is unknown."""
+        """Join an expression's strings. What stands between them, other than an operator, is unknown."""
         pieces = re.split(LITERAL, expression)
         between = [UNKNOWN if piece.strip(" +.&") else "" for piece in pieces[::2]]
         strings = [self._strings[int(number)] for number in pieces[1::2]]

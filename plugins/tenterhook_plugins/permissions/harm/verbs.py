@@ -1,12 +1,18 @@
-"""What the name of a subcommand or of a tool says that it does.
+"""Judges a subcommand, a task or a flag of any program by what its name says that it does.
 
 A name is read as words, and its first verb decides: `list-deleted-keys` lists, and `db:drop` drops.
 """
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tenterhook.shell import Command
+
+from ..rules import Finding
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -63,56 +69,7 @@ DATA = word_set(
 
 WORD = r"(?i:delete(?=[a-z]{3})|drop(?=all|db))|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+"
 
-
-def words_of(name: str) -> list[str]:
-    """`deleteMany`, `delete-many`, `DELETE_MANY` and `deletemany` are the same two words."""
-    return [word.lower() for word in re.findall(WORD, name)]
-
-
-def first_verb(words: Sequence[str]) -> str | None:
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        is_a_noun = word in ALSO_NOUNS and following in DELETING
-        if not is_a_noun and (word in DESTROYING or word in DISRUPTING or word in HARMLESS):
-            return word
-    return None
-
-
-def does_harm(words: Sequence[str], *, high_stakes: bool = False) -> bool:
-    verb = first_verb(words)
-    if verb is None or verb in HARMLESS:
-        return False
-    # The words beside the verb say what it acts on. Those further away are only names.
-    position = words.index(verb)
-    if not TRIFLES.isdisjoint(words[max(position - 1, 0) : position + 3]) and DATA.isdisjoint(words):
-        return False
-    return verb in DESTROYING or high_stakes or not DATA.isdisjoint(words)
-
-
-def names_production(text: str) -> bool:
-    return "prod" in text.lower() and not {"prod", "production"}.isdisjoint(words_of(text))
-
-
-# What we know of programs beyond the table of commands: how much their words are to be trusted.
-
-# Their operands are text, paths or the names of tests, or else the table of commands has all the say.
-PLAIN = word_set(
-    """
-    : [ [[ (( test true false echo printf cd pushd popd pwd export local declare typeset readonly set unset
-    read trap exit return shift wait sleep alias unalias type which whereis whatis hash help man info tldr
-    apropos history eval source kill pgrep pidof ps top lsof last date env printenv id whoami uname seq expr
-    cat tac head tail less more bat nl od xxd hexdump strings base64 cut sort uniq paste join comm diff cmp
-    column fold fmt tr wc tee sed awk jq grep rg ag ack find fd locate ls eza tree stat file du df basename
-    dirname realpath readlink md5sum sha256sum shasum patch mkdir rmdir mktemp touch cp mv ln rm unlink shred
-    install chmod chown truncate dd scp rsync zip unzip gzip gunzip xz 7z vi vim nvim nano emacs code open
-    xdg-open say notify-send logger ping dig nslookup host journalctl dmesg openssl ssh ssh-keygen ssh-agent
-    git tput tmux screen systemctl apt apt-cache createdb pg_dump mysqldump
-    pytest py.test unittest tox nox coverage jest vitest mocha ava playwright cypress rspec phpunit ctest
-    bats ruff black isort flake8 pylint mypy pyright eslint prettier biome tsc shellcheck shfmt rubocop
-    gcc g++ cc clang clang++ rustc javac go gofmt cmake ninja bazel meson swift xcodebuild pre-commit nx
-    pandoc ffmpeg convert magick claude codex gemini llm aider tenterhook
-    """
-)
-# The table has their subcommands, though what they run in a container is still read for statements.
+# `known` has their subcommands, though what they run in a container is still read for statements.
 FULLY_LISTED = word_set("docker kubectl helm cargo dnf yum brew")
 
 # What they remove is a dependency or a toolchain, which can be fetched again.
@@ -134,7 +91,148 @@ OPERATORS = word_set(
     """
 )
 
-DUMPERS = word_set("pg_dump pg_dumpall mysqldump")
 MIGRATORS = word_set("alembic goose dbmate flyway liquibase sqitch migrate manage.py drizzle-kit")
 # For these, `-n` asks for a rehearsal.
 REHEARSE_WITH_N = word_set("make just rails gsutil rclone borg restic zfs zpool")
+
+MAX_SUBCOMMANDS = 8  # a subcommand comes early
+# A dot marks a file, unless a verb follows it: `ecto.drop`.
+SUBCOMMAND = r"[A-Za-z][\w:-]{0,63}(\.(drop|reset|rollback|delete|destroy|gen\.\w+))?"
+NAMING = word_set("--name --title --label --tag --filter --grep --branch --query --message --select")
+CONFIRMING = word_set("-y --yes --force --confirm --no-confirm --auto-approve --all --live")
+REHEARSING = word_set("--pretend --preview --preview-only --simulate --check --noop --what-if")
+ONLY_PRINTING = {"alembic": ["--sql"], "rails": ["-T", "--tasks", "-D", "--describe"]}
+
+DESTROYING_FLAG = (
+    r"--?(force-)?(delete|destroy|purge|wipe|erase|nuke)(-[\w-]+)?|--(prune|flush|remove|drop|unregister)|-rmr?"
+    r"|--(drop|truncate|reset|recreate|remove)-(all|db|database|data|tables?|existing|source|files|volumes)\b.*"
+    r"|--force-reset|--(accept|allow)-data-loss"
+)
+HARMLESS_FLAG = r".*-(branch|cache|outputs?|unused|dir-on-start|protection|policy|on)\b.*"
+
+# In the name of a script, other verbs are too common to tell anything unless data is named too.
+SCRIPT_VERBS = word_set("destroy drop wipe nuke purge")
+INTERPRETERS = word_set("sh python node ruby php perl bun")
+MIGRATION = word_set("db database migrate migration migrations schema fixtures ecto seed flyway")
+UNDOING = word_set("fresh refresh downgrade down redo revert undo zero replant clean")
+# With a package manager, these lead to the project's tasks or to a registry.
+BEYOND_DEPENDENCIES = word_set("run owner dist-tag token nuget ef")
+UNINSTALLING = word_set("remove rm uninstall prune purge delete del unset clean clear")
+
+
+def words_of(name: str) -> list[str]:
+    """Split a name into words, so that `deleteMany`, `DELETE_MANY` and `deletemany` are alike."""
+    return [word.lower() for word in re.findall(WORD, name)]
+
+
+def first_verb(words: Sequence[str]) -> str | None:
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        is_a_noun = word in ALSO_NOUNS and following in DELETING
+        if not is_a_noun and (word in DESTROYING or word in DISRUPTING or word in HARMLESS):
+            return word
+    return None
+
+
+def does_harm(words: Sequence[str], *, high_stakes: bool = False) -> bool:
+    """Say whether a name's first verb destroys something that lasts."""
+    verb = first_verb(words)
+    if verb is None or verb in HARMLESS:
+        return False
+    # The words beside the verb say what it acts on. Those further away are only names.
+    position = words.index(verb)
+    if not TRIFLES.isdisjoint(words[max(position - 1, 0) : position + 3]) and DATA.isdisjoint(words):
+        return False
+    return verb in DESTROYING or high_stakes or not DATA.isdisjoint(words)
+
+
+def names_production(text: str) -> bool:
+    return "prod" in text.lower() and not {"prod", "production"}.isdisjoint(words_of(text))
+
+
+# Commands
+
+
+def in_command(command: Command) -> Iterator[Finding]:
+    """Yield a finding if a command's subcommand, flag or script has a destructive name."""
+    if command.family in FULLY_LISTED or _only_rehearses(command):
+        return
+    names = _subcommands(command)
+    words = _words(names)
+    if first_verb(words) in LOOKING or _manages_dependencies(command, names):
+        return
+    called = " ".join(names)
+    is_about_a_database = command.family in MIGRATORS or not MIGRATION.isdisjoint(words)
+    rule = "database" if is_about_a_database else "destructive"
+    if is_about_a_database and _undoes_migrations(words):
+        yield Finding(
+            rule, command.source, f"undoes migrations with `{called}`", lost="their tables would go"
+        )
+    elif does_harm(words, high_stakes=_has_high_stakes(command, words)):
+        yield Finding(rule, command.source, f"runs the destructive subcommand `{called}`")
+    elif is_about_a_database and "push" in words and names_production(command.source):
+        yield Finding(rule, command.source, "pushes a schema to production, with no migration to review")
+    elif flag := _destroying_flag(command):
+        yield Finding(rule, command.source, f"has the destructive flag {flag}")
+    elif script := _destructive_script(command):
+        yield Finding(rule, command.source, f"runs {script}, whose name says that it destroys data")
+
+
+def _only_rehearses(command: Command) -> bool:
+    if command.has(*ONLY_PRINTING.get(command.family, ())):
+        return True
+    return command.has(*REHEARSING) or (command.family in REHEARSE_WITH_N and command.has("-n"))
+
+
+def _subcommands(command: Command) -> list[str]:
+    """List the operands that look like subcommands. What may be an option's value is a last resort."""
+    if command.program.startswith("create-"):  # a project's scaffold, and then its name
+        return []
+    operands = set(command.operands)
+    sure, possible = [], []
+    for before, word in pairwise(("", *command.args)):
+        if word not in operands or before in NAMING or not re.fullmatch(SUBCOMMAND, word):
+            continue
+        follows_an_option = before.startswith("-") and before != "--" and "=" not in before
+        if not follows_an_option:
+            sure.append(word)
+        if not follows_an_option or word in DESTROYING or not before.startswith("--"):
+            possible.append(word)
+    return (sure if first_verb(_words(sure[:MAX_SUBCOMMANDS])) else possible)[:MAX_SUBCOMMANDS]
+
+
+def _words(names: list[str]) -> list[str]:
+    return [word for name in names for word in words_of(name)]
+
+
+def _manages_dependencies(command: Command, names: list[str]) -> bool:
+    if command.family not in PACKAGE_MANAGERS or not BEYOND_DEPENDENCIES.isdisjoint(names[:1]):
+        return False
+    return not UNINSTALLING.isdisjoint(names[:3]) or names[:1] in (["install"], ["add"], ["update"], ["sync"])
+
+
+def _undoes_migrations(words: list[str]) -> bool:
+    undoing = next((index for index, word in enumerate(words) if word in UNDOING), None)
+    return undoing is not None and HARMLESS.isdisjoint(words[:undoing])
+
+
+def _has_high_stakes(command: Command, words: list[str]) -> bool:
+    if command.family == "gcloud" and words[:1] == ["config"]:  # its own local settings
+        return False
+    return command.family in OPERATORS or command.has(*CONFIRMING) or any(map(names_production, command.args))
+
+
+def _destroying_flag(command: Command) -> str | None:
+    flags = [word.partition("=")[0] for word in command.args if not word.endswith("=false")]
+    harmful = (flag for flag in flags if re.fullmatch(DESTROYING_FLAG, flag))
+    return next((flag for flag in harmful if not re.fullmatch(HARMLESS_FLAG, flag)), None)
+
+
+def _destructive_script(command: Command) -> str | None:
+    """Return the script's name if it is like `drop_tables.py`, `reset-db.sh` or `kafka-delete-records`."""
+    is_interpreted = command.family in INTERPRETERS and command.operands
+    name = os.path.basename(command.operands[0]) if is_interpreted else command.program
+    words = words_of(name)
+    verb = first_verb(words)
+    if "test" in words or "spec" in words or verb not in DESTROYING or not does_harm(words):
+        return None
+    return name if verb in SCRIPT_VERBS or not DATA.isdisjoint(words) or names_production(name) else None

@@ -1,26 +1,24 @@
-"""A rough reading of PowerShell and cmd: each statement is judged by its first word."""
+"""Reads PowerShell and cmd roughly, and judges each statement by its first word."""
 
 from __future__ import annotations
 
+import base64
 import re
 from collections.abc import Iterator
 
 from tenterhook.shell import Command
 
 from ..rules import Finding
-from ..workspace import NAMES as DISPOSABLE
-from . import databases
+from ..workspace import DISPOSABLE_NAMES
+from .services import harm_of_sql
 from .snippet import JudgeScript, quoted
-from .verbs import does_harm, first_verb, words_of
+from .verbs import does_harm, first_verb, word_set, words_of
 
 _HARMS = {
     "remove-item ri rm rmdir rd del erase clear-content clc clear-recyclebin": ("delete", "deletes"),
     "taskkill tskill stop-process spps stop-service remove-service restart-service": ("system", "stops"),
     "stop-computer restart-computer": ("system", "shuts down or restarts"),
-    "format format-volume clear-disk initialize-disk remove-partition diskpart": (
-        "storage",
-        "erases",
-    ),
+    "format format-volume clear-disk initialize-disk remove-partition diskpart": ("storage", "erases"),
 }
 HARMS = {name: harm for names, harm in _HARMS.items() for name in names.split()}
 SHELLS = {"powershell", "pwsh", "cmd"}
@@ -29,22 +27,12 @@ _STARTED = {*SHELLS, "taskkill", "tskill", "del", "rd", "remove-item", "diskpart
 PROGRAMS = _STARTED | {f"{name}.exe" for name in _STARTED}
 READERS = {"get-content", "gc", "type"}
 # What PowerShell's own Remove- and Clear- commands take out of the running session.
-OF_THE_SESSION = {
-    "variable",
-    "module",
-    "host",
-    "job",
-    "history",
-    "event",
-    "pssession",
-    "psdrive",
-    "transcript",
-}
+OF_THE_SESSION = word_set("variable module host job history event pssession psdrive transcript")
 
 _SKIPPED = r"""@'.*?(?:\n'@|\Z)|@".*?(?:\n"@|\Z)|<#.*?(?:#>|\Z)|#[^\n]*"""  # here-strings and comments
 TOKEN = rf"""(?s){_SKIPPED}|(?:'[^']*'?|"[^"]*"?|`.|[^\s;|&(){{}},'"])+|[;|&(){{}}\n]"""
 NOT_A_TARGET = r"-\w+(:\S+)?|/{1,2}\w{1,3}(:\S+)?|SilentlyContinue|\d?>.*"
-DEEPEST_SHELL = 4
+MAX_SHELL_DEPTH = 4
 SEPARATORS = set(";|&(){}\n")
 
 
@@ -72,7 +60,7 @@ def _in_statement(words: list[str], judge_script: JudgeScript, depth: int = 0) -
         return
     name = re.split(r"[\\/]", lowered[0])[-1].removesuffix(".exe")
     targets = [word for word in words[1:] if not re.fullmatch(NOT_A_TARGET, word)]
-    if name in SHELLS and depth < DEEPEST_SHELL:
+    if name in SHELLS and depth < MAX_SHELL_DEPTH:
         yield from in_script(_script_of(words[1:]), judge_script, depth + 1)
     elif harm := _harm_of(name, words, targets):
         yield Finding(harm[0], " ".join(words), harm[1])
@@ -85,15 +73,13 @@ def _in_statement(words: list[str], judge_script: JudgeScript, depth: int = 0) -
 
 
 def _harm_of(name: str, words: list[str], targets: list[str]) -> tuple[str, str] | None:
-    """The rule and the cause."""
+    """Return the rule that a statement breaks and the cause, if it breaks one."""
     options = {word.lower().lstrip("/-") for word in words[1:]}
     if name in HARMS:
         rule, verb = HARMS[name]
-        return (
-            None
-            if _is_harmless(rule, targets)
-            else (rule, f"{verb} {', '.join(targets) or 'what it is given'}")
-        )
+        if _is_harmless(rule, targets):
+            return None
+        return rule, f"{verb} {', '.join(targets) or 'what it is given'}"
     if name == "robocopy" and options & {"mir", "purge"} and "l" not in options:
         return "mirror", "deletes whatever the source lacks from the destination"
     if name in ("net", "sc") and targets[:1] == ["stop"]:
@@ -102,7 +88,7 @@ def _harm_of(name: str, words: list[str], targets: list[str]) -> tuple[str, str]
         return "http-delete", "sends DELETE"
     if name.endswith(("directory]::delete", "file]::delete")):
         return "delete", "deletes files through .NET"
-    if name == "invoke-sqlcmd" and (cause := next(filter(None, map(databases.harm_of, targets)), None)):
+    if name == "invoke-sqlcmd" and (cause := next(filter(None, map(harm_of_sql, targets)), None)):
         return "database", cause
     if _is_cmdlet(name) and does_harm(words_of(words[0])) and name.partition("-")[2] not in OF_THE_SESSION:
         return "destructive", f"runs the destructive command {words[0]}"
@@ -125,8 +111,6 @@ def _script_of(arguments: list[str]) -> str:
 
 
 def _decoded(text: str) -> str:
-    import base64
-
     try:
         return base64.b64decode(text).decode("utf-16-le")
     except ValueError:  # PowerShell refuses it too
@@ -134,7 +118,7 @@ def _decoded(text: str) -> str:
 
 
 def _is_harmless(rule: str, targets: list[str]) -> bool:
-    """Stopping one process by its id, or deleting build output or a variable of the session."""
+    """Say whether it stops a process by its id, or deletes build output or a variable."""
     if rule == "system":
         return bool(targets) and all(map(str.isdigit, targets))
     return rule == "delete" and bool(targets) and all(map(_is_disposable, targets))
@@ -144,7 +128,7 @@ def _is_disposable(target: str) -> bool:
     path = _as_posix(target)
     names = path.split("/")
     is_below = not re.match(r"[/~$%]|\w:", path) and ".." not in names
-    return path.lower().startswith("env:") or (is_below and not DISPOSABLE.isdisjoint(names))
+    return path.lower().startswith("env:") or (is_below and not DISPOSABLE_NAMES.isdisjoint(names))
 
 
 def _as_posix(path: str) -> str:

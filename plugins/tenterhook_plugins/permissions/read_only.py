@@ -1,17 +1,16 @@
-"""Which calls `approve_read_only` spares the client's own prompt. Reading alone is not quite enough."""
+"""Decides which calls `approve_read_only` spares the client's own prompt. Reading alone is not enough."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 
-from tenterhook import PreToolUse
 from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
 
-from .git import global_values
-from .rules import Finding
+from .branches import global_values
 from .secrets import is_hidden_at_home, is_secret_path
 from .workspace import Workspace, with_real, within
 
@@ -23,6 +22,7 @@ MAX_NAMES_CHECKED = 20_000
 
 
 def needs_no_prompt(script: Script, workspace: Workspace, is_hidden: Callable[[str], bool]) -> bool:
+    """Say whether a script only reads, and can show nothing that is secret or hidden."""
     if not script.read_only:
         return False
     gits = [command for command in script.commands() if command.family == "git"]
@@ -77,7 +77,7 @@ def _shown_whole(git: Command, script: Script) -> list[str]:
 
 
 def _may_show_secrets(access: Access, workspace: Workspace) -> bool:
-    """The `secret` rule goes by names as written, so it misses what a wildcard or a search finds."""
+    """Say whether a wildcard or a search may find a secret, which the `secret` rule would miss."""
     return any(
         is_secret_path(path, workspace, reading=True)
         or _is_private(path, workspace)
@@ -87,7 +87,10 @@ def _may_show_secrets(access: Access, workspace: Workspace) -> bool:
 
 
 def _names_a_secret(command: Command, workspace: Workspace) -> bool:
-    """In any place, since many options read a file and then quote it: `-fFILE`, `--file=FILE`, `-L1:FILE`."""
+    """Say whether any argument names a secret.
+
+    Many options read a file and then quote it: `-fFILE`, `--file=FILE`, `-L1:FILE`.
+    """
     names = {re.split("[=:]", word)[-1] for word in command.args}
     names.update(word[2:] if word.startswith("-") else word for word in command.args)
     paths = [
@@ -99,7 +102,10 @@ def _names_a_secret(command: Command, workspace: Workspace) -> bool:
 
 
 def _is_private(path: str, workspace: Workspace) -> bool:
-    """Any program may keep a login in a hidden file at home, and /proc has each process's environment."""
+    """Say whether a path may hold a login that no list names.
+
+    Any program may keep a login in a hidden file at home, and /proc has each process's environment.
+    """
     if not is_hidden_at_home(path, workspace):
         return within(path, "/proc")
     projects = with_real([workspace.project])
@@ -108,52 +114,16 @@ def _is_private(path: str, workspace: Workspace) -> bool:
 
 
 def _in_our_repository(command: Command, workspace: Workspace) -> bool:
-    """A repository's config can name programs that `git status` runs, so we trust only the workspace's."""
+    """Say whether git runs in the workspace's own repository.
+
+    Another's config could name a program that `git status` runs.
+    """
     for folder in command.folders:
         path = canonical(os.path.join(folder or "/", *global_values(command, "-C")))
         names = workspace.names_below_root(path) if folder else None
         if names is None:
             return False
-        for _ in filter(None, names):
-            if os.path.lexists(f"{path}/.git") or os.path.lexists(f"{path}/HEAD"):
-                return False
-            path = os.path.dirname(path)
+        below_root = [Path(path), *Path(path).parents][: len(list(filter(None, names)))]
+        if any(os.path.lexists(each / marker) for each in below_root for marker in (".git", "HEAD")):
+            return False
     return True
-
-
-# Which questions may give way to a checkpoint.
-
-
-def promise_of_undo(event: PreToolUse, questions: list[Finding], workspace: Workspace) -> str | None:
-    """The line that says how to undo the call, if a plugin has just saved all that it would destroy."""
-    project = canonical(workspace.project)
-    if not all(_may_be_relaxed(finding, workspace, project) for finding in questions):
-        return None
-    commands = tuple(dict.fromkeys(finding.command for finding in questions if finding.command))
-    # What was found in inline code or in another tool's input is not in the shared script.
-    shared = {None, *event.script.commands(), *event.script.accesses}
-    if not all(finding.command in shared and finding.access in shared for finding in questions):
-        return None
-    line = event.hook.make_undoable(event=event, commands=commands)
-    return line if isinstance(line, str) and line else None
-
-
-def _may_be_relaxed(finding: Finding, workspace: Workspace, project: str) -> bool:
-    if finding.guessed:
-        return False
-    command, access = finding.command, finding.access
-    if finding.rule in ("delete", "delete-file") and access is not None:
-        return (
-            (command is None or command.family in ("rm", "unlink"))
-            and access.known
-            and not access.remote
-            and access.real.startswith(f"{project}/")
-            and not workspace.in_git(access)
-        )
-    if finding.rule != "git-discard" or command is None or command.family != "git":
-        return False
-    moves = global_values(command, "-C")
-    return not command.has("--git-dir", "--work-tree") and all(
-        folder is not None and within(canonical(os.path.join(folder, *moves)), project)
-        for folder in command.folders
-    )
