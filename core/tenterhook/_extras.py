@@ -4,14 +4,14 @@ import os
 import shlex
 import sys
 
+from importlib_metadata import distribution
+
 
 def install_command(extra: str) -> str:
     """Return the shell command that adds an extra's libraries to the environment that tenterhook is in.
 
     It names the libraries themselves, since an installer would look for tenterhook on PyPI, where it is not.
     """
-    from importlib_metadata import distribution
-
     ours = distribution("tenterhook")
     requirements = (each.partition(";") for each in ours.requires or ())
     libraries = [library.strip() for library, _, marker in requirements if f'extra == "{extra}"' in marker]

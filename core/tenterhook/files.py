@@ -1,7 +1,6 @@
 """Helps with files: spells paths canonically, finds git checkouts, and reads, writes and locks safely."""
 
 import errno
-import fcntl
 import json
 import os
 import re
@@ -10,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -34,6 +34,9 @@ PYPROJECT = "pyproject.toml"
 MAX_CONFIG_BYTES = 1_000_000
 _MAX_LINKS = 256  # more than any kernel follows
 _MAC_DATA = re.compile(r"/System/Volumes/Data(?=/|$)(/[^/]+)?", re.IGNORECASE)
+
+
+# Spelling paths.
 
 
 def canonical(path: str | os.PathLike[str], cache: dict[str, Any] | None = None) -> str:
@@ -140,6 +143,9 @@ def _listing(folder: str, version: tuple[int, ...]) -> dict[str, str]:
     return listing | {name: name for name in names}
 
 
+# Git checkouts, found without starting git.
+
+
 class Checkout(NamedTuple):
     """A git working tree. Its paths are canonical."""
 
@@ -172,10 +178,11 @@ class Checkout(NamedTuple):
 def find_checkout(folder: str | os.PathLike[str]) -> Checkout | None:
     """Return the innermost checkout that holds a path, which need not exist."""
     cache: dict[str, Any] = {}
-    root = _resolve(canonical(folder, cache), cache)[0] or "/"
-    while (checkout := _checkout_at(root, cache)) is None and root != "/":
-        root = os.path.dirname(root)
-    return checkout
+    existing = PurePath(_resolve(canonical(folder, cache), cache)[0] or "/")
+    for root in (existing, *existing.parents):
+        if checkout := _checkout_at(str(root), cache):
+            return checkout
+    return None
 
 
 def matching_folder(project_dir: str, path: str) -> str:
@@ -231,22 +238,24 @@ def _xdg_folder(variable: str, default: str) -> str:
 
 
 def data_dir() -> str:
-    """The folder for stored data. It may not exist yet; create it with mode 0o700."""
+    """Return the folder for stored data. It may not exist yet, so create it with `private_dir`."""
     return _xdg_folder("XDG_STATE_HOME", "~/.local/state")
 
 
 def user_config_path() -> str:
+    """Return the path of the person's own config file."""
     return os.path.join(_xdg_folder("XDG_CONFIG_HOME", "~/.config"), "config.toml")
 
 
 def system_config_paths() -> list[str]:
-    """Weakest first, which is the reverse of the variable's order."""
+    """List the system's config files, weakest first, which is the reverse of the variable's order."""
     folders = [each for each in os.environ.get("XDG_CONFIG_DIRS", "").split(":") if os.path.isabs(each)]
     paths = [os.path.join(folder, "tenterhook", "config.toml") for folder in folders or ["/etc/xdg"]]
     return [path for path in reversed(dict.fromkeys(paths)) if path != user_config_path()]
 
 
 def default_config_paths(project_dir: str) -> tuple[str, ...]:
+    """List the config files that may apply to a project, weakest first."""
     in_project = [os.path.join(project_dir, name) for name in (PROJECT_FILE, PYPROJECT)]
     return *system_config_paths(), user_config_path(), *in_project
 
@@ -323,6 +332,8 @@ def wait_for_lock(descriptor: int, seconds: float) -> bool:
 
     Closing the file frees the lock, and so does the end of the process, so it is never stale.
     """
+    import fcntl  # Windows has none, and must get far enough to be told that it is not supported
+
     deadline = time.monotonic() + seconds
     while True:
         try:

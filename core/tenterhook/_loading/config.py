@@ -1,12 +1,12 @@
-"""Finding, reading and checking config files."""
-
-from __future__ import annotations
+"""Finds, reads and checks config files, and merges each plugin's settings across them."""
 
 import inspect
 import os
 import re
+import tomllib
 import typing
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from tenterhook._errors import ConfigError, suggest
@@ -14,32 +14,6 @@ from tenterhook._record import conforms, type_name
 from tenterhook.files import PROJECT_FILE as PROJECT_FILE
 from tenterhook.files import PYPROJECT as PYPROJECT
 from tenterhook.files import read_text as read_text
-
-# Showing settings without the passwords among them.
-
-HIDDEN = "[hidden]"
-_PASSWORD = r"pass(word|wd|phrase)?s?|pwd|pin"
-_SECRET = rf"{_PASSWORD}|secrets?|tokens?|(api)?keys?|credentials?|auth|authorization|cookie|dsn|webhook"
-# A URL's password, a bearer token, and `token=...` in a query or a command.
-_INSIDE_TEXT = rf"(?i)(://[^/\s:@]*:)[^/\s]+(?=@)|(\bBearer\s+|(?<![a-z])(?:{_SECRET})=)[^\s&'\"]+"
-
-
-def without_secrets(name: str, value: Any) -> Any:
-    """A setting's value as it may be shown. A number is hidden only as a password: `max_tokens` is none."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    pattern = _PASSWORD if isinstance(value, int | float) else _SECRET
-    if not isinstance(value, bool) and any(re.fullmatch(pattern, word.lower()) for word in words):
-        return HIDDEN
-    if isinstance(value, dict):
-        return {key: without_secrets(str(key), item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_secrets("", item) for item in value]
-    if isinstance(value, str):
-        return re.sub(_INSIDE_TEXT, lambda match: (match[1] or match[2]) + HIDDEN, value)
-    return value
-
-
-# Finding, reading and checking config files.
 
 MAX_BYTES = 1_000_000
 
@@ -62,6 +36,12 @@ _AGENT_KEYS = {
     "command_timeout": float,
     "max_output": int,
 }
+
+HIDDEN = "[hidden]"
+_PASSWORD = r"pass(word|wd|phrase)?s?|pwd|pin"
+_SECRET = rf"{_PASSWORD}|secrets?|tokens?|(api)?keys?|credentials?|auth|authorization|cookie|dsn|webhook"
+# A URL's password, a bearer token, and `token=...` in a query or a command.
+_INSIDE_TEXT = rf"(?i)(://[^/\s:@]*:)[^/\s]+(?=@)|(\bBearer\s+|(?<![a-z])(?:{_SECRET})=)[^\s&'\"]+"
 
 
 class Config:
@@ -98,6 +78,7 @@ class Config:
 
 
 def check_table(table: Mapping[str, Any], types: Mapping[str, Any], source: str, noun: str) -> None:
+    """Refuse a key that is unknown, or a value of the wrong type."""
     for key, value in table.items():
         if key not in types:
             misplaced = noun != "key" and key in _KEYS
@@ -108,16 +89,17 @@ def check_table(table: Mapping[str, Any], types: Mapping[str, Any], source: str,
             raise ConfigError(f"{source}: {noun} {key!r} must be {type_name(types[key])}, not {shown!r:.80}.")
 
 
+# Finding and reading the files.
+
+
 def exists(path: str) -> bool:
-    """False only if a config file is surely absent. One that we cannot reach may hold a guard."""
+    """Say whether a config file is there. One that is out of reach may hold a guard, so it is an error."""
     try:
         os.lstat(path)
     except NotADirectoryError:
         return False
     except FileNotFoundError:
-        folder = os.path.dirname(path)
-        while not os.path.lexists(folder):
-            folder = os.path.dirname(folder)
+        folder = next(filter(os.path.lexists, Path(path).parents))
         if not os.path.exists(folder):
             raise ConfigError(f"{path} cannot be read: {folder} is a link that leads nowhere.") from None
         return False
@@ -127,28 +109,32 @@ def exists(path: str) -> bool:
 
 
 def explicit_path(given: str | os.PathLike[str] | None) -> str | None:
+    """Return the config file that the person named, by an argument or in the environment."""
     path = given or os.environ.get("TENTERHOOK_CONFIG")
     return os.path.abspath(os.path.expanduser(path)) if path else None
 
 
+def project_candidates(start: str) -> list[str]:
+    """List the places where a project's config may be, at or above `start`, nearest first."""
+    first = Path(os.path.abspath(start))
+    return [str(folder / name) for folder in (first, *first.parents) for name in (PROJECT_FILE, PYPROJECT)]
+
+
 def find_project_file(start: str) -> str | None:
-    """The nearest tenterhook.toml, or pyproject.toml that mentions our table, at or above `start`."""
-    folder = os.path.abspath(start)
-    while True:
-        if exists(path := os.path.join(folder, PROJECT_FILE)):
+    """Return the nearest tenterhook.toml, or pyproject.toml that has our table, at or above `start`."""
+    for path in project_candidates(start):
+        if exists(path) and (os.path.basename(path) == PROJECT_FILE or _mentions_us(path)):
             return path
-        if _mentions_us(path := os.path.join(folder, PYPROJECT)):
-            return path
-        if folder == (folder := os.path.dirname(folder)):
-            return None
+    return None
 
 
 def _mentions_us(pyproject: str) -> bool:
-    if not exists(pyproject) or (os.path.exists(pyproject) and not os.path.isfile(pyproject)):
+    """Say whether a pyproject.toml has our table. A broken one counts if it seems to, and so is reported."""
+    if os.path.exists(pyproject) and not os.path.isfile(pyproject):
         return False
     try:
         with open(pyproject, "rb") as file:
-            content = file.read().replace(b"\0", b"")  # so that UTF-16 gives an error, not silence
+            content = file.read().replace(b"\0", b"")  # or our name would not be seen in UTF-16
     except OSError as error:
         raise ConfigError(f"{pyproject} cannot be read: {error.strerror}. It may hold our config.") from None
     if b"tenterhook" not in content:
@@ -161,6 +147,7 @@ def _mentions_us(pyproject: str) -> bool:
 
 
 def read(path: str) -> Config:
+    """Read a config file, or our table in a pyproject.toml."""
     table = _parse(path)
     if os.path.basename(path) == PYPROJECT:
         tools = table.get("tool")
@@ -171,27 +158,29 @@ def read(path: str) -> Config:
 
 
 def _parse(path: str) -> dict[str, Any]:
-    import tomllib
-
     try:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
 
 
-# One plugin's settings, merged across the layers.
-#
-# A plugin's class marks the settings that can only tighten it, in `tenterhook_tightens`. Such a list (marked
-# `None`) adds up. Such a table merges by key, and is marked with a function that says whether an entry is at
-# least as strict as the one that it replaces. Any other setting may loosen. It is replaced whole, unless
-# it is a list that `tenterhook_adds_up` names.
+# Plugins' settings.
 
 IsStricter = Callable[[str, Any, Any], bool]
 
 
 class Settings:
+    """One plugin's settings, merged across the layers.
+
+    A plugin's class marks the settings that can only tighten it, in `tenterhook_tightens`. Such a list
+    (marked `None`) adds up. Such a table merges by key, and is marked with a function that says whether an
+    entry is at least as strict as the one that it replaces. Any other setting may loosen. It is replaced
+    whole, unless it is a list that `tenterhook_adds_up` names.
+
+    Without the plugin, which is so if it is off, nothing is checked and nothing adds up.
+    """
+
     def __init__(self, name: str, plugin: object = None) -> None:
-        """Without the plugin, which is so if it is off, nothing is checked and nothing adds up."""
         self.name, self._plugin = name, plugin
         self.tightening: Mapping[str, IsStricter | None] = getattr(plugin, "tenterhook_tightens", {})
         self._adding_up: Collection[str] = getattr(plugin, "tenterhook_adds_up", ())
@@ -249,3 +238,18 @@ def _setting_types(plugin: object, key: str) -> dict[str, Any]:
 def _type_of_default(parameter: inspect.Parameter) -> Any:
     kind = type(parameter.default)
     return {int: float, tuple: list}.get(kind, kind) if kind in (bool, int, float, str, list, tuple) else Any
+
+
+def without_secrets(name: str, value: Any) -> Any:
+    """Hide the secrets in a setting's value. A number can only be a password, so `max_tokens` is shown."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    pattern = _PASSWORD if isinstance(value, int | float) else _SECRET
+    if not isinstance(value, bool) and any(re.fullmatch(pattern, word.lower()) for word in words):
+        return HIDDEN
+    if isinstance(value, dict):
+        return {key: without_secrets(str(key), item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_secrets("", item) for item in value]
+    if isinstance(value, str):
+        return re.sub(_INSIDE_TEXT, lambda match: (match[1] or match[2]) + HIDDEN, value)
+    return value

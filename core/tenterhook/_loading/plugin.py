@@ -1,4 +1,4 @@
-"""One installed or local plugin, and building it with its settings."""
+"""Imports a plugin, from its entry point or its file, and builds it with its settings."""
 
 from __future__ import annotations
 
@@ -16,79 +16,6 @@ from tenterhook._errors import ConfigError, PluginError, describe
 from tenterhook._loading import discovery
 from tenterhook._loading.config import Settings
 from tenterhook.files import canonical
-
-# Importing a plugin from its file, and the files that it imports from beside it.
-
-
-class _FreshLoader(SourceFileLoader):
-    def get_code(self, fullname: str) -> CodeType:
-        """Compiled afresh: a .pyc can't tell apart two saves within one second."""
-        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
-
-
-class _Neighbours:
-    """Asked last for a module, so that a file beside a plugin never hides an installed one."""
-
-    def __init__(self) -> None:
-        self._folders: list[str] = []
-        self.found: dict[str, tuple[str, str]] = {}
-        """Each module's plugin folder, and its own file or folder."""
-
-    def prefer(self, folder: str) -> None:
-        if self not in sys.meta_path:
-            sys.meta_path.append(self)
-        self._folders = [folder, *(other for other in self._folders if other != folder)]
-        # Another folder's `helpers` must not stand in for this one's.
-        stale = {name for name, (home, _) in self.found.items() if home != folder}
-        for name in [name for name in sys.modules if name.partition(".")[0] in stale]:
-            del sys.modules[name]
-        for name in stale:
-            del self.found[name]
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        for folder in self._folders if path is None else ():
-            sys.path_importer_cache.pop(folder, None)  # its listing may be a moment too old
-            if (spec := PathFinder.find_spec(name, [folder])) is not None:
-                if isinstance(spec.loader, SourceFileLoader):
-                    spec.loader = _FreshLoader(name, spec.loader.path)
-                is_package = spec.submodule_search_locations is not None
-                self.found[name] = folder, os.path.join(folder, name) if is_package else str(spec.origin)
-                return spec
-        return None
-
-
-_neighbours = _Neighbours()
-
-
-def local_name(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
-
-
-def import_file(path: str) -> ModuleType:
-    name = f"_tenterhook_local_{local_name(path)}"
-    try:
-        code = _FreshLoader(name, path).get_code(name)
-    except OSError as error:
-        raise PluginError(f"its file {os.path.basename(path)} cannot be read: {error.strerror}") from None
-    _neighbours.prefer(os.path.dirname(canonical(path)))
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = path
-    exec(code, vars(module))
-    if has_hooks(module) and (classes := hook_classes(module)):
-        raise PluginError(
-            f"it has hook functions, so class {classes[0].__name__} would never run. Split the file."
-        )
-    return module
-
-
-def imported_neighbours() -> list[str]:
-    """The files beside the latest local plugin that have been imported. They decide what it does too."""
-    return [path for _, path in _neighbours.found.values()]
-
-
-# One installed or local plugin, and building it with its settings.
 
 
 class Plugin:
@@ -109,7 +36,10 @@ class Plugin:
     def installed(cls, point: discovery.EntryPoint) -> Plugin:
         origin = f"{point['distribution']} {point['version']}"
         plugin = cls(
-            point["name"], origin, partial(discovery.load, point["value"]), enabled=not point["optional"]
+            point["name"],
+            origin,
+            partial(discovery.load, point["value"]),
+            enabled=point["group"] == discovery.GROUP,
         )
         plugin.built_in = point["distribution"] == "tenterhook"
         return plugin
@@ -159,7 +89,7 @@ def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> Non
 
 
 def plugin_in(imported: object) -> object:
-    """A module that defines one plugin class, and no hook functions, stands for that class."""
+    """Return a module's one plugin class if it has no hook functions, or else what was imported."""
     if not isinstance(imported, ModuleType) or has_hooks(imported) or not (classes := hook_classes(imported)):
         return imported
     if len(classes) > 1:
@@ -170,7 +100,7 @@ def plugin_in(imported: object) -> object:
 
 
 def construct(plugin: object, settings: Settings) -> object:
-    """The object whose hookimpls run: a class's instance, or the plugin itself."""
+    """Return the object whose hookimpls run: a class's instance, or the plugin itself."""
     if not isinstance(plugin, type):
         return plugin
     try:
@@ -188,3 +118,77 @@ def build(imported: object, values: Mapping[str, tuple[Any, str]], name: str) ->
     for key, (value, source) in values.items():
         settings.add({key: value}, source, lambda part: True)
     return construct(plugin, settings)
+
+
+# Importing a plugin from its file, and the files that it imports from beside it.
+
+
+class _FreshLoader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        """Compile afresh, since a .pyc can't tell apart two saves within one second."""
+        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+
+
+class _NeighbourFinder:
+    """Finds the modules beside a plugin. It is asked last, so that none hides an installed one."""
+
+    def __init__(self) -> None:
+        self._folders: list[str] = []
+        self.found: dict[str, tuple[str, str]] = {}
+        """Each module's plugin folder, and its own file or folder."""
+
+    def prefer(self, folder: str) -> None:
+        """Search a plugin's folder before the others."""
+        if self not in sys.meta_path:
+            sys.meta_path.append(self)
+        self._folders = [folder, *(other for other in self._folders if other != folder)]
+        # Another folder's `helpers` must not stand in for this one's.
+        stale = {name for name, (home, _) in self.found.items() if home != folder}
+        for name in [name for name in sys.modules if name.partition(".")[0] in stale]:
+            del sys.modules[name]
+        for name in stale:
+            del self.found[name]
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        for folder in self._folders if path is None else ():
+            sys.path_importer_cache.pop(folder, None)  # its listing may be a moment too old
+            if (spec := PathFinder.find_spec(name, [folder])) is not None:
+                if isinstance(spec.loader, SourceFileLoader):
+                    spec.loader = _FreshLoader(name, spec.loader.path)
+                is_package = spec.submodule_search_locations is not None
+                self.found[name] = folder, os.path.join(folder, name) if is_package else str(spec.origin)
+                return spec
+        return None
+
+
+_neighbours = _NeighbourFinder()
+
+
+def local_name(path: str) -> str:
+    """Return the name of the plugin in a file."""
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def import_file(path: str) -> ModuleType:
+    """Import a local plugin, which may in turn import the files beside it."""
+    name = f"_tenterhook_local_{local_name(path)}"
+    try:
+        code = _FreshLoader(name, path).get_code(name)
+    except OSError as error:
+        raise PluginError(f"its file {os.path.basename(path)} cannot be read: {error.strerror}") from None
+    _neighbours.prefer(os.path.dirname(canonical(path)))
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = path
+    exec(code, vars(module))
+    if has_hooks(module) and (classes := hook_classes(module)):
+        raise PluginError(
+            f"it has hook functions, so class {classes[0].__name__} would never run. Split the file."
+        )
+    return module
+
+
+def imported_neighbours() -> list[str]:
+    """List the imported files beside the latest local plugin. They decide what it does too."""
+    return [path for _, path in _neighbours.found.values()]

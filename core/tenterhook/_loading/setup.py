@@ -1,23 +1,32 @@
-"""From entry points and config files to an engine."""
+"""Builds an engine from the entry points and the layers of config."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from tenterhook._engine import reserved
 from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Watcher
 from tenterhook._engine.registry import Impl, Unloadable
 from tenterhook._errors import ConfigError, PluginError, TenterhookError, UntrustedError, suggest
 from tenterhook._loading import discovery
-from tenterhook._loading.config import Config, Settings, explicit_path, find_project_file
-from tenterhook._loading.discovery import store_for
-from tenterhook._loading.layers import FLAGS, Switches, read_layers
-from tenterhook._loading.plugin import Plugin, construct, imported_neighbours, plugin_in
+from tenterhook._loading.config import (
+    Config,
+    Settings,
+    exists,
+    explicit_path,
+    find_project_file,
+    project_candidates,
+    read,
+)
+from tenterhook._loading.plugin import Plugin, construct, imported_neighbours, local_name, plugin_in
 from tenterhook._stores import Store
-from tenterhook.files import system_config_paths, user_config_path
+from tenterhook._trust import is_trusted, trust_path
+from tenterhook.files import canonical, system_config_paths, user_config_path
+
+FLAGS = "the command line"
 
 
 class Setup:
@@ -53,7 +62,7 @@ class Setup:
         self._needs_trust: list[str] = []
         try:
             for point in discovery.scan() if entry_points is None else entry_points:
-                self._offer(Plugin.installed(point))
+                self._add(Plugin.installed(point))
             tables = {name: dict(table) for name, table in (settings or {}).items()}
             flags = Config(FLAGS, {"enable": list(enable), "disable": list(disable), "plugins": tables})
             self._read(explicit_path(config), os.fspath(project_dir or "."), flags)
@@ -62,8 +71,8 @@ class Setup:
             self.errors.append(error)  # and import nothing, since we can't tell what is disabled
             return
         self._import()
-        self._stand_in_for_broken()
-        self._weigh_untrusted()
+        self._block_for_broken()
+        self._apply_untrusted()
         self._put_in_order()
         self.engine.config_paths = self.paths
         self.engine.fingerprints = {
@@ -71,29 +80,42 @@ class Setup:
         }
         self.engine.names.update(self.engine.fingerprints)
 
-    def _offer(self, plugin: Plugin, earlier: Iterable[Config] = ()) -> None:
+    def _add(self, plugin: Plugin) -> None:
+        """Add a plugin. If another has its name, neither can load, so that none can displace a guard."""
         first = self.plugins.setdefault(plugin.name, plugin)
-        # Else a later layer could get rid of a required built-in by loading a file of its name.
-        is_required = any(plugin.name in layer.require for layer in earlier)
-        if plugin.name not in reserved.PLUGINS and first.built_in != plugin.built_in and not is_required:
-            self.plugins[plugin.name] = plugin if first.built_in else first
-        elif first.origin != plugin.origin:
+        if first.origin == plugin.origin:
+            return
 
-            def clash() -> None:
-                raise PluginError(f"both {first.origin} and {plugin.origin} provide it. Remove or rename one")
+        def clash() -> None:
+            raise PluginError(f"both {first.origin} and {plugin.origin} provide it. Remove or rename one")
 
-            first.importer, first.enabled = clash, first.enabled or plugin.enabled
+        first.importer = clash
+        first.enabled = first.enabled or plugin.enabled
+
+    def _look_for(self, paths: Iterable[str]) -> None:
+        """Record whether each path is there, and the links on the way to it."""
+        for path in paths:
+            for each in (path, *map(str, filter(os.path.islink, Path(path).parents))):
+                self.looked_for.setdefault(each, os.path.lexists(each))
 
     def _read(self, named: str | None, project_dir: str, flags: Config) -> None:
+        """Read the layers, add their local plugins, and switch plugins on and off."""
+        self._look_for([*self.paths, *([named] if named else project_candidates(project_dir))])
         self.project_file = named or find_project_file(project_dir)
-        self.paths += (self.project_file,) if self.project_file else ()
-        self._layers = read_layers(self.project_file, flags, is_named=named is not None)
+        if self.project_file:
+            self.paths += (self.project_file,)
+            # A worktree shares the trust of its main checkout.
+            folder = Path(canonical(os.path.dirname(self.project_file)))
+            self._look_for([trust_path(), *(str(each / ".git") for each in (folder, *folder.parents))])
+        self._layers = _read_layers(self.project_file, flags, is_named=named is not None)
         for rank, layer in enumerate(self._layers):
             layer.rank = rank
             self.paths += tuple(layer.load)
             of_project = layer.source == self.project_file != user_config_path()
-            for path in layer.load if layer.trusted else ():
-                self._offer(Plugin.local(path, of_project=of_project), self._layers[:rank])
+            if layer.trusted:
+                self._look_for(layer.load)
+                for path in layer.load:
+                    self._add(Plugin.local(path, of_project=of_project))
         self.all_known = True
         for layer in self._layers:
             self.switches.apply(layer)
@@ -107,9 +129,10 @@ class Setup:
         if store is None:
             store = next((layer.store for layer in reversed(trusted) if layer.store), None)
         if store is not None:
-            self.engine.store = store_for(store)
+            self.engine.store = discovery.store_for(store)
 
     def _import(self) -> None:
+        """Import and build each plugin that is on, and record why one cannot load."""
         for step in (self._build, self._check):  # every hookspec is declared before any hookimpl is checked
             for _, plugin in sorted(self.plugins.items()):
                 try:
@@ -155,8 +178,8 @@ class Setup:
         for layer in self._layers:
             plugin.settings.add(layer.plugins.get(plugin.name, {}), layer.source, partial(may_loosen, layer))
 
-    def _stand_in_for_broken(self) -> None:
-        """Nobody knows what a plugin that cannot load would have stopped, so it stops everything."""
+    def _block_for_broken(self) -> None:
+        """Make a plugin that cannot load stop everything, since nobody knows what it would have stopped."""
         guards = [spec for spec in self.registry.specs if spec.meaning and spec.meaning.role.guards]
         for name, plugin in self.plugins.items():
             if plugin.failure is None:
@@ -170,8 +193,8 @@ class Setup:
                 message = f"{layer.source} requires the plugin {name!r}, which cannot load: {plugin.error}."
                 self.errors.append(ConfigError(message))
 
-    def _weigh_untrusted(self) -> None:
-        """An untrusted project may still switch off what decides nothing, unless the person wants it."""
+    def _apply_untrusted(self) -> None:
+        """Let an untrusted project switch off what decides nothing and is not wanted. Report the rest."""
         project = next((layer for layer in self._layers if not layer.trusted), None)
         if project is None:
             return
@@ -196,6 +219,7 @@ class Setup:
             )
 
     def _put_in_order(self) -> None:
+        """Register the hookimpls that are on, in the order in which they are called."""
         order = dict.fromkeys(
             name for layer in reversed(self._layers) if layer.trusted for name in layer.order
         )
@@ -204,7 +228,8 @@ class Setup:
 
         def place(impl: Impl) -> tuple[int, int, bool, str]:
             # Built-ins are outermost: first, or among trylast hooks last.
-            later = self.plugins[impl.plugin].built_in == (impl.priority > 0)
+            built_in = self.plugins[impl.plugin].built_in
+            later = built_in if impl.priority > 0 else not built_in
             return rank.get(impl.plugin, len(rank)), impl.priority, later, impl.plugin
 
         impls = [impl for plugin in self.plugins.values() if plugin.enabled for impl in plugin.impls]
@@ -219,3 +244,97 @@ class Setup:
             hooks = {impl.hook for impl in plugin.impls}
             if one_hook and plugin.enabled and not plugin.error and hook not in hooks:
                 self.notices.append(f"{source}: {name!r} has no hook {hook!r}. {suggest(hook, hooks)}")
+
+
+def _read_layers(project_file: str | None, flags: Config, *, is_named: bool) -> list[Config]:
+    """Read the layers, weakest first. A project's is trusted if its folder is, or the person named it."""
+    layers = [read(path) for path in system_config_paths() if exists(path)]
+    for layer in layers:
+        layer.binds_flags = True
+    if exists(user_config_path()):
+        layers.append(read(user_config_path()))
+    if project_file is not None and project_file not in [layer.source for layer in layers]:
+        layers.append(project := read(project_file))
+        project.trusted = is_named or is_trusted(os.path.dirname(project_file))
+    return [*layers, flags]
+
+
+class Switches:
+    """Applies each layer's `enable`, `require`, `disable` and `shadow`, as far as that layer may."""
+
+    def __init__(self, plugins: dict[str, Plugin], notices: list[str]) -> None:
+        self._plugins, self._notices = plugins, notices
+        self._requirers: dict[str, list[Config]] = {}
+        self.hooks_off: dict[str, str] = {}
+        """The file that switches off each "plugin:hook"."""
+        self.shadowed: dict[str, str] = {}
+        """The file that shadows each "plugin" or "plugin:hook"."""
+        self.wanted: set[str] = set()
+        """The plugins that a trusted layer asks for by name."""
+
+    def apply(self, layer: Config) -> None:
+        """Apply one layer. An untrusted one's `disable` waits until it is known what each plugin does."""
+        unloaded = set() if layer.trusted else set(map(local_name, layer.load))
+        for entry in layer.enable + layer.require:
+            if _plugin_of(entry) not in unloaded:
+                self._switch_on(entry, layer)
+        for name in set(map(_plugin_of, layer.require)) - unloaded:
+            self._require(name, layer)
+        if layer.trusted:
+            self.wanted.update(map(_plugin_of, layer.enable + layer.require), map(local_name, layer.load))
+            for entry in layer.disable:
+                self.switch_off(entry, layer)
+            for entry in layer.shadow:
+                name = _plugin_of(entry)
+                if self.find(name, layer) and self.may_loosen(name, layer, "shadow"):
+                    self.shadowed[entry] = layer.source
+
+    def switch_off(self, entry: str, layer: Config) -> None:
+        plugin = self.find(_plugin_of(entry), layer)
+        if plugin is None or not self.may_loosen(plugin.name, layer):
+            return
+        if ":" in entry:
+            self.hooks_off[entry] = layer.source
+        else:
+            plugin.enabled, plugin.decided_by = False, layer.source
+
+    def required_by(self, name: str) -> Config | None:
+        return next(iter(self._requirers.get(name, ())), None)
+
+    def may_loosen(self, name: str, layer: Config, verb: str = "disable or reconfigure") -> bool:
+        """Say whether no earlier layer requires the plugin. Flags are bound only by the system's."""
+        for requirer in self._requirers.get(name, ()):
+            if requirer.rank < layer.rank and (requirer.binds_flags or layer.source != FLAGS):
+                notice = f"{layer.source} may not {verb} {name!r}, which {requirer.source} requires."
+                if notice not in self._notices:
+                    self._notices.append(notice)
+                return False
+        return True
+
+    def find(self, name: str, layer: Config, *, needed: bool = False) -> Plugin | None:
+        """Return the plugin that a layer names. A missing one gets a notice, or an error if `needed`."""
+        if name not in self._plugins:
+            hint = suggest(name, self._plugins)
+            message = f"{layer.source} names the plugin {name!r}, which is not installed. {hint}"
+            if needed:
+                raise ConfigError(message)
+            self._notices.append(message)  # `pip uninstall` must not lock anyone out
+        return self._plugins.get(name)
+
+    def _switch_on(self, entry: str, layer: Config) -> None:
+        plugin = self.find(_plugin_of(entry), layer, needed=True)
+        if plugin is not None and ":" not in entry:
+            plugin.enabled, plugin.decided_by = True, layer.source
+        self.hooks_off.pop(entry, None)
+
+    def _require(self, name: str, layer: Config) -> None:
+        """Make a plugin run whole, whatever the layers before have switched off."""
+        self._switch_on(name, layer)
+        self._requirers.setdefault(name, []).append(layer)
+        for entries in (self.hooks_off, self.shadowed):
+            for entry in [entry for entry in entries if _plugin_of(entry) == name]:
+                del entries[entry]
+
+
+def _plugin_of(entry: str) -> str:
+    return entry.partition(":")[0]
