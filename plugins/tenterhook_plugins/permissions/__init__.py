@@ -13,7 +13,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
 from tenterhook import Event, PreToolUse, hookimpl
@@ -131,15 +131,13 @@ class Permissions:
 
     def _hidden_test(self, event: PreToolUse, workspace: Workspace) -> Callable[[str], bool]:
         """Make a test for the files that may not be read, or not without a question."""
-        denied = self._lists.read_globs("deny", event.checkout)
-        asked = self._lists.read_globs("ask", event.checkout)
+        globs = cache(partial(self._lists.read_globs, event=event))  # most calls test no file
 
         def is_hidden(path: str) -> bool:
-            if any(glob.matches(path) for glob in denied):
+            if any(glob.matches(path) for glob in globs("deny")):
                 return True
-            if not (
-                is_secret_path(path, workspace, reading=True) or any(glob.matches(path) for glob in asked)
-            ):
+            is_asked_about = any(glob.matches(path) for glob in globs("ask"))
+            if not is_asked_about and not is_secret_path(path, workspace, reading=True):
                 return False
             read = event.replace(tool_name="Read", tool_input={"file_path": path})
             return bool(self._apply_settings(self._judge(read, workspace), read))

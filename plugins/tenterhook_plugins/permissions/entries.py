@@ -54,9 +54,9 @@ class Lists:
             for finding in _matches(entry, name, event):
                 yield replace(finding, message=entry.message)
 
-    def read_globs(self, name: str, checkout: str) -> list[Glob]:
+    def read_globs(self, name: str, event: ToolEvent) -> list[Glob]:
         """List the globs of the files whose reading a list is about."""
-        return [Glob(entry.reads, checkout) for entry in self._entries[name] if entry.reads]
+        return [Glob(entry.reads, event.checkout) for entry in self._entries[name] if entry.reads]
 
     def allows(self, finding: Finding, event: ToolEvent, judge: JudgeText) -> bool:
         """Say whether an `allow` entry lifts a finding. `judge` gives the findings of a shell command."""

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from tenterhook import Event
-from tenterhook.files import Checkout, canonical, find_checkout, fold, matching_folder
+from tenterhook.files import Checkout, canonical, find_checkout, fold
 from tenterhook.hosts import Folders, folders_of
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
 
@@ -71,17 +71,23 @@ class Workspace:
         return self.checkout_of(self.project) is not None
 
     @cached_property
+    def _other_checkouts(self) -> list[str]:
+        checkout = self.checkout_of(self.event.project_dir)
+        return checkout.worktrees()[1:] if checkout else []
+
+    @cached_property
     def worktrees(self) -> list[str]:
         """The roots of the repository's linked worktrees, apart from the one where the session began."""
         checkout = self.checkout_of(self.event.project_dir)
-        return [root for root in checkout.worktrees()[1:] if root != checkout.main_root] if checkout else []
+        return [root for root in self._other_checkouts if checkout and root != checkout.main_root]
 
     @cached_property
     def _in_every_checkout(self) -> list[str]:
         """The project, and the folder that stands for it in each other checkout."""
         began = self.event.project_dir
-        others = checkout.worktrees()[1:] if (checkout := self.checkout_of(began)) else []
-        return [began, *(matching_folder(began, root) for root in others)]
+        checkout = self.checkout_of(began)
+        below = os.path.relpath(canonical(began), checkout.root) if checkout else "."
+        return [began, *(os.path.normpath(f"{root}/{below}") for root in self._other_checkouts)]
 
     @cached_property
     def homes(self) -> list[str]:
@@ -171,7 +177,17 @@ class Workspace:
 def with_real(paths: list[str]) -> list[str]:
     """List each path as it is given, and in its canonical spelling."""
     cache: dict[str, Any] = {}
-    return list(dict.fromkeys([*paths, *(canonical(path, cache) for path in paths)]))
+    real_folders: dict[str, str] = {}
+    real_paths = []
+    for path in paths:
+        # Most guarded files are absent and share their folder, so that resolving it once is enough.
+        folder, slash, name = path.rpartition("/")
+        if folder + slash not in real_folders:
+            real_folders[folder + slash] = canonical(folder + slash, cache).rstrip("/")
+        real = f"{real_folders[folder + slash]}/{name}"
+        is_absent = name not in ("", ".", "..") and not os.path.lexists(real)
+        real_paths.append(real if is_absent else canonical(path, cache))
+    return list(dict.fromkeys([*paths, *real_paths]))
 
 
 def within(path: str, folder: str) -> bool:
