@@ -1,23 +1,30 @@
-"""What a command line runs, reads and writes, worked out without running it.
+"""Works out what a command line runs, reads and writes, without running it.
 
-`_parser` turns text into nodes. `_trace` follows them and looks through `_wrappers`, giving the `_calls`
-that the script could make. `_effects` knows what each does to its paths, and `_script` presents it all.
+`cd app && sudo rm -r "$OUT" > log` passes through the stages in this order:
+
+1. `_syntax` parses the text into a tree: a chain of two commands, the second with a redirection.
+2. `_flow` walks every path through the tree, with the shell's folder and variables (`_values`).
+3. `_expand` turns a command's words into arguments. What only running could tell, here `$OUT`, becomes a
+   placeholder.
+4. `_invocations` reads the arguments: which program runs, with which options and operands.
+5. `_wrappers` finds the `rm` inside `sudo`.
+6. `_trace` drives the last three for each simple command, and applies builtins such as `cd`. It gives a
+   `Trace`: three invocations and one opened file.
+7. `_effects` says that `rm -r` deletes its operands, and `_read_only` which commands change nothing.
+8. `_script` and `_command` present the result to plugins, and `_globs` matches its paths.
+
+The engine enters through `script_of`, `record` and `restore`, in `_script`.
 """
 
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Sequence
 
-from tenterhook._errors import ON_WINDOWS, TenterhookError
 from tenterhook.shell._command import Command
 from tenterhook.shell._globs import Glob
 from tenterhook.shell._script import Access, BashScript, Script
 from tenterhook.shell._values import DOWNLOAD, UNKNOWN
-
-if sys.platform == "win32":  # its paths have no root named "/", so a walk up one would never end
-    raise TenterhookError(ON_WINDOWS)
 
 __all__ = ["DOWNLOAD", "UNKNOWN", "Access", "Command", "Glob", "Script", "parse"]
 

@@ -26,6 +26,7 @@ from tenterhook.shell._values import (
     unresolved,
 )
 
+# What makes a pattern one that could never match.
 _QUOTED = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
 # What a shell takes for itself, so that it is never among a command's words.
 _OPERATOR = r"\||&&|\(\) ?\{|\*;|;(?!\*)|(?<![-=])>(?!=)|(?<!\S)(?:&(?!\S)|[<(])"
@@ -54,7 +55,7 @@ class Command:
     """Whether it is only the arguments of an unknown program, which may or may not run it."""
 
     def __init__(
-        self, call: Invocation, wrapper: Command | None, downloads: Container[str], project_dir: str = "/"
+        self, call: Invocation, wrapper: Command | None, downloads: Container[str], project_dir: str
     ) -> None:
         self._project_dir = project_dir
         self._call = call
@@ -106,16 +107,18 @@ class Command:
         return not any(map(unresolved, self._call.words))
 
     def matches(self, pattern: str, *, strict: bool = False) -> bool:
-        """Whether it fits a pattern such as `git push *`, as for `deny`, or with `strict` as for `allow`."""
+        """Match a pattern such as `git push *`, as for `deny`, or with `strict` as for `allow`."""
         wanted = compile_pattern(pattern)
-        return (wanted.matches_strictly if strict else wanted.matches_loosely)(self._call, self._project_dir)
+        if strict:
+            return wanted.matches_strictly(self._call, self._project_dir)
+        return wanted.matches_loosely(self._call, self._project_dir)
 
     def has(self, *flags: str) -> bool:
-        """Whether any of the flags is given. `-an` has `-n`, while in `-m -n` it is the message."""
+        """Say whether any of the flags is given. `-an` has `-n`, while in `-m -n` it is the message."""
         return not self._call.options.flags.isdisjoint(flags)
 
     def values(self, *options: str) -> tuple[str, ...]:
-        """What was given for any of these options, in order."""
+        """Return what was given for any of these options, in order."""
         return tuple(_as_written(value) for name, value in self._call.options.values if name in options)
 
     @property
@@ -143,15 +146,15 @@ class Command:
             return None if evaluated and not call.words[0].strip(OUTPUT) else public_text(call.basename)
         if call.basename.endswith(_SCRIPT_SUFFIXES) and self._is_download(call.words[0]):
             return DOWNLOAD
-        program = code_of(call)
-        if program is None:
+        code = code_of(call)
+        if code is None:
             return None
-        if program.origin == "file":
-            return DOWNLOAD if self._is_download(program.text) else None
+        if code.origin == "file":
+            return DOWNLOAD if self._is_download(code.text) else None
         if call.program not in ("sh", "source"):
-            return public_text(program.text)
-        piped = program.origin == "stdin" and call.stdin is not None and call.stdin.piped
-        return public_text(program.text) if piped and unresolved(program.text) else None
+            return public_text(code.text)
+        piped = code.origin == "stdin" and call.stdin is not None and call.stdin.piped
+        return public_text(code.text) if piped and unresolved(code.text) else None
 
     @cached_property
     def dry_run(self) -> bool:
@@ -208,7 +211,7 @@ class _Pattern:
 
     def matches_loosely(self, call: Invocation, project_dir: str) -> bool:
         """Match generously: also without global options, and before a last `*`, with flags in any place."""
-        return self._is_set_for(call, strict=False) and any(
+        return self._has_environment(call, strict=False) and any(
             _words_match_loosely([program, *rest], name, each)
             for each in (call, *_script_file_run_by(call))
             for wanted, *rest in self._readings
@@ -217,27 +220,22 @@ class _Pattern:
 
     def matches_strictly(self, call: Invocation, project_dir: str) -> bool:
         """Match strictly: `rm tmp/*` covers neither `rm tmp/a /etc/hosts`, `rm tmp/../a` nor `rm tmp/$X`."""
-        return self._is_set_for(call, strict=True) and any(
+        return self._has_environment(call, strict=True) and any(
             _words_match_strictly(["", *rest], ["", *call.words[1:]])
             and _surely_runs(wanted, call, project_dir)
             for wanted, *rest in self._readings
         )
 
-    def _is_set_for(self, call: Invocation, strict: bool) -> bool:
-        """Say whether the call has the pattern's `NAME=value` words. A variable may not be exported."""
-        for name, wanted in self._environment.items():
-            layer: Invocation | None = call
-            while layer and name not in layer.environment:
-                layer = layer.wrapper
-            values = [layer.environment[name]] if layer else []
-            if not (layer or strict) and name in call.state.variables:
-                values = list(map(str, call.state.variables.possibilities(name)))
-            if not any(_text_matches(wanted, value) for value in values):
-                return False
-        return True
+    def _has_environment(self, call: Invocation, strict: bool) -> bool:
+        """Say whether the call has the pattern's `NAME=value` words."""
+        return all(
+            any(_text_matches(wanted, value) for value in _possible_values(name, call, strict))
+            for name, wanted in self._environment.items()
+        )
 
 
 def _split(text: str) -> list[str]:
+    """Split a pattern into words. Raise ValueError for one that could never match."""
     with_home = re.sub(r"\$HOME\b|\$\{HOME\}", "~", text)
     try:
         words = [os.path.expanduser(word) for word in shlex.split(with_home)]
@@ -261,8 +259,21 @@ _cached_pattern = lru_cache(maxsize=1024)(_Pattern)
 
 
 def compile_pattern(text: str) -> _Pattern:
+    """Return the parsed pattern, from a cache unless it depends on the home folder."""
     depends_on_home = "~" in text or "HOME" in text
     return _Pattern(text) if depends_on_home else _cached_pattern(text)
+
+
+def _possible_values(name: str, call: Invocation, strict: bool) -> list[str]:
+    """List what an environment variable may hold for a call."""
+    layer: Invocation | None = call
+    while layer:
+        if name in layer.environment:
+            return [layer.environment[name]]
+        layer = layer.wrapper
+    if strict or name not in call.state.variables:  # the shell's own variable may not be exported
+        return []
+    return [str(content) for content in call.state.variables.possibilities(name)]
 
 
 def _names_to_compare(wanted: str, call: Invocation, project_dir: str) -> Iterator[tuple[str, str]]:
@@ -282,7 +293,7 @@ def _names_to_compare(wanted: str, call: Invocation, project_dir: str) -> Iterat
         if _text_matches(os.path.normpath(wanted), written) or any(
             _is_below(top, rest, path) for path in paths
         ):
-            yield "", ""
+            yield "", ""  # the program matches, so only the arguments are left to compare
 
 
 def _surely_runs(wanted: str, call: Invocation, project_dir: str) -> bool:
@@ -338,7 +349,7 @@ def _words_match_loosely(pattern: list[str], name: str, call: Invocation) -> boo
 
 
 def _from_the_subcommand_on(call: Invocation) -> Iterator[list[Value]]:
-    """Each reading of the arguments. After an option that we don't know, a word may be its value."""
+    """Yield the arguments from each word that may be the subcommand, and not an unknown option's value."""
     arguments = call.arguments
     operands = set(call.options.operands)
     places = (index for index, word in enumerate(arguments) if word in operands)
@@ -351,11 +362,11 @@ def _from_the_subcommand_on(call: Invocation) -> Iterator[list[Value]]:
 
 
 def _script_file_run_by(call: Invocation) -> list[Invocation]:
-    """`bash deploy.sh` is another way to write `./deploy.sh`."""
-    program = code_of(call)
-    if program is None or program.origin != "file" or program.text not in call.arguments:
+    """Read `bash deploy.sh` as `./deploy.sh`."""
+    code = code_of(call)
+    if code is None or code.origin != "file" or code.text not in call.arguments:
         return []
-    words = call.arguments[call.arguments.index(Value(program.text)) :]
+    words = call.arguments[call.arguments.index(Value(code.text)) :]
     return [Invocation(words, call.source, call.state, call.stdin, call)]
 
 
@@ -379,6 +390,6 @@ def _text_matches(glob: str, text: str) -> bool:
 
 
 def _has_flag(given: set[str], flag: str) -> bool:
-    """`-rf` may be given as `-f -r`."""
+    """Say whether the flag is given. `-rf` may be given as `-f -r`."""
     letters = {"-" + letter for letter in flag[1:]}
     return any(fnmatchcase(each, flag) for each in given) or (flag[1:].isalpha() and letters <= given)

@@ -21,38 +21,13 @@ from tenterhook.shell._values import (
     unresolved,
 )
 
-_TAKES_HOSTS = {"scp", "rsync"}
-
-_ALWAYS_PRINT = ("annotate", "archive", "blame", "fast-export", "format-patch", "grep")
-_PRINT_BY_DEFAULT = ("diff", "difftool", "show")
-_PRINT_ON_REQUEST = ("diff-files", "diff-index", "diff-tree", "log", "reflog", "whatchanged")
-_PATCH = "-p|-u|--patch|-U|--unified|--patch-with-stat|--patch-with-raw|--binary|--cc|--dd|--remerge-diff|-L"
-_SUMMARY = "--stat|--numstat|--shortstat|--dirstat|--summary|--compact-summary|--raw|-s|--no-patch"
-_NO_PATCH = "--name-only|--name-status|--quiet"  # whatever else is asked for
-
-# `REV:PATH`, `:PATH` or `:STAGE:PATH`. A revision may have a colon in braces, as in `main@{10:30}`.
-_OBJECT = r"(?s)(?::[0-3]|(?>[^:{]|\{[^}]*\})*+):(.*)"
-# The two forms of a pathspec's magic, as in `:/a` and `:(top,glob)a`.
-_MAGIC = r"(?s):(?:\(([^)]*)\)|([/!^]*):?)(.*)"
-_REVISION = r"(HEAD|[0-9a-f]{7,40})([~^@].*)?|[^.]*\w\.\.\.?\w.*"
-
-# Subcommands that upload or copy their other operands.
-_READING_SUBCOMMANDS = {
-    "gh": ("gist create", "release upload"),
-    "docker": ("cp", "compose cp"),
-    "kubectl": ("cp",),
-    "aws": ("s3 cp", "s3 sync", "s3 mv"),
-    "gcloud": ("storage cp", "compute scp"),
-    "gsutil": ("cp",),
-}
-
 # Programs that print, search or pack every operand.
 _READERS = (
     "cat tac head tail less more most bat batcat nl od xxd hexdump strings base64 base32 cut sort uniq paste "
     "join comm diff sdiff colordiff column fold fmt pr rev expand iconv zcat gzcat view zip 7z"
 )
 # Their first operand is a pattern or a script, unless one of these options gives that.
-_SCRIPTED = {
+_SCRIPT_OPTIONS = {
     "grep": "-e|--regexp|-f|--file",
     "rg": "-e|--regexp|-f|--file",
     "ag": "",
@@ -63,9 +38,36 @@ _SCRIPTED = {
 }
 _RECURSIVE_GREP = "-r|-R|--recursive|--dereference-recursive"
 
+_TAKES_HOSTS = {"scp", "rsync"}
+# Subcommands that upload or copy their other operands.
+_READING_SUBCOMMANDS = {
+    "gh": ("gist create", "release upload"),
+    "docker": ("cp", "compose cp"),
+    "kubectl": ("cp",),
+    "aws": ("s3 cp", "s3 sync", "s3 mv"),
+    "gcloud": ("storage cp", "compute scp"),
+    "gsutil": ("cp",),
+}
+
+# When git's subcommands print the contents of files.
+_ALWAYS_PRINT = ("annotate", "archive", "blame", "fast-export", "format-patch", "grep")
+_PRINT_BY_DEFAULT = ("diff", "difftool", "show")
+_PRINT_ON_REQUEST = ("diff-files", "diff-index", "diff-tree", "log", "reflog", "whatchanged")
+_PATCH_OPTIONS = (
+    "-p|-u|--patch|-U|--unified|--patch-with-stat|--patch-with-raw|--binary|--cc|--dd|--remerge-diff|-L"
+)
+_SUMMARY_OPTIONS = "--stat|--numstat|--shortstat|--dirstat|--summary|--compact-summary|--raw|-s|--no-patch"
+_NO_PATCH_OPTIONS = "--name-only|--name-status|--quiet"  # whatever else is asked for
+
+# `REV:PATH`, `:PATH` or `:STAGE:PATH`. A revision may have a colon in braces, as in `main@{10:30}`.
+_OBJECT = r"(?s)(?::[0-3]|(?>[^:{]|\{[^}]*\})*+):(.*)"
+# The two forms of a pathspec's magic, as in `:/a` and `:(top,glob)a`.
+_MAGIC = r"(?s):(?:\(([^)]*)\)|([/!^]*):?)(.*)"
+_REVISION = r"(HEAD|[0-9a-f]{7,40})([~^@].*)?|[^.]*\w\.\.\.?\w.*"
+
 
 class Effect:
-    """`action` is that of an `Access`.
+    """What a program does to one of its arguments, in any folder. `action` is that of an `Access`.
 
     `change` is what is known of the new content: `("replace", text)`, `("append", text)`, `("script", text)`
     for a stream editor, or `("edit", old, new, old, new...)`.
@@ -86,28 +88,29 @@ class Effect:
         self.follows_link = follows_link and action not in ("delete", "move")
 
 
-Effects = Iterator[Effect]
+_Effects = Iterator[Effect]
 
 
 # Programs that read and change files
 
 
-def _read(call: Invocation) -> Effects:
-    operands = call.options.operands
-    if call.program == "zip" and "-x" in call.arguments:  # all that follows is left out
-        operands = call.arguments[: call.arguments.index(Value("-x"))]
-    outputs = {
-        "zip": call.options.operands[:1],
-        "uniq": call.options.operands[1:2],
-        "base64": call.options.get("-o|--output"),
-        "sort": call.options.get("-o|--output"),
-    }
-    yield from (Effect("write", path) for path in outputs.get(call.program, ()) if path != "-")
-    recursive = call.program in ("zip", "7z", "diff") and call.options.has("-r|--recursive")
-    yield from (Effect("read", path, recursive) for path in operands if path != "-")
+def _read(call: Invocation) -> _Effects:
+    options, inputs = call.options, call.options.operands
+    outputs = []
+    if call.program == "zip":
+        outputs = options.operands[:1]
+        if "-x" in call.arguments:  # all that follows is left out
+            inputs = call.arguments[: call.arguments.index(Value("-x"))]
+    elif call.program == "uniq":
+        outputs = options.operands[1:2]
+    elif call.program in ("base64", "sort"):
+        outputs = options.get("-o|--output")
+    yield from (Effect("write", path) for path in outputs if path != "-")
+    recursive = call.program in ("zip", "7z", "diff") and options.has("-r|--recursive")
+    yield from (Effect("read", path, recursive) for path in inputs if path != "-")
 
 
-def _tar(call: Invocation) -> Effects:
+def _tar(call: Invocation) -> _Effects:
     arguments = call.arguments
     if arguments and arguments[0].isalpha():  # `tar czf` is `tar -czf`
         arguments = [Value("-" + arguments[0]), *arguments[1:]]
@@ -120,72 +123,79 @@ def _tar(call: Invocation) -> Effects:
         yield from (Effect("read", path, recursive=True) for path in options.operands)
 
 
-def _unzip(call: Invocation) -> Effects:
+def _unzip(call: Invocation) -> _Effects:
     return (Effect("write", folder) for folder in call.options.get("-d"))
 
 
-def _compress(call: Invocation) -> Effects:
-    """The packed or unpacked file takes the place of the one that is named."""
+def _compress(call: Invocation) -> _Effects:
+    """Yield a read and a move, since the packed or unpacked file takes the place of the one named."""
     keeps = call.options.has("-c|--stdout|-k|--keep|-l|--list|-t|--test")
     yield from _read(call)
     yield from (Effect("move", path) for path in call.options.operands if path != "-" and not keeps)
 
 
-def _scripted(call: Invocation) -> Effects:
+def _search_or_edit(call: Invocation) -> _Effects:
+    """Yield the effects of a program that applies a pattern or a script to files."""
     options = call.options
     if call.program == "rg" and options.has("--files"):
         return
-    operands = [each for each in options.operands if each or call.program != "sed"]  # macOS: `sed -i ''`
-    if (
-        call.program == "sed"
-        and not options.has(_SCRIPTED["sed"])
-        and (suffix := _backup_suffix(call.arguments))
-    ):
-        operands = [each for each in operands if each is not suffix]
-    if call.basename == "yq" and operands[:1] in (["eval"], ["e"], ["eval-all"], ["ea"]):
-        del operands[0]
-    given = options.has(_SCRIPTED[call.program])
-    script = "\n".join(options.get("-e|--expression") if given else operands[:1])
-    in_place = call.program in ("sed", "jq") and options.has("-i|--in-place|--inplace")
-    in_place = in_place or (call.program == "sed" and options.has("-I"))
-    in_place = in_place or (call.program == "awk" and "inplace" in options.get("-i"))
-    recursive = call.program in ("rg", "ag", "ack") or (
-        call.program == "grep"
-        and (options.has(_RECURSIVE_GREP) or "recurse" in options.get("-d|--directories"))
-    )
-    paths = operands if given else operands[1:]
-    for path in paths or ([Value(".")] if recursive and call.stdin is None else []):
-        if in_place:
-            yield Effect("edit", path, change=("script", script) if script else ())
-        elif path != "-":
-            yield Effect("read", path, recursive)
+    paths = _script_and_paths(call)
+    if options.has(_SCRIPT_OPTIONS[call.program]):
+        script = "\n".join(options.get("-e|--expression"))
+    else:
+        script, paths = "".join(paths[:1]), paths[1:]
+    recursive = call.program in ("rg", "ag", "ack")
+    if call.program == "grep":
+        recursive = options.has(_RECURSIVE_GREP) or "recurse" in options.get("-d|--directories")
+    if recursive and not paths and call.stdin is None:
+        paths = [Value(".")]
+    if _edits_in_place(call):
+        yield from (Effect("edit", path, change=("script", script) if script else ()) for path in paths)
+    else:
+        yield from (Effect("read", path, recursive) for path in paths if path != "-")
     for glob in options.get("--include|-g|--glob|--iglob"):
         if not glob.startswith("!"):
             yield Effect("read", as_glob(glob))
 
 
+def _script_and_paths(call: Invocation) -> list[Value]:
+    """Return the operands, less sed's backup suffix and yq's subcommand."""
+    operands = call.options.operands
+    if call.program == "sed":
+        suffix = None if call.options.has(_SCRIPT_OPTIONS["sed"]) else _backup_suffix(call.arguments)
+        return [each for each in operands if each and each is not suffix]  # macOS: `sed -i ''`
+    if call.basename == "yq" and operands[:1] in (["eval"], ["e"], ["eval-all"], ["ea"]):
+        return operands[1:]
+    return operands
+
+
+def _edits_in_place(call: Invocation) -> bool:
+    if call.program == "awk":
+        return "inplace" in call.options.get("-i")
+    if call.program == "sed" and call.options.has("-I"):
+        return True
+    return call.program in ("sed", "jq") and call.options.has("-i|--in-place|--inplace")
+
+
 def _backup_suffix(arguments: list[Value]) -> Value | None:
-    """macOS takes the word after `-i` or `-I` for it. No script looks like one."""
+    """Find the word after `-i` or `-I` that macOS takes for a backup's suffix. No script looks like one."""
     for flag, word in pairwise(arguments):
-        if re.fullmatch(r"-[anElru]*[iI]", flag) and re.fullmatch(
-            r"\.[\w.~-]*|~|_?(bak|backup|orig|old)", word
-        ):
+        is_in_place = re.fullmatch(r"-[anElru]*[iI]", flag)
+        if is_in_place and re.fullmatch(r"\.[\w.~-]*|~|_?(bak|backup|orig|old)", word):
             return word if word is not arguments[-1] else None
     return None
 
 
-def _perl(call: Invocation) -> Effects:
+def _perl(call: Invocation) -> _Effects:
     options = call.options
-    if options.has("-i|-p|-n") and (scripts := options.get("-e|-E")):
-        for path in options.operands:
-            yield (
-                Effect("edit", path, change=("script", *scripts))
-                if options.has("-i")
-                else Effect("read", path)
-            )
+    scripts = options.get("-e|-E")
+    if scripts and options.has("-i"):
+        yield from (Effect("edit", path, change=("script", *scripts)) for path in options.operands)
+    elif scripts and options.has("-p|-n"):
+        yield from (Effect("read", path) for path in options.operands)
 
 
-def _delete(call: Invocation) -> Effects:
+def _delete(call: Invocation) -> _Effects:
     recursive = call.program == "rm" and call.options.has("-r|-R|--recursive")
     for path in call.options.operands:
         yield Effect("delete", path, recursive)
@@ -193,31 +203,31 @@ def _delete(call: Invocation) -> Effects:
             yield Effect("write", path)
 
 
-def _touch(call: Invocation) -> Effects:
+def _touch(call: Invocation) -> _Effects:
     return (Effect("touch", path) for path in call.options.operands)
 
 
-def _patch(call: Invocation) -> Effects:
+def _patch(call: Invocation) -> _Effects:
     options = call.options
     return (Effect("edit", path) for path in options.get("-o|--output") or options.operands[:1])
 
 
-def _tee(call: Invocation) -> Effects:
+def _tee(call: Invocation) -> _Effects:
     kind = "append" if call.options.has("-a|--append") else "replace"
     return (Effect("write", path, change=(kind, call.stdin or OUTPUT)) for path in call.options.operands)
 
 
-def _truncate(call: Invocation) -> Effects:
+def _truncate(call: Invocation) -> _Effects:
     return (Effect("write", path) for path in call.options.operands)
 
 
-def _dd(call: Invocation) -> Effects:
+def _dd(call: Invocation) -> _Effects:
     for operand in call.arguments:
         if operand.startswith(("if=", "of=")):
             yield Effect("read" if operand[0] == "i" else "write", Value(operand[3:]))
 
 
-def _openssl(call: Invocation) -> Effects:
+def _openssl(call: Invocation) -> _Effects:
     options = call.options
     prints_a_key = options.operands[:1] in (["rsa"], ["ec"], ["pkey"], ["base64"], ["enc"])
     if prints_a_key and (options.has("-text") or not options.has("-noout|-pubout|-pubin|-out")):
@@ -225,24 +235,26 @@ def _openssl(call: Invocation) -> Effects:
     yield from (Effect("write", path) for path in options.get("-out|-keyout"))
 
 
-def _chmod(call: Invocation) -> Effects:
+def _chmod(call: Invocation) -> _Effects:
     options = call.options
     # The first operand is the mode or the owner, except that `chmod -x` and macOS's `chmod -N` are options.
-    named = not options.has("--reference") and not (call.program == "chmod" and options.has("-r|-w|-x|-X|-N"))
-    return (Effect("chmod", path, options.has("-R|--recursive")) for path in options.operands[named:])
+    mode_is_an_option = call.program == "chmod" and options.has("-r|-w|-x|-X|-N")
+    paths = options.operands if mode_is_an_option or options.has("--reference") else options.operands[1:]
+    return (Effect("chmod", path, options.has("-R|--recursive")) for path in paths)
 
 
 # Programs that copy, download and upload
 
 
-def _copy(call: Invocation) -> Iterator[Effect]:
-    operands = call.options.operands
-    return _transfer(
-        call, call.program, [*map(_local_or_remote, operands)] if call.program in _TAKES_HOSTS else operands
-    )
+def _copy(call: Invocation) -> _Effects:
+    paths = call.options.operands
+    if call.program in _TAKES_HOSTS:
+        paths = [_local_or_remote(path) for path in paths]
+    return _transfer(call, call.program, paths)
 
 
-def _transfer(call: Invocation, program: str, paths: list[Value]) -> Iterator[Effect]:
+def _transfer(call: Invocation, program: str, paths: list[Value]) -> _Effects:
+    """Yield the effects of copying, moving or linking `paths`, the last of which may be the destination."""
     options = call.options
     recursive = call.name == "ditto" or options.has("-r|-R|-a|--recursive|--archive")
     folders = [] if program in _TAKES_HOSTS else options.get("-t|--target-directory")[:1]
@@ -251,13 +263,10 @@ def _transfer(call: Invocation, program: str, paths: list[Value]) -> Iterator[Ef
     if len(paths + folders) < 2 or (program == "rsync" and options.has("-n|--list-only")):
         return
     *sources, destination = paths + folders
-    for source in sources:
-        if program != "ln":
-            yield (
-                Effect("move", source, recursive=True)
-                if program == "mv"
-                else Effect("read", source, recursive)
-            )
+    if program == "mv":
+        yield from (Effect("move", source, recursive=True) for source in sources)
+    elif program != "ln":
+        yield from (Effect("read", source, recursive) for source in sources)
     targets = [destination]
     if folders or len(sources) > 1 or _is_folder(destination, call):
         names = [Value(os.path.join(destination, os.path.basename(each.rstrip("/")))) for each in sources]
@@ -279,17 +288,22 @@ def _is_folder(path: Value, call: Invocation) -> bool:
 
 
 def _local_or_remote(path: Value) -> Value:
-    """`host:path` and `s3://bucket/path` are not on this disk."""
+    """Mark `host:path` and `s3://bucket/path` as not on this disk."""
     host, colon, rest = path.partition(":")
     if not colon or "/" in host:
         return path
     return Value(REMOTE_ROOT + rest if rest.startswith("/") else f"{REMOTE_HOME}/{rest.removeprefix('~')}")
 
 
-def _download(call: Invocation) -> Iterator[Effect]:
-    options, curl = call.options, call.program == "curl"
-    names = options.get("-o|--output" if curl else "-O|--output-document")
-    if options.has("-O|--remote-name") if curl else not names:
+def _download(call: Invocation) -> _Effects:
+    options = call.options
+    if call.program == "curl":
+        names = options.get("-o|--output")
+        named_by_url = options.has("-O|--remote-name")
+    else:
+        names = options.get("-O|--output-document")
+        named_by_url = not names
+    if named_by_url:
         names += [Value(os.path.basename(url.partition("?")[0])) for url in options.operands]
     folder = "".join(options.get("--output-dir|-P|--directory-prefix")[:1])
     for name in names:
@@ -298,15 +312,17 @@ def _download(call: Invocation) -> Iterator[Effect]:
             yield Effect("write", path, change=("replace", DOWNLOAD))
     uploads = options.get("-T|--upload-file|--post-file|--body-file")
     for data in options.get("-d|--data|--data-binary|--data-ascii|--json|-H|--header"):
-        uploads += [Value(data[1:])] if data.startswith("@") else []
+        if data.startswith("@"):
+            uploads.append(Value(data[1:]))
     for field in options.get("-F|--form|--data-urlencode"):
         value = field.partition("=")[2] if "=" in field else field[field.find("@") :]
-        uploads += [Value(value[1:].partition(";")[0])] if value.startswith(("@", "<")) else []
+        if value.startswith(("@", "<")):
+            uploads.append(Value(value[1:].partition(";")[0]))
     yield from (_upload(path, call) for path in uploads)
 
 
-def _httpie(call: Invocation) -> Iterator[Effect]:
-    """`@file`, `field@file` and `field=@file` send one."""
+def _httpie(call: Invocation) -> _Effects:
+    """Yield the files that `@file`, `field@file` and `field=@file` send."""
     for item in call.options.operands[1:]:
         field, _, path = item.partition("@")
         if not {"=", ":"} & set(field.rstrip(":=")):
@@ -319,7 +335,7 @@ def _upload(path: Value, call: Invocation) -> Effect:
     return Effect("read", Value(home + path[1:]) if path.startswith("~/") else path)
 
 
-def _subcommand_reads(call: Invocation) -> Iterator[Effect]:
+def _subcommand_reads(call: Invocation) -> _Effects:
     operands = call.options.operands
     for words in map(str.split, _READING_SUBCOMMANDS[call.program]):
         if operands[: len(words)] == words:
@@ -329,7 +345,7 @@ def _subcommand_reads(call: Invocation) -> Iterator[Effect]:
 # Git
 
 
-def _git(call: Invocation) -> Iterator[Effect]:
+def _git(call: Invocation) -> _Effects:
     """Yield the effects on the paths that it names. What a merge or a switch changes cannot be told."""
     options = call.options
     subcommand, *operands = options.operands or [Value()]
@@ -357,7 +373,7 @@ def _git(call: Invocation) -> Iterator[Effect]:
 
 
 def _checked_out(call: Invocation, operands: list[Value]) -> list[Value]:
-    """Without a `--`, the first operand is a revision unless it is a file."""
+    """Return the paths among the operands. The first is a revision, unless it is a file."""
     if not operands or call.options.has("-b|-B|--orphan"):
         return []
     first = _below(call, operands[0])
@@ -365,7 +381,7 @@ def _checked_out(call: Invocation, operands: list[Value]) -> list[Value]:
     return operands if is_file else operands[1:]
 
 
-def _objects_read(call: Invocation, subcommand: str, operands: list[Value]) -> Iterator[Effect]:
+def _objects_read(call: Invocation, subcommand: str, operands: list[Value]) -> _Effects:
     """Yield the files that `show` and `cat-file` print whole. Of a folder they print only the names."""
     options = call.options
     if subcommand == "cat-file" and options.has("--batch|--batch-command"):
@@ -379,13 +395,14 @@ def _objects_read(call: Invocation, subcommand: str, operands: list[Value]) -> I
 
 
 def _prints_contents(subcommand: str, options: ParsedOptions) -> bool:
-    if subcommand in _PRINT_BY_DEFAULT + _PRINT_ON_REQUEST and not options.has(_NO_PATCH):
-        asked = options.has(_PATCH) or options.has("--word-diff|--color-words|--check")
-        return asked or (subcommand in _PRINT_BY_DEFAULT and not options.has(_SUMMARY))
+    if subcommand in _PRINT_BY_DEFAULT + _PRINT_ON_REQUEST and not options.has(_NO_PATCH_OPTIONS):
+        asked = options.has(_PATCH_OPTIONS) or options.has("--word-diff|--color-words|--check")
+        return asked or (subcommand in _PRINT_BY_DEFAULT and not options.has(_SUMMARY_OPTIONS))
     return subcommand in _ALWAYS_PRINT
 
 
 def _paths_read(call: Invocation, subcommand: str, operands: list[Value]) -> list[Value]:
+    """Return the files and folders whose contents a subcommand prints."""
     options = call.options
     if subcommand == "archive" and operands and ":" in operands[0]:  # its paths start in that folder
         trees = _in_revision(call, operands[0])
@@ -397,14 +414,17 @@ def _paths_read(call: Invocation, subcommand: str, operands: list[Value]) -> lis
     paths: list[Value] = []
     for name in names:
         if name.startswith((":/", ":(", ":!", ":^")) or (":" not in name and not options.after_dashes):
-            pathspecs += [] if re.fullmatch(_REVISION, name) else [name]
+            if not re.fullmatch(_REVISION, name):
+                pathspecs.append(name)
         elif subcommand != "show":
             paths += _in_revision(call, name)
     if subcommand == "log":  # `-L 1,5:FILE` or `-L :FUNCTION:FILE`
         pathspecs += [Value(lines.rpartition(":")[2]) for lines in options.get("-L")]
     pathspecs += options.get("--contents|--add-file")
     paths += [path for pathspec in pathspecs for path in _matched_by(call, pathspec)]
-    return paths or ([_below(call, ".")] if subcommand in ("archive", "grep") else [])
+    if not paths and subcommand in ("archive", "grep"):
+        return [_below(call, ".")]
+    return paths
 
 
 def _before_dashes(operands: list[Value], options: ParsedOptions) -> list[Value]:
@@ -423,6 +443,7 @@ def _in_revision(call: Invocation, name: str) -> list[Value]:
 
 
 def _matched_by(call: Invocation, pathspec: Value) -> list[Value]:
+    """Return the paths that a pathspec selects, which is none for an exclusion."""
     match = re.fullmatch(_MAGIC, pathspec)
     if match is None:
         return [_below(call, pathspec)]
@@ -452,9 +473,9 @@ def _below_top(call: Invocation, path: str) -> list[Value]:
     return list(dict.fromkeys(paths))
 
 
-EFFECTS: dict[str, Callable[[Invocation], Effects]] = {
+EFFECTS: dict[str, Callable[[Invocation], _Effects]] = {
     **dict.fromkeys(_READERS.split(), _read),
-    **dict.fromkeys(_SCRIPTED, _scripted),
+    **dict.fromkeys(_SCRIPT_OPTIONS, _search_or_edit),
     **dict.fromkeys(_READING_SUBCOMMANDS, _subcommand_reads),
     **dict.fromkeys(["rm", "rmdir", "unlink", "shred"], _delete),
     **dict.fromkeys(["touch", "mkdir"], _touch),

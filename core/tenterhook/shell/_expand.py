@@ -20,17 +20,18 @@ from tenterhook.shell._values import (
     unresolved,
 )
 
-Spelling = list[Part]
-
 MAX_RANGE = 64
 _RANGE = r"(?:(-?\d{1,18})\.\.(-?\d{1,18})|([a-zA-Z])\.\.([a-zA-Z]))(?:\.\.-?(\d{1,18}))?"
 
 MAX_READINGS = 16
-_PIPE = "/dev/fd/63"
+_PIPE = "/dev/fd/63"  # what `<(...)` becomes
 _EXPANDING = frozenset("*?[{~")
+# The modifiers in `${name:-default}`, `${name:+alternative}` and `${name%suffix}`.
 _DEFAULTS = ("-", ":-", "=", ":=")
 _ALTERNATIVES = ("+", ":+")
 _TRIMS = ("%", "%%", "#", "##")
+
+_Spelling = list[Part]  # one of the words that braces stand for
 
 
 class Expander:
@@ -70,13 +71,13 @@ class Expander:
             yield
 
     def assign(self, variables: dict[str, Content]) -> None:
-        """As in `a=1 b=$a`, where the words that follow see it."""
+        """Set variables for the words that follow, as in `a=1 b=$a`."""
         self.state = self.state.assign(variables)
         for name in variables:
             self._chosen.pop(name, None)
 
     def fields(self, word: Word) -> list[Value]:
-        """The arguments that a word becomes."""
+        """Return the arguments that a word becomes."""
         first = word.parts[0] if word.parts else None
         if len(word.parts) == 1 and isinstance(first, Text) and _is_literal(first):  # as most words are
             self._budget.spend(0, len(first.text))
@@ -88,7 +89,7 @@ class Expander:
         return [field for parts in _brace_spellings(word.parts, self._budget) for field in self._split(parts)]
 
     def text(self, word: Word) -> Value:
-        """The one string that an assignment or a heredoc becomes."""
+        """Return the one string that an assignment or a heredoc becomes."""
         return self._text(word.parts, stored=True)
 
     def _text(self, parts: list[Part], stored: bool) -> Value:
@@ -96,9 +97,10 @@ class Expander:
         text = "".join([piece if isinstance(piece, str) else " ".join(piece) for piece in pieces])
         if stored:
             text = text.replace(OUTPUT, UNKNOWN)
-        return as_glob(text) if any(map(_is_pattern, pieces)) else Value(text)
+        return as_glob(text) if any(map(_is_glob, pieces)) else Value(text)
 
     def _split(self, parts: list[Part]) -> list[Value]:
+        """Expand the parts, and split what is unquoted at its blanks."""
         fields: list[list[str]] = [[]]
         for index, part in enumerate(parts):
             piece = self._piece(part, index == 0, stored=False)
@@ -120,6 +122,7 @@ class Expander:
         return values
 
     def _piece(self, part: Part, is_first: bool, stored: bool) -> Content:
+        """Expand one part. `stored` says that the result goes into a variable or a heredoc."""
         piece: Content
         if isinstance(part, Text):
             piece = part.text
@@ -165,6 +168,7 @@ class Expander:
         return content if is_plain or modifier in _DEFAULTS or (content and "?" in modifier) else UNKNOWN
 
     def _content(self, name: str, stored: bool) -> Content | None:
+        """Return what a variable holds in this reading, or None if it is not set."""
         if name in ("PWD", "OLDPWD"):
             folders = self.state.folders if name == "PWD" else self.state.previous_folders
             if len(folders) == 1:
@@ -200,11 +204,11 @@ def _variables_in(parts: list[Part]) -> Iterator[Variable]:
 
 
 def _trimmed(text: str, modifier: str, affix: str) -> str:
-    """`${name%suffix}` and `${name#prefix}`, where the affix is plain text."""
+    """Work out `${name%suffix}` or `${name#prefix}`, where the affix is plain text."""
     if _has_wildcards(affix) or unresolved(affix) or (unresolved(text) and affix != "/"):
         return UNKNOWN
     trimmed = text.removesuffix(affix) if "%" in modifier else text.removeprefix(affix)
-    if not _is_pattern(text):
+    if not _is_glob(text):
         return trimmed
     return as_glob(trimmed) if trimmed != text else UNKNOWN
 
@@ -223,21 +227,21 @@ def _has_wildcards(text: str) -> bool:
     return "*" in text or "?" in text or "[" in text
 
 
-def _is_pattern(piece: Content) -> bool:
-    """A loop's variable may hold one, which then stands for each of its matches even in quotes."""
+def _is_glob(piece: Content) -> bool:
+    """Say whether its wildcards are live. In a loop's variable, they are so even inside quotes."""
     return isinstance(piece, Value) and piece.glob
 
 
 def _joined(pieces: list[str]) -> Value:
     text = "".join(pieces)
-    return as_glob(text) if any(map(_is_pattern, pieces)) else Value(text)
+    return as_glob(text) if any(map(_is_glob, pieces)) else Value(text)
 
 
 # Braces
 
 
 def expand_braces(text: str) -> list[str]:
-    """The texts that braces stand for, as in a shell: `*.{js,ts}` gives `*.js` and `*.ts`.
+    """List the texts that braces stand for, as in a shell: `*.{js,ts}` gives `*.js` and `*.ts`.
 
     Raises LimitError if there are too many.
     """
@@ -247,12 +251,12 @@ def expand_braces(text: str) -> list[str]:
     ]
 
 
-def _brace_spellings(parts: list[Part], budget: Budget) -> list[Spelling]:
+def _brace_spellings(parts: list[Part], budget: Budget) -> list[_Spelling]:
     if not any("{" in _unquoted(part) for part in parts):
         return [parts]
     # One entry for each open brace: the spellings before it, and its alternatives so far.
-    opened: list[tuple[list[Spelling], list[Spelling]]] = []
-    spellings: list[Spelling] = [[]]
+    opened: list[tuple[list[_Spelling], list[_Spelling]]] = []
+    spellings: list[_Spelling] = [[]]
     for token in _tokens(parts):
         sign = _unquoted(token)
         if sign == "{":
@@ -276,7 +280,7 @@ def _unquoted(part: Part) -> str:
 
 
 def _tokens(parts: list[Part]) -> list[Part]:
-    """The parts, with each unquoted brace and comma on its own."""
+    """Split the parts so that each unquoted brace and comma is on its own."""
     tokens: list[Part] = []
     for part in parts:
         if text := _unquoted(part):
@@ -286,14 +290,14 @@ def _tokens(parts: list[Part]) -> list[Part]:
     return tokens
 
 
-def _product(heads: list[Spelling], tails: list[Spelling], budget: Budget) -> list[Spelling]:
+def _product(heads: list[_Spelling], tails: list[_Spelling], budget: Budget) -> list[_Spelling]:
     count = len(heads) * len(tails)
     budget.spend(count, count * (len(heads[0]) + len(tails[0])))
     return [head + tail for head in heads for tail in tails]
 
 
-def _range(inside: list[Spelling]) -> list[Spelling]:
-    """`{1..3}` or `{a..c}`. A long one becomes its ends, and a pattern for all that lies between."""
+def _range(inside: list[_Spelling]) -> list[_Spelling]:
+    """Expand `{1..3}` or `{a..c}`. A long one becomes its ends, and a glob for all that lies between."""
     match = re.fullmatch(_RANGE, _unquoted(inside[0][0])) if len(inside) == len(inside[0]) == 1 else None
     if not match:
         return []

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -23,64 +25,69 @@ from tenterhook.shell._values import (
     unresolved,
 )
 
+JUMPS = ("exit", "return", "break", "continue")
 _NOTHING = Value("")
 # The words that a script may spend on following `for` loops item by item. Further items are unknown.
 MAX_LOOP_WORDS = 20_000
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
 
+@dataclass
 class Trace:
-    def __init__(self) -> None:
-        self.calls: list[Invocation] = []
-        self.candidates: list[
-            Invocation
-        ] = []  # guesses at programs that we don't know, but a pattern may name
-        self.openings: list[Opening] = []
-        self.problems: list[str] = []  # why some part could not be parsed
+    """Everything that a script could run or open."""
+
+    calls: list[Invocation] = field(default_factory=list)
+    openings: list[Opening] = field(default_factory=list)
+    # Guesses at programs that we don't know, but that a pattern may name.
+    candidates: list[Invocation] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # why some part could not be parsed
 
 
+@dataclass(frozen=True)
 class Opening:
-    """A file opened by a redirection. `content` is what the command would write to it."""
+    """A file opened by a redirection."""
 
-    def __init__(self, operator: str, path: Value, source: str, state: ShellState, content: str) -> None:
-        self.operator = operator
-        self.path = path
-        self.source = source
-        self.state = state
-        self.content = content
-        self.guessed = False
+    redirect: Redirect
+    path: Value
+    state: ShellState
+    content: str  # what the command would write to it
+    guessed: bool
 
 
+@dataclass
 class CommandResult:
     """The state if a command succeeds and if it fails (None if the script ends there), and its output."""
 
-    def __init__(self, ok: ShellState | None, failed: ShellState | None, output: Value = _NOTHING) -> None:
-        self.ok = ok
-        self.failed = failed
-        self.output = output
+    ok: ShellState | None
+    failed: ShellState | None
+    output: Value = _NOTHING
 
     @property
     def state(self) -> ShellState | None:
         return merge(self.failed, self.ok)
 
 
-class Flow:
-    """Handles the nodes that hold other nodes. Code that can never run is followed all the same."""
+class Flow(ABC):
+    """Walks the nodes that hold other nodes. Code that can never run is followed all the same."""
 
     def __init__(self) -> None:
-        self.script = Trace()
+        self.traced = Trace()
         self.budget = Budget()
-        self.order = Order()
+        self.order = _Order()
+        self.guessing = False  # inside a command that an unknown program may not run
         self._loop_words_left = MAX_LOOP_WORDS
 
+    @abstractmethod
     def command(self, node: Node, state: ShellState, stdin: Value | None) -> CommandResult:
-        raise NotImplementedError
+        """Follow a simple command."""
 
+    @abstractmethod
     def define(self, node: Node, state: ShellState) -> ShellState:
-        raise NotImplementedError
+        """Return the state after a function's definition."""
 
     def run(self, node: Node, state: ShellState, stdin: Value | None) -> CommandResult:
+        """Follow a node, and record the files that its redirections open."""
         self.budget.spend(0, 16)
         self.order.resume(self.order.ends.untested)
         if not node.redirects:
@@ -90,7 +97,7 @@ class Flow:
         result = self._dispatch(node, state, stdin)
         for redirect, path in opened:
             content = result.output if redirect.descriptor in ("", "1") else OUTPUT
-            self.script.openings.append(Opening(redirect.operator, path, redirect.source, state, content))
+            self.traced.openings.append(Opening(redirect, path, state, content, self.guessing))
         return result
 
     def expander(self, state: ShellState, stdin: Value | None) -> Expander:
@@ -104,7 +111,7 @@ class Flow:
     def _redirect(
         self, redirects: list[Redirect], state: ShellState, stdin: Value | None
     ) -> tuple[Value | None, list[tuple[Redirect, Value]]]:
-        """The command's standard input, and the paths that are opened for it."""
+        """Return the command's standard input, and the paths that are opened for it."""
         expander, opened = self.expander(state, stdin), []
         for redirect in redirects:
             target = redirect.target
@@ -151,8 +158,8 @@ class Flow:
                 with self.budget, self.order.catching("break") if is_loop else nullcontext():
                     after = walk(node, state, stdin, outputs)
                 return CommandResult(after, after, self._joined(outputs))
-            case "unparsed" if node.problem not in self.script.problems:
-                self.script.problems.append(node.problem)
+            case "unparsed" if node.problem not in self.traced.problems:
+                self.traced.problems.append(node.problem)
         return self._sequence(node, state, stdin)
 
     def _sequence(self, node: Node, state: ShellState, stdin: Value | None) -> CommandResult:
@@ -254,7 +261,7 @@ class Flow:
         return state
 
     def _repeat(self, one_round: Callable[[ShellState], ShellState | None], state: ShellState) -> ShellState:
-        """The state after any number of rounds. A second round sees what the first one changed."""
+        """Return the state after any number of rounds. A second round sees what the first one changed."""
         starts = [self.order.ends.untested]
         self.order.resume(starts)
         after = merge(state, one_round(state)) or state
@@ -271,6 +278,7 @@ class Flow:
     def _branch(
         self, node: Node, state: ShellState, stdin: Value | None, outputs: list[Value]
     ) -> ShellState | None:
+        """Follow a body, add what it prints to `outputs`, and return the state however it ends."""
         result = self.run(node, state, stdin)
         outputs.append(result.output)
         return result.state
@@ -293,6 +301,7 @@ def _or_unknown(state: ShellState, name: str) -> Possibilities:
 
 
 def _some_of(item: Value) -> Value:
+    """Turn a last `*` into `?*`, which finds the same files but does not count as the whole folder."""
     folder, slash, name = item.rstrip("/").rpartition("/")
     return as_glob(f"{folder}{slash}?{item[len(folder + slash) :]}") if item.glob and name == "*" else item
 
@@ -318,9 +327,11 @@ class _Ends(NamedTuple):
 _NEVER = _Ends([], [], [])
 
 
-class Order:
+class _Order:
+    """Tracks the steps that may have run last. Unlike a shell's state, they carry on past a subshell."""
+
     def __init__(self) -> None:
-        self._jumps: dict[str, _Ends] = dict.fromkeys(("exit", "return", "break", "continue"), _NEVER)
+        self._jumps: dict[str, _Ends] = dict.fromkeys(JUMPS, _NEVER)
         self.resume((None, "ok"))
 
     def resume(self, steps: Steps) -> None:
@@ -328,6 +339,7 @@ class Order:
         self.ends = _Ends(steps, steps, steps)
 
     def add(self, call: Invocation) -> None:
+        """Make the invocation follow the last steps, and take their place."""
         call.previous = self.ends.untested
         self.ends = _Ends((call, "ok"), (call, "failed"), (call, "ignored"))
         if call.program in self._jumps:
@@ -348,7 +360,7 @@ class Order:
                 self.ends = self.ends.join(self._jumps[name])
         self._jumps |= outer
 
-    def alternatives(self, choices: Iterable[T]) -> Iterator[T]:
+    def alternatives(self, choices: Iterable[_T]) -> Iterator[_T]:
         """Yield choices of which only one is run, so that each starts from the same place."""
         start, ends = self.ends, _NEVER
         for choice in choices:
@@ -358,7 +370,8 @@ class Order:
         self.ends = ends
 
 
-def flatten(steps: Steps) -> list[Step]:
+def flatten_steps(steps: Steps) -> list[Step]:
+    """List each of the nested steps once."""
     found, pending, seen = [], [steps], set()
     while pending:
         item = pending.pop()

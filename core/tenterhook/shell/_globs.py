@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
+from tenterhook._errors import ON_WINDOWS, TenterhookError
 from tenterhook.files import canonical, find_checkout, fold, ignores_case
 
 MAX_WILDCARD_LENGTH = 4096
@@ -20,10 +22,10 @@ class Glob:
     `~/` starts at home instead, and `//` at the root.
     """
 
-    def __init__(self, text: str, project_dir: str | Project) -> None:
+    def __init__(self, text: str, project_dir: str | Disk) -> None:
         if not text.strip() or text.startswith("!"):
             raise ValueError(f'the glob {text!r} would never match: name files, as in "migrations/**"')
-        project = project_dir if isinstance(project_dir, Project) else Project(project_dir)
+        disk = project_dir if isinstance(project_dir, Disk) else Disk(project_dir)
         elsewhere, rest = None, text
         if text.startswith("//"):
             elsewhere = "/"
@@ -32,14 +34,16 @@ class Glob:
         parts = [part for part in rest.split("/") if part not in ("", ".")]
         anchored = "/" in rest.rstrip("/") or parts in ([], [".."])
         if elsewhere:
-            own, others = [elsewhere, canonical(elsewhere)], []
+            own, others = [elsewhere, disk.resolve(elsewhere)], []
             self._ignores_case = ignores_case(os.path.join(elsewhere, *parts[:-1]))
         else:
-            own, others = project.spellings, project.in_other_worktrees
-            self._ignores_case = project.ignores_case
+            own, others = disk.project_spellings, disk.project_in_other_worktrees
+            self._ignores_case = disk.project_ignores_case
         while parts[:1] == [".."]:
-            own, others = ([os.path.dirname(base) for base in bases] for bases in (own, others))
-            own, parts = [*own, canonical(own[0])], parts[1:]
+            own = [os.path.dirname(base) for base in own]
+            own.append(disk.resolve(own[0]))
+            others = [os.path.dirname(base) for base in others]
+            del parts[0]
         if parts[-1:] == ["**"]:  # all that is inside, but not the folder itself
             parts[-1] = "*"
         self._parts = [_for_fnmatch(self._folded(part)) for part in (parts if anchored else ["**", *parts])]
@@ -52,7 +56,7 @@ class Glob:
         }
 
     def matches(self, path: str, *, whole: bool = False, sweeping: bool = False) -> bool:
-        """Whether an absolute path matches.
+        """Say whether an absolute path matches.
 
         A folder meant `whole` also matches `folder/*`, and if `sweeping`, any glob that starts there.
         """
@@ -60,13 +64,13 @@ class Glob:
         for base in self._bases_inside if folder.startswith(self._own) else self._bases:
             if sweeping and base.startswith(folder):
                 return True
-            if folder.startswith(base) and self._fits(
-                path, folder[len(base) :].split("/")[:-1], whole, sweeping
-            ):
-                return True
+            if folder.startswith(base):
+                names = folder[len(base) :].split("/")[:-1]
+                if self._names_match(path, names, whole, sweeping):
+                    return True
         return False
 
-    def _fits(self, path: str, names: list[str], whole: bool, sweeping: bool) -> bool:
+    def _names_match(self, path: str, names: list[str], whole: bool, sweeping: bool) -> bool:
         parts, end = self._parts, len(self._parts)
         reached = {0}  # how many parts the names so far may have used up
         named: set[int] = set()  # the same, where the last name met a part other than `**`
@@ -93,81 +97,88 @@ class Glob:
 
 
 def _for_fnmatch(part: str) -> str:
+    """Translate the backslash escapes and the `[^...]` of `.gitignore`."""
     unescaped = re.sub(r"\\(.)", lambda match: f"[{match[1]}]" if match[1] in "*?[" else match[1], part)
     return unescaped.replace("[^", "[!")
 
 
 class Disk:
+    """Looks up what the paths and globs of one call need to know of the disk, each thing only once."""
+
     def __init__(self, project_dir: str) -> None:
-        self.listing = Listing()
-        self._names: dict[str, Any] = {}
-        self._project = Project(project_dir)
+        if sys.platform == "win32":  # its paths have no root named "/", so a walk up one would never end
+            raise TenterhookError(ON_WINDOWS)
+        self._project_dir = project_dir
         self._globs: dict[str, Glob] = {}
-
-    def glob(self, text: str) -> Glob:
-        if text not in self._globs:
-            self._globs[text] = Glob(text, self._project)
-        return self._globs[text]
-
-    def resolve(self, path: str, follow_last: bool) -> str:
-        """Return the canonical path, except that a symlink at the very end may be left alone."""
-        if not follow_last:
-            parent, name = os.path.split(path)
-            if name and os.path.islink(link := os.path.join(canonical(parent, self._names), name)):
-                return link
-        return canonical(path, self._names)
-
-
-class Project:
-    """Where globs start. One call's globs share it, so that the disk is asked only once."""
-
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+        self._canonical_cache: dict[str, Any] = {}
+        self._names_listed = 0
 
     @cached_property
-    def spellings(self) -> list[str]:
-        return list(dict.fromkeys((self.folder, canonical(self.folder))))
+    def project_spellings(self) -> list[str]:
+        return list(dict.fromkeys((self._project_dir, self.resolve(self._project_dir))))
 
     @cached_property
-    def in_other_worktrees(self) -> list[str]:
-        checkout = find_checkout(self.folder)
+    def project_in_other_worktrees(self) -> list[str]:
+        checkout = find_checkout(self._project_dir)
         if checkout is None:
             return []
-        below = os.path.relpath(self.spellings[-1], checkout.root)
+        below = os.path.relpath(self.project_spellings[-1], checkout.root)
         return [os.path.normpath(os.path.join(root, below)) for root in checkout.worktrees()[1:]]
 
     @cached_property
-    def ignores_case(self) -> bool:
-        return ignores_case(self.folder)
+    def project_ignores_case(self) -> bool:
+        return ignores_case(self._project_dir)
 
+    def glob(self, text: str) -> Glob:
+        if text not in self._globs:
+            self._globs[text] = Glob(text, self)
+        return self._globs[text]
 
-class Listing:
-    """Lists folders for all the wildcards of one call, up to a limit."""
+    def resolve(self, path: str, follow_last: bool = True) -> str:
+        """Return the canonical path, except that a symlink at the very end may be left alone."""
+        if not follow_last:
+            parent, name = os.path.split(path)
+            if name and os.path.islink(link := os.path.join(self.resolve(parent), name)):
+                return link
+        return canonical(path, self._canonical_cache)
 
-    def __init__(self) -> None:
-        self.count = 0
+    def expand(self, glob: str) -> tuple[list[str], bool]:
+        """List the paths that a shell's wildcards stand for, and say whether the search got to its end."""
+        if len(glob) > MAX_WILDCARD_LENGTH:
+            return [], False
+        head, deep, tail = glob.partition("/**/")
+        paths = [""]
+        for pattern in head.split("/")[1:]:
+            if re.search(r"[*?[]", pattern):
+                entries = (entry for folder in paths for entry in self._entries(folder))
+                paths = [entry.path for entry in entries if _name_matches(pattern, entry.name)]
+            else:
+                paths = [f"{folder}/{pattern}" for folder in paths]
+        if deep:
+            paths = [path for top in paths for path in self._find_below(top, f"*/{tail}")]
+        return sorted(filter(os.path.lexists, paths)), self._names_listed <= MAX_NAMES_LISTED
 
-    def of(self, folder: str) -> list[os.DirEntry[str]]:
-        if self.count > MAX_NAMES_LISTED:
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        if self._names_listed > MAX_NAMES_LISTED:
             return []
         try:
             with os.scandir(folder or "/") as found:
                 entries = list(found)
         except OSError:  # the shell would find nothing there either
             return []
-        self.count += len(entries)
+        self._names_listed += len(entries)
         return entries
 
-    def below(self, top: str) -> list[str]:
-        entries = self.of(top)
+    def _find_below(self, top: str, pattern: str) -> list[str]:
+        entries = self._entries(top)
         for entry in entries:  # it grows as we go, so the shallowest come first
             if entry.is_dir(follow_symlinks=False):
-                entries += self.of(entry.path)
-        return [entry.path for entry in entries]
+                entries += self._entries(entry.path)
+        return [entry.path for entry in entries if fnmatchcase(entry.path[len(top) :], pattern)]
 
 
 def wildcards_match(glob: str, path: str) -> bool:
-    """As a shell matches: `*` passes neither a slash nor a leading dot. `**`, as for `find`, passes both."""
+    """Match as a shell does: `*` passes neither a slash nor a leading dot, and `find`'s `**` passes both."""
     if len(glob) > MAX_WILDCARD_LENGTH:
         return False
     head, deep, tail = glob.partition("/**/")
@@ -183,22 +194,3 @@ def wildcards_match(glob: str, path: str) -> bool:
 def _name_matches(pattern: str, name: str) -> bool:
     pattern, name = fold(pattern, case=False), fold(name, case=False)
     return name == pattern or (fnmatchcase(name, pattern) and (name[:1] != "." or pattern[:1] == "."))
-
-
-def on_disk(glob: str, listing: Listing) -> tuple[list[str], bool]:
-    """The paths that a shell's wildcards stand for, and whether the search got to its end."""
-    if len(glob) > MAX_WILDCARD_LENGTH:
-        return [], False
-    head, deep, tail = glob.partition("/**/")
-    paths = [""]
-    for pattern in head.split("/")[1:]:
-        if re.search(r"[*?[]", pattern):
-            entries = (entry for folder in paths for entry in listing.of(folder))
-            paths = [entry.path for entry in entries if _name_matches(pattern, entry.name)]
-        else:
-            paths = [f"{folder}/{pattern}" for folder in paths]
-    if deep:
-        paths = [
-            path for top in paths for path in listing.below(top) if fnmatchcase(path[len(top) :], f"*/{tail}")
-        ]
-    return sorted(filter(os.path.lexists, paths)), listing.count <= MAX_NAMES_LISTED

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from tenterhook.shell._values import ShellState, Value
@@ -69,6 +70,7 @@ _INTERPRETERS = {
 }
 _STDIN_PATHS = ("-", "/dev/stdin", "/dev/fd/0")
 
+# Options that several programs share.
 _SSH = "-c -F -i -J -l -o -S"
 _COPY = "-t --target-directory -S --suffix"
 _SEARCH = "-e --regexp -f --file -m --max-count -A --after-context -B --before-context -C --context"
@@ -84,6 +86,9 @@ _UV = (
     "--index-url --extra-index-url --default-index"
 )
 
+# The options that take a value, by program or subcommand, so that no value is mistaken for an operand.
+# `-i?` takes a value only when it is attached, as in `-i.bak`, and `--arg+` takes two. `--name=value`
+# needs no entry.
 VALUE_OPTIONS = {
     # Wrappers
     "sudo": "-u --user -g --group -h --host -p --prompt -C -D --chdir -R -T -U",
@@ -254,7 +259,7 @@ _ABBREVIATED = {
 
 
 class Invocation:
-    """One simple command, expanded. A wrapper and the command that it runs are a call each."""
+    """One simple command, expanded. A wrapper and the command that it runs are one each."""
 
     def __init__(
         self,
@@ -285,7 +290,7 @@ class Invocation:
         elif name in ("docker-compose", "podman-compose"):
             name, self.arguments = "docker", [Value("compose"), *self.arguments]
         self.name = name  # without a version
-        self.program = _FAMILIES.get(name, name)
+        self.program = _FAMILIES.get(name, name)  # the name by which our tables know it
         self._options: ParsedOptions | None = None
 
     @property
@@ -295,15 +300,17 @@ class Invocation:
         return self._options
 
 
+# A step is an invocation and how it ended.
 Status = Literal["ok", "failed", "ignored"]
 Step = tuple[Invocation | None, Status]  # None is the start of the script
 Steps = Step | list["Steps"]  # nested, so that joining two takes constant time
 
 
 class ParsedOptions:
-    """`-rf` gives the flags `-r`, `-f` and, for programs that spell long options so, `-rf`.
+    """Tells a program's flags, option values and operands apart.
 
-    With `limit`, everything from that many operands on is an operand, as after a wrapper's own options.
+    `-rf` gives the flags `-r`, `-f` and, for programs that spell long options so, `-rf`. With `limit`,
+    everything from that many operands on is an operand, as after a wrapper's own options.
     """
 
     def __init__(self, program: str, arguments: Sequence[Value], limit: int | None = None) -> None:
@@ -332,15 +339,16 @@ class ParsedOptions:
         self.operands += reversed(self._rest)
 
     def has(self, flags: str) -> bool:
-        """Whether any of the flags, written `-f|--force`, was given."""
+        """Say whether any of the flags, written `-f|--force`, was given."""
         return not self.flags.isdisjoint(flags.split("|"))
 
     def get(self, options: str) -> list[Value]:
+        """Return the values given for any of the options, written `-o|--output`."""
         names = options.split("|")
         return [value for name, value in self.values if name in names]
 
     def _look_up(self, command: str) -> None:
-        """A subcommand's options take the place of its program's."""
+        """Switch to the tables for a program or a subcommand, if it has any."""
         if command in VALUE_OPTIONS:
             self._value_options = VALUE_OPTIONS[command].split()
         if command in _ABBREVIATED:
@@ -375,15 +383,16 @@ class ParsedOptions:
             del self._rest[-2:]
 
 
+@dataclass(frozen=True)
 class Code:
-    """`origin` is `argument`, `stdin`, `process` (for `<(...)`) or `file`, when `text` is only its path."""
+    """The program that a shell or an interpreter is given."""
 
-    def __init__(self, origin: str, text: str) -> None:
-        self.origin = origin
-        self.text = text
+    origin: Literal["argument", "stdin", "process", "file"]  # "process" is `<(...)`
+    text: str  # for a file, only its path
 
 
 def code_of(call: Invocation) -> Code | None:
+    """Find where a shell or an interpreter gets the program that it runs."""
     if call.program not in _INTERPRETERS:
         return None
     shell = call.program == "sh"

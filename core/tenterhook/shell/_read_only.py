@@ -71,6 +71,7 @@ _KEYWORDS = (
 
 
 def is_read_only(call: Invocation) -> bool:
+    """Say whether the program, with these arguments, is known to change nothing."""
     folder, slash, program = call.words[0].rpartition("/")
     arguments = call.words[1:]
     if folder not in _SYSTEM_FOLDERS or (slash and not folder) or call.state.remote:
@@ -86,7 +87,7 @@ def is_read_only(call: Invocation) -> bool:
 
 
 def is_plain(text: str) -> bool:
-    """Whether it is only commands with literal words, so that nothing is assigned, defined or evaluated."""
+    """Say whether a script is only commands with literal words: it assigns, defines or evaluates nothing."""
     bare = re.sub(_LITERAL, "_", text.replace(" \\\n", " "))
     if re.search(_NOT_PLAIN, bare):
         return False
@@ -97,12 +98,12 @@ def is_plain(text: str) -> bool:
 
 
 def is_harmless(action: str, path: str) -> bool:
-    """Opening a device, such as /dev/tcp/host/80, is more than reading."""
+    """Say whether an access changes nothing. Opening a device, such as /dev/tcp/host/80, is not reading."""
     return path in _SINKS or (action == "read" and not path.startswith("/dev/"))
 
 
 def _lacks(arguments: Sequence[str], options: str) -> bool:
-    """Every word counts, even one that may be a value. A long option may be abbreviated."""
+    """Say whether none of the options is given, even abbreviated or in a word that may be a value."""
     harmful = options.split()
     for word in arguments:
         name = word.partition("=")[0]
@@ -154,23 +155,24 @@ def _awk(arguments: list[Value]) -> bool:
 
 
 def _uniq(arguments: list[Value]) -> bool:
-    """A second operand is its output."""
+    """Refuse a second operand, which is its output."""
     flags_first = all(re.fullmatch(r"-[a-zA-Z]+", word) for word in arguments[:-1])
     return flags_first and not any(word.glob for word in arguments)
 
 
 def _ps(arguments: list[Value]) -> bool:
-    """BSD's `e` and macOS's `-E` show the environment of each process."""
+    """Refuse BSD's `e` and macOS's `-E`, which show the environment of each process."""
     return not any(
         re.fullmatch(r"[a-zA-Z]*e[a-zA-Z]*|-[a-zA-Z]*E[a-zA-Z]*|.*environ.*", word) for word in arguments
     )
 
 
 def _printf(arguments: list[Value]) -> bool:
-    """`-v` and `%n` assign, and zsh evaluates a number."""
+    """Refuse `-v` and `%n`, which assign, and a number, which zsh evaluates."""
     return bool(arguments) and not arguments[0].glob and not re.search(r"\A-|%(?!s)|\\[^nt]", arguments[0])
 
 
+# These only read when their arguments pass a check.
 _CHECKS: dict[str, Callable[[list[Value]], bool]] = {
     "awk": _awk,
     "command": lambda arguments: arguments[:1] in (["-v"], ["-V"]),

@@ -11,9 +11,9 @@ from typing import Any
 from tenterhook.shell._command import Command, compile_pattern
 from tenterhook.shell._effects import EFFECTS, Effect
 from tenterhook.shell._expand import expand_braces
-from tenterhook.shell._flow import Opening, flatten
-from tenterhook.shell._globs import Disk, on_disk, wildcards_match
-from tenterhook.shell._invocations import Invocation, Status
+from tenterhook.shell._flow import Opening, Trace, flatten_steps
+from tenterhook.shell._globs import Disk, wildcards_match
+from tenterhook.shell._invocations import Invocation, Status, Steps
 from tenterhook.shell._read_only import is_harmless, is_plain
 from tenterhook.shell._syntax import LimitError
 from tenterhook.shell._trace import trace
@@ -59,12 +59,12 @@ class Script:
         self._commands: list[Command] = []
         self._candidates: list[Command] = []  # guesses that count only for a pattern that names them
         self._has_guesses = False
-        self._calls: dict[Command, Invocation] = {}
+        self._previous: dict[Command, Steps] = {}
         self._by_call: dict[Invocation | None, Command] = {}
         self._programs_known = True
 
     def commands(self, pattern: str | None = None, *, wrappers: bool = False) -> tuple[Command, ...]:
-        """The commands that could run, or those that match a pattern such as `git push *`.
+        """List the commands that could run, or those that match a pattern such as `git push *`.
 
         A wrapper is left out in favour of what it runs, unless it alone matches or `wrappers` is true.
         A program is never left out in favour of a guess.
@@ -73,13 +73,7 @@ class Script:
         if pattern is not None:
             compile_pattern(pattern)  # a bad pattern is an error even where there is no command
             found = [command for command in found if command.matches(pattern)]
-            if self._candidates and "*" not in pattern.split()[0].removesuffix(":*"):
-                matched = set(found)
-                guesses = [
-                    each for each in self._candidates if each.wrapper not in matched and each.matches(pattern)
-                ]
-                self._has_guesses |= bool(guesses)
-                found += guesses
+            found += self._guesses_named_by(pattern, found)
         if wrappers:
             return tuple(found)
         outer = set()
@@ -96,15 +90,15 @@ class Script:
 
         A failure is `"failed"` where the script tests it, as with `||`, and otherwise `"ignored"`.
         """
-        steps = flatten(self._calls[command].previous) if command in self._calls else ()
+        steps = flatten_steps(self._previous.get(command, []))
         return tuple((self._by_call.get(call), status) for call, status in steps)
 
     def writes(self, glob: str | None = None) -> tuple[str, ...]:
-        """The absolute paths that could be changed, deleted or moved away, or those that match a glob."""
+        """List the absolute paths that could be changed, deleted or moved away. A glob filters them."""
         return self._paths([access for access in self.accesses if access.action != "read"], glob)
 
     def reads(self, glob: str | None = None) -> tuple[str, ...]:
-        """The absolute paths that could be printed, searched, copied or sent, or those that match a glob."""
+        """List the absolute paths that could be printed, searched, copied or sent. A glob filters them."""
         return self._paths([access for access in self.accesses if access.action == "read"], glob)
 
     @cached_property
@@ -135,6 +129,16 @@ class Script:
             _has_guesses=False,
         )
         return certain
+
+    def _guesses_named_by(self, pattern: str, matched: list[Command]) -> list[Command]:
+        """List the candidates whose program the pattern names, unless it has `matched` their wrapper."""
+        if not self._candidates or "*" in pattern.split()[0].removesuffix(":*"):
+            return []
+        outer = set(matched)
+        guesses = [each for each in self._candidates if each.wrapper not in outer and each.matches(pattern)]
+        if guesses:
+            self._has_guesses = True
+        return guesses
 
     def _paths(self, accesses: list[Access], glob: str | None) -> tuple[str, ...]:
         if glob is not None:
@@ -207,7 +211,7 @@ class Access:
 
     @cached_property
     def _found(self) -> tuple[list[str], bool]:
-        return on_disk(self.path, self._disk.listing) if self.glob else ([], True)
+        return self._disk.expand(self.path) if self.glob else ([], True)
 
     @property
     def understood(self) -> bool:
@@ -215,7 +219,7 @@ class Access:
         return self.known and (self.remote or self._found[1])
 
     def paths(self, glob: str | None = None) -> tuple[str, ...]:
-        """The local paths meant, or those that match a glob. As in a shell, an idle wildcard stays."""
+        """List the local paths meant, or those that match a glob. A wildcard that finds nothing stays."""
         if self.remote or not self.known:
             return ()
         found, complete = self._found
@@ -232,22 +236,22 @@ class Access:
         )
 
     def within(self, glob: str) -> bool:
-        """Whether all that is meant surely matches a glob, wherever symlinks lead."""
+        """Say whether all that is meant surely matches a glob, wherever symlinks lead."""
         if self.remote or not self.understood:
             return False
         wanted = self._disk.glob(glob)
         return all(wanted.matches(self._real(path), whole=self.recursive) for path in self.paths())
 
     def _real(self, path: str) -> str:
-        return self.real if path == self.path else self._disk.resolve(path, follow_last=True)
+        return self.real if path == self.path else self._disk.resolve(path)
 
     def may_be(self, path: str) -> bool:
-        """Whether this absolute path is the one meant, by either spelling or through the wildcards."""
+        """Say whether this absolute path is the one meant, by either spelling or through the wildcards."""
         spellings = {self.path, self.real}
         return path in spellings or (self.glob and any(wildcards_match(each, path) for each in spellings))
 
     def result(self, before: str) -> str | None:
-        """The text of a file that held `before`, afterwards. None if that cannot be worked out."""
+        """Return the new text of a file that held `before`, or None if that cannot be worked out."""
         kind, *texts = self._effect.change or ("unknown",)
         if kind in ("replace", "append") and not unresolved(texts[0]):
             return texts[0] if kind == "replace" else before + texts[0]
@@ -262,6 +266,7 @@ class Access:
 
 
 def _without_remote_prefix(path: str) -> str:
+    """Spell a remote path as it is on its own machine."""
     if not path.startswith(f"/{ELSEWHERE}"):
         return path
     if path.startswith(REMOTE_HOME):
@@ -276,7 +281,7 @@ def _without_remote_prefix(path: str) -> str:
 
 
 def _is_file(access: Access) -> bool:
-    """As opposed to a stream such as /dev/null."""
+    """Say whether the path is a file, and not a stream such as /dev/null."""
     is_stream = access.path in _STREAMS and access.action not in ("delete", "move", "chmod")
     return not is_stream and not access.path.startswith(_STREAM_FOLDERS)
 
@@ -292,6 +297,7 @@ def script_of(
     wrappers: Sequence[str] = (),
     original: object = None,
 ) -> Script:
+    """Work out what a call of any tool does. `original` is a shell command's text before any rewrite."""
     if tool_name == "Bash":
         return BashScript(tool_input.get("command"), cwd, project_dir, wrappers, original)
     if tool_name in _READING_TOOLS or tool_name in _WRITING_TOOLS:
@@ -303,6 +309,8 @@ def script_of(
 
 
 class BashScript(Script):
+    """The script of a command line."""
+
     def __init__(
         self, text: object, cwd: str, project_dir: str, wrappers: Sequence[str] = (), original: object = None
     ) -> None:
@@ -310,38 +318,40 @@ class BashScript(Script):
         if not isinstance(text, str):
             self.problems = ("command is not a string",)
             return
-        home, written = (
-            os.path.abspath(os.path.expanduser("~")),
-            original if isinstance(original, str) else "",
-        )
+        self._text = text
+        self._with_streams: list[Access] = []
+        home = os.path.abspath(os.path.expanduser("~"))
+        original = original if isinstance(original, str) else ""
         try:
-            traced = trace(text, cwd=cwd, home=home, wrappers=wrappers, original=written)
+            traced = trace(text, cwd=cwd, home=home, wrappers=wrappers, original=original)
         except LimitError as error:
             self.problems, self.too_large = (str(error),), True
-            return
+        else:
+            self._present(traced, project_dir)
+
+    def _present(self, traced: Trace, project_dir: str) -> None:
+        """Turn the trace into commands and accesses."""
         self.problems = tuple(traced.problems)
-        self._text = text
-        self._touched: list[Access] = []
         for opening in traced.openings:
-            self._add(_effect_of_redirection(opening), opening, readable(opening.source), None)
-        downloads: set[str] = set()
-        commands: dict[Invocation | None, Command] = {}
+            self._add(_effect_of_redirection(opening), opening, readable(opening.redirect.source), None)
+        downloads: set[str] = set()  # the commands share it, and it is filled last
         for call in traced.calls:
-            command = commands[call] = Command(call, commands.get(call.wrapper), downloads, project_dir)
+            command = Command(call, self._by_call.get(call.wrapper), downloads, project_dir)
+            self._commands.append(command)
+            self._by_call[call] = command
+            self._previous[command] = call.previous
             if call.program in EFFECTS and not command.dry_run:
                 for effect in EFFECTS[call.program](call):
                     self._add(effect, call, command.source, command)
-        self._commands = list(commands.values())
-        self._by_call, self._calls = commands, dict(zip(self._commands, traced.calls, strict=True))
-        self._candidates = [
-            Command(call, commands[call.wrapper], downloads, project_dir) for call in traced.candidates
-        ]
+        for call in traced.candidates:
+            self._candidates.append(Command(call, self._by_call[call.wrapper], downloads, project_dir))
         self._has_guesses = any(call.guessed for call in traced.calls)
         self._programs_known = not any(unresolved(call.basename) for call in traced.calls)
-        self.accesses = tuple(filter(_is_file, self._touched))
+        self.accesses = tuple(filter(_is_file, self._with_streams))
         downloads.update(access.path for access in self.accesses if access.text == DOWNLOAD)
 
     def _add(self, effect: Effect, cause: Invocation | Opening, source: str, command: Command | None) -> None:
+        """Add an access for each folder in which the effect may happen."""
         if not effect.path:
             return
         state = cause.state
@@ -350,7 +360,7 @@ class BashScript(Script):
             access = Access(effect, folder, state.remote, source, command, self._disk)
             access.expected = folder == state.expected or state.expected not in folders or len(folders) == 1
             access.guessed = cause.guessed
-            self._touched.append(access)
+            self._with_streams.append(access)
 
     @cached_property
     def read_only(self) -> bool:
@@ -358,18 +368,20 @@ class BashScript(Script):
             not self.problems
             and is_plain(self._text)
             and all(command.understood and command.read_only for command in self._commands)
-            and all(access.known and is_harmless(access.action, access.path) for access in self._touched)
+            and all(access.known and is_harmless(access.action, access.path) for access in self._with_streams)
         )
 
 
 def _effect_of_redirection(opening: Opening) -> Effect:
-    if opening.operator in ("<", "<&"):
+    if opening.redirect.operator in ("<", "<&"):
         return Effect("read", opening.path)
-    kind = "append" if ">>" in opening.operator else "replace"
+    kind = "append" if ">>" in opening.redirect.operator else "replace"
     return Effect("write", opening.path, change=(kind, opening.content))
 
 
 class _FileToolScript(Script):
+    """The script of a call of a file tool, which has accesses and no commands."""
+
     def __init__(self, tool: str, arguments: Mapping[str, Any], cwd: str, project_dir: str) -> None:
         super().__init__(project_dir)
         self._tool = tool
@@ -394,7 +406,7 @@ class _FileToolScript(Script):
         return self._tool in _READING_TOOLS and not self.problems
 
     def _searched(self, folder: str, globs: str) -> list[Effect]:
-        """Grep's `glob` may list several, and each may have braces: `*.{pem,key}`."""
+        """List the reads for Grep's `glob`, which may hold several, each with braces: `*.{pem,key}`."""
         try:
             fields = [field for each in globs.split() for field in expand_braces(each)]
         except LimitError as error:
@@ -410,16 +422,17 @@ def _effect_of_file_tool(tool: str, arguments: Mapping[str, Any], path: Value) -
     if tool == "Write" and arguments.get("deletes") is True:  # how a host passes on a patch's deletion
         return Effect("delete", path)
     if tool == "Write":
-        action, kind, texts = "write", "replace", [arguments.get("content")]
-    else:
-        edits = arguments.get("edits", [arguments]) if tool == "MultiEdit" else [arguments]
-        edits = (
-            [edit if isinstance(edit, Mapping) else {} for edit in edits] if isinstance(edits, list) else []
-        )
-        action, kind = "edit", "edit"
-        texts = [edit.get(key) for edit in edits for key in ("old_string", "new_string")]
-    known = [text for text in texts if isinstance(text, str)]
-    return Effect(action, path, change=(kind, *known) if known and len(known) == len(texts) else ())
+        return Effect("write", path, change=_change("replace", [arguments.get("content")]))
+    edits = arguments.get("edits", [arguments]) if tool == "MultiEdit" else [arguments]
+    if not isinstance(edits, list) or not all(isinstance(edit, Mapping) for edit in edits):
+        return Effect("edit", path)
+    texts = [edit.get(key) for edit in edits for key in ("old_string", "new_string")]
+    return Effect("edit", path, change=_change("edit", texts))
+
+
+def _change(kind: str, texts: list[Any]) -> tuple[str, ...]:
+    """Return an effect's `change`, which is unknown unless the tool was given text throughout."""
+    return (kind, *texts) if texts and all(isinstance(text, str) for text in texts) else ()
 
 
 # Recording what the paths stand for, since running the script changes the disk
@@ -430,8 +443,13 @@ def needs_record(script: Script) -> bool:
     return not script.read_only or any(each.program in ("cd", "pushd", "popd") for each in script.commands())
 
 
-def record(script: Script) -> list[dict[str, Any]]:
-    """Return the local accesses as JSON data. It holds paths, and none of the text that is written."""
+def record(script: Script) -> list[dict[str, Any]] | None:
+    """Return the local accesses as JSON data, or None if the script will mean the same once it has run.
+
+    The data holds paths, and none of the text that is written.
+    """
+    if script.read_only and not any(each.program in ("cd", "pushd", "popd") for each in script.commands()):
+        return None
     positions = {command: position for position, command in enumerate(script.commands(wrappers=True))}
     disk = Disk("/")
     return [
@@ -440,8 +458,7 @@ def record(script: Script) -> list[dict[str, Any]]:
             "command": access.command and positions[access.command],
             "understood": access.understood,
             "paths": {
-                path: access.real if path == access.path else disk.resolve(path, follow_last=True)
-                for path in access.paths()
+                path: access.real if path == access.path else disk.resolve(path) for path in access.paths()
             },
         }
         for access in script.accesses

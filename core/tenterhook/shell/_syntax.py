@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
 
 MAX_CHARACTERS = 4_000_000
@@ -12,7 +13,7 @@ MAX_WORDS = 250_000
 # A nested script is read again, and a variable is copied wherever it is used.
 MAX_EXPANDED_CHARACTERS = 8 * MAX_CHARACTERS
 
-# Patterns that few commands need are left for `re` to compile on first use.
+# These are compiled on first use, since few commands need them all.
 _BLANKS = r"(?>[ \t]+|\\\n|#.*)*+"
 _BARE = r"""[^ \t\n;&|<>()'"\\$`]+"""
 _IN_QUOTES = r'[^"\\$`]+'
@@ -45,7 +46,7 @@ class LimitError(Exception):
 
 
 class Budget:
-    """The work left for one script, shared with every script nested in it. It is also the nesting guard."""
+    """Counts the work spent on one script and all nested in it. A `with` block is one level of nesting."""
 
     def __init__(self) -> None:
         self.words = self.characters = self.nesting = 0
@@ -78,27 +79,25 @@ class Text:
         self.quoted = quoted
 
 
+@dataclass(eq=False)
 class Variable:
     """`$name` or `${name<modifier><inner>}`. Arithmetic is a variable without a name."""
 
-    source = ""  # as it was written
-
-    def __init__(self, name: str, quoted: bool, modifier: str = "", inner: list[Part] | None = None) -> None:
-        self.name = name
-        self.quoted = quoted
-        self.modifier = modifier
-        self.inner = inner or []
+    name: str
+    quoted: bool
+    modifier: str = ""
+    inner: list[Part] = field(default_factory=list)
+    source: str = ""  # as it was written
 
 
+@dataclass(eq=False)
 class Substitution:
-    """A script inside a word. `sign` is the character before its parenthesis: `$`, `<` or `>`."""
+    """A script inside a word."""
 
-    source = ""  # as it was written
-
-    def __init__(self, sign: str, quoted: bool, body: Node) -> None:
-        self.sign = sign
-        self.quoted = quoted
-        self.body = body
+    sign: str  # the character before its parenthesis: `$`, `<` or `>`
+    quoted: bool
+    body: Node
+    source: str = ""  # as it was written
 
 
 class Array:
@@ -114,14 +113,14 @@ class Array:
 Part = Text | Variable | Substitution | Array
 
 
+@dataclass(eq=False)
 class Word:
-    def __init__(self, source: str, parts: list[Part]) -> None:
-        self.source = source
-        self.parts = parts
+    source: str
+    parts: list[Part]
 
 
 class Redirect:
-    """For a heredoc the target is its body."""
+    """A redirection. For a heredoc, the target is its body."""
 
     def __init__(self, descriptor: str, operator: str, target: Word) -> None:
         self.descriptor = descriptor
@@ -130,6 +129,7 @@ class Redirect:
         self.source = f"{descriptor}{operator} {target.source}"
 
 
+@dataclass(eq=False)
 class Node:
     """A simple command (kind `command`) or a construct that holds other nodes.
 
@@ -145,38 +145,28 @@ class Node:
     | unparsed | | the commands that could be made out; `problem` says what was wrong |
     """
 
-    def __init__(
-        self,
-        kind: str,
-        children: list[Node] | None = None,
-        words: list[Word] | None = None,
-        problem: str = "",
-    ) -> None:
-        self.kind = kind
-        self.children = children or []
-        self.words = words or []
-        self.redirects: list[Redirect] = []
-        self.problem = problem
+    kind: str
+    children: list[Node] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    redirects: list[Redirect] = field(default_factory=list)
+    problem: str = ""
 
     @property
     def source(self) -> str:
         return " ".join([word.source for word in self.words] + [each.source for each in self.redirects])
 
 
-# Given the text, where to start and whether a `)` ends the script: the script and where it ended.
-ScriptReader = Callable[[str, int, bool, Budget], tuple[Node, int]]
-
-
 # The parser, from words up to statements
 
 
 def parse_syntax(text: str, budget: Budget) -> Node:
-    """Never fails on bad syntax: that part becomes an `unparsed` node."""
+    """Parse a script. A part with bad syntax becomes an `unparsed` node, and raises nothing."""
     budget.spend(characters=len(text))
-    return _read_script(text, 0, False, budget)[0]
+    return _read_script(text, 0, budget)[0]
 
 
-def _read_script(text: str, start: int, in_substitution: bool, budget: Budget) -> tuple[Node, int]:
+def _read_script(text: str, start: int, budget: Budget, in_substitution: bool = False) -> tuple[Node, int]:
+    """Return the script that begins at `start`, and where it ends: in a substitution, after its `)`."""
     parser = _Parser(text, start, budget, in_substitution)
     with budget:
         return parser.script(), parser.position
@@ -196,12 +186,18 @@ def unescape(text: str) -> str:
     )
 
 
+def _escapable(plain: str) -> str:
+    """Return the characters that a backslash still escapes inside quotes, backticks or a heredoc."""
+    return '$`\\"' if plain is _IN_QUOTES else "$`\\"
+
+
 class _WordReader:
-    def __init__(self, text: str, position: int, budget: Budget, read_script: ScriptReader) -> None:
+    """Reads one word: its quotes, escapes and expansions."""
+
+    def __init__(self, text: str, position: int, budget: Budget) -> None:
         self.text = text
         self.position = position
         self.budget = budget
-        self.read_script = read_script
 
     def at(self, prefix: str | tuple[str, ...]) -> bool:
         return self.text.startswith(prefix, self.position)
@@ -259,8 +255,7 @@ class _WordReader:
             elif sign == "$":
                 parts += [self._written_from(start, part) for part in self._dollar(quoted)]
             elif sign == "`":
-                escapable = '$`\\"' if plain is _IN_QUOTES else "$`\\"
-                parts.append(self._written_from(start, self._backticks(quoted, escapable)))
+                parts.append(self._written_from(start, self._backticks(quoted, _escapable(plain))))
             elif sign == "'":
                 parts.append(Text(self._enclosed(r"'[^']*'", "'"), True))
             elif sign == '"' and plain is not _IN_QUOTES:
@@ -280,10 +275,9 @@ class _WordReader:
         character = self.take(r"(?s)\\.?")[1:]
         if character == "\n":
             return []
-        removed = character and (
-            not quoted or character in "$`\\" or (character == '"' and plain is _IN_QUOTES)
-        )
-        return [Text(character if removed else "\\" + character, True)]
+        if character and (not quoted or character in _escapable(plain)):
+            return [Text(character, True)]
+        return [Text("\\" + character, True)]
 
     def _dollar(self, quoted: bool) -> list[Part]:
         self.position += 1
@@ -312,13 +306,13 @@ class _WordReader:
 
     def _substitution(self, quoted: bool) -> Substitution:
         sign = self.text[self.position]
-        body, self.position = self.read_script(self.text, self.position + 2, True, self.budget)
+        body, self.position = _read_script(self.text, self.position + 2, self.budget, in_substitution=True)
         return Substitution(sign, quoted, body)
 
     def _backticks(self, quoted: bool, escapable: str) -> Substitution:
         escaped = self._enclosed(r"(?s)`(?>[^`\\]|\\.)*+`", "`")
         script = re.sub(r"\\(.)", lambda match: match[1] if match[1] in escapable else match[0], escaped)
-        return Substitution("$", quoted, self.read_script(script, 0, False, self.budget)[0])
+        return Substitution("$", quoted, _read_script(script, 0, self.budget)[0])
 
     def _array(self) -> Array:
         self.position += 1
@@ -357,12 +351,13 @@ class _WordReader:
 
 
 class _Scanner(_WordReader):
-    """Each method first skips the blanks and the comment before what it reads."""
+    """Reads what lies between words: operators, keywords, redirections and the bodies of heredocs.
 
-    def __init__(
-        self, text: str, position: int, budget: Budget, read_script: ScriptReader, in_substitution: bool
-    ) -> None:
-        super().__init__(text, position, budget, read_script)
+    Each method first skips the blanks and the comment before what it reads.
+    """
+
+    def __init__(self, text: str, position: int, budget: Budget, in_substitution: bool) -> None:
+        super().__init__(text, position, budget)
         self._in_substitution = in_substitution
         self._heredocs: list[Redirect] = []  # those whose body starts on the next line
 
@@ -385,7 +380,7 @@ class _Scanner(_WordReader):
         return self.position >= len(self.text)
 
     def take_end(self) -> bool:
-        """Whether the script ends here: with the text, or for a substitution with its parenthesis."""
+        """Say whether the script ends here: with the text, or for a substitution with its parenthesis."""
         if not (self.at_end() or (self._in_substitution and self.at(")"))):
             return False
         if self._heredocs:
@@ -400,7 +395,7 @@ class _Scanner(_WordReader):
         return self.take(pattern) if self.at((";", "&", "|", "(", ")")) else ""
 
     def next_word(self) -> str:
-        """The word that comes next, if it could be a keyword. It is not consumed."""
+        """Return the word that comes next, if it could be a keyword, without moving past it."""
         self.skip_blanks()
         match = _PLAIN_WORD.match(self.text, self.position)
         return match[0] if match else ""
@@ -415,7 +410,9 @@ class _Scanner(_WordReader):
 
     def expect(self, closer: str) -> None:
         if not (self.operator(r"\)") if closer == ")" else self.keyword(closer)):
-            raise _ShellSyntaxError(f"a closing {closer} is missing") if self.at_end() else self.unexpected()
+            if self.at_end():
+                raise _ShellSyntaxError(f"a closing {closer} is missing")
+            raise self.unexpected()
 
     def unexpected(self) -> _ShellSyntaxError:
         self.budget.spend()
@@ -434,7 +431,7 @@ class _Scanner(_WordReader):
         raise self.unexpected()
 
     def test_words(self) -> list[Word]:
-        """All of `[[ ... ]]`, inside which operators are only text."""
+        """Read all of `[[ ... ]]`, inside which operators are only text."""
         words = [self.required_word()]
         while words[-1].source != "]]":
             self.take(r"(?>[ \t\n&|()]|\\\n|[<>](?!\())*+")
@@ -469,12 +466,13 @@ class _Scanner(_WordReader):
         quoted = any(quote in written for quote in "'\"\\")
         lines, ended = self._lines_until(delimiter, indent="\t" if heredoc.operator == "<<-" else "")
         body = "".join(lines)
-        reader = _WordReader(body, 0, self.budget, self.read_script)
+        reader = _WordReader(body, 0, self.budget)
         heredoc.target = Word(body, [Text(body, True)] if quoted else reader.heredoc())
         if not ended:
             raise _ShellSyntaxError("a heredoc never ends")
 
     def _lines_until(self, delimiter: str, indent: str) -> tuple[list[str], bool]:
+        """Read a heredoc's lines, and say whether its delimiter was found."""
         lines: list[str] = []
         while self.position < len(self.text):
             end = self.text.find("\n", self.position)
@@ -492,12 +490,14 @@ class _Scanner(_WordReader):
 
 
 class _Parser(_Scanner):
+    """Builds the tree by recursive descent. Each method reads one rule of bash's grammar."""
+
     def __init__(self, text: str, position: int, budget: Budget, in_substitution: bool) -> None:
-        super().__init__(text, position, budget, _read_script, in_substitution)
+        super().__init__(text, position, budget, in_substitution)
         self._commands: list[Node] = []  # the simple ones, in the top-level statement being read
 
     def script(self) -> Node:
-        """A shell runs the lines before a mistake, and zsh may see none, so reading goes on past it."""
+        """Read on past any mistake, since a shell runs the lines before it and zsh may see none."""
         script = Node("sequence")
         while True:
             self._commands = []

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from tenterhook.files import Checkout, canonical, find_checkout
 from tenterhook.shell._expand import Expander
-from tenterhook.shell._flow import CommandResult, Flow, Trace
+from tenterhook.shell._flow import JUMPS, CommandResult, Flow, Trace
 from tenterhook.shell._invocations import Invocation
 from tenterhook.shell._syntax import (
     MAX_CHARACTERS,
@@ -45,7 +45,6 @@ from tenterhook.shell._wrappers import REMOTE_WRAPPERS, Find, InnerCommand, Orig
 _ASSIGNMENT = r"([A-Za-z_]\w*)(\[[^\]]*\]|)(\+?)="
 _DECLARES = {"export", "local", "declare", "typeset", "readonly"}
 _OVERWRITES = {"read", "unset", "mapfile", "readarray", "getopts"}
-_JUMPS = {"exit", "return", "break", "continue"}
 
 _DOWNLOADERS = {"curl", "wget", "fetch", "http"}
 _PRINTS_A_PATH = {"pwd", "git", "dirname", "basename", "realpath", "readlink"}
@@ -68,7 +67,7 @@ def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = (), origi
             original, trace(original, cwd=cwd, home=home, wrappers=wrappers).calls
         )
     if "\0" in text:
-        tracer.script.problems.append("it holds a NUL character")
+        tracer.traced.problems.append("it holds a NUL character")
     state = ShellState((cwd,), Variables({"HOME": (home,)}))
     if os.environ.get("TMPDIR", "").startswith("/"):  # the agent's shell shares it with us
         state = state.assign({"TMPDIR": literal(os.environ["TMPDIR"])})
@@ -78,15 +77,16 @@ def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = (), origi
         tracer.run_postponed()
     except RecursionError:
         raise LimitError("more nesting than Python's stack can hold") from None
-    return tracer.script
+    return tracer.traced
 
 
 class _Tracer(Flow):
+    """Follows each simple command that the flow comes to."""
+
     def __init__(self, wrappers: Sequence[str]) -> None:
         super().__init__()
         self.wrappers = wrappers
         self.original: OriginalScript | None = None
-        self.guessing = False
         self.functions: dict[str, Node] = {}
         self.uncalled: dict[Node, ShellState] = {}  # by body
         self.builtins = _ShellBuiltins(self.budget)
@@ -101,7 +101,7 @@ class _Tracer(Flow):
         return state.assign({name + "()": _DEFINED})
 
     def run_postponed(self) -> None:
-        """Traps count, and so do functions that nothing calls."""
+        """Follow the traps, and the functions that nothing calls."""
         for _ in range(2):  # these may set traps of their own, and a trap may set itself again without end
             traps, self.builtins.traps = self.builtins.traps, []
             for script, state in traps:
@@ -149,6 +149,7 @@ class _Tracer(Flow):
         return self.builtins.assignment(expander.text(word), expander.state)
 
     def _function(self, call: Invocation, state: ShellState) -> CommandResult:
+        """Follow the body of a function that the script calls."""
         name = call.words[0]
         # With arguments, it may well hand them to the program of the same name.
         call.shadowed = not call.arguments and state.variables[name + "()"] == _DEFINED
@@ -162,9 +163,11 @@ class _Tracer(Flow):
         return CommandResult(ok.assign_any(arguments), failed.assign_any(arguments), result.output)
 
     def _call(self, call: Invocation, environment: dict[str, str]) -> CommandResult:
+        """Record an invocation, and follow what it wraps or what it does to the shell."""
         self.budget.spend(len(call.words) * len(call.state.folders) // 4 + 1)
         call.environment = environment
-        self.script.calls.append(call)
+        call.guessed = self.guessing
+        self.traced.calls.append(call)
         self.order.add(call)
         inners = unwrap(call, self.wrappers, self.budget)
         if not inners and call.words[0] not in self.functions:
@@ -179,20 +182,16 @@ class _Tracer(Flow):
         return self.builtins.run(call) or CommandResult(call.state, call.state, _output_of(call, self.budget))
 
     def _guess(self, call: Invocation, environment: dict[str, str]) -> None:
-        script = self.script
+        """Follow the commands that an unknown program may run."""
         inners, candidates = guess(call)
-        script.candidates += candidates
-        calls, openings = len(script.calls), len(script.openings)
+        self.traced.candidates += candidates
         self.guessing = True
         for inner in inners:
             self._inner(call, inner, environment)
         self.guessing = False
-        for guessed in script.calls[calls:]:
-            guessed.guessed = True
-        for opening in script.openings[openings:]:
-            opening.guessed = True
 
     def _inner(self, call: Invocation, inner: InnerCommand, environment: dict[str, str]) -> CommandResult:
+        """Follow a wrapped command, in the shell and the folder that its wrapper gives it."""
         state = call.state
         if call.program in REMOTE_WRAPPERS:
             environment = {"HOME": REMOTE_HOME}
@@ -223,7 +222,7 @@ class _Tracer(Flow):
 
 
 def _environment(state: ShellState, assigned: ShellState) -> dict[str, str]:
-    """What `NAME=value command` adds for that command alone."""
+    """Return what `NAME=value command` adds for that command alone."""
     if assigned is state:
         return {}
     return {name: assigned.variables[name] for name in assigned.variables.differences(state.variables)}
@@ -241,6 +240,8 @@ def _is_assignment(text: str) -> bool:
 
 
 class _ShellBuiltins:
+    """Applies assignments, and the builtins that change what a shell remembers."""
+
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self.exported = {"HOME", "TMPDIR"}
@@ -249,11 +250,11 @@ class _ShellBuiltins:
         self.set_later: dict[str, Possibilities] = {}
 
     def run(self, call: Invocation) -> CommandResult | None:
-        """None for a command that changes nothing in the shell."""
+        """Apply a builtin. Return None for a command that changes nothing in the shell."""
         program, state = call.program, call.state
         if program in ("cd", "pushd", "popd"):
             return CommandResult(state.change_folder(program, call.options.operands), state.after_failed_cd())
-        if program in _JUMPS:
+        if program in JUMPS:
             return CommandResult(None, None)
         if program in _DECLARES:
             if program == "export" or call.options.has("-x"):
@@ -275,7 +276,7 @@ class _ShellBuiltins:
         return state
 
     def assignment(self, word: Value, state: ShellState) -> dict[str, Content]:
-        """The variable that an expanded `name=text` sets. Any other word sets none."""
+        """Return the variable that an expanded `name=text` sets. Any other word sets none."""
         match = re.match(_ASSIGNMENT, word)
         if match is None:
             return {}
@@ -289,7 +290,7 @@ class _ShellBuiltins:
 
 
 def _arguments_after(call: Invocation) -> Content:
-    """What `shift` or `set` leaves in `$@`."""
+    """Return what `shift` or `set` leaves in `$@`."""
     if call.program == "set" and call.arguments[:1] == ["--"]:
         return tuple(call.arguments[1:])
     arguments, *others = call.state.variables.possibilities("@")
@@ -305,6 +306,7 @@ def _arguments_after(call: Invocation) -> Content:
 
 
 def _output_of(call: Invocation, budget: Budget) -> Value:
+    """Return what a command prints, with a placeholder for what cannot be known."""
     program, arguments = call.program, call.arguments
     if program == "echo":
         return Value(_echo(arguments))
@@ -329,7 +331,7 @@ def _output_of(call: Invocation, budget: Budget) -> Value:
 
 
 def _path_printed(call: Invocation) -> str | None:
-    """The path, if it is the same in each folder that the command may run in."""
+    """Return the path that a command prints, if it is the same in each folder that the command may run in."""
     if any(unresolved(argument) or argument.glob for argument in call.arguments):
         return None
     path, *others = {_path_printed_in(folder, call) for folder in call.state.folders}
@@ -371,9 +373,13 @@ def _printed_by_rev_parse(question: list[str], folder: str) -> str | None:
 
 
 def _echo(arguments: list[Value]) -> str:
-    flags = arguments[0] if arguments and arguments[0] in ("-n", "-e", "-E", "-ne", "-en") else ""
-    text = " ".join(arguments[bool(flags) :])
-    return (unescape(text) if "e" in flags else text) + ("" if "n" in flags else "\n")
+    flags = ""
+    if arguments and arguments[0] in ("-n", "-e", "-E", "-ne", "-en"):
+        flags, *arguments = arguments
+    text = " ".join(arguments)
+    if "e" in flags:
+        text = unescape(text)
+    return text if "n" in flags else text + "\n"
 
 
 def _printf(arguments: list[Value], budget: Budget) -> str:

@@ -24,19 +24,20 @@ REMOTE_START = f"/{ELSEWHERE}/some/folder"  # where a remote command begins
 PATH_MAX = 4096
 
 MAX_VARIABLES = 5_000
-MAX_RECENT = 64
+MAX_RECENT = 64  # assignments that are kept apart from the shared ones
 MAX_POSSIBILITIES = 8
+MAX_FOLDERS = 16
+MAX_FOLDER_NAME = 1024
 
 # A string, or the items of an array or of `$@`.
 Content = str | tuple[str, ...]
 # A variable has several where paths through the script have met.
 Possibilities = tuple[Content, ...]
 
-MAX_FOLDERS = 16
-MAX_FOLDER_NAME = 1024
-
 
 class Value(str):
+    """A word or an output, with what else is known of it."""
+
     glob = False  # it has wildcards that are not quoted
     deep = False  # it stands for a folder and everything below, as an unfiltered `find` does
     piped = False  # as standard input, it came through a pipe and not a heredoc
@@ -46,7 +47,7 @@ class Value(str):
 
 
 def literal(text: str) -> Value:
-    """Text from outside, less what no path can hold (NUL, half a surrogate pair) or only we may write."""
+    """Clean outside text of our placeholders, and of what no path can hold: NUL, half a surrogate pair."""
     text = text.replace("\0", "").encode(errors="replace").decode()
     for placeholder in PLACEHOLDERS:
         text = text.replace(placeholder, "?")
@@ -54,17 +55,19 @@ def literal(text: str) -> Value:
 
 
 def as_glob(text: str) -> Value:
+    """Return the text as a value whose wildcards are live."""
     value = Value(text)
     value.glob = True
     return value
 
 
 def unresolved(text: str) -> bool:
+    """Say whether some of the text is known only once the script runs."""
     return UNKNOWN in text or OUTPUT in text or DOWNLOAD in text
 
 
 def absolute(path: str, folder: str) -> str:
-    """The normalised path, which is relative only when its start is unresolved."""
+    """Return the normalised path, which is relative only when its start is unresolved."""
     joined = path if unresolved(path[:1]) else os.path.join(folder, path)
     if unresolved(joined) and ".." in joined:
         return UNKNOWN + "/" + os.path.basename(joined)
@@ -72,11 +75,12 @@ def absolute(path: str, folder: str) -> str:
 
 
 def readable(text: str) -> str:
+    """Show each placeholder as an ellipsis."""
     return str(text) if text.isascii() else text.translate(dict.fromkeys(map(ord, PLACEHOLDERS), "…"))
 
 
 def public_text(text: str) -> str:
-    """With only the two placeholders that are public: DOWNLOAD, and UNKNOWN for all the others."""
+    """Leave only the two placeholders that are public: DOWNLOAD, and UNKNOWN for all the others."""
     return text.replace(OUTPUT, UNKNOWN).replace(TEMPORARY, UNKNOWN).replace(ELSEWHERE, UNKNOWN)
 
 
@@ -84,25 +88,20 @@ def public_text(text: str) -> str:
 
 
 class ShellState:
-    """Never changed in place. `folders` has several entries after a branch or a `cd` that may fail."""
+    """A shell's folder and variables at one point of a script. It is never changed in place."""
 
     def __init__(self, folders: tuple[str, ...], variables: Variables, remote: bool = False) -> None:
-        self.folders = folders
+        self.folders = folders  # several after a branch, or a `cd` that may fail
         self.expected = folders[-1]  # the folder if every `cd` has worked
         self.variables = variables
         self.remote = remote
         self.cd_failed = False  # only a `cd` that fails leads here
-        self.previous_folders: tuple[str, ...] = (UNKNOWN,)
+        self.previous_folders: tuple[str, ...] = (UNKNOWN,)  # `$OLDPWD`
         self.pushed: tuple[tuple[tuple[str, ...], str], ...] = ()  # `folders` and `expected` at each pushd
 
     def copy(self) -> ShellState:
         state = ShellState(self.folders, self.variables, self.remote)
-        state.expected, state.previous_folders, state.pushed = (
-            self.expected,
-            self.previous_folders,
-            self.pushed,
-        )
-        state.cd_failed = self.cd_failed
+        vars(state).update(vars(self))
         return state
 
     def after_failed_cd(self) -> ShellState:
@@ -116,7 +115,7 @@ class ShellState:
         )
 
     def assign_any(self, variables: dict[str, Possibilities]) -> ShellState:
-        """The state in which each of these variables holds one of its possibilities."""
+        """Return the state in which each of these variables holds one of its possibilities."""
         return self.with_variables(self.variables.updated(variables)) if variables else self
 
     def with_variables(self, variables: Variables) -> ShellState:
@@ -134,7 +133,7 @@ class ShellState:
         return self._move(_limit_folders([below(folder) for folder in self.folders]), below(self.expected))
 
     def change_folder(self, program: str, operands: list[Value]) -> ShellState:
-        """The state after a successful `cd`, `pushd` or `popd`."""
+        """Return the state after a successful `cd`, `pushd` or `popd`."""
         if program == "popd":
             state = self._move(*self.pushed[-1]) if self.pushed else self._move((UNKNOWN,), UNKNOWN)
             state.pushed = self.pushed[:-1]
@@ -154,7 +153,7 @@ class ShellState:
 
 
 def merge(first: ShellState | None, second: ShellState | None) -> ShellState | None:
-    """The state where two paths through a script meet. None is a path that never gets there."""
+    """Return the state where two paths through a script meet. None is a path that never gets there."""
     if first is None or second is None or first is second:
         return first or second
     state = first.copy()
@@ -179,7 +178,7 @@ def merge(first: ShellState | None, second: ShellState | None) -> ShellState | N
 
 
 def _limit_folders(folders: list[str]) -> tuple[str, ...]:
-    """Each unguarded `cd` doubles them: keep the shallowest, where most is at stake, and the latest."""
+    """Keep the shallowest folders, where most is at stake, and the latest. Each bare `cd` doubles them."""
     folders = list(dict.fromkeys(folders))
     if len(folders) > MAX_FOLDERS:
         half = MAX_FOLDERS // 2
@@ -189,7 +188,7 @@ def _limit_folders(folders: list[str]) -> tuple[str, ...]:
 
 
 class Variables:
-    """Never changed in place. Versions share what is `settled`, so that an assignment copies little."""
+    """What each variable may hold. Versions share a `base`, so that an assignment copies little."""
 
     def __init__(
         self, base: dict[str, Possibilities], recent: dict[str, Possibilities] | None = None
@@ -198,7 +197,7 @@ class Variables:
         self.recent = recent or {}
 
     def __getitem__(self, name: str) -> str:
-        """The variable's text, if there is no doubt about it."""
+        """Return the variable's text, or UNKNOWN if there is any doubt about it."""
         first, *others = self.possibilities(name)
         return first if isinstance(first, str) and not others else UNKNOWN
 
@@ -218,6 +217,7 @@ class Variables:
         return variables if len(variables.recent) < MAX_RECENT else Variables(variables.all())
 
     def differences(self, other: Variables) -> list[str]:
+        """List the variables that may hold something else in `other`."""
         shared = self.base is other.base
         ours, theirs = (self.recent, other.recent) if shared else (self.all(), other.all())
         names = {name for name, _ in ours.items() ^ theirs.items()}
@@ -225,7 +225,7 @@ class Variables:
 
 
 def limit_possibilities(contents: Iterable[Content]) -> Possibilities:
-    """Each of them once. Of too many, the latest are kept, and the rest are unknown."""
+    """Drop the duplicates. Of too many, keep the latest and make the rest unknown."""
     distinct = tuple(dict.fromkeys(contents))
     if len(distinct) <= MAX_POSSIBILITIES:
         return distinct

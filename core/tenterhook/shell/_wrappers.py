@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import dropwhile, takewhile
 
 from tenterhook.shell._effects import EFFECTS
-from tenterhook.shell._invocations import VALUE_OPTIONS, Invocation, ParsedOptions, code_of
+from tenterhook.shell._invocations import VALUE_OPTIONS, Code, Invocation, ParsedOptions, code_of
 from tenterhook.shell._syntax import Budget
 from tenterhook.shell._values import UNKNOWN, Value, as_glob, unresolved
 
@@ -15,15 +16,6 @@ from tenterhook.shell._values import UNKNOWN, Value, as_glob, unresolved
 def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
-
-# A selection is a list of name patterns, or one of these.
-_EVERYTHING = ["*"]
-_SOME = ["?*"]
-
-_NAME_TESTS = {"-name", "-iname", "-path", "-ipath", "-wholename"}
-_RUNNERS = {"-exec", "-execdir", "-ok", "-okdir"}
-_NO_FILTER = {"-a", "-and", "-depth", "-d", "-xdev", "-mount", "-follow", "-prune", "-true", "-daystart"}
-_PLAIN_TESTS = {"-empty", "-false", "-readable", "-writable", "-executable", "-nouser", "-nogroup", "-quit"}
 
 # Each wrapper's own words; `_` is an operand of its own, such as a duration or a host.
 _WRAPPERS = (
@@ -52,7 +44,7 @@ _RUNS_NOTHING = {"command": "-v|-V", "ssh": "-N|-G|-V|-O", "xcrun": "-f|--find"}
 # rtk shortens a command's output. Any subcommand but these is the name of the program that it runs.
 _RTK_READS = {"read", "smart", "json", "log"}
 _RTK_SCRIPTS = {"err", "test", "summary", "run"}
-_RTK_OWN = (
+_RTK_OWN = _word_set(
     "cc-economics config deps discover format gain help hook hook-audit init learn lint pipe rewrite session "
     "telemetry trust untrust verify"
 )
@@ -64,8 +56,18 @@ _SHAPES: dict[str, list[list[str]]] = {}
 for _program, *_shape in map(str.split, _WRAPPERS.split(",")):
     _SHAPES.setdefault(_program, []).append(_shape)
 
+# What `find` selects is a list of name patterns, or one of these.
+_EVERYTHING = ["*"]
+_SOME = ["?*"]
+
+# The words of its expression.
+_NAME_TESTS = {"-name", "-iname", "-path", "-ipath", "-wholename"}
+_RUNNERS = {"-exec", "-execdir", "-ok", "-okdir"}
+_NO_FILTER = {"-a", "-and", "-depth", "-d", "-xdev", "-mount", "-follow", "-prune", "-true", "-daystart"}
+_PLAIN_TESTS = {"-empty", "-false", "-readable", "-writable", "-executable", "-nouser", "-nogroup", "-quit"}
+
 # Their arguments are text, paths or names, and never a command.
-_TAKE_TEXT = _word_set(
+_TAKES_TEXT = _word_set(
     """
     : [ [[ (( test true false echo printf cd pushd popd export local declare typeset readonly set unset read
     trap exit return alias unalias type which whereis whatis hash help man info tldr apropos history for
@@ -87,9 +89,9 @@ _KNOWN_PROGRAMS = {*EFFECTS, *VALUE_OPTIONS, *_MORE_PROGRAMS}
 # These name programs too, but after another program they are nearly always its subcommands.
 _SUBCOMMANDS = _word_set("install exec env time watch patch touch script make go view")
 # Their subcommands replace the programs of the same name, as `git rm` and `uv pip` do.
-_REPLACING = _word_set("git hg svn uv")
+_REPLACES_PROGRAMS = _word_set("git hg svn uv")
 # What follows one of these is talked about, not run.
-_MENTIONING = _word_set(
+_MENTIONS_A_COMMAND = _word_set(
     """
     help man doc docs explain which where info show describe search list install uninstall
     reinstall add remove upgrade update completion completions echo printf say ask check allow deny
@@ -99,17 +101,18 @@ _GUESSED_SCRIPT_OPTIONS = _word_set("-- -c --command --cmd --run --exec")
 MAX_WORDS_BEFORE_A_COMMAND = 12
 
 
+@dataclass(frozen=True)
 class InnerCommand:
-    """A wrapped command: its words, or a script to be parsed."""
+    """A command that a wrapper runs."""
 
-    def __init__(self, command: list[Value] | str, stdin: Value | None, folder: str | None = None) -> None:
-        self.command = command
-        self.stdin = stdin
-        self.folder = folder
-        self.arguments: tuple[str, ...] = ()  # for a script, its `$@`
+    command: list[Value] | str  # its words, or a script to be parsed
+    stdin: Value | None
+    folder: str | None = None
+    arguments: tuple[str, ...] = ()  # for a script, its `$@`
 
 
 def unwrap(call: Invocation, extra: Sequence[str], budget: Budget) -> list[InnerCommand]:
+    """List the commands that a known wrapper, or one of the `extra` ones, runs."""
     program = call.program
     if program == "find":
         return [InnerCommand(words, None) for words in Find(call.arguments, budget).commands]
@@ -118,10 +121,7 @@ def unwrap(call: Invocation, extra: Sequence[str], budget: Budget) -> list[Inner
     if program == "su":
         return [InnerCommand(script, call.stdin) for script in call.options.get("-c|--command")]
     if program in ("sh", "source") and (code := code_of(call)) and code.origin != "file":
-        inner = InnerCommand(code.text, None if code.origin == "stdin" else call.stdin)
-        if code.origin == "argument" and code.text in call.arguments:  # `sh -c SCRIPT NAME ARGUMENTS`
-            inner.arguments = tuple(call.arguments[call.arguments.index(Value(code.text)) + 2 :])
-        return [inner]
+        return [_shell_script(call, code)]
     if program == "parallel":
         return _parallel(call)
     if program in ("fd", "fdfind"):
@@ -138,9 +138,17 @@ def unwrap(call: Invocation, extra: Sequence[str], budget: Budget) -> list[Inner
     return [inner for wrapper in extra for inner in _configured(call, wrapper.split())]
 
 
+def _shell_script(call: Invocation, code: Code) -> InnerCommand:
+    if code.origin == "argument" and code.text in call.arguments:  # `sh -c SCRIPT NAME ARGUMENTS`
+        arguments = call.arguments[call.arguments.index(Value(code.text)) + 2 :]
+        return InnerCommand(code.text, call.stdin, arguments=tuple(arguments))
+    return InnerCommand(code.text, None if code.origin == "stdin" else call.stdin)
+
+
 def _wrapped(
     call: Invocation, options: ParsedOptions, words: list[Value], budget: Budget
 ) -> list[InnerCommand]:
+    """List what a wrapper runs, given the `words` that follow its own."""
     program = call.program
     folder = next(iter(options.get(_FOLDER_OPTIONS.get(program, ""))), None)
     if options.has(_RUNS_NOTHING.get(program, "") + "|--help"):
@@ -161,18 +169,19 @@ def _wrapped(
 
 
 def _xargs(call: Invocation, options: ParsedOptions, words: list[Value], budget: Budget) -> list[Value]:
-
+    """Return the words of its command, with what is known of the piped paths."""
     given = call.stdin or Value("")
     # It has its own ways to split and quote, so what it is given may mean more than these words.
     named = [Value(word) for word in given.split(maxsplit=MAX_PIPED_WORDS) if not unresolved(word)]
     paths = list(given.found) or [*named[:MAX_PIPED_WORDS], Value(UNKNOWN)]
     if options.has("-I|-J|-i|--replace"):
-        return _substitute(words, next(filter(None, options.get("-I|-J|-i|--replace")), "{}"), paths, budget)
+        mark = next(filter(None, options.get("-I|-J|-i|--replace")), "{}")
+        return _substitute(words, mark, paths, budget)
     return words + paths
 
 
 def _parallel(call: Invocation) -> list[InnerCommand]:
-    """GNU parallel joins its words into a script, and gives it arguments that we leave unknown."""
+    """Join the words into a script, as GNU parallel does, and leave its arguments unknown."""
     words = ParsedOptions("parallel", call.arguments, limit=1).operands
     script = " ".join(takewhile(lambda word: not word.startswith(":::"), words))
     return [InnerCommand(_with_unknown_paths(script), None)] if script else []
@@ -188,7 +197,7 @@ def _fd(call: Invocation) -> list[InnerCommand]:
 
 def _rtk(call: Invocation) -> list[InnerCommand]:
     words = ParsedOptions("rtk", call.arguments, limit=1).operands
-    if not words or words[0] in _RTK_OWN.split():
+    if not words or words[0] in _RTK_OWN:
         return []
     if words[0] in _RTK_READS:
         words = [Value("cat"), *call.options.operands[1:]]
@@ -208,7 +217,7 @@ def _with_unknown_paths(script: str) -> str:
 
 
 def _python(call: Invocation) -> list[InnerCommand]:
-    """`python -m twine` is `twine`, and `python manage.py` is `manage.py`."""
+    """Read `python -m twine` as `twine`, and `python manage.py` as `manage.py`."""
     for index, argument in enumerate(call.arguments[:8]):
         options = ParsedOptions("python", call.arguments[: index + 1])
         if options.has("-c") or (options.operands and not argument.endswith("manage.py")):
@@ -219,7 +228,7 @@ def _python(call: Invocation) -> list[InnerCommand]:
 
 
 def _configured(call: Invocation, wrapper: list[str]) -> list[InnerCommand]:
-    """We don't know which of its options take values, so each word that may start the command is tried."""
+    """Try each word that may start the command, since we don't know which options take values."""
     if [call.basename, *call.words[1 : len(wrapper)]] != [wrapper[0].rpartition("/")[2], *wrapper[1:]]:
         return []
     words = call.words[len(wrapper) :]
@@ -235,6 +244,8 @@ def _configured(call: Invocation, wrapper: list[str]) -> list[InnerCommand]:
 
 
 class Find:
+    """Works out which paths a `find` command selects and prints, and what it runs on them."""
+
     def __init__(self, arguments: list[Value], budget: Budget) -> None:
         self.commands: list[list[Value]] = []  # `-delete` is an `rm` among them
         self.printed: list[Value] = []
@@ -262,7 +273,8 @@ class Find:
                 negated = not negated
             else:
                 test = self._primary(word, selected)
-                test, negated = _SOME if negated else test, False
+                if negated:
+                    test, negated = _SOME, False
                 if selected == _EVERYTHING or not {"*", "?*"}.intersection(test):
                     selected = test
         return earlier + selected
@@ -314,7 +326,10 @@ def _substitute(words: list[Value], mark: str, paths: list[Value], budget: Budge
     budget.spend(words.count(Value(mark)) * len(paths))
     result: list[Value] = []
     for word in words:
-        result += paths if word == mark else [Value(word.replace(mark, UNKNOWN)) if mark in word else word]
+        if word == mark:
+            result += paths
+        else:
+            result.append(Value(word.replace(mark, UNKNOWN)) if mark in word else word)
     return result
 
 
@@ -323,7 +338,7 @@ def _substitute(words: list[Value], mark: str, paths: list[Value], budget: Budge
 
 def guess(call: Invocation) -> tuple[list[InnerCommand], list[Invocation]]:
     """Find the known commands among an unknown program's arguments, and the unknown ones that may be."""
-    if call.program in _TAKE_TEXT or (call.program in _KNOWN_PROGRAMS and call.program != "sh"):
+    if call.program in _TAKES_TEXT or (call.program in _KNOWN_PROGRAMS and call.program != "sh"):
         return [], []
     known, unknown = [], []
     for start in _starts(call):
@@ -345,7 +360,7 @@ def _starts(call: Invocation) -> Iterator[int]:
     words = call.words
     for index, word in enumerate(words[1 : MAX_WORDS_BEFORE_A_COMMAND + 2], start=1):
         may_be_a_value = words[index - 1].startswith("-") and words[index - 1] != "--"
-        if word in ("--help", "-h") or (word in _MENTIONING and not may_be_a_value):
+        if word in ("--help", "-h") or (word in _MENTIONS_A_COMMAND and not may_be_a_value):
             return
         if not word.startswith("-") and word not in _SUBCOMMANDS:
             yield index
@@ -368,9 +383,9 @@ class OriginalScript:
     def wrapped_by(self, call: Invocation) -> list[InnerCommand]:
         """Find what the model wrote among the arguments of a program that the rewrite put before it."""
         words = call.words
-        if call.program in _TAKE_TEXT or tuple(words) in self._commands:
+        if call.program in _TAKES_TEXT or tuple(words) in self._commands:
             return []
-        first = 2 if call.program in _REPLACING else 1
+        first = 2 if call.program in _REPLACES_PROGRAMS else 1
         is_new = words[0] not in self._programs
         for start, word in enumerate(words[first:], first):
             if word in self._programs and (is_new or tuple(words[start:]) in self._commands):
