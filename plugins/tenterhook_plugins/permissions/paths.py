@@ -35,6 +35,7 @@ NAME_WORKSPACES = "If that folder is part of this work, the user can list it in 
 
 # Besides the clients' own names. These count in any folder, where the next session may start.
 GUARDED_NAMES = ("tenterhook.toml",)
+LAUNCHER_FOLDER = ".local/share/tenterhook"  # always at home, whatever XDG_DATA_HOME says
 PYPROJECT = "/pyproject.toml"
 UNREADABLE = "unreadable"
 
@@ -59,6 +60,8 @@ def _puts_content_at_stake(access: Access) -> bool:
 def _broken_rules(
     access: Access, workspace: Workspace, guarded: _GuardedPaths | None, by_file_tool: bool
 ) -> Iterator[Finding]:
+    if guarded and guarded.covers(access):
+        yield _finding("guard-config", access, ", which decides how this session is guarded")
     if access.action == "chmod":
         yield from _changing_access(access, workspace)
         return
@@ -66,8 +69,6 @@ def _broken_rules(
         yield _finding("secret", access, ", which may hold a secret" if access.glob else ", a secret")
     if access.action == "read":
         return
-    if guarded and guarded.covers(access):
-        yield _finding("guard-config", access, ", which decides how this session is guarded")
     family = access.command.family if access.command else None
     if access.action == "delete":
         if family is None or family in DELETERS:
@@ -165,7 +166,7 @@ def describe(access: Access, path: str | None = None) -> str:
 
 
 class _GuardedPaths:
-    """Knows the paths of tenterhook's config, plugins and state, and of the clients' hook settings.
+    """Knows the paths of tenterhook's launcher, config, plugins and state, and of clients' hook settings.
 
     Names are compared folded, as some disks ignore case and Unicode form.
     """
@@ -184,27 +185,37 @@ class _GuardedPaths:
             inside = [(path, base) for base in with_real([began]) for path in paths if within(path, base)]
             paths += [workspace.project + path.removeprefix(base) for path, base in inside]
         paths += [f"{base}/{name}" for base in {began, workspace.project, workspace.home} for name in hidden]
-        self._paths = with_real([os.path.normpath(path) for path in paths])
+        folder = os.path.join(workspace.home, LAUNCHER_FOLDER)
+        self._launcher = with_real([folder, f"{folder}/hook"])
+        self._paths = with_real([os.path.normpath(path) for path in paths]) + self._launcher
         self._home = canonical(workspace.home)
         self._prefixes = tuple(fold(f"{path}/") for path in self._paths)
 
     def covers(self, access: Access) -> bool:
-        if access.remote:
+        """Say whether an access changes a guarded path."""
+        if access.remote or access.action == "read":
             return False
         spellings = {access.path, access.real}
+        if access.action == "chmod":  # a client runs the launcher, and only reads the rest
+            is_inside = any(within(fold(path), fold(each)) for path in spellings for each in self._launcher)
+            return is_inside or bool(self._swept_up(access, self._launcher))
         for path in (fold(f"/{each}") for each in spellings):
             if path.endswith(self._endings) or any(folder in path for folder in self._folders):
                 return True
-        reached = {
+        reached = [
             path
             for path in spellings
             if path.endswith(PYPROJECT) or fold(f"{path}/").startswith(self._prefixes)
-        }
-        # These reach only what is there.
-        if (access.glob or access.recursive) and not self._deletes_home(access):
-            below = [path for path in self._paths if access.recursive and within(path, access.real)]
-            reached.update(filter(os.path.lexists, [*below, *filter(access.may_be, self._paths)]))
+        ]
+        reached += self._swept_up(access, self._paths)
         return any(not path.endswith(PYPROJECT) or _touches_our_table(path, access) for path in reached)
+
+    def _swept_up(self, access: Access, paths: list[str]) -> list[str]:
+        """List those of the paths that exist, and that a wildcard or a recursive access reaches."""
+        if not (access.glob or access.recursive) or self._deletes_home(access):
+            return []
+        below = [path for path in paths if access.recursive and within(path, access.real)]
+        return list(filter(os.path.lexists, [*below, *filter(access.may_be, paths)]))
 
     def _deletes_home(self, access: Access) -> bool:
         """Say whether all of home goes, in which case our files are not the thing to mention."""

@@ -133,6 +133,32 @@ def test_a_folder_that_holds_our_config_is_guarded(home):
     assert rule_of(bash("mv ~/.config/tenterhook ~/old")) == "guard-config"
 
 
+@pytest.mark.parametrize(
+    ("command", "rule"),
+    [
+        ("echo > ~/.local/share/tenterhook/hook", "guard-config"),
+        ("cp a $HOME/.local/share/tenterhook/new", "guard-config"),
+        ("ln -sf /bin/true ~/.local/share/tenterhook/hook", "guard-config"),
+        ("rm ~/.local/share/tenterhook/hook", "guard-config"),
+        ("rm -r ~/.local/share/*", "guard-config"),
+        ("rm ~/.local/share/*/hook", "guard-config"),
+        ("mv ~/.local/share ~/old", "guard-config"),
+        ("chmod -x ~/.local/share/tenterhook/hook", "guard-config"),
+        ("chmod 600 ~/.local/share/*/hook", "guard-config"),
+        ("chmod -R 600 ~/.local", "guard-config"),
+        ("tenterhook install --repair-launcher", "guard-config"),
+        ("cat ~/.local/share/tenterhook/hook > copy", "pass"),
+        ("chmod 600 tenterhook.toml", "pass"),
+        ("rm -r ~/.local/share/tenterhook-notes", "pass"),
+    ],
+)
+def test_the_launcher_is_guarded_even_inside_a_workspace(home, monkeypatch, command, rule):
+    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+    (home / ".local/share/tenterhook").mkdir(parents=True)
+    (home / ".local/share/tenterhook/hook").touch()
+    assert rule_of(bash(command, workspaces=["~"], rules={"delete": "pass"})) == rule
+
+
 def test_a_moved_client_folder_is_guarded(workspace, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(workspace / "client"))
     assert rule_of(bash("echo > client/settings.json")) == "guard-config"

@@ -221,6 +221,7 @@ MACHINE_ROWS = [
     _Row("guard-config", "tenterhook trust", "trusts a project's plugins and settings"),
     _Row("guard-config", "tenterhook uninstall", "removes the hooks that guard this session"),
     _Row("guard-config", "tenterhook hook", "sends the hooks an event of its own making"),
+    _Row("guard-config", "tenterhook install", "rewrites the launcher", flags="--repair-launcher"),
     _Row("guard-config", "tenterhook undo", "replaces files with those of a checkpoint"),
     _Row("guard-config", "tenterhook plugins disable", "switches off the plugin {}"),
     _Row("guard-config", "pip|pipx uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
