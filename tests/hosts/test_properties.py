@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tenterhook import Block, PreToolUse, TenterhookError
 from tenterhook._process.request import Options, Request
-from tenterhook_plugins.clients.codex import calls_in
+from tenterhook_plugins.clients._patch import calls_in
 from tests.support.clients import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for
 
 texts = st.text(st.sampled_from(' \n\r\0\x1b"\\{}a%@/é文\u2028\ud800'), max_size=6)

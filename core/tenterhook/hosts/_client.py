@@ -1,12 +1,13 @@
-"""One coding client: how its payloads are read, what it is told, and what it can do."""
+"""Defines a coding client: how its payloads are read, what it is told, and what it can do."""
 
-from __future__ import annotations
-
+import dataclasses
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, Self
 
 from tenterhook._errors import TenterhookError, printable
 from tenterhook._events import (
@@ -21,30 +22,33 @@ from tenterhook._events import (
     UserPromptSubmit,
     without_text,
 )
+from tenterhook._hooks import Hooks
+from tenterhook._hookspecs import is_guarded
 from tenterhook._outcome import Note, Outcome
-from tenterhook._record import Record, field_types
 
-# An outcome in the terms that a client's reply needs.
+Json = dict[str, Any]
 
 US = "tenterhook"
+_NOT_FROM_A_CLIENT = ("dry_run", "original_input", "output", "output_size", "project_dir", "metadata")
 
 
+@dataclass(frozen=True)
 class Answer:
     """What the plugins made of an event. Each text is None where there is nothing to say."""
 
-    def __init__(self, event: Event, outcome: Outcome) -> None:
-        self.event, self.outcome = event, outcome
+    event: Event
+    outcome: Outcome
 
     @classmethod
-    def failed(cls, event: Event, cause: str) -> Answer:
-        """For when the plugins gave none: a guard blocks, output is withheld, and the agent may stop."""
+    def failed(cls, event: Event, cause: str) -> Self:
+        """Answer in the plugins' place: a guard blocks, output is withheld, and the agent may stop."""
         outcome = Outcome(notes=(Note(cause, "error", US),))
         if isinstance(event, ToolEvent):
             outcome = outcome.replace(tool_name=event.tool_name, tool_input=event.tool_input)
         if isinstance(event, ResultEvent):
             text = f"[Output withheld. {cause}]"
             outcome = outcome.replace(output=text, tool_response=text)
-        elif _is_guarded(type(event)):
+        elif is_guarded(type(event)):
             outcome = outcome.replace(decision="block", reason=cause, plugin=US)
         return cls(event, outcome)
 
@@ -56,12 +60,12 @@ class Answer:
     @property
     def context(self) -> str | None:
         """What the plugins tell the model."""
-        return paragraphs(*self.outcome.context)
+        return _paragraphs(*self.outcome.context)
 
     @property
     def feedback(self) -> str | None:
         """`reason` and `context`, for a client that has one field for both."""
-        return paragraphs(self.reason, self.context)
+        return _paragraphs(self.reason, self.context)
 
     @property
     def message(self) -> str | None:
@@ -80,35 +84,21 @@ class Answer:
         """The result's text, if a plugin rewrote it. Never blank, which clients take for no answer."""
         if not isinstance(self.event, ResultEvent) or self.outcome.output in (None, self.event.output):
             return None
-        return paragraphs(self.outcome.output) or "(no output)"
+        return _paragraphs(self.outcome.output) or "(no output)"
 
 
-def paragraphs(*texts: str | None) -> str | None:
-    return "\n\n".join(text for text in texts if text and text.strip()) or None
+@dataclass(frozen=True)
+class ExitReply:
+    """A reply by exit status, which holds even if the client's shell prints something before it."""
+
+    stderr: str
+    status: int = 2
+    stdout: str = ""
+    """The same reply as JSON, for a client or an entry that does not go by the status."""
 
 
-def with_notes(outcome: Outcome, *notes: Note) -> Outcome:
-    return outcome.replace(notes=(*outcome.notes, *notes))
-
-
-def _is_guarded(kind: type[Event]) -> bool:
-    try:
-        from tenterhook._hookspecs import is_guarded
-    except Exception:  # pluggy is broken, so block wherever a block doesn't mean "go on working"
-        return not issubclass(kind, StopEvent)
-    return is_guarded(kind)
-
-
-# One coding client: how its payloads are read, what it is told, and what it can do.
-
-if TYPE_CHECKING:
-    from tenterhook._hooks import Hooks
-
-Json = dict[str, Any]
-_NOT_FROM_A_CLIENT = ("dry_run", "original_input", "output", "output_size", "project_dir", "metadata")
-
-
-class Traits(Record):
+@dataclass(frozen=True, kw_only=True)
+class Traits:
     """What a host does by itself. A plugin reads these rather than a host's name."""
 
     can_ask: bool = False
@@ -127,7 +117,8 @@ class Traits(Record):
     """It is tenterhook's own agent, which takes `agent_tools` and outlives background hooks."""
 
 
-class Folders(Record):
+@dataclass(frozen=True, kw_only=True)
+class Folders:
     """The places that matter to a gate. A path that ends in a slash stands for all below it."""
 
     guarded_names: tuple[str, ...] = ()
@@ -140,7 +131,7 @@ class Folders(Record):
     """The folders that the person has added to the client's workspace."""
 
     def is_scratch(self, path: str) -> bool:
-        """Whether a path, with its links resolved, is one of `scratch` or lies below one."""
+        """Say whether a path, with its links resolved, is one of `scratch` or lies below one."""
         parts = path.split("/")
         for place in self.scratch:
             wanted = place.rstrip("/").split("/")
@@ -151,7 +142,7 @@ class Folders(Record):
 
 
 class Client:
-    """Subclass this, and name the class in the entry-point group `tenterhook.hosts`.
+    """Speaks one client's protocol. Name a subclass in the entry-point group `tenterhook.hosts`.
 
     One object serves many sessions, so it keeps what it must remember in `memory`.
     """
@@ -166,14 +157,14 @@ class Client:
     traits: Traits = Traits(shows_calls=True, describes_project=True)
     events: Mapping[str, type[Event]] = {}
     """Its own name for each event that `install` subscribes to, and our class."""
-    later_events: tuple[str, ...] = ()
-    """Those that an older install lacks, which `doctor` does not call a failure."""
     user_settings: str = ""
     """The person's file of hooks, in Claude Code's shape, such as "~/.acme/hooks.json"."""
     project_settings: str = ""
     """A project's, such as ".acme/hooks.json"."""
     installer: str = "tenterhook.hosts.install:Installer"
-    """The class that edits and checks its settings. It is named, so that no event has to import it."""
+    """The class that edits and checks its settings. It is spelt as in an entry point."""
+    max_context: int | None = None
+    """The largest `context_size` that it gives the model whole."""
     imitated: bool = False
     """Other clients load its settings, so a payload sent in its name may be theirs."""
     embeddings: Mapping[str, Traits] = {}
@@ -186,30 +177,30 @@ class Client:
     # Reading a payload
 
     def recognizes(self, payload: Json) -> bool:
-        """Whether only this client sends such a payload. It then takes it from an `imitated` one."""
+        """Say whether only this client sends such a payload. It then takes it from an `imitated` one."""
         return False
 
     def event_name(self, payload: Json) -> object:
-        """The payload's key in `events`."""
+        """Return the payload's key in `events`."""
         return payload.get("hook_event_name")
 
     def project_dir(self, payload: Json, environ: Mapping[str, str], directory: str) -> str | None:
-        """Where the session began. `directory` is where the client started the hook."""
+        """Return where the session began. `directory` is where the client started the hook."""
         return directory
 
     def read(self, payload: Json, **known: Any) -> list[Event]:
-        """The events that a payload stands for: one, or one for each file of a patch. `known` fields win.
+        """Turn a payload into events: one, or one for each file of a patch. `known` fields win.
 
         A TypeError, ValueError or LookupError refuses the payload.
         """
         return [self.build(self.events[str(self.event_name(payload))], payload, **known)]
 
     def build(self, kind: type[Event], payload: Json, **known: Any) -> Event:
-        """An event from `known`, and from the payload's fields that have our names."""
-        fields: Json = {key: payload.get(key) for key in field_types(kind) if key not in _NOT_FROM_A_CLIENT}
+        """Make an event from `known`, and from the payload's fields that have our names."""
+        names = (field.name for field in dataclasses.fields(kind))
+        fields: Json = {name: payload.get(name) for name in names if name not in _NOT_FROM_A_CLIENT}
         fields |= {"host": self.name, **known}
-        needed = ("tool_name", "tool_input") if issubclass(kind, ToolEvent) else ()
-        for name in ("prompt",) if kind is UserPromptSubmit else needed:
+        for name in _required_fields(kind):
             if fields[name] is None:
                 raise TypeError(f"{kind.__name__} needs {name}.")
         if kind is UserPromptSubmit and fields["agent_id"] and fields["source"] in (None, "user"):
@@ -218,29 +209,30 @@ class Client:
         return without_text(event) if known.get("output") == "" else event
 
     def identity(self, payload: Json, answer: Answer | None = None) -> bytes | None:
-        """What is the same for two entries that get one event. None stands for the payload's own bytes.
+        """Return what is the same for two entries that get one event. None stands for the whole payload.
 
         With `answer`, it is for the payload that the next entry gets once the client has applied that.
         """
         return None
 
     def typed(self, prompt: str) -> str:
-        """What the person typed, in a prompt to which the client may have added."""
+        """Return what the person typed, in a prompt to which the client may have added."""
         return prompt
 
     # Judging a call
 
     def can_ask(self, payload: Json) -> bool:
-        """Whether it can ask about this call. If not, the refusal offers the person `approve CODE`."""
+        """Say whether it can ask about this call. If not, the refusal offers the person `approve CODE`."""
         return self.traits.can_ask
 
     def can_rewrite(self, payload: Json, answer: Answer) -> bool:
-        """Whether it can run `answer.new_input`. If not, the model is given the new call to make."""
+        """Say whether it can run `answer.new_input`. If not, the model is given the new call to make."""
         return True
 
     def veto(self, payload: Json, answer: Answer) -> str | None:
-        """A reason to refuse a call or prompt that no plugin blocked, because the client would not do what
-        was judged. By default, a client cannot replace a prompt.
+        """Give a reason to refuse a call or prompt, if the client would not do what was judged.
+
+        By default, a client cannot replace a prompt.
         """
         event, prompt = answer.event, answer.outcome.prompt
         if isinstance(event, UserPromptSubmit) and prompt not in (None, event.prompt):
@@ -250,12 +242,12 @@ class Client:
         return None
 
     def dispatch(self, hooks: Hooks, event: Event, proceed: Callable[[Event], Outcome]) -> Outcome:
-        """`proceed` puts an event to the plugins. Wrap it to make up for what the protocol leaves out."""
+        """Put an event to the plugins with `proceed`. Override this to fill a gap in the protocol."""
         return proceed(event)
 
     @contextmanager
     def memory(self, hooks: Hooks, event: Event) -> Iterator[Json]:
-        """A locked dict that lasts for the session. If the store fails, it is empty and is not kept."""
+        """Open a locked dict that lasts for the session. If the store fails, it is empty and is not kept."""
         stack = ExitStack()
         try:
             data = stack.enter_context(hooks.state(event.session_id, f"{US}.hosts", dry_run=event.dry_run))
@@ -269,34 +261,55 @@ class Client:
 
     @staticmethod
     def fingerprint(*values: object) -> str:
-        """Stands for a call or a text in `memory`, which then does not keep its secrets."""
-        from hashlib import sha256
-
+        """Hash a call or a text for `memory`, which then does not keep its secrets."""
         return sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
 
     # Answering
 
-    def reply(self, payload: Json, answer: Answer) -> Json | None:
-        """The JSON to print, or None to print nothing. It must refuse a call that `answer` has a reason for,
-        unless it asks about it.
+    def carry_over(self, hooks: Hooks, answer: Answer) -> Answer:
+        """Move notes between this final answer and a later one, where a reply has no room for them."""
+        return answer
+
+    def shortfalls(self, answer: Answer) -> list[str]:
+        """List what the plugins wanted and the client cannot do. `ClaudeLike` tells the person."""
+        size = self.context_size(answer)
+        if self.max_context is None or size <= self.max_context:
+            return []
+        plugins = ", ".join(dict.fromkeys(note.plugin for note in answer.outcome.context))
+        return [
+            f"The model gets only a part of the context from {plugins or answer.outcome.plugin}: "
+            f"its size is {size:,}, and the limit in {self.title} is {self.max_context:,}."
+        ]
+
+    def context_size(self, answer: Answer) -> int:
+        """Measure a reply's context as the client does. By default that is its length in JavaScript."""
+        return len((answer.context or "").encode("utf-16-le", "replace")) // 2
+
+    def reply(self, payload: Json, answer: Answer) -> Json | ExitReply | None:
+        """Return the JSON to print, an `ExitReply`, or None to print nothing.
+
+        It must refuse a call that `answer` has a reason for, unless it asks about it.
         """
         raise NotImplementedError(f"{type(self).__name__} has no reply method")
 
     def folders(self, project_dir: str) -> Folders:
-        """By default, its two settings files are guarded."""
+        """Return the places that matter to a gate. By default, its two settings files are guarded."""
         return Folders(
             guarded_names=(self.project_settings,) if self.project_settings else (),
             guarded=(os.path.expanduser(self.user_settings),) if self.user_settings else (),
         )
 
 
-# The shape of Claude Code's replies, which other clients imitate.
-
-
 class ClaudeLike(Client):
     """A client that reads replies as Claude Code does. Override `parts` where it differs."""
 
-    def reply(self, payload: Json, answer: Answer) -> Json | None:
+    def reply(self, payload: Json, answer: Answer) -> Json | ExitReply | None:
+        return self.json_reply(payload, answer) or None
+
+    def json_reply(self, payload: Json, answer: Answer) -> Json:
+        """Join the `parts` into one reply, which also tells of the `shortfalls`."""
+        warnings = (Note(text, "error", US) for text in self.shortfalls(answer))
+        answer = Answer(answer.event, with_notes(answer.outcome, *warnings))
         # Some clients discard a whole reply for one null or empty text.
         top, specific = (
             {key: value for key, value in part.items() if value is not None and value != ""}
@@ -304,10 +317,10 @@ class ClaudeLike(Client):
         )
         if specific:
             top["hookSpecificOutput"] = {"hookEventName": self.event_name(payload), **specific}
-        return top or None
+        return top
 
     def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
-        """The reply's own fields, and those of its `hookSpecificOutput`. Any that is None is left out."""
+        """Return the reply's own fields, and those of its `hookSpecificOutput`. A None is left out."""
         event, outcome = answer.event, answer.outcome
         top: Json = {"systemMessage": answer.message}
         if outcome.halt:
@@ -340,8 +353,23 @@ class ClaudeLike(Client):
 
 
 def _behavior(answer: Answer) -> Json | None:
-    """With none, the client asks the person."""
+    """Answer a permission request. With None, the client asks the person."""
     if answer.outcome.decision == "block":
         interrupt = {"interrupt": True} if answer.outcome.halt else {}
         return {"behavior": "deny", "message": answer.reason, **interrupt}
     return {"behavior": "allow"} if answer.outcome.decision == "allow" else None
+
+
+def with_notes(outcome: Outcome, *notes: Note) -> Outcome:
+    """Return an outcome with more notes at its end."""
+    return outcome.replace(notes=(*outcome.notes, *notes))
+
+
+def _required_fields(kind: type[Event]) -> tuple[str, ...]:
+    if issubclass(kind, ToolEvent):
+        return ("tool_name", "tool_input")
+    return ("prompt",) if kind is UserPromptSubmit else ()
+
+
+def _paragraphs(*texts: str | None) -> str | None:
+    return "\n\n".join(text for text in texts if text and text.strip()) or None

@@ -1,8 +1,5 @@
-"""Finding clients through their entry points."""
+"""Finds clients through their entry points, and tells a plugin about its host."""
 
-from __future__ import annotations
-
-import sys
 from contextlib import suppress
 from functools import cache
 
@@ -13,86 +10,69 @@ from tenterhook.hosts._client import Client, Folders, Traits
 
 GROUP = "tenterhook.hosts"
 DEFAULT = "claude-code"
-# It is part of the core, and so can answer even where the entry points are lost.
-_DEFAULT_TARGET = "tenterhook_plugins.clients.claude_code:ClaudeCode"
 _OWN_HOSTS = ("tenterhook", "check")  # `check` tells what the agent would do
 
 
 def client_names() -> list[str]:
-    """The names of the installed clients. None of them is imported."""
-    return sorted(_targets())
+    """List the installed clients, without importing any."""
+    return discovery.names(GROUP)
 
 
 def labelled(name: str, text: str | None = None) -> str:
-    """A client's name, or a text that names it, as the person is shown it."""
+    """Mark a client's name, or a text that names it, if the client is unverified."""
     client = clients().get(name)
-    return f"{text or name}{'' if client is None or client.verified else ' (unverified)'}"
+    if client is not None and not client.verified:
+        return f"{text or name} (unverified)"
+    return text or name
 
 
 def client_named(name: str) -> Client:
-    """A TenterhookError says that there is no such client, or why it cannot load."""
-    if name == DEFAULT:
-        return _load(name, _DEFAULT_TARGET)
-    if name not in (targets := _targets()):
-        raise TenterhookError(f"There is no host {name!r}. {suggest(name, targets)}")
-    return _load(name, targets[name])
+    """Load one client. A TenterhookError says that there is no such client, or why it cannot load."""
+    if name not in (names := client_names()):
+        raise TenterhookError(f"There is no host {name!r}. {suggest(name, names)}")
+    return _load(name, discovery.target(GROUP, name))
 
 
 def clients() -> dict[str, Client]:
-    """The installed clients that load. A broken one blocks its own events, and no other host's."""
-    found = {DEFAULT: client_named(DEFAULT)}
+    """Return the installed clients that load. A broken one blocks its own events, and no other host's."""
+    found = {}
     with suppress(TenterhookError):  # with no entry points, loading the plugins says so
-        for name, target in sorted(_targets().items()):
+        for name in client_names():
             with suppress(TenterhookError):
-                found[name] = _load(name, target)
+                found[name] = _load(name, discovery.target(GROUP, name))
     return found
 
 
 @cache
 def traits_of(host: str) -> Traits:
-    """The traits of an `event.host`. A host that is no client, and embeds none, has none of them."""
+    """Return the traits of an `event.host`. One that is no client, and embeds none, has none."""
     if host in _OWN_HOSTS:
         return Traits(own_agent=True)
-    client = _client_behind(host)
+    client = _client_behind(host, clients())
     return Traits() if client is None else client.embeddings.get(host, client.traits)
 
 
 def folders_of(event: Event) -> Folders:
-    """The guarded paths of every client, and the scratch folders and workspaces of the event's own.
+    """Return every client's guarded paths, and the scratch folders and workspaces of the event's own.
 
     A host that is no client gets the scratch folders of all, since `check` and a replay judge for any.
     """
-    own = _client_behind(event.host)
-    everyones = {client: client.folders(event.project_dir) for client in clients().values()}
+    found = clients()
+    own = _client_behind(event.host, found)
+    folders = {client: client.folders(event.project_dir) for client in found.values()}
     served = tuple(event.metadata.get("workspaces", ())) if event.host == "proxy" else ()
     return Folders(
-        guarded_names=tuple(name for each in everyones.values() for name in each.guarded_names),
-        guarded=tuple(path for each in everyones.values() for path in each.guarded),
+        guarded_names=tuple(name for each in folders.values() for name in each.guarded_names),
+        guarded=tuple(path for each in folders.values() for path in each.guarded),
         scratch=tuple(
-            path for client, each in everyones.items() if own in (client, None) for path in each.scratch
+            path for client, each in folders.items() if own in (client, None) for path in each.scratch
         ),
-        workspaces=everyones[own].workspaces if own in everyones else served,
+        workspaces=folders[own].workspaces if own in folders else served,
     )
 
 
-def _client_behind(host: str) -> Client | None:
-    with suppress(TenterhookError):
-        if host == DEFAULT or host in _targets():
-            return client_named(host)
-    return next((client for client in clients().values() if host in client.embeddings), None)
-
-
-def _targets() -> dict[str, str]:
-    return _targets_on(tuple(sys.path))
-
-
-@cache
-def _targets_on(path: tuple[str, ...]) -> dict[str, str]:
-    """Each client's entry point. They are looked for once, unless `sys.path` changes."""
-    points = discovery.scan_cached(group=GROUP)
-    # A client from another package beats a later built-in of the same name.
-    points = sorted(points, key=lambda point: point["distribution"] != "tenterhook")
-    return {point["name"]: point["value"] for point in points} | {DEFAULT: _DEFAULT_TARGET}
+def _client_behind(host: str, found: dict[str, Client]) -> Client | None:
+    return found.get(host) or next((each for each in found.values() if host in each.embeddings), None)
 
 
 @cache

@@ -1,6 +1,8 @@
-"""The hook protocol of GitHub Copilot: its CLI, and VS Code, which reads the same files."""
+"""Speaks the hook protocol of GitHub Copilot: its CLI, and VS Code, which reads the same files.
 
-from __future__ import annotations
+A payload has two spellings. An event that is registered as `PreToolUse` has snake_case fields, and one
+registered as `preToolUse` has camelCase fields and no name. A few events are always sent in the second way.
+"""
 
 import codecs
 import glob
@@ -8,81 +10,65 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from tenterhook import (
     Event,
-    Notification,
+    Hooks,
+    Note,
     Outcome,
     PermissionRequest,
     PostToolUse,
     PostToolUseFailure,
-    PreCompact,
     PreToolUse,
-    SessionEnd,
     SessionStart,
     Stop,
-    SubagentStart,
     SubagentStop,
+    TenterhookError,
     ToolEvent,
     UserPromptSubmit,
     printable,
 )
-from tenterhook.files import canonical
+from tenterhook.files import canonical, read_json
 from tenterhook.hosts import Answer, ClaudeLike, Folders, Traits
 from tenterhook.hosts.install import Entry, Finding, Installer
 
-from ._follow_up import without_follow_ups
-from ._project import project_root
+from ._common import (
+    CLAUDE_EVENTS,
+    PLUGIN_ONLY_FIELDS,
+    US,
+    Json,
+    Proceed,
+    ToolTable,
+    hold_notes,
+    project_root,
+    release_notes,
+    rename_fields,
+    restore_fields,
+    skip_follow_up,
+)
+from ._patch import calls_in
 
-# Where Copilot keeps its hooks, settings, servers and sessions.
-
-PROJECT_HOOKS = ".github/hooks"
-PROJECT_SETTINGS = (".github/copilot/settings.json", ".github/copilot/settings.local.json")
-USER_SETTINGS = ("settings.json", "config.json")
+_PROJECT_HOOKS = ".github/hooks"
+_PROJECT_SETTINGS = (".github/copilot/settings.json", ".github/copilot/settings.local.json")
+_USER_SETTINGS = ("settings.json", "config.json")
 _PROJECT_SERVERS = (".mcp.json", ".github/mcp.json")
 _USER_SERVERS = "mcp-config.json"
 _SCRATCH = ("plan.md", "files/", "research/")
+_POLICIES = "/etc/github-copilot/policy.d"
+_CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # which it heeds too
 
-
-def user_folder() -> str:
-    return os.path.abspath(os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot"))
-
-
-def folders() -> Folders:
-    own = user_folder()
-    real = canonical(own)
-    return Folders(
-        guarded_names=(f"{PROJECT_HOOKS}/", *PROJECT_SETTINGS, *_PROJECT_SERVERS, "github-copilot/policy.d/"),
-        guarded=(
-            *(f"{own}/{name}" for name in ("hooks/", *USER_SETTINGS, _USER_SERVERS)),
-            os.path.expanduser("~/.copilot/hooks/"),  # where VS Code looks, whatever COPILOT_HOME says
-        ),
-        scratch=tuple(f"{real}/session-state/*/{name}" for name in _SCRATCH),
-    )
-
-
-def mcp_servers(project_dir: str) -> list[str]:
-    names = ["github-mcp-server"]
-    files = [os.path.join(project_dir, name) for name in _PROJECT_SERVERS]
-    for path in filter(os.path.isfile, [os.path.join(user_folder(), _USER_SERVERS), *files]):
-        with suppress(OSError, ValueError, AttributeError, RecursionError), open(path, "rb") as file:
-            settings = json.load(file)
-            names += settings.get("mcpServers", settings).keys()
-    return names
-
-
-# Copilot's two spellings of a payload, as one.
-#
-# An event that is registered as `PreToolUse` has snake_case fields, and one registered as `preToolUse` has
-# camelCase fields and no name. A few events are always sent in the second way.
-
-Json = dict[str, Any]
-
+_FAILED_COMMAND = r"<shellId: [^\n]* completed with exit code -?[1-9]\d*>"
+_IGNORED_BY_CLI = ("systemMessage", "continue", "stopReason")
+_MAX_TAIL_BYTES = 4_000_000
+_MAX_WAIT_SECONDS = 3.0
 # The first of these that a nameless payload has tells its event.
-_TELLING_FIELDS = {
+_EVENTS_BY_FIELDS = {
     "toolResult": "PostToolUse",
     "toolName error": "PostToolUseFailure",
     "toolName": "PreToolUse",
@@ -95,76 +81,8 @@ _TELLING_FIELDS = {
     "reason": "SessionEnd",
 }
 
-
-def event_name(payload: Json) -> object:
-    if "hook_event_name" in payload:
-        return payload["hook_event_name"]
-    if isinstance(name := payload.get("hookName"), str):
-        return name[:1].upper() + name[1:]
-    return next((name for keys, name in _TELLING_FIELDS.items() if payload.keys() >= {*keys.split()}), None)
-
-
-def fields_of(payload: Json) -> Json:
-    fields = _snake_case(payload)
-    if "tool_args" in fields:
-        fields["tool_input"] = fields.pop("tool_args")
-    if isinstance(fields.get("tool_input"), str):
-        with suppress(ValueError):  # a patch is no JSON
-            fields["tool_input"] = json.loads(fields["tool_input"])
-    if isinstance(fields.get("tool_result"), dict):
-        fields["tool_result"] = _snake_case(fields["tool_result"])
-    return fields
-
-
-def milliseconds(timestamp: object) -> object:
-    """The second spelling's time for the first's."""
-    from datetime import datetime
-
-    try:
-        return round(datetime.fromisoformat(str(timestamp)).timestamp() * 1000)
-    except ValueError:
-        return timestamp
-
-
-def _snake_case(fields: Json) -> Json:
-    return {re.sub("[A-Z]", r"_\g<0>", name).lower(): value for name, value in fields.items()}
-
-
-# What the model said last, which a stop's payload leaves out.
-
-MAX_TAIL_BYTES = 4_000_000
-PATIENCE_SECONDS = 3.0
-
-
-def last_message(path: str, stopped_at: object = None) -> str:
-    """The CLI writes its transcript late, so this waits until it holds `stopped_at`, the stop's time."""
-    limit = time.monotonic() + PATIENCE_SECONDS
-    tail = _tail(path)
-    while stopped_at and f'"timestamp":{stopped_at}'.encode() not in tail and time.monotonic() < limit:
-        time.sleep(0.02)
-        tail = _tail(path)
-    for line in reversed(tail.splitlines()):
-        if b'"assistant.message"' in line:
-            with suppress(ValueError, LookupError, TypeError):  # it may be half written
-                if (entry := json.loads(line))["type"] == "assistant.message":
-                    return str(entry["data"]["content"] or "")
-    return ""
-
-
-def _tail(path: str) -> bytes:
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            file.seek(max(os.path.getsize(path) - MAX_TAIL_BYTES, 0))
-            return file.read()
-    return b""
-
-
-# The tools of Copilot CLI and of VS Code, as the calls that plugins know, and back.
-
-Call = tuple[str, Json]
-
-# Its tool: our name for it, and ours for its fields. Copilot CLI also sends each under our name.
-_CLI_TOOLS: dict[str, tuple[str, dict[str, str]]] = {
+# Copilot CLI also sends each of these under our name.
+_CLI_TOOLS: ToolTable = {
     "bash": ("Bash", {}),
     "powershell": ("PowerShell", {}),
     "view": ("Read", {"path": "file_path"}),
@@ -181,7 +99,7 @@ _CLI_TOOLS |= {tool[0]: tool for tool in _CLI_TOOLS.values()}
 
 _FILE = {"filePath": "file_path"}
 _REPLACEMENT = {**_FILE, "oldString": "old_string", "newString": "new_string"}
-_VS_CODE_TOOLS: dict[str, tuple[str, dict[str, str]]] = {
+_VS_CODE_TOOLS: ToolTable = {
     "run_in_terminal": ("Bash", {"explanation": "description", "isBackground": "run_in_background"}),
     "send_to_terminal": ("Bash", {}),
     "create_and_run_task": ("Bash", {}),
@@ -201,13 +119,230 @@ _VS_CODE_TOOLS: dict[str, tuple[str, dict[str, str]]] = {
 # A field that lists several places, and ours for one of them.
 _LISTS = {"Grep": ("paths", "path"), "Glob": ("paths", "path"), "WebFetch": ("urls", "url")}
 _PATH_FIELDS = ("file_path", "notebook_path")
-_OURS_ALONE = ("deletes", "edits")  # they would change what plugins see of a file call, and not what it does
 
 
-def as_our_calls(name: str, given: object, cwd: str, project_dir: str) -> list[Call]:
+class Copilot(ClaudeLike):
+    name, title, program = "copilot", "Copilot", "copilot"
+    installer = "tenterhook_plugins.clients.copilot:CopilotInstaller"
+    traits = Traits(can_ask=True, shows_calls=True, describes_project=True)
+    events = CLAUDE_EVENTS
+    max_context = 10_240  # after a tool
+
+    def recognizes(self, payload: Json) -> bool:
+        is_stamped = "timestamp" in payload and "permission_mode" not in payload
+        return is_stamped and str(self.event_name(payload)) in self.events
+
+    def event_name(self, payload: Json) -> object:
+        if "hook_event_name" in payload:
+            return payload["hook_event_name"]
+        if isinstance(name := payload.get("hookName"), str):
+            return name[:1].upper() + name[1:]
+        for keys, name in _EVENTS_BY_FIELDS.items():
+            if all(key in payload for key in keys.split()):
+                return name
+        return None
+
+    def project_dir(self, payload: Json, environ: Mapping[str, str], directory: str) -> str | None:
+        return environ.get("COPILOT_PROJECT_DIR") or environ.get("CLAUDE_PROJECT_DIR")
+
+    def read(self, payload: Json, **known: Any) -> list[Event]:
+        kind, fields = self.events[str(self.event_name(payload))], _fields_of(payload)
+        if fields.get("agent_id") and fields["agent_id"] == fields.get("session_id"):
+            if kind is Stop:
+                return []  # a SubagentStop follows
+            known["session_id"] = fields.get("parent_agent_id") or fields["session_id"]
+        if kind is Stop and fields.get("transcript_path") and not fields.get("last_assistant_message"):
+            is_cli = os.environ.get("COPILOT_CLI") and "stop_reason" in fields
+            when = _milliseconds(fields.get("timestamp")) if is_cli else None
+            known["last_assistant_message"] = _last_message(fields["transcript_path"], when)
+        if kind is SessionStart and fields.get("source") == "new":
+            known["source"] = "startup"
+        if kind is PostToolUse and (text := _result_text(fields)) is not None:
+            last_line = text.rstrip().rpartition("\n")[2]
+            is_shell = str(fields.get("tool_name")).lower().endswith(("bash", "powershell"))
+            if is_shell and re.fullmatch(_FAILED_COMMAND, last_line):
+                kind, known["error"] = PostToolUseFailure, text
+            else:
+                known["tool_response"] = text
+        if not issubclass(kind, ToolEvent):
+            return [self.build(kind, fields, **known)]
+        if kind is PermissionRequest:  # which may be about a path or a URL, and no tool's input
+            fields["tool_input"] = fields.get("tool_input") or {}
+        cwd = os.path.abspath(fields.get("cwd") or "")
+        project_dir = known.get("project_dir") or cwd
+        if not isinstance(fields.get("tool_name"), str):
+            raise TypeError(f"{kind.__name__} needs tool_name.")
+        return [
+            self.build(kind, fields, **known, tool_name=tool, tool_input=tool_input)
+            for tool, tool_input in _as_our_calls(
+                fields["tool_name"], fields.get("tool_input"), cwd, project_dir
+            )
+        ]
+
+    def identity(self, payload: Json, answer: Answer | None = None) -> bytes | None:
+        # It runs hooks in turn, and gives each the call or result as the one before has left it.
+        fields = _fields_of(payload)
+        if "tool_name" not in fields or "tool_use_id" in fields:
+            return None
+        tool_input, text = fields.get("tool_input"), _result_text(fields)
+        if answer is not None and answer.new_input is not None and not answer.reason:
+            tool_input = _as_its_input(fields["tool_name"], answer.new_input)
+        if answer is not None and text is not None:
+            text = answer.new_output or text
+        when = _milliseconds(fields.get("timestamp"))
+        place = [fields.get(name) for name in ("session_id", "agent_id", "cwd")]
+        call = [_our_name(fields["tool_name"]), tool_input, text, fields.get("error")]
+        return json.dumps([self.event_name(payload), when, *place, *call], sort_keys=True).encode()
+
+    def can_rewrite(self, payload: Json, answer: Answer) -> bool:
+        # A question drops the rewrite: it shows the original call, and a yes runs that.
+        return answer.outcome.decision != "ask" and _takes_rewrite(_fields_of(payload))
+
+    def veto(self, payload: Json, answer: Answer) -> str | None:
+        # The CLI can replace a prompt, and VS Code cannot.
+        is_cli = os.environ.get("COPILOT_CLI") and "transcript_path" not in payload
+        return None if is_cli and answer.outcome.prompt else super().veto(payload, answer)
+
+    def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
+        if isinstance(event, PermissionRequest) and not hooks.implements("permission_request"):
+            return Outcome()  # it comes even when nobody would be asked, so observers would count calls twice
+        return skip_follow_up(self, hooks, event, proceed)
+
+    def context_size(self, answer: Answer) -> int:
+        return len(answer.feedback or "") if isinstance(answer.event, PostToolUse | PostToolUseFailure) else 0
+
+    def carry_over(self, hooks: Hooks, answer: Answer) -> Answer:
+        """Tell of cut context when the agent stops, since the CLI shows no notice that comes with context."""
+        if isinstance(answer.event, Stop) and not answer.reason:
+            return Answer(answer.event, release_notes(self, hooks, answer.event, "notice", answer.outcome))
+        warnings = [Note(text, "notice", US) for text in self.shortfalls(answer)]
+        hold_notes(self, hooks, answer.event, "notice", warnings)
+        return answer
+
+    def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
+        # The CLI reads most fields at the top, and VS Code in `hookSpecificOutput`. Each skips the rest.
+        top, specific = super().parts(payload, answer)
+        event, outcome, fields = answer.event, answer.outcome, _fields_of(payload)
+        if isinstance(event, PermissionRequest):
+            top |= specific.pop("decision") or {}
+        elif isinstance(event, PreToolUse):
+            if specific.get("updatedInput") is not None:
+                specific["updatedInput"] = _as_its_input(fields["tool_name"], specific["updatedInput"])
+            top |= {key: specific[key] for key in ("permissionDecision", "permissionDecisionReason")}
+        elif isinstance(event, PostToolUse | PostToolUseFailure):
+            # A block's reason would take the result's place, so an objection travels as context.
+            top |= {"decision": None, "reason": None, **_replacement(fields, answer)}
+            specific = {"additionalContext": answer.feedback}
+        elif isinstance(event, Stop | SubagentStop):
+            specific = {key: top.get(key) for key in ("decision", "reason")}
+        elif isinstance(event, UserPromptSubmit) and answer.reason:
+            top |= {"continue": False, "stopReason": printable(answer.reason)}
+        elif isinstance(event, UserPromptSubmit) and outcome.prompt != event.prompt:
+            top["modifiedPrompt"] = outcome.prompt
+        return top | {"additionalContext": specific.get("additionalContext")}, specific
+
+    def json_reply(self, payload: Json, answer: Answer) -> Json:
+        # The CLI shows a notice only as a line of progress, and reads nothing else in such a line.
+        reply = super().json_reply(payload, answer)
+        if "systemMessage" in reply and reply.keys() <= {*_IGNORED_BY_CLI}:
+            reply |= {"type": "progress", "message": reply["systemMessage"]}
+        return reply
+
+    def folders(self, project_dir: str) -> Folders:
+        own = _user_folder()
+        real = canonical(own)
+        return Folders(
+            guarded_names=(
+                f"{_PROJECT_HOOKS}/",
+                *_PROJECT_SETTINGS,
+                *_PROJECT_SERVERS,
+                "github-copilot/policy.d/",
+            ),
+            guarded=(
+                *(f"{own}/{name}" for name in ("hooks/", *_USER_SETTINGS, _USER_SERVERS)),
+                os.path.expanduser("~/.copilot/hooks/"),  # where VS Code looks, whatever COPILOT_HOME says
+            ),
+            scratch=tuple(f"{real}/session-state/*/{name}" for name in _SCRATCH),
+        )
+
+
+def _result_text(fields: Json) -> str | None:
+    """Return the text of a result that can be replaced."""
+    result = fields.get("tool_result")
+    return None if result is None else str(result.get("text_result_for_llm") or "")
+
+
+def _replacement(fields: Json, answer: Answer) -> Json:
+    if answer.new_output is None:
+        return {}
+    if "tool_result" in fields:
+        return {"modifiedResult": {"resultType": "success", "textResultForLlm": answer.new_output}}
+    warning = (
+        "[tenterhook] A plugin rewrote this call's output, but Copilot cannot replace it. "
+        "The model sees the original, with anything that was to be redacted."
+    )
+    return {"systemMessage": "\n".join(filter(None, (answer.message, warning)))}
+
+
+# Its payloads
+
+
+def _fields_of(payload: Json) -> Json:
+    """Return a payload of either spelling in snake_case."""
+    fields = _snake_case(payload)
+    if "tool_args" in fields:
+        fields["tool_input"] = fields.pop("tool_args")
+    if isinstance(fields.get("tool_input"), str):
+        with suppress(ValueError):  # a patch is no JSON
+            fields["tool_input"] = json.loads(fields["tool_input"])
+    if isinstance(fields.get("tool_result"), dict):
+        fields["tool_result"] = _snake_case(fields["tool_result"])
+    return fields
+
+
+def _milliseconds(timestamp: object) -> object:
+    """Convert a time in either spelling to a number."""
+    try:
+        return round(datetime.fromisoformat(str(timestamp)).timestamp() * 1000)
+    except ValueError:
+        return timestamp
+
+
+def _snake_case(fields: Json) -> Json:
+    return {re.sub("[A-Z]", r"_\g<0>", name).lower(): value for name, value in fields.items()}
+
+
+def _last_message(path: str, stopped_at: object = None) -> str:
+    """Read what the model said last, which a stop's payload leaves out.
+
+    The CLI writes its transcript late, so this waits until it holds `stopped_at`, the stop's time.
+    """
+    limit = time.monotonic() + _MAX_WAIT_SECONDS
+    tail = _tail(path)
+    while stopped_at and f'"timestamp":{stopped_at}'.encode() not in tail and time.monotonic() < limit:
+        time.sleep(0.02)
+        tail = _tail(path)
+    for line in reversed(tail.splitlines()):
+        if b'"assistant.message"' in line:
+            with suppress(ValueError, LookupError, TypeError):  # it may be half written
+                if (entry := json.loads(line))["type"] == "assistant.message":
+                    return str(entry["data"]["content"] or "")
+    return ""
+
+
+def _tail(path: str) -> bytes:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            file.seek(max(os.path.getsize(path) - _MAX_TAIL_BYTES, 0))
+            return file.read()
+    return b""
+
+
+# Its tools
+
+
+def _as_our_calls(name: str, given: object, cwd: str, project_dir: str) -> list[tuple[str, Json]]:
     if (patch := _patch_in(name, given)) is not None:
-        from .codex import calls_in
-
         return [(tool, _located(tool_input, cwd)) for tool, tool_input in calls_in(patch)]
     if not isinstance(given, dict):
         raise TypeError(f"the input of {name} must be a JSON object.")
@@ -215,31 +350,28 @@ def as_our_calls(name: str, given: object, cwd: str, project_dir: str) -> list[C
         return [(_mcp_name(name, project_dir) or name, given)]
     tool, renames = known
     inputs = []
-    for part in _parts(name, tool, given):
-        kept = {key: value for key, value in part.items() if key not in (*renames, *_OURS_ALONE)}
-        # Its own field comes last, and so beats one with our name, which it would ignore.
-        inputs.append(kept | {ours: part[its] for its, ours in renames.items() if its in part})
+    for part in _split_input(name, tool, given):
+        # A field that has our name counts only where its own is absent.
+        present = {its: ours for its, ours in renames.items() if its in part}
+        inputs.append(rename_fields(part, present, PLUGIN_ONLY_FIELDS))
     return [(tool, _located(tool_input, cwd)) for tool_input in inputs]
 
 
-def our_name(name: str) -> str:
-    """The same for both of the CLI's spellings of a tool."""
+def _our_name(name: str) -> str:
+    """Return our name, the same for both of the CLI's spellings of a tool."""
     return "Edit" if name == "apply_patch" else _CLI_TOOLS.get(name, (name,))[0]
 
 
-def takes_rewrite(fields: Json) -> bool:
-    """VS Code drops a rewrite that doesn't fit its tool's schema, and runs the original."""
+def _takes_rewrite(fields: Json) -> bool:
+    """Say whether a rewrite is safe. VS Code runs the original if one does not fit its tool."""
     name = fields["tool_name"]
     is_vs_code = name in _VS_CODE_TOOLS or "tool_use_id" in fields
     return not is_vs_code and _patch_in(name, fields["tool_input"]) is None
 
 
-def as_its_input(name: str, tool_input: Json) -> Json:
+def _as_its_input(name: str, tool_input: Json) -> Json:
     tool, renames = _CLI_TOOLS.get(name, ("", {}))
-    its = {ours: field for field, ours in renames.items()}
-    if tool in ("Grep", "Glob"):
-        its["path"] = "paths"
-    return {its.get(key, key): value for key, value in tool_input.items()}
+    return restore_fields(tool_input, {"paths": "path"} if tool in ("Grep", "Glob") else renames)
 
 
 def _patch_in(name: str, given: object) -> str | None:
@@ -252,8 +384,8 @@ def _patch_in(name: str, given: object) -> str | None:
     return given if isinstance(given, str) else None
 
 
-def _parts(name: str, tool: str, given: Json) -> list[Json]:
-    """One input for each file, folder or URL that a call names."""
+def _split_input(name: str, tool: str, given: Json) -> list[Json]:
+    """Split an input into one for each file, folder or URL that a call names."""
     if name == "multi_replace_string_in_file":
         return list(given["replacements"]) or [{}]
     if name == "create_and_run_task":
@@ -272,28 +404,34 @@ def _located(tool_input: Json, cwd: str) -> Json:
     for field in _PATH_FIELDS:
         if isinstance(path := located.get(field), str) and path:
             if path.startswith("file://"):
-                from urllib.parse import unquote, urlsplit
-
                 path = unquote(urlsplit(path).path)
             located[field] = os.path.join(cwd, os.path.expanduser(path))
     return located
 
 
 def _mcp_name(name: str, project_dir: str) -> str | None:
-    """VS Code has mcp_SERVER_TOOL. Copilot CLI has SERVER-TOOL, and SERVER/TOOL in a permission request."""
+    """Read VS Code's mcp_SERVER_TOOL, the CLI's SERVER-TOOL, or a permission request's SERVER/TOOL."""
     if parts := re.fullmatch("mcp_([^_]+)_(.+)", name) or re.fullmatch("(.+)/(.+)", name):
         return f"mcp__{parts[1]}__{parts[2]}"
     if "-" not in name:  # as in all of its own tools
         return None
-    servers = [server for server in mcp_servers(project_dir) if name.startswith(f"{server}-")]
+    servers = [server for server in _mcp_servers(project_dir) if name.startswith(f"{server}-")]
     server = max(servers, key=len, default=name.partition("-")[0])
     return f"mcp__{server}__{name[len(server) + 1 :]}"
 
 
-# Copilot's folders of hook files, in each of which we own one.
+def _mcp_servers(project_dir: str) -> list[str]:
+    names = ["github-mcp-server"]
+    files = [os.path.join(project_dir, name) for name in _PROJECT_SERVERS]
+    for path in [os.path.join(_user_folder(), _USER_SERVERS), *files]:
+        with suppress(TenterhookError):
+            settings = read_json(path)
+            if isinstance(servers := settings.get("mcpServers", settings), dict):
+                names += servers
+    return names
 
-_POLICIES = "/etc/github-copilot/policy.d"
-_CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # which it heeds too
+
+# Its folders of hook files, in each of which we own one
 
 
 class CopilotInstaller(Installer):
@@ -312,15 +450,13 @@ class CopilotInstaller(Installer):
         return found
 
     def accepts_comments(self, path: str) -> bool:
-        """Its settings may have them, unlike its hook files."""
+        # Its settings may have them, unlike its hook files.
         return path in (*_settings("user"), *_settings("project"))
 
     def remove(self, path: str) -> dict[str, str | None]:
         changes = super().remove(path)
-        if (text := changes.get(path)) and json.loads(text) in (
-            self.required,
-            {**self.required, "hooks": {}},
-        ):
+        text = changes.get(path)
+        if text and json.loads(text) in (self.required, {**self.required, "hooks": {}}):
             changes[path] = None
         return changes
 
@@ -354,168 +490,20 @@ class CopilotInstaller(Installer):
             return True
         lists = [self.setting(path, "trustedFolders") for path in _settings("user")]
         trusted = [canonical(str(each)) for names in lists if isinstance(names, list) for each in names]
-        return any(os.path.commonpath([each, folder]) == each for each in trusted)
+        return any(map(Path(folder).is_relative_to, trusted))
 
 
 def _folder(scope: str) -> str:
     if scope == "user":
-        return os.path.join(user_folder(), "hooks")
-    return _POLICIES if scope == "system" else os.path.join(project_root(), PROJECT_HOOKS)
+        return os.path.join(_user_folder(), "hooks")
+    return _POLICIES if scope == "system" else os.path.join(project_root(), _PROJECT_HOOKS)
 
 
 def _settings(scope: str) -> list[str]:
     if scope == "user":
-        return [os.path.join(user_folder(), name) for name in USER_SETTINGS]
-    return [os.path.join(project_root(), name) for name in PROJECT_SETTINGS] if scope == "project" else []
+        return [os.path.join(_user_folder(), name) for name in _USER_SETTINGS]
+    return [os.path.join(project_root(), name) for name in _PROJECT_SETTINGS] if scope == "project" else []
 
 
-# The hook protocol of GitHub Copilot: its CLI, and VS Code, which reads the same files.
-
-if TYPE_CHECKING:
-    from tenterhook import Hooks
-
-_FAILED_COMMAND = r"<shellId: [^\n]* completed with exit code -?[1-9]\d*>"
-_UNHEEDED = ("systemMessage", "continue", "stopReason")  # by the CLI
-
-
-class Copilot(ClaudeLike):
-    name, title, program = "copilot", "Copilot", "copilot"
-    installer = "tenterhook_plugins.clients.copilot:CopilotInstaller"
-    traits = Traits(can_ask=True, shows_calls=True, describes_project=True)
-    events: Mapping[str, type[Event]] = {
-        "SessionStart": SessionStart,
-        "UserPromptSubmit": UserPromptSubmit,
-        "PreToolUse": PreToolUse,
-        "PermissionRequest": PermissionRequest,
-        "PostToolUse": PostToolUse,
-        "PostToolUseFailure": PostToolUseFailure,
-        "Stop": Stop,
-        "SessionEnd": SessionEnd,
-        "SubagentStart": SubagentStart,
-        "SubagentStop": SubagentStop,
-        "PreCompact": PreCompact,
-        "Notification": Notification,
-    }
-
-    def recognizes(self, payload: Json) -> bool:
-        is_stamped = "timestamp" in payload and "permission_mode" not in payload
-        return is_stamped and str(self.event_name(payload)) in self.events
-
-    def event_name(self, payload: Json) -> object:
-        return event_name(payload)
-
-    def project_dir(self, payload: Json, environ: Mapping[str, str], directory: str) -> str | None:
-        return environ.get("COPILOT_PROJECT_DIR") or environ.get("CLAUDE_PROJECT_DIR")
-
-    def read(self, payload: Json, **known: Any) -> list[Event]:
-        kind, fields = self.events[str(self.event_name(payload))], fields_of(payload)
-        if fields.get("agent_id") and fields["agent_id"] == fields.get("session_id"):
-            if kind is Stop:
-                return []  # a SubagentStop follows
-            known["session_id"] = fields.get("parent_agent_id") or fields["session_id"]
-        if kind is Stop and fields.get("transcript_path") and not fields.get("last_assistant_message"):
-            is_cli = os.environ.get("COPILOT_CLI") and "stop_reason" in fields
-            when = milliseconds(fields.get("timestamp")) if is_cli else None
-            known["last_assistant_message"] = last_message(fields["transcript_path"], when)
-        if kind is SessionStart and fields.get("source") == "new":
-            known["source"] = "startup"
-        if kind is PostToolUse and (text := _result_text(fields)) is not None:
-            last_line = text.rstrip().rpartition("\n")[2]
-            is_shell = str(fields.get("tool_name")).lower().endswith(("bash", "powershell"))
-            if is_shell and re.fullmatch(_FAILED_COMMAND, last_line):
-                kind, known["error"] = PostToolUseFailure, text
-            else:
-                known["tool_response"] = text
-        if not issubclass(kind, ToolEvent):
-            return [self.build(kind, fields, **known)]
-        if kind is PermissionRequest:  # which may be about a path or a URL, and no tool's input
-            fields["tool_input"] = fields.get("tool_input") or {}
-        cwd = os.path.abspath(fields.get("cwd") or "")
-        project_dir = known.get("project_dir") or cwd
-        if not isinstance(fields.get("tool_name"), str):
-            raise TypeError(f"{kind.__name__} needs tool_name.")
-        return [
-            self.build(kind, fields, **known, tool_name=tool, tool_input=tool_input)
-            for tool, tool_input in as_our_calls(
-                fields["tool_name"], fields.get("tool_input"), cwd, project_dir
-            )
-        ]
-
-    def identity(self, payload: Json, answer: Answer | None = None) -> bytes | None:
-        """It runs hooks in turn, and gives each the call or result as the one before has left it."""
-        fields = fields_of(payload)
-        if "tool_name" not in fields or "tool_use_id" in fields:
-            return None
-        tool_input, text = fields.get("tool_input"), _result_text(fields)
-        if answer is not None and answer.new_input is not None and not answer.reason:
-            tool_input = as_its_input(fields["tool_name"], answer.new_input)
-        if answer is not None and text is not None:
-            text = answer.new_output or text
-        when = milliseconds(fields.get("timestamp"))
-        place = [fields.get(name) for name in ("session_id", "agent_id", "cwd")]
-        call = [our_name(fields["tool_name"]), tool_input, text, fields.get("error")]
-        return json.dumps([self.event_name(payload), when, *place, *call], sort_keys=True).encode()
-
-    def can_rewrite(self, payload: Json, answer: Answer) -> bool:
-        """A question drops the rewrite: it shows the original call, and a yes runs that."""
-        return answer.outcome.decision != "ask" and takes_rewrite(fields_of(payload))
-
-    def veto(self, payload: Json, answer: Answer) -> str | None:
-        """The CLI can replace a prompt, and VS Code cannot."""
-        is_cli = os.environ.get("COPILOT_CLI") and "transcript_path" not in payload
-        return None if is_cli and answer.outcome.prompt else super().veto(payload, answer)
-
-    def dispatch(self, hooks: Hooks, event: Event, proceed: Callable[[Event], Outcome]) -> Outcome:
-        if isinstance(event, PermissionRequest) and not hooks.implements("permission_request"):
-            return Outcome()  # it comes even when nobody would be asked, so observers would count calls twice
-        return without_follow_ups(self, hooks, event, proceed)
-
-    def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
-        """The CLI reads most fields at the top, and VS Code in `hookSpecificOutput`. Each skips the rest."""
-        top, specific = super().parts(payload, answer)
-        event, outcome, fields = answer.event, answer.outcome, fields_of(payload)
-        if isinstance(event, PermissionRequest):
-            top |= specific.pop("decision") or {}
-        elif isinstance(event, PreToolUse):
-            if specific.get("updatedInput") is not None:
-                specific["updatedInput"] = as_its_input(fields["tool_name"], specific["updatedInput"])
-            top |= {key: specific[key] for key in ("permissionDecision", "permissionDecisionReason")}
-        elif isinstance(event, PostToolUse | PostToolUseFailure):
-            # A block's reason would take the result's place, so an objection travels as context.
-            top |= {"decision": None, "reason": None, **_replacement(fields, answer)}
-            specific = {"additionalContext": answer.feedback}
-        elif isinstance(event, Stop | SubagentStop):
-            specific = {key: top.get(key) for key in ("decision", "reason")}
-        elif isinstance(event, UserPromptSubmit) and answer.reason:
-            top |= {"continue": False, "stopReason": printable(answer.reason)}
-        elif isinstance(event, UserPromptSubmit) and outcome.prompt != event.prompt:
-            top["modifiedPrompt"] = outcome.prompt
-        return top | {"additionalContext": specific.get("additionalContext")}, specific
-
-    def reply(self, payload: Json, answer: Answer) -> Json | None:
-        """The CLI shows a notice only as a line of progress, and reads nothing else in such a line."""
-        reply = super().reply(payload, answer)
-        if reply and "systemMessage" in reply and reply.keys() <= {*_UNHEEDED}:
-            reply |= {"type": "progress", "message": reply["systemMessage"]}
-        return reply
-
-    def folders(self, project_dir: str) -> Folders:
-        return folders()
-
-
-def _result_text(fields: Json) -> str | None:
-    """The text of a result that can be replaced."""
-    result = fields.get("tool_result")
-    return None if result is None else str(result.get("text_result_for_llm") or "")
-
-
-def _replacement(fields: Json, answer: Answer) -> Json:
-    if answer.new_output is None:
-        return {}
-    if "tool_result" in fields:
-        return {"modifiedResult": {"resultType": "success", "textResultForLlm": answer.new_output}}
-    warning = (
-        "[tenterhook] A plugin rewrote this call's output, but Copilot cannot replace it. "
-        "The model sees the original, with anything that was to be redacted."
-    )
-    return {"systemMessage": "\n".join(filter(None, (answer.message, warning)))}
+def _user_folder() -> str:
+    return os.path.abspath(os.environ.get("COPILOT_HOME") or os.path.expanduser("~/.copilot"))

@@ -1,6 +1,4 @@
-"""Gemini CLI's hook protocol."""
-
-from __future__ import annotations
+"""Speaks Gemini CLI's hook protocol, and edits its settings."""
 
 import fnmatch
 import glob
@@ -8,12 +6,15 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 from tenterhook import (
     Event,
-    Note,
+    Hooks,
     Notification,
     Outcome,
     PostToolUse,
@@ -28,41 +29,24 @@ from tenterhook import (
     printable,
 )
 from tenterhook.files import canonical
-from tenterhook.hosts import Answer, Client, Folders, Traits
+from tenterhook.hosts import Answer, Client, ExitReply, Folders, Traits
 from tenterhook.hosts.install import Entry, Finding, Installer
 
-# Where Gemini CLI keeps its settings, plans and memories.
+from ._common import (
+    FILE_TOOLS,
+    PLUGIN_ONLY_FIELDS,
+    Json,
+    Proceed,
+    ToolTable,
+    hold_notes,
+    nested,
+    release_notes,
+    rename_fields,
+    restore_fields,
+    skip_follow_up,
+)
 
-_EXTENSION = ("extensions/tenterhook/", "extensions/extension-enablement.json")
-_SCRATCH = ("GEMINI.md", "tmp/*/memory/", "tmp/*/plans/", "tmp/*/*/plans/")
-
-
-def user_folder() -> str:
-    return os.path.abspath(
-        os.path.join(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
-    )
-
-
-def folders() -> Folders:
-    own = user_folder()
-    real = canonical(own)
-    return Folders(
-        guarded_names=(".gemini/settings.json", "gemini-cli/settings.json", "geminicli/settings.json"),
-        guarded=(
-            *(f"{own}/{name}" for name in ("settings.json", "trustedFolders.json", *_EXTENSION)),
-            "/etc/gemini-cli/",
-            "/Library/Application Support/GeminiCli/",
-        ),
-        scratch=tuple(f"{real}/{name}" for name in _SCRATCH),
-    )
-
-
-# Gemini CLI's tools, as the calls that plugins know, and back.
-
-Json = dict[str, Any]
-
-# Its tool: our name for it, and ours for its fields.
-_TOOLS: dict[str, tuple[str, dict[str, str]]] = {
+_TOOLS: ToolTable = {
     "run_shell_command": ("Bash", {"is_background": "run_in_background"}),
     "read_file": ("Read", {"start_line": "offset"}),
     "write_file": ("Write", {}),
@@ -73,20 +57,174 @@ _TOOLS: dict[str, tuple[str, dict[str, str]]] = {
     "google_web_search": ("WebSearch", {}),
     "invoke_agent": ("Agent", {"agent_name": "subagent_type"}),
 }
+_MAX_CHARACTERS = 40_000  # Gemini's default for a command's or an MCP tool's output
+_WRAPPED = r"(?s)<untrusted_context[^>\n]*>\n(.*)\n</untrusted_context>"
+# With these, the bash that starts a hook reads no start-up file. One line from such a file voids a reply.
+_QUIET_SHELL = {"SHLVL": "1", "BASH_ENV": ""}
+
+_EXTENSION = ("extensions/tenterhook/", "extensions/extension-enablement.json")
+_SCRATCH = ("GEMINI.md", "tmp/*/memory/", "tmp/*/plans/", "tmp/*/*/plans/")
+_NAME = "tenterhook"
+_MANIFEST = {"name": _NAME, "version": "1.0.0", "description": "Runs your tenterhook plugins."}
+_SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
+_AGAIN = "Run `tenterhook install gemini`."
 
 
-def as_our_calls(payload: Json, event: ToolEvent) -> list[ToolEvent]:
-    tool, renames = _TOOLS.get(event.tool_name) or (mcp_name(payload) or event.tool_name, {})
-    # Gemini ignores a field that has our name for one of its own, so a gate must not go by it.
-    given = {key: value for key, value in event.tool_input.items() if key not in renames.values()}
-    tool_input = {renames.get(key, key): value for key, value in given.items()}
+class Gemini(Client):
+    name, title, program = "gemini", "Gemini CLI", "gemini"
+    installer = "tenterhook_plugins.clients.gemini:GeminiInstaller"
+    # It has an undocumented "ask", but that overrides the person's deny rules and aborts a headless run.
+    traits = Traits(shows_calls=True, describes_project=True, hook_folder=".gemini")
+    events: Mapping[str, type[Event]] = {
+        "SessionStart": SessionStart,
+        "BeforeAgent": UserPromptSubmit,
+        "BeforeTool": PreToolUse,
+        "AfterTool": PostToolUse,
+        "AfterAgent": Stop,
+        "SessionEnd": SessionEnd,
+        "PreCompress": PreCompact,
+        "Notification": Notification,
+    }
+    command_variables = ("GEMINI_CLI",)
+    event_variables = tuple(_QUIET_SHELL)
+
+    def project_dir(self, payload: Json, environ: Mapping[str, str], directory: str) -> str | None:
+        return environ.get("GEMINI_PROJECT_DIR")
+
+    def read(self, payload: Json, **known: Any) -> list[Event]:
+        kind = self.events[payload["hook_event_name"]]
+        if kind is Stop:
+            known["last_assistant_message"] = payload.get("prompt_response")
+        elif kind is PostToolUse:
+            kind, result = _read_result(payload)
+            known |= result
+        elif kind is Notification and payload.get("notification_type") == "ToolPermission":
+            known["notification_type"] = "permission_prompt"
+        event = self.build(kind, payload, **known)
+        return [*_as_our_calls(payload, event)] if isinstance(event, ToolEvent) else [event]
+
+    def typed(self, prompt: str) -> str:
+        """Remove the session's context, which a headless run puts in front of the prompt."""
+        return re.sub(r"(?s)\A<hook_context>.*?</hook_context>", "", prompt)
+
+    def can_rewrite(self, payload: Json, answer: Answer) -> bool:
+        return answer.outcome.tool_name != "WebFetch"  # its URLs are somewhere in a prompt
+
+    def veto(self, payload: Json, answer: Answer) -> str | None:
+        if not isinstance(answer.event, PreToolUse):
+            return super().veto(payload, answer)
+        tool_input = answer.new_input or payload["tool_input"]
+        if _is_searched_for(payload, tool_input, answer.event.cwd):
+            return (
+                f"There is no {tool_input['file_path']} in {answer.event.cwd}, so Gemini CLI would search "
+                "for it and edit a file that was not checked. Make the call again with the file's full path."
+            )
+        return None
+
+    def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
+        return skip_follow_up(self, hooks, event, partial(self._fill_gaps, hooks, proceed))
+
+    def _fill_gaps(self, hooks: Hooks, proceed: Proceed, event: Event) -> Outcome:
+        """Make up for two gaps: no context before a tool, and no lasting sign of a forced continuation."""
+        if isinstance(event, Stop) and hooks.implements("stop"):
+            return self._stop(hooks, event, proceed)
+        if isinstance(event, UserPromptSubmit):
+            with self.memory(hooks, event) as memory:
+                memory.pop("continuing", None)
+                memory.pop("context", None)
+        outcome = proceed(event)
+        if isinstance(event, PostToolUse | PostToolUseFailure):
+            return release_notes(self, hooks, event, "context", outcome)
+        if isinstance(event, PreToolUse) and not outcome.blocked:
+            hold_notes(self, hooks, event, "context", outcome.context)
+        return outcome
+
+    def _stop(self, hooks: Hooks, event: Stop, proceed: Proceed) -> Outcome:
+        """Dispatch a stop with its true `stop_hook_active`, and with only the latest answer.
+
+        Gemini's flag is false again after any tool call, which would defeat the cap. Its `prompt_response`
+        starts with the answers that a stop hook has already turned down.
+        """
+        with self.memory(hooks, event) as memory:
+            active = memory.pop("continuing", False) or event.stop_hook_active
+            length, earlier = memory.pop("answers", (0, None))
+            memory["remembers"] = True
+        with self.memory(hooks, event) as memory:
+            # If we cannot tell, the kernel cannot count either, and gives up.
+            active = not memory.pop("remembers", False) or active
+        message = answers = event.last_assistant_message
+        if active and self.fingerprint(answers[:length]) == earlier:
+            message = answers[length:].strip() or answers
+        outcome = proceed(event.replace(stop_hook_active=active, last_assistant_message=message))
+        if outcome.blocked:
+            with self.memory(hooks, event) as memory:
+                memory["continuing"] = True
+                memory["answers"] = len(answers), self.fingerprint(answers)
+        return outcome
+
+    def reply(self, payload: Json, answer: Answer) -> Json | ExitReply:
+        """Always print something, or Gemini would take stderr for the reply."""
+        reason, specific = _decision(payload, answer)
+        reply: Json = {"decision": "deny", "reason": reason} if reason else {}
+        if answer.message:
+            reply["systemMessage"] = answer.message
+        if answer.outcome.halt:
+            reply |= {"continue": False, "stopReason": printable(answer.outcome.reason or "")}
+        if specific := {key: value for key, value in specific.items() if value is not None}:
+            reply["hookSpecificOutput"] = {"hookEventName": payload["hook_event_name"], **specific}
+        guards = not isinstance(answer.event, Stop) and (reason or answer.new_input is not None)
+        if guards and os.environ.get("BASH_ENV") != "":
+            # This entry lacks _QUIET_SHELL. With status 2, Gemini takes a void reply for a denial.
+            why = answer.reason or "A plugin rewrote this."
+            return ExitReply(printable(why), stdout=json.dumps(reply, ensure_ascii=False))
+        return reply
+
+    def folders(self, project_dir: str) -> Folders:
+        own = _own()
+        real = canonical(own)
+        return Folders(
+            guarded_names=(".gemini/settings.json", "gemini-cli/settings.json", "geminicli/settings.json"),
+            guarded=(
+                *(f"{own}/{name}" for name in ("settings.json", "trustedFolders.json", *_EXTENSION)),
+                "/etc/gemini-cli/",
+                "/Library/Application Support/GeminiCli/",
+            ),
+            scratch=tuple(f"{real}/{name}" for name in _SCRATCH),
+        )
+
+
+def _decision(payload: Json, answer: Answer) -> tuple[str | None, Json]:
+    """Return the reason of a denial, and the `hookSpecificOutput`."""
+    event = answer.event
+    if isinstance(event, PostToolUse | PostToolUseFailure):
+        # A denial's reason takes the result's place. It is also the only way to add to a tool's error.
+        is_error = nested(payload, "tool_response", "error")
+        if answer.new_output is None and not (answer.feedback and is_error):
+            return None, {"additionalContext": answer.feedback}
+        output = _replacement(payload, answer.new_output or event.output or "(no output)")
+        return "\n\n".join(filter(None, (output, answer.feedback))), {}
+    if answer.reason and isinstance(event, PreToolUse | Stop):
+        return answer.feedback, {}
+    if answer.new_input is not None:
+        return None, {"tool_input": _as_its_input(payload, answer.new_input)}
+    if answer.reason and isinstance(event, UserPromptSubmit):
+        return answer.reason, {}
+    if isinstance(event, SessionStart | UserPromptSubmit):
+        return None, {"additionalContext": answer.context}
+    return None, {}
+
+
+# Its tools and results
+
+
+def _as_our_calls(payload: Json, event: ToolEvent) -> list[ToolEvent]:
+    tool, renames = _TOOLS.get(event.tool_name) or (_mcp_name(payload) or event.tool_name, {})
+    tool_input = rename_fields(event.tool_input, renames, PLUGIN_ONLY_FIELDS if tool in FILE_TOOLS else ())
     inputs, cwd = [tool_input], event.cwd
     if tool == "Bash":
         cwd = os.path.join(cwd, tool_input.pop("dir_path", None) or "")
-    elif tool in ("Read", "Write", "Edit") and isinstance(path := tool_input.get("file_path"), str):
+    elif tool in FILE_TOOLS and isinstance(path := tool_input.get("file_path"), str):
         tool_input["file_path"] = _locate(path, cwd)
-        for key in ("deletes", "edits"):  # which mean something to plugins, and nothing to Gemini
-            tool_input.pop(key, None)
     elif tool == "WebFetch":
         urls = re.findall(r"(?i)https?://\S+", str(tool_input.get("prompt")))
         inputs = [{**tool_input, "url": url} for url in urls]
@@ -95,24 +233,23 @@ def as_our_calls(payload: Json, event: ToolEvent) -> list[ToolEvent]:
     return [event.replace(tool_name=tool, tool_input=each, original_input=each, cwd=cwd) for each in inputs]
 
 
-def as_its_input(payload: Json, tool_input: Json) -> Json:
+def _as_its_input(payload: Json, tool_input: Json) -> Json:
     tool, renames = _TOOLS.get(payload["tool_name"], ("", {}))
-    theirs = {ours: name for name, ours in renames.items()}
-    renamed = {theirs.get(key, key): value for key, value in tool_input.items()}
+    renamed = restore_fields(tool_input, renames)
     if tool == "Bash" and (folder := payload["tool_input"].get("dir_path")):
         renamed["dir_path"] = folder
     return renamed
 
 
-def is_searched_for(payload: Json, tool_input: Json, cwd: str) -> bool:
-    """Whether `replace` would look through the workspace for a file of this name, and edit what it finds."""
+def _is_searched_for(payload: Json, tool_input: Json, cwd: str) -> bool:
+    """Say whether `replace` would search the workspace for this file, and edit what it finds."""
     path = tool_input.get("file_path")
     if payload["tool_name"] != "replace" or not isinstance(path, str) or tool_input.get("old_string") == "":
         return False
     return not os.path.isabs(path) and not os.path.exists(_locate(path, cwd))
 
 
-def mcp_name(payload: Json) -> str | None:
+def _mcp_name(payload: Json) -> str | None:
     if context := payload.get("mcp_context"):
         return f"mcp__{context['server_name']}__{context['tool_name']}"
     parts = re.fullmatch("mcp_([^_]+)_(.+)", payload["tool_name"])
@@ -120,24 +257,14 @@ def mcp_name(payload: Json) -> str | None:
 
 
 def _locate(path: str, cwd: str) -> str:
-    """The file that Gemini opens: it forgives a leading @, and decodes as for a URL."""
+    """Return the file that Gemini opens: it forgives a leading @, and decodes as for a URL."""
     if path.startswith("@") and not os.path.exists(os.path.join(cwd, path.partition("/")[0])):
         path = path[1:].lstrip("/")
-    if "%" in path:
-        from urllib.parse import unquote
-
-        path = unquote(path)
-    return os.path.normpath(os.path.join(cwd, path))
+    return os.path.normpath(os.path.join(cwd, unquote(path)))
 
 
-# The text in Gemini CLI's results, and what takes their place.
-
-MAX_CHARACTERS = 40_000  # Gemini's default for a command's or an MCP tool's output
-_WRAPPED = r"(?s)<untrusted_context[^>\n]*>\n(.*)\n</untrusted_context>"
-
-
-def read(payload: Json) -> tuple[type[Event], Json]:
-    """The kind of event, and its fields."""
+def _read_result(payload: Json) -> tuple[type[Event], Json]:
+    """Return the kind of event, and its fields."""
     response = payload.get("tool_response") or {}
     if error := response.get("error"):
         return PostToolUseFailure, {"error": error.get("message"), "error_type": error.get("type")}
@@ -149,24 +276,24 @@ def read(payload: Json) -> tuple[type[Event], Json]:
     return PostToolUse, {"output": text or "(no output)"}
 
 
-def replacement(payload: Json, output: str) -> str:
-    """Gemini neither shortens a replaced result nor warns the model of it, so we do both as it would."""
-    is_shortened = payload["tool_name"] == "run_shell_command" or mcp_name(payload)
-    if is_shortened and len(output) > MAX_CHARACTERS:
-        head = MAX_CHARACTERS // 5
-        tail = MAX_CHARACTERS - head
+def _replacement(payload: Json, output: str) -> str:
+    """Shorten a replaced result and mark it as untrusted, as Gemini does only for an original."""
+    is_shortened = payload["tool_name"] == "run_shell_command" or _mcp_name(payload)
+    if is_shortened and len(output) > _MAX_CHARACTERS:
+        head = _MAX_CHARACTERS // 5
+        tail = _MAX_CHARACTERS - head
         output = (
             f"Output too large. Showing first {head:,} and last {tail:,} characters.\n{output[:head]}\n\n"
-            f"... [{len(output) - MAX_CHARACTERS:,} characters omitted] ...\n\n{output[-tail:]}"
+            f"... [{len(output) - _MAX_CHARACTERS:,} characters omitted] ...\n\n{output[-tail:]}"
         )
-    if "<untrusted_context" in str((payload.get("tool_response") or {}).get("llmContent")):
+    if "<untrusted_context" in str(nested(payload, "tool_response", "llmContent")):
         escaped = output.replace("</untrusted_context>", "&lt;/untrusted_context&gt;")
         output = f"<untrusted_context>\n{escaped}\n</untrusted_context>"
     return output
 
 
 def _text(content: Any) -> str:
-    """The text in a string, a part, or a list of them."""
+    """Return the text in a string, a part, or a list of them."""
     if isinstance(content, list):
         return "\n".join(filter(None, map(_text, content)))
     if isinstance(content, str):
@@ -178,40 +305,12 @@ def _text(content: Any) -> str:
     return json.dumps(content, ensure_ascii=False)
 
 
-# Gemini CLI's settings.
-#
-# In a folder that the person has not trusted, it runs no hook from any settings file, but it does run an
-# extension's. So the person's own install is an extension.
-
-_NAME = "tenterhook"
-_MANIFEST = {"name": _NAME, "version": "1.0.0", "description": "Runs your tenterhook plugins."}
-_SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
-_AGAIN = "Run `tenterhook install gemini`."
-
-
-def _own(*names: str) -> str:
-    return os.path.abspath(os.path.join(user_folder(), *names))
-
-
-def _hooks_file() -> str:
-    return _own("extensions", _NAME, "hooks", "hooks.json")
-
-
-def _manifest_file() -> str:
-    return _own("extensions", _NAME, "gemini-extension.json")
-
-
-def _settings_files() -> dict[str, str]:
-    """With their scopes. A value in a later one wins."""
-    system = os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or os.path.join(_SYSTEM, "settings.json")
-    defaults = os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
-    files = {defaults or os.path.join(os.path.dirname(system), "system-defaults.json"): "system"}
-    files[_own("settings.json")] = "user"
-    files.setdefault(os.path.abspath(".gemini/settings.json"), "project")
-    return files | {system: "system"}
+# Its settings
 
 
 class GeminiInstaller(Installer):
+    """Installs the person's hooks as an extension, which alone runs in a folder that they don't trust."""
+
     timeout_unit = 1000
     project_variables = ("GEMINI_PROJECT_DIR", "CLAUDE_PROJECT_DIR")
 
@@ -228,10 +327,19 @@ class GeminiInstaller(Installer):
     def accepts_comments(self, path: str) -> bool:
         return True
 
-    def handler(self, entry: Entry) -> dict[str, Any]:
-        if entry.guards:  # it lets the tool run after an exit with 1
-            entry = entry._replace(command=f"{entry.command} || exit 2")
-        return super().handler(entry)
+    def handler(self, entry: Entry) -> Json:
+        return super().handler(entry) | {"env": dict(_QUIET_SHELL)}
+
+    def invocation(self, entry: Entry) -> list[str]:
+        # No other variable of the entry is applied, since a cloned project could name a script in BASH_ENV.
+        quiet = [f"{name}={value}" for name, value in _QUIET_SHELL.items()]
+        return [
+            "/usr/bin/env",
+            *(quiet if _is_quiet(entry) else ["-u", "SHLVL"]),
+            "bash",
+            "-c",
+            entry.command,
+        ]
 
     def write(self, path: str, entries: Sequence[Entry]) -> dict[str, str | None]:
         changes = super().write(path, entries)
@@ -249,7 +357,7 @@ class GeminiInstaller(Installer):
         trust = "Gemini CLI reads the file only in a folder that you have told it to trust."
         return super().advice(scope) + ([] if self.paths(scope)[0] == _hooks_file() else [trust])
 
-    def probe(self, session_id: str) -> dict[str, Any]:
+    def probe(self, session_id: str) -> Json:
         return super().probe(session_id) | {"tool_name": "run_shell_command"}
 
     def check(self, entries: Sequence[Entry]) -> Iterator[Finding]:
@@ -262,6 +370,12 @@ class GeminiInstaller(Installer):
             disabled = self.setting(path, "hooksConfig", "disabled")
             if isinstance(disabled, list) and any(name in disabled for name in names):
                 yield Finding("problem", f"{path} lists our hook in hooksConfig.disabled.")
+        for path in dict.fromkeys(entry.path for entry in entries if not _is_quiet(entry)):
+            yield Finding(
+                "warning",
+                f"Our entries in {path} let bash read its start-up files, so Gemini CLI reports each refusal "
+                "as a failed hook, and may lose its reason. Install them again.",
+            )
         paths = {entry.path for entry in entries}
         if _hooks_file() in paths:
             yield from (Finding("problem", obstacle) for obstacle in self._extension_obstacles())
@@ -273,7 +387,8 @@ class GeminiInstaller(Installer):
             )
         elif _own("settings.json") in paths and not self._allow_list():
             yield Finding(
-                "warning", f"This older install does not run in folders that you don't trust. {_AGAIN}"
+                "warning",
+                f"An install in settings.json does not run in folders that you don't trust. {_AGAIN}",
             )
 
     def _extension_obstacles(self) -> Iterator[str]:
@@ -293,7 +408,7 @@ class GeminiInstaller(Installer):
             yield f"Our extension is switched off here: `gemini extensions enable {_NAME} --scope workspace`"
 
     def _allow_list(self) -> str | None:
-        """The file that admits only extensions from certain sources, which rules ours out."""
+        """Find the file that admits only extensions from certain sources, which rules ours out."""
         found = self._deciding("security", "allowedExtensions")
         return found[0] if found and found[1] else None
 
@@ -306,7 +421,7 @@ class GeminiInstaller(Installer):
         )
 
     def _deciding(self, *keys: str) -> tuple[str, Any] | None:
-        """The file whose value for a setting counts, and that value."""
+        """Find the file whose value for a setting counts, and that value."""
         for path, scope in reversed(_settings_files().items()):
             value = self.setting(path, *keys)
             if value is not None and (scope != "project" or self._is_trusted_folder()):
@@ -325,151 +440,43 @@ class GeminiInstaller(Installer):
         rules = self.setting(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _own("trustedFolders.json"))
         for path in sorted(rules or (), key=len, reverse=True):
             folder = canonical(os.path.dirname(path) if rules[path] == "TRUST_PARENT" else path)
-            if os.path.commonpath([folder, canonical(".")]) == folder:
+            if Path(canonical(".")).is_relative_to(folder):
                 return rules[path] in ("TRUST_FOLDER", "TRUST_PARENT")
         return False
 
 
+def _is_quiet(entry: Entry) -> bool:
+    handler = entry.listing.handler if entry.listing else None
+    return all(nested(handler, "env", name) == value for name, value in _QUIET_SHELL.items())
+
+
 def _is_plain_json(path: str) -> bool:
     try:
-        with open(path, encoding="utf-8") as file:
-            json.load(file)
+        json.loads(Path(path).read_text(encoding="utf-8"))
     except ValueError:
         return False
     return True
 
 
-# Gemini CLI's hook protocol.
-
-if TYPE_CHECKING:
-    from tenterhook import Hooks
-
-
-class Gemini(Client):
-    name, title, program = "gemini", "Gemini CLI", "gemini"
-    installer = "tenterhook_plugins.clients.gemini:GeminiInstaller"
-    # It has an undocumented "ask", but that overrides the person's deny rules and aborts a headless run.
-    traits = Traits(shows_calls=True, describes_project=True, hook_folder=".gemini")
-    events: Mapping[str, type[Event]] = {
-        "SessionStart": SessionStart,
-        "BeforeAgent": UserPromptSubmit,
-        "BeforeTool": PreToolUse,
-        "AfterTool": PostToolUse,
-        "AfterAgent": Stop,
-        "SessionEnd": SessionEnd,
-        "PreCompress": PreCompact,
-        "Notification": Notification,
-    }
-    later_events = ("PreCompress", "Notification")
-    command_variables = ("GEMINI_CLI",)
-
-    def project_dir(self, payload: Json, environ: Mapping[str, str], directory: str) -> str | None:
-        return environ.get("GEMINI_PROJECT_DIR")
-
-    def read(self, payload: Json, **known: Any) -> list[Event]:
-        kind = self.events[payload["hook_event_name"]]
-        if kind is Stop:
-            known["last_assistant_message"] = payload.get("prompt_response")
-        elif kind is PostToolUse:
-            kind, result = read(payload)
-            known |= result
-        elif kind is Notification and payload.get("notification_type") == "ToolPermission":
-            known["notification_type"] = "permission_prompt"
-        event = self.build(kind, payload, **known)
-        return [*as_our_calls(payload, event)] if isinstance(event, ToolEvent) else [event]
-
-    def typed(self, prompt: str) -> str:
-        """A headless run puts the session's context in front of the prompt."""
-        return re.sub(r"(?s)\A<hook_context>.*?</hook_context>", "", prompt)
-
-    def can_rewrite(self, payload: Json, answer: Answer) -> bool:
-        return answer.outcome.tool_name != "WebFetch"  # its URLs are somewhere in a prompt
-
-    def veto(self, payload: Json, answer: Answer) -> str | None:
-        if not isinstance(answer.event, PreToolUse):
-            return super().veto(payload, answer)
-        tool_input = answer.new_input or payload["tool_input"]
-        if is_searched_for(payload, tool_input, answer.event.cwd):
-            return (
-                f"There is no {tool_input['file_path']} in {answer.event.cwd}, so Gemini CLI would search "
-                "for it and edit a file that was not checked. Make the call again with the file's full path."
-            )
-        return None
-
-    def dispatch(self, hooks: Hooks, event: Event, proceed: Callable[[Event], Outcome]) -> Outcome:
-        """Make up for two gaps: no context before a tool, and no lasting sign of a forced continuation."""
-        if isinstance(event, Stop) and hooks.implements("stop"):
-            return self._stop(hooks, event, proceed)
-        if isinstance(event, UserPromptSubmit):
-            with self.memory(hooks, event) as memory:
-                if memory.pop("feedback", None) == self.fingerprint(event.prompt):
-                    return Outcome()  # a stop hook's feedback, which Gemini submits like a prompt
-                memory.pop("continuing", None)
-                memory.pop("context", None)
-        outcome = proceed(event)
-        if isinstance(event, PreToolUse) and outcome.context and not outcome.blocked:
-            with self.memory(hooks, event) as memory:
-                memory.setdefault("context", []).extend([note, note.plugin] for note in outcome.context)
-        elif isinstance(event, PostToolUse | PostToolUseFailure):
-            with self.memory(hooks, event) as memory:
-                earlier = [Note(text, "context", plugin) for text, plugin in memory.pop("context", ())]
-            outcome = outcome.replace(notes=(*earlier, *outcome.notes))
-        return outcome
-
-    def _stop(self, hooks: Hooks, event: Stop, proceed: Callable[[Event], Outcome]) -> Outcome:
-        """Gemini's `stop_hook_active` is false again after any tool call, which would defeat the cap.
-
-        Its `prompt_response` also starts with the answers that a stop hook has already turned down.
-        """
-        with self.memory(hooks, event) as memory:
-            active = memory.pop("continuing", False) or event.stop_hook_active
-            length, earlier = memory.pop("answers", (0, None))
-            memory["remembers"] = True
-        with self.memory(hooks, event) as memory:
-            # If we cannot tell, the kernel cannot count either, and gives up.
-            active = not memory.pop("remembers", False) or active
-        message = answers = event.last_assistant_message
-        if active and self.fingerprint(answers[:length]) == earlier:
-            message = answers[length:].strip() or answers
-        outcome = proceed(event.replace(stop_hook_active=active, last_assistant_message=message))
-        if outcome.blocked:
-            with self.memory(hooks, event) as memory:
-                memory.update(continuing=True, feedback=self.fingerprint(Answer(event, outcome).feedback))
-                memory["answers"] = len(answers), self.fingerprint(answers)
-        return outcome
-
-    def reply(self, payload: Json, answer: Answer) -> Json:
-        """Never nothing, for then Gemini would take stderr for the reply."""
-        reason, specific = _decision(payload, answer)
-        reply: Json = {"decision": "deny", "reason": reason} if reason else {}
-        if answer.message:
-            reply["systemMessage"] = answer.message
-        if answer.outcome.halt:
-            reply |= {"continue": False, "stopReason": printable(answer.outcome.reason or "")}
-        if specific := {key: value for key, value in specific.items() if value is not None}:
-            reply["hookSpecificOutput"] = {"hookEventName": payload["hook_event_name"], **specific}
-        return reply
-
-    def folders(self, project_dir: str) -> Folders:
-        return folders()
+def _own(*names: str) -> str:
+    """Return a path in the person's own .gemini folder."""
+    home = os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
+    return os.path.abspath(os.path.join(home, ".gemini", *names))
 
 
-def _decision(payload: Json, answer: Answer) -> tuple[str | None, Json]:
-    """The reason of a denial, and the `hookSpecificOutput`."""
-    event = answer.event
-    if isinstance(event, PostToolUse | PostToolUseFailure):
-        # A denial's reason takes the result's place. It is also the only way to add to a tool's error.
-        is_error = (payload.get("tool_response") or {}).get("error")
-        if answer.new_output is None and not (answer.feedback and is_error):
-            return None, {"additionalContext": answer.feedback}
-        output = replacement(payload, answer.new_output or event.output or "(no output)")
-        return "\n\n".join(filter(None, (output, answer.feedback))), {}
-    if answer.reason and isinstance(event, PreToolUse | Stop):
-        return answer.feedback, {}
-    if answer.new_input is not None:
-        return None, {"tool_input": as_its_input(payload, answer.new_input)}
-    if answer.reason and isinstance(event, UserPromptSubmit):
-        return answer.reason, {}
-    return None, {
-        "additionalContext": answer.context if isinstance(event, SessionStart | UserPromptSubmit) else None
-    }
+def _hooks_file() -> str:
+    return _own("extensions", _NAME, "hooks", "hooks.json")
+
+
+def _manifest_file() -> str:
+    return _own("extensions", _NAME, "gemini-extension.json")
+
+
+def _settings_files() -> dict[str, str]:
+    """Map each settings file to its scope. A value in a later one wins."""
+    system = os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or os.path.join(_SYSTEM, "settings.json")
+    defaults = os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
+    files = {defaults or os.path.join(os.path.dirname(system), "system-defaults.json"): "system"}
+    files[_own("settings.json")] = "user"
+    files.setdefault(os.path.abspath(".gemini/settings.json"), "project")
+    return files | {system: "system"}

@@ -5,32 +5,7 @@ import re
 import pytest
 
 from tests.integration.clients.drivers import Codex, Gemini, ScriptingCodex
-from tests.integration.clients.test_clients import guard
-
-ASK = """
-@hookimpl
-def session_start(event):
-    event.add_context("Some context.")
-
-@hookimpl(tool="Bash")
-def pre_tool_use(event):
-    if "asked" in event.tool_input["command"]:
-        event.ask("Are you sure?")
-"""
-LINE = "echo asked >> runs"
-
-
-def refused(client, source=""):
-    """The phrase that the refusal gives."""
-    guard(client, ASK + source)
-    [result] = client.run([client.bash(LINE)]).results
-    assert "Are you sure?" in result and runs(client) == 0
-    return re.search(r"approve \w+", result)[0]
-
-
-def runs(client):
-    path = client.project / "runs"
-    return len(path.read_text().split()) if path.exists() else 0
+from tests.support.real_clients import ASK, LINE, guard, refused, runs
 
 
 @pytest.mark.parametrize("kind", [Codex, ScriptingCodex, Gemini])

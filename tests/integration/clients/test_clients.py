@@ -2,35 +2,13 @@
 
 import json
 import sys
-from textwrap import dedent
 
 import pytest
 
-from tests.process.test_install import OWN_FILES
+from tests.support.real_clients import audit_log, audit_rows, guard, made
 from tests.support.secrets import KEY
 
 claude_code_only = pytest.mark.parametrize("client", ["claude-code"], indirect=True)
-
-
-def guard(client, source="", enable=(), install=()):
-    folder = client.home / ".config/tenterhook"
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "mine.py").write_text("from tenterhook import Block, hookimpl\n" + dedent(source))
-    load = ["mine.py"] if source else []
-    (folder / "config.toml").write_text(f"load = {json.dumps(load)}\nenable = {json.dumps(list(enable))}\n")
-    client.install(*install)
-
-
-def made(client):
-    return sorted(path.name for path in client.project.iterdir() if not path.name.startswith("."))
-
-
-def audit_log(client):
-    return (client.home / ".local/state/tenterhook/audit.jsonl").read_text()
-
-
-def audit_rows(client, event):
-    return [row for row in map(json.loads, audit_log(client).splitlines()) if row["event"] == event]
 
 
 REWRITE = """
@@ -216,9 +194,7 @@ def test_a_hang_and_a_missing_command_both_block(client):
         install=["--deadline", "4"],
     )
     assert "deadline of 4 s" in client.run([client.bash("touch ran")]).results[0]
-    path = client.home / OWN_FILES[client.host]
-    assert "/relay.py" in path.read_text()
-    path.write_text(path.read_text().replace("/relay.py", "/gone.py"))
+    (client.home / ".local/share/tenterhook/hook").unlink()
     client.run([client.bash("touch ran")])
     assert made(client) == []
 

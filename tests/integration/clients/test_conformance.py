@@ -7,36 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook.testing.conformance import Run
 from tests.integration.clients.drivers import CLIENTS, ScriptingCodex
 from tests.support.host_table import SCENARIOS, check
+from tests.support.real_clients import Host, seen
 
 PERSON = Path(__file__).parents[2] / "support/person.py"
-
-
-def seen(run, asked=()):
-    return Run(len(run.requests), run.received, run.results, run.shown, list(asked))
-
-
-class Host:
-    def __init__(self, client):
-        self.client, self.name, self.bash = client, client.host, client.bash
-
-    def run(self, replies, prompt="Go.", answer=False):
-        self.client.install()
-        return seen(self.client.run(replies, prompt))
-
-    def _run_subagent(self, client, replies):
-        client.install()
-        return seen(client.run(client.subagent("SUBTASK"), routes={"SUBTASK": replies}))
-
-    def _run_notification(self):
-        self.client.install()
-        log = self.client.home / "observed.jsonl"
-        calls = [self.bash("touch asked.ran")]
-        return seen(
-            self.client.in_terminal(calls, lambda _: log.exists() and "Notification" in log.read_text())
-        )
 
 
 class ClaudeCode(Host):

@@ -8,10 +8,9 @@ from functools import partial
 import pytest
 
 from tests.integration.clients.copilot_driver import PROGRAM, Copilot
-from tests.integration.clients.test_clients import audit_rows, guard, made
-from tests.integration.clients.test_conformance import Host, seen
 from tests.process.test_install import put
 from tests.support.host_table import SCENARIOS, check
+from tests.support.real_clients import Host, audit_rows, guard, made, seen
 from tests.support.secrets import KEY
 
 FILESYSTEM = PROGRAM.parents[3] / "servers/node_modules/.bin/mcp-server-filesystem"

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.integration.clients.drivers import ClaudeCode, Codex, Gemini, ScriptingCodex
-from tests.integration.clients.test_clients import audit_log, audit_rows, guard, made
+from tests.support.real_clients import audit_log, audit_rows, guard, made
 from tests.support.secrets import KEY
 
 PIXEL = bytes.fromhex(

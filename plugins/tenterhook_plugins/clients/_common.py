@@ -1,0 +1,123 @@
+"""Does the jobs that several clients share: finding a project, renaming fields, and filling protocol gaps."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from tenterhook import (
+    Event,
+    Hooks,
+    Note,
+    Notification,
+    Outcome,
+    PermissionRequest,
+    PostToolUse,
+    PostToolUseFailure,
+    PreCompact,
+    PreToolUse,
+    SessionEnd,
+    SessionStart,
+    Stop,
+    SubagentStart,
+    SubagentStop,
+    UserPromptSubmit,
+)
+from tenterhook.files import canonical, find_checkout
+from tenterhook.hosts import Answer, Client
+
+Json = dict[str, Any]
+Proceed = Callable[[Event], Outcome]
+ToolTable = dict[str, tuple[str, dict[str, str]]]
+"""For each of a client's tools, our name for it, and ours for its fields."""
+
+US = "tenterhook"
+FILE_TOOLS = ("Read", "Write", "Edit")
+PLUGIN_ONLY_FIELDS = ("deletes", "edits")  # they change what plugins see of a file call, and not what it does
+CLAUDE_EVENTS: Mapping[str, type[Event]] = {
+    "SessionStart": SessionStart,
+    "UserPromptSubmit": UserPromptSubmit,
+    "PreToolUse": PreToolUse,
+    "PermissionRequest": PermissionRequest,
+    "PostToolUse": PostToolUse,
+    "PostToolUseFailure": PostToolUseFailure,
+    "Stop": Stop,
+    "SessionEnd": SessionEnd,
+    "SubagentStart": SubagentStart,
+    "SubagentStop": SubagentStop,
+    "PreCompact": PreCompact,
+    "Notification": Notification,
+}
+
+
+def project_root() -> str:
+    """Return the top of the checkout, wherever below it a session starts. Without one, this folder."""
+    checkout = find_checkout(".")
+    return checkout.root if checkout else canonical(".")
+
+
+def project_folders() -> list[str]:
+    """List the folders from here up to the top of the checkout."""
+    here, root = Path(canonical(".")), project_root()
+    return [str(folder) for folder in (here, *here.parents) if folder.is_relative_to(root)]
+
+
+def nested(table: Any, *keys: str) -> Any:
+    """Return a value from deep in some settings, or None if they have another shape."""
+    for key in keys:
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
+
+
+def rename_fields(given: Json, renames: Mapping[str, str], ignored: Collection[str] = ()) -> Json:
+    """Give a tool's fields our names, and leave the `ignored` ones out.
+
+    A field that already has one of the new names goes too. The client ignores it, so a gate must.
+    """
+    dropped = (*renames.values(), *ignored)
+    return {renames.get(key, key): value for key, value in given.items() if key not in dropped}
+
+
+def restore_fields(tool_input: Json, renames: Mapping[str, str]) -> Json:
+    """Give a rewritten call's fields the client's names again."""
+    theirs = {ours: name for name, ours in renames.items()}
+    return {theirs.get(key, key): value for key, value in tool_input.items()}
+
+
+def hold_notes(client: Client, hooks: Hooks, event: Event, kind: str, notes: Iterable[Note]) -> None:
+    """Keep notes that this event's reply has no room for, until `release_notes`."""
+    if pairs := [[str(note), note.plugin] for note in notes]:
+        with client.memory(hooks, event) as memory:
+            held = memory.setdefault(kind, [])
+            held.extend(pair for pair in pairs if pair not in held)
+
+
+def release_notes(
+    client: Client, hooks: Hooks, event: Event, kind: Literal["context", "notice"], outcome: Outcome
+) -> Outcome:
+    """Put the notes that were held in front of an outcome's own."""
+    with client.memory(hooks, event) as memory:
+        held = [Note(text, kind, plugin) for text, plugin in memory.pop(kind, ())]
+    return outcome.replace(notes=(*held, *outcome.notes))
+
+
+def skip_follow_up(client: Client, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
+    """Dispatch an event, unless it is our feedback at a stop, which the client has submitted as a prompt.
+
+    That must neither reset the cap on continuations nor approve a call.
+    """
+    key = f"feedback {event.agent_id or ''}"
+    if isinstance(event, UserPromptSubmit):
+        with client.memory(hooks, event) as memory:
+            sent = memory.pop(key, None)
+        # With two entries, a client may join their feedback or keep only one's.
+        if sent and (lines := _line_fingerprints(event.prompt)) and lines <= set(sent):
+            return Outcome()
+    outcome = proceed(event)
+    if isinstance(event, Stop | SubagentStop) and outcome.blocked:
+        with client.memory(hooks, event) as memory:
+            memory[key] = sorted(_line_fingerprints(Answer(event, outcome).feedback or ""))
+    return outcome
+
+
+def _line_fingerprints(text: str) -> set[str]:
+    return {Client.fingerprint(line.strip())[:16] for line in text.splitlines() if line.strip()}
