@@ -241,3 +241,9 @@ def test_tools(tool, arguments, reads, writes):
 @pytest.mark.parametrize("tool", ["Bash", "Write", "PowerShell"])
 def test_a_call_that_cannot_be_read_is_not_understood(tool):
     assert not script_of(tool, {}, "/p", "/p").understood
+
+
+def test_a_script_gives_globs_that_start_in_its_project():
+    glob = parse("", "/p/a", project_dir="/p").glob("db/**")
+    assert glob.matches("/p/db/1.py")
+    assert not glob.matches("/p/a/db/1.py")

@@ -12,7 +12,7 @@ from tenterhook.shell._command import Command, compile_pattern
 from tenterhook.shell._effects import EFFECTS, Effect
 from tenterhook.shell._expand import expand_braces
 from tenterhook.shell._flow import Opening, Trace, flatten_steps
-from tenterhook.shell._globs import Disk, wildcards_match
+from tenterhook.shell._globs import Disk, Glob, wildcards_match
 from tenterhook.shell._invocations import Invocation, Status, Steps
 from tenterhook.shell._read_only import is_harmless, is_plain
 from tenterhook.shell._syntax import LimitError
@@ -130,6 +130,10 @@ class Script:
         )
         return certain
 
+    def glob(self, text: str) -> Glob:
+        """Return a `Glob` in the project directory. Those of one script share their look-ups on the disk."""
+        return self._disk.glob(text)
+
     def _guesses_named_by(self, pattern: str, matched: list[Command]) -> list[Command]:
         """List the candidates whose program the pattern names, unless it has `matched` their wrapper."""
         if not self._candidates or "*" in pattern.split()[0].removesuffix(":*"):
@@ -142,7 +146,7 @@ class Script:
 
     def _paths(self, accesses: list[Access], glob: str | None) -> tuple[str, ...]:
         if glob is not None:
-            self._disk.glob(glob)  # a bad glob is an error even where there is no path
+            self.glob(glob)  # a bad glob is an error even where there is no path
         return tuple(dict.fromkeys(path for access in accesses for path in access.paths(glob)))
 
 
