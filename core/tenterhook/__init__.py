@@ -2,36 +2,9 @@
 
 import sys
 
-# Nothing is imported until it is used, not even `typing`. The hook command passes through here before it has
-# made sys.path safe, and it must be able to answer even if pluggy is broken.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from tenterhook._errors import StoreError, TenterhookError, ToolError, printable
-    from tenterhook._events import (
-        Event,
-        Notification,
-        PermissionRequest,
-        PostModelCall,
-        PostToolUse,
-        PostToolUseFailure,
-        PreCompact,
-        PreModelCall,
-        PreToolUse,
-        SessionEnd,
-        SessionStart,
-        Stop,
-        SubagentStart,
-        SubagentStop,
-        ToolEvent,
-        UserPromptSubmit,
-    )
-    from tenterhook._extras import install_command
-    from tenterhook._hooks import Hooks
-    from tenterhook._markers import hookimpl, hookspec
-    from tenterhook._outcome import Block, Note, Outcome, ToolReply, ToolResult
-    from tenterhook._process_group import ProcessGroup
-    from tenterhook._stores import Store
-    from tenterhook.files import data_dir
+from tenterhook._safe_path import protect_command
+
+protect_command()
 
 __all__ = [
     "Block",
@@ -68,41 +41,43 @@ __all__ = [
     "printable",
 ]
 
-# The module of each name that is not an event.
-_MODULES = {
-    "hookimpl": "_markers",
-    "hookspec": "_markers",
-    "StoreError": "_errors",
-    "TenterhookError": "_errors",
-    "ToolError": "_errors",
-    "install_command": "_extras",
-    "Hooks": "_hooks",
-    "Block": "_outcome",
-    "Note": "_outcome",
-    "Outcome": "_outcome",
-    "ToolReply": "_outcome",
-    "ToolResult": "_outcome",
-    "printable": "_errors",
-    "ProcessGroup": "_process_group",
-    "data_dir": "files",
-    "Store": "_stores",
-}
+try:
+    from tenterhook._errors import ON_WINDOWS, StoreError, TenterhookError, ToolError, printable
 
-if sys.platform == "win32":
-    # The names refuse, and the package itself imports: pytest and the hook command both come through here.
-    def __getattr__(name: str) -> object:
-        from tenterhook._errors import ON_WINDOWS, TenterhookError
+    if sys.platform == "win32":
+        raise TenterhookError(ON_WINDOWS)
 
-        raise TenterhookError(ON_WINDOWS) if name in __all__ else AttributeError(name)
+    from tenterhook._events import (
+        Event,
+        Notification,
+        PermissionRequest,
+        PostModelCall,
+        PostToolUse,
+        PostToolUseFailure,
+        PreCompact,
+        PreModelCall,
+        PreToolUse,
+        SessionEnd,
+        SessionStart,
+        Stop,
+        SubagentStart,
+        SubagentStop,
+        ToolEvent,
+        UserPromptSubmit,
+    )
+    from tenterhook._extras import install_command
+    from tenterhook._hooks import Hooks
+    from tenterhook._markers import hookimpl, hookspec
+    from tenterhook._outcome import Block, Note, Outcome, ToolReply, ToolResult
+    from tenterhook._process_group import ProcessGroup
+    from tenterhook._stores import Store
+    from tenterhook.files import data_dir
+except Exception as error:
+    # Importing the package must work on Windows and with a broken dependency: pytest has to start, and the
+    # hook command has to block. So the error waits until a name is used.
+    _error = error
 
-elif not TYPE_CHECKING:
+    def _raise_on_use(name: str) -> object:
+        raise _error if name in __all__ else AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = __import__(f"tenterhook.{_MODULES.get(name, '_events')}", fromlist=[name])
-        value = globals()[name] = getattr(module, name)
-        return value
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+    globals()["__getattr__"] = _raise_on_use  # a type checker that saw it would accept any name

@@ -1,47 +1,93 @@
-"""Copying, comparing and serialising what tools take and return, which is JSON only most of the time."""
+"""Checks, copies, compares and serialises what tools take and return, which is JSON only most of the time."""
 
+import copy
 import json
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+T = TypeVar("T")
 
 _SCALARS = (str, int, float, bytes, type(None))
-_LONGEST_INTEGER_BITS = 14_000  # Python refuses to print more than 4,300 digits
-MAX_DEPTH = 200  # so that copying a result cannot overflow the stack
+_MAX_INTEGER_BITS = 14_000  # Python refuses to print more than 4,300 digits
+_MAX_DEPTH = 200  # so that copying a result cannot overflow the stack
 _CYCLE = "[circular reference]"
+_JSON_OBJECT = dict[str, Any]
+
+
+def conforms(value: object, annotation: Any) -> bool:
+    """Say whether JSON-like data fits an annotation. An annotation that we cannot judge always fits."""
+    if annotation is Any or type(value) is annotation:
+        return True
+    if annotation == _JSON_OBJECT and type(value) is dict:  # every tool event has two
+        return all(isinstance(key, str) for key in value)
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin in (Union, UnionType):
+        return any(conforms(value, option) for option in arguments)
+    if origin is Literal:
+        return value in arguments
+    if origin in (bool, type(None)) or (isinstance(origin, type) and issubclass(origin, str)):
+        return isinstance(value, origin)
+    if origin in (int, float):
+        return isinstance(value, (int, origin)) and not isinstance(value, bool)
+    if not (isinstance(origin, type) and hasattr(origin, "__iter__")):
+        return True
+    if issubclass(origin, Mapping):
+        key_type, item_type = arguments or (Any, Any)
+        return isinstance(value, dict) and all(
+            conforms(key, key_type) and conforms(item, item_type) for key, item in value.items()
+        )
+    if not arguments and not issubclass(origin, Collection):
+        return True
+    item_types = [option for option in arguments if option is not ...] or [Any]
+    return isinstance(value, list | tuple) and all(
+        any(conforms(item, option) for option in item_types) for item in value
+    )
+
+
+def type_name(annotation: Any) -> str:
+    """Spell an annotation for an error message."""
+    name = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    return name.replace("collections.abc.", "").replace("typing.", "")
+
+
+def from_fields(kind: type[T], fields: dict[str, Any]) -> T:
+    """Build a dataclass from all its fields without its `__init__`, which is too slow for every dispatch."""
+    instance = object.__new__(kind)
+    object.__setattr__(instance, "__dict__", fields)
+    return instance
 
 
 def copy_data(value: Any, copy_other: Callable[[Any], Any] | None = None) -> Any:
     """Copy dicts and lists all the way down. Other objects are shared, unless `copy_other` copies them."""
     if isinstance(value, dict):
-        copy = dict(value)
+        copied = dict(value)
         for key, item in value.items():
             if type(item) is not str:
-                copy[key] = copy_data(item, copy_other)
-        return copy
+                copied[key] = copy_data(item, copy_other)
+        return copied
     if isinstance(value, list):
         return [copy_data(item, copy_other) for item in value]
     return value if copy_other is None or isinstance(value, _SCALARS) else copy_other(value)
 
 
 def copy_object(value: Any) -> Any:
-    """A copy through which the original cannot be changed. A lock or a socket inside it is shared."""
-    import copy
-
+    """Copy an object so that the copy cannot change it. A lock or a socket inside it is shared."""
     try:
         return copy.deepcopy(value)
     except (TypeError, copy.Error):
         if isinstance(value, tuple):
             return tuple(copy_data(list(value), copy_object))
     try:
-        shell = copy.copy(value)
-        vars(shell).update(copy_data(vars(value), copy_object))
+        shallow = copy.copy(value)
+        vars(shallow).update(copy_data(vars(value), copy_object))
     except (TypeError, copy.Error, RecursionError):
         return value
-    return shell
+    return shallow
 
 
 def same(left: Any, right: Any, compared: dict[tuple[int, int], object] | None = None) -> bool:
-    """Like `==`, but also for an object's copy where the class has no `__eq__`, or one like numpy's."""
+    """Compare as `==` does, and also match a copy whose class has no `__eq__`, or one like numpy's."""
     try:
         if left is right or (left == right) is True:
             return True
@@ -66,22 +112,22 @@ def same(left: Any, right: Any, compared: dict[tuple[int, int], object] | None =
 
 
 def _contents(value: object) -> list[object]:
-    """What `copy.deepcopy` would rebuild it from."""
+    """Return what `copy.deepcopy` would rebuild the value from."""
     return [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
 
 
 def without_cycles(value: Any) -> Any:
-    """The value itself, unless a cycle or a huge integer keeps it from being copied or printed."""
+    """Return the value, or a JSON copy if a cycle or a huge integer keeps it from being printed."""
     return jsonable(value) if _is_unprintable(value, set()) else value
 
 
 def _is_unprintable(value: Any, parents: set[int]) -> bool:
     if not isinstance(value, dict | list | tuple):
-        return isinstance(value, int) and value.bit_length() > _LONGEST_INTEGER_BITS
+        return isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS
     if id(value) in parents:
         return True
-    if len(parents) > MAX_DEPTH:
-        raise RecursionError(f"the result is nested more than {MAX_DEPTH} levels deep")
+    if len(parents) > _MAX_DEPTH:
+        raise RecursionError(f"the result is nested more than {_MAX_DEPTH} levels deep")
     parents.add(id(value))
     for item in value.values() if isinstance(value, dict) else value:
         if type(item) is not str and _is_unprintable(item, parents):
@@ -91,8 +137,8 @@ def _is_unprintable(value: Any, parents: set[int]) -> bool:
 
 
 def jsonable(value: Any, parents: tuple[int, ...] = ()) -> Any:
-    """A copy that `json.dumps` takes. Dataclasses and pydantic models become dicts, and the rest text."""
-    if isinstance(value, int) and value.bit_length() > _LONGEST_INTEGER_BITS:
+    """Copy a value for `json.dumps`. Dataclasses and pydantic models become dicts, and the rest text."""
+    if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
         return hex(value)
     if isinstance(value, str | int | float | None):
         return value
@@ -110,7 +156,7 @@ def jsonable(value: Any, parents: tuple[int, ...] = ()) -> Any:
     return {name: jsonable(getattr(value, name), parents) for name in shown}
 
 
-# Between a tool's response and the text that authors read and rewrite.
+# A tool's response, and the text of it that hooks read and rewrite.
 #
 # Only three shapes are taken for prose: a string, content blocks, and a flat dict such as a shell's result.
 # Anything else is read whole, as JSON, so that nothing in it is hidden. A host that knows better says so.
@@ -123,10 +169,11 @@ _MIME_KEYS = ("media_type", "mimeType", "mime_type")
 _PAYLOAD_KEYS = ("base64", "blob", "data", "file", "image_url", "input_audio", "resource", "source")
 _MEDIA_KEYS = ("type", "cache_control", *_MIME_KEYS, *_PAYLOAD_KEYS)
 
-Place = tuple[Any, Any]  # a dict or a list, and a key in it
+_Place = tuple[Any, Any]  # a dict or a list, and a key in it
 
 
 def text_of(response: Any) -> str:
+    """Return all of a response that the model reads as text."""
     if response is None or isinstance(response, str):
         return response or ""
     places = _prose(response)
@@ -138,7 +185,7 @@ def text_of(response: Any) -> str:
 
 
 def refit(response: Any, old: str, new: str) -> Any:
-    """The response with the `new` text for the `old`: in its own shape if that stays true, else as text."""
+    """Put the `new` text for the `old` into a response: in its own shape where it fits, or else as text."""
     if not isinstance(response, dict | list):
         return new
     fitted = copy_data(response)
@@ -150,8 +197,8 @@ def refit(response: Any, old: str, new: str) -> Any:
     return _refit_stated(fitted, old, new)
 
 
-def _prose(response: Any) -> list[Place] | None:
-    """Where the text is, if the response holds nothing else that a model would read."""
+def _prose(response: Any) -> list[_Place] | None:
+    """Find the text, if the response holds nothing else that a model would read."""
     if isinstance(response, dict) and "type" not in response:
         texts = [key for key in response if key in _TEXT_KEYS and isinstance(response[key], str)]
         status = [key for key in response if _is_shell_status(response, key)]
@@ -164,7 +211,7 @@ def _prose(response: Any) -> list[Place] | None:
 
 
 def _is_shell_status(response: dict[Any, Any], key: object) -> bool:
-    """A `code` could be a secret, unless it is a small number beside `stdout`."""
+    """Say whether a key holds only a status. A `code` could be a secret, unless small and beside `stdout`."""
     if not isinstance(response[key], int):
         return False
     is_exit_status = key in _EXIT_STATUS_KEYS and "stdout" in response and abs(response[key]) < 256
@@ -182,7 +229,7 @@ def _is_bare_media(block: Any) -> bool:
 
 
 def _is_media(block: object) -> bool:
-    """A file or a document is media only if it says that it is not text."""
+    """Say whether a block is media. A file or a document counts only if it says that it is not text."""
     if not (isinstance(block, dict) and isinstance(block.get("type"), str)):
         return False
     payloads = [block[key] for key in _PAYLOAD_KEYS if key in block]
@@ -193,8 +240,8 @@ def _is_media(block: object) -> bool:
     return bool(payloads) and not has_text and (block["type"] in _MEDIA_TYPES or is_binary)
 
 
-def _places(holder: Any) -> Iterator[Place]:
-    """Every value that is no dict or list. A piece of media counts as one value."""
+def _places(holder: Any) -> Iterator[_Place]:
+    """Find every value that is no dict or list. A piece of media counts as one value."""
     is_media = _is_media(holder)
     for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
         if isinstance(value, dict | list) and not (is_media and key in _PAYLOAD_KEYS):
@@ -204,14 +251,14 @@ def _places(holder: Any) -> Iterator[Place]:
 
 
 def _set_media_aside(response: Any) -> tuple[Any, dict[str, Any]]:
-    """A copy with a label in place of each piece of media, and the pieces by label."""
-    copy = [copy_data(response)]
+    """Return a copy with a label in place of each piece of media, and the pieces by label."""
+    root = [copy_data(response)]
     pieces: dict[str, Any] = {}
-    for holder, key in _places(copy):
+    for holder, key in _places(root):
         if key in _PAYLOAD_KEYS and _is_media(holder):
             label = f"[media {len(pieces) + 1}]"
             pieces[label], holder[key] = holder[key], label
-    return copy[0], pieces
+    return root[0], pieces
 
 
 def _as_json(response: Any) -> str:
@@ -235,7 +282,7 @@ def _refit_json(response: Any, new: str) -> Any:
     return parsed
 
 
-def _refit_prose(fitted: Any, places: list[Place], old: str, new: str) -> Any:
+def _refit_prose(fitted: Any, places: list[_Place], old: str, new: str) -> Any:
     if len(places) == 1:
         [(holder, key)] = places
         holder[key] = new
@@ -254,7 +301,7 @@ def _refit_prose(fitted: Any, places: list[Place], old: str, new: str) -> Any:
 
 
 def _refit_stated(fitted: Any, old: str, new: str) -> Any:
-    """The host stated the text, so only later hooks read this. They get no string that may hold the old."""
+    """Refit a response whose text the host stated, blanking every string that may hold the old text."""
     strings = [
         (holder, key)
         for holder, key in _places(fitted)

@@ -1,9 +1,15 @@
-"""Exceptions, and the wording that they share."""
+"""Defines the exceptions, and words errors and other people's text for display."""
 
+import difflib
 import re
+import traceback
 from collections.abc import Iterable
 
 ON_WINDOWS = "tenterhook does not run on Windows itself. Install it, and whatever uses it, inside WSL."
+# Controls (but not tab and newline), what reorders or breaks a line, and lone surrogates.
+_UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 class TenterhookError(Exception):
@@ -44,9 +50,7 @@ class ToolError(TenterhookError):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or all of them."""
-    import difflib
-
+    """Return a sentence that offers the nearest known name, or all of them."""
     choices = sorted(known)
     if nearest := difflib.get_close_matches(name, choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
@@ -54,16 +58,15 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def sentence(text: str) -> str:
+    """End the text with a full stop, unless it has an ending."""
     return text if text.endswith((".", "?")) else f"{text}."
 
 
 def describe(error: BaseException, *, with_message: bool = True, package: str | None = None) -> str:
-    """An exception on one line for the person, with its place unless that is our own code.
+    """Describe an exception on one line for the person, with its place unless that is our own code.
 
     :param package: Whose fault it is taken to be. By default, the first package that we called.
     """
-    import traceback
-
     if isinstance(error, StoreError) and error.__cause__ is not None:
         return f"{str(error).rstrip('.')} ({str(error.__cause__).rstrip('.')})"
     if isinstance(error, TenterhookError) and (with_message or isinstance(error, PluginError)):
@@ -80,20 +83,12 @@ def describe(error: BaseException, *, with_message: bool = True, package: str | 
 
 
 def describe_for_model(error: BaseException) -> str:
-    """Without its message or place, which may hold a password or a path. Our own wording is safe."""
+    """Describe an exception without its message or place, which may hold a secret, unless we worded it."""
     if isinstance(error, PluginError) and error.__cause__ is not None:
         error = error.__cause__
     return str(error).rstrip(".") if isinstance(error, PluginError | StoreError) else type(error).__name__
 
 
-# Showing other people's text.
-
-# Controls (but not tab and newline), what reorders or breaks a line, and lone surrogates.
-_UNSAFE = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-
-
 def printable(text: str) -> str:
     """Spell out the characters with which `text` could move the cursor or disguise itself."""
-    if text.isprintable():  # most is, and compiling the pattern costs a hook process a millisecond
-        return text
-    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], text)
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -1,16 +1,22 @@
-"""What hooks are told. Field and tool names are Claude Code's."""
+"""Defines the events that hooks are given. Field and tool names are Claude Code's."""
 
+import copy
+import dataclasses
 import os
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from dataclasses import MISSING, dataclass
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar, dataclass_transform
 
-from tenterhook._data import jsonable, text_of, without_cycles
-from tenterhook._errors import TenterhookError
+from tenterhook._data import conforms, from_fields, jsonable, text_of, type_name, without_cycles
+from tenterhook._errors import TenterhookError, suggest
 from tenterhook._outcome import NoteKind, Outcome
-from tenterhook._record import Record, unchecked
+from tenterhook._trust import is_trusted
 from tenterhook.files import default_config_paths, matching_folder
+from tenterhook.shell import Command, Script
+from tenterhook.shell._script import script_of
 
-if TYPE_CHECKING:
-    from tenterhook.shell import Command, Script
+OUTSIDE_A_HOOK = "this works only inside a hook that Hooks.dispatch is running"
+_SAME_INPUT: dict[str, Any] = {}  # stands for `tool_input`, since `{}` is an input too
 
 
 class StateBlock(Protocol):
@@ -25,7 +31,7 @@ class StateBlock(Protocol):
 class Scope(Protocol):
     """The dispatch that an event belongs to. All but `script` work only while a hook runs."""
 
-    def script(self, event: "ToolEvent") -> "Script": ...
+    def script(self, event: "ToolEvent") -> Script: ...
     def add(self, text: str, kind: NoteKind) -> None: ...
     def state(self) -> StateBlock: ...
     def final_outcome(self) -> Outcome: ...
@@ -34,13 +40,63 @@ class Scope(Protocol):
     def extend_deadline(self, seconds: float) -> None: ...
 
 
-OUTSIDE_A_HOOK = "this works only inside a hook that Hooks.dispatch is running"
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class _Fields:
+    """Makes each subclass a frozen, keyword-only dataclass, whose constructor checks what hosts give it."""
+
+    def __init_subclass__(cls) -> None:
+        for name in cls.__annotations__:
+            if isinstance(default := vars(cls).get(name), dict | list | set):
+                setattr(cls, name, dataclasses.field(default_factory=partial(copy.copy, default)))
+        dataclass(frozen=True, kw_only=True, init=False, repr=False)(cls)
+
+    def __init__(self, **given: Any) -> None:
+        """Take `None` for a field's default, and a path for its text."""
+        kind, values = type(self).__name__, vars(self)
+        fields = _fields_of(self)
+        for name in given.keys() - fields.keys():
+            raise TypeError(f"{kind} has no field {name!r}. {suggest(name, fields)}")
+        for name, field in fields.items():
+            value = given.get(name)
+            if value is None:
+                value = _default(field)
+                if value is MISSING:
+                    raise TypeError(f"{kind} needs {name}.")
+            elif type(value) is not field.type:
+                if isinstance(value, os.PathLike):
+                    value = os.fspath(value)
+                if not conforms(value, field.type):
+                    expected, found = type_name(field.type), type(value).__name__
+                    raise TypeError(f"{kind}'s {name} must be {expected}, not {found}.")
+            values[name] = value
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        """Fill in the defaults that depend on other fields."""
+
+    def __repr__(self) -> str:
+        values = [(name, getattr(self, name), field) for name, field in _fields_of(self).items()]
+        shown = [f"{name}={value!r}" for name, value, field in values if value != _default(field)]
+        return f"{type(self).__name__}({', '.join(shown)})"
 
 
-class Event(Record):
-    """The fields and effects of every event. Events are read-only."""
+def field_types(kind: type[_Fields]) -> dict[str, Any]:
+    """Return the annotation of each field of an event class."""
+    return {name: field.type for name, field in _fields_of(kind).items()}
 
-    __slots__ = ("_scope",)
+
+def _fields_of(event: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(event)}
+
+
+def _default(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
+
+
+class Event(_Fields):
+    """The fields and effects of every event. A subclass's annotations are its fields, and are read-only."""
+
+    __slots__ = ("_scope",)  # a slot, so that `vars(event)` holds only the fields
 
     hook_event_name: str = ""
     session_id: str = ""
@@ -68,6 +124,12 @@ class Event(Record):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)
 
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with other values in some fields."""
+        changed = object.__new__(type(self))  # a subclass may have a constructor of its own
+        _Fields.__init__(changed, **{**vars(self), **changes})
+        return changed
+
     def add_context(self, text: str) -> None:
         """Tell the model something."""
         self._active().add(text, "context")
@@ -93,7 +155,7 @@ class Event(Record):
         self._active().extend_deadline(seconds)
 
     def to_dict(self) -> dict[str, Any]:
-        """A copy of the fields, ready for `json.dumps`."""
+        """Return a copy of the fields, ready for `json.dumps`."""
         fields: dict[str, Any] = jsonable(vars(self))
         return fields
 
@@ -120,8 +182,6 @@ class Event(Record):
     @property
     def trusted(self) -> bool:
         """Whether the person trusts `project_dir`, so that files in it may name code to run."""
-        from tenterhook._trust import is_trusted
-
         return is_trusted(self.project_dir)
 
     def _active(self) -> Scope:
@@ -192,26 +252,26 @@ class ToolEvent(Event):
     """What the events before and after a tool have in common."""
 
     tool_name: str
-    tool_input: dict[str, Any] = {}  # noqa: RUF012 - hooks only ever get copies
+    tool_input: dict[str, Any] = {}  # noqa: RUF012 - each event gets its own
     tool_use_id: str = ""
-    original_input: dict[str, Any] = {}  # noqa: RUF012
+    original_input: dict[str, Any] = dataclasses.field(default_factory=lambda: _SAME_INPUT)
     """The input before rewrites. By default, `tool_input`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.original_input is ToolEvent.original_input:
+        if self.original_input is _SAME_INPUT:
             vars(self)["original_input"] = self.tool_input
 
-    def commands(self, pattern: str | None = None) -> "tuple[Command, ...]":
-        """The commands that the call could run, or those that match a pattern such as "git push *"."""
+    def commands(self, pattern: str | None = None) -> tuple[Command, ...]:
+        """Return the commands that the call could run, or those that match a pattern like "git push *"."""
         return self.script.commands(pattern)
 
     def writes(self, glob: str | None = None) -> tuple[str, ...]:
-        """The paths that the call could write, delete or move away. A glob is as in .gitignore."""
+        """Return the paths that the call could write, delete or move away. A glob is as in .gitignore."""
         return self.script.writes(glob)
 
     def reads(self, glob: str | None = None) -> tuple[str, ...]:
-        """The paths that the call could read. A glob is as in .gitignore."""
+        """Return the paths that the call could read. A glob is as in .gitignore."""
         return self.script.reads(glob)
 
     @property
@@ -220,12 +280,10 @@ class ToolEvent(Event):
         return self.script.understood
 
     @property
-    def script(self) -> "Script":
+    def script(self) -> Script:
         """What the call runs, reads and writes. It is worked out once for all plugins."""
         if hasattr(self, "_scope"):
             return self._active().script(self)
-        from tenterhook.shell._script import script_of
-
         original = self.original_input.get("command")
         return script_of(self.tool_name, self.tool_input, self.cwd, self.checkout, (), original)
 
@@ -246,7 +304,7 @@ class ResultEvent(ToolEvent):
     duration_ms: float | None = None
 
     def _fill_in(self, field: str) -> None:
-        """A caller may give the result in its own shape, as text, or both."""
+        """Complete a result that was given in its own shape, as text, or both."""
         fields = vars(self)
         fields[field] = without_cycles(fields[field])
         fields["output"] = self.output or text_of(fields[field])
@@ -255,19 +313,19 @@ class ResultEvent(ToolEvent):
             fields[field] = self.output
 
     def replace(self, **changes: Any) -> Self:
-        """A new response or error brings its own text, unless `output` is given too."""
+        """Return a changed copy. A new response or error brings its own text, unless `output` is given."""
         if "tool_response" in changes or "error" in changes:
             return super().replace(**{"output": None, "output_size": None, **changes})
-        copy = super().replace(**changes)
-        return copy if self.output or "output" in changes else without_text(copy)
+        changed = super().replace(**changes)
+        return changed if self.output or "output" in changes else without_text(changed)
 
 
 AnyEvent = TypeVar("AnyEvent", bound=Event)
 
 
 def without_text(event: AnyEvent) -> AnyEvent:
-    """A result that is known to have no text. To the constructor, an empty `output` means "work it out"."""
-    return unchecked(type(event), {**vars(event), "output": "", "output_size": 0})
+    """Mark a result as having no text. To the constructor, an empty `output` means "work it out"."""
+    return from_fields(type(event), {**vars(event), "output": "", "output_size": 0})
 
 
 class PostToolUse(ResultEvent):

@@ -1,4 +1,4 @@
-"""Every hook: when it fires, what a result means, and what a failure does.
+"""Declares every hook: when it fires, what a result means, and what a failure does.
 
 A hookimpl *fails* when it raises, calls `sys.exit`, returns a value that is not listed here, changes
 the event in place, or is async and outlives its timeout.
@@ -9,8 +9,6 @@ the event in place, or is async and outlives its timeout.
     an answer:      rewrite_answer -> post_model_call -> observe
     other events:   the hook -> observe
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -230,6 +228,6 @@ def teardown() -> None:
 
 
 def is_guarded(kind: type[Event]) -> bool:
-    """Whether such an event must be blocked when its hooks cannot answer."""
+    """Say whether such an event must be blocked when its hooks cannot answer."""
     meanings = filter(None, map(meaning_of, globals().values()))
     return any(each.takes(kind) and each.role.failure == "blocks" for each in meanings)

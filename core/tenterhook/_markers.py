@@ -1,21 +1,30 @@
-"""The decorators."""
+"""Defines `@hookspec` and `@hookimpl`, and the roles that say what a hook's result and failure mean."""
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, overload
 
 import pluggy
 
 from tenterhook._errors import suggest
-from tenterhook._events import Event
-from tenterhook._record import Record, field_types
+from tenterhook._events import Event, field_types
 
-# What a hook's result means, and what its failure does. A hookspec names one of these roles.
+PROJECT = "tenterhook"
+ASYNC_TIMEOUT_SECONDS = 60.0
+_REWRITABLE = ("tool_input", "output", "prompt", "text")  # what an outcome can hand back to the host
 
+_mark_hookspec = pluggy.HookspecMarker(PROJECT)
+mark_hookimpl = pluggy.HookimplMarker(PROJECT)
+
+Function = TypeVar("Function", bound=Callable[..., object])
 RoleName = Literal["rewrite", "filter", "gate", "review", "listen", "observe", "collect"]
 
 
-class Role(Record):
+@dataclass(frozen=True, kw_only=True)
+class Role:
+    """What a hook's result means, and what its failure does."""
+
     name: str
     failure: Literal["blocks", "withholds", "is reported"] = "is reported"
     rewrites: bool = False
@@ -29,12 +38,12 @@ class Role(Record):
 
     @property
     def guards(self) -> bool:
-        """A plugin that cannot load counts as failing here."""
+        """Whether a plugin that cannot load counts as failing here."""
         return self.failure != "is reported"
 
     @property
     def decides(self) -> bool:
-        """It can change what the agent does or reads, so switching it off needs trust."""
+        """Whether it can change what the agent does or reads, so that switching it off needs trust."""
         return self.rewrites or self.refuses
 
 
@@ -51,8 +60,6 @@ ROLES = {
         Role(name="collect"),
     )
 }
-# What an outcome can hand back to the host.
-REWRITABLE = ("tool_input", "output", "prompt", "text")
 
 
 class Meaning:
@@ -66,34 +73,24 @@ class Meaning:
             return
         if not (isinstance(on, type) and issubclass(on, Event)):
             raise TypeError(f"A hook with role={role!r} needs on=, a subclass of Event, not {on!r}.")
-        fields = [name for name in REWRITABLE if name in field_types(on)]
+        fields = [name for name in _REWRITABLE if name in field_types(on)]
         if field not in (fields if self.role.rewrites else [None]):
             raise TypeError(
                 f"field= goes with the roles 'rewrite' and 'filter', and names a field of {on.__name__} "
-                f"that is one of: {', '.join(REWRITABLE)}."
+                f"that is one of: {', '.join(_REWRITABLE)}."
             )
         if asks and self.role.failure != "blocks":
             raise TypeError("Only a hook with the role 'gate' or 'rewrite' can ask.")
 
     def takes(self, kind: type[Event]) -> bool:
+        """Say whether such an event fires the hook."""
         return self.on is not None and issubclass(kind, self.on)
 
 
 def meaning_of(function: object) -> Meaning | None:
-    """None for a plain pluggy hookspec."""
+    """Return a hookspec's meaning, or None if it is a plain pluggy hookspec."""
     meaning: Meaning | None = getattr(function, "tenterhook_meaning", None)
     return meaning
-
-
-# The decorators.
-
-PROJECT = "tenterhook"
-ASYNC_TIMEOUT_SECONDS = 60.0
-
-Function = TypeVar("Function", bound=Callable[..., object])
-
-mark_hookspec = pluggy.HookspecMarker(PROJECT)
-mark_hookimpl = pluggy.HookimplMarker(PROJECT)
 
 
 @overload
@@ -146,7 +143,7 @@ def hookspec(
 
     def mark(function: Any) -> Any:
         getattr(function, "__func__", function).tenterhook_meaning = meaning
-        return mark_hookspec(
+        return _mark_hookspec(
             firstresult=firstresult,
             historic=historic,
             warn_on_impl=warn_on_impl,

@@ -1,21 +1,25 @@
-"""What hooks and tools answer."""
+"""Defines what hooks and tools answer, and what a host is told."""
 
-from typing import Any, Literal
-
-from tenterhook._record import Record
+import dataclasses
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Self
 
 Decision = Literal["pass", "allow", "ask", "block"]
 NoteKind = Literal["context", "notice", "error", "rewrite", "allow", "ask", "block", "shadow"]
 
 
-class Block(Record):
+@dataclass(frozen=True)
+class Block:
     """A hook's refusal. A plain string does the same; `halt` also ends the agent's turn."""
 
     reason: str
     halt: bool = False
 
-    def __init__(self, reason: str, halt: bool = False) -> None:
-        Record.__init__(self, reason=reason, halt=halt)
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str):
+            raise TypeError(f"Block's reason must be str, not {type(self.reason).__name__}.")
+        if not isinstance(self.halt, bool | None):
+            raise TypeError(f"Block's halt must be bool, not {type(self.halt).__name__}.")
 
 
 class Note(str):
@@ -24,7 +28,7 @@ class Note(str):
     kind: NoteKind
     plugin: str
 
-    def __new__(cls, text: str, kind: NoteKind, plugin: str) -> "Note":
+    def __new__(cls, text: str, kind: NoteKind, plugin: str) -> Self:
         note = super().__new__(cls, text)
         note.kind, note.plugin = kind, plugin
         return note
@@ -33,7 +37,8 @@ class Note(str):
         return str(self), self.kind, self.plugin
 
 
-class Outcome(Record):
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
     """What all plugins together made of one event."""
 
     decision: Decision = "pass"
@@ -42,6 +47,8 @@ class Outcome(Record):
     """Who decided. None for a pass."""
     halt: bool = False
     """The turn ends here. On Stop: it ends although a plugin wanted more work."""
+    gave_up: bool = False
+    """The cap on continuations ended the turn, and no plugin asked for the halt."""
     answer: bool | None = None
     """The person's answer, if they were asked."""
     tool_name: str | None = None
@@ -78,23 +85,27 @@ class Outcome(Record):
         """What went wrong in hooks, also for the person."""
         return self._notes("error")
 
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with other values in some fields."""
+        return dataclasses.replace(self, **changes)
+
     def _notes(self, kind: NoteKind) -> tuple[Note, ...]:
         return tuple(note for note in self.notes if note.kind == kind)
 
 
-class ToolResult(Record):
+@dataclass(frozen=True)
+class ToolResult:
     """Return this from a tool whose text or true size can't be told from its response."""
 
-    response: Any = None
+    response: Any
+    _: KW_ONLY
     output: str | None = None
     output_size: int | None = None
 
-    def __init__(self, response: Any, *, output: str | None = None, output_size: int | None = None) -> None:
-        Record.__init__(self, response=response, output=output, output_size=output_size)
 
-
-class ToolReply(Record):
-    """One call's way through the hooks, and what to tell the model about it."""
+@dataclass(frozen=True, kw_only=True)
+class ToolReply:
+    """The outcomes before and after one call, and what to tell the model about it."""
 
     before: Outcome | None = None
     """None if the input was invalid."""
@@ -129,3 +140,7 @@ class ToolReply(Record):
     def halt(self) -> bool:
         """A plugin wants the turn to end."""
         return any(outcome.halt for outcome in (self.before, self.after) if outcome)
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with other values in some fields."""
+        return dataclasses.replace(self, **changes)

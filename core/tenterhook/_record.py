@@ -15,6 +15,8 @@ from typing import (
     get_origin,
 )
 
+from tenterhook._data import conforms as conforms
+from tenterhook._data import type_name as type_name
 from tenterhook._errors import suggest
 
 _JSON_OBJECT = dict[str, Any]
@@ -88,39 +90,8 @@ def unchecked(kind: type[AnyRecord], fields: dict[str, Any]) -> AnyRecord:
 
 
 def field_types(kind: type[Record]) -> dict[str, Any]:
+    if hasattr(kind, '__dataclass_fields__'):
+        return {name: field.type for name, field in kind.__dataclass_fields__.items()}
     return kind._types  # noqa: SLF001 - it is private so that no field can clash with it
 
 
-def conforms(value: object, annotation: Any) -> bool:
-    """Whether JSON-like data fits an annotation. What we can't judge fits."""
-    if annotation is Any or type(value) is annotation:
-        return True
-    if annotation == _JSON_OBJECT and type(value) is dict:  # every tool event has two
-        return all(isinstance(key, str) for key in value)
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
-    if origin in (Union, UnionType):
-        return any(conforms(value, option) for option in arguments)
-    if origin is Literal:
-        return value in arguments
-    if origin in (bool, type(None)) or (isinstance(origin, type) and issubclass(origin, str)):
-        return isinstance(value, origin)
-    if origin in (int, float):
-        return isinstance(value, (int, origin)) and not isinstance(value, bool)
-    if not (isinstance(origin, type) and hasattr(origin, "__iter__")):
-        return True
-    if issubclass(origin, Mapping):
-        key_type, item_type = arguments or (Any, Any)
-        return isinstance(value, dict) and all(
-            conforms(key, key_type) and conforms(item, item_type) for key, item in value.items()
-        )
-    if not arguments and not issubclass(origin, Collection):
-        return True
-    item_types = [option for option in arguments if option is not ...] or [Any]
-    return isinstance(value, list | tuple) and all(
-        any(conforms(item, option) for option in item_types) for item in value
-    )
-
-
-def type_name(annotation: Any) -> str:
-    name = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-    return name.replace("collections.abc.", "").replace("typing.", "")

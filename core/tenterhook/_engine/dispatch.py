@@ -26,7 +26,8 @@ from tenterhook._events import (
 )
 from tenterhook._markers import Meaning
 from tenterhook._outcome import Block, Note, NoteKind, Outcome
-from tenterhook._record import field_types, unchecked
+from tenterhook._data import from_fields as unchecked
+from tenterhook._events import field_types
 
 # One event as it stands, and what has been said about it.
 
@@ -43,7 +44,7 @@ class Draft:
         self.kind, self._notify = type(event), notify
         self.notes: list[Note] = []
         self.verdict: Note | None = None
-        self.halt = False
+        self.halt = self.gave_up = False
         self.answer: bool | None = None
         self.fields = vars(event).copy()
         if "tool_input" in self.fields:
@@ -84,6 +85,7 @@ class Draft:
         """Only the host, which runs the tool, gets the very objects that it put in the input."""
         values, fields = _BLANK_OUTCOME.copy(), self.fields
         values["halt"], values["answer"], values["notes"] = self.halt, self.answer, tuple(self.notes)
+        values["gave_up"] = self.gave_up
         if "tool_input" in fields:
             values["tool_name"] = fields.get("tool_name")
             values["tool_input"] = (
@@ -132,7 +134,7 @@ def cap_continuations(engine: Engine, draft: Draft) -> None:
         is_first = limit > 0 and not fields["stop_hook_active"]
         problem = None if is_first else f"Gave up, since continuations cannot be counted ({error})"
     if draft.verdict is not None and problem and not draft.halt:
-        draft.halt = True
+        draft.halt = draft.gave_up = True
         draft.record(f"{problem}; the work is unfinished: {draft.verdict}", "error", draft.verdict.plugin)
 
 

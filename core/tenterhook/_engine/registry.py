@@ -13,6 +13,7 @@ from typing import Any
 import pluggy
 
 from tenterhook import _hookspecs
+from tenterhook._data import conforms
 from tenterhook._engine import reserved
 from tenterhook._errors import (
     PluginError,
@@ -25,7 +26,6 @@ from tenterhook._errors import (
 )
 from tenterhook._events import Event, ToolEvent
 from tenterhook._markers import ASYNC_TIMEOUT_SECONDS, PROJECT, ROLES, mark_hookimpl, meaning_of
-from tenterhook._record import conforms
 
 # One hookspec, one hookimpl, and finding them in a plugin.
 

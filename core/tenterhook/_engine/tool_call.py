@@ -6,9 +6,8 @@ from typing import Any
 from tenterhook._data import copy_data
 from tenterhook._engine.dispatch import Validate
 from tenterhook._errors import ToolError
-from tenterhook._events import PostToolUse, PostToolUseFailure, PreToolUse, ToolEvent
+from tenterhook._events import PostToolUse, PostToolUseFailure, PreToolUse, ToolEvent, field_types
 from tenterhook._outcome import Outcome, ToolResult
-from tenterhook._record import field_types
 
 
 class ToolCall:
