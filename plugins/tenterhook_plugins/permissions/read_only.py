@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from tenterhook.files import canonical, find_checkout
@@ -12,12 +12,16 @@ from tenterhook.shell import Access, Command, Script
 
 from .branches import global_values
 from .secrets import is_hidden_at_home, is_secret_path
-from .workspace import Workspace, with_real, within
+from .workspace import Workspace, ask_git, with_real, within
 
 SHOW_NO_CONTENTS = {"[", "cd", "du", "echo", "find", "ls", "stat", "test", "tree", "wc"}
 GIT_SHOWS_CONTENTS = {"cat-file", "diff", "grep", "show"}
 GIT_SUMMARY = r"--(stat|numstat|shortstat|name-only|name-status|quiet|no-patch)(=.*)?"
 GIT_PATCH = r"-[a-zA-Z]*[puUc]\d*|--(patch|unified|cc|dd|binary|remerge|diff-merges|(word|color)-[dw]).*"
+# Options that change only what a search matches or how it prints, and never which files it opens.
+PLAIN_OPTION = r"-[cFilnw]+|-[ABCU]\d+|--(count|fixed-strings|ignore-case|line-number|no-color|word-regexp)"
+# These can make ripgrep search what git ignores.
+RIPGREP_IGNORE_FILES = (".ignore", ".rgignore")
 MAX_NAMES_CHECKED = 20_000
 
 
@@ -26,16 +30,46 @@ def needs_no_prompt(script: Script, workspace: Workspace, is_hidden: Callable[[s
     if not script.read_only:
         return False
     gits = [command for command in script.commands() if command.family == "git"]
-    read = [path for access in script.accesses if access.action == "read" for path in access.paths()]
-    return (
-        not any(_may_show_secrets(access, workspace) for access in script.accesses)
-        and not any(_names_a_secret(command, workspace) for command in script.commands())
-        and all(_in_our_repository(command, workspace) for command in gits)
-        and not _may_hold([*read, *(root for git in gits for root in _shown_whole(git, script))], is_hidden)
-    )
+    if (
+        any(_may_show_secrets(access, workspace) for access in script.accesses)
+        or any(_names_a_secret(command, workspace) for command in script.commands())
+        or not all(_in_our_repository(git, workspace) for git in gits)
+    ):
+        return False
+    reads = [access for access in script.accesses if access.action == "read"]
+    searches = [(path, access.command) for access in reads for path in access.paths()]
+    searches += [(root, git) for git in gits for root in _shown_whole(git, script)]
+    if not _may_hold([path for path, _ in searches], is_hidden):
+        return True
+    # Only now is it worth starting git, to learn what the commands would skip.
+    if not all(command and _skips_ignored_files(command) for _, command in searches):
+        return False
+    paths = list(dict.fromkeys(path for path, _ in searches))
+    return len(paths) == 1 and not _may_hold(paths, is_hidden, _ignored_below(paths[0]))
 
 
-def _may_hold(paths: list[str], is_hidden: Callable[[str], bool]) -> bool:
+def _skips_ignored_files(command: Command) -> bool:
+    """Say whether a command is a plain `rg`, `git grep` or `git diff`, with no revision to look back at."""
+    words = [word for word in command.args if not re.fullmatch(PLAIN_OPTION, word)]
+    if any(word.startswith("-") for word in words):
+        return False
+    if command.program == "rg":
+        return not os.environ.get("RIPGREP_CONFIG_PATH")
+    return command.family == "git" and (words == ["diff"] or (words[:1] == ["grep"] and len(words) == 2))
+
+
+def _ignored_below(folder: str) -> set[str]:
+    """List the real paths of the untracked files and folders that a `.gitignore` names."""
+    real = Path(canonical(folder))
+    if any(os.path.lexists(each / name) for each in real.parents for name in RIPGREP_IGNORE_FILES):
+        return set()
+    options = ("-z", "--others", "--ignored", "--directory", "--exclude-per-directory=.gitignore")
+    # To ripgrep, case counts on any disk.
+    listing = ask_git(str(real), "-c", "core.ignoreCase=false", "ls-files", *options) or ""
+    return {str(real / name) for name in listing.split("\0") if name}
+
+
+def _may_hold(paths: list[str], is_hidden: Callable[[str], bool], ignored: Collection[str] = ()) -> bool:
     """Say whether a hidden file is at or below any of the paths, or there is too much there to tell."""
     pending, seen = [(path, canonical(path)) for path in paths], set()
     while pending:
@@ -47,10 +81,13 @@ def _may_hold(paths: list[str], is_hidden: Callable[[str], bool]) -> bool:
                         (f"{path}/{each.name}", canonical(each) if each.is_symlink() else each.path)
                         for each in entries
                         if each.name != ".git"
+                        and (each.path not in ignored or each.name in RIPGREP_IGNORE_FILES)
                     ]
             except OSError:
                 return True
-        elif any(map(is_hidden, {path, real})):
+        elif any(map(is_hidden, {path, real})) or (
+            ignored and os.path.basename(path) in RIPGREP_IGNORE_FILES
+        ):
             return True
         seen.add(real)
         if len(seen) + len(pending) > MAX_NAMES_CHECKED:

@@ -1,5 +1,7 @@
 """Searches of a folder that holds a secret or a denied file."""
 
+import subprocess
+
 import pytest
 
 from tenterhook import hookimpl
@@ -35,6 +37,33 @@ def test_a_search_is_approved_only_where_nothing_is_hidden(workspace, command):
 )
 def test_what_cannot_show_a_hidden_file_is_approved(command):
     assert bash(command, approve_read_only=True, deny=DENY).decision == "allow"
+
+
+def test_an_ignored_file_holds_back_only_a_search_that_could_print_it(workspace, monkeypatch):
+    def approved(*commands):
+        return [each for each in commands if bash(each, approve_read_only=True).decision == "allow"]
+
+    (workspace / ".git/HEAD").unlink()
+    subprocess.run(["git", "init", "-q"], check=True)
+    (workspace / ".gitignore").write_text(".env\n.ignore\n/vendor\n")
+    for name in (".env", "src/.env", "vendor/a.key", "vendor/b/a.key"):
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).touch()
+    plain = ["git diff", "git diff -U1 | head", "git grep -n x", "rg x", "rg -in x src", "cd src && git diff"]
+    assert approved(*plain) == plain
+    assert not approved(
+        *("grep -r x .", "rg -u x", "rg --no-ignore x", "rg -g '*' x", "rg x vendor/b", "rg x; grep -r x ."),
+        *("git diff HEAD", "git diff --cached", "git grep x HEAD", "git grep --no-index x", "git log -p"),
+        *("rg x vendor", "RIPGREP_CONFIG_PATH=a rg x", "export RIPGREP_CONFIG_PATH=a; rg x"),
+    )
+    for folder in (workspace.parent, workspace, workspace / "src"):
+        (folder / ".ignore").write_text("!.env\n")
+        assert not approved("rg x")
+        (folder / ".ignore").unlink()
+    monkeypatch.setenv("RIPGREP_CONFIG_PATH", "a")
+    assert approved("rg x", "git diff") == ["git diff"]
+    subprocess.run(["git", "add", "-f", "src/.env"], check=True)
+    assert not approved(*plain)
 
 
 def test_a_clients_grep_is_not_approved_through_a_link_or_past_the_limit(workspace, monkeypatch):
