@@ -1,1 +1,1 @@
-"""`tenterhook proxy`: relays a stdio MCP server, and puts its `tools/call` to the plugins."""
+"""Puts the plugins between a client that has no hooks and a stdio MCP server."""

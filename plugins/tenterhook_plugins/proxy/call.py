@@ -1,4 +1,4 @@
-"""One `tools/call`: the hooks before it, any question, the server, and the hooks after it."""
+"""Takes each `tools/call` through the hooks before it, any question, the server and the hooks after it."""
 
 import json
 import secrets
@@ -10,18 +10,15 @@ from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any, NoReturn
 
-from tenterhook import PostToolUse
-from tenterhook._errors import ToolError, printable
-from tenterhook._events import PreToolUse
-from tenterhook._hooks import Hooks
-from tenterhook._outcome import Note, Outcome, ToolReply
-from tenterhook_plugins.proxy.screening import Returned, refusal, screen
-from tenterhook_plugins.proxy.wire import Json, Peer, params_of
+from tenterhook import Hooks, Note, Outcome, PostToolUse, PreToolUse, ToolError, ToolReply, printable
 
-# Asking the person through the client, and the calls that wait meanwhile.
+from .screening import ServerReply, refusal, screen
+from .wire import Json, Peer, params_of
 
-OURS = "tenterhook-"  # starts each request id and request state that we make
-KEEP_SECONDS = 3600
+KEY_PREFIX = "tenterhook-"  # starts each request id and request state that we make
+_PAUSE_SECONDS = 3600
+_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"  # in each request, from protocol 2026-07-28
+_RETRY_FIELDS = ("requestState", "inputResponses")
 # A required field, since a client may accept an empty form by itself.
 _FORM = {
     "type": "object",
@@ -30,31 +27,8 @@ _FORM = {
 }
 
 
-def new_key() -> str:
-    return OURS + secrets.token_hex(16)
-
-
-def shows_forms(capabilities: Any) -> bool:
-    modes = capabilities.get("elicitation") if isinstance(capabilities, dict) else None
-    return isinstance(modes, dict) and (not modes or "form" in modes)
-
-
-def elicitation(question: Outcome) -> Json:
-    call = json.dumps(question.tool_input, ensure_ascii=False, indent=2)
-    message = printable(f"{question.plugin}: {question.reason}\n\n{question.tool_name} {call}")
-    return {"method": "elicitation/create", "params": {"message": message, "requestedSchema": _FORM}}
-
-
-def answer_in(result: Any) -> bool | None:
-    """None if nobody answered, as when a headless client cancels the form."""
-    action = result.get("action") if isinstance(result, dict) else None
-    if action == "accept" and isinstance(content := result.get("content"), dict):
-        return approve if isinstance(approve := content.get("approve"), bool) else None
-    return False if action == "decline" else None
-
-
-@dataclass
-class Paused:
+@dataclass(frozen=True)
+class _PausedCall:
     """A call that the client will make again, with the answers to our question or to the server's."""
 
     event: PreToolUse
@@ -63,44 +37,34 @@ class Paused:
     since: float = field(default_factory=time.monotonic)
 
 
-class Pauses:
-    """The client holds only a key, which works once, and only for the same call."""
+class _PausedCalls:
+    """Holds paused calls. The client gets only a key, which works once, and only for the same call."""
 
     def __init__(self) -> None:
-        self._calls: dict[str, Paused] = {}
+        self._calls: dict[str, _PausedCall] = {}
         self._lock = threading.Lock()
 
-    def keep(self, paused: Paused) -> str:
+    def keep(self, paused: _PausedCall) -> str:
         with self._lock:
-            self._calls[key := new_key()] = paused
+            self._calls[key := _new_key()] = paused
         return key
 
-    def take(self, key: str, event: PreToolUse) -> Paused | None:
+    def take(self, key: str, event: PreToolUse) -> _PausedCall | None:
         with self._lock:
             paused = self._calls.get(key)
             if paused is None or _identity(paused.event) != _identity(event):
                 return None
             return self._calls.pop(key)
 
-    def take_older_than(self, seconds: float) -> list[Paused]:
+    def take_older_than(self, seconds: float) -> list[_PausedCall]:
         with self._lock:
             old = [key for key, paused in self._calls.items() if paused.since <= time.monotonic() - seconds]
             return [self._calls.pop(key) for key in old]
 
 
-def _identity(event: PreToolUse) -> str:
-    return json.dumps([event.tool_name, event.tool_input], sort_keys=True)
-
-
-# One `tools/call`: the hooks before it, any question, the server, and the hooks after it.
-
-_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"  # in each request, from protocol 2026-07-28
-_RETRY_FIELDS = ("requestState", "inputResponses")
-
-
 @dataclass
-class Session:
-    """What all the calls of one proxy share."""
+class ProxySession:
+    """Holds what all the calls of one proxy share, and puts the server's messages to the hooks."""
 
     hooks: Hooks
     notify: Callable[[Note], object]
@@ -112,7 +76,7 @@ class Session:
     capabilities: Any = None
     """The client's, if it gave them once, in `initialize`."""
     output_schemas: Json = field(default_factory=dict)
-    pauses: Pauses = field(default_factory=Pauses)
+    pauses: _PausedCalls = field(default_factory=_PausedCalls)
     tasks: dict[str, tuple[PreToolUse, Outcome]] = field(default_factory=dict)
     """The call behind each task, and its verdict."""
 
@@ -144,8 +108,10 @@ class Session:
         task = self.tasks.get(str(asked.get("taskId", content.get("taskId"))))
         source = task[0] if task else self.event_for(str(request["method"]), asked)
         finished: Json = {}
-        if task and (ending := {key: content.pop(key) for key in ("result", "error") if content.get(key)}):
-            finished = self.run_tool(*task, lambda _: ending)
+        if task:  # its result goes through the hooks of the tool that was called
+            ending = {key: content.pop(key) for key in ("result", "error") if content.get(key)}
+            if ending:
+                finished = self.run_tool(*task, lambda _: ending)
         body: Json = {member: message[member]}
         self.screen(body, source, list(asked.values()))
         message.update(body)
@@ -153,10 +119,10 @@ class Session:
 
     def run_tool(self, event: PreToolUse, before: Outcome, exchange: Callable[[Json], Json]) -> Json:
         """Get the server's response from `exchange`, and take it through the hooks after a tool."""
-        returned: list[Returned] = []
+        returned: list[ServerReply] = []
 
         def call_server(arguments: Json) -> Any:
-            returned.append(Returned(exchange(arguments)))
+            returned.append(ServerReply(exchange(arguments)))
             return returned[0].response()
 
         reply = self.hooks.call_tool(event, call_server, resume=before, notify=self.notify)
@@ -169,8 +135,8 @@ class Session:
         ask = None if answer is None else lambda _: answer
         return self.hooks.dispatch(event, resume=question, ask=ask, notify=self.notify)
 
-    def give_up_on_pauses(self, older_than: float) -> None:
-        """Observers hear of a question that was never answered."""
+    def expire_pauses(self, older_than: float) -> None:
+        """Settle old questions as unanswered, so that observers hear of them."""
         for paused in self.pauses.take_older_than(older_than):
             self.settle(paused.event, paused.outcome, None)
 
@@ -178,22 +144,22 @@ class Session:
 class _Pause(BaseException):
     """Carries a question or a task past the kernel, which takes an `Exception` for a tool's failure."""
 
-    def __init__(self, cargo: Any) -> None:
-        self.cargo = cargo
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
-class Call:
-    """`reply` runs on a thread of its own. The relay's threads deliver what it waits for."""
+class ProxiedCall:
+    """Serves one `tools/call`, on a thread of its own. The relay's threads deliver what it waits for."""
 
-    def __init__(self, session: Session, request: Json) -> None:
+    def __init__(self, session: ProxySession, request: Json) -> None:
         self._session, self._request, self._params = session, request, dict(request["params"])
         meta = self._params.get("_meta")
         self._meta: Json = meta if isinstance(meta, dict) else {}
-        self._retries = _CAPABILITIES in self._meta  # it answers a question by making the call again
+        self._answers_by_retry = _CAPABILITIES in self._meta
         use_id = self._meta.get("claudecode/toolUseId") or self._meta.get("callId") or request["id"]
         arguments = self._params.get("arguments") or {}
         self._event = session.event_for(self._params["name"], arguments, str(use_id))
-        self.question_id = new_key()
+        self.question_id = _new_key()
         self.from_client: SimpleQueue[Json] = SimpleQueue()
         self.from_server: SimpleQueue[Json | ToolError] = SimpleQueue()
         self.is_cancelled = self.awaits_response = False
@@ -209,27 +175,27 @@ class Call:
         self.from_server.put(ToolError("The client cancelled the call.", error_type="interrupt"))
 
     def reply(self) -> Json:
-        self._session.give_up_on_pauses(KEEP_SECONDS)
+        self._session.expire_pauses(_PAUSE_SECONDS)
         before = self._resumed()
         if before is None:
             try:
                 before = self._session.hooks.dispatch(self._event, ask=_pause, notify=self._session.notify)
             except _Pause as pause:
-                can_ask = shows_forms(self._meta.get(_CAPABILITIES, self._session.capabilities))
-                if can_ask and self._retries:
-                    asking = {"inputRequests": {"tenterhook": elicitation(pause.cargo)}}
-                    return self._input_required(asking, Paused(self._event, pause.cargo))
-                answer = self._ask(pause.cargo) if can_ask else None
-                before = self._session.settle(self._event, pause.cargo, answer)
+                can_ask = _shows_forms(self._meta.get(_CAPABILITIES, self._session.capabilities))
+                if can_ask and self._answers_by_retry:
+                    asking = {"inputRequests": {"tenterhook": _elicitation(pause.value)}}
+                    return self._input_required(asking, _PausedCall(self._event, pause.value))
+                answer = self._ask(pause.value) if can_ask else None
+                before = self._session.settle(self._event, pause.value, answer)
         reply = {"result": refusal(ToolReply(before=before).text)} if before.blocked else self._run(before)
-        if self._retries and "result" in reply:
+        if self._answers_by_retry and "result" in reply:
             reply["result"].setdefault("resultType", "complete")
         return reply
 
     def _resumed(self) -> Outcome | None:
-        """The settled outcome, if this is the repeat of a call that we hold."""
+        """Return the settled outcome, if this is the repeat of a paused call."""
         key = self._params.get("requestState")
-        if not (isinstance(key, str) and key.startswith(OURS)):
+        if not (isinstance(key, str) and key.startswith(KEY_PREFIX)):
             return None
         _, responses = (self._params.pop(name, None) for name in _RETRY_FIELDS)
         if (paused := self._session.pauses.take(key, self._event)) is None:
@@ -237,7 +203,7 @@ class Call:
         self._event = paused.event
         if paused.outcome.decision == "ask":
             ours = responses.get("tenterhook") if isinstance(responses, dict) else None
-            return self._session.settle(self._event, paused.outcome, answer_in(ours))
+            return self._session.settle(self._event, paused.outcome, _answer_in(ours))
         for_server = zip(_RETRY_FIELDS, (paused.server_state, responses), strict=True)
         self._params.update({name: value for name, value in for_server if value is not None})
         return paused.outcome
@@ -245,24 +211,24 @@ class Call:
     def _ask(self, question: Outcome) -> bool | None:
         if self.is_cancelled:
             return None
-        self._session.client.send({"id": self.question_id, **elicitation(question)})
+        self._session.client.send({"id": self.question_id, **_elicitation(question)})
         if not (response := self.from_client.get()):
             withdrawal = {"method": "notifications/cancelled", "params": {"requestId": self.question_id}}
             self._session.client.send(withdrawal)
-        return answer_in(response.get("result"))
+        return _answer_in(response.get("result"))
 
     def _run(self, before: Outcome) -> Json:
         try:
             return self._session.run_tool(self._event, before, self._exchange)
         except _Pause as pause:
-            result: Json = pause.cargo
+            result: Json = pause.value
         self._session.screen(result, self._event)
         if result["resultType"] == "task":
             self._session.tasks[str(result.get("taskId"))] = self._event, before
             return {"result": result}
         # The server asks too, and our verdict travels with its state.
         asking: Json = {key: result[key] for key in ("inputRequests", "_meta") if key in result}
-        return self._input_required(asking, Paused(self._event, before, result.get("requestState")))
+        return self._input_required(asking, _PausedCall(self._event, before, result.get("requestState")))
 
     def _exchange(self, arguments: Json) -> Json:
         with self._sending:
@@ -283,10 +249,38 @@ class Call:
             raise _Pause(result)
         return message
 
-    def _input_required(self, asking: Json, paused: Paused) -> Json:
+    def _input_required(self, asking: Json, paused: _PausedCall) -> Json:
         key = self._session.pauses.keep(paused)
         return {"result": {**asking, "resultType": "input_required", "requestState": key}}
 
 
 def _pause(question: Outcome) -> NoReturn:
     raise _Pause(question)
+
+
+def _identity(event: PreToolUse) -> str:
+    return json.dumps([event.tool_name, event.tool_input], sort_keys=True)
+
+
+def _new_key() -> str:
+    return KEY_PREFIX + secrets.token_hex(16)
+
+
+def _shows_forms(capabilities: Any) -> bool:
+    modes = capabilities.get("elicitation") if isinstance(capabilities, dict) else None
+    return isinstance(modes, dict) and (not modes or "form" in modes)
+
+
+def _elicitation(question: Outcome) -> Json:
+    call = json.dumps(question.tool_input, ensure_ascii=False, indent=2)
+    message = printable(f"{question.plugin}: {question.reason}\n\n{question.tool_name} {call}")
+    return {"method": "elicitation/create", "params": {"message": message, "requestedSchema": _FORM}}
+
+
+def _answer_in(result: Any) -> bool | None:
+    """Return the person's answer, or None if nobody gave one, as when a headless client cancels."""
+    action = result.get("action") if isinstance(result, dict) else None
+    if action == "accept" and isinstance(content := result.get("content"), dict):
+        approve = content.get("approve")
+        return approve if isinstance(approve, bool) else None
+    return False if action == "decline" else None

@@ -7,56 +7,54 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import Context
 from typing import Any
 
-from tenterhook._engine.threads import submit
-from tenterhook._errors import ToolError, describe
-from tenterhook._events import SessionEnd
-from tenterhook._outcome import Note
-from tenterhook_plugins.proxy import call as questions
-from tenterhook_plugins.proxy import wire
-from tenterhook_plugins.proxy.call import Call, Session
-from tenterhook_plugins.proxy.wire import BadLine, Json, params_of
+from tenterhook import Note, SessionEnd, ToolError
 
-GRACE_SECONDS = 5.0  # for each step of shutting down
-SIGNAL_SECONDS = 1.0  # between TERM and KILL
+from . import wire
+from .call import KEY_PREFIX, ProxiedCall, ProxySession
+from .wire import BadLine, Json, params_of
+
+_GRACE_SECONDS = 5.0  # for each step of shutting down
+_SIGNAL_SECONDS = 1.0  # between TERM and KILL
 
 
-class Relay:
-    def __init__(self, session: Session, process: "subprocess.Popen[bytes]") -> None:
+class Proxy:
+    """Relays between a client and a server process, and ends the server when it is done."""
+
+    def __init__(self, session: ProxySession, process: subprocess.Popen[bytes]) -> None:
         self._session, self._process = session, process
         self._client, self._server = session.client, session.server
         self._lock = threading.Lock()
-        self._calls: dict[Any, Call] = {}
-        self._serving: set[Call] = set()  # until their replies are sent
+        self._calls: dict[Any, ProxiedCall] = {}
+        self._serving: set[ProxiedCall] = set()  # until their replies are sent
         self._others: dict[Any, Json] = {}  # each other request that awaits a reply
         self._server_gone: str | None = None
         self._client_gone = False
         self._either_gone = threading.Event()
 
     def run(self) -> int:
-        """Relay until either side ends. Returns our exit status."""
-        server_reader = _start(self._read_server)
-        was_first = False
+        """Relay until either side ends, and return the exit status."""
+        server_reader = _start_thread(self._read_server)
+        server_ended_first = False
         try:
             with suppress(KeyboardInterrupt):  # after a signal, the server is not waited for
-                _start(self._read_client)
+                _start_thread(self._read_client)
                 while not self._either_gone.wait(0.5):  # a signal that another thread takes does not wake us
                     pass
-                was_first = self._server_gone is not None and not self._client_gone
+                server_ended_first = self._server_gone is not None and not self._client_gone
                 self._wait_for(lambda: all(call.sent.is_set() for call in list(self._calls.values())))
                 self._server.hang_up()
                 self._wait_for(lambda: self._process.poll() is not None)
             self._signal_server(signal.SIGTERM)
-            self._wait_for(lambda: not self._signal_server(0), SIGNAL_SECONDS)
+            self._wait_for(lambda: not self._signal_server(0), _SIGNAL_SECONDS)
         finally:
             self._signal_server(signal.SIGKILL)
-        server_reader.join(GRACE_SECONDS)
+        server_reader.join(_GRACE_SECONDS)
         self._wait_for(lambda: not self._serving)
-        self._session.give_up_on_pauses(0)
+        self._session.expire_pauses(0)
         self._session.hooks.dispatch(SessionEnd(**self._session.fields), notify=self._session.notify)
-        return 1 if was_first else 0
+        return 1 if server_ended_first else 0
 
     def _signal_server(self, number: int) -> bool:
         """Signal the server and its children, and say whether any is left."""
@@ -67,7 +65,7 @@ class Relay:
             return False
         return True
 
-    def _wait_for(self, is_done: Callable[[], bool], seconds: float = GRACE_SECONDS) -> None:
+    def _wait_for(self, is_done: Callable[[], bool], seconds: float = _GRACE_SECONDS) -> None:
         deadline = time.monotonic() + seconds
         while not is_done() and time.monotonic() < deadline:
             time.sleep(0.005)
@@ -83,20 +81,20 @@ class Relay:
                 if isinstance(message, BadLine):
                     self._client.refuse(message.id, wire.PARSE_ERROR, f"this message {message.problem}.")
                 elif "method" in message and "id" in message:
-                    self._take_request(message)
+                    self._handle_request(message)
                 else:
-                    self._take_other(message)
+                    self._handle_other(message)
         finally:
             self._client_gone = True
             for call in list(self._calls.values()):
                 call.from_client.put({})
             self._either_gone.set()
 
-    def _take_request(self, request: Json) -> None:
+    def _handle_request(self, request: Json) -> None:
         request_id, method, params = request["id"], request["method"], params_of(request)
         if method == "initialize":
             self._session.capabilities = params.get("capabilities")
-        if method == "tools/call" and (problem := _why_unjudgeable(params)):
+        if method == "tools/call" and (problem := _call_problem(params)):
             return self._client.refuse(request_id, wire.INVALID_PARAMS, problem)
         with self._lock:
             if self._server_gone is not None:
@@ -104,18 +102,19 @@ class Relay:
             if request_id in self._calls or request_id in self._others:
                 return self._client.refuse(request_id, wire.INVALID_REQUEST, "this id is in use.")
             if method == "tools/call":
-                call = self._calls[request_id] = Call(self._session, request)
+                call = self._calls[request_id] = ProxiedCall(self._session, request)
                 self._serving.add(call)
-                return submit(lambda: Context().run(self._serve, request_id, call))
+                _start_thread(lambda: self._serve(request_id, call))
+                return None
             self._others[request_id] = request
         return self._server.send(request)
 
-    def _take_other(self, message: Json) -> None:
-        """A notification, or the reply to a request of the server's or of ours."""
+    def _handle_other(self, message: Json) -> None:
+        """Handle a notification, or the reply to a request of the server's or of ours."""
         method, cancelled = message.get("method"), params_of(message).get("requestId")
         if method == "tools/call":
             self._warn("Dropped a tools/call that has no id.")
-        elif str(message.get("id")).startswith(questions.OURS):
+        elif str(message.get("id")).startswith(KEY_PREFIX):
             for call in list(self._calls.values()):
                 if call.question_id == message["id"]:
                     call.from_client.put(message)
@@ -127,17 +126,13 @@ class Relay:
             self._others.pop(cancelled, None)
             self._server.send(message)
 
-    def _serve(self, request_id: object, call: Call) -> Callable[[], None]:
-        """Returns how to reply, as `submit` wants."""
+    def _serve(self, request_id: object, call: ProxiedCall) -> None:
         try:
             reply = call.reply()
         except BaseException as error:
-            self._warn(f"A call failed inside the proxy: {describe(error)}.")
+            self._warn(f"A call failed inside the proxy: {type(error).__name__}: {error}.")
             text = f"tenterhook proxy: the call failed with {type(error).__name__}."
             reply = {"error": {"code": wire.INTERNAL_ERROR, "message": text}}
-        return lambda: self._reply(request_id, call, reply)
-
-    def _reply(self, request_id: object, call: Call, reply: Json) -> None:
         del self._calls[request_id]  # first, since the client may use the id again once it has the reply
         if not call.is_cancelled:
             self._client.send({"id": request_id, **reply})
@@ -155,14 +150,14 @@ class Relay:
                 elif (valid := wire.as_json_rpc(message)) is None:
                     self._warn("Dropped a line from the server that is not a JSON-RPC message.")
                 elif "method" in valid:
-                    self._pass_on(valid, valid)
+                    self._forward(valid, valid)
                 else:
-                    self._take_reply(valid)
+                    self._handle_reply(valid)
         finally:
-            self._lose_server()
+            self._handle_server_exit()
 
-    def _take_reply(self, reply: Json) -> None:
-        """The reply to a cancelled call is dropped, since no hook would see it."""
+    def _handle_reply(self, reply: Json) -> None:
+        """Route a reply. One to a cancelled call is dropped, since no hook would see it."""
         if (call := self._calls.get(reply["id"])) is not None and call.awaits_response:
             call.awaits_response = False
             call.from_server.put(reply)
@@ -172,11 +167,11 @@ class Relay:
                     for tool in reply["result"]["tools"]:
                         name = self._session.event_for(tool["name"], {}).tool_name
                         self._session.output_schemas[name] = tool.get("outputSchema")
-            self._pass_on(reply, request)
+            self._forward(reply, request)
         else:
             self._warn("Dropped a reply from the server that no request awaits.")
 
-    def _pass_on(self, message: Json, request: Json) -> None:
+    def _forward(self, message: Json, request: Json) -> None:
         """Screen a message on the thread that read it, so that the server's order is kept."""
         try:
             self._session.screen_message(message, request)
@@ -196,7 +191,7 @@ class Relay:
         elif self._others.pop(request_id, None) is not None:
             self._client.refuse(request_id, wire.INTERNAL_ERROR, problem)
 
-    def _lose_server(self) -> None:
+    def _handle_server_exit(self) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         status = "" if self._process.returncode is None else f" with status {self._process.returncode}"
@@ -212,7 +207,7 @@ class Relay:
         self._either_gone.set()
 
 
-def _why_unjudgeable(params: Json) -> str | None:
+def _call_problem(params: Json) -> str | None:
     if not isinstance(params.get("name"), str) or not isinstance(params.get("arguments"), dict | None):
         return "tools/call needs a name, and its arguments as an object."
     if params.get("task") is not None:
@@ -220,7 +215,8 @@ def _why_unjudgeable(params: Json) -> str | None:
     return None
 
 
-def _start(work: Callable[[], object]) -> threading.Thread:
+def _start_thread(work: Callable[[], object]) -> threading.Thread:
+    """Run `work` on a daemon thread, so that a hung hook holds up neither other calls nor the exit."""
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     return thread

@@ -1,19 +1,18 @@
-"""Puts the text in any message of the server's to `rewrite_output`, and keeps the message's shape."""
+"""Shows the plugins the text in the server's messages, and fits their rewrites back into each message."""
 
 import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tenterhook._data import text_of
-from tenterhook._errors import ToolError
-from tenterhook._outcome import ToolReply
-from tenterhook_plugins.proxy.wire import Json
+from tenterhook import PostToolUse, ToolError, ToolReply
 
-# Between a server's reply to `tools/call` and the response that plugins read and rewrite.
+from .wire import INTERNAL_ERROR, Json
+
+Rewrite = Callable[[str], str]
 
 _READ_BY_THE_MODEL = ("content", "structuredContent")
-_MISFIT = "The tool ran. A plugin changed its result, which no longer fits the tool's schema:"
+_SCHEMA_MISMATCH = "The tool ran. A plugin changed its result, which no longer fits the tool's schema:"
 _REQUIRED_TEXT = {
     "text": ("text",),
     "image": ("data", "mimeType"),
@@ -22,9 +21,24 @@ _REQUIRED_TEXT = {
     "resource": (),
 }
 
+# Everything is read, whatever the method, except what is listed here.
+_KEYWORDS = {
+    *("protocolVersion", "supportedVersions", "resultType", "cacheScope", "nextCursor", "requestState"),
+    *("method", "requestId", "progressToken", "elicitationId", "io.modelcontextprotocol/subscriptionId"),
+    *("taskId", "status", "createdAt", "lastUpdatedAt", "lastModified", "taskSupport", "id", "toolUseId"),
+    *("type", "role", "audience", "level", "mode", "includeContext", "mimeType", "blob"),
+    *("$schema", "$ref", "format", "pattern", "required"),
+}
+_FOR_THE_CLIENT = ("capabilities", "icons", "io.modelcontextprotocol/serverInfo")
+_FREE_FORM = ("data", "input", "structuredContent", "default", "examples")  # a key in these is no keyword
+_PROSE = ("text", "message", "statusMessage", "description", "instructions", "systemPrompt", "data")
 
-class Returned:
-    """What the server sent: a result, a failed result, or an error of the protocol."""
+
+# The reply to `tools/call`
+
+
+class ServerReply:
+    """Holds the server's answer to a call: a result, a failed result, or an error of the protocol."""
 
     def __init__(self, message: Json) -> None:
         self._error = message.get("error")
@@ -40,9 +54,9 @@ class Returned:
             self._response = {key: self._result.get(key) for key in _READ_BY_THE_MODEL}
 
     def response(self) -> Any:
-        """For the hooks after a tool. A failure raises."""
+        """Return the response for the hooks after a tool, or raise `ToolError` for a failure."""
         if self._error is not None or self._result.get("isError"):
-            raise ToolError(text_of(self._response))
+            raise ToolError(_as_text(self._response))
         return self._response
 
     def extras(self) -> Json:
@@ -55,18 +69,18 @@ class Returned:
         is_unchanged = _reads_the_same(self._response, reply)
         if self._error is not None:
             error = self._error if isinstance(self._error, dict) else {}
-            kept = error if is_unchanged else {"code": error.get("code", -32603)}
+            kept = error if is_unchanged else {"code": error.get("code", INTERNAL_ERROR)}
             message = error.get("message") if is_unchanged and not reply.feedback else reply.text
             return {"error": {**kept, "message": message}}
         result = self._result | extras
         if not is_unchanged:
             result = extras | self._rewritten(reply.after.tool_response, reply, schema)
         if reply.feedback:
-            result["content"] = [*_blocks(result.get("content")), _text(reply.feedback)]
+            result["content"] = [*_blocks(result.get("content")), _text_block(reply.feedback)]
         return {"result": result}
 
     def _rewritten(self, new: Any, reply: ToolReply, schema: object) -> Json:
-        """Only what the plugins returned goes on. Nothing is made up to fill a shape."""
+        """Build a result from what the plugins returned. Nothing is made up to fill a shape."""
         was_structured = self._result.get("structuredContent") is not None
         if not was_structured and _is_content(new):
             return {"content": new}
@@ -77,22 +91,27 @@ class Returned:
                 return {"content": new["content"] or [], "structuredContent": structured}
         media = [block for block in _blocks(self._result.get("content")) if _is_media(block)]
         if was_structured and not reply.is_error:  # a client checks no error against the schema
-            return {"content": [_text(f"{_MISFIT}\n{reply.output}"), *media], "isError": True}
-        return {"content": [_text(reply.output), *media]}
+            return {"content": [_text_block(f"{_SCHEMA_MISMATCH}\n{reply.output}"), *media], "isError": True}
+        return {"content": [_text_block(reply.output), *media]}
 
 
 def refusal(text: str) -> Json:
-    return {"content": [_text(text)], "isError": True}
+    return {"content": [_text_block(text)], "isError": True}
 
 
 def _reads_the_same(response: Any, reply: ToolReply) -> bool:
     try:
-        return text_of(response) == reply.output
+        return _as_text(response) == reply.output
     except RecursionError:  # and so it was withheld
         return False
 
 
-def _text(text: str) -> Json:
+def _as_text(response: Any) -> str:
+    """Return the text that the hooks read for a response."""
+    return PostToolUse(tool_name="", tool_response=response).output
+
+
+def _text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
@@ -101,7 +120,7 @@ def _blocks(content: Any) -> list[Any]:
 
 
 def _is_media(block: Any) -> bool:
-    return _is_content([block]) and block["type"] != "text" and not text_of([block])
+    return _is_content([block]) and block["type"] != "text" and not _as_text([block])
 
 
 def _is_content(content: Any) -> bool:
@@ -128,21 +147,7 @@ def _fits(value: Any, schema: Any) -> bool:
         return False
 
 
-# Puts the text in any message of the server's to `rewrite_output`, and keeps the message's shape.
-
-Rewrite = Callable[[str], str]
-
-# Everything is read, whatever the method, except what is listed here.
-_KEYWORDS = {
-    *("protocolVersion", "supportedVersions", "resultType", "cacheScope", "nextCursor", "requestState"),
-    *("method", "requestId", "progressToken", "elicitationId", "io.modelcontextprotocol/subscriptionId"),
-    *("taskId", "status", "createdAt", "lastUpdatedAt", "lastModified", "taskSupport", "id", "toolUseId"),
-    *("type", "role", "audience", "level", "mode", "includeContext", "mimeType", "blob"),
-    *("$schema", "$ref", "format", "pattern", "required"),
-}
-_FOR_THE_CLIENT = ("capabilities", "icons", "io.modelcontextprotocol/serverInfo")
-_FREE_FORM = ("data", "input", "structuredContent", "default", "examples")  # a key in these is no keyword
-_PROSE = ("text", "message", "statusMessage", "description", "instructions", "systemPrompt", "data")
+# Any other message
 
 
 class _Field(NamedTuple):
@@ -197,7 +202,7 @@ def _has_data(value: object) -> bool:
 
 
 def _rewrite_together(fields: list[_Field], rewrite: Rewrite) -> bool:
-    """Return False, and change nothing, if the plugins did not keep the shape."""
+    """Rewrite the fields in one event. Return False, with no change, if the shape was not kept."""
     values = _values_in(rewrite(_as_json(fields)), fields)
     if values is None:
         return False

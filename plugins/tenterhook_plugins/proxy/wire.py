@@ -1,4 +1,4 @@
-"""JSON-RPC messages, one to a line."""
+"""Reads and writes JSON-RPC messages, one to a line."""
 
 import json
 import re
@@ -11,7 +11,7 @@ Json = dict[str, Any]
 MAX_LINE_BYTES = 32_000_000
 PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32602, -32603
 
-_EDGE = 500
+_EDGE_BYTES = 500
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[^"\\\x00-\x1f]*")'
 _OTHER_FIELD = rb'"(?:jsonrpc|method)"\s*:\s*"[^"]*"'
 _ID_AT_START = rb"\A\s*\{\s*(?:" + _OTHER_FIELD + rb"\s*,\s*)*" + _ID
@@ -19,23 +19,23 @@ _ID_AT_END = _ID + rb"(?:\s*,\s*" + _OTHER_FIELD + rb")*\s*\}\s*\Z"
 
 
 class BadLine:
-    """What is wrong with it and, if its ends still show that, which request it spoils."""
+    """Says what is wrong with a line and, if its ends still show that, which request it belongs to."""
 
     def __init__(self, problem: str, start: bytes, end: bytes) -> None:
         self.problem = problem
-        edges = start[:_EDGE] + end[-_EDGE:]
+        edges = start[:_EDGE_BYTES] + end[-_EDGE_BYTES:]
         self.is_response = bool(
             start.lstrip().startswith(b"{")
             and b'"jsonrpc"' in edges
             and re.search(rb'"(result|error)"\s*:', edges)
-            and not re.search(rb'"method"\s*:', start[:_EDGE].partition(b'"result"')[0])
+            and not re.search(rb'"method"\s*:', start[:_EDGE_BYTES].partition(b'"result"')[0])
         )
-        found = re.search(_ID_AT_START, start[:_EDGE]) or re.search(_ID_AT_END, end[-_EDGE:])
+        found = re.search(_ID_AT_START, start[:_EDGE_BYTES]) or re.search(_ID_AT_END, end[-_EDGE_BYTES:])
         self.id: str | int | None = json.loads(found[1].decode(errors="replace")) if found else None
 
 
 class Peer:
-    """The client or the server. Any thread may send."""
+    """Exchanges messages with the client or the server. Any thread may send."""
 
     def __init__(self, reader: IO[bytes], writer: IO[bytes]) -> None:
         self._reader, self._writer, self._lock = reader, writer, threading.Lock()
@@ -49,11 +49,11 @@ class Peer:
 
     def _skip_rest(self, end: bytes) -> bytes:
         while not end.endswith(b"\n") and (more := self._reader.readline(1 << 20)):
-            end = end[-_EDGE:] + more
+            end = end[-_EDGE_BYTES:] + more
         return end
 
     def send(self, message: Json) -> None:
-        """A peer that has gone is noticed where its messages end."""
+        """Send a message. A peer that has gone is noticed where its messages end, not here."""
         line = json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
         with self._lock, suppress(OSError, ValueError):
             self._writer.write(line)

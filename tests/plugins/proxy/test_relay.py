@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tenterhook.cli.proxy import _name_in
+from tenterhook_plugins.proxy.command import _default_name
 from tenterhook_plugins.proxy.wire import MAX_LINE_BYTES
 from tests.plugins.proxy.support import MODERN, PROXY, SERVER, text_in
-from tests.support.cli import cli
 from tests.support.plugins import install, user_config
 
 YES = {"action": "accept", "content": {"approve": True}}
@@ -245,13 +244,7 @@ def test_it_does_not_start_unguarded_or_without_a_server(home, config, server, p
     ],
 )
 def test_the_default_name_comes_from_the_command(command, name):
-    assert _name_in(tuple(command.split())) == name
-
-
-def test_a_plugin_that_had_a_proxy_command_keeps_it(site):
-    source = "import click, tenterhook\nproxy = click.Command('proxy', callback=lambda: print('theirs'))\n"
-    install(site, "old", source + "@tenterhook.hookimpl\ndef cli_commands(): return [proxy]")
-    assert cli("proxy").stdout == "theirs\n"
+    assert _default_name(tuple(command.split())) == name
 
 
 def test_a_plugin_that_a_flag_disables_is_never_imported(site):

@@ -1,5 +1,6 @@
 import pytest
 
+from tenterhook_plugins.proxy.command import _place_fields
 from tests.plugins.proxy.support import SERVER, Wire, text_in
 
 
@@ -33,12 +34,10 @@ def test_a_proxy_started_at_or_above_the_home_has_only_the_named_folders_as_its_
 def test_only_a_folder_that_is_given_to_the_server_itself_is_a_workspace(
     home, monkeypatch, command, expected
 ):
-    from tenterhook_plugins.proxy.workspaces import place_fields
-
     for name in ("notes", "code"):
         (home / name).mkdir()
     (home / "link-to-home").symlink_to(home)
     monkeypatch.chdir(home)
-    fields = place_fields(command.split())
+    fields = _place_fields(command.split())
     assert fields["metadata"]["workspaces"] == [str(home / name) for name in expected]
     assert not home.is_relative_to(fields["project_dir"])
