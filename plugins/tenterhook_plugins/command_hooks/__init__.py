@@ -1,7 +1,6 @@
 """Runs the command hooks in Claude Code's settings files.
 
-`settings` finds each `handler`, and `matching` says whether it applies to an event. The `runner` gives those
-the `payload`, each in a `process`, reads each one's `reply`, and merges the replies into a `verdict`.
+`settings` finds the handlers that match an event, `runner` runs them, and `reply` reads what they answer.
 """
 
 from __future__ import annotations
@@ -29,10 +28,10 @@ from tenterhook import (
 )
 from tenterhook.hosts import traits_of
 
-from .settings import Settings
+from .reply import MergedReply
+from .settings import HookSettings
 
 if TYPE_CHECKING:
-    from .reply import Verdict
     from .runner import Runner
 
 T = TypeVar("T")
@@ -41,8 +40,8 @@ T = TypeVar("T")
 class CommandHooks:
     """Runs Claude Code's command hooks, as they are written.
 
-    A hookimpl here gives an awaitable only if there is something to run, since importing asyncio would
-    slow down every hook process. None has a timeout, as each command has its own.
+    A hookimpl here gives an awaitable only if there is something to run, since asyncio is slow to
+    import. None has a timeout, as each command has its own.
 
     Args:
         files: More settings files. Outside tenterhook's own agent, only these are read.
@@ -50,7 +49,7 @@ class CommandHooks:
 
     def __init__(self, files: list[str] | None = None) -> None:
         self._files = files or []
-        self._settings: dict[tuple[str, str], Settings] = {}  # by host and project
+        self._settings: dict[tuple[str, str], HookSettings] = {}  # by host and project
         self._runners: dict[str, Runner] = {}  # by session, while it has hooks in the background
         self._halts: dict[str, Block] = {}  # by session: a turn that is to end once its call has run
         self._objections: dict[str, list[tuple[str, Block]]] = {}  # by session: for post_tool_use, by call
@@ -58,48 +57,48 @@ class CommandHooks:
     @hookimpl(timeout=None)
     def session_start(self, event: SessionStart) -> Awaitable[None] | None:
         self._settings.pop((event.host, event.project_dir), None)
-        return self._run(event, lambda verdict: None)
+        return self._run(event, lambda reply: None)
 
     @hookimpl(timeout=None)
     def user_prompt_submit(self, event: UserPromptSubmit) -> Awaitable[Block | None] | None:
         self._forget_turn(event)
-        return self._run(event, lambda verdict: verdict.block or verdict.halt)
+        return self._run(event, lambda reply: reply.block or reply.halt)
 
     @hookimpl(timeout=None, trylast=True)
     def rewrite_input(self, event: PreToolUse) -> Awaitable[dict[str, Any] | Block | None] | Block | None:
-        def decide(verdict: Verdict) -> dict[str, Any] | Block | None:
+        def decide(reply: MergedReply) -> dict[str, Any] | Block | None:
             # A coding client may send the call's end to another process, so there the turn ends now.
-            if verdict.block or (verdict.halt and traits_of(event.host).shows_calls):
-                return verdict.block or verdict.halt
-            if verdict.halt:
-                self._halts[event.session_id] = verdict.halt
-            verdict.ask_or_allow(event)
-            return verdict.tool_input
+            if reply.block or (reply.halt and traits_of(event.host).shows_calls):
+                return reply.block or reply.halt
+            if reply.halt:
+                self._halts[event.session_id] = reply.halt
+            reply.ask_or_allow(event)
+            return reply.tool_input
 
         # A halt is still here only if a gate refused its call.
         return self._halts.pop(event.session_id, None) or self._run(event, decide)
 
     @hookimpl(timeout=None)
     def permission_request(self, event: PermissionRequest) -> Awaitable[Block | None] | None:
-        def decide(verdict: Verdict) -> Block | None:
-            if not (block := verdict.block or verdict.halt):
-                verdict.ask_or_allow(event)
+        def decide(reply: MergedReply) -> Block | None:
+            if not (block := reply.block or reply.halt):
+                reply.ask_or_allow(event)
             return block
 
         return self._run(event, decide)
 
     @hookimpl(timeout=None, trylast=True)
     def rewrite_output(self, event: PostToolUse | PostToolUseFailure) -> Awaitable[str | None] | None:
-        def decide(verdict: Verdict) -> str | None:
-            if objection := verdict.block or verdict.halt:
+        def decide(reply: MergedReply) -> str | None:
+            if objection := reply.block or reply.halt:
                 self._objections.setdefault(event.session_id, []).append((_call_key(event), objection))
-            return verdict.output
+            return reply.output
 
         return self._run(event, decide)
 
     @hookimpl(tryfirst=True)
     def post_tool_use(self, event: PostToolUse | PostToolUseFailure) -> Block | None:
-        """The commands have already run, in rewrite_output, which cannot object."""
+        """Return the objection of the commands that ran in `rewrite_output`, which cannot object itself."""
         objection = self._take_objection(event)
         halt = self._halts.pop(event.session_id, None)
         if objection and halt:
@@ -110,22 +109,22 @@ class CommandHooks:
 
     @hookimpl(timeout=None)
     def stop(self, event: Stop) -> Awaitable[Block | None] | Block | None:
-        return self._halts.pop(event.session_id, None) or self._run(event, lambda verdict: verdict.block)
+        return self._halts.pop(event.session_id, None) or self._run(event, lambda reply: reply.block)
 
     @hookimpl(timeout=None)
     def subagent_stop(self, event: SubagentStop) -> Awaitable[Block | None] | None:
-        return self._run(event, lambda verdict: verdict.block)
+        return self._run(event, lambda reply: reply.block)
 
     @hookimpl(timeout=None)
     def notification(self, event: Notification | PreCompact | SubagentStart) -> Awaitable[None] | None:
-        return self._run(event, lambda verdict: None)
+        return self._run(event, lambda reply: None)
 
     pre_compact = subagent_start = notification
 
     @hookimpl(timeout=None)
     def session_end(self, event: SessionEnd) -> Awaitable[None] | None:
         self._forget_turn(event)
-        return self._run(event, lambda verdict: None)
+        return self._run(event, lambda reply: None)
 
     def _forget_turn(self, event: Event) -> None:
         self._halts.pop(event.session_id, None)
@@ -139,10 +138,11 @@ class CommandHooks:
                 return objection
         return None
 
-    def _run(self, event: Event, decide: Callable[[Verdict], T]) -> Awaitable[T] | None:
+    def _run(self, event: Event, decide: Callable[[MergedReply], T]) -> Awaitable[T] | None:
+        """Run the hooks that match an event, if any do, and give their merged reply to `decide`."""
         place = event.host, event.project_dir
         if (settings := self._settings.get(place)) is None:
-            settings = self._settings[place] = Settings(event, self._files)
+            settings = self._settings[place] = HookSettings(event, self._files)
         handlers = settings.matching(event)
         if event.dry_run:
             for handler in handlers:
@@ -150,7 +150,7 @@ class CommandHooks:
             return None
         if not (handlers or event.session_id in self._runners):
             return None
-        from .runner import Runner
+        from .runner import Runner  # it imports asyncio
 
         async def work() -> T:
             runner = self._runners.pop(event.session_id, None) or Runner()
@@ -164,5 +164,5 @@ class CommandHooks:
 
 
 def _call_key(event: ToolEvent) -> str:
-    """Some hosts give calls no id, and some give one to all the files of a patch."""
+    """Identify a call. Some hosts give calls no id, and some give one to all the files of a patch."""
     return repr((event.hook_event_name, event.agent_id, event.tool_use_id, event.tool_name, event.tool_input))

@@ -1,8 +1,4 @@
-"""Gives tenterhook's own agent the tools of MCP servers.
-
-`config` says which servers there are. A `session` has a `connection` to each, and `tools` and `schemas` fit
-what a server lists and returns to the Messages API.
-"""
+"""Gives tenterhook's own agent the tools of MCP servers."""
 
 from __future__ import annotations
 
@@ -16,7 +12,7 @@ from tenterhook.hosts import traits_of
 from .config import Server, project_servers
 
 if TYPE_CHECKING:
-    from .servers import Session
+    from .servers import Connections
 
 
 class Mcp:
@@ -43,7 +39,7 @@ class Mcp:
         if not (0 < start_timeout < 1e12 and 0 < timeout < 1e12):
             raise ValueError("start_timeout and timeout must be positive numbers of seconds")
         self._start_timeout, self._timeout = start_timeout, timeout
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[str, Connections] = {}
         self._starting = threading.local()  # agent_tools has no event to say whose session it serves
 
     @hookimpl(timeout=None, tryfirst=True)
@@ -54,17 +50,17 @@ class Mcp:
         if not servers:
             return None
         try:
-            from .servers import Session  # the SDK is slow to import
+            from .servers import Connections  # the SDK is slow to import
         except ImportError as error:
             event.notify(f"No MCP server can start ({error}). Run: {install_command('mcp')}")
             return None
-        session = Session(servers, event.project_dir, self._start_timeout, self._timeout)
+        session = Connections(servers, event.project_dir, self._start_timeout, self._timeout)
         self._sessions[event.session_id] = self._starting.session = session
         return session.start(event.notify)
 
     @hookimpl
     def agent_tools(self) -> list[object] | None:
-        session: Session | None = vars(self._starting).pop("session", None)
+        session: Connections | None = vars(self._starting).pop("session", None)
         return list(session.tools()) if session else None
 
     @hookimpl

@@ -1,11 +1,11 @@
-"""Servers as the plugin's settings and .mcp.json describe them."""
+"""Reads the MCP servers that the plugin's settings and .mcp.json describe."""
 
 import os
 import re
 from typing import Any
 
-from tenterhook import Event
-from tenterhook_plugins._json_file import read_object
+from tenterhook import Event, TenterhookError
+from tenterhook.files import read_json
 
 _TRANSPORTS = {"stdio": "stdio", "http": "http", "streamable-http": "http", "sse": "sse"}
 _FIELDS: dict[str, tuple[type, str]] = {
@@ -17,7 +17,7 @@ _FIELDS: dict[str, tuple[type, str]] = {
 
 
 class Server:
-    """Raises ValueError for a bad entry. It quotes no value, since one may be a token."""
+    """Describes one server. A bad entry raises a ValueError, which quotes no value: one may be a token."""
 
     def __init__(self, name: str, entry: object, *, typos_are_errors: bool = False) -> None:
         if not isinstance(entry, dict):
@@ -37,7 +37,7 @@ class Server:
             raise ValueError(f'it needs a "{needed}"')
 
     def get(self, key: str, project_dir: str) -> Any:
-        """A field, or None, with ${NAME} and ${NAME:-default} filled in."""
+        """Return a field with ${NAME} and ${NAME:-default} filled in, or None if it is absent."""
         variables = {**os.environ, "CLAUDE_PROJECT_DIR": project_dir}
 
         def value_of(reference: re.Match[str]) -> str:
@@ -59,15 +59,23 @@ class Server:
 
 def _check(key: str, value: Any) -> None:
     kind, wanted = _FIELDS[key]
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    items = value if isinstance(value, list) else []
+    if isinstance(value, dict):
+        items = list(value.values())
     # A port is often written as a number.
     if not isinstance(value, kind) or not all(isinstance(item, str | int | float) for item in items):
         raise ValueError(f'"{key}" must be {wanted}')
 
 
 def project_servers(event: Event) -> dict[str, Server]:
+    """Return the servers in a trusted project's .mcp.json, and tell the person of any that is left out."""
     path = os.path.join(event.project_dir, ".mcp.json")
-    if not (os.path.lexists(path) and (document := read_object(path, event.notify))):
+    try:
+        document = read_json(path, event.notify)
+    except TenterhookError as error:
+        event.notify(f"{error} Its servers are ignored.")
+        return {}
+    if not document:
         return {}
     if not isinstance(entries := document.get("mcpServers"), dict):
         event.notify(f'{path} is ignored: its servers belong in an object named "mcpServers".')

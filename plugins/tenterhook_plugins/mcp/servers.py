@@ -1,13 +1,10 @@
-"""One session's servers, which start side by side and fail one at a time."""
+"""Connects to MCP servers through the official SDK, and calls their tools."""
 
 import asyncio
-import hashlib
-import json
 import logging
 import os
-import re
 import tempfile
-from collections.abc import Awaitable, Callable, Container, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
 from typing import IO, Any
 
@@ -22,91 +19,58 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from tenterhook import ToolError
 
 from .config import Server
+from .tools import repair_tool, result_for_agent, tool_name
 
-# Mending a listed tool whose schema the Messages API would refuse, and the whole request with it.
-
-Json = dict[str, Any]
-
-_COMBINATORS = ("allOf", "anyOf", "oneOf")
-
-
-def repaired(tool: Any) -> Json:
-    """The fields that we use, with a schema that is a plain object at its root. Or else a ValueError."""
-    name = tool.get("name") if isinstance(tool, dict) else None
-    if not (isinstance(name, str) and name):
-        raise ValueError("a tool without a name is left out.")
-    description, schema = str(tool.get("description") or ""), tool.get("inputSchema") or {}
-    try:
-        flat = _flattened(schema, schema)
-    except (TypeError, AttributeError, LookupError, ValueError, RecursionError):
-        raise ValueError(f"the tool {name!r} is left out: its schema does not describe an object.") from None
-    if rules := {key: schema[key] for key in _COMBINATORS if key in schema}:
-        # The flat schema accepts more than the server will, so the model reads the rest as text.
-        description += f"\n\nThe input must also match this JSON Schema: {json.dumps(rules)}"
-    return {"name": name, "description": description.strip(), "inputSchema": flat}
-
-
-def _flattened(schema: Json, root: Json) -> Json:
-    """An object schema that accepts at least what `schema` does."""
-    if not _may_be_object(schema):
-        raise ValueError
-    flat = {key: value for key, value in schema.items() if key not in (*_COMBINATORS, "$ref")}
-    flat["type"] = "object"
-    parts = [_follow(schema["$ref"], root)] if "$ref" in schema else []
-    parts = [_flattened(part, root) for part in (*parts, *schema.get("allOf", ()))]
-    for key in ("anyOf", "oneOf"):
-        if key in schema:
-            parts.append(_any_of([_flattened(each, root) for each in filter(_may_be_object, schema[key])]))
-    properties, required = dict(flat.pop("properties", None) or {}), flat.pop("required", None) or []
-    for part in parts:
-        properties = part["properties"] | properties
-        required = [*required, *part.get("required", ())]
-    if not (
-        isinstance(required, list)
-        and all(isinstance(name, str) for name in required)
-        and all(isinstance(each, dict | bool) for each in properties.values())
-    ):
-        raise ValueError
-    return flat | {"properties": properties} | ({"required": [*dict.fromkeys(required)]} if required else {})
-
-
-def _any_of(choices: list[Json]) -> Json:
-    options: dict[str, list[Any]] = {}
-    for choice in choices:
-        for name, schema in choice["properties"].items():
-            if schema not in options.setdefault(name, []):
-                options[name].append(schema)
-    always = [
-        name for name in choices[0].get("required", ()) if all(name in c.get("required", ()) for c in choices)
-    ]
-    properties = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in options.items()}
-    return {"properties": properties, "required": always}
-
-
-def _may_be_object(schema: Json) -> bool:
-    kind = schema.get("type", "object")
-    return kind == "object" or (isinstance(kind, list) and "object" in kind)
-
-
-def _follow(reference: str, root: Json) -> Any:
-    if not reference.startswith("#/"):
-        raise ValueError
-    target = root
-    for step in reference.split("/")[1:]:
-        target = target[step.replace("~1", "/").replace("~0", "~")]
-    return target
-
-
-# One server, through the official SDK.
-
-MAX_PAGES = 1000
-_LAST_WORDS = 1000  # bytes of a failed server's stderr
+_MAX_PAGES = 1000
+_STDERR_TAIL_BYTES = 1000  # shown for a server that fails
 
 # With no handler, Python would print a traceback for each stray line on a server's stdout.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
-class Connection:
+class Connections:
+    """Holds one session's servers, which start side by side and fail one at a time."""
+
+    def __init__(self, servers: list[Server], project_dir: str, start_timeout: float, timeout: float) -> None:
+        self._connections = [_Connection(server, project_dir, start_timeout, timeout) for server in servers]
+
+    async def start(self, notify: Callable[[str], None]) -> None:
+        async def connect(connection: _Connection) -> None:
+            server = f"MCP server {connection.name!r}"
+            try:
+                await connection.open()
+            except ConnectionError as error:
+                notify(f"The {server} is left out: {error}")
+            except asyncio.CancelledError:
+                notify(f"The {server} is left out: it had not started yet.")
+                raise
+            else:
+                for warning in connection.warnings:
+                    notify(f"{server}: {warning}")
+                count = len(connection.tools)
+                notify(f"{server} has {count} tool{'' if count == 1 else 's'}.")
+
+        async with asyncio.TaskGroup() as group:
+            for connection in self._connections:
+                group.create_task(connect(connection))
+
+    def tools(self) -> Iterator[object]:
+        """Yield the tools, sorted so that a resumed session sends the same list and keeps its cache."""
+        found = [(connection, tool) for connection in self._connections for tool in connection.tools]
+        found.sort(key=lambda pair: (pair[0].name, pair[1].name))
+        exact = {f"mcp__{connection.name}__{tool.name}" for connection, tool in found}
+        taken: set[str] = set()
+        for connection, tool in found:
+            taken.add(name := tool_name(connection.name, tool.name, taken, exact))
+            yield _ServerTool(name, tool, connection)
+
+    async def close(self) -> None:
+        await asyncio.gather(*(connection.close() for connection in self._connections))
+
+
+class _Connection:
+    """Keeps one server running, and reconnects to a remote one that has forgotten us."""
+
     def __init__(self, server: Server, project_dir: str, start_timeout: float, timeout: float) -> None:
         self.name = server.name
         self.tools: list[types.Tool] = []
@@ -118,7 +82,7 @@ class Connection:
         self._problem = self._status = ""
 
     async def open(self) -> None:
-        """Raises ConnectionError, with the cause."""
+        """Start the server and list its tools, or raise ConnectionError with the cause."""
         ready, self._scope = asyncio.Event(), anyio.CancelScope()
         self._task = asyncio.create_task(self._serve(ready))
         self._task.add_done_callback(lambda _: ready.set())
@@ -164,7 +128,7 @@ class Connection:
         return await self._client.call_tool(tool, arguments)
 
     async def _serve(self, ready: asyncio.Event) -> None:
-        """The SDK's contexts must be left by the task that entered them, so this one lasts."""
+        """Hold the SDK's contexts open until cancelled. The task that entered them must leave them."""
         self._problem = f"it did not start within {self._start_timeout:g} s"
         self._scope.deadline = anyio.current_time() + self._start_timeout
         stderr: IO[bytes] | None = None
@@ -173,7 +137,7 @@ class Connection:
                 stderr = tempfile.TemporaryFile()  # noqa: SIM115 - it is read once the server has ended
                 async with AsyncExitStack() as stack:
                     transport = await self._transport(stack, stderr)
-                    client = Client(transport, middleware=[self._mend_listing], validate_tool_results=False)
+                    client = Client(transport, middleware=[self._repair_listing], validate_tool_results=False)
                     self.tools = await _list_tools(await stack.enter_async_context(client))
                     self._client, self._scope.deadline = client, float("inf")
                     ready.set()
@@ -183,9 +147,9 @@ class Connection:
         self._client = None
         if stderr is not None:
             with stderr:
-                stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _LAST_WORDS))
-                if last_words := stderr.read(_LAST_WORDS).decode(errors="replace").strip():
-                    self._problem += f". It printed:\n{last_words}"
+                stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _STDERR_TAIL_BYTES))
+                if tail := stderr.read(_STDERR_TAIL_BYTES).decode(errors="replace").strip():
+                    self._problem += f". It printed:\n{tail}"
 
     async def _transport(self, stack: AsyncExitStack, stderr: Any) -> Any:
         def get(key: str) -> Any:
@@ -209,21 +173,21 @@ class Connection:
         return streamable_http_client(get("url"), http_client=http, keep_open_on_network_error=True)
 
     async def _note_status(self, response: httpx2.Response) -> None:
-        """The SDK's errors leave it out, and a 401 needs another remedy than a 503."""
+        """Remember the HTTP status, which the SDK's errors leave out: a 401 needs another remedy."""
         if response.request.method == "POST":
             self._status = f" (HTTP status {response.status_code})" if response.is_error else ""
 
-    async def _mend_listing(
+    async def _repair_listing(
         self, message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]
     ) -> dict[str, Any]:
-        """Before the SDK checks a page, since it would reject all the tools there for one bad one."""
+        """Repair a page of tools before the SDK checks it, and rejects them all for one bad one."""
         result = await call_next(message)
         if message.method != "tools/list" or not isinstance(result.get("tools"), list):
             return result
         tools = []
         for listed in result["tools"]:
             try:
-                tools.append(repaired(listed))
+                tools.append(repair_tool(listed))
             except ValueError as error:
                 self.warnings.append(str(error))
         return {**result, "tools": tools}
@@ -234,13 +198,13 @@ async def _list_tools(client: Client) -> list[types.Tool]:
         return []
     tools: dict[str, types.Tool] = {}
     cursor = None
-    for _ in range(MAX_PAGES):
+    for _ in range(_MAX_PAGES):
         page = await client.list_tools(cursor=cursor)
         tools.update({tool.name: tool for tool in page.tools})
         if not page.next_cursor or page.next_cursor == cursor:
             return list(tools.values())
         cursor = page.next_cursor
-    raise ValueError(f"its list of tools has more than {MAX_PAGES:,} pages")
+    raise ValueError(f"its list of tools has more than {_MAX_PAGES:,} pages")
 
 
 def _describe(error: BaseException) -> str:
@@ -251,120 +215,12 @@ def _describe(error: BaseException) -> str:
     return str(error).strip() or type(error).__name__
 
 
-# A server's tool as the agent takes it: a name that the API accepts, and results as text.
+class _ServerTool:
+    """Offers one of a server's tools to the agent."""
 
-MAX_NAME = 128
-
-
-def tool_name(server: str, tool: str, taken: Container[str], exact: Container[str]) -> str:
-    """A name that had to be changed never takes the place of an `exact` one, which a hook may match."""
-    wanted = f"mcp__{server}__{tool}"
-    name = re.sub(r"[^a-zA-Z0-9_-]", "_", wanted)
-    if len(name) <= MAX_NAME and name not in taken and (name == wanted or name not in exact):
-        return name
-    digest = hashlib.sha256(json.dumps([server, tool]).encode()).hexdigest()[:8]
-    return f"{name[: MAX_NAME - len(digest) - 1]}_{digest}"
-
-
-class Tool:
-    def __init__(self, name: str, listed: types.Tool, connection: Connection) -> None:
+    def __init__(self, name: str, listed: types.Tool, connection: _Connection) -> None:
         self.name, self.description, self.input_schema = name, listed.description, listed.input_schema
         self._own_name, self._connection = listed.name, connection
 
     async def call(self, tool_input: dict[str, Any]) -> list[dict[str, str]] | str:
-        """Answers in Claude Code's shapes: a list of blocks, or JSON text."""
-        result = await self._connection.call(self._own_name, tool_input)
-        texts = [text for text in map(_text_of, result.content) if text.strip()]
-        structured = _structured_text(result)
-        parts = [*texts, structured] if structured else texts
-        if result.is_error:
-            raise ToolError("\n".join(parts) or "The tool failed and gave no reason.")
-        return [{"type": "text", "text": text} for text in parts] if texts else structured
-
-
-def _structured_text(result: types.CallToolResult) -> str:
-    """The structured content as JSON, or nothing if the text repeats it, as servers are advised to."""
-    data = result.structured_content
-    texts = [block.text for block in result.content if isinstance(block, types.TextContent)]
-    values = [_parsed(text) for text in texts]
-    forms = [data]
-    if isinstance(data, dict) and len(data) == 1:  # SDKs wrap what is no object, as {"result": ...}
-        forms += data.values()
-    if data is None or (texts and any(form in (texts, values, *texts, *values) for form in forms)):
-        return ""
-    text = json.dumps(data, ensure_ascii=False)
-    for payload in filter(None, map(_media_in, result.content)):
-        text = text.replace(json.dumps(payload), '"[not shown]"')
-    return text
-
-
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-
-def _media_in(block: types.ContentBlock) -> str | None:
-    match block:
-        case types.ImageContent() | types.AudioContent():
-            return block.data
-        case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
-            return resource.blob
-    return None
-
-
-def _text_of(block: types.ContentBlock) -> str:
-    """The agent passes on only text, and redactors could not look inside anything else."""
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ResourceLink():
-            return f"[resource {block.name}: {block.uri}]"
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return f"[resource {resource.uri}]\n{resource.text}"
-        case types.EmbeddedResource():
-            return f"[binary resource {block.resource.uri}, not shown]"
-        case _:
-            return f"[{block.type} ({block.mime_type}), not shown]"
-
-
-# One session's servers, which start side by side and fail one at a time.
-
-
-class Session:
-    def __init__(self, servers: list[Server], project_dir: str, start_timeout: float, timeout: float) -> None:
-        self._connections = [Connection(server, project_dir, start_timeout, timeout) for server in servers]
-
-    async def start(self, notify: Callable[[str], None]) -> None:
-        async def connect(connection: Connection) -> None:
-            server = f"MCP server {connection.name!r}"
-            try:
-                await connection.open()
-            except ConnectionError as error:
-                notify(f"The {server} is left out: {error}")
-            except asyncio.CancelledError:
-                notify(f"The {server} is left out: it had not started yet.")
-                raise
-            else:
-                for warning in connection.warnings:
-                    notify(f"{server}: {warning}")
-                count = len(connection.tools)
-                notify(f"{server} has {count} tool{'' if count == 1 else 's'}.")
-
-        async with asyncio.TaskGroup() as group:
-            for connection in self._connections:
-                group.create_task(connect(connection))
-
-    def tools(self) -> Iterator[Tool]:
-        """Sorted, so that a resumed session sends the same list and keeps its prompt cache."""
-        found = [(connection, tool) for connection in self._connections for tool in connection.tools]
-        found.sort(key=lambda pair: (pair[0].name, pair[1].name))
-        exact = {f"mcp__{connection.name}__{tool.name}" for connection, tool in found}
-        taken: set[str] = set()
-        for connection, tool in found:
-            taken.add(name := tool_name(connection.name, tool.name, taken, exact))
-            yield Tool(name, tool, connection)
-
-    async def close(self) -> None:
-        await asyncio.gather(*(connection.close() for connection in self._connections))
+        return result_for_agent(await self._connection.call(self._own_name, tool_input))

@@ -126,7 +126,7 @@ def test_an_endless_flood_meets_the_timeout():
 
 
 def test_an_answer_too_long_to_read_fails_closed(monkeypatch):
-    monkeypatch.setattr(reply, "MAX_STDOUT", 20)
+    monkeypatch.setattr(runner, "MAX_STDOUT", 20)
     save({"hooks": {name: [group(decides("deny"))] for name in ("PreToolUse", "PostToolUse")}})
     assert before().blocked
     assert fire(PostToolUse, tool_name="Bash", output="secret").output.startswith("[Output withheld.")

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tenterhook
-from tenterhook_plugins.command_hooks import reply
-from tenterhook_plugins.command_hooks.reply import Finished
+from tenterhook_plugins.command_hooks import runner
+from tenterhook_plugins.command_hooks.reply import HookOutput
 from tenterhook_plugins.command_hooks.settings import EVENTS
 from tests.plugins.command_hooks.support import before, entry, fire, group, problems, save, specific
 
@@ -39,7 +39,7 @@ def endings(on, status=statuses):
     answers = st.builds(lambda top, inner: encoded(top | specific(on, **inner)), tops, inners)
     noisy = st.builds(bytes.__add__, st.binary(max_size=3), answers)
     stdout = answers | noisy | st.binary() | values.map(encoded) | st.just(b'{"a":' * 5000)
-    return st.builds(Finished, status, stdout, st.binary(max_size=5), st.sampled_from([False] * 9 + [True]))
+    return st.builds(HookOutput, status, stdout, st.binary(max_size=5), st.sampled_from([False] * 9 + [True]))
 
 
 def outcome_of(on, finished):
@@ -49,7 +49,7 @@ def outcome_of(on, finished):
     save({"hooks": {on: [group(*map(str, range(len(finished))))]}})
     fields = {"tool_name": "mcp__a__b"} if EVENTS[on] == "tool_name" else {}
     fields |= {"tool_response": RESPONSE} if on == "PostToolUse" else {}
-    with mock.patch.object(reply, "run", run):
+    with mock.patch.object(runner, "_run_command", run):
         return fire(getattr(tenterhook, on), **fields)
 
 
@@ -70,7 +70,7 @@ def test_no_block_turns_into_a_pass(data, on, reason, status):
         answers += [{"decision": "block", **specific(permissionDecision="allow")}]
     if on == "PermissionRequest":
         answers += [specific(on, decision={"behavior": "deny", "message": reason})]
-    in_json = st.sampled_from(answers).map(lambda answer: Finished(status, encoded(answer)))
+    in_json = st.sampled_from(answers).map(lambda answer: HookOutput(status, encoded(answer)))
     refusal = data.draw(in_json | endings(on, st.just(2)))
     others = data.draw(st.lists(endings(on), max_size=2))
     outcome = outcome_of(on, data.draw(st.permutations([refusal, *others])))
@@ -80,7 +80,7 @@ def test_no_block_turns_into_a_pass(data, on, reason, status):
 @given(tops, inners, st.sampled_from([b"", b"hello\n"]), st.sampled_from([b"", b"\nbye", b"{}"]))
 def test_a_deny_that_is_not_obeyed_is_reported(top, inner, head, tail):
     stdout = head + encoded(top | specific(**inner | {"permissionDecision": "deny"})) + tail
-    outcome = outcome_of("PreToolUse", [Finished(0, stdout)])
+    outcome = outcome_of("PreToolUse", [HookOutput(0, stdout)])
     assert outcome.decision == "block" or "its answer is ignored" in problems(outcome)[0]
 
 
@@ -91,7 +91,7 @@ def test_a_deny_that_is_not_obeyed_is_reported(top, inner, head, tail):
 )
 def test_no_entry_costs_its_neighbours(fields, matcher, junk):
     async def run(argv, *_):
-        return Finished(2 if argv[-1] == "the guard" else 0)
+        return HookOutput(2 if argv[-1] == "the guard" else 0)
 
     groups = [
         junk,
@@ -99,6 +99,6 @@ def test_no_entry_costs_its_neighbours(fields, matcher, junk):
         {"hooks": [junk, entry("the guard")]},
     ]
     save({"env": junk, "hooks": {"Stop": junk, "PreToolUse": groups}})
-    with mock.patch.object(reply, "run", run):
+    with mock.patch.object(runner, "_run_command", run):
         outcome = before()
     assert "the guard" in outcome.reason and not outcome.errors

@@ -62,7 +62,7 @@ def test_a_bad_entry_is_named_and_its_neighbours_start(project):
 def test_a_bad_file_is_named(project, content, cause):
     (project / ".mcp.json").write_text(content)
     (notice,) = problems(run([], [Mcp]))
-    assert ".mcp.json is ignored" in notice and cause in notice
+    assert "/.mcp.json " in notice and " ignored" in notice and cause in notice
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_other_hosts_start_nothing(project):
 
 def test_without_the_extra_the_agent_works_and_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    for name in ("session", "connection"):
+    for name in ("servers", "tools"):
         monkeypatch.delitem(sys.modules, f"tenterhook_plugins.mcp.{name}", raising=False)
     chat = run([], [Mcp({"a": MARKS})])
     assert chat.result.finished and " 'mcp" in problems(chat)[0]
