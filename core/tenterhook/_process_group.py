@@ -1,4 +1,4 @@
-"""Running a command so that it can be ended with all that it started.
+"""Runs a command so that it can be ended with all that it started.
 
 `subprocess.run` and asyncio wait for the pipes to close, which a background child can put off for ever,
 and on a timeout they kill only the first process.
@@ -58,10 +58,10 @@ class ProcessGroup:
         self._pipes.read(process.stderr, stderr)
 
     def wait(self, timeout: float) -> int | None:
-        """The exit status, which is negative for a signal, or None after `timeout` seconds. Call it once.
+        """Return the exit status, which is negative for a signal, or None after `timeout` seconds.
 
-        A timeout, an exception or the death of this process ends the group. Otherwise background jobs go on,
-        and what they print is discarded.
+        Call it once. A timeout, an exception or the death of this process ends the group. Otherwise
+        background jobs go on, and what they print is discarded.
         """
         try:
             with self.watchdog(self._process.pid):
@@ -73,7 +73,7 @@ class ProcessGroup:
                 self._pipes.stop_feeding()
                 self._pump(self._pipes.are_open, _LINGER)
             finally:
-                self._let_go()
+                self._drain_in_background()
         return status
 
     def end(self) -> None:
@@ -112,7 +112,7 @@ class ProcessGroup:
             else:  # the exit usually follows the end of the output at once
                 time.sleep(pause := min(2 * pause, _POLL))
 
-    def _let_go(self) -> None:
+    def _drain_in_background(self) -> None:
         """Keep emptying the pipes of background jobs, which would otherwise stall or die."""
 
         def is_busy() -> bool:

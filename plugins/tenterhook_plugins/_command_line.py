@@ -1,4 +1,4 @@
-"""A shell command from config, with a placeholder such as {files} that becomes arguments and never code."""
+"""Runs a shell command from config, in which a placeholder such as {files} becomes arguments, never code."""
 
 import re
 import shlex
@@ -6,13 +6,12 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tenterhook.shell import Command
+from tenterhook import ProcessGroup
+from tenterhook.shell import Command, parse
 
-TAIL_BYTES = 6000
-MAX_ARGUMENT_BYTES = 100_000  # npx joins its arguments into one, which Linux limits to 128 KiB
+_TAIL_BYTES = 6000
+_MAX_ARGUMENT_BYTES = 100_000  # npx joins its arguments into one, which Linux limits to 128 KiB
 _PROBE = "tenterhook-probe"
 _RUN_EVERY_ARGUMENT = ("make", "pwsh", "powershell")  # make pastes its variables into shell text
 
@@ -30,16 +29,14 @@ class CommandLine:
 
     def run(self, values: Sequence[str], cwd: str, timeout: float) -> str | None:
         """Run it on the values, in batches if they are many. Return what went wrong, or None."""
-        from tenterhook import ProcessGroup  # most events run nothing, and need not import subprocess
-
         deadline, ending = time.monotonic() + timeout, None
-        tail: deque[int] = deque(maxlen=TAIL_BYTES)
-        failed: deque[int] = deque(maxlen=TAIL_BYTES)  # a batch that passes must not bury one that failed
+        tail: deque[int] = deque(maxlen=_TAIL_BYTES)
+        failed: deque[int] = deque(maxlen=_TAIL_BYTES)  # a batch that passes must not bury one that failed
         for arguments in _batches(values if self._placeholder in self.text else ()):
             argv = ["/bin/sh", "-c", self._filled('"$@"'), "sh", *arguments]
             tail.clear()
             try:
-                group = ProcessGroup(argv, cwd=cwd, stdout=lambda chunk: tail.extend(chunk[-TAIL_BYTES:]))
+                group = ProcessGroup(argv, cwd=cwd, stdout=lambda chunk: tail.extend(chunk[-_TAIL_BYTES:]))
             except (OSError, ValueError) as error:
                 return f"`{self.text}` could not start: {error}"
             if (status := group.wait(max(0, deadline - time.monotonic()))) == 0:
@@ -49,13 +46,15 @@ class CommandLine:
                 ending = f"timed out after {timeout:g} s"
                 break
             ending = f"failed with exit code {status}"
+        if ending is None:
+            return None
         output = bytes(failed).decode(errors="replace")
-        if len(failed) == TAIL_BYTES:
+        if len(failed) == _TAIL_BYTES:
             output = "[...]\n" + output.split("\n", 1)[-1]
-        return ending and f"`{self.text}` {ending}.\n{output}".rstrip()
+        return f"`{self.text}` {ending}.\n{output}".rstrip()
 
     def _filled(self, word: str) -> str:
-        """The text with a shell word for each placeholder. Quotes around one are closed and opened again."""
+        """Put a shell word in each placeholder's place. Quotes around one are closed and opened again."""
 
         def fill(token: re.Match[str]) -> str:
             quote = token[0][0] if token[0][0] in "'\"" else ""
@@ -64,9 +63,7 @@ class CommandLine:
         return re.sub(r"""(?s)'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^'"\\]+""", fill, self.text)
 
     def _would_run_the_value(self) -> bool:
-        """As `eval`, `sh -c` and `python -c` would."""
-        from tenterhook.shell import parse
-
+        """Say whether the value would be taken as code, as by `eval`, `sh -c` or `python -c`."""
         probe = shlex.quote(f"$({_PROBE}) '$({_PROBE})'")
         return any(map(_runs_the_probe, parse(self._filled(probe)).commands(wrappers=True)))
 
@@ -77,7 +74,7 @@ def _batches(values: Sequence[str]) -> Iterator[list[str]]:
     total = 0
     for value in values:
         size = len(value.encode(errors="replace")) + 9  # with its NUL and its pointer
-        if batch and total + size > MAX_ARGUMENT_BYTES:
+        if batch and total + size > _MAX_ARGUMENT_BYTES:
             yield batch
             batch, total = [], 0
         batch.append(value)
@@ -85,7 +82,7 @@ def _batches(values: Sequence[str]) -> Iterator[list[str]]:
     yield batch
 
 
-def _runs_the_probe(command: "Command") -> bool:
+def _runs_the_probe(command: Command) -> bool:
     code = [command.program, command.code or ""]
     if command.family in _RUN_EVERY_ARGUMENT:
         code += command.args

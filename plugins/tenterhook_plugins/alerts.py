@@ -6,8 +6,8 @@ import sys
 from tenterhook import Event, Notification, PermissionRequest, Stop, hookimpl, printable
 from tenterhook_plugins._command_line import CommandLine
 
-TIMEOUT = 5  # seconds; the agent waits meanwhile
-LONGEST_MESSAGE = 300
+_TIMEOUT = 5  # seconds; the agent waits meanwhile
+_MAX_MESSAGE = 300
 _MACOS = (
     "osascript -e 'on run argv' -e 'display notification (item 1 of argv) with title \"tenterhook\"' "
     "-e 'end run' {message}"
@@ -35,7 +35,7 @@ class Alerts:
 
     @hookimpl
     def observe(self, event: Event) -> None:
-        """Only an observer knows whether some plugin answered, or sent the agent back to work."""
+        """Alert on a question or a stop. Only an observer knows whether some plugin has dealt with it."""
         outcome = event.outcome
         if isinstance(event, PermissionRequest) and outcome.decision in ("pass", "ask"):
             with event.state() as state:
@@ -48,8 +48,8 @@ class Alerts:
 
     def _alert(self, event: Event, text: str) -> None:
         # With a word of ours first, the message cannot pass for an option.
-        message = printable(f"In {os.path.basename(event.project_dir)}: {text}")[:LONGEST_MESSAGE]
+        message = printable(f"In {os.path.basename(event.project_dir)}: {text}")[:_MAX_MESSAGE]
         if event.dry_run:
             event.notify(f"would alert: {message}")
-        elif failure := self._command.run([message], event.project_dir, TIMEOUT):
+        elif failure := self._command.run([message], event.project_dir, _TIMEOUT):
             event.notify(f"{failure}\nSet `run` under [plugins.alerts] to a command that works here.")

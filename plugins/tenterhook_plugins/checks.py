@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from functools import cache, partial
 from itertools import islice
 from stat import S_ISREG
@@ -27,36 +28,36 @@ from tenterhook.shell import Glob
 from tenterhook_plugins._calls import was_invalid, was_refused
 from tenterhook_plugins._command_line import CommandLine
 
-Files = dict[str, tuple[int, int]]  # by path: when it last changed, and its size
+_Files = dict[str, tuple[int, int]]  # by path: when it last changed, and its size
 
-LONGEST_TIMEOUT = 3500  # seconds; a coding client waits an hour
-MOST_FILES = 50_000
+_MAX_TIMEOUT = 3500  # seconds; a coding client waits an hour
+MAX_FILES = 50_000
 _KEYS = ("files", "run", "timeout")
 _SKIPPED_FOLDERS = (".git", "node_modules", "__pycache__")
 _SKIPPED_IF_HOLDING = ("pyvenv.cfg", "CACHEDIR.TAG")  # environments, caches and Cargo's target
 
 
-class Specs:
+class CheckSpecs:
     @hookspec(firstresult=True)
     def mask_check_output(self, text: str) -> str | None:
         """Fires before the model reads a failed check's output. Returns the text without its secrets."""
 
 
 class Checks:
-    """Each check is a table with a command to `run`, and perhaps `files` (globs) and a `timeout`.
+    """Runs checks, each a table with a command to `run`, and perhaps `files` (globs) and a `timeout`.
 
     Args:
         after_edit: These run on the files that a call wrote. The model reads a failure with the result.
         before_stop: These run if the turn changed their files. A failure sends the agent back to work.
     """
 
-    tenterhook_hookspecs = Specs
+    tenterhook_hookspecs = CheckSpecs
 
     def __init__(
         self, after_edit: Sequence[dict[str, Any]] = (), before_stop: Sequence[dict[str, Any]] = ()
     ) -> None:
-        self._after_edit = [Check(table) for table in after_edit]
-        self._before_stop = [Check(table) for table in before_stop]
+        self._after_edit = [_Check(table) for table in after_edit]
+        self._before_stop = [_Check(table) for table in before_stop]
 
     @hookimpl
     def post_tool_use(self, event: PostToolUse | PostToolUseFailure) -> str | None:
@@ -69,7 +70,7 @@ class Checks:
 
     @hookimpl(tool="Bash")
     def post_tool_use_failure(self, event: PostToolUseFailure) -> str | None:
-        """A script may have written before it failed."""
+        """Check after a failed script too, since it may have written first."""
         return None if event.is_interrupt or was_invalid(event) else self.post_tool_use(event)
 
     @hookimpl
@@ -129,11 +130,9 @@ class Checks:
             check.remember(event, root, already_written)
 
 
-class Check:
+class _Check:
     def __init__(self, table: dict[str, Any]) -> None:
         if key := next((key for key in table if key not in _KEYS), None):
-            from difflib import get_close_matches
-
             hint = "".join(f" Did you mean {each!r}?" for each in get_close_matches(key, _KEYS, 1))
             raise ValueError(f"a check has the keys files, run and timeout, not {key!r}.{hint}")
         self._command = CommandLine(table.get("run"), "{files}")
@@ -141,8 +140,8 @@ class Check:
         self.globs: list[str] = files if isinstance(files, list) else [files]
         if not self.globs or not all(isinstance(glob, str) and Glob(glob, "/") for glob in self.globs):
             raise ValueError(f'files must be a glob such as "*.py", or a list of them, not {files!r}')
-        if type(self._timeout) not in (int, float) or not 0 < self._timeout <= LONGEST_TIMEOUT:
-            raise ValueError(f"timeout must be a number of seconds, above 0 and up to {LONGEST_TIMEOUT}")
+        if type(self._timeout) not in (int, float) or not 0 < self._timeout <= _MAX_TIMEOUT:
+            raise ValueError(f"timeout must be a number of seconds, above 0 and up to {_MAX_TIMEOUT}")
 
     def run(self, event: Event, root: str, files: list[str]) -> str | None:
         """Run it in a checkout. Return what the model should read, if it fails."""
@@ -182,11 +181,11 @@ class Check:
     def _key(self, root: str) -> str:
         return repr((root, self.globs, self._command.text))
 
-    def _files(self, root: str) -> Files | None:
+    def _files(self, root: str) -> _Files | None:
         """Return the matching files, or None if the checkout has too many files to look at."""
         globs = [Glob(glob, root) for glob in self.globs]
-        paths = list(islice(_walk(root), MOST_FILES + 1))
-        if len(paths) > MOST_FILES:
+        paths = list(islice(_walk(root), MAX_FILES + 1))
+        if len(paths) > MAX_FILES:
             return None
         files = {}
         for path in sorted(paths):
@@ -205,8 +204,8 @@ def _by_checkout(event: Event, paths: Iterable[str]) -> dict[str, list[str]]:
     return groups
 
 
-def _summary(files: Files) -> dict[str, int]:
-    """Enough to tell whether any file has changed, and which."""
+def _summary(files: _Files) -> dict[str, int]:
+    """Return enough to tell later whether any file has changed, and which."""
     newest = max((time for time, _ in files.values()), default=0)
     return {"newest": newest, "checksum": zlib.crc32(ascii(sorted(files.items())).encode())}
 

@@ -12,6 +12,8 @@ MAX_FILE_CHARACTERS = 50_000
 
 
 class Context:
+    """Adds the working directory, the git branch and the text of `files` to each prompt."""
+
     def __init__(self, files: Sequence[str] = ()) -> None:
         self.files = files
 

@@ -4,6 +4,8 @@ from tenterhook import Event, PostToolUse, PostToolUseFailure, hookimpl
 
 
 class LargeOutput:
+    """Tells the person of a result with more than `threshold` characters."""
+
     def __init__(self, threshold: int = 100_000) -> None:
         self.threshold = threshold
 

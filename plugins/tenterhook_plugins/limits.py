@@ -1,4 +1,4 @@
-"""Budgets for each session: tool calls, tokens, and repeats of a call that keeps failing."""
+"""Limits each session's tool calls, its tokens, and the repeats of a call that keeps failing."""
 
 import hashlib
 import json
@@ -18,7 +18,7 @@ from tenterhook_plugins._calls import was_refused
 
 
 class Limits:
-    """Each limit is off until it is set.
+    """Enforces the budgets, each of which is off until it is set.
 
     Args:
         max_tool_calls: How many calls may run.
@@ -48,11 +48,11 @@ class Limits:
         with event.state() as state:
             # Counted here, under the lock, so that calls side by side cannot all take the last place.
             # One that was paused for a question comes by again, and has its place already.
-            judging, key = state.setdefault("judging", []), _identity(event)
+            judging, key = state.setdefault("judging", []), _call_key(event)
             if not (event.tool_use_id and key in judging):
                 judging.append(key)
                 state["calls"] = state.get("calls", 0) + 1
-            calls, failures = state["calls"], state.get("failures", {}).get(_request(event), 0)
+            calls, failures = state["calls"], state.get("failures", {}).get(_fingerprint(event), 0)
         if self._max_calls is not None and calls > self._max_calls:
             return (
                 f"This session has used its {self._max_calls:,} tool calls (max_tool_calls). "
@@ -87,9 +87,9 @@ class Limits:
 
 
 def _settle(event: PreToolUse) -> None:
-    """A call that will not run gives its place back."""
+    """Stop tracking a judged call, and take it off the count if it will not run."""
     with event.state() as state:
-        if (key := _identity(event)) in state.get("judging", ()):
+        if (key := _call_key(event)) in state.get("judging", ()):
             state["judging"].remove(key)
             if was_refused(event):
                 state["calls"] -= 1
@@ -99,28 +99,28 @@ def _count_failures(event: Event) -> None:
     if isinstance(event, PostToolUseFailure) and not event.is_interrupt:
         with event.state() as state:
             failures = state.setdefault("failures", {})
-            failures[_request(event)] = failures.get(_request(event), 0) + 1
-    elif _may_mend_anything(event):
+            failures[_fingerprint(event)] = failures.get(_fingerprint(event), 0) + 1
+    elif _resets_failures(event):
         with event.state() as state:
             state.pop("failures", None)
     elif isinstance(event, PostToolUse):
         with event.state() as state:
-            state.get("failures", {}).pop(_request(event), None)
+            state.get("failures", {}).pop(_fingerprint(event), None)
 
 
-def _may_mend_anything(event: Event) -> bool:
-    """After an edit, or a word from the person, a failing test deserves another try."""
+def _resets_failures(event: Event) -> bool:
+    """Say whether this is an edit or a word from the person, after which a failing call may work."""
     if isinstance(event, UserPromptSubmit):
         return event.source == "user"
     return isinstance(event, PostToolUse) and bool(event.writes())
 
 
-def _request(event: ToolEvent) -> str:
-    """The same for calls that do the same. A command's description changes nothing about it."""
+def _fingerprint(event: ToolEvent) -> str:
+    """Return a key that is the same for calls that do the same, whatever a command's description."""
     arguments = event.tool_input.get("command") if event.tool_name == "Bash" else event.tool_input
     text = json.dumps([event.tool_name, arguments], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _identity(event: ToolEvent) -> str:
-    return f"{event.tool_use_id}:{_request(event)}"
+def _call_key(event: ToolEvent) -> str:
+    return f"{event.tool_use_id}:{_fingerprint(event)}"

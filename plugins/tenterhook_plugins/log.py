@@ -6,7 +6,7 @@ from tenterhook import Event, PostToolUseFailure, PreToolUse, hookimpl, printabl
 from tenterhook.hosts import traits_of
 from tenterhook_plugins._calls import was_invalid
 
-PREVIEW_LENGTH = 60
+_MAX_PREVIEW = 60
 
 
 @hookimpl
@@ -29,6 +29,6 @@ def _preview(event: PreToolUse | PostToolUseFailure) -> str:
     if not isinstance(subject, str):
         subject = json.dumps(event.tool_input, ensure_ascii=False, default=str)
     subject = subject.removeprefix(event.cwd + "/")
-    if len(subject) > PREVIEW_LENGTH:
-        subject = subject[: PREVIEW_LENGTH - 3] + "..."
+    if len(subject) > _MAX_PREVIEW:
+        subject = subject[: _MAX_PREVIEW - 3] + "..."
     return printable(f"{event.tool_name}({subject})").replace("\n", "\\n")

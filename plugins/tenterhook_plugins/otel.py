@@ -51,14 +51,15 @@ class Otel:
         )
 
     def _is_verdict(self, event: Event, outcome: Outcome) -> bool:
-        """Every call has one. Another event has one if a plugin stepped in, would have, or failed."""
+        """Say whether to emit: for every call, and if a plugin stepped in, would have, or failed."""
         if isinstance(event, PreToolUse) or (self._output and outcome.output is not None):
             return True
         return any(note.kind not in ("context", "notice") for note in outcome.notes)
 
     def _content(self, event: Event, outcome: Outcome) -> dict[str, Any]:
         content: dict[str, Any] = {}
-        if self._arguments if isinstance(event, PreToolUse) else self._output:
+        sends_reason = self._arguments if isinstance(event, PreToolUse) else self._output
+        if sends_reason:
             content["tenterhook.reason"] = outcome.reason
         if self._arguments and outcome.tool_name is not None:
             content["gen_ai.tool.call.arguments"] = json.dumps(event.to_dict()["tool_input"])

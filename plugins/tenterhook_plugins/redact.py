@@ -12,7 +12,7 @@ from tenterhook_plugins._masking import compile_patterns, find_secrets, mask, pl
 _WRITING_TOOL = "write|edit|patch|replace|insert|append|create|update|save|upload|push|put_|set_"
 _NO_FILE = ("TodoWrite", "TaskCreate", "TaskUpdate", "write_todos", "update_plan")
 _HARMLESS_PROGRAMS = ("cat", "cd", "echo", "grep", "head", "ls", "printf", "rg", "tail", "true", "wc")
-_LARGEST_FILE = 50_000_000
+_MAX_FILE_BYTES = 50_000_000
 
 
 class Redact:
@@ -56,12 +56,12 @@ class Redact:
 
     @hookimpl(optionalhook=True)
     def secret_patterns(self) -> list[str]:
-        """What the model may not see doesn't belong in the audit log either."""
+        """Give the audit log our patterns, since what the model may not see does not belong there."""
         return [pattern.pattern for pattern in self._patterns]
 
     @hookimpl(optionalhook=True)
     def mask_check_output(self, text: str) -> str:
-        """A check is no tool, so what it prints does not pass through `rewrite_output`."""
+        """Mask what a check printed. A check is no tool, so `rewrite_output` does not see it."""
         return mask(text, find_secrets(text, self._patterns))
 
     def _masked(self, event: Event, text: str, place: str) -> str | None:
@@ -99,10 +99,10 @@ def _writes(event: PreToolUse) -> bool:
 
 
 def _already_there(event: PreToolUse) -> Counter[str]:
-    """A file may hold placeholders of its own, as a test or a manual does."""
+    """Count the placeholders that the file has of its own, as a test or a manual may."""
     name = event.tool_input.get("file_path") or event.tool_input.get("path")
     path = os.path.join(event.cwd, os.path.expanduser(name)) if isinstance(name, str) else ""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK) or os.path.getsize(path) > _LARGEST_FILE:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK) or os.path.getsize(path) > _MAX_FILE_BYTES:
         return Counter()
     with open(path, encoding="utf-8", errors="replace") as file:
         return Counter(_placeholders_in(file.read()))

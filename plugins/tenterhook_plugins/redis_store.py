@@ -25,12 +25,12 @@ SOCKET_SECONDS = 1.5
 KEEP_SECONDS = 30 * 86_400
 
 # KEYS: the lock, the document. ARGV: the holder's token, the lease.
-_TAKE = """
+_ACQUIRE = """
 if not redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return false end
 return redis.call('GET', KEYS[2]) or ''
 """
 # ARGV: the token, the new document if there is one, its lifetime. Whoever has lost the lock writes nothing.
-_GIVE_BACK = """
+_RELEASE = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
 if ARGV[2] ~= '' then redis.call('SET', KEYS[2], ARGV[2], 'EX', ARGV[3]) end
 return redis.call('DEL', KEYS[1])
@@ -50,7 +50,7 @@ class RedisStore:
             retry=Retry(NoBackoff(), 0),
         )
         client = redis.Redis(connection_pool=pool)
-        self._take, self._give_back = client.register_script(_TAKE), client.register_script(_GIVE_BACK)
+        self._acquire, self._release = client.register_script(_ACQUIRE), client.register_script(_RELEASE)
 
     @contextmanager
     def open(self, session_id: str, owner: str) -> Iterator[dict[str, Any]]:
@@ -64,9 +64,9 @@ class RedisStore:
             after = _encode(data)
         except BaseException:
             with suppress(StoreError):  # the lease will free it
-                _call(self._give_back, keys, token, "", KEEP_SECONDS)
+                _call(self._release, keys, token, "", KEEP_SECONDS)
             raise
-        was_held = _call(self._give_back, keys, token, "" if after == before else after, KEEP_SECONDS)
+        was_held = _call(self._release, keys, token, "" if after == before else after, KEEP_SECONDS)
         if not was_held and after != before:
             raise StoreError(
                 "its change to the state was not saved, because it held the lock for over "
@@ -75,7 +75,7 @@ class RedisStore:
 
     def _lock(self, keys: list[str], token: str) -> bytes:
         started = time.monotonic()
-        while (stored := _call(self._take, keys, token, round(LEASE_SECONDS * 1000))) is None:
+        while (stored := _call(self._acquire, keys, token, round(LEASE_SECONDS * 1000))) is None:
             if (waited := time.monotonic() - started) > LOCK_WAIT_SECONDS:
                 raise StoreError(f"its state in the Redis store stayed locked for {LOCK_WAIT_SECONDS} s")
             time.sleep(random.uniform(0, min(0.001 + waited / 10, 0.02)))

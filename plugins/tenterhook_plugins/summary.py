@@ -11,7 +11,7 @@ def observe(event: Event) -> None:
         _count(event, calls=1, blocked=was_refused(event))
     elif isinstance(event, PostToolUseFailure):
         _count(event, calls=was_invalid(event), failed=1)
-    elif isinstance(event, UserPromptSubmit) and event.source == "user" and _is_quiet(event):
+    elif isinstance(event, UserPromptSubmit) and event.source == "user" and _host_shows_calls(event):
         with event.state() as state:
             state.pop("troubled", None)  # left by a turn that was interrupted
     elif isinstance(event, Stop) and not event.outcome.blocked:
@@ -30,10 +30,10 @@ def _report(event: Stop) -> None:
     with event.state() as state:
         calls, blocked, failed = (state.get(name, 0) for name in ("calls", "blocked", "failed"))
         troubled = state.pop("troubled", False)
-    if troubled or not _is_quiet(event):
+    if troubled or not _host_shows_calls(event):
         event.notify(f"session used {calls} tool calls ({blocked} blocked, {failed} failed)")
 
 
-def _is_quiet(event: Event) -> bool:
-    """Where the person sees every call anyway, a turn that went well needs no remark."""
+def _host_shows_calls(event: Event) -> bool:
+    """Say whether the person sees every call anyway, so that a turn that went well needs no remark."""
     return traits_of(event.host).shows_calls

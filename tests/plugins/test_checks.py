@@ -128,7 +128,7 @@ def test_before_stop_runs_only_if_its_files_changed_since_it_last_passed(work):
 
 
 def test_in_a_project_too_large_to_look_at_it_always_runs(work, monkeypatch):
-    monkeypatch.setattr(checks, "MOST_FILES", 0)
+    monkeypatch.setattr(checks, "MAX_FILES", 0)
     write(work / "a", "")
     hooks = Hooks([Checks(before_stop=[{"run": LIST}])])
     for event in SessionStart(), Stop(), Stop():
@@ -214,7 +214,7 @@ def test_a_check_that_was_given_up_does_not_come_back_with_a_background_tasks_no
 
 
 def test_in_a_project_too_large_to_look_at_a_turn_that_only_reads_runs_nothing(session, monkeypatch):
-    monkeypatch.setattr(checks, "MOST_FILES", 0)
+    monkeypatch.setattr(checks, "MAX_FILES", 0)
     session.call("cat old.py")
     assert not session.send(Stop).blocked
     session.call("python generate.py")

@@ -1,13 +1,10 @@
-"""Finds secrets in text and masks them, in linear time. `redact` and `audit` share it.
-
-A coding client starts a process for every event, so no regex is compiled until the text holds its cue.
-"""
+"""Finds secrets in text and masks them, in linear time. `redact` and `audit` share it."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from .named import named_secrets
-from .tokens import Span, Visible, tokens
+from .tokens import Span, VisibleText, private_keys, tokens
 
 # What stands in a secret's place. The log has its own word, so that `redact` doesn't take a replayed
 # call for one that writes its placeholder.
@@ -31,8 +28,8 @@ def compile_patterns(patterns: Iterable[str]) -> list[re.Pattern[str]]:
 
 
 def find_secrets(text: str, patterns: Sequence[re.Pattern[str]] = ()) -> list[Span]:
-    """Where the secrets are, in order and without overlaps. Masked text has none."""
-    visible = Visible(text)
+    """Return where the secrets are, in order and without overlaps. Masked text has none."""
+    visible = VisibleText(text)
     found = list(map(visible.in_original, _candidates(visible.text, patterns)))
     if len(visible.text) < len(text):  # a colour code may be all that sets a token apart
         found += *tokens(text), *_custom(text, patterns)
@@ -65,8 +62,6 @@ def _candidates(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span
     yield from named_secrets(text)
     yield from _custom(text, patterns)
     if "PRIVATE KEY" in text:
-        from .tokens import private_keys
-
         yield from private_keys(text)
 
 

@@ -1,4 +1,4 @@
-"""Tokens that a prefix gives away."""
+"""Finds the secrets that their own form gives away: tokens with a known prefix, and private keys."""
 
 import re
 from bisect import bisect_right
@@ -40,6 +40,20 @@ _ESCAPE = r"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|%[0-9A-Fa-f]{2}|\[[
 _TELEGRAM = rf"(?<=/bot)\d{{5,16}}:{_URLSAFE}{{30,}}|(?<!\d)\d{{8,16}}:AA{_URLSAFE}{{30,}}"
 _LONG_PREFIX = 7  # such a prefix is never the end of another word
 
+_PEM_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+# An escaped line break, or a run of base64, in which JSON may have escaped a slash or a plus.
+_RUN = re.compile(r"\\{1,8}[nrt]|((?>[A-Za-z0-9+/=]++|\\{1,8}/|\\{1,8}u00(?:2[bB]|3[dD]))++)")
+_LINE_END = re.compile(r"""[ \t"',;+]{0,8}(?:[\r\n]|\\{1,8}[rn]|-----END|\Z)""")
+_LINE_BREAK = re.compile(r"(?:\s|\\{1,8}[nrt])+")
+_MAX_KEY = 20_000
+_MAX_GAP = 300  # between two lines: headers, or the file name that grep puts in front
+_FULL_LINE = 32
+
+_COLOUR = r"(?:\x1b|\\{1,8}u001[bB])(?:\[[0-9;:]{0,40}[mK]|\(B)"
+# UTF-16 has a NUL at every other place. A lone one divides, as in the output of `env -0`.
+_NUL = r"\0(?:(?=.\0)|(?<=\0.\0))|\\u0000(?:(?=\\?.\\u0000)|(?<=\\u0000.\\u0000))"
+_CUES = ("\x1b", "\0", "\\u00")
+
 
 def tokens(text: str) -> Iterator[Span]:
     for prefix, kind, rest in _BY_PREFIX:
@@ -56,42 +70,32 @@ def tokens(text: str) -> Iterator[Span]:
 
 
 def _begins_word(text: str, start: int) -> bool:
-    """An escape, such as JSON's for a newline or a terminal's for a colour, ends in a letter yet divides."""
+    """Say whether a word begins here. An escape, such as a colour code, ends in a letter yet divides."""
     before = text[max(0, start - 16) : start]
     if not (before[-1:].isalnum() and before[-1].isascii()):
         return True
     return any(sign in before for sign in "\\%[") and re.search(_ESCAPE, before) is not None
 
 
-# Private keys in PEM armour, however they are quoted, numbered, indented or cut.
-#
-# Each line of the body is masked by itself, so that whatever surrounds the lines keeps its structure.
-
-_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
-# An escaped line break, or a run of base64, in which JSON may have escaped a slash or a plus.
-_RUN = re.compile(r"\\{1,8}[nrt]|((?>[A-Za-z0-9+/=]++|\\{1,8}/|\\{1,8}u00(?:2[bB]|3[dD]))++)")
-_LINE_END = re.compile(r"""[ \t"',;+]{0,8}(?:[\r\n]|\\{1,8}[rn]|-----END|\Z)""")
-_LINE_BREAK = re.compile(r"(?:\s|\\{1,8}[nrt])+")
-_LONGEST_KEY = 20_000
-_LONGEST_GAP = 300  # between two lines: headers, or the file name that grep puts in front
-_FULL_LINE = 32
-
-
 def private_keys(text: str) -> Iterator[Span]:
-    markers = list(_MARKER.finditer(text))
+    """Find keys in PEM armour, however they are quoted, numbered, indented or cut.
+
+    Each line of the body is a span of its own, so that whatever surrounds the lines keeps its structure.
+    """
+    markers = list(_PEM_MARKER.finditer(text))
     for before, after in zip([None, *markers], [*markers, None], strict=True):
         start, end = before.end() if before else 0, after.start() if after else len(text)
         opened, closed = before and before[1] == "BEGIN", after and after[1] == "END"
         if opened:
-            yield from _after_begin(text, start, min(end, start + _LONGEST_KEY), bool(closed))
+            yield from _after_begin(text, start, min(end, start + _MAX_KEY), bool(closed))
         if closed:  # the beginning, or the middle, may have been cut away
-            yield from _before_end(text, max(start, end - _LONGEST_KEY), end)
+            yield from _before_end(text, max(start, end - _MAX_KEY), end)
 
 
 def _after_begin(text: str, last: int, end: int, closed: bool) -> Iterator[Span]:
     in_body = False
     for run in _runs(text, last, end):
-        if run.start() - last > _LONGEST_GAP:
+        if run.start() - last > _MAX_GAP:
             return
         is_full = _is_full_line(run[0])
         is_next = _LINE_BREAK.fullmatch(text, last, run.start()) or (in_body and closed)
@@ -103,7 +107,7 @@ def _after_begin(text: str, last: int, end: int, closed: bool) -> Iterator[Span]
 def _before_end(text: str, start: int, last: int) -> Iterator[Span]:
     short = None  # the last line
     for run in reversed(list(_runs(text, start, last))):
-        if last - run.end() > _LONGEST_GAP:
+        if last - run.end() > _MAX_GAP:
             return
         if _is_full_line(run[0]):
             yield from ((*line.span(), "private-key") for line in (run, short) if line)
@@ -122,15 +126,9 @@ def _is_full_line(run: str) -> bool:
     return len(run) >= _FULL_LINE and run != run.lower()
 
 
-# Text as a reader takes it: without a terminal's colour codes, and without the NULs of UTF-16.
+class VisibleText:
+    """Holds text without a terminal's colour codes or the NULs of UTF-16, and maps places back."""
 
-_COLOUR = r"(?:\x1b|\\{1,8}u001[bB])(?:\[[0-9;:]{0,40}[mK]|\(B)"
-# UTF-16 has a NUL at every other place. A lone one divides, as in the output of `env -0`.
-_NUL = r"\0(?:(?=.\0)|(?<=\0.\0))|\\u0000(?:(?=\\?.\\u0000)|(?<=\\u0000.\\u0000))"
-_CUES = ("\x1b", "\0", "\\u00")
-
-
-class Visible:
     def __init__(self, original: str) -> None:
         self.text = original
         self._starts, self._shifts = [0], [0]  # of each stretch that is kept

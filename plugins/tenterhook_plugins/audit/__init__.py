@@ -1,7 +1,6 @@
 """Keeps a record of every verdict and result, and offers commands to read and replay them.
 
-`record` and `log` write. `reading`, `calls`, `table`, `replay` and `transcripts` serve `commands`, and are
-imported only with it, since a coding client starts a process for every event.
+`log` writes the records. `commands` reads them through `reading`, and shows them with `table` and `replay`.
 """
 
 import os
@@ -9,8 +8,10 @@ import os
 from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, data_dir, hookimpl, hookspec
 from tenterhook.files import canonical
 
+from .log import append, line_for
 
-class Specs:
+
+class AuditSpecs:
     @hookspec
     def secret_patterns(self) -> list[str] | None:
         """Fires before a record is written. Returns regexes for more text to mask in it.
@@ -28,7 +29,7 @@ class Audit:
         max_days: How long records are kept.
     """
 
-    tenterhook_hookspecs = Specs
+    tenterhook_hookspecs = AuditSpecs
 
     def __init__(self, path: str | None = None, max_megabytes: float = 200, max_days: float = 90) -> None:
         if path is not None and not os.fspath(path).strip():
@@ -45,16 +46,14 @@ class Audit:
         is_judged = outcome.plugin or any(note.kind in ("rewrite", "shadow") for note in outcome.notes)
         if event.dry_run or not (is_call or is_judged):
             return
-        from .log import append, line_for
-
-        append(self._log(event.project_dir), line_for(event), self._max_bytes, self._max_days)
+        append(self._log_path(event.project_dir), line_for(event), self._max_bytes, self._max_days)
 
     @hookimpl
     def cli_commands(self) -> list[object]:
-        from .commands import audit_command
+        from .commands import audit_command  # it imports click and rich
 
-        return [audit_command(self._log(os.getcwd()))]
+        return [audit_command(self._log_path(os.getcwd()))]
 
-    def _log(self, project_dir: str) -> str:
+    def _log_path(self, project_dir: str) -> str:
         path = os.path.expanduser(self._path or os.path.join(data_dir(), "audit.jsonl"))
         return canonical(os.path.join(project_dir, path))

@@ -1,4 +1,4 @@
-"""`tenterhook audit` and `tenterhook audit replay`"""
+"""Defines `tenterhook audit` and `tenterhook audit replay`."""
 
 import json
 import os
@@ -31,7 +31,7 @@ def audit_command(log: str) -> click.Command:
             if file or as_json or any(filters.values()):
                 raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
             return
-        reader, chosen = Reader(files_at(file) if file else _own(log)), Filter(**filters)
+        reader, chosen = Reader(files_at(file) if file else _own_log(log)), Filter(**filters)
         if as_json:
             for record in filter(chosen.takes, reader):
                 reader.clear_progress()
@@ -57,7 +57,7 @@ def audit_command(log: str) -> click.Command:
         tenterhook audit replay --since 7d
         tenterhook audit replay ~/.claude/projects
         """
-        paths = [path for file in files for path in files_at(file)] or _own(log)
+        paths = [path for file in files for path in files_at(file)] or _own_log(log)
         reader = Reader(paths, transcripts=True)
         show_changes(hooks, reader, Filter(**filters), as_json=as_json)
         reader.finish()
@@ -65,7 +65,7 @@ def audit_command(log: str) -> click.Command:
     return audit
 
 
-def _own(log: str) -> list[str]:
+def _own_log(log: str) -> list[str]:
     if os.path.isdir(log):
         raise TenterhookError(
             f"The audit log's path, {log}, is a directory. Set [plugins.audit] path to a file."

@@ -1,12 +1,12 @@
-"""The log on disk: one file that processes append to, and its older parts beside it."""
+"""Turns an event into a masked record, and appends that to a log of bounded size and age."""
 
-import fcntl
 import json
 import os
 import re
 import stat
 import time
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from tenterhook import (
@@ -18,30 +18,34 @@ from tenterhook import (
     ToolEvent,
     UserPromptSubmit,
 )
+from tenterhook.files import private_dir, wait_for_lock
 from tenterhook_plugins._calls import was_invalid
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
 from tenterhook_plugins._masking.named import kind_of_field
 
-# From an event to its line in the log. Every field is masked, and only then shortened.
-
 VERSION = 1
 INPUTS = ("original_input", "tool_input")
 # Characters kept of one string. Inputs get more, because they are replayed.
-INPUT_LIMIT, TEXT_LIMIT, LEAST_LIMIT = 16_000, 1_000, 200
-FIELD_LIMIT = 48_000  # after this much of one field, its lists and objects end early
+MAX_INPUT, MAX_TEXT, _MIN_KEPT = 16_000, 1_000, 200
+_MAX_FIELD = 48_000  # after this much of one field, its lists and objects end early
 _KEPT_ARGUMENTS = 50  # but a tool's own arguments stay: `file_path` may come after a long `edits`
-_DEEPEST = 30
-_MOST_ECHOES, _SHORTEST_ECHO = 20, 6
+_MAX_DEPTH = 30
+_MAX_ECHOES, _MIN_ECHO_LENGTH = 20, 6
 
 _NAME_KEYS = ("name", "Name", "key", "Key")
-_OUR_WORDS = ("time", "decision", "was", "marks")  # no pattern of the user's may garble these
-WHERE = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode")
-_CALL = ("tool_name", "tool_use_id", *INPUTS)
+_UNMASKED_FIELDS = ("time", "decision", "was", "marks")  # no pattern of the user's may garble these
+SESSION_FIELDS = ("session_id", "agent_id", "agent_type", "host", "cwd", "project_dir", "permission_mode")
+_CALL_FIELDS = ("tool_name", "tool_use_id", *INPUTS)
 # By kind of event, since a plugin's own event may use any of these names for something else.
-_TOLD: dict[type[Event], tuple[str, ...]] = {
+_RESULT_FIELDS: dict[type[Event], tuple[str, ...]] = {
     PostToolUse: ("duration_ms", "output_size", "output"),
     PostToolUseFailure: ("duration_ms", "error_type", "output_size", "output"),
 }
+
+_PARTS = 10  # a full log has about this many, and loses one at a time
+LOCK_WAIT_SECONDS = 2.0
+_DAY = 86400
+_PART_SUFFIX = ".part-"
 
 
 def secret_patterns(event: Event) -> list[str]:
@@ -49,13 +53,14 @@ def secret_patterns(event: Event) -> list[str]:
 
 
 def shadow_notes(outcome: Outcome) -> list[dict[str, str]]:
-    """What shadowed plugins would have done."""
+    """List what shadowed plugins would have done."""
     return [{"plugin": note.plugin, "text": note} for note in outcome.notes if note.kind == "shadow"]
 
 
 def line_for(event: Event) -> bytes:
+    """Return an event's line of the log. Every field is masked, and only then shortened."""
     outcome = event.outcome
-    names = (*WHERE, *_CALL) if isinstance(event, ToolEvent) else WHERE
+    names = (*SESSION_FIELDS, *_CALL_FIELDS) if isinstance(event, ToolEvent) else SESSION_FIELDS
     fields = {name: getattr(event, name) for name in names}
     if event.metadata:
         fields["metadata"] = event.metadata
@@ -72,21 +77,18 @@ def line_for(event: Event) -> bytes:
         fields["shadow"] = shadow
     if isinstance(event, UserPromptSubmit) and outcome.blocked:  # any other is in the conversation
         fields["prompt"] = event.prompt
-    told = next((names for kind, names in _TOLD.items() if isinstance(event, kind)), ())
-    fields.update({name: getattr(event, name) for name in told})
-    record = {"version": VERSION, "time": _now(), "event": event.hook_event_name}
+    for kind, result_fields in _RESULT_FIELDS.items():
+        if isinstance(event, kind):
+            fields.update({name: getattr(event, name) for name in result_fields})
+    now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    record = {"version": VERSION, "time": now, "event": event.hook_event_name}
     record.update(Cleaner(secret_patterns(event)).clean(fields))
     # The escape for a lone surrogate happens to be JSON's too.
     return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
-def _now() -> str:
-    seconds, milliseconds = divmod(int(time.time() * 1000), 1000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{milliseconds:03}Z"
-
-
 def _label(container: object, key: str) -> str:
-    """What an item is called. In {"name": "DB_PASSWORD", "value": ...} the value goes by that name."""
+    """Return an item's name. In {"name": "DB_PASSWORD", "value": ...} the value goes by that name."""
     if isinstance(container, Mapping) and key.lower() == "value":
         return next((str(container[each]) for each in _NAME_KEYS if each in container), key)
     return key
@@ -104,14 +106,14 @@ class Cleaner:
     def clean(self, fields: dict[str, Any]) -> dict[str, Any]:
         cleaned: dict[str, Any] = {}
         for name, value in fields.items():
-            self._field, self._room = name, FIELD_LIMIT
+            self._field, self._room = name, _MAX_FIELD
             if name == "tool_input" and value == fields.get("original_input"):
                 cleaned[name] = cleaned["original_input"]
                 for changed in self._changes.values():
                     if "original_input" in changed:
                         changed[name] = None
             else:
-                cleaned[name] = value if name in _OUR_WORDS else self._value(value, "", 0)
+                cleaned[name] = value if name in _UNMASKED_FIELDS else self._value(value, "", 0)
         return {**cleaned, **{change: list(names) for change, names in self._changes.items()}}
 
     def _note(self, change: str) -> None:
@@ -134,7 +136,7 @@ class Cleaner:
         is_object = isinstance(value, Mapping)
         kept: list[tuple[str, Any]] = []
         for name, item in value.items() if isinstance(value, Mapping) else ((key, item) for item in value):
-            if depth > _DEEPEST or (self._room < 0 and (depth or len(kept) >= _KEPT_ARGUMENTS)):
+            if depth > _MAX_DEPTH or (self._room < 0 and (depth or len(kept) >= _KEPT_ARGUMENTS)):
                 self._note("shortened")
                 break
             label = _label(value, str(name))
@@ -155,12 +157,12 @@ class Cleaner:
     def _mask(self, text: str, secrets: list[tuple[int, int, str]]) -> str:
         for start, end, _ in secrets:
             self._note("masked")
-            if _SHORTEST_ECHO <= end - start <= LEAST_LIMIT and len(self._echoes) < _MOST_ECHOES:
+            if _MIN_ECHO_LENGTH <= end - start <= _MIN_KEPT and len(self._echoes) < _MAX_ECHOES:
                 self._echoes.add(text[start:end])
         return mask(text, secrets, IN_LOG)
 
     def _shorten(self, text: str) -> str:
-        limit = max(LEAST_LIMIT, min(self._room, INPUT_LIMIT if self._field in INPUTS else TEXT_LIMIT))
+        limit = max(_MIN_KEPT, min(self._room, MAX_INPUT if self._field in INPUTS else MAX_TEXT))
         if len(text) > limit:
             self._note("shortened")
             half = limit // 2
@@ -169,12 +171,7 @@ class Cleaner:
         return text
 
 
-# The log on disk: one file that processes append to, and its older parts beside it.
-
-PARTS = 10  # a full log has about this many, and loses one at a time
-LOCK_WAIT_SECONDS = 2.0
-_DAY = 86400
-_PART = ".part-"
+# The log on disk: one file that processes append to, and its older parts beside it
 
 
 def append(path: str, line: bytes, max_bytes: float, max_days: float) -> None:
@@ -186,29 +183,30 @@ def append(path: str, line: bytes, max_bytes: float, max_days: float) -> None:
 
 
 def older_parts(path: str) -> list[str]:
-    """Oldest first."""
-    folder, prefix = os.path.split(path + _PART)
+    """List the files that the log has been rotated into, oldest first."""
+    folder, prefix = os.path.split(path + _PART_SUFFIX)
     names = os.listdir(folder) if os.path.isdir(folder) else []
     numbers = [name[len(prefix) :] for name in names if name.startswith(prefix)]
-    return [path + _PART + number for number in sorted(filter(str.isdecimal, numbers), key=int)]
+    return [path + _PART_SUFFIX + number for number in sorted(filter(str.isdecimal, numbers), key=int)]
 
 
 def _try_append(path: str, line: bytes, max_bytes: float, max_days: float) -> bool:
-    """False if the file has just become an older part, by our hand or another's."""
-    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    """Append a line. Return False, with nothing written, if we or another process rotated the file."""
+    private_dir(os.path.dirname(path))
     descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o600)
     try:
-        locked = _lock(descriptor)
+        # A suspended holder must not stall every agent. Unlocked, one O_APPEND write still lands whole.
+        locked = wait_for_lock(descriptor, LOCK_WAIT_SECONDS)
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(0, "Not a regular file")
         if not _is_at(path, status):
             return False
         if status.st_size:
-            is_full = status.st_size + len(line) > max_bytes / PARTS
+            is_full = status.st_size + len(line) > max_bytes / _PARTS
             is_stale = status.st_mtime // _DAY < time.time() // _DAY and max_days != float("inf")
             if locked and (is_full or is_stale):
-                _set_aside(path, status, max_bytes - max(max_bytes / PARTS, len(line)), max_days)
+                _rotate(path, status, max_bytes - max(max_bytes / _PARTS, len(line)), max_days)
                 return False
             if os.pread(descriptor, 1, status.st_size - 1) != b"\n":
                 line = b"\n" + line  # a writer died in mid-line
@@ -219,18 +217,6 @@ def _try_append(path: str, line: bytes, max_bytes: float, max_days: float) -> bo
         os.close(descriptor)
 
 
-def _lock(descriptor: int) -> bool:
-    """A suspended holder must not stall every agent. Unlocked, one O_APPEND write still lands whole."""
-    deadline = time.monotonic() + LOCK_WAIT_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return True
-        except BlockingIOError:
-            time.sleep(0.002)
-    return False
-
-
 def _is_at(path: str, status: os.stat_result) -> bool:
     try:
         return os.path.samestat(os.stat(path), status)
@@ -238,10 +224,10 @@ def _is_at(path: str, status: os.stat_result) -> bool:
         return False
 
 
-def _set_aside(path: str, status: os.stat_result, room: float, max_days: float) -> None:
+def _rotate(path: str, status: os.stat_result, room: float, max_days: float) -> None:
     """Make the file the newest part, and drop the parts that are too old or don't fit in `room`."""
     parts = older_parts(path)
-    number = int(parts[-1].rpartition(_PART)[2]) + 1 if parts else 1
+    number = int(parts[-1].rpartition(_PART_SUFFIX)[2]) + 1 if parts else 1
     oldest = time.time() - max_days * _DAY
     room -= status.st_size
     for part in reversed(parts):
@@ -253,4 +239,4 @@ def _set_aside(path: str, status: os.stat_result, room: float, max_days: float) 
     if status.st_mtime < oldest:
         os.unlink(path)
     else:
-        os.rename(path, f"{path}{_PART}{number:06}")
+        os.rename(path, f"{path}{_PART_SUFFIX}{number:06}")

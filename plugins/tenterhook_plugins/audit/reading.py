@@ -19,24 +19,56 @@ from tenterhook import TenterhookError, printable
 
 from .log import INPUTS, VERSION, older_parts
 
-# The tool calls in a Claude Code transcript, as the audit records that they would have left.
-#
-# A call's decision is that of the client's hooks at the time. The client's own permission rules don't count,
-# since plugins don't replace them.
+Record = dict[str, Any]
 
-Json = dict[str, Any]
-
-_MOST_OPEN = 200  # calls that wait for their result
+MAX_LINE = 16_000_000  # characters
+QUIET_SECONDS = 1.0  # before progress shows
+_MAX_WARNINGS = 5
+_MAX_OPEN_CALLS = 200  # calls that wait for their result
 _HOOK_BLOCK = re.compile(r"PreToolUse:\S+ hook (?:blocking )?error: ")
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(("time", "event", "session_id", "host", "cwd", "project_dir"), (str,)),
+    **dict.fromkeys(("permission_mode", "decision"), (str,)),
+    **dict.fromkeys(("agent_id", "agent_type", "plugin", "reason"), (str, NoneType)),
+    **dict.fromkeys(("rewritten_by", "errors", "masked", "shortened"), (list,)),
+    "answer": (bool, NoneType),
+    "duration_ms": (int, float, NoneType),
+    "error_type": (str, NoneType),
+}
+_CALL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
+_CALL_TYPES = {**_TYPES, "tool_name": (str,), "tool_use_id": (str,), **dict.fromkeys(INPUTS, (dict,))}
+
+WINDOW = 20_000  # a result that comes more rows than this after its verdict gets a row of its own
+_QUESTION_WINDOW = 100
+_SUBJECTS = ("command", "file_path", "notebook_path", "url", "pattern", "query")
+_MAX_CELL = 300
+_RESULTS = ("PostToolUse", "PostToolUseFailure")
+_NAMED_ERRORS = ("unknown_tool", "invalid_input", "timeout", "interrupt")
 
 
-class Transcript:
+def files_at(path: str) -> list[str]:
+    """List a log, or the logs and transcripts under a folder."""
+    if not os.path.isdir(path):
+        return [path]
+    files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+    if not (found := [file for file in files if file.endswith(".jsonl")]):
+        raise TenterhookError(f"There is no .jsonl file under {path}.")
+    return found
+
+
+class _TranscriptCalls:
+    """Turns the tool calls in a Claude Code transcript into the records that they would have left.
+
+    A call's decision is that of the client's hooks at the time. The client's own permission rules don't
+    count, since plugins don't replace them.
+    """
+
     def __init__(self) -> None:
-        self._open: dict[str, Json] = {}
+        self._open: dict[str, Record] = {}
         self._project_dir, self._mode = "", "default"
 
-    def read(self, entry: Json) -> list[Json]:
-        """The calls that this line of the transcript settles."""
+    def read(self, entry: Record) -> list[Record]:
+        """Return the calls that this line of the transcript settles."""
         self._project_dir = self._project_dir or str(entry.get("cwd", ""))
         self._mode = str(entry.get("permissionMode", self._mode))
         if entry["type"] == "attachment":
@@ -52,14 +84,14 @@ class Transcript:
                     call.update(decision="block", reason=error[blocked.end() :])
                 if not error.startswith("<tool_use_error>"):  # the client refused it before any hook
                     settled.append(call)
-        while len(self._open) > _MOST_OPEN:
+        while len(self._open) > _MAX_OPEN_CALLS:
             settled.append(self._open.pop(next(iter(self._open))))
         return settled
 
-    def unanswered(self) -> list[Json]:
+    def unanswered(self) -> list[Record]:
         return list(self._open.values())
 
-    def _record(self, entry: Json, block: Json) -> Json:
+    def _record(self, entry: Record, block: Record) -> Record:
         moment = datetime.fromisoformat(entry.get("timestamp", "1970-01-02"))
         moment.astimezone()  # raises for one that could not be shown
         return {
@@ -80,7 +112,7 @@ class Transcript:
             "shortened": [],
         }
 
-    def _note_hook(self, attachment: Json) -> None:
+    def _note_hook(self, attachment: Record) -> None:
         call = self._open.get(attachment.get("toolUseID", ""))
         if call is None or attachment.get("hookEvent") != "PreToolUse":
             return
@@ -94,42 +126,12 @@ class Transcript:
             call["decision"] = reply["permissionDecision"]
 
 
-# Streams records from logs and transcripts. A bad line costs only itself, and is reported.
-
-Record = dict[str, Any]
-
-LONGEST_LINE = 16_000_000  # characters
-QUIET_SECONDS = 1.0  # before progress shows
-_MOST_WARNINGS = 5
-_TYPES: dict[str, tuple[type, ...]] = {
-    **dict.fromkeys(("time", "event", "session_id", "host", "cwd", "project_dir"), (str,)),
-    **dict.fromkeys(("permission_mode", "decision"), (str,)),
-    **dict.fromkeys(("agent_id", "agent_type", "plugin", "reason"), (str, NoneType)),
-    **dict.fromkeys(("rewritten_by", "errors", "masked", "shortened"), (list,)),
-    "answer": (bool, NoneType),
-    "duration_ms": (int, float, NoneType),
-    "error_type": (str, NoneType),
-}
-_CALL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
-_CALL_TYPES = {**_TYPES, "tool_name": (str,), "tool_use_id": (str,), **dict.fromkeys(INPUTS, (dict,))}
-
-
-def files_at(path: str) -> list[str]:
-    """A log, or the logs and transcripts under a folder."""
-    if not os.path.isdir(path):
-        return [path]
-    files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
-    if not (found := [file for file in files if file.endswith(".jsonl")]):
-        raise TenterhookError(f"There is no .jsonl file under {path}.")
-    return found
-
-
 class Reader:
-    """Each log's records, those of its older parts first. A transcript's calls come as records too."""
+    """Yields each log's records, those of its older parts first. A transcript's calls come as records too."""
 
     def __init__(self, paths: list[str], *, transcripts: bool = False) -> None:
         self._paths, self._takes_transcripts = paths, transcripts
-        self._damaged = self._newer = self._understood = 0
+        self._damaged = self._newer = self._parsed = 0
         files = [file for path in paths for file in (*older_parts(path), path) if os.path.isfile(file)]
         self._size, self._done = sum(map(os.path.getsize, files)), 0
         self._next_progress = time.monotonic() + QUIET_SECONDS
@@ -137,19 +139,19 @@ class Reader:
 
     def __iter__(self) -> Iterator[Record]:
         for path in self._paths:
-            for file in _opened(path):
+            for file in _open_parts(path):
                 yield from self._records(file)
         self.clear_progress()
 
     def finish(self) -> None:
         """Say what was left out. What a newer version wrote is an error, since the answer is incomplete."""
-        if self._damaged > _MOST_WARNINGS:
+        if self._damaged > _MAX_WARNINGS:
             self._warn(f"In all, {self._damaged:,} lines were skipped.")
         if self._newer:
             raise TenterhookError(
                 f"Records of a newer version were left out ({self._newer:,}). Upgrade tenterhook."
             )
-        if self._has_text and not self._understood:
+        if self._has_text and not self._parsed:
             wanted = "an audit log or a Claude Code transcript" if self._takes_transcripts else "an audit log"
             raise TenterhookError(f"{', '.join(self._paths[:3])} is not {wanted} in UTF-8.")
 
@@ -159,38 +161,38 @@ class Reader:
             self._progress_shows = False
 
     def _records(self, file: TextIOWrapper) -> Iterator[Record]:
-        transcript = Transcript()
-        for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE), ""), 1):
+        transcript = _TranscriptCalls()
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             self._advance(len(line))
             try:
-                if len(line) == LONGEST_LINE and not line.endswith("\n"):
+                if len(line) == MAX_LINE and not line.endswith("\n"):
                     while line and not line.endswith("\n"):
-                        line = file.readline(LONGEST_LINE)
-                    self._skip(file, number, f"has over {LONGEST_LINE:,} characters")
+                        line = file.readline(MAX_LINE)
+                    self._skip(file, number, f"has over {MAX_LINE:,} characters")
                 elif not line.isspace():
                     self._has_text = True
-                    yield from self._understand(json.loads(line), transcript)
+                    yield from self._parse(json.loads(line), transcript)
             except (json.JSONDecodeError, RecursionError):
                 self._skip(file, number, "is torn, or is not JSON")
             except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
                 self._skip(file, number, "is not a record that this command reads")
         yield from transcript.unanswered()
 
-    def _understand(self, data: Record, transcript: Transcript) -> list[Record]:
+    def _parse(self, data: Record, transcript: _TranscriptCalls) -> list[Record]:
         version = data.get("version")
         if isinstance(version, int) and version > VERSION:
             self._newer += 1
             return []
         if "type" in data and self._takes_transcripts:
-            self._understood += "sessionId" in data or "message" in data
+            self._parsed += "sessionId" in data or "message" in data
             return transcript.read(data)
         _check(data)
-        self._understood += 1
+        self._parsed += 1
         return [data]
 
     def _skip(self, file: TextIOWrapper, number: int, why: str) -> None:
         self._damaged += 1
-        if self._damaged <= _MOST_WARNINGS:
+        if self._damaged <= _MAX_WARNINGS:
             self._warn(f"Skipped line {number} of {file.name}, which {why}.")
 
     def _warn(self, text: str) -> None:
@@ -202,7 +204,7 @@ class Reader:
         if (now := time.monotonic()) < self._next_progress:
             return
         share = f" ({min(self._done / self._size, 1):.0%})" if self._size else ""
-        text = f"{self._understood:,} records read{share}"
+        text = f"{self._parsed:,} records read{share}"
         self._progress_shows = sys.stderr.isatty()
         click.echo(f"\r{text}" if self._progress_shows else f"{text}\n", err=True, nl=False)
         self._next_progress = now + (0.2 if self._progress_shows else 10)
@@ -223,8 +225,8 @@ def _check(record: Record) -> None:
     datetime.fromisoformat(record["time"]).astimezone()  # near year 1 or 9999 there may be no local time
 
 
-def _opened(path: str) -> Iterator[TextIOWrapper]:
-    """The log is opened first, so that nothing is missed or repeated if it is set aside meanwhile."""
+def _open_parts(path: str) -> Iterator[TextIOWrapper]:
+    """Yield a log's files, oldest first. The newest is opened first, in case it is rotated meanwhile."""
     newest = _open(path)
     try:
         for part in filter(None, map(_open, older_parts(path))):
@@ -246,26 +248,19 @@ def _open(path: str) -> TextIOWrapper | None:
         return None
 
 
-# Joins the records of one call (its verdict, a client's question, its result) into one row.
-
-WINDOW = 20_000  # a result that comes more rows than this after its verdict gets a row of its own
-_QUESTION_WINDOW = 100
-_SUBJECTS = ("command", "file_path", "notebook_path", "url", "pattern", "query")
-_LONGEST_CELL = 300
-_RESULTS = ("PostToolUse", "PostToolUseFailure")
-_TELLING = ("unknown_tool", "invalid_input", "timeout", "interrupt")
+# Rows, each of which joins the records of one call: its verdict, a client's question and its result
 
 
 def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
-    """The part of an input by which a person would know the call."""
+    """Return the part of an input by which a person would know the call."""
     subject = next((tool_input[key] for key in _SUBJECTS if isinstance(tool_input.get(key), str)), None)
     if subject is None:
         subject = json.dumps(tool_input, ensure_ascii=False, default=str)
     return str(subject.removeprefix(cwd + "/"))
 
 
-class Row:
-    """Only what the table shows, since many rows wait in memory for their results."""
+class CallRow:
+    """Holds only what the table shows, since many rows wait in memory for their results."""
 
     def __init__(self, record: Record) -> None:
         self.time: str = record["time"]
@@ -275,21 +270,21 @@ class Row:
         subject = record.get("prompt", "")
         if "tool_name" in record:
             subject = subject_of(record["tool_input"], record["cwd"])
-        self.subject = str(subject)[:_LONGEST_CELL]
+        self.subject = str(subject)[:_MAX_CELL]
         self.key = (self.session, self.agent, record.get("tool_use_id") or (self.tool, self.subject))
         self.decision, self.by, self.reason, self.result = "pass", "default", "", ""
         self.objection: str | None = None  # the decision about the result
-        self.deeds: list[tuple[str, str]] = []  # (plugin, what it did)
+        self.actions: list[tuple[str, str]] = []  # (plugin, what it did)
         self.shadow: list[str] = []  # what shadowed plugins would have done
 
     def add(self, record: Record) -> None:
         decision, plugin = record["decision"], record.get("plugin")
-        self.deeds += [(str(rewriter), "rewrite") for rewriter in record["rewritten_by"]]
+        self.actions += [(str(rewriter), "rewrite") for rewriter in record["rewritten_by"]]
         for note in record.get("shadow", ()):
-            self.deeds.append((note["plugin"], "shadow"))
-            self.shadow.append(f"{note['plugin']} {note['text']}"[:_LONGEST_CELL])
+            self.actions.append((note["plugin"], "shadow"))
+            self.shadow.append(f"{note['plugin']} {note['text']}"[:_MAX_CELL])
         if plugin or record["event"] == "PreToolUse":
-            self.deeds.append((plugin or "default", decision))
+            self.actions.append((plugin or "default", decision))
         if record["event"] in _RESULTS:
             self.result = _result(record)
             if decision != "invalid":
@@ -299,27 +294,30 @@ class Row:
         if plugin:
             self.decision = decision
             self.by = plugin if record.get("answer") is None else f"person ({plugin})"
-            self.reason = (record.get("reason") or "")[:_LONGEST_CELL]
+            self.reason = (record.get("reason") or "")[:_MAX_CELL]
         if record.get("halt") and record["event"] in ("Stop", "SubagentStop"):
             self.result = "unfinished"
 
 
 def _result(record: Record) -> str:
     error_type: str | None = record.get("error_type")
-    word = (
-        "ok" if error_type is None else error_type.replace("_", " ") if error_type in _TELLING else "failed"
-    )
+    if error_type is None:
+        word = "ok"
+    elif error_type in _NAMED_ERRORS:
+        word = error_type.replace("_", " ")
+    else:
+        word = "failed"
     if (duration := record.get("duration_ms")) is None:
         return word
     return f"{word} {duration:.0f}ms" if duration < 1000 else f"{word} {duration / 1000:.1f}s"
 
 
-def rows_of(records: Iterable[Record]) -> Iterator[Row]:
-    """In the order in which the calls began."""
-    rows: deque[Row] = deque()
-    waiting: dict[object, list[Row]] = {}  # some hosts give no id, or one to all the files of a patch
+def rows_of(records: Iterable[Record]) -> Iterator[CallRow]:
+    """Join records into rows, in the order in which the calls began."""
+    rows: deque[CallRow] = deque()
+    waiting: dict[object, list[CallRow]] = {}  # some hosts give no id, or one to all the files of a patch
     for record in records:
-        row, event = Row(record), record["event"]
+        row, event = CallRow(record), record["event"]
         earlier = None
         if event == "PermissionRequest":  # it never has the call's id
             recent = islice(reversed(rows), _QUESTION_WINDOW)
@@ -339,14 +337,14 @@ def rows_of(records: Iterable[Record]) -> Iterator[Row]:
     yield from rows
 
 
-def _is_same_call(row: Row, question: Row) -> bool:
+def _is_same_call(row: CallRow, question: CallRow) -> bool:
     alike = all(
         getattr(row, name) == getattr(question, name) for name in ("session", "agent", "tool", "subject")
     )
     return alike and not row.result and row.decision != "block"
 
 
-def _stop_waiting(waiting: dict[object, list[Row]], row: Row) -> None:
+def _stop_waiting(waiting: dict[object, list[CallRow]], row: CallRow) -> None:
     alike = waiting.get(row.key, [])
     if row in alike:
         alike.remove(row)

@@ -9,11 +9,11 @@ import click
 
 from tenterhook import Event, Hooks, PreToolUse, hookimpl
 
-from .log import INPUTS, WHERE, Cleaner, secret_patterns, shadow_notes
+from .log import INPUTS, SESSION_FIELDS, Cleaner, secret_patterns, shadow_notes
 from .reading import Reader, Record, subject_of
 from .table import Filter, clip, coloured, line_width, local_time, one_line, say_aligned, short_session
 
-_AS_RECORDED = (*WHERE, "metadata", "tool_name", "tool_use_id")
+_AS_RECORDED = (*SESSION_FIELDS, "metadata", "tool_name", "tool_use_id")
 
 
 def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""Rows and totals as aligned text. Rich's own tables hold every row in memory, and read markup."""
+"""Chooses records by the commands' options, and prints rows and totals as aligned text."""
 
 import os
 import re
@@ -15,12 +15,15 @@ from rich.cells import cell_len, set_cell_size
 
 from tenterhook import printable
 
-from .reading import Reader, Row
-
-# The options that choose records.
+from .reading import CallRow, Reader
 
 DECISIONS = ("pass", "allow", "ask", "block", "invalid")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+_HEADINGS = ("Time", "Session", "Tool", "Decision", "By", "Result", "Call")
+_COLOURS = {"block": "red", "invalid": "red", "ask": "yellow", "allow": "green"}
+_PAGE = 1000  # rows that are aligned together
+_MAX_COLUMN, _MIN_LAST_COLUMN, _PIPE_WIDTH = 40, 24, 200
 
 
 class Filter:
@@ -36,7 +39,7 @@ class Filter:
         self._since, self._until = since, until
 
     def takes_call(self, record: dict[str, Any]) -> bool:
-        """Whether the session and tool fit. All records of one call agree on those."""
+        """Say whether the session and tool fit. All records of one call agree on those."""
         if self._session is not None and not record["session_id"].startswith(self._session):
             return False
         return self._tool is None or bool(self._tool.fullmatch(record.get("tool_name", "")))
@@ -57,29 +60,31 @@ class Filter:
 def filter_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options whose values `Filter` takes."""
     for option in (
-        click.option("--until", metavar="TIME", callback=_moment, help="Likewise. A date includes its day."),
+        click.option(
+            "--until", metavar="TIME", callback=_parse_time, help="Likewise. A date includes its day."
+        ),
         click.option(
             "--since",
             metavar="TIME",
-            callback=_moment,
+            callback=_parse_time,
             help="An age (30m, 12h, 7d, 2w) or an ISO date or time.",
         ),
         click.option("--decision", type=click.Choice(DECISIONS), multiple=True, help="May be repeated."),
-        click.option("--tool", metavar="REGEX", callback=_regex, help="A tool's whole name."),
+        click.option("--tool", metavar="REGEX", callback=_parse_regex, help="A tool's whole name."),
         click.option("--session", metavar="ID", help="A session's id, or its start."),
     ):
         command = option(command)
     return command
 
 
-def _regex(ctx: click.Context, option: click.Parameter, text: str | None) -> re.Pattern[str] | None:
+def _parse_regex(ctx: click.Context, option: click.Parameter, text: str | None) -> re.Pattern[str] | None:
     try:
         return None if text is None else re.compile(text, re.IGNORECASE)
     except re.error as error:
         raise click.BadParameter(f"not a valid regex: {error}") from None
 
 
-def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
+def _parse_time(ctx: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
     if text is None:
         return None
     try:
@@ -94,24 +99,19 @@ def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> da
         ) from None
 
 
-# Rows and totals as aligned text. Rich's own tables hold every row in memory, and read markup.
-
-_HEADINGS = ("Time", "Session", "Tool", "Decision", "By", "Result", "Call")
-_COLOURS = {"block": "red", "invalid": "red", "ask": "yellow", "allow": "green"}
-_PAGE = 1000  # rows that are aligned together
-_WIDEST_COLUMN, _NARROWEST_LAST, _PIPE_WIDTH = 40, 24, 200
+# The table. Rich's own tables hold every row in memory, and read markup.
 
 
-def show_table(rows: Iterable[Row], limit: int, reader: Reader) -> None:
-    """The last `limit` rows, or all of them for 0, and the totals of all."""
+def show_table(rows: Iterable[CallRow], limit: int, reader: Reader) -> None:
+    """Print the last `limit` rows, or all of them for 0, and the totals of all."""
     totals: Counter[tuple[str, str]] = Counter()
     count = 0
 
-    def counted() -> Iterator[Row]:
+    def counted() -> Iterator[CallRow]:
         nonlocal count
         for row in rows:
             count += 1
-            totals.update(row.deeds)
+            totals.update(row.actions)
             yield row
 
     shown = iter(deque(counted(), limit)) if limit else counted()
@@ -128,12 +128,14 @@ def show_table(rows: Iterable[Row], limit: int, reader: Reader) -> None:
         click.echo(
             f"\nThese are the last {limit:,} of {count:,} rows, which --limit 0 lists. Totals cover all."
         )
-    deeds = [deed for deed in (*DECISIONS, "rewrite", "shadow") if any(done == deed for _, done in totals)]
+    actions = [
+        action for action in (*DECISIONS, "rewrite", "shadow") if any(done == action for _, done in totals)
+    ]
     plugins = sorted({plugin for plugin, _ in totals})
     if plugins:
         click.echo()
-        lines = [[plugin, *(f"{totals[plugin, deed]:,}" for deed in deeds)] for plugin in plugins]
-        say_aligned([["Plugin", *map(str.title, deeds)], *lines], [])
+        lines = [[plugin, *(f"{totals[plugin, action]:,}" for action in actions)] for plugin in plugins]
+        say_aligned([["Plugin", *map(str.title, actions)], *lines], [])
 
 
 def local_time(moment: str) -> str:
@@ -162,15 +164,14 @@ def coloured(text: str, decision: str) -> str:
 
 
 def say_aligned(lines: Sequence[Sequence[str]], widths: list[int]) -> None:
-    """`widths` grows to fit, so that the next page can use it. The last column gets what room is left."""
+    """Print columns. `widths` grows to fit, for the next page, and the last column gets what is left."""
     cells = [[one_line(cell) for cell in line] for line in lines]
-    needed = [min(_WIDEST_COLUMN, max(map(cell_len, column))) for column in zip(*cells, strict=True)][:-1]
+    needed = [min(_MAX_COLUMN, max(map(cell_len, column))) for column in zip(*cells, strict=True)][:-1]
     widths[:] = map(max, needed, widths or needed)
     room = line_width() - sum(widths) - 2 * len(widths)
-    # In a narrow terminal the last column goes under the others.
-    gap, room = (
-        ("  ", room) if room >= _NARROWEST_LAST else ("\n    ", max(line_width() - 4, _NARROWEST_LAST))
-    )
+    gap = "  "
+    if room < _MIN_LAST_COLUMN:  # in a narrow terminal the last column goes under the others
+        gap, room = "\n    ", max(line_width() - 4, _MIN_LAST_COLUMN)
     text: list[str] = []
     for *others, last in cells:
         padded = [set_cell_size(clip(cell, width), width) for cell, width in zip(others, widths, strict=True)]
@@ -179,7 +180,7 @@ def say_aligned(lines: Sequence[Sequence[str]], widths: list[int]) -> None:
     click.echo("\n".join(text))
 
 
-def _cells(row: Row) -> tuple[str, ...]:
+def _cells(row: CallRow) -> tuple[str, ...]:
     remarks = "; ".join(filter(None, [row.reason, *row.shadow]))
     call = f"{row.subject}  # {remarks}".lstrip() if remarks else row.subject
     session = short_session(row.session, row.agent)

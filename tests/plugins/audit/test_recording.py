@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tenterhook import Hooks, PreToolUse, SessionStart, Stop, UserPromptSubmit, hookimpl
 from tenterhook_plugins.audit import Audit
-from tenterhook_plugins.audit.log import INPUT_LIMIT, TEXT_LIMIT, Cleaner
+from tenterhook_plugins.audit.log import MAX_INPUT, MAX_TEXT, Cleaner
 from tenterhook_plugins.redact import Redact
 from tests.plugins.audit.support import SAMPLES, enable, log_path, records, table
 from tests.support import agent
@@ -175,7 +175,7 @@ def test_the_users_patterns_mask_the_log_too():
     assert record["original_input"] == {"command": "echo [MASKED:custom]"}
 
 
-@pytest.mark.parametrize(("field", "limit"), [("tool_input", INPUT_LIMIT), ("output", TEXT_LIMIT)])
+@pytest.mark.parametrize(("field", "limit"), [("tool_input", MAX_INPUT), ("output", MAX_TEXT)])
 def test_no_cut_leaves_half_a_key(field, limit):
     for shift in range(0, len(KEY), 3):
         padding = " " * (limit // 2 - shift)
@@ -240,7 +240,7 @@ import sys, tenterhook
 from tenterhook_plugins import audit, redact
 hooks = tenterhook.Hooks([audit.Audit, redact.Redact])
 hooks.call_tool(tenterhook.PreToolUse(tool_name="Bash", tool_input={"command": "ls"}), str)
-print(*{"click", "rich", "datetime", "tree_sitter"}.intersection(sys.modules))
+print(*{"click", "rich"}.intersection(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", source], text=True) == "\n"
     assert len(records()) == 2

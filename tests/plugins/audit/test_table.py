@@ -6,7 +6,6 @@ import pytest
 
 from tenterhook import Hooks, PermissionRequest, PostToolUse, PostToolUseFailure, PreToolUse
 from tenterhook_plugins.audit import Audit, reading
-from tenterhook_plugins.audit import reading as calls
 from tests.plugins.audit.support import SAMPLES, enable, json_lines, log_path, records, table
 from tests.support.cli import cli
 from tests.support.plugins import bash, plugin, write
@@ -118,7 +117,7 @@ def test_a_clients_overlapping_calls_and_questions_make_one_row_each(ids):
 
 def test_rows_leave_the_window_in_order(sample, monkeypatch):
     whole = cli("audit").stdout
-    monkeypatch.setattr(calls, "WINDOW", 1)
+    monkeypatch.setattr(reading, "WINDOW", 1)
     assert cli("audit").stdout == whole
 
 
@@ -151,7 +150,7 @@ def test_a_damaged_line_is_skipped_and_named(damage):
 
 
 def test_an_endless_line_is_skipped(monkeypatch):
-    monkeypatch.setattr(reading, "LONGEST_LINE", 1000)
+    monkeypatch.setattr(reading, "MAX_LINE", 1000)
     write(log_path(), f"{'x' * 5000}\n{SAMPLE}")
     shown = cli("audit", "--json")
     assert len(json_lines(shown)) == 10 and shown.stderr.count("has over 1,000 characters") == 1
