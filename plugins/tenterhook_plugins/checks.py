@@ -93,11 +93,8 @@ class Checks:
             return None
         with event.state() as state:
             roots = dict.fromkeys([canonical(event.checkout), *state.get("checkouts", ())])
-        failures = [
-            check.run_if_changed(event, root)
-            for root in filter(os.path.isdir, roots)
-            for check in self._before_stop
-        ]
+        trees = [_Tree(root) for root in roots if os.path.isdir(root)]
+        failures = [check.run_if_changed(event, tree) for tree in trees for check in self._before_stop]
         return "\n\n".join(filter(None, failures)) or None
 
     def _begin_turn(self, event: Event, prompt_id: str = "") -> None:
@@ -126,8 +123,35 @@ class Checks:
             if root in state.setdefault("checkouts", []):
                 return
             state["checkouts"].append(root)
+        tree = _Tree(root)
         for check in self._before_stop:
-            check.remember(event, root, already_written)
+            check.remember(event, tree, already_written)
+
+
+class _Tree:
+    """Lists a checkout's files once for all the checks."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._paths: list[str] | None = None
+
+    def refresh(self) -> None:
+        """Forget the list, since a command may have added files."""
+        self._paths = None
+
+    def matching(self, patterns: Iterable[str]) -> _Files | None:
+        """Return the matching files, or None if the checkout has too many files to look at."""
+        if self._paths is None:
+            self._paths = sorted(islice(_walk(self.root), MAX_FILES + 1))
+        if len(self._paths) > MAX_FILES:
+            return None
+        globs = [Glob(pattern, self.root) for pattern in patterns]
+        files = {}
+        for path in self._paths:
+            with suppress(OSError):  # it has just gone, or is a broken link
+                if any(glob.matches(path) for glob in globs) and S_ISREG((status := os.stat(path)).st_mode):
+                    files[path] = (status.st_ctime_ns, status.st_size)
+        return files
 
 
 class _Check:
@@ -154,45 +178,35 @@ class _Check:
             return f"{place}The check {event.hook.mask_check_output(text=failure) or failure}"
         return None
 
-    def run_if_changed(self, event: Event, root: str) -> str | None:
+    def run_if_changed(self, event: Event, tree: _Tree) -> str | None:
         """Run it if its files have changed in this turn since it passed, or if it has just failed."""
         with event.state() as state:
-            seen, only_read = state.get(self._key(root)) or _summary({}), state.get("only_read")
-        files = self._files(root)
+            seen = state.get(self._key(tree.root)) or _summary({})
+            only_read = state.get("only_read")
+        files = tree.matching(self.globs)
         is_unchanged = only_read if files is None else _summary(files)["checksum"] == seen["checksum"]
         if is_unchanged and not seen.get("failed"):
             return None
         changed = [path for path, (time, _) in (files or {}).items() if time > seen["newest"]]
-        if failure := self.run(event, root, changed or list(files or [root])):
+        failure = self.run(event, tree.root, changed or list(files or [tree.root]))
+        tree.refresh()
+        if failure:
             with event.state() as state:
-                state[self._key(root)] = {**seen, "failed": True}
+                state[self._key(tree.root)] = {**seen, "failed": True}
         elif not event.dry_run:
-            self.remember(event, root)  # only now, since the check may have changed files itself
+            self.remember(event, tree)  # only now, since the check may have changed files itself
         return failure
 
-    def remember(self, event: Event, root: str, already_written: Sequence[str] = ()) -> None:
+    def remember(self, event: Event, tree: _Tree, already_written: Sequence[str] = ()) -> None:
         """Store how its files stand. Those that a call has already written will count as changed."""
-        files = self._files(root) or {}
+        files = tree.matching(self.globs) or {}
         for path in already_written:
             files.pop(canonical(path), None)
         with event.state() as state:
-            state[self._key(root)] = _summary(files)
+            state[self._key(tree.root)] = _summary(files)
 
     def _key(self, root: str) -> str:
         return repr((root, self.globs, self._command.text))
-
-    def _files(self, root: str) -> _Files | None:
-        """Return the matching files, or None if the checkout has too many files to look at."""
-        globs = [Glob(glob, root) for glob in self.globs]
-        paths = list(islice(_walk(root), MAX_FILES + 1))
-        if len(paths) > MAX_FILES:
-            return None
-        files = {}
-        for path in sorted(paths):
-            with suppress(OSError):  # it has just gone, or is a broken link
-                if any(glob.matches(path) for glob in globs) and S_ISREG((status := os.stat(path)).st_mode):
-                    files[path] = (status.st_ctime_ns, status.st_size)
-        return files
 
 
 def _by_checkout(event: Event, paths: Iterable[str]) -> dict[str, list[str]]:

@@ -127,6 +127,24 @@ def test_before_stop_runs_only_if_its_files_changed_since_it_last_passed(work):
     assert stop() == ["old.py"]
 
 
+def test_a_prompt_and_an_idle_stop_each_walk_the_project_once_for_all_checks(work, monkeypatch):
+    walks, walk = [], checks._walk
+    monkeypatch.setattr(checks, "_walk", lambda root: walks.append(root) or walk(root))
+    hooks = Hooks([Checks(before_stop=[{"files": glob, "run": "false"} for glob in ("*.py", "*.md", "*.c")])])
+    hooks.dispatch(UserPromptSubmit(session_id="s", prompt="Go."))
+    assert len(walks) == 1
+    assert not hooks.dispatch(Stop(session_id="s")).blocked and len(walks) == 2
+
+
+def test_a_check_sees_the_file_that_an_earlier_check_made(work):
+    tables = [{"files": "*.in", "run": "touch made.py"}, {"files": "*.py", "run": LIST}]
+    hooks = Hooks([Checks(before_stop=tables)])
+    hooks.dispatch(SessionStart(session_id="s"))
+    write(work / "a.in", "")
+    hooks.dispatch(Stop(session_id="s"))
+    assert ran(work) == ["made.py"]
+
+
 def test_in_a_project_too_large_to_look_at_it_always_runs(work, monkeypatch):
     monkeypatch.setattr(checks, "MAX_FILES", 0)
     write(work / "a", "")
