@@ -11,7 +11,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO
 
 Sink = Callable[[bytes], object]
@@ -29,6 +29,7 @@ class ProcessGroup:
 
     :param stdout: Called during `wait` with each piece of output.
     :param stderr: Likewise. Without it, errors are part of `stdout`.
+    :param detach_jobs: If false, background jobs that outlast `wait` still end when this process dies.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class ProcessGroup:
         stdin: bytes = b"",
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
+        detach_jobs: bool = True,
     ) -> None:
         self._process = process = subprocess.Popen(
             argv,
@@ -51,7 +53,8 @@ class ProcessGroup:
             env=env,
             start_new_session=True,
         )
-        self._is_gone = False
+        self._detach_jobs, self._is_gone = detach_jobs, False
+        self._watchdog = ExitStack()
         self._pipes = _Pipes()
         self._pipes.feed(process.stdin, stdin)
         self._pipes.read(process.stdout, stdout)
@@ -64,8 +67,8 @@ class ProcessGroup:
         background jobs go on, and what they print is discarded.
         """
         try:
-            with self.watchdog(self._process.pid):
-                self._pump(lambda: self._process.poll() is None, timeout)
+            self._watchdog.enter_context(self.watchdog(self._process.pid))
+            self._pump(lambda: self._process.poll() is None, timeout)
         finally:
             try:
                 if (status := self._process.poll()) is None:
@@ -115,12 +118,17 @@ class ProcessGroup:
     def _drain_in_background(self) -> None:
         """Keep emptying the pipes of background jobs, which would otherwise stall or die."""
 
-        def is_busy() -> bool:
-            return self._signal(0) or self._pipes.are_open()
+        def drain() -> None:
+            with self._watchdog:  # only while the group exists, since its number may be used again
+                self._pump(lambda: self._signal(0), float("inf"))
+            self._pump(self._pipes.are_open, float("inf"))
 
         self._pipes.discard_the_rest()
-        if is_busy():
-            threading.Thread(target=self._pump, args=(is_busy, float("inf")), daemon=True).start()
+        has_jobs = self._signal(0)
+        if self._detach_jobs or not has_jobs:
+            self._watchdog.close()
+        if has_jobs or self._pipes.are_open():
+            threading.Thread(target=drain, daemon=True).start()
 
     def _signal(self, number: int) -> bool:
         """Signal the group, and say whether it still exists."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
@@ -23,6 +24,13 @@ from .tools import repair_tool, result_for_agent, tool_name
 
 _MAX_PAGES = 1000
 _STDERR_TAIL_BYTES = 1000  # shown for a server that fails
+# The SDK does not tell a server's pid, so its watchdog starts inside its process group. `read` returns when
+# our end of the pipe at $0 closes, which the system sees to however we die.
+_WITH_WATCHDOG = (
+    'exec 3<"$0"; '
+    '(read line; trap "" TERM; kill -s TERM 0; sleep 1; kill -s KILL 0) <&3 >/dev/null 2>&1 & '
+    'exec "$@" 3<&-'
+)
 
 # With no handler, Python would print a traceback for each stray line on a server's stdout.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -156,12 +164,11 @@ class _Connection:
             return self._server.get(key, self._project_dir)
 
         if self._server.transport == "stdio":
-            parameters = StdioServerParameters(
-                command=os.path.expanduser(get("command")),
-                args=get("args") or [],
-                env={"CLAUDE_PROJECT_DIR": self._project_dir, **(get("env") or {})},
-                cwd=os.path.join(self._project_dir, os.path.expanduser(get("cwd") or "")),
-            )
+            argv = [os.path.expanduser(get("command")), *(get("args") or [])]
+            env = {"CLAUDE_PROJECT_DIR": self._project_dir, **(get("env") or {})}
+            cwd = os.path.join(self._project_dir, os.path.expanduser(get("cwd") or ""))
+            command, *args = _with_watchdog(argv, env, cwd, stack)
+            parameters = StdioServerParameters(command=command, args=args, env=env, cwd=cwd)
             return stdio_client(parameters, errlog=stderr)
         if self._server.transport == "sse":
             return sse_client(get("url"), get("headers"), self._start_timeout, sse_read_timeout=1e9)
@@ -191,6 +198,19 @@ class _Connection:
             except ValueError as error:
                 self.warnings.append(str(error))
         return {**result, "tools": tools}
+
+
+def _with_watchdog(argv: list[str], env: dict[str, str], cwd: str, stack: AsyncExitStack) -> list[str]:
+    """Wrap a command so that it ends, with its children, once `stack` closes or this process dies."""
+    program = os.path.join(cwd, argv[0]) if "/" in argv[0] else argv[0]
+    if not shutil.which(program, path=env.get("PATH")):
+        return argv  # the SDK's error is clearer than a shell's
+    if not all(name.isascii() and name.isidentifier() for name in env):
+        return argv  # a shell may drop such a variable
+    pipe = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "watchdog")
+    os.mkfifo(pipe)
+    stack.callback(os.close, os.open(pipe, os.O_RDWR))
+    return ["/bin/sh", "-c", _WITH_WATCHDOG, pipe, *argv]
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

@@ -190,3 +190,8 @@ def test_each_session_has_its_own_process_which_gets_no_api_key_and_ends_with_it
         "env"
     ]
     wait_until(lambda: not (is_running(one["pid"]) or is_running(second["pid"])), 5)
+
+
+def test_a_variable_whose_name_a_shell_would_drop_reaches_the_server():
+    chat = run([call("mcp__a__about")], [Mcp({"a": plain("about", env={"my-key": "1"})})])
+    assert json.loads(chat.outputs[0])["env"]["my-key"] == "1"
