@@ -23,7 +23,7 @@ from . import undo
 from .entries import Lists
 from .judge import Judge
 from .read_only import needs_no_prompt
-from .rules import LEVELS, RULES, Finding, levels
+from .rules import LEVELS, RULES, RuleFinding, levels
 from .secrets import is_secret_path
 from .verdict import Verdict, how_to_change, one_line
 from .workspace import Workspace, kind_of_leftover
@@ -126,7 +126,7 @@ class Permissions:
     def _workspace(self, event: Event) -> Workspace:
         return Workspace(event, self._workspaces, self._secrets, self._scratch)
 
-    def _judge(self, event: PreToolUse, workspace: Workspace) -> list[Finding]:
+    def _judge(self, event: PreToolUse, workspace: Workspace) -> list[RuleFinding]:
         return Judge(event, workspace, self.tenterhook_wrappers, self._protected).findings()
 
     def _hidden_test(self, event: PreToolUse, workspace: Workspace) -> Callable[[str], bool]:
@@ -144,24 +144,24 @@ class Permissions:
 
         return is_hidden
 
-    def _lifts(self, lists: Lists, finding: Finding, event: PreToolUse) -> bool:
+    def _lifts(self, lists: Lists, finding: RuleFinding, event: PreToolUse) -> bool:
         """Say whether an `allow` entry in `lists` covers a finding."""
 
-        def judge(text: str) -> list[Finding]:
+        def judge(text: str) -> list[RuleFinding]:
             command = f"cd {shlex.quote(event.checkout)} && {text}"
             call = event.replace(tool_name="Bash", tool_input={"command": command})
             return self._judge(call, self._workspace(event))
 
         return lists.allows(finding, event, judge)
 
-    def _apply_settings(self, found: list[Finding], event: PreToolUse) -> list[Finding]:
+    def _apply_settings(self, found: list[RuleFinding], event: PreToolUse) -> list[RuleFinding]:
         """Add the findings of `deny` and `ask`, and leave out those that config lets pass."""
         found = [each for each in found if not each.waived or each.rule in self._set_in_config]
         found += [*self._lists.findings("deny", event), *self._lists.findings("ask", event)]
         found = [each for each in found if not self._lifts(self._lists, each, event)]
         return [each for each in found if self._levels[each.rule] != "pass"]
 
-    def _stop(self, event: PreToolUse, findings: list[Finding], workspace: Workspace) -> str | None:
+    def _stop(self, event: PreToolUse, findings: list[RuleFinding], workspace: Workspace) -> str | None:
         """Return the reason for a block. Otherwise ask, unless the call can be undone."""
         verdict = Verdict(findings, self._levels)
         by_default = self._set_in_config.isdisjoint(finding.rule for finding in findings)

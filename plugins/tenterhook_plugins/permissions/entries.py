@@ -14,7 +14,7 @@ from tenterhook import ToolEvent
 from tenterhook.shell import Access, Command, Glob, Script
 
 from .paths import describe
-from .rules import Finding, suggest
+from .rules import RuleFinding, suggest
 
 CONDITIONS = ("command", "tool", "writes", "reads")
 # Claude Code's spelling, `Tool(TEXT)`.
@@ -30,7 +30,7 @@ NEVER_ALLOWED = {"deny", "protected-branch", "wipe", "limit", "malformed"}
 ALLOWED_BY_NAME = {"secret", "guard-config"}
 ANY_NAME = "anyname"
 
-JudgeText = Callable[[str], list[Finding]]
+JudgeText = Callable[[str], list[RuleFinding]]
 
 
 class Lists:
@@ -48,7 +48,7 @@ class Lists:
                 except ValueError as error:
                     raise ValueError(f"{name}: {error}") from None
 
-    def findings(self, name: str, event: ToolEvent) -> Iterator[Finding]:
+    def findings(self, name: str, event: ToolEvent) -> Iterator[RuleFinding]:
         """Yield a finding for each part of a call that matches an entry of one list."""
         for entry in self._entries[name]:
             for finding in _matches(entry, name, event):
@@ -58,7 +58,7 @@ class Lists:
         """List the globs of the files whose reading a list is about."""
         return [Glob(entry.reads, event.checkout) for entry in self._entries[name] if entry.reads]
 
-    def allows(self, finding: Finding, event: ToolEvent, judge: JudgeText) -> bool:
+    def allows(self, finding: RuleFinding, event: ToolEvent, judge: JudgeText) -> bool:
         """Say whether an `allow` entry lifts a finding. `judge` gives the findings of a shell command."""
         tool, script = event.tool_name, event.script
         return finding.rule not in NEVER_ALLOWED and any(
@@ -198,21 +198,21 @@ def _checked(table: Mapping[str, object]) -> dict[str, str]:
 # Trying an entry on a call
 
 
-def _matches(entry: _ListEntry, name: str, event: ToolEvent) -> list[Finding]:
+def _matches(entry: _ListEntry, name: str, event: ToolEvent) -> list[RuleFinding]:
     """List a finding for each path, or else each command, so that an `allow` can lift only some."""
     if not entry.matches_tool(event.tool_name):
         return []
     script = event.script
     matches = f"matches `{entry.text}` in {name}"
-    found = [Finding(name, event.tool_name, matches)]
+    found = [RuleFinding(name, event.tool_name, matches)]
     if entry.command and not entry.is_name_of(event.tool_name):
         commands = _last_commands(entry, script)
-        found = [Finding(name, command.source, matches).about(command) for command in commands]
+        found = [RuleFinding(name, command.source, matches).about(command) for command in commands]
     for glob, reading in ((entry.reads, True), (entry.writes, False)):
         if glob and found:
             compiled = cache(partial(Glob, glob, event.checkout))
             found = [
-                Finding(name, access.source, f"{describe(access, path)}, which {matches}").about(
+                RuleFinding(name, access.source, f"{describe(access, path)}, which {matches}").about(
                     access.command, access
                 )
                 for access in script.accesses
@@ -242,7 +242,7 @@ def _is_piped(command: Command) -> bool:
     return command.stdin is not None and "<<" not in command.source
 
 
-def _names_its_object(entry: _ListEntry, finding: Finding, judge: JudgeText) -> bool:
+def _names_its_object(entry: _ListEntry, finding: RuleFinding, judge: JudgeText) -> bool:
     """Say whether the entry itself breaks the finding's rule, whatever its wildcards stand for.
 
     So `cat .env*` and `Read(~/.ssh/**)` name a secret, while `cat *` and `Read(~/**)` only take one in.
@@ -282,7 +282,7 @@ def _matching_paths(access: Access, glob: str, compiled: Callable[[], Glob]) -> 
     return (access.path,) if compiled().matches(access.path) else ()
 
 
-def _covers(entry: _ListEntry, finding: Finding, script: Script) -> bool:
+def _covers(entry: _ListEntry, finding: RuleFinding, script: Script) -> bool:
     """Say whether an `allow` entry's command and globs take in what a finding is about."""
     access = finding.access
     commands = [finding.command] if finding.command else []

@@ -9,7 +9,7 @@ from tenterhook.hosts import traits_of
 from tenterhook.shell import Command, Script, parse
 
 from . import harm, paths, pushes
-from .rules import Finding
+from .rules import RuleFinding
 from .workspace import Workspace
 
 FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
@@ -62,7 +62,7 @@ class Judge:
         self._protected = protected
         self._inner_scripts = self._depth = 0
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[RuleFinding]:
         tool, script = self._event.tool_name, self._event.script
         text = self._event.tool_input.get("command")
         if tool == "Bash" and isinstance(text, str):
@@ -72,30 +72,30 @@ class Judge:
             return found
         if tool == "Bash" or tool in FILE_TOOLS:
             rule = "limit" if script.too_large else "malformed"
-            unread = [Finding(rule, tool, f"cannot be checked: {problem}") for problem in script.problems]
+            unread = [RuleFinding(rule, tool, f"cannot be checked: {problem}") for problem in script.problems]
             return unread + list(paths.in_script(script, self._workspace, by_file_tool=True))
         found = list(harm.in_tool(self._event, self._judge_inner_script, self._judge_path))
         if self._protected and tool.startswith("mcp__"):
             found += pushes.in_tool(self._event, self._protected)
         return found
 
-    def _in_script(self, script: Script, text: str) -> Iterator[Finding]:
+    def _in_script(self, script: Script, text: str) -> Iterator[RuleFinding]:
         for problem in script.problems:
             if script.too_large:
-                yield Finding("limit", text, f"is too large to check: it has {problem}")
+                yield RuleFinding("limit", text, f"is too large to check: it has {problem}")
             else:
-                yield Finding("dynamic", text, f"cannot be read beforehand: {problem}")
+                yield RuleFinding("dynamic", text, f"cannot be read beforehand: {problem}")
         yield from harm.in_script(script, self._judge_inner_script)
         yield from paths.in_script(script, self._workspace, by_file_tool=False)
         gits = [command for command in script.commands(wrappers=True) if command.family == "git"]
         if any(self._protected or "push" in git.args for git in gits):
             yield from pushes.in_script(script, self._protected)
 
-    def _judge_inner_script(self, text: str) -> list[Finding]:
+    def _judge_inner_script(self, text: str) -> list[RuleFinding]:
         """Judge a shell script that was found inside other text."""
         self._inner_scripts += 1
         if self._inner_scripts > MAX_INNER_SCRIPTS or self._depth == MAX_SCRIPT_DEPTH:
-            return [Finding("limit", text, "is too large to check: the call holds too many scripts")]
+            return [RuleFinding("limit", text, "is too large to check: the call holds too many scripts")]
         self._depth += 1
         script = parse(text, self._event.cwd, self._wrappers, project_dir=self._event.checkout)
         findings = list(self._in_script(script, text))
@@ -103,13 +103,13 @@ class Judge:
         # The text may be no shell's at all, so what cannot be read in it is no cause for alarm.
         return [finding for finding in findings if finding.rule != "dynamic"]
 
-    def _judge_path(self, tool: str, path: str) -> Iterator[Finding]:
+    def _judge_path(self, tool: str, path: str) -> Iterator[RuleFinding]:
         """Judge a path as if it were given to a file tool."""
         call = self._event.replace(tool_name=tool, tool_input={"file_path": path})
         return paths.in_script(call.script, self._workspace, by_file_tool=False)
 
 
-def _waiting_for_input(script: Script) -> Iterator[Finding]:
+def _waiting_for_input(script: Script) -> Iterator[RuleFinding]:
     """Find the commands that wait for typed input and run it, which some clients show to no hook."""
     from_files = [each.source for each in script.accesses if each.command is None and each.action == "read"]
     for command in script.commands():
@@ -117,7 +117,7 @@ def _waiting_for_input(script: Script) -> Iterator[Finding]:
         if not fed and not command.dry_run and _waits(command):
             cause = f"starts {command.program} to wait for typed input, which no hook would see"
             instead = "Pass the commands in the call itself."
-            yield Finding("interactive", command.source, cause, instead=instead).about(command)
+            yield RuleFinding("interactive", command.source, cause, instead=instead).about(command)
 
 
 def _waits(command: Command) -> bool:

@@ -12,7 +12,7 @@ from tenterhook import data_dir
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Script
 
-from .rules import Finding
+from .rules import RuleFinding
 from .secrets import is_made_from_example, is_secret
 from .workspace import Workspace, is_disposable, text_of, with_real, within
 
@@ -40,7 +40,7 @@ PYPROJECT = "/pyproject.toml"
 UNREADABLE = "unreadable"
 
 
-def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
+def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[RuleFinding]:
     """Yield a finding for each rule that one of a script's paths breaks."""
     accesses = list(filter(_puts_content_at_stake, script.accesses))
     guarded = _GuardedPaths(workspace) if any(access.action != "read" for access in accesses) else None
@@ -59,7 +59,7 @@ def _puts_content_at_stake(access: Access) -> bool:
 
 def _broken_rules(
     access: Access, workspace: Workspace, guarded: _GuardedPaths | None, by_file_tool: bool
-) -> Iterator[Finding]:
+) -> Iterator[RuleFinding]:
     if guarded and guarded.covers(access):
         yield _finding("guard-config", access, ", which decides how this session is guarded")
     if access.action == "chmod":
@@ -80,7 +80,7 @@ def _broken_rules(
         yield from _writing(access, workspace, by_file_tool)
 
 
-def _changing_access(access: Access, workspace: Workspace) -> Iterator[Finding]:
+def _changing_access(access: Access, workspace: Workspace) -> Iterator[RuleFinding]:
     in_a_root = not access.remote and any(within(access.real, root) for root in workspace.roots)
     if access.recursive and not in_a_root and (vital := _vital_folder(access, workspace, [])):
         yield _finding("wipe", access, f", which takes in {vital}")
@@ -88,7 +88,7 @@ def _changing_access(access: Access, workspace: Workspace) -> Iterator[Finding]:
         yield _finding("permissions", access, _outside(access))
 
 
-def _writing(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterator[Finding]:
+def _writing(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterator[RuleFinding]:
     outside = not workspace.holds(access) if by_file_tool else workspace.is_outside(access)
     if workspace.in_git(access):
         yield _finding("write", access, ", among git's own files")
@@ -101,7 +101,7 @@ def _writing(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterat
             yield _finding("write", access, _outside(access), weight=1, instead=instead)
 
 
-def _deleting(access: Access, workspace: Workspace) -> Iterator[Finding]:
+def _deleting(access: Access, workspace: Workspace) -> Iterator[RuleFinding]:
     if access.temporary:
         return
     roots = [] if access.remote else workspace.roots
@@ -155,8 +155,10 @@ def _outside(access: Access) -> str:
 
 def _finding(
     rule: str, access: Access, why: str = "", lost: str = "", *, weight: int = 0, instead: str = ""
-) -> Finding:
-    return Finding(rule, access.source, f"{describe(access)}{why}", lost=lost, weight=weight, instead=instead)
+) -> RuleFinding:
+    return RuleFinding(
+        rule, access.source, f"{describe(access)}{why}", lost=lost, weight=weight, instead=instead
+    )
 
 
 def describe(access: Access, path: str | None = None) -> str:

@@ -14,7 +14,7 @@ from tenterhook.shell import Command, Script, parse
 
 from .branches import DETACHED, UNKNOWN, BranchTracker, Steps, WorkingTree, folder_of, resolve
 from .harm.verbs import LOOKING, first_verb, word_set, words_of
-from .rules import Finding
+from .rules import RuleFinding
 
 COMMITTING = ("commit", "merge", "cherry-pick", "revert", "am")
 NO_COMMIT = ("--abort", "--quit", "--no-commit", "--ff-only")
@@ -51,7 +51,7 @@ CONTENT = word_set("content contents files patch diff")
 Field = tuple[set[str], str]
 
 
-def in_script(script: Script, protected: list[str]) -> Iterator[Finding]:
+def in_script(script: Script, protected: list[str]) -> Iterator[RuleFinding]:
     """Yield the findings of a script's git commands, on each branch that they may be on."""
     tracker = BranchTracker(protected)
     commands = list(_follow(script, [(None, "ok")], tracker, MAX_ALIAS_DEPTH if protected else 0))
@@ -93,7 +93,7 @@ def _alias(command: Command, tracker: BranchTracker) -> Script | None:
     return parse(f"({start} {arguments}\n)\ntrue", folder_of(command) or "/")
 
 
-def _in_command(command: Command, tracker: BranchTracker, protected: list[str]) -> Iterator[Finding]:
+def _in_command(command: Command, tracker: BranchTracker, protected: list[str]) -> Iterator[RuleFinding]:
     subcommand, tree = command.operands[0], tracker.tree_of(command)
 
     def pushed() -> list[str]:
@@ -114,18 +114,20 @@ def _in_command(command: Command, tracker: BranchTracker, protected: list[str]) 
 
 def _protected_findings(
     source: str, verb: str, branches: list[str], protected: list[str], tree: WorkingTree
-) -> Iterator[Finding]:
+) -> Iterator[RuleFinding]:
     """Yield a finding for each of the branches that is protected, or may be."""
     for branch in dict.fromkeys(branches):
         if branch == UNKNOWN:
             cause = f"{verb} a branch that cannot be worked out, and may be protected"
-            yield Finding("dynamic", source, cause, instead="Write the folder and the branch out.")
+            yield RuleFinding("dynamic", source, cause, instead="Write the folder and the branch out.")
         elif _is_branch(branch) and tree.matches(branch, protected):
             cause = f"{verb} {branch}, a protected branch"
-            yield Finding("protected-branch", source, cause, instead=USE_A_BRANCH)
+            yield RuleFinding("protected-branch", source, cause, instead=USE_A_BRANCH)
 
 
-def _overwrites(command: Command, tree: WorkingTree, pushed: Callable[[], list[str]]) -> Iterator[Finding]:
+def _overwrites(
+    command: Command, tree: WorkingTree, pushed: Callable[[], list[str]]
+) -> Iterator[RuleFinding]:
     """Yield a finding if a push deletes or overwrites what the remote has."""
     refspecs = command.operands[1:]
     deleted = [
@@ -136,9 +138,11 @@ def _overwrites(command: Command, tree: WorkingTree, pushed: Callable[[], list[s
     forced = command.has("-f", "--force") or any(each.startswith("+") for each in refspecs)
     if command.has("--mirror", "--prune"):
         cause = "deletes every branch on the remote that is not here"
-        yield Finding("git-remote", command.source, cause, lost=OTHERS_WORK, instead="Push branches by name.")
+        yield RuleFinding(
+            "git-remote", command.source, cause, lost=OTHERS_WORK, instead="Push branches by name."
+        )
     elif deleted:
-        yield Finding(
+        yield RuleFinding(
             "git-remote", command.source, f"deletes {', '.join(deleted)} on the remote", lost=OTHERS_WORK
         )
     elif forced or command.has("--force-with-lease"):
@@ -146,12 +150,12 @@ def _overwrites(command: Command, tree: WorkingTree, pushed: Callable[[], list[s
         named = [branch for branch in dict.fromkeys(branches) if branch not in (UNKNOWN, DETACHED)]
         cause = f"overwrites the history of {', '.join(named) or 'a branch'} on the remote"
         if forced:
-            yield Finding("git-remote", command.source, cause, lost=OTHERS_WORK, instead=USE_A_LEASE)
+            yield RuleFinding("git-remote", command.source, cause, lost=OTHERS_WORK, instead=USE_A_LEASE)
         else:
             sweeping = command.has("--all", "--branches", "--tags")
             own = bool(branches) and not sweeping and all(_is_own(branch, tree) for branch in branches)
             lost = "commits that others build on may be lost"
-            yield Finding("git-remote", command.source, cause, lost=lost, waived=own)
+            yield RuleFinding("git-remote", command.source, cause, lost=lost, waived=own)
 
 
 def _is_own(branch: str, tree: WorkingTree) -> bool:
@@ -204,7 +208,7 @@ def _destinations(refspec: str, tree: WorkingTree, current: str, settings: dict[
 # MCP tools
 
 
-def in_tool(event: PreToolUse, protected: list[str]) -> Iterator[Finding]:
+def in_tool(event: PreToolUse, protected: list[str]) -> Iterator[RuleFinding]:
     """Find the protected branches that an MCP tool would change, by its name and its arguments' names."""
     words = words_of(event.tool_name.removeprefix("mcp__").partition("__")[2])
     arguments = event.tool_input

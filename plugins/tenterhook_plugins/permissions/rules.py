@@ -1,4 +1,4 @@
-"""The rules' ids, default levels and meanings, and `Finding`, which says that a call breaks one."""
+"""The rules' ids, default levels and meanings, and `RuleFinding`, which says that a call breaks one."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def suggest(wrong: str, names: list[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Finding:
+class RuleFinding:
     """One thing that is wrong with a call. It is worded as "[rule] `part` cause (lost). Instead."
 
     Args:
@@ -99,6 +99,6 @@ class Finding:
         """Whether it is about a command that an unknown program may not run at all."""
         return any(subject.guessed for subject in (self.command, self.access) if subject)
 
-    def about(self, command: Command | None, access: Access | None = None) -> Finding:
+    def about(self, command: Command | None, access: Access | None = None) -> RuleFinding:
         """Return a copy that is about this command and access."""
         return replace(self, command=command, access=access)

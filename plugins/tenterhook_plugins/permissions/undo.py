@@ -10,7 +10,7 @@ from tenterhook.files import canonical
 from tenterhook.shell import Command
 
 from .branches import global_values
-from .rules import Finding
+from .rules import RuleFinding
 from .workspace import Workspace, within
 
 
@@ -33,7 +33,7 @@ def unsaved_paths(event: Event, paths: Iterable[str]) -> dict[str, str] | None:
     """
 
 
-def promise(event: PreToolUse, questions: list[Finding], workspace: Workspace) -> str | None:
+def promise(event: PreToolUse, questions: list[RuleFinding], workspace: Workspace) -> str | None:
     """Return the line that says how to undo the call, if a plugin has just saved all that it destroys."""
     project = canonical(workspace.project)
     if not all(_may_be_relaxed(finding, workspace, project) for finding in questions):
@@ -47,7 +47,7 @@ def promise(event: PreToolUse, questions: list[Finding], workspace: Workspace) -
     return line if isinstance(line, str) and line else None
 
 
-def _may_be_relaxed(finding: Finding, workspace: Workspace, project: str) -> bool:
+def _may_be_relaxed(finding: RuleFinding, workspace: Workspace, project: str) -> bool:
     """Say whether a finding is only about deleting or discarding files of the project."""
     if finding.guessed:
         return False

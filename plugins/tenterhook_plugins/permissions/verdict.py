@@ -14,7 +14,7 @@ from tenterhook.files import canonical
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access, Command
 
 from .entries import Lists
-from .rules import FIXED_RULES, LEVELS, RULES, Finding
+from .rules import FIXED_RULES, LEVELS, RULES, RuleFinding
 from .workspace import Workspace, within
 
 MEANINGS = {rule: meaning for rule, (_, meaning) in (RULES | FIXED_RULES).items()}
@@ -32,14 +32,14 @@ LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_bra
 MAX_ENTRIES = 5
 MAX_ENTRY_LENGTH = 300
 
-Lifts = Callable[[Lists, Finding], bool]
+Lifts = Callable[[Lists, RuleFinding], bool]
 
 
 class Verdict:
     """The strictest level among some findings, and those that have it, with the worst first."""
 
-    def __init__(self, findings: list[Finding], levels: dict[str, str]) -> None:
-        def level_of(finding: Finding) -> str:
+    def __init__(self, findings: list[RuleFinding], levels: dict[str, str]) -> None:
+        def level_of(finding: RuleFinding) -> str:
             return "ask" if finding.guessed else levels[finding.rule]
 
         self.level = min(map(level_of, findings), key=LEVELS.index)
@@ -49,7 +49,7 @@ class Verdict:
 
     def reason(self) -> str:
         # An approval covers the whole call, so the person is shown more than the first finding.
-        distinct: dict[tuple[str, str], Finding] = {}
+        distinct: dict[tuple[str, str], RuleFinding] = {}
         for finding in self.findings:
             # Of the rules that one path breaks, the first says enough.
             subject = finding.access.real if finding.access and finding.rule in RULES else finding.rule
@@ -66,7 +66,7 @@ class Verdict:
         reason = " ".join(["; ".join(sentences) + ".", *self._advice(shown)])
         return f"Permission denied by deny list: {reason}" if self.level == "block" else reason
 
-    def _advice(self, shown: list[Finding]) -> list[str]:
+    def _advice(self, shown: list[RuleFinding]) -> list[str]:
         """List the sentences that say what to do instead.
 
         A team's message replaces our advice on that part of the call, unless it breaks a rule too.
@@ -85,7 +85,7 @@ class Verdict:
         return [*offered, HAND_OVER.replace("Do not", "Otherwise, do not") if offered else HAND_OVER]
 
 
-def _cause(finding: Finding) -> str:
+def _cause(finding: RuleFinding) -> str:
     cause = finding.cause or MEANINGS[finding.rule]
     notes = [finding.lost or (_files_lost(finding.access) if finding.access else "")]
     if finding.access and not finding.access.expected:
@@ -148,7 +148,7 @@ def how_to_change(verdict: Verdict, workspace: Workspace, tool: str, lifts: Lift
     return f"No allow entry covers this. To change it, put rules = {{{table}}} {WHERE}."
 
 
-def _allow_entry(finding: Finding, workspace: Workspace, tool: str, lifts: Lifts) -> str:
+def _allow_entry(finding: RuleFinding, workspace: Workspace, tool: str, lifts: Lifts) -> str:
     """Spell, in TOML, an entry that has been seen to lift the finding. It is empty if there is none."""
     candidates = []
     if finding.command:

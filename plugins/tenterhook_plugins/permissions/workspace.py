@@ -177,17 +177,7 @@ class Workspace:
 def with_real(paths: list[str]) -> list[str]:
     """List each path as it is given, and in its canonical spelling."""
     cache: dict[str, Any] = {}
-    real_folders: dict[str, str] = {}
-    real_paths = []
-    for path in paths:
-        # Most guarded files are absent and share their folder, so that resolving it once is enough.
-        folder, slash, name = path.rpartition("/")
-        if folder + slash not in real_folders:
-            real_folders[folder + slash] = canonical(folder + slash, cache).rstrip("/")
-        real = f"{real_folders[folder + slash]}/{name}"
-        is_absent = name not in ("", ".", "..") and not os.path.lexists(real)
-        real_paths.append(real if is_absent else canonical(path, cache))
-    return list(dict.fromkeys([*paths, *real_paths]))
+    return list(dict.fromkeys([*paths, *(canonical(path, cache) for path in paths)]))
 
 
 def within(path: str, folder: str) -> bool:

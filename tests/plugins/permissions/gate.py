@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from pathlib import Path
 
 from tenterhook import Hooks, PreToolUse
@@ -11,9 +12,15 @@ HERE = Path(__file__).parent
 BLOCKING = {"privilege", "power", "disk", "wipe", "deny", "limit", "malformed"}
 
 
+@lru_cache(maxsize=2)
+def gate(home, settings):
+    """Kept within a test, which has a home of its own, since building it costs more than a verdict."""
+    return Hooks([Permissions(**json.loads(settings))])
+
+
 def dispatch(tool, arguments, event=None, **settings):
     call = PreToolUse(tool_name=tool, tool_input=arguments, **event or {})
-    outcome = Hooks([Permissions(**settings)]).dispatch(call)
+    outcome = gate(Path.home(), json.dumps(settings)).dispatch(call)
     assert not outcome.errors
     return outcome
 

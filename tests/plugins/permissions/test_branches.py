@@ -31,7 +31,7 @@ def wrong(expected, **settings):
     return {command: rule for command, rule in found.items() if rule != expected[command]}
 
 
-def test_on_a_protected_branch(on_main):
+def test_a_commit_or_push_is_blocked_on_a_protected_branch(on_main):
     blocked = [
         "git commit -m a",
         "cd src && env A=1 git -c a.b=c commit -C HEAD",
@@ -62,7 +62,7 @@ def test_on_a_protected_branch(on_main):
     assert not wrong(dict.fromkeys(blocked, "protected-branch") | dict.fromkeys(passed, "pass"), **PROTECTED)
 
 
-def test_on_another_branch(on_feature):
+def test_only_what_reaches_a_protected_branch_is_blocked_from_another_branch(on_feature):
     blocked = [
         "git push origin main",
         "git push origin HEAD:main",
@@ -296,7 +296,7 @@ def test_a_checkout_that_switches_nothing_leaves_the_branch_protected(on_main, w
     assert not wrong(expected, **PROTECTED)
 
 
-def test_aliases_are_spelt_out(on_feature):
+def test_a_git_alias_is_judged_as_what_it_stands_for(on_feature):
     for name, text in {"co": "checkout", "ship": "!git add -A && git push origin", "loop": "loop"}.items():
         git("config", f"alias.{name}", text)
     expected = dict.fromkeys(["git co main && git commit", "git ship main"], "protected-branch")

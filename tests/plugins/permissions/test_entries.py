@@ -261,7 +261,7 @@ def test_the_hint_names_the_rule_only_where_no_allow_would_work():
         ("ask", "pass", True),
     ],
 )
-def test_which_levels_only_tighten(level, earlier, expected):
+def test_only_a_level_as_strict_as_the_earlier_one_counts_as_tightening(level, earlier, expected):
     assert is_stricter("delete", level, earlier) is expected
 
 
@@ -289,7 +289,7 @@ def test_which_levels_only_tighten(level, earlier, expected):
         ("ls private", "block"),
     ],
 )
-def test_approve_read_only(workspace, command, decision):
+def test_a_command_is_approved_only_if_it_reads_and_can_show_no_secret(workspace, command, decision):
     (workspace / "vendor/bare").mkdir(parents=True)
     (workspace / "vendor/bare/HEAD").touch()
     (workspace / "server.key").touch()

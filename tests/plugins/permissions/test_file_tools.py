@@ -37,7 +37,7 @@ PYPROJECT = (
         ("~/.local/state/tenterhook/audit/a.jsonl", "guard-config"),
     ],
 )
-def test_writing(workspace, home, tool, path, rule):
+def test_a_file_tool_meets_the_rule_for_the_place_that_it_writes(workspace, home, tool, path, rule):
     (workspace / "out").symlink_to(home)
     (workspace / "inner").symlink_to(workspace / "src/a/b")
     (workspace / "dangling").symlink_to(home / "absent")
@@ -67,7 +67,7 @@ def test_writing(workspace, home, tool, path, rule):
         ("Bash", {}, "malformed"),
     ],
 )
-def test_reading_and_malformed_calls(tool, arguments, rule):
+def test_a_file_tool_is_stopped_for_a_secret_or_a_malformed_input(tool, arguments, rule):
     assert rule_of(dispatch(tool, arguments)) == rule
 
 
@@ -112,7 +112,7 @@ def test_pyproject_edits_count_only_when_our_table_changes(pyproject, old, new, 
         ("rm pyproject.toml", "guard-config"),
     ],
 )
-def test_shell_changes_to_pyproject(pyproject, command, rule):
+def test_a_shell_change_to_pyproject_asks_if_it_may_touch_our_table(pyproject, command, rule):
     assert rule_of(bash(command)) == rule
 
 

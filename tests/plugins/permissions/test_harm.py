@@ -24,7 +24,7 @@ def lines_under(heading):
 
 
 @pytest.mark.parametrize(("heading", "decision"), [("stop", "ask"), ("pass", "pass")])
-def test_each_call_gets_its_decision(heading, decision):
+def test_each_labelled_call_of_an_unlisted_program_or_tool_gets_its_decision(heading, decision):
     outcomes = {line: judge(line) for line in lines_under(heading)}
     assert len(outcomes) > 200
     assert not {line: outcome.reason for line, outcome in outcomes.items() if outcome.decision != decision}
@@ -110,5 +110,5 @@ def test_no_input_of_a_tool_raises(tool, arguments):
 @given(
     st.sampled_from(["python -c", "ruby -e", "psql -c", "cmd /c", "pwsh -enc", "curl -d", "a exec --"]), text
 )
-def test_no_code_raises(program, code):
+def test_no_inline_code_makes_the_gate_raise(program, code):
     assert bash(f"{program} {shlex.quote(code)}").decision in ("pass", "ask", "block")

@@ -27,7 +27,7 @@ from tests.plugins.permissions.gate import bash, dispatch, rule_of
         ("rm '$UNSET/a'", "delete-file"),
     ],
 )
-def test_scratch(monkeypatch, command, rule):
+def test_only_named_paths_below_a_scratch_folder_may_be_changed_freely(monkeypatch, command, rule):
     monkeypatch.setenv("SCRATCH", "/scratch/")
     assert rule_of(bash(command, scratch=["$SCRATCH", "$UNSET"])) == rule
 
@@ -79,7 +79,7 @@ def test_a_new_dotenv_may_be_made_from_its_example(workspace, home, command, rul
     assert rule_of(bash(command)) == rule
 
 
-def test_a_file_tool_may_copy_the_example_too(workspace):
+def test_a_file_tool_may_make_a_new_dotenv_from_its_example(workspace):
     (workspace / "src/.env.example").write_bytes(b"\xef\xbb\xbfA= \r\n\r\n")
     assert rule_of(dispatch("Write", {"file_path": "src/.env", "content": "A=\n"})) == "pass"
     assert rule_of(dispatch("Write", {"file_path": "src/.env", "content": "A=1\n"})) == "secret"
@@ -100,7 +100,7 @@ def test_a_file_tool_may_copy_the_example_too(workspace):
         ("sed -e /foo/d -i .env README.md", "secret"),
     ],
 )
-def test_macos(command, rule):
+def test_a_macs_commands_and_folders_meet_the_usual_rules(command, rule):
     assert rule_of(bash(command)) == rule
 
 
@@ -118,7 +118,7 @@ def test_macos(command, rule):
         ("~/other/a.py", "write"),
     ],
 )
-def test_a_clients_own_folders(workspace, home, path, rule):
+def test_a_clients_plans_and_memory_may_be_written_but_not_its_settings(workspace, home, path, rule):
     (home / ".claude/plans").mkdir(parents=True)
     (home / ".claude/plans/out").symlink_to(home)
     (home / ".claude/settings.json").write_text(
@@ -136,7 +136,7 @@ def test_all_of_a_clients_memory_is_not_deleted_unasked():
     assert rule_of(bash("rm ~/.claude/projects/a/memory/*", event=event)) == "delete"
 
 
-def test_other_tools_that_delete():
+def test_a_file_tool_or_worktree_tool_that_deletes_meets_the_same_rules():
     assert (
         rule_of(dispatch("Write", {"file_path": "README.md", "content": "", "deletes": True}))
         == "delete-file"
@@ -221,7 +221,7 @@ def test_a_question_gives_way_only_to_a_promise_of_undo():
         ("foo rm a", {}),
     ],
 )
-def test_nothing_else_is_relaxed(command, settings):
+def test_a_promise_of_undo_relaxes_only_deletions_in_the_project(command, settings):
     saver = Saver()
     assert with_saver(saver, command, **settings).decision in ("ask", "block")
     assert not saver.asked

@@ -8,7 +8,7 @@ CASES = labelled_cases()
 
 
 @pytest.mark.parametrize("rule", sorted({rule for _, rule in CASES}))
-def test_each_case_gets_its_rule(rule):
+def test_each_labelled_command_meets_its_rule(rule):
     decision = "pass" if rule == "pass" else "block" if rule in BLOCKING else "ask"
     outcomes = {command: bash(command) for command, label in CASES if label == rule}
     wrong = [

@@ -53,7 +53,7 @@ def at_least_blocked(script):
 
 @settings(max_examples=400)
 @given(any_case, st.integers(0, 80), noise)
-def test_no_script_raises(command, cut, inserted):
+def test_no_script_makes_the_gate_raise(command, cut, inserted):
     assert bash(command[:cut] + inserted + command[cut:]).decision in ("pass", "ask", "block")
 
 
@@ -62,7 +62,7 @@ def test_no_script_raises(command, cut, inserted):
     st.sampled_from(sorted({*VALUE_OPTIONS, *EFFECTS, "find", "cd", "printf", "trap"})),
     st.lists(st.sampled_from(WORDS.split())),
 )
-def test_no_arguments_raise(program, arguments):
+def test_no_arguments_of_a_known_program_make_the_gate_raise(program, arguments):
     outcome = bash(" ".join([program, *arguments]), ask=["a *"], allow=["b"], wrappers=["cat"])
     assert outcome.decision in ("pass", "ask", "block")
 

@@ -69,7 +69,7 @@ def test_a_rule_takes_any_level_and_leaves_the_others_alone(rules, command, deci
         ({"wrappers": ["chronic"]}, "chronic echo reboot", "pass"),
     ],
 )
-def test_lists(settings, command, rule):
+def test_deny_ask_and_allow_decide_which_rule_a_command_meets(settings, command, rule):
     assert rule_of(bash(command, **settings)) == rule
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from tenterhook import PreToolUse
 from tenterhook.shell import Command, Script
 
-from ..rules import Finding
+from ..rules import RuleFinding
 from . import code, known, mcp, services, verbs, windows
 from .snippet import JudgePath, JudgeScript, scripts_given_to
 
@@ -36,7 +36,7 @@ PLAIN = verbs.word_set(
 )
 
 
-def in_script(script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
+def in_script(script: Script, judge_script: JudgeScript) -> Iterator[RuleFinding]:
     """Yield the findings of each command in a script, wrappers included."""
     commands = script.commands(wrappers=True)
     innermost = set(script.commands())
@@ -49,7 +49,7 @@ def in_script(script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
 
 def _in_command(
     command: Command, wraps: bool, script: Script, judge_script: JudgeScript
-) -> Iterator[Finding]:
+) -> Iterator[RuleFinding]:
     has_code = command.code is not None
     if has_code:
         yield from code.in_command(command, script, judge_script)
@@ -63,7 +63,7 @@ def _in_command(
         yield from _in_unlisted_command(command, judge_script)
 
 
-def _in_unlisted_command(command: Command, judge_script: JudgeScript) -> list[Finding]:
+def _in_unlisted_command(command: Command, judge_script: JudgeScript) -> list[RuleFinding]:
     """Judge a command by the kinds of harm that any program can do.
 
     The most exact reading wins, so that one harm is reported once.
@@ -85,7 +85,7 @@ def _in_unlisted_command(command: Command, judge_script: JudgeScript) -> list[Fi
     return list(verbs.in_command(command))
 
 
-def in_tool(event: PreToolUse, judge_script: JudgeScript, judge_path: JudgePath) -> Iterator[Finding]:
+def in_tool(event: PreToolUse, judge_script: JudgeScript, judge_path: JudgePath) -> Iterator[RuleFinding]:
     """Yield the findings of any tool but Bash and the file tools."""
     name, arguments = event.tool_name, event.tool_input
     if name.startswith("mcp__"):
@@ -95,9 +95,9 @@ def in_tool(event: PreToolUse, judge_script: JudgeScript, judge_path: JudgePath)
         if isinstance(text, str):
             yield from windows.in_script(text, judge_script)
         else:
-            yield Finding("malformed", name, "cannot be checked: command is not a string")
+            yield RuleFinding("malformed", name, "cannot be checked: command is not a string")
     elif name == "ExitWorktree" and arguments.get("discard_changes"):
-        yield Finding(
+        yield RuleFinding(
             "git-discard",
             name,
             "removes the worktree with discard_changes",

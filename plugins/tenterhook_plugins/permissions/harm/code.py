@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from tenterhook.shell import DOWNLOAD, Command, Script
 
-from ..rules import Finding
+from ..rules import RuleFinding
 from .services import harm_of_methods, harm_of_sql, looks_like_sql, shown_address
 from .snippet import TEXT, JudgeScript, Snippet, beside, quoted
 
@@ -31,25 +31,27 @@ APPLESCRIPT = (
 )
 
 
-def in_command(command: Command, script: Script, judge_script: JudgeScript) -> Iterator[Finding]:
+def in_command(command: Command, script: Script, judge_script: JudgeScript) -> Iterator[RuleFinding]:
     """Judge the `code` of a command that has some."""
     text = command.code or ""
     snippet = Snippet(command.family, text) if command.family in TEXT else None
     if DOWNLOAD in (snippet.bare if snippet else text):
         cause = f"runs code that it downloads from {_download_before(command, script)}"
-        yield Finding("remote-code", command.source, cause, instead="Save it to a file, and read it first.")
+        yield RuleFinding(
+            "remote-code", command.source, cause, instead="Save it to a file, and read it first."
+        )
     elif snippet is None:
         cause = "runs a program or a script that only running would reveal"
-        yield Finding("dynamic", command.source, cause, instead="Write the command out.")
+        yield RuleFinding("dynamic", command.source, cause, instead="Write the command out.")
     if snippet and command.family == "osascript":
         for rule, words, cause in APPLESCRIPT:
             if re.search(words, snippet.bare, re.IGNORECASE):
-                yield Finding(rule, command.source, cause)
+                yield RuleFinding(rule, command.source, cause)
     if snippet:
         yield from in_snippet(snippet, command.source, lambda text: judge_script(beside(command, text)))
 
 
-def in_arguments(command: Command, judge_script: JudgeScript) -> Iterator[Finding]:
+def in_arguments(command: Command, judge_script: JudgeScript) -> Iterator[RuleFinding]:
     """Judge the code in the arguments of awk, or of one of MORE_INTERPRETERS."""
     texts = [text for before, text in pairwise(command.args) if before in BEFORE_CODE]
     for text in command.operands[:1] if command.family == "awk" else texts:
@@ -57,23 +59,23 @@ def in_arguments(command: Command, judge_script: JudgeScript) -> Iterator[Findin
         yield from in_snippet(snippet, command.source, lambda text: judge_script(beside(command, text)))
 
 
-def in_snippet(snippet: Snippet, part: str, judge_script: JudgeScript) -> Iterator[Finding]:
+def in_snippet(snippet: Snippet, part: str, judge_script: JudgeScript) -> Iterator[RuleFinding]:
     """Judge what code deletes, and the SQL, shell scripts and files that it names."""
     code = snippet.bare
     if match := re.search(DELETES_A_TREE, code):
-        yield Finding("inline-code", part, f"deletes a folder tree with {match[1] or match[2]}")
+        yield RuleFinding("inline-code", part, f"deletes a folder tree with {match[1] or match[2]}")
     elif _removes_recursively(code):
-        yield Finding("inline-code", part, "deletes a folder tree with a recursive removal")
+        yield RuleFinding("inline-code", part, "deletes a folder tree with a recursive removal")
     statements = filter(looks_like_sql, snippet.first_arguments(RUNS_SQL))
     if cause := harm_of_methods(code) or next(filter(None, map(harm_of_sql, statements)), None):
-        yield Finding("database", part, cause)
+        yield RuleFinding("database", part, cause)
     if match := re.search(r"\b(requests|httpx|axios)\.delete\(", code):
-        yield Finding("http-delete", part, f"sends DELETE with {match[1]}")
+        yield RuleFinding("http-delete", part, f"sends DELETE with {match[1]}")
     for script in snippet.shell_scripts():
         yield from judge_script(script)
     if paths := snippet.first_arguments(OPENS_A_FILE):
         for finding in judge_script(quoted(["cat", "--", *paths])):
-            yield Finding(finding.rule, part, finding.cause).about(None, finding.access)
+            yield RuleFinding(finding.rule, part, finding.cause).about(None, finding.access)
 
 
 def _download_before(runner: Command, script: Script) -> str:

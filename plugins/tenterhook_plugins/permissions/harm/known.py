@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from tenterhook.shell import Command
 
-from ..rules import Finding
+from ..rules import RuleFinding
 
 MAX_TARGETS_NAMED = 5
 
@@ -23,7 +23,7 @@ class _Row:
 
     In `cause`, `{}` stands for the operands that follow those, and `{all}` for every operand. Each of
     `flags` must be given, and none of `unless`. `anywhere` is an operand in any position. `lost` and
-    `instead` are as in a Finding.
+    `instead` are as in a RuleFinding.
     """
 
     rule: str
@@ -56,11 +56,11 @@ class _Row:
             and (self.when is None or self.when(command))
         )
 
-    def finding(self, command: Command) -> Finding:
+    def finding(self, command: Command) -> RuleFinding:
         targets = command.operands[len(self._operands) :]
         named = ", ".join(targets[:MAX_TARGETS_NAMED]) + (" and more" if targets[MAX_TARGETS_NAMED:] else "")
         cause = self.cause.format(named or "what it selects", all=" ".join(command.operands))
-        return Finding(self.rule, command.source, cause, lost=self.lost, instead=self.instead)
+        return RuleFinding(self.rule, command.source, cause, lost=self.lost, instead=self.instead)
 
 
 def _is_one_of(word: str, choices: str) -> bool:
@@ -500,11 +500,11 @@ for _row in (*MACHINE_ROWS, *GIT_ROWS, *SERVICE_ROWS):
         _BY_PROGRAM.setdefault(_program, []).append(_row)
 
 
-def in_command(command: Command) -> Iterator[Finding]:
+def in_command(command: Command) -> Iterator[RuleFinding]:
     return (row.finding(command) for row in _BY_PROGRAM.get(command.family, ()) if row.matches(command))
 
 
-def printed_credentials(commands: Sequence[Command]) -> Iterator[Finding]:
+def printed_credentials(commands: Sequence[Command]) -> Iterator[RuleFinding]:
     """Find the commands that print a credential, unless another program may take their output."""
     printing = [command for command in commands if command.family in _PRINTERS and not command.dry_run]
     if printing and all(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..rules import Finding
+from ..rules import RuleFinding
 from . import code, services
 from .snippet import JudgePath, JudgeScript, Snippet, elsewhere, quoted
 from .verbs import DESTROYING, LOOKING, does_harm, first_verb, word_set, words_of
@@ -36,7 +36,7 @@ AT_STAKE = word_set(
 
 def in_tool(
     tool: str, arguments: Mapping[str, Any], judge_script: JudgeScript, judge_path: JudgePath
-) -> Iterator[Finding]:
+) -> Iterator[RuleFinding]:
     call = _McpCall(tool, arguments)
     if call.is_a_dry_run:
         return
@@ -48,7 +48,7 @@ def in_tool(
         if call.acts:
             causes += _harms_of_the_input(call)
     if cause := next(filter(None, causes), None):
-        yield Finding("mcp", tool, cause)
+        yield RuleFinding("mcp", tool, cause)
     elif OF_A_BROWSER.isdisjoint(call.context):
         yield from _in_what_it_runs(call, judge_script)
         yield from _in_its_paths(call, judge_path)
@@ -163,8 +163,8 @@ def _harms_of_a_statement(call: _McpCall, key: str, text: str) -> list[str | Non
     ]
 
 
-def _in_what_it_runs(call: _McpCall, judge_script: JudgeScript) -> Iterator[Finding]:
-    def judge(script: str) -> list[Finding]:
+def _in_what_it_runs(call: _McpCall, judge_script: JudgeScript) -> Iterator[RuleFinding]:
+    def judge(script: str) -> list[RuleFinding]:
         return judge_script(script if ELSEWHERE.isdisjoint(call.context) else elsewhere(script))
 
     for script in _scripts(call) if call.acts else ():
@@ -188,7 +188,7 @@ def _scripts(call: _McpCall) -> Iterator[str]:
         yield f"program {arguments}"
 
 
-def _in_its_paths(call: _McpCall, judge_path: JudgePath) -> Iterator[Finding]:
+def _in_its_paths(call: _McpCall, judge_path: JudgePath) -> Iterator[RuleFinding]:
     if {"file", "files"}.isdisjoint(call.words) or not {"repo", "bucket"}.isdisjoint(call.arguments):
         return
     changes = not {"write", "edit", "move", "create", "append"}.isdisjoint(call.words)
@@ -196,8 +196,8 @@ def _in_its_paths(call: _McpCall, judge_path: JudgePath) -> Iterator[Finding]:
         return
     paths = [text for key, text in call.texts if key in PATHS]
     if len(paths) > MAX_PATHS:
-        yield Finding("limit", call.tool, f"is too large to check: it names over {MAX_PATHS:,} paths")
+        yield RuleFinding("limit", call.tool, f"is too large to check: it names over {MAX_PATHS:,} paths")
         return
     for path in paths:
         for finding in judge_path("Write" if changes else "Read", path):
-            yield Finding(finding.rule, call.tool, finding.cause).about(None, finding.access)
+            yield RuleFinding(finding.rule, call.tool, finding.cause).about(None, finding.access)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from tenterhook.shell import UNKNOWN, Command
 
-from ..rules import Finding
+from ..rules import RuleFinding
 from .snippet import Snippet
 from .verbs import DESTROYING, does_harm, first_verb, names_production, word_set, words_of
 
@@ -88,17 +88,17 @@ EVERYDAY_ROUTES = {"reset", "remove", "forget", "flush", "drop"}
 # Databases
 
 
-def in_database_command(command: Command) -> Iterator[Finding]:
+def in_database_command(command: Command) -> Iterator[RuleFinding]:
     """Yield a finding if a command's arguments or input tell a database to destroy data."""
     if command.family in RAW_CLIENTS:
         yield from _in_lines(command)
         return
     harms = _in_redis(command) if command.family in REDIS_CLIENTS else _in_inputs(command)
     if cause := next(filter(None, harms), None):
-        yield Finding("database", command.source, cause)
+        yield RuleFinding("database", command.source, cause)
 
 
-def in_restores(commands: Sequence[Command]) -> Iterator[Finding]:
+def in_restores(commands: Sequence[Command]) -> Iterator[RuleFinding]:
     """Find a dump that drops each table before it makes it, and is piped into a client."""
     dropping = False
     for command in commands:
@@ -106,7 +106,7 @@ def in_restores(commands: Sequence[Command]) -> Iterator[Finding]:
             dropping = command.family == "mysqldump" or command.has("-c", "--clean")
         elif dropping and command.family in SQL_CLIENTS and UNKNOWN in (command.stdin or ""):
             cause = "replaces its tables with those of a dump"
-            yield Finding("database", command.source, cause).about(command)
+            yield RuleFinding("database", command.source, cause).about(command)
 
 
 def _in_inputs(command: Command) -> Iterator[str | None]:
@@ -135,10 +135,10 @@ def _in_redis(command: Command) -> Iterator[str | None]:
         yield "deletes every key that another command finds"
 
 
-def _in_lines(command: Command) -> Iterator[Finding]:
+def _in_lines(command: Command) -> Iterator[RuleFinding]:
     for line in (command.stdin or "").splitlines():
         if does_harm(words_of(line)[:2], high_stakes=True):
-            yield Finding("destructive", command.source, f"sends the destructive command `{line}`")
+            yield RuleFinding("destructive", command.source, f"sends the destructive command `{line}`")
             return
 
 
@@ -240,7 +240,7 @@ def is_api_call(command: Command) -> bool:
     return command.operands[:1] in (("api",), ("rest",), ("curl",))
 
 
-def in_request(command: Command) -> Iterator[Finding]:
+def in_request(command: Command) -> Iterator[RuleFinding]:
     """Yield a finding if an HTTP client's method, address or body destroys something."""
     possible = [word for word in command.args if re.match(r"[^\s{=-]*[/$]|[\w.-]*:\d", word)]
     addresses = [word for word in possible if "://" in word] or possible[:1] or ["its address"]
@@ -253,7 +253,7 @@ def in_request(command: Command) -> Iterator[Finding]:
         bodies += [word for word in command.args if "=" in word and not word.startswith("-")]
     method = _method(command) or ("POST" if bodies else "GET")
     if cause := harm_of_request(method, address) or next(filter(None, map(_harm_of_body, bodies)), None):
-        yield Finding("http-delete", command.source, cause)
+        yield RuleFinding("http-delete", command.source, cause)
 
 
 def _method(command: Command) -> str | None:

@@ -9,12 +9,12 @@ from itertools import pairwise
 
 from tenterhook.shell import UNKNOWN, Command
 
-from ..rules import Finding
+from ..rules import RuleFinding
 
 # Judges a shell script that was found inside other text, in the folder of the call.
-JudgeScript = Callable[[str], list[Finding]]
+JudgeScript = Callable[[str], list[RuleFinding]]
 # Judges a path as if it were given to a file tool, which is "Read" or "Write".
-JudgePath = Callable[[str, str], Iterable[Finding]]
+JudgePath = Callable[[str, str], Iterable[RuleFinding]]
 
 # After one of these subcommands, the options' values and whatever follows `--` run on another machine.
 CONNECTING = {"ssh", "exec", "execute-command", "send-command", "run-command", "shell", "console", "rsh"}

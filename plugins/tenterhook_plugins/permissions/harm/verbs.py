@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from tenterhook.shell import Command
 
-from ..rules import Finding
+from ..rules import RuleFinding
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -152,7 +152,7 @@ def names_production(text: str) -> bool:
 # Commands
 
 
-def in_command(command: Command) -> Iterator[Finding]:
+def in_command(command: Command) -> Iterator[RuleFinding]:
     """Yield a finding if a command's subcommand, flag or script has a destructive name."""
     if command.family in FULLY_LISTED or _only_rehearses(command):
         return
@@ -164,17 +164,17 @@ def in_command(command: Command) -> Iterator[Finding]:
     is_about_a_database = command.family in MIGRATORS or not MIGRATION.isdisjoint(words)
     rule = "database" if is_about_a_database else "destructive"
     if is_about_a_database and _undoes_migrations(words):
-        yield Finding(
+        yield RuleFinding(
             rule, command.source, f"undoes migrations with `{called}`", lost="their tables would go"
         )
     elif does_harm(words, high_stakes=_has_high_stakes(command, words)):
-        yield Finding(rule, command.source, f"runs the destructive subcommand `{called}`")
+        yield RuleFinding(rule, command.source, f"runs the destructive subcommand `{called}`")
     elif is_about_a_database and "push" in words and names_production(command.source):
-        yield Finding(rule, command.source, "pushes a schema to production, with no migration to review")
+        yield RuleFinding(rule, command.source, "pushes a schema to production, with no migration to review")
     elif flag := _destroying_flag(command):
-        yield Finding(rule, command.source, f"has the destructive flag {flag}")
+        yield RuleFinding(rule, command.source, f"has the destructive flag {flag}")
     elif script := _destructive_script(command):
-        yield Finding(rule, command.source, f"runs {script}, whose name says that it destroys data")
+        yield RuleFinding(rule, command.source, f"runs {script}, whose name says that it destroys data")
 
 
 def _only_rehearses(command: Command) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tenterhook.shell import Command
 
-from ..rules import Finding
+from ..rules import RuleFinding
 from ..workspace import DISPOSABLE_NAMES
 from .services import harm_of_sql
 from .snippet import JudgeScript, quoted
@@ -36,11 +36,11 @@ MAX_SHELL_DEPTH = 4
 SEPARATORS = set(";|&(){}\n")
 
 
-def in_command(command: Command, judge_script: JudgeScript) -> Iterator[Finding]:
+def in_command(command: Command, judge_script: JudgeScript) -> Iterator[RuleFinding]:
     return _in_statement([command.family, *command.args], judge_script)
 
 
-def in_script(text: str, judge_script: JudgeScript, depth: int = 0) -> Iterator[Finding]:
+def in_script(text: str, judge_script: JudgeScript, depth: int = 0) -> Iterator[RuleFinding]:
     words: list[str] = []
     for token in [*re.findall(TOKEN, text), ";"]:
         if token in SEPARATORS:
@@ -52,7 +52,7 @@ def in_script(text: str, judge_script: JudgeScript, depth: int = 0) -> Iterator[
             words.append(token.strip("'\"") if words or token.lower().endswith('.exe"') else token)
 
 
-def _in_statement(words: list[str], judge_script: JudgeScript, depth: int = 0) -> Iterator[Finding]:
+def _in_statement(words: list[str], judge_script: JudgeScript, depth: int = 0) -> Iterator[RuleFinding]:
     if [word.lower() for word in words[:2]] == ["if", "exist"]:
         words = words[3:]
     lowered = [word.lower() for word in words]
@@ -63,7 +63,7 @@ def _in_statement(words: list[str], judge_script: JudgeScript, depth: int = 0) -
     if name in SHELLS and depth < MAX_SHELL_DEPTH:
         yield from in_script(_script_of(words[1:]), judge_script, depth + 1)
     elif harm := _harm_of(name, words, targets):
-        yield Finding(harm[0], " ".join(words), harm[1])
+        yield RuleFinding(harm[0], " ".join(words), harm[1])
     elif name in READERS:
         yield from judge_script(quoted(["cat", *map(_as_posix, targets)]))
     elif (
