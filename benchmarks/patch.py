@@ -9,7 +9,7 @@ from contextlib import chdir
 
 from tenterhook import Hooks
 from tenterhook._process.judge import answer
-from tenterhook._process.request import Options, Request
+from tenterhook._process.request import Request, parse_options
 
 SIZES = (200, 800, 3200)
 TARGET = 2  # times the smallest patch's cost for each file
@@ -26,8 +26,8 @@ def seconds(hooks, files):
         "tool_response": "Success. Updated the following files:\n" + "".join(f"A {name}\n" for name in names),
     }
     started = time.perf_counter()
-    request = Request(Options(["--host", "codex"]), json.dumps(payload).encode())
-    reply = answer(request, hooks).reply
+    request = Request(parse_options(["--host", "codex"]), json.dumps(payload).encode())
+    reply = answer(request, hooks).reply.stdout
     elapsed = time.perf_counter() - started
     assert len(request.events) == files and not reply, reply
     return elapsed

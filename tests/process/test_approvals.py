@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 
 import pytest
 
@@ -117,7 +118,8 @@ def test_the_oldest_code_lapses():
     assert "echo 1" in say("codex", phrases[1])["systemMessage"]
 
 
-def test_no_code_is_offered_that_cannot_be_kept(home):
+def test_no_code_is_offered_that_cannot_be_kept(home, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(home / ".local"))
     (home / ".local").write_text("a file where the state's folder belongs")
     reason = denial("codex", answer("codex", bash("codex", "git push"), ask))
     assert "do it themselves" in reason and "approve " not in reason

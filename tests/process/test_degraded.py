@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from tenterhook._process import judge
-from tenterhook._process.request import Options
+from tenterhook._process.request import parse_options
 from tests.support.cli import cli
 from tests.support.clients import bash, denial, request_for, sample
 from tests.support.plugins import user_config, write
@@ -44,8 +44,8 @@ def cause(request):
 
 def reply_to(payload):
     """With plugins that are loaded afresh, since no worker can be kept in a sandbox."""
-    hooks = judge.load(Options([]), os.getcwd())
-    return json.loads(judge.answer(request_for(HOST, payload), hooks).reply or "{}")
+    hooks, _ = judge.load(parse_options([]), os.getcwd())
+    return json.loads(judge.answer(request_for(HOST, payload), hooks).reply.stdout or "{}")
 
 
 def test_check_promises_no_undo_that_cannot_be_kept(cause):

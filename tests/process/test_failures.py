@@ -1,6 +1,5 @@
 """Whatever becomes of a worker, the client gets one reply, the safe one, and the next event works."""
 
-import json
 import os
 import signal
 import stat
@@ -9,10 +8,19 @@ from pathlib import Path
 import pytest
 
 from tenterhook import data_dir
-from tenterhook._process import failures, handover
+from tenterhook._process import handover
 from tests.support.clients import bash, denial, goes_on, local_plugin, run_hook, sample
 from tests.support.secrets import KEY
-from tests.support.worker import CLAUDE, NAMES_ITS_PROCESS, Entry, does, is_running, wait_until, worker_pids
+from tests.support.worker import (
+    CLAUDE,
+    NAMES_ITS_PROCESS,
+    Entry,
+    does,
+    hook_command,
+    is_running,
+    wait_until,
+    worker_pids,
+)
 
 LEAK = {"stdout": f"token {KEY}", "stderr": "", "interrupted": False}
 HANGS_IN_C = "ctypes.PyDLL(None).sleep(999)"
@@ -124,13 +132,31 @@ def test_a_python_that_prints_as_it_starts_spoils_nothing(site):
 @pytest.mark.parametrize(
     ("command", "flags", "status"), [("sudo ls", (), 2), ("ls", ("--enable=redact",), 2), ("ls", (), 0)]
 )
-def test_the_hook_command_then_refuses_by_its_exit_status(command, flags, status, site):
+def test_a_hook_command_whose_python_prints_refuses_by_its_exit_status(command, flags, status, site):
     (site / "sitecustomize.py").write_text("print('hello')")
-    entry = Entry(*flags, lasting=False)
-    entry.command[1:4] = ["-m", "tenterhook", "hook"]
-    process = entry.start(bash(CLAUDE, command), PYTHONUNBUFFERED="1")
+    process = hook_command(*flags).start(bash(CLAUDE, command), PYTHONUNBUFFERED="1")
     stdout, stderr = process.communicate()
     assert (process.returncode, stdout, b"sitecustomize" in stderr) == (status, b"hello\n", bool(status))
+
+
+def test_a_hook_command_whose_python_prints_blocks_when_its_worker_dies(home, site):
+    (site / "sitecustomize.py").write_text("print('hello', flush=True)")
+    local_plugin(home, does("os._exit(0)"))
+    process = hook_command().start(bash(CLAUDE, "ls"))
+    assert b"exited with 0" in process.communicate()[1] and process.returncode == 2
+
+
+def test_a_reply_by_exit_status_has_nothing_else_on_stderr_even_as_a_fallback(home):
+    local_plugin(
+        home, "print('loading')\n" + when_told("os._exit(0)") + when_told("os._exit(0)", "rewrite_output")
+    )
+    entry = Entry(host="codex")
+    denied = entry.send(bash("codex", "sudo ls"))
+    assert (denied.returncode, denied.stderr.decode().strip()) == (2, denial("codex", denied.reply))
+    for kind in ("before", "after"):
+        done = entry.event(kind, tool_input={"command": "now"})
+        assert done.returncode == 2 and b"while the plugin 'mine' ran" in done.stderr
+        assert b"loading" not in done.stderr
 
 
 @pytest.mark.parametrize("path", [".", ":/opt/lib"])
@@ -182,7 +208,7 @@ def test_a_hook_after_a_tool_or_at_a_stop_can_extend_its_deadline(home):
     assert "deadline of 1 s" in entry.judge()
 
 
-def test_but_never_past_the_timeout_of_an_entry_that_was_installed_without_a_long_one(home):
+def test_no_deadline_is_extended_past_the_short_timeout_of_an_entry_without_a_name(home):
     local_plugin(home, does("event.extend_deadline(999); time.sleep(999)", "rewrite_output"))
     done = run_hook(CLAUDE, sample(CLAUDE, "after", tool_response=LEAK), "--deadline=1")
     assert "Output withheld" in replaced(done)
@@ -197,33 +223,20 @@ def test_the_log_has_each_failures_place_but_no_secret(home):
     after(entry)
     log = Path(handover.log_path())
     text = log.read_text()
-    assert (
-        'mine.py", line 5, in pre_tool_use' in text and "ConnectionError: cannot reach *** with ***" in text
-    )
+    assert 'mine.py", line 5, in pre_tool_use\nConnectionError\n' in text
     assert "while the plugin 'mine' ran post_tool_use" in text and "line 8 in post_tool_use" in text
     assert KEY not in text and "swordfish" not in text
     assert stat.S_IMODE(log.stat().st_mode) == 0o600
 
 
-@pytest.mark.parametrize(
-    "message",
-    ["password is swordfish", "Bearer swordfish", json.dumps({"api_key": "swordfish"}), "x=swordfish"],
-)
-def test_a_secret_that_looks_like_a_word_is_masked_too(message):
-    failures.record("testing", ValueError(message))
-    text = Path(handover.log_path()).read_text()
-    assert "ValueError" in text and "swordfish" not in text
-
-
 def test_the_log_is_bounded_and_keeps_the_latest():
     for number in range(600):
-        failures.record(f"trying {number}", ValueError("word " * 10_000))
+        handover.log(f"trying {number}", ["word " * 10_000])
     assert sum(path.stat().st_size for path in Path(data_dir()).iterdir()) < 2.5 * handover.MAX_LOG_BYTES
     assert "trying 599" in Path(handover.log_path()).read_text()
 
 
-def test_the_log_quotes_nothing_of_a_hook_that_failed_to_mask(home):
-    local_plugin(home, does("raise ValueError('Alice has measles')", "rewrite_output"))
-    Entry(lasting=False).event("after")
+def test_the_log_names_the_client_whose_payload_was_unreadable():
+    assert run_hook(CLAUDE, {"event": KEY}).returncode == 2
     logged = Path(handover.log_path()).read_text()
-    assert "in rewrite_output" in logged and "ValueError" in logged and "measles" not in logged
+    assert "UnreadablePayloadError while reading a payload for claude-code" in logged and KEY not in logged

@@ -13,10 +13,11 @@ import pytest
 from tenterhook import data_dir
 from tenterhook._process import handover, workers
 from tenterhook._process.request import PROBE_SESSION
-from tests.support.clients import bash, denial, local_plugin, run_hook, sample
+from tests.support.clients import bash, denial, local_plugin, sample
 from tests.support.worker import (
     CLAUDE,
     NAMES_ITS_PROCESS,
+    WAITS_WHEN_TOLD,
     Entry,
     does,
     finish,
@@ -44,32 +45,24 @@ def test_one_worker_serves_a_session_and_ends_with_it(home, project):
     assert (home / "torn down").read_text() == "x"
 
 
-def test_without_a_clients_pid_and_for_a_probe_none_stays(home):
-    local_plugin(home, TEARS_DOWN)
-    run_hook(CLAUDE, bash(CLAUDE, "ls"))
-    Entry("--client-pid=", lasting=False).judge()
+def test_no_worker_stays_for_a_probe_and_the_relay_waits_for_its_end(home):
+    local_plugin(home, "log = open('log', 'w'); log.write(str(os.getpid()))\n" + TEARS_DOWN)
     Entry().event("before", session_id=PROBE_SESSION)
-    assert worker_pids() == []
-    wait_until(lambda: (home / "torn down").read_text() == "xxx")
-
-
-def test_a_worker_for_one_event_is_gone_without_a_trace_when_the_relay_is(home):
-    local_plugin(home, "log = open('log', 'w'); log.write('never flushed')\n" + NAMES_ITS_PROCESS)
-    pid = int(Entry(lasting=False).judge())
-    assert Path("log").read_text() == "never flushed"
+    assert worker_pids() == [] and (home / "torn down").read_text() == "x"
     with pytest.raises(ProcessLookupError):
-        os.kill(pid, 0)
+        os.kill(int(Path("log").read_text()), 0)
 
 
-def test_the_hook_command_reaches_a_worker_if_it_is_given_the_pid(home):
-    local_plugin(home, NAMES_ITS_PROCESS)
-    replies = [run_hook(CLAUDE, bash(CLAUDE, "ls"), f"--client-pid={os.getpid()}").reply for _ in range(2)]
-    assert [int(denial(CLAUDE, reply)) for reply in replies] == worker_pids() * 2
+def test_eight_first_events_wait_for_the_one_worker_that_is_loading(home, project):
+    local_plugin(home, "open('loaded', 'a').write('x'); time.sleep(1.5)\n" + NAMES_ITS_PROCESS)
+    started = [Entry().start(bash(CLAUDE, f"echo {number}")) for number in range(8)]
+    assert [int(denial(CLAUDE, finish(process).reply)) for process in started] == worker_pids() * 8
+    assert (project / "loaded").read_text() == "x"
 
 
 @pytest.mark.parametrize("how", ["its client is killed", "it is idle", "it is told to", "its socket goes"])
-def test_it_tears_down_and_ends_when(how, home):
-    is_impatient = "import tenterhook._process.lease as lease; lease.IDLE_SECONDS = 0.1\n"
+def test_a_worker_tears_down_and_ends_when(how, home):
+    is_impatient = "import tenterhook._process.worker as worker; worker.IDLE_SECONDS = 0.1\n"
     local_plugin(home, NAMES_ITS_PROCESS + TEARS_DOWN + (is_impatient if how == "it is idle" else ""))
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as client:
         entry = Entry(client=client.pid)
@@ -87,7 +80,7 @@ def test_it_tears_down_and_ends_when(how, home):
     assert (home / "torn down").read_text() == "x" and worker_pids() == []
 
 
-def test_one_that_hangs_does_not_outlive_a_killed_relay(home, project):
+def test_a_worker_that_hangs_does_not_outlive_a_killed_relay(home, project):
     local_plugin(home, does("open('pid', 'w').write(str(os.getpid())); ctypes.PyDLL(None).sleep(999)"))
     # Linux ends it at once. Elsewhere that takes the deadline and ten seconds.
     with Entry("--deadline", "500" if sys.platform == "linux" else "5").start(bash(CLAUDE, "ls")) as process:
@@ -96,13 +89,8 @@ def test_one_that_hangs_does_not_outlive_a_killed_relay(home, project):
     wait_until(lambda: not is_running((project / "pid").read_text()))
 
 
-def test_an_event_that_finds_it_busy_gets_its_own(home, project):
-    waits = (
-        "while event.tool_input['command'] == 'wait' and not os.path.exists('go'):\n"
-        "        open('waiting', 'w').close(); time.sleep(0.02)\n"
-        "    return str(os.getpid())"
-    )
-    local_plugin(home, does(waits))
+def test_an_event_that_waits_behind_a_slow_hook_gets_a_process_of_its_own(home, project):
+    local_plugin(home, WAITS_WHEN_TOLD)
     entry = Entry()
     lasting = entry.judge()
     slow = entry.start(bash(CLAUDE, "wait"))
@@ -110,10 +98,10 @@ def test_an_event_that_finds_it_busy_gets_its_own(home, project):
     assert entry.judge() != lasting
     (project / "go").touch()
     assert denial(CLAUDE, finish(slow).reply) == lasting == entry.judge()
-    assert worker_pids() == [int(lasting)]
+    wait_until(lambda: worker_pids() == [int(lasting)])
 
 
-def test_only_its_owner_can_reach_it_however_long_its_path(home, monkeypatch):
+def test_only_its_owner_can_reach_a_worker_however_long_its_path(home, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(home / ("long" * 50)))
     local_plugin(home, NAMES_ITS_PROCESS)
     entry, folder = Entry(), Path(data_dir(), "workers")

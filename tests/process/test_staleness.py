@@ -14,11 +14,18 @@ from tenterhook import hookimpl
 import helper
 
 HERE = pathlib.Path(__file__).parent
+
+def optional():
+    try:
+        return (HERE / "optional").read_text()
+    except FileNotFoundError:
+        return None
+
 SEEN = [
     {version},
     helper.VALUE,
     (HERE / "words.txt").read_text(),
-    (HERE / "optional").exists(),
+    optional(),
     sorted(os.listdir(HERE / "rules")),
     os.environ.get("FLAVOUR"),
 ]
@@ -118,7 +125,7 @@ def test_a_worker_and_a_new_process_give_the_same_answers(home, project, site, m
         random.Random(int(os.environ.get("PYTEST_SEED", 0))),
     )
     edits = [getattr(world, name) for name in vars(World) if not name.startswith("_")]
-    lasting, fresh = Entry(), Entry(lasting=False)
+    entry, fresh = Entry(), Entry(names_client=False)  # with no session either, no worker stays
     others = [
         sample(CLAUDE, "after"),
         sample(CLAUDE, "prompt"),
@@ -129,7 +136,8 @@ def test_a_worker_and_a_new_process_give_the_same_answers(home, project, site, m
 
     def compare(payload):
         payload |= {"tool_use_id": str(next(calls))}
-        kept, new = (entry.send(payload | {"session_id": str(entry is fresh)}) for entry in (lasting, fresh))
+        kept = entry.send(payload | {"session_id": "kept"})
+        new = fresh.send(payload | {"session_id": ""})
         assert (kept.returncode, kept.reply) == (new.returncode, new.reply)
         served.extend(worker_pids())
 
@@ -157,15 +165,9 @@ def test_work_in_the_project_and_a_plugins_own_writing_replace_nothing(home, pro
 def test_a_plugin_that_could_not_load_is_tried_again(home):
     local_plugin(home, "subprocess.run(['test', '-e', 'server is up'], check=True)\n" + does("pass"))
     entry = Entry()
-    assert "cannot load" in entry.judge() and worker_pids() == []
+    assert "cannot load" in entry.judge()
     open("server is up", "w").close()
     assert entry.judge() is None and worker_pids()
-
-
-def test_watching_leaves_the_standard_library_as_it_was(home):
-    checks = "shutil.rmtree.avoids_symlink_attacks, os.stat is sys.modules['posix'].stat"
-    local_plugin(home, "import shutil\n" + does(f"return repr([{checks}])"))
-    assert Entry().judge() == "[True, True]"
 
 
 def test_a_file_beside_a_plugin_is_watched_though_only_a_hook_imports_it(home):

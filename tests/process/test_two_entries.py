@@ -1,15 +1,27 @@
 """Where two settings files run us, each event is judged once."""
 
-import os
+import json
+import sys
 from pathlib import Path
 
 import pytest
 
-from tenterhook import data_dir
-from tenterhook._process.claims import Claim
-from tests.support.clients import bash, denial, local_plugin, sample
+from tenterhook import Hooks, data_dir
+from tenterhook._process import judge
+from tenterhook._process.request import Request, parse_options
+from tests.support.clients import bash, denial, local_plugin, run_hook, sample
 from tests.support.secrets import KEY
-from tests.support.worker import CLAUDE, Entry, does, finish, wait_until
+from tests.support.worker import (
+    CLAUDE,
+    NAMES_ITS_PROCESS,
+    WAITS_WHEN_TOLD,
+    Entry,
+    does,
+    finish,
+    hook_command,
+    wait_until,
+    worker_pids,
+)
 
 COUNTS = """
 with open('judged', 'a+') as file:
@@ -39,7 +51,7 @@ def test_identical_calls_are_each_judged_whichever_entry_comes_first_or_is_skipp
     assert [int(entry.judge()[-1]) for entry in order] == [1, 1, 2, 2, 3, 4, 3, 4, 5, 6]
 
 
-def test_so_are_identical_calls_that_come_together(entries, project):
+def test_identical_calls_that_come_together_are_each_judged(entries, project):
     (project / "wait").touch()
     started = [entry.start(bash("gemini", "ls")) for entry in entries * 2]
     wait_until(lambda: (project / "judged").exists() and (project / "judged").read_text() == "xx")
@@ -48,26 +60,71 @@ def test_so_are_identical_calls_that_come_together(entries, project):
     assert (project / "judged").read_text() == "xx"
 
 
-def test_if_the_first_dies_the_second_judges(entries, project):
+def test_if_the_first_entrys_worker_dies_the_second_entry_judges(entries, project):
     (project / "die").touch()
     assert "exited with 1" in entries[0].judge() and entries[1].judge() == "Verdict 2"
 
 
-def test_an_old_verdict_is_not_repeated_and_is_cleared_away(entries):
-    for command in ("ls", "pwd"):
-        entries[0].judge(command)
-    for path in Path(data_dir(), "verdicts").iterdir():
-        os.utime(path, (0, 0))
-    assert entries[1].judge("ls") == "Verdict 3"
-    assert len(list(Path(data_dir(), "verdicts").glob("*-*"))) == 1
+def test_an_old_verdict_is_not_repeated(monkeypatch):
+    payload, verdicts = json.dumps(bash(CLAUDE, "ls")).encode(), judge.RecentVerdicts()
+    first, second, third = (Request(parse_options(["--entry", name]), payload) for name in "abc")
+    verdicts.remember(first, judge.answer(first, Hooks([])))
+    assert verdicts.repeat(second) is not None
+    monkeypatch.setattr(judge, "REMEMBER_SECONDS", -1)
+    assert verdicts.repeat(third) is None
 
 
-def test_an_entry_with_other_plugins_judges_for_itself():
-    assert Entry("--disable=permissions").judge("sudo ls") is None
+def test_every_spelling_of_an_entry_reaches_the_same_worker(home):
+    local_plugin(home, NAMES_ITS_PROCESS)
+    other_python = Path(sys.executable).with_name(
+        "python3" if sys.executable.endswith("python") else "python"
+    )
+    entries = [
+        Entry(names_client=False),
+        Entry("--deadline=20", name="project"),
+        hook_command(name="shared", python=other_python),
+    ]
+    pids = [entry.judge(f"echo {number}") for number, entry in enumerate(entries)]
+    pids.append(denial(CLAUDE, run_hook(CLAUDE, bash(CLAUDE, "ls")).reply))
+    assert [int(pid) for pid in pids] == worker_pids() * 4
+
+
+def test_the_model_reads_a_failing_check_once(home, project):
+    check = '[[plugins.checks.after_edit]]\nfiles = "*"\nrun = "echo wrong$((1 + 1)); false"'
+    local_plugin(home, "", f'enable = ["checks"]\n{check}')
+    payload = sample(CLAUDE, "PostToolUse.Write")
+    Path(payload["tool_input"]["file_path"]).touch()
+    started = [Entry(name=name).start(payload) for name in ("user", "shared")]
+    assert sorted(b"wrong2" in finish(process).stdout for process in started) == [False, True]
+
+
+def test_a_sessions_start_and_end_are_each_judged_once(home, project):
+    counts = "open('judged', 'a').write(type(event).__name__)"
+    local_plugin(home, does(counts, "session_start") + does(counts, "session_end"))
+    for kind in ("SessionStart", "SessionEnd"):
+        for name in ("user", "shared"):
+            Entry(name=name).event(kind, session_id="one")
+    assert (project / "judged").read_text() == "SessionStartSessionEnd"
+
+
+def test_both_copies_of_an_event_behind_a_slow_hook_share_one_process(home, project):
+    local_plugin(home, WAITS_WHEN_TOLD)
+    slow = Entry().start(bash(CLAUDE, "wait"))
+    wait_until((project / "waiting").exists)
+    copies = [Entry(name=name).start(bash(CLAUDE, "ls")) for name in ("user", "shared")]
+    first, second = (denial(CLAUDE, finish(process).reply) for process in copies)
+    (project / "go").touch()
+    assert first == second != denial(CLAUDE, finish(slow).reply)
+
+
+@pytest.mark.parametrize("flags", [["--disable=permissions"], ["--config", "lax.toml"]])
+def test_an_entry_with_other_plugins_judges_for_itself(flags, project):
+    (project / "lax.toml").write_text('disable = ["permissions"]')
+    assert Entry(*flags).judge("sudo ls") is None
     assert Entry(name="project").judge("sudo ls")
 
 
-def test_both_replace_the_output_and_no_file_holds_it(home):
+def test_both_entries_replace_the_output_and_no_file_holds_it(home):
     local_plugin(home, does("return event.output.replace('hello', 'goodbye')", "rewrite_output"))
     payload = sample(CLAUDE, "after", tool_response={"stdout": f"hello {KEY}", "stderr": ""})
     for name in ("user", "project"):
@@ -77,25 +134,11 @@ def test_both_replace_the_output_and_no_file_holds_it(home):
     assert KEY.encode() not in b"".join(stored)
 
 
-def test_the_second_waits_as_long_as_the_first_has_asked_for(home, project):
+def test_the_second_entry_waits_as_long_as_the_first_has_asked_for(home, project):
     slow = "event.extend_deadline(60); open('judged', 'a').write('x'); time.sleep(2); return 'Go on.'"
     local_plugin(home, does(slow, "stop"))
     entries = [Entry("--deadline=1", name=name) for name in ("user", "project")]
-    for entry in entries:
-        entry.warm_up()
+    entries[0].warm_up()
     started = [entry.start(sample(CLAUDE, "stop")) for entry in entries]
     assert [finish(process).reply["reason"] for process in started] == ["Go on."] * 2
     assert (project / "judged").read_text() == "x"
-
-
-def test_one_verdict_is_never_stored_twice_in_the_same_bytes():
-    """Or two files under one key would give each other's text away."""
-    folder = Path(data_dir(), "verdicts")
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in range(2):
-        claim = Claim(b"key", "user")
-        assert claim.take(number, print)
-        claim.share("It quotes a SECRET.")
-        claim.release()
-    first, second = (path.read_bytes() for path in folder.glob("*-*"))
-    assert first != second and b"SECRET" not in first + second

@@ -10,7 +10,7 @@ import pytest
 
 from tenterhook._events import StopEvent
 from tenterhook._hookspecs import is_guarded
-from tenterhook._process import relay
+from tenterhook._process import handover, relay
 from tenterhook.hosts import client_named
 from tests.support.clients import sample
 from tests.support.plugins import write
@@ -20,6 +20,7 @@ FAKE = """import asyncio, runpy, shutil, subprocess, sys
 sys.platform = "win32"
 sys.modules.update(dict.fromkeys("fcntl grp posix pty pwd resource termios".split()))
 """
+PAYLOADS = Path(__file__).parents[1] / "support/payloads"
 COMMAND = "runpy.run_module('tenterhook', run_name='__main__')"
 RELAY = f"runpy.run_path({relay.__file__!r}, run_name='__main__')"
 
@@ -40,23 +41,22 @@ def test_the_hook_blocks_on_windows_and_names_wsl(code, arguments, flags):
 
 
 def status_for(raw, monkeypatch):
-    from tenterhook._process.windows import refuse
-
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(raw)))
-    with pytest.raises(SystemExit) as raised:
-        refuse(as_hook=True)
+    with pytest.raises(SystemExit) as raised, monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        handover.main([])
     return raised.value.code
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).with_name("payloads").iterdir()), ids=lambda p: p.stem)
-def test_on_windows_each_clients_calls_are_blocked_and_its_agent_may_stop(path, monkeypatch, capsys):
+@pytest.mark.parametrize("path", sorted(PAYLOADS.glob("*.json")), ids=lambda p: p.stem)
+def test_on_windows_each_clients_calls_are_blocked_and_its_agent_may_stop(path, monkeypatch, capfd):
     client, statuses = client_named(path.stem), set()
     for payload in json.loads(path.read_text()).values():
         kind = client.events.get(client.event_name(payload))
         if kind and (is_guarded(kind) or issubclass(kind, StopEvent)):
             status = status_for(json.dumps(payload).encode("utf-8-sig"), monkeypatch)
             assert status == (0 if issubclass(kind, StopEvent) else 2)
-            assert "WSL" in "".join(capsys.readouterr())
+            assert "WSL" in "".join(capfd.readouterr())
             statuses.add(status)
     assert statuses == {0, 2}
 

@@ -11,6 +11,14 @@ from tests.support.clients import bash, denial, sample
 
 CLAUDE = "claude-code"
 NAMES_ITS_PROCESS = "@hookimpl\ndef pre_tool_use(event):\n    return str(os.getpid())\n"
+WAITS_WHEN_TOLD = """
+@hookimpl
+def pre_tool_use(event):
+    while event.tool_input["command"] == "wait" and not os.path.exists("go"):
+        open("waiting", "w").close()
+        time.sleep(0.02)
+    return str(os.getpid())
+"""
 
 
 def does(body, name="pre_tool_use"):
@@ -20,16 +28,16 @@ def does(body, name="pre_tool_use"):
 class Entry:
     """One entry in a client's settings. This process is the client, unless another is named."""
 
-    def __init__(self, *flags, host=CLAUDE, name="user", client=None, lasting=True):
+    def __init__(self, *flags, host=CLAUDE, name="user", client=None, names_client=True):
         self.host = host
         self.command = [sys.executable, "-I", "-S", relay.__file__, "--host", host, "--entry", name, *flags]
-        if lasting:
+        if names_client:
             self.command.append(f"--client-pid={client or os.getpid()}")
 
     def start(self, payload, **environment):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = subprocess.Popen(self.command, env={**os.environ, **environment}, **pipes)
-        process.stdin.write(json.dumps(payload).encode())
+        process.stdin.write(payload if isinstance(payload, bytes) else json.dumps(payload).encode())
         process.stdin.close()
         process.stdin = None
         return process
@@ -41,7 +49,7 @@ class Entry:
     def judge(self, command="ls", **environment):
         """Why a shell call is refused, or None."""
         done = self.send(bash(self.host, command), **environment)
-        assert done.returncode == 0, done.stderr
+        assert done.stdout or done.returncode == 0, done.stderr
         return denial(self.host, done.reply)
 
     def event(self, kind, **changes):
@@ -58,6 +66,13 @@ def finish(process):
     done = subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
     done.reply = json.loads(stdout or "{}")
     return done
+
+
+def hook_command(*flags, python=sys.executable, **options):
+    """An entry that runs `tenterhook hook` in place of the relay."""
+    entry = Entry(*flags, **options)
+    entry.command[:4] = [python, "-m", "tenterhook", "hook"]
+    return entry
 
 
 def worker_pids():

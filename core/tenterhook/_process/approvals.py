@@ -1,22 +1,18 @@
-"""`approve CODE`: the person's yes, in a client that cannot put a question to them.
+"""Takes the person's yes as the prompt `approve CODE`, in a client that cannot put a question to them.
 
 The code is no secret, since the model reads it in the refusal. What counts is who sends it.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tenterhook._events import ToolEvent, UserPromptSubmit
+from tenterhook._hooks import Hooks
 from tenterhook._outcome import Note, Outcome
 from tenterhook._process.request import Request
 from tenterhook.hosts._client import US, with_notes
-
-if TYPE_CHECKING:
-    from tenterhook._hooks import Hooks
 
 MAX_WAITING = 20  # in one session; the oldest lapses
 _KEY = "approvals"
@@ -28,22 +24,23 @@ class Approval:
 
     def __init__(self, request: Request, hooks: Hooks, calls: list[ToolEvent]) -> None:
         self._client, self._hooks, self._calls = request.client, hooks, calls
-        self._shown: list[str] = []
+        self._approved: list[str] = []
         with self._client.memory(hooks, calls[0]) as memory:
             waiting = memory.get(_KEY, {})
             self._codes = set(waiting)
-            if waiting and (code := self._code_in(waiting)) and waiting[code]["approved"]:
-                self._shown = waiting.pop(code)["final"]
+            if waiting and (code := self._find_code(waiting)) and waiting[code]["approved"]:
+                self._approved = waiting.pop(code)["final"]
 
     @property
     def given(self) -> bool:
-        return bool(self._shown)
+        return bool(self._approved)
 
     def veto(self, event: ToolEvent, outcome: Outcome) -> str | None:
+        """Refuse a call that is not the one approved, and a command that would send a code."""
         if (
             self.given
             and outcome.decision == "ask"
-            and self._print(event, outcome.tool_input) not in self._shown
+            and self._fingerprint(event, outcome.tool_input) not in self._approved
         ):
             return "A plugin changed this call after the person approved it. Make it again to ask afresh."
         command = str(outcome.tool_input.get("command")) if event.tool_name == "Bash" else ""
@@ -54,16 +51,19 @@ class Approval:
         return None
 
     def offer(self, outcome: Outcome, finals: list[dict[str, Any]]) -> Outcome:
-        """A question as a refusal that says how to answer it. `finals` are the inputs after rewrites."""
+        """Turn a question into a refusal that says how to answer it.
+
+        :param finals: The inputs of the calls, after rewrites.
+        """
         pairs = list(zip(self._calls, finals, strict=True))
         with self._client.memory(self._hooks, self._calls[0]) as memory:
             waiting = memory.setdefault(_KEY, {})
-            final = [self._print(call, tool_input) for call, tool_input in pairs]
-            code = self._code_in(waiting, final) or os.urandom(3).hex()
+            final = [self._fingerprint(call, tool_input) for call, tool_input in pairs]
+            code = self._find_code(waiting, final) or os.urandom(3).hex()
             waiting[code] = {
-                "call": self._whole(),
+                "call": self._request_fingerprint(),
                 "final": final,
-                "shown": "\n".join(_shown(call, tool_input) for call, tool_input in pairs),
+                "shown": "\n".join(_describe_call(call, tool_input) for call, tool_input in pairs),
                 "approved": waiting.get(code, {}).get("approved", False),
             }
             for lapsed in list(waiting)[:-MAX_WAITING]:
@@ -81,22 +81,26 @@ class Approval:
         notice = Note(f"To let this call run once, type: approve {code}", "notice", US)
         return with_notes(outcome.replace(reason=f"{outcome.reason}\n\n{needs} {advice}"), notice)
 
-    def _code_in(self, waiting: dict[str, Any], final: list[str] | None = None) -> str | None:
-        """This call's code: the one for exactly these final inputs, or else one that is approved."""
-        whole = self._whole()
+    def _find_code(self, waiting: dict[str, Any], final: list[str] | None = None) -> str | None:
+        """Return this call's code for exactly these final inputs or, without them, one that is approved."""
+        fingerprint = self._request_fingerprint()
         for code, entry in waiting.items():
-            if entry["call"] == whole and (entry["approved"] if final is None else entry["final"] == final):
+            if entry["call"] == fingerprint and (
+                entry["approved"] if final is None else entry["final"] == final
+            ):
                 return code
         return None
 
-    def _whole(self) -> str:
-        return self._client.fingerprint([self._print(call, call.tool_input) for call in self._calls])
+    def _request_fingerprint(self) -> str:
+        return self._client.fingerprint([self._fingerprint(call, call.tool_input) for call in self._calls])
 
-    def _print(self, call: ToolEvent, tool_input: dict[str, Any]) -> str:
-        return self._client.fingerprint(call.cwd, call.tool_name, _essence(call, tool_input))
+    def _fingerprint(self, call: ToolEvent, tool_input: dict[str, Any]) -> str:
+        return self._client.fingerprint(call.cwd, call.tool_name, _without_description(call, tool_input))
 
 
-def hear(request: Request, hooks: Hooks, event: UserPromptSubmit, outcome: Outcome) -> Outcome:
+def handle_approve_prompt(
+    request: Request, hooks: Hooks, event: UserPromptSubmit, outcome: Outcome
+) -> Outcome:
     """Take a prompt for an approval, if it is one and the person typed it."""
     client = request.client
     said = re.fullmatch(_PHRASE, client.typed(event.prompt).strip().strip("`"))
@@ -120,19 +124,19 @@ def hear(request: Request, hooks: Hooks, event: UserPromptSubmit, outcome: Outco
     return with_notes(outcome, Note(text, "notice", US), Note(text, "context", US))
 
 
-def _essence(call: ToolEvent, tool_input: dict[str, Any]) -> dict[str, Any]:
-    """A command's description changes nothing, and a model seldom repeats it word for word."""
+def _without_description(call: ToolEvent, tool_input: dict[str, Any]) -> dict[str, Any]:
+    """Leave out a command's description, which changes nothing and is seldom repeated word for word."""
     return {
         key: value for key, value in tool_input.items() if (call.tool_name, key) != ("Bash", "description")
     }
 
 
-def _shown(call: ToolEvent, tool_input: dict[str, Any]) -> str:
-    return f"{call.tool_name} in {call.cwd}: {as_text(call.tool_name, _essence(call, tool_input))}"
+def _describe_call(call: ToolEvent, tool_input: dict[str, Any]) -> str:
+    text = call_as_text(call.tool_name, _without_description(call, tool_input))
+    return f"{call.tool_name} in {call.cwd}: {text}"
 
 
-def as_text(tool_name: str, tool_input: dict[str, Any]) -> str:
-    is_command = tool_name == "Bash" and tool_input.keys() == {"command"}
-    return (
-        str(tool_input["command"]) if is_command else json.dumps(tool_input, ensure_ascii=False, default=str)
-    )
+def call_as_text(tool_name: str, tool_input: dict[str, Any]) -> str:
+    if tool_name == "Bash" and tool_input.keys() == {"command"}:
+        return str(tool_input["command"])
+    return json.dumps(tool_input, ensure_ascii=False, default=str)

@@ -1,4 +1,4 @@
-"""The relay's work: it hands an event to a worker, and owns the deadline and the client's pipes.
+"""Hands a client's event to the session's worker, and keeps the deadline. This is the relay's work.
 
 Clients let the tool run when a hook crashes, is late or garbles its reply, so every path ends in an answer.
 It imports only C modules, since `os`, `json` and `socket` would double its time, and nothing else of ours,
@@ -8,25 +8,372 @@ which may be broken.
 import _signal  # type: ignore[import-not-found]
 import _socket
 import marshal
-import posix
 import sys
 import time
+
+if sys.platform != "win32":
+    import posix
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-MAX_PAYLOAD_BYTES = 32_000_000
 DEADLINE_SECONDS = 50.0
 MARGIN_SECONDS = 10  # between an entry's deadline and the client's timeout, past which it lets the tool run
+MAX_TIMEOUT_SECONDS = 3600  # the client's timeout for an event whose deadline a hook may extend
+QUEUE_SECONDS = 1.0  # behind other events' hooks, after which an event gets a process of its own
+REMEMBER_SECONDS = 10.0  # for which a worker keeps a verdict for a second entry
 GRACE_SECONDS = 2.0  # for a worker to greet us, or to end after its answer
-READY_SECONDS = 5.0  # past the deadline, for its fallback: we have no other way to withhold output
+READY_SECONDS = 4.0  # past the deadline, for its fallback: we have no other way to withhold output
+TICK_SECONDS = 0.1
+MAX_INPUT_BYTES = 600_000_000  # more than the longest string of a client that runs on Node
 MAX_PRINTED_BYTES = 20_000
 MAX_LOG_BYTES = 100_000
 BLOCK = 2  # the one exit status that blocks in every client
-START_WORKER = """import sys
+
+# The bytes of a session's lock file: two for the worker, and then a range for each event.
+_TURN, _LOADING = 0, 1
+_BYTES_PER_EVENT = 2**20
+_CANNOT_BE_BLOCKED = ("stop", "afteragent", "session", "subagent", "notif", "precomp")
+_START_WORKER = """import sys
 if sys.argv[1] not in sys.path: sys.path.append(sys.argv[1])
 from tenterhook._process.worker import main; main()"""
+
+
+def main(arguments: list[str]) -> "NoReturn":
+    """Answer the event on stdin, and exit."""
+    if sys.platform == "win32":
+        _refuse(sys.stdin.buffer.read(), "it does not run on Windows itself. Install it inside WSL")
+    posix.closerange(3, 256)  # a client would wait for a worker that held one of its pipes
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # were it ignored, we could not wait
+    _signal.signal(_signal.SIGALRM, _time_out)
+    payload = b""
+    try:
+        invocation = Invocation(arguments)
+        payload = invocation.payload
+        _relay(invocation)
+    except Exception as error:
+        _refuse(payload, f"{type(error).__name__}: {error}")
+
+
+def _relay(invocation: "Invocation") -> "NoReturn":
+    queue = Queue(invocation)
+    queue.wait()
+    attempt = Attempt(invocation, queue)
+    answer = attempt.ask() if attempt.connect() else None
+    # Until a worker has sent its fallback no plugin has seen the event, so another may take it.
+    for _ in range(2):
+        if answer is None and attempt.fallback is None and not attempt.is_late:
+            attempt = Attempt(invocation, queue)
+            attempt.start_worker()
+            answer = attempt.ask()
+    if isinstance(answer, str):
+        _refuse(invocation.payload, answer)
+    if answer is None:
+        cause = attempt.kill_worker()
+        if attempt.fallback is None:
+            _refuse(invocation.payload, cause)
+        (status, *streams), placeholder, _ = attempt.fallback
+        stdout, stderr = (text.replace(placeholder, _printable(cause).encode()) for text in streams)
+    else:
+        status, stdout, stderr = answer
+    if status == 0 and attempt.fallback is not None:  # with another status, stderr is a part of the reply
+        stderr = attempt.output()
+    _exit(status, stdout, stderr)
+
+
+class Invocation:
+    """What the client gave us, and the little that we need to understand of it."""
+
+    def __init__(self, arguments: list[str]) -> None:
+        self.arguments = arguments
+        seconds = parse_deadline(self.option("--deadline")) or DEADLINE_SECONDS
+        self.deadline = time.monotonic() + seconds
+        # Only an entry that has a name was installed with the long timeout.
+        longest = MAX_TIMEOUT_SECONDS - MARGIN_SECONDS if self.option("--entry") else 0
+        self.spare_seconds = max(longest - seconds, MARGIN_SECONDS / 2)
+        """By how much the deadline can still be extended, after a tool or at a stop."""
+        self.payload = _read_input(seconds)
+        try:
+            self.directory = posix.getcwd()
+        except OSError:  # the agent has deleted it
+            self.directory = "/"
+
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.001)
+
+    def extend_deadline(self, seconds: float) -> None:
+        granted = min(seconds, self.spare_seconds)
+        self.spare_seconds -= granted
+        self.deadline += granted
+
+    def values(self, flag: str) -> list[str]:
+        """List the values that are given for a flag. The worker reports any mistake."""
+        found = []
+        for word, following in zip(self.arguments, [*self.arguments[1:], ""], strict=False):
+            name, equals, value = word.partition("=")
+            if name == flag:
+                found.append(value if equals else following)
+        return found
+
+    def option(self, flag: str) -> str:
+        values = self.values(flag)
+        return values[-1] if values else ""
+
+
+class Queue:
+    """Makes a session's events take turns, by locking bytes of one file. Our locks end when we exit."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self._file: int | None = None
+        self._event = 0
+        """The byte that is locked while this event is judged. The next is, once its deadline is extended."""
+        self.address: str | None = None
+        """The name of the worker's socket, or None if no worker can be kept."""
+        self.is_overflow = False
+        """Whether that worker is for this event alone."""
+
+    def wait(self) -> None:
+        """Wait for our turn, and set `address`."""
+        try:
+            if (session := _session_address(self._invocation)) is None or not _enter_workers_folder():
+                return
+            self._file = posix.open(f"{session}.lock", posix.O_RDWR | posix.O_CREAT, 0o600)
+            self._event = self._find_event_range()
+            is_copy = not self._lock(self._event)
+            if is_copy and not self._wait_for_first_copy():
+                return
+            # A second entry's copy of the event must find the process that judged the first.
+            overflow = f"{session}-{self._event:x}"
+            patience = REMEMBER_SECONDS if is_copy else QUEUE_SECONDS
+            self.is_overflow = posix.access(f"{overflow}.sock", posix.F_OK) or not self._take_turn(patience)
+            self.address = overflow if self.is_overflow else session
+        except OSError:
+            return
+
+    def mark_loading(self, is_loading: bool) -> None:
+        """Tell the others whether the worker is loading its plugins, which a new one would do no sooner."""
+        if self.address is not None and not self.is_overflow:
+            self._lockf(_LOADING, posix.F_LOCK if is_loading else posix.F_ULOCK)
+
+    def mark_extended(self) -> None:
+        if self.address is not None:
+            self._lock(self._event + 1)
+
+    def _find_event_range(self) -> int:
+        """Return the start of a range that we share only with other entries' copies of this event."""
+        invocation = self._invocation
+        entry = _hash(f"{invocation.option('--host')} {invocation.option('--entry') or 'user'}".encode())
+        number = _hash(invocation.payload[:50_000] + invocation.payload[-50_000:]) % 2**40 + 1
+        # If our own entry is there already, the same call has been made twice at once.
+        while not self._lock(number * _BYTES_PER_EVENT + 2 + entry % (_BYTES_PER_EVENT - 2)):
+            number += 1
+        return number * _BYTES_PER_EVENT
+
+    def _wait_for_first_copy(self) -> bool:
+        """Wait for as long as the same payload may take for another entry. Return False at our deadline."""
+        invocation = self._invocation
+        while (started := time.monotonic()) < invocation.deadline:
+            if self._lock(self._event, TICK_SECONDS):
+                return True
+            if self._is_locked(self._event + 1):
+                invocation.extend_deadline(time.monotonic() - started)
+        return False
+
+    def _take_turn(self, patience: float) -> bool:
+        """Return False once other events' hooks have used up our patience, or half the time that is left."""
+        patience = min(patience, self._invocation.seconds_left() / 2)
+        while patience > 0 and time.monotonic() < self._invocation.deadline:
+            if self._lock(_TURN, TICK_SECONDS):
+                return True
+            if not self._is_locked(_LOADING):
+                patience -= TICK_SECONDS
+        self._lockf(_TURN, posix.F_ULOCK)  # in case it came just as the timer rang
+        return False
+
+    def _lock(self, byte: int, seconds: float = 0) -> bool:
+        try:
+            _signal.setitimer(_signal.ITIMER_REAL, seconds)
+            self._lockf(byte, posix.F_LOCK if seconds else posix.F_TLOCK)
+            _signal.setitimer(_signal.ITIMER_REAL, 0)
+        except (TimeoutError, BlockingIOError, PermissionError):
+            return False
+        except OSError:
+            _signal.setitimer(_signal.ITIMER_REAL, 0)
+            raise
+        return True
+
+    def _is_locked(self, byte: int) -> bool:
+        try:
+            self._lockf(byte, posix.F_TEST)
+        except (BlockingIOError, PermissionError):
+            return True
+        return False
+
+    def _lockf(self, byte: int, command: int) -> None:
+        assert self._file is not None
+        posix.lseek(self._file, byte, 0)
+        posix.lockf(self._file, command, 1)
+
+
+def _session_address(invocation: Invocation) -> str | None:
+    """Name the worker that all entries share if they have one session, installation and choice of plugins."""
+    session = _guess_json_field(invocation.payload, b"session_id", b"sessionId", b"conversation_id")
+    if not (session := session or invocation.option("--client-pid")):
+        return None
+    # By inode, since a folder has many spellings. With this file's time, so that an upgraded relay never
+    # meets an older worker.
+    folders = [posix.stat(path.rpartition("/")[0]).st_ino for path in (sys.executable, __file__)]
+    installation = (folders, sys.hexversion, posix.stat(__file__).st_mtime, _python_options())
+    flags = [invocation.values(flag) for flag in ("--config", "--enable", "--disable")]
+    variables = sorted(item for item in posix.environ.items() if item[0].startswith(b"TENTERHOOK_"))
+    return f"{_hash(ascii((session, installation, flags, variables)).encode()):016x}"
+
+
+def _python_options() -> list[str]:
+    """List the options by which the Python of `tenterhook hook` sees other packages than a plain one."""
+    options: list[str] = []
+    if sys.flags.no_site:  # this is relay.py, whose options are only for its own sake
+        return options
+    if sys.flags.ignore_environment and (b"PYTHONPATH" in posix.environ or b"PYTHONHOME" in posix.environ):
+        options.append("-E")
+    if sys.flags.no_user_site and sys.prefix == sys.base_prefix:
+        options.append("-s")
+    return options
+
+
+def _enter_workers_folder() -> bool:
+    """Go where no socket's path is too long. Return False if someone else could have put a socket there."""
+    _make_folder(workers_folder())
+    posix.chdir(workers_folder())
+    found = posix.stat(".")
+    return found.st_uid == posix.geteuid() and not found.st_mode & 0o077
+
+
+class Attempt:
+    """One try at getting an answer, from a worker that is running or from a new one."""
+
+    def __init__(self, invocation: Invocation, queue: Queue) -> None:
+        self._invocation, self._queue = invocation, queue
+        self._channel = _socket.socket(_socket.AF_UNIX)
+        self._pid = 0
+        self._is_child = False
+        self._printed = _scratch_file()  # not a pipe, which would kill a background job that outlives us
+        self._activity = "starting"
+        self.fallback: tuple[tuple[int, bytes, bytes], bytes, str] | None = None
+        """A safe reply, the placeholder for the cause in it, and the words for a missed deadline."""
+        self.is_late = False
+
+    def connect(self) -> bool:
+        if self._queue.address is None:
+            return False
+        try:
+            self._channel.settimeout(GRACE_SECONDS)
+            self._channel.connect(f"{self._queue.address}.sock")
+            self._pid = receive(self._channel)
+        except (OSError, EOFError):
+            return False
+        return True
+
+    def start_worker(self) -> None:
+        self._queue.mark_loading(True)
+        self._channel, theirs = _socket.socketpair()
+        environment = dict(posix.environ)
+        # A relative entry would have Python import from the working directory, which may be a stranger's.
+        entries = environment.get(b"PYTHONPATH", b"").split(b":")
+        environment[b"PYTHONPATH"] = b":".join(entry for entry in entries if entry.startswith(b"/"))
+        streams = (theirs.fileno(), _scratch_file(), self._printed)
+        self._pid = posix.posix_spawn(
+            sys.executable,
+            [sys.executable, "-P", *_python_options(), "-c", _START_WORKER, __file__.rsplit("/", 3)[0]],
+            environment,
+            file_actions=[(posix.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
+            setsigdef=(_signal.SIGALRM, _signal.SIGIO),
+            setsigmask=(),
+        )
+        self._is_child = True
+        theirs.close()
+
+    def ask(self) -> tuple[int, bytes, bytes] | str | None:
+        """Return the reply, or why the event is unreadable, or None if the worker died or was late."""
+        invocation, channel = self._invocation, self._channel
+        lifeline, _ = posix.pipe()  # which closes when we die, and so ends a worker that is still at it
+        descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (self._printed, lifeline))
+        job = {
+            "arguments": invocation.arguments,
+            "payload": invocation.payload,
+            "seconds": invocation.seconds_left(),
+            "spare_seconds": invocation.spare_seconds,
+            "environment": posix.environ,
+            "directory": invocation.directory,
+            "address": self._queue.address,
+            "is_overflow": self._queue.is_overflow,
+            "ran_site": not sys.flags.no_site,
+        }
+        try:
+            channel.settimeout(invocation.seconds_left() + READY_SECONDS)
+            channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
+            send(channel, job)
+            while True:
+                kind, value = receive(channel)
+                if kind == "answer":
+                    answer, stays = value
+                    if not stays:
+                        self._wait_for_exit()
+                    return answer  # type: ignore[no-any-return]
+                if kind == "activity":
+                    self._activity = value
+                elif kind == "fallback":
+                    self.fallback = value
+                elif kind == "loaded":
+                    self._queue.mark_loading(False)
+                elif kind == "extension":
+                    invocation.extend_deadline(value)
+                    self._queue.mark_extended()
+                channel.settimeout(invocation.seconds_left())
+        except (OSError, EOFError, ValueError) as error:
+            self.is_late = isinstance(error, TimeoutError)
+            return None
+
+    def kill_worker(self) -> str:
+        """Make sure that the worker is dead, and say what became of it. Its children are left running."""
+        try:
+            if not self._hangs_up(0.001):
+                posix.kill(self._pid, _signal.SIGUSR2)  # which has it print where it is
+                self._hangs_up(0.2)
+            posix.kill(self._pid, _signal.SIGKILL)
+            status = posix.waitstatus_to_exitcode(posix.waitpid(self._pid, 0)[1])
+            fate = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+        except OSError:  # an earlier relay started it
+            fate = "died"
+        lateness = self.fallback[2] if self.fallback else "no answer within the deadline"
+        cause = f"{lateness if self.is_late else 'its process ' + fate} while {self._activity}"
+        lines = self.output().decode(errors="replace").splitlines()
+        log(cause, [line for line in lines if line.startswith('  File "')])
+        return f"{cause}: {lines[-1]}" if lines and not self.fallback else cause
+
+    def output(self) -> bytes:
+        """Return the end of what the worker has printed for this event."""
+        start = max(posix.fstat(self._printed).st_size - MAX_PRINTED_BYTES, 0)
+        return posix.pread(self._printed, MAX_PRINTED_BYTES, start)
+
+    def _wait_for_exit(self) -> None:
+        """Wait for its exit handlers, and leave no zombie in a container whose first process reaps none."""
+        if self._hangs_up(GRACE_SECONDS) and self._is_child:
+            posix.waitpid(self._pid, 0)
+
+    def _hangs_up(self, seconds: float) -> bool:
+        self._channel.settimeout(seconds)
+        try:
+            while self._channel.recv(1 << 16):
+                pass
+        except OSError as error:
+            return not isinstance(error, TimeoutError)
+        return True
+
+
+# What the worker and the other commands use too.
 
 
 def send(channel: _socket.socket, message: "Any") -> None:
@@ -46,169 +393,10 @@ def receive(channel: _socket.socket) -> "Any":
     return marshal.loads(read(int.from_bytes(read(4))))
 
 
-def _read_input(seconds: float) -> bytes:
-    """All that arrives in time, or a little more than the limit."""
-
-    def give_up(*_: object) -> None:
-        raise TimeoutError
-
-    data = bytearray()
-    _signal.signal(_signal.SIGALRM, give_up)
-    posix.set_blocking(0, True)
-    try:
-        _signal.setitimer(_signal.ITIMER_REAL, seconds)
-        while len(data) <= MAX_PAYLOAD_BYTES and (chunk := posix.read(0, 1 << 16)):
-            data += chunk
-        _signal.setitimer(_signal.ITIMER_REAL, 0)
-    except TimeoutError:
-        pass
-    return bytes(data)
-
-
-class Call:
-    """What the client gave us, and the little that we need to understand of it."""
-
-    def __init__(self, arguments: list[str]) -> None:
-        self.arguments = arguments
-        seconds = self.option("--deadline")
-        is_valid = seconds.replace(".", "", 1).isdecimal() and 0 < float(seconds) <= 86400
-        self.deadline = time.monotonic() + (float(seconds) if is_valid else DEADLINE_SECONDS)
-        self.payload = _read_input(self.seconds_left())
-        try:
-            self.directory = posix.getcwd()
-        except OSError:  # the agent has deleted it
-            self.directory = "/"
-
-    def seconds_left(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.001)
-
-    def option(self, flag: str) -> str:
-        found = ""
-        for word, following in zip(self.arguments, [*self.arguments[1:], ""], strict=False):
-            name, equals, value = word.partition("=")
-            if name == flag:
-                found = value if equals else following
-        return found
-
-    def glimpse(self, *names: str) -> str:
-        """The text after the first mention of one of these keys. It is quick, but may be a nested key's."""
-        words = self.payload[:10_000].decode(errors="replace").split('"')
-        return next((value for key, value in zip(words, words[2:], strict=False) if key in names), "")
-
-    def event_name(self) -> str:
-        import json  # only when all else has failed
-
-        try:
-            fields = dict(json.loads(self.payload))
-        except (ValueError, TypeError, RecursionError):
-            return self.glimpse("hook_event_name", "hookEventName")
-        return str(fields.get("hook_event_name") or fields.get("hookEventName"))
-
-
-class Worker:
-    """One try at getting an answer, from the worker at `address` or from a new one."""
-
-    def __init__(self, call: Call, address: str | None) -> None:
-        self.call, self.address = call, address
-        self.channel = _socket.socket(_socket.AF_UNIX)
-        self.pid = 0
-        self.printed = _scratch_file()  # not a pipe, which would kill a background job that outlives us
-        self.fallback: tuple[bytes, bytes, str] | None = None
-        self.activity = "starting"
-        self.is_child = self.is_late = False
-
-    def connect(self) -> bool:
-        try:
-            self.channel.settimeout(GRACE_SECONDS)
-            self.channel.connect(f"{self.address}.sock")
-            self.pid = receive(self.channel)
-        except (OSError, EOFError):
-            return False
-        return True
-
-    def start(self) -> None:
-        self.channel, theirs = _socket.socketpair()
-        environment = dict(posix.environ)
-        # A relative entry would have Python import from the working directory, which may be a stranger's.
-        entries = environment.get(b"PYTHONPATH", b"").split(b":")
-        environment[b"PYTHONPATH"] = b":".join(entry for entry in entries if entry.startswith(b"/"))
-        options = ["-P"]
-        if not sys.flags.no_site:  # run by `tenterhook hook`, whose installer may have chosen these
-            options += ["-E"] * sys.flags.ignore_environment + ["-s"] * sys.flags.no_user_site
-        streams = (theirs.fileno(), _scratch_file(), self.printed)
-        self.pid = posix.posix_spawn(
-            sys.executable,
-            [sys.executable, *options, "-c", START_WORKER, __file__.rsplit("/", 3)[0]],
-            environment,
-            file_actions=[(posix.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
-            setsigdef=(_signal.SIGALRM, _signal.SIGIO),
-            setsigmask=(),
-        )
-        self.is_child = True
-        theirs.close()
-
-    def ask(self) -> "tuple[int, bytes] | str | None":
-        """An exit status and a reply, or why the event is unreadable, or None if it died or was late."""
-        call, channel = self.call, self.channel
-        lifeline, _ = posix.pipe()  # which closes when we die, and so ends a worker that is still at it
-        descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (self.printed, lifeline))
-        try:
-            channel.settimeout(call.seconds_left() + READY_SECONDS)
-            channel.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
-            surroundings = (posix.environ, call.directory, self.address, not sys.flags.no_site)
-            send(channel, (call.arguments, call.payload, call.seconds_left(), *surroundings))
-            while True:
-                kind, value = receive(channel)
-                if kind == "answer":
-                    answer, stays = value
-                    if not stays:
-                        self._see_off()
-                    return answer  # type: ignore[no-any-return]
-                if kind == "fallback":
-                    self.fallback = value
-                elif kind == "activity":
-                    self.activity = value
-                else:
-                    call.deadline += value
-                channel.settimeout(call.seconds_left())
-        except (OSError, EOFError, ValueError) as error:
-            self.is_late = isinstance(error, TimeoutError)
-            return None
-
-    def _see_off(self) -> None:
-        """Wait for its exit handlers, and leave no zombie in a container whose first process reaps none."""
-        if self._hangs_up(GRACE_SECONDS) and self.is_child:
-            posix.waitpid(self.pid, 0)
-
-    def _hangs_up(self, seconds: float) -> bool:
-        self.channel.settimeout(seconds)
-        try:
-            while self.channel.recv(1 << 16):
-                pass
-        except OSError as error:
-            return not isinstance(error, TimeoutError)
-        return True
-
-    def end(self) -> str:
-        """Make sure that it is dead, and say what became of it. Its children are left in peace."""
-        try:
-            if not self._hangs_up(0.001):
-                posix.kill(self.pid, _signal.SIGUSR2)  # which has it print where it is
-                self._hangs_up(0.2)
-            posix.kill(self.pid, _signal.SIGKILL)
-            status = posix.waitstatus_to_exitcode(posix.waitpid(self.pid, 0)[1])
-            fate = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
-        except OSError:  # an earlier relay started it
-            fate = "died"
-        lateness = self.fallback[2] if self.fallback else "no answer within the deadline"
-        cause = f"{lateness if self.is_late else 'its process ' + fate} while {self.activity}"
-        lines = self.output().decode(errors="replace").splitlines()
-        log(cause, [line for line in lines if line.startswith('  File "')])
-        return f"{cause}: {lines[-1]}" if lines and not self.fallback else cause
-
-    def output(self) -> bytes:
-        start = max(posix.fstat(self.printed).st_size - MAX_PRINTED_BYTES, 0)
-        return posix.pread(self.printed, MAX_PRINTED_BYTES, start)
+def parse_deadline(text: str) -> float | None:
+    """Return the seconds that `--deadline` gives, or None if they are not above 0 and up to a day."""
+    is_valid = text.replace(".", "", 1).isdecimal() and 0 < float(text) <= 86400
+    return float(text) if is_valid else None
 
 
 def data_dir() -> str:
@@ -217,25 +405,16 @@ def data_dir() -> str:
     return base.decode(sys.getfilesystemencoding(), "surrogateescape") + "/tenterhook"
 
 
-def log_path() -> str:
-    return f"{data_dir()}/failures.log"
-
-
 def workers_folder() -> str:
     return f"{data_dir()}/workers"
 
 
-def _make_folder(path: str) -> None:
-    if not posix.access(path, posix.F_OK):
-        _make_folder(path.rpartition("/")[0] or "/")
-        try:  # noqa: SIM105 - contextlib is slow to import
-            posix.mkdir(path, 0o700)
-        except FileExistsError:
-            pass
+def log_path() -> str:
+    return f"{data_dir()}/failures.log"
 
 
 def log(heading: str, details: list[str]) -> None:
-    """Add to the failure log. The caller sees to it that there is no secret in the text."""
+    """Add an entry to the failure log. The caller sees to it that there is no secret in the text."""
     path = log_path()
     entry = "\n".join([f"{time.strftime('%Y-%m-%d %H:%M:%S')} {heading}", *details])
     try:
@@ -248,6 +427,91 @@ def log(heading: str, details: list[str]) -> None:
         pass
 
 
+# The client's pipes.
+
+
+def _read_input(seconds: float) -> bytes:
+    """Read what arrives on stdin in time, up to the limit."""
+    data = bytearray()
+    posix.set_blocking(0, True)
+    try:
+        _signal.setitimer(_signal.ITIMER_REAL, seconds)
+        while len(data) < MAX_INPUT_BYTES and (chunk := posix.read(0, 1 << 16)):
+            data += chunk
+        _signal.setitimer(_signal.ITIMER_REAL, 0)
+    except TimeoutError:
+        pass
+    return bytes(data)
+
+
+def _refuse(payload: bytes, cause: str) -> "NoReturn":
+    """Block, for want of a reply. At a stop that would mean "go on working", so only tell the person."""
+    text = _printable(cause).rstrip(".")
+    message = f"tenterhook failed: {text}{'' if text.endswith('?') else '.'} "
+    message += "The person can run `tenterhook doctor`."
+    event = _event_name(payload).lower()
+    if any(word in event for word in _CANNOT_BE_BLOCKED):
+        _exit(0, b'{"systemMessage": "%s"}' % message.encode(), b"")
+    _exit(BLOCK, b"", f"{message}\n".encode())
+
+
+def _event_name(payload: bytes) -> str:
+    import json  # only when all else has failed
+
+    try:
+        fields = dict(json.loads(payload))
+    except (ValueError, TypeError, RecursionError):
+        return _guess_json_field(payload, b"hook_event_name", b"hookEventName")
+    unnamed = "stop" if "stopReason" in fields else ""  # as Copilot sends it
+    return str(fields.get("hook_event_name") or fields.get("hookEventName") or unnamed)
+
+
+def _guess_json_field(payload: bytes, *keys: bytes) -> str:
+    """Return the text after the first mention of one of these keys. It may be a nested key's."""
+    places = [place for key in keys if (place := payload.find(b'"%s"' % key)) >= 0]
+    if not places:
+        return ""
+    words = payload[min(places) : min(places) + 1000].split(b'"')
+    return words[3].decode(errors="replace") if len(words) > 3 else ""
+
+
+def _printable(text: str) -> str:
+    """Make text fit for a terminal, and for a JSON string as it stands."""
+    return "".join(each if each.isprintable() and each != "\\" else "?" for each in text.replace('"', "'"))
+
+
+def _exit(status: int, stdout: bytes, stderr: bytes) -> "NoReturn":
+    for descriptor, data in ((1, stdout), (2, stderr)):
+        try:
+            with open(descriptor, "wb", closefd=False) as stream:
+                stream.write(data)
+        except OSError:
+            continue
+    if sys.platform == "win32":
+        sys.exit(status)
+    posix._exit(status)  # without flushing what `sitecustomize` may have printed
+
+
+# Stand-ins for modules that are slow to import.
+
+
+def _time_out(*_: object) -> None:
+    raise TimeoutError
+
+
+def _hash(data: bytes) -> int:
+    return int.from_bytes(data) % 0xC96C5795D7870F43
+
+
+def _make_folder(path: str) -> None:
+    if not posix.access(path, posix.F_OK):
+        _make_folder(path.rpartition("/")[0] or "/")
+        try:  # noqa: SIM105 - it needs contextlib
+            posix.mkdir(path, 0o700)
+        except FileExistsError:
+            pass
+
+
 def _scratch_file() -> int:
     for folder in (posix.environ.get(b"TMPDIR") or b"/tmp", b"/tmp"):
         path = b"%s/tenterhook-%s" % (folder, posix.urandom(8).hex().encode())
@@ -258,87 +522,3 @@ def _scratch_file() -> int:
         except OSError:
             continue
     return posix.open("/dev/null", posix.O_RDWR)
-
-
-def _claim(call: Call) -> str | None:
-    """The address of the session's worker, ours until we exit. None if it is busy, or cannot be kept."""
-    if not call.option("--client-pid").isdecimal():
-        return None
-    folder = workers_folder()
-    try:
-        # With this file's time, so that an upgraded relay never meets an older worker.
-        session = call.glimpse("session_id", "sessionId", "conversation_id")
-        key = ascii((sys.executable, posix.stat(__file__).st_mtime, call.arguments, session))
-        address = f"{int.from_bytes(key.encode()) % 0xC96C5795D7870F43:016x}"
-        _make_folder(folder)
-        posix.chdir(folder)  # from here, no socket's path is too long
-        found = posix.stat(".")
-        if found.st_uid != posix.geteuid() or found.st_mode & 0o077:
-            return None
-        posix.lockf(posix.open(f"{address}.lock", posix.O_RDWR | posix.O_CREAT, 0o600), posix.F_TLOCK, 0)
-    except OSError:
-        return None
-    return address
-
-
-def _relay(call: Call) -> "NoReturn":
-    address = _claim(call)
-    worker = Worker(call, address)
-    answer = worker.ask() if address and worker.connect() else None
-    # Until a worker has sent its fallback no plugin has seen the event, so another may take it.
-    for _ in range(2):
-        if answer is None and worker.fallback is None and not worker.is_late:
-            worker = Worker(call, address)
-            worker.start()
-            answer = worker.ask()
-    if isinstance(answer, str):
-        _refuse(call, answer)
-    if answer is None:
-        cause = worker.end()
-        if worker.fallback is None:
-            _refuse(call, cause)
-        reply, placeholder, _ = worker.fallback
-        _leave(0, reply.replace(placeholder, _plain(cause).encode()), worker.output())
-    status, reply = answer
-    if status == BLOCK:
-        _leave(BLOCK, stderr=reply)
-    _leave(0, reply, worker.output() if reply or worker.fallback else b"")
-
-
-def _refuse(call: Call, cause: str) -> "NoReturn":
-    """With no reply to give, block. But at a stop that would mean "go on working"."""
-    plain = _plain(cause).rstrip(".")
-    message = f"tenterhook failed: {plain}{'' if plain.endswith('?') else '.'} "
-    message += "The person can run `tenterhook doctor`."
-    event = call.event_name().lower()
-    if any(word in event for word in ("stop", "afteragent", "session", "subagent", "notif", "precomp")):
-        _leave(0, b'{"systemMessage": "%s"}' % message.encode())
-    _leave(BLOCK, stderr=f"{message}\n".encode())
-
-
-def _plain(text: str) -> str:
-    """Fit for a terminal, and for a JSON string as it stands."""
-    return "".join(each if each.isprintable() and each != "\\" else "?" for each in text.replace('"', "'"))
-
-
-def _leave(status: int, stdout: bytes = b"", stderr: bytes = b"") -> "NoReturn":
-    for descriptor, data in ((1, stdout), (2, stderr)):
-        try:
-            with open(descriptor, "wb", closefd=False) as stream:
-                stream.write(data)
-        except OSError:
-            continue
-    posix._exit(status)
-
-
-def main(arguments: list[str]) -> "NoReturn":
-    posix.closerange(3, 256)  # a client would wait for a worker that held one of its pipes
-    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # were it ignored, we could not wait
-    try:
-        call = Call(arguments)
-    except Exception as error:
-        _leave(BLOCK, stderr=f"tenterhook failed: its input cannot be read: {error}.\n".encode())
-    try:
-        _relay(call)
-    except Exception as error:
-        _refuse(call, f"{type(error).__name__}: {error}")

@@ -1,168 +1,389 @@
-"""The process in which plugins run. A relay starts it for one event, and it may stay for the session's next.
+"""Runs the plugins for one session. A relay starts this process, and later relays bring it their events.
 
-No plugin is imported before the relay has a reply to fall back on, and that reply does not need pluggy.
+No plugin is imported, and none sees an event, before the relay has a reply to fall back on.
 """
 
-from __future__ import annotations
-
-import _socket
+import faulthandler
+import fcntl
 import gc
 import os
-from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING
+import signal
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
 
+from tenterhook._engine.engine import Watcher
 from tenterhook._errors import describe
-from tenterhook._events import PreToolUse, SessionStart
-from tenterhook._process import complaints, handover
-from tenterhook._process.link import Link, Reporter, Result, die_after, flush
-from tenterhook._process.request import Options, Request, UnknownShapeError
+from tenterhook._events import PreToolUse, ResultEvent, SessionEnd, SessionStart, StopEvent
+from tenterhook._hooks import Hooks, engine_of
+from tenterhook._process import handover, judge
+from tenterhook._process.request import PLACEHOLDER, Reply, Request, UnreadablePayloadError, parse_options
+from tenterhook._process.workers import Listener, WatchedFiles, WorkerInfo
 
-if TYPE_CHECKING:
-    from tenterhook._hooks import Hooks
-    from tenterhook._process.lease import Lease
-
-SPOILT = (
+IDLE_SECONDS = 30 * 60
+_COPY_SECONDS = 2.0  # for which a worker that will judge no more waits for a second entry's copy
+_CHECK_SECONDS = 1.0
+_SPARE_SECONDS = 10  # for `teardown`, and past a deadline that no relay is left to keep
+_MAX_LOGGED_FRAMES = 30
+_SHELL_VARIABLES = ("PWD", "OLDPWD", "SHLVL", "BASH_ENV", "_")
+_NOISY_START = (
     "Something prints whenever Python starts, such as a sitecustomize module or a .pth file, and that spoils "
     "the replies of `tenterhook hook`. Silence it, or run `tenterhook install` again."
 )
 
 
 def main() -> None:
-    gc.disable()  # until the plugins are loaded: imports leave nothing to collect
-    python_printed = os.fstat(1).st_size > 0
-    channel = _socket.socket(fileno=os.dup(0))
+    startup_wrote_to_stdout = os.fstat(1).st_size > 0
+    channel = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    Worker(Link(channel), python_printed).run()
+    _Worker(_RelayConnection(channel), startup_wrote_to_stdout).run()
 
 
-class Worker:
-    def __init__(self, link: Link, python_printed: bool) -> None:
-        self._python_printed = python_printed
-        self._reporter = Reporter(link)
+@dataclass(frozen=True)
+class _Job:
+    """What a relay sends."""
+
+    arguments: list[str]
+    payload: bytes
+    seconds: float
+    spare_seconds: float
+    """By how much a hook after a tool or at a stop may extend `seconds`."""
+    environment: dict[bytes, bytes]
+    directory: str
+    address: str | None
+    """Where later events will look for us, if we may stay."""
+    is_overflow: bool
+    """Whether we were started for this event alone, because the session's worker was busy."""
+    ran_site: bool
+    """Whether the relay's Python has run `sitecustomize` and `.pth` files, as ours has."""
+
+
+class _RelayConnection:
+    """Receives a relay's job, and from then on prints to that relay. Raises EOFError if it brings none."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        _, descriptors, _, _ = socket.recv_fds(channel, 1, 2)
+        if not descriptors:
+            raise EOFError
+        printed, self._lifeline = descriptors
+        os.set_inheritable(self._lifeline, False)
+        for stream in (1, 2):
+            os.dup2(printed, stream)
+        os.close(printed)
+        self.job = _Job(**handover.receive(channel))
+        self._deadline = time.monotonic() + self.job.seconds
+        self._spare_seconds = 0.0
+        _die_after(self.job.seconds)
+
+    def begin(self, request: Request, fallback: Reply) -> None:
+        """Leave the reply to use should we die or be late. From here on we die with the relay."""
+        options = request.options
+        lateness = (
+            f"no answer within the deadline of {options.deadline:g} s "
+            f"(`tenterhook install {options.host} --deadline SECONDS` changes it)"
+        )
+        self.send("fallback", (tuple(fallback), PLACEHOLDER.encode(), lateness))
+        if isinstance(request.events[0], ResultEvent | StopEvent):
+            self._spare_seconds = self.job.spare_seconds
+        with suppress(OSError):  # this is fatal on Linux; elsewhere, `_die_after` has to do
+            fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())
+            fcntl.fcntl(self._lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+    def extend_deadline(self, seconds: float) -> None:
+        if (granted := float(min(seconds, self._spare_seconds))) > 0:
+            self._spare_seconds -= granted
+            self._deadline += granted
+            _die_after(max(self._deadline - time.monotonic(), 0))
+            self.send("extension", granted)
+
+    def answer(self, reply: Reply | str, *, stays: bool) -> None:
+        """Send the reply, or the cause for which the relay must refuse the event itself."""
+        self._spare_seconds = 0.0
+        with suppress(OSError):
+            fcntl.fcntl(self._lifeline, fcntl.F_SETFL, 0)
+        _flush()
+        self.send("answer", (reply if isinstance(reply, str) else tuple(reply), stays))
+
+    def send(self, kind: str, value: object = None) -> None:
+        with suppress(OSError):  # the relay is gone
+            handover.send(self._channel, (kind, value))
+
+    def close(self) -> None:
+        if self._channel.fileno() >= 0:
+            self._channel.close()
+            os.close(self._lifeline)
+
+    def stay_open_until_exit(self) -> None:
+        """Have the relay wait for exit handlers, and for plugins' files to be flushed."""
+        self._channel.detach()
+
+
+class _Worker(Watcher):
+    """Answers one relay after another, and tells each what the plugins are doing."""
+
+    def __init__(self, relay: _RelayConnection, startup_wrote_to_stdout: bool) -> None:
+        self._relay = relay
+        self._startup_wrote_to_stdout = startup_wrote_to_stdout
+        self._pid = os.getpid()
+        self._activity = "starting"
+        self._environment = relay.job.environment
+        self._event_variables = set(map(os.fsencode, _SHELL_VARIABLES))  # whose change replaces no worker
+        self._files = WatchedFiles()
         self._hooks: Hooks | None = None
-        self._lease: Lease | None = None
+        self._loaded_for: object = None
+        self._verdicts = judge.RecentVerdicts()
+        self._listener: Listener | None = None
+        self._client_pid = 0
+        self._entries: set[tuple[str, str]] = set()
+        self._only_repeats = relay.job.is_overflow
+        """Whether it will judge no further event, and stays only for a second entry's copy."""
+        self._is_told_to_end = False
         os.environb.clear()
-        os.environb.update(link.environment)  # with the PYTHONPATH that a plugin's children expect
-        if link.address is not None:
-            from tenterhook._process.lease import Lease
-
-            self._lease = Lease(link.address, link.environment)
+        os.environb.update(self._environment)  # with the PYTHONPATH that a plugin's children expect
+        os.register_at_fork(after_in_child=lambda: self._relay.close())
+        faulthandler.enable(2)
+        faulthandler.register(signal.SIGUSR2, 2, chain=True)
 
     def run(self) -> None:
-        reporter = self._reporter
         try:
-            while self._serve(reporter.link) and self._lease is not None:
-                reporter.link.close()
-                if (link := self._lease.next_call()) is None:
-                    break
-                reporter.link = link
+            while (reply := self._serve()) is not None:
+                if self._listener is None:
+                    self._relay.answer(reply, stays=False)
+                    return
+                if not self._answer_and_wait(reply, self._listener):
+                    return
+            # Having had no fallback from us, the relay starts a new worker.
+            self._stop_listening()
+            self._relay.close()
         finally:
-            die_after(0)
-            if self._lease is not None:
-                self._lease.end()
-            if self._hooks is not None:
-                self._tear_down(self._hooks)
-            reporter.link.stay_open_until_exit()
+            _die_after(0)
+            self._stop_listening()
+            self._tear_down()
+            self._relay.stay_open_until_exit()
 
-    def _tear_down(self, hooks: Hooks) -> None:
-        from tenterhook._hooks import engine_of
+    # One event
 
-        self._reporter.starting("the plugins ran teardown")
-        hooks.close(notify=print)
-        if all(impl.built_in for impl in engine_of(hooks).registry.impls):
-            flush()
-            os._exit(0)  # they leave nothing for the interpreter's slow shutdown to do
-
-    def _serve(self, link: Link) -> bool:
-        """Answer a relay, unless we are stale. Returns whether we can take another event."""
+    def _serve(self) -> Reply | str | None:
+        """Return the reply, or why the event is unreadable, or None if a new worker must take it."""
+        job = self._relay.job
         with suppress(OSError):
-            os.chdir(link.directory)
-        lease = self._lease if self._hooks is not None else None  # which we have held since an earlier event
-        if lease is not None and not lease.adopt(link.environment):
-            return _decline(link, lease)
-        answer: Result = (0, b"")
-        stays = lease is not None
+            os.chdir(job.directory)
+        if self._hooks is not None and not self._adopt(job.environment):
+            return None
         try:
-            request = _read(link)
+            options = parse_options(job.arguments)
+            request = Request(options, job.payload)
+        except UnreadablePayloadError as error:
+            _log(f"reading a payload for {options.host}", error)
+            return describe(error)
         except Exception as error:
-            answer = describe(error)
-        else:
-            if request.events:
-                if lease is not None and not lease.covers(request):
-                    return _decline(link, lease)
-                answer, stays = self._take(request, link)
-        if lease is not None and not stays:
-            lease.end()
-        link.answer(answer, stays)
-        return stays
-
-    def _take(self, request: Request, link: Link) -> tuple[Result, bool]:
-        """The answer, and whether we stay."""
-        self._reporter.begin(request)
-        try:
-            answer = self._judge(request, link)
-        except BaseException as error:
-            self._reporter.failed(error)
-            cause = describe(error)
-            return (cause if self._is_spoilt(link) else (0, request.failure(cause))), False
-        return answer, self._lease is not None and self._lease.keep(request)
-
-    def _judge(self, request: Request, link: Link) -> Result:
-        from tenterhook._process import claims, judge
-
-        hooks = self._hooks or self._load(request)
-        with claims.claim(request, hooks, waited=self._reporter.extend_deadline) as claim:
-            if claim.verdict is not None:
-                reply, refusal = claim.verdict
-                claim.share(claim.verdict)
-            else:
-                answer = judge.answer(request, hooks)
-                self._reporter.starting("writing the reply")
-                reply, refusal = answer.reply, answer.refusal
-                claim.share(verdict := (answer.repeat, refusal))
-                claims.pass_on(request, hooks, answer.answer, verdict)
-        if self._is_spoilt(link):
-            # A refusal can go by exit status instead. A redaction cannot, so its call must not run.
-            is_call = isinstance(request.events[0], PreToolUse)
-            if refusal or (is_call and hooks.implements("rewrite_output")):
-                return handover.BLOCK, f"{refusal or ''}\n\n{SPOILT}\n".lstrip().encode(errors="replace")
-        return 0, reply
-
-    def _load(self, request: Request) -> Hooks:
-        from tenterhook._process import judge
+            return describe(error)
+        if not request.events:
+            return Reply()
 
         event = request.events[0]
-        self._reporter.starting("loading the plugins")
-        with self._lease.inputs.loading() if self._lease else nullcontext():
-            thorough = isinstance(event, SessionStart)
-            self._hooks = judge.load(
-                request.options, event.project_dir, thorough=thorough, watcher=self._reporter
-            )
-        if self._reporter.has_heard_failure:
-            self._lease = None  # the cause may pass, so the next event tries again
-        gc.freeze()
-        gc.enable()
+        loading = (event.project_dir, options.config, options.enable, options.disable)
+        if self._hooks is not None and loading != self._loaded_for:
+            return None
+        self._loaded_for = loading
+        self._client_pid = options.client_pid or self._client_pid
+        self._entries.add((options.host, options.entry))
+        if (repeated := self._verdicts.repeat(request)) is not None:
+            return self._make_readable(request, *repeated)
+        if self._hooks is not None and (self._only_repeats or isinstance(event, SessionStart)):
+            return None
+        return self._judge(request)
+
+    def _adopt(self, environment: dict[bytes, bytes]) -> bool:
+        """Take on an event's environment. Return False if a new process could have loaded anything else."""
+        changed = {name for name, _ in environment.items() ^ self._environment.items()}
+        if changed - self._event_variables or self._files.have_changed():
+            return False
+        self._environment = environment
+        for name in changed:
+            if name in environment:
+                os.environb[name] = environment[name]
+            else:
+                os.environb.pop(name, None)
+        return True
+
+    def _judge(self, request: Request) -> Reply:
+        fallback = self._failure(request, PLACEHOLDER) if self._is_noisy() else request.fallback
+        self._relay.begin(request, fallback)
+        try:
+            verdict = judge.answer(request, self._hooks or self._load(request))
+            self.starting("writing the reply")
+            self._verdicts.remember(request, verdict)
+        except BaseException as error:
+            self.failed(error)
+            self._stop_listening()
+            return self._failure(request, describe(error))
+
+        event = request.events[0]
+        is_last = isinstance(event, SessionEnd)
+        self._only_repeats |= is_last
+        if event.dry_run or (is_last and len(self._entries) == 1):
+            self._stop_listening()
+        elif self._listener is None:
+            self._listen(request)
+        return self._make_readable(request, verdict.reply, verdict.refusal)
+
+    def _load(self, request: Request) -> Hooks:
+        self.starting("loading the plugins")
+        self._event_variables.update(map(os.fsencode, request.client.event_variables))
+        with self._files.loading():
+            self._hooks, looked_for = judge.load(request.options, request.events[0].project_dir, self)
+        self._files.watch_existence(looked_for)
+        gc.freeze()  # or each full collection would go through all that was imported
+        self._relay.send("loaded")
         return self._hooks
 
-    def _is_spoilt(self, link: Link) -> bool:
-        """Whether the relay's Python has printed to the client what ours printed to us."""
-        return self._python_printed and link.ran_site
+    def _failure(self, request: Request, cause: str) -> Reply:
+        verdict = judge.failure(request, cause)
+        return self._make_readable(request, verdict.reply, verdict.refusal)
+
+    def _make_readable(self, request: Request, reply: Reply, refusal: str | None) -> Reply:
+        """Refuse by exit status if the client cannot read stdout."""
+        if not self._is_noisy() or reply.status != 0:
+            return reply
+        # No output can be masked that way, so a call whose output might need it must not run.
+        may_mask = self._hooks is not None and self._hooks.implements("rewrite_output")
+        if refusal or (may_mask and isinstance(request.events[0], PreToolUse)):
+            text = f"{refusal or ''}\n\n{_NOISY_START}\n".lstrip()
+            return Reply(handover.BLOCK, b"", text.encode(errors="replace"))
+        return reply
+
+    def _is_noisy(self) -> bool:
+        """Say whether the relay's Python has printed to the client what ours printed as it started."""
+        return self._startup_wrote_to_stdout and self._relay.job.ran_site
+
+    # Between events
+
+    def _listen(self, request: Request) -> None:
+        """Open the session's socket, if that can be done."""
+        event, address = request.events[0], self._relay.job.address
+        if address is None:
+            return
+        info = WorkerInfo(
+            self._pid, self._client_pid, event.host, event.session_id, event.project_dir, time.time()
+        )
+        with suppress(OSError):
+            self._listener = Listener(address, info)
+            os.setpgid(0, 0)  # a client may end the group of the command that started us
+
+    def _stop_listening(self) -> None:
+        if self._listener is not None:
+            self._listener.close()
+            self._listener = None
+
+    def _answer_and_wait(self, reply: Reply | str, listener: Listener) -> bool:
+        """Send the reply, and wait for the next relay. Return False when it is time to end."""
+
+        def end_soon(*_: object) -> None:
+            self._is_told_to_end = True
+
+        # We count as idle from the answer on. During an event, SIGTERM ends us at once.
+        usual_handler = signal.signal(signal.SIGTERM, end_soon) or signal.SIG_DFL
+        try:
+            self._relay.answer(reply, stays=True)
+            self._relay.close()
+            return self._accept_relay(listener)
+        finally:
+            signal.signal(signal.SIGTERM, usual_handler)
+
+    def _accept_relay(self, listener: Listener) -> bool:
+        end = time.monotonic() + self._idle_seconds()
+        while time.monotonic() < end and not self._is_told_to_end:
+            _die_after(_CHECK_SECONDS)  # should a plugin's thread bring the interpreter to a halt
+            if (channel := listener.accept(_CHECK_SECONDS)) is not None:
+                with suppress(OSError, EOFError):  # it only wanted to know that we are here
+                    if not self._is_told_to_end:
+                        handover.send(channel, self._pid)  # so that it knows whom to kill
+                        self._relay = _RelayConnection(channel)
+                        return True
+                channel.close()
+            elif self._files.have_changed() or not listener.is_in_place() or _has_exited(self._client_pid):
+                break
+        return False
+
+    def _idle_seconds(self) -> float:
+        if self._only_repeats:
+            return _COPY_SECONDS
+        # Without the client's pid, nothing would tell us that it has gone.
+        return IDLE_SECONDS if self._client_pid else handover.REMEMBER_SECONDS
+
+    def _tear_down(self) -> None:
+        if self._hooks is None:
+            return
+        self.starting("the plugins ran teardown")
+        self._hooks.close(notify=print)
+        if all(impl.built_in for impl in engine_of(self._hooks).registry.impls):
+            _flush()
+            os._exit(0)  # they leave nothing for the interpreter's slow shutdown to do
+
+    # What the engine tells its watcher
+
+    def starting(self, activity: str) -> None:
+        self._exit_if_forked(0)
+        self._activity = activity
+        self._relay.send("activity", activity)
+
+    def failed(self, error: BaseException, *, with_message: bool = True) -> None:
+        status = error.code if isinstance(error, SystemExit) else 1
+        if not isinstance(status, int):
+            status = 0 if status is None else 1
+        self._exit_if_forked(status)
+        if self._hooks is None:  # a plugin cannot load. The cause may pass, so the next event tries again.
+            self._only_repeats = True
+        _log(self._activity, error)
+
+    def extend_deadline(self, seconds: float) -> None:
+        self._relay.extend_deadline(seconds)
+
+    def _exit_if_forked(self, status: int) -> None:
+        """End a plugin's child that has come back from its hook, or it would judge the event as well."""
+        if os.getpid() != self._pid:
+            _flush()
+            os._exit(status)
 
 
-def _decline(link: Link, lease: Lease) -> bool:
-    """Having had no fallback from us, the relay starts a new worker."""
-    lease.end()
-    link.close()
+def _log(activity: str, error: BaseException) -> None:
+    """Log the types and places of an error and its causes. Messages and source may hold secrets."""
+    chain: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in chain:
+        chain.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    lines = []
+    for each in chain:
+        lines.append("Traceback (most recent call last):" if each is error else "which followed:")
+        for frame, number in list(traceback.walk_tb(each.__traceback__))[-_MAX_LOGGED_FRAMES:]:
+            lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
+        lines.append(type(each).__name__)
+    handover.log(f"{type(error).__name__} while {activity}", lines)
+
+
+def _die_after(seconds: float) -> None:
+    """Have the kernel end us a little after that time, wherever we hang, should no relay be left to."""
+    signal.setitimer(signal.ITIMER_REAL, seconds + _SPARE_SECONDS)
+
+
+def _has_exited(pid: int) -> bool:
+    try:
+        if pid:
+            os.kill(pid, 0)
+    except (ProcessLookupError, OverflowError):
+        return True
+    except PermissionError:  # it runs as somebody else
+        pass
     return False
 
 
-def _read(link: Link) -> Request:
-    options = Options(link.arguments)
-    try:
-        request = Request(options, link.payload)
-    except UnknownShapeError as error:
-        complaints.remember(options.host, str(error))
-        raise
-    if any(isinstance(event, PreToolUse) and not event.dry_run for event in request.events):
-        complaints.forget(options.host)
-    return request
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):  # a plugin may have closed or replaced it
+            stream.flush()

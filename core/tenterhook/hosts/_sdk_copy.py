@@ -1,4 +1,4 @@
-"""An Agent SDK app and an installed `tenterhook hook` get the same payloads. Each plugin should judge once.
+"""Has each plugin judge once, where an Agent SDK app and the hook command get the same payloads.
 
 The app comes first, since it can ask its own user. For each payload it leaves a claim on this machine, with
 the hookimpls that it has. The installed copy runs the rest. Without a claim for that very payload it runs
@@ -17,16 +17,16 @@ from tenterhook._hooks import Hooks, engine_of, hooks_without
 from tenterhook._stores import FileStore
 from tenterhook.hosts._client import Client
 
-OWNER = "tenterhook.sdk"
+_OWNER = "tenterhook.sdk"
 WAIT_SECONDS = 1.0  # for the app's claim, since the client calls both at once
 CLAIM_SECONDS = 60.0
 
 
 def claim(hooks: Hooks, payload: Mapping[str, Any]) -> Hooks:
-    """For the app: take on this payload. Returns the hooks that have yet to hear of the session's start."""
+    """Claim a payload for the app. Return the hooks that have yet to hear of the session's start."""
     names, started = _names(hooks), []
     if names:
-        with suppress(OSError, TenterhookError), _notes(payload) as notes:
+        with suppress(OSError, TenterhookError), _open_claims(payload) as notes:
             claims = {key: each for key, each in notes.get("claims", {}).items() if _is_fresh(each)}
             claims[Client.fingerprint(payload)] = time.time(), list(names.values())
             notes.update(claims=claims, is_absent=False)
@@ -36,20 +36,23 @@ def claim(hooks: Hooks, payload: Mapping[str, Any]) -> Hooks:
 
 
 def unclaimed(hooks: Hooks, payload: Mapping[str, Any], event: Event) -> Hooks:
-    """For the installed copy: the hooks that it must run for this payload."""
+    """Return the hooks that the installed copy must run for this payload."""
     names = _names(hooks)
     with suppress(OSError, TenterhookError):
         if isinstance(event, SessionStart):  # which the client sends only to us, before anything else
-            with _notes(payload) as notes:
+            with _open_claims(payload) as notes:
                 notes.update(started=list(names.values()), is_absent=False)
         elif not isinstance(event, SessionEnd) and (claimed := _wait_for_claim(payload)):
             shared = [impl for impl, name in names.items() if name in claimed]
-            return hooks_without(hooks, _needless(hooks, shared, event))
+            return hooks_without(hooks, _left_to_the_app(hooks, shared, event))
     return hooks
 
 
-def _needless(hooks: Hooks, shared: list[Impl], event: Event) -> list[Impl]:
-    """Neither copy sees the other's rewrites, and no gate may judge something other than what runs."""
+def _left_to_the_app(hooks: Hooks, shared: list[Impl], event: Event) -> list[Impl]:
+    """List the shared hookimpls that can be left to the app.
+
+    Neither copy sees the other's rewrites, and no gate may judge something other than what runs.
+    """
     roles = {
         impl: impl.spec.meaning.role
         for impl in engine_of(hooks).registry.impls
@@ -63,10 +66,10 @@ def _needless(hooks: Hooks, shared: list[Impl], event: Event) -> list[Impl]:
 
 
 def _wait_for_claim(payload: Mapping[str, Any]) -> Collection[str]:
-    """An app without our adapter never claims, and is waited for once."""
+    """Return the names that the app claims. One without our adapter claims none, and is waited for once."""
     key, deadline = Client.fingerprint(payload), time.monotonic() + WAIT_SECONDS
     while True:
-        with _notes(payload) as notes:
+        with _open_claims(payload) as notes:
             if (found := notes.get("claims", {}).get(key)) and _is_fresh(found):
                 return set(found[1])
             if notes.get("is_absent") or time.monotonic() > deadline:
@@ -76,7 +79,7 @@ def _wait_for_claim(payload: Mapping[str, Any]) -> Collection[str]:
 
 
 def _names(hooks: Hooks) -> dict[Impl, str]:
-    """Equal in both copies only for the same hook of the same plugin, with the same settings."""
+    """Name each hookimpl, so that both copies agree only on the same hook, plugin and settings."""
     engine = engine_of(hooks)
     return {
         impl: Client.fingerprint(impl.plugin, impl.hook, engine.fingerprints[impl.plugin])[:16]
@@ -85,9 +88,9 @@ def _names(hooks: Hooks) -> dict[Impl, str]:
     }
 
 
-def _notes(payload: Mapping[str, Any]) -> AbstractContextManager[dict[str, Any]]:
-    """In files, whatever store either copy has: the two share nothing but this machine."""
-    return FileStore().open(str(payload.get("session_id")), OWNER)
+def _open_claims(payload: Mapping[str, Any]) -> AbstractContextManager[dict[str, Any]]:
+    """Open the session's claims. They are in files, since the two copies share nothing but this machine."""
+    return FileStore().open(str(payload.get("session_id")), _OWNER)
 
 
 def _is_fresh(claim: list[Any]) -> bool:
