@@ -13,7 +13,7 @@
 7. `_effects` says that `rm -r` deletes its operands, and `_read_only` which commands change nothing.
 8. `_script` and `_command` present the result to plugins, and `_globs` matches its paths.
 
-The engine enters through `script_of`, `record` and `restore`, in `_script`.
+The engine enters through `script_of` in `_script`, which can also `record` and `restore` the paths.
 """
 
 from __future__ import annotations

@@ -25,11 +25,11 @@ from tenterhook.shell._values import (
     unresolved,
 )
 
-JUMPS = ("exit", "return", "break", "continue")
-_NOTHING = Value("")
 # The words that a script may spend on following `for` loops item by item. Further items are unknown.
 MAX_LOOP_WORDS = 20_000
 
+JUMPS = ("exit", "return", "break", "continue")
+_NOTHING = Value("")
 _T = TypeVar("_T")
 
 
@@ -44,8 +44,7 @@ class Trace:
     problems: list[str] = field(default_factory=list)  # why some part could not be parsed
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(NamedTuple):
     """A file opened by a redirection."""
 
     redirect: Redirect
@@ -55,8 +54,7 @@ class Opening:
     guessed: bool
 
 
-@dataclass
-class CommandResult:
+class CommandResult(NamedTuple):
     """The state if a command succeeds and if it fails (None if the script ends there), and its output."""
 
     ok: ShellState | None
@@ -201,8 +199,9 @@ class Flow(ABC):
             ends = ends.join(self.order.ends)
             self.order.resume(tested.failed)
             state = test.failed or state
-        has_else = len(node.children) % 2
-        after = merge(after, self._branch(node.children[-1], state, stdin, outputs) if has_else else state)
+        has_else = len(node.children) % 2 == 1
+        otherwise = self._branch(node.children[-1], state, stdin, outputs) if has_else else state
+        after = merge(after, otherwise)
         self.order.ends = self.order.ends.join(ends)
         return after
 

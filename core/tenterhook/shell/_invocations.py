@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tenterhook.shell._values import ShellState, Value
 
@@ -383,8 +382,7 @@ class ParsedOptions:
             del self._rest[-2:]
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """The program that a shell or an interpreter is given."""
 
     origin: Literal["argument", "stdin", "process", "file"]  # "process" is `<(...)`

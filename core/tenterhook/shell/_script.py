@@ -447,13 +447,8 @@ def needs_record(script: Script) -> bool:
     return not script.read_only or any(each.program in ("cd", "pushd", "popd") for each in script.commands())
 
 
-def record(script: Script) -> list[dict[str, Any]] | None:
-    """Return the local accesses as JSON data, or None if the script will mean the same once it has run.
-
-    The data holds paths, and none of the text that is written.
-    """
-    if script.read_only and not any(each.program in ("cd", "pushd", "popd") for each in script.commands()):
-        return None
+def record(script: Script) -> list[dict[str, Any]]:
+    """Return the local accesses as JSON data. It holds paths, and none of the text that is written."""
     positions = {command: position for position, command in enumerate(script.commands(wrappers=True))}
     disk = Disk("/")
     return [

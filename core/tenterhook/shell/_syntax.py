@@ -24,8 +24,9 @@ _IN_PARENTHESES = r"""[^()'"\\$`]+"""
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]"
 _compiled: Callable[[str], re.Pattern[str]] = cache(re.compile)  # quicker to look up than re's own cache
 
+_BARE_WORD = re.compile(rf"[ \t]*+(?!#)({_BARE}+)(?=[ \t\n;&|)]|\Z)")
 # A keyword counts only as a whole, unquoted word.
-_PLAIN_WORD = re.compile(r"[a-z!{}\[]{1,8}(?=(?>\\\n)*+(?:[ \t\n;&|()<>]|\Z))")
+_MAYBE_KEYWORD = re.compile(r"[a-z!{}\[]{1,8}(?=(?>\\\n)*+(?:[ \t\n;&|()<>]|\Z))")
 _REDIRECTION = re.compile(r"([0-9]{0,9}|\{\w{1,64}\})(<<<|<<-|<<|<>|<&|>&|>>|[<>](?!\())|&>>?")
 # After `>`, it overrides noclobber. `>! file` is zsh's spelling, and coding clients use zsh on macOS.
 _CLOBBER = r"\||!(?=[ \t]*[^\s;&|<>()#])"
@@ -362,7 +363,7 @@ class _Scanner(_WordReader):
         self._heredocs: list[Redirect] = []  # those whose body starts on the next line
 
     def skip_blanks(self) -> None:
-        if self.at((" ", "\t", "\\", "#")):
+        if self.text.startswith((" ", "\t", "\\", "#"), self.position):
             self.take(_BLANKS)
 
     def skip_lines(self) -> None:
@@ -397,7 +398,7 @@ class _Scanner(_WordReader):
     def next_word(self) -> str:
         """Return the word that comes next, if it could be a keyword, without moving past it."""
         self.skip_blanks()
-        match = _PLAIN_WORD.match(self.text, self.position)
+        match = _MAYBE_KEYWORD.match(self.text, self.position)
         return match[0] if match else ""
 
     def keyword(self, *keywords: str) -> str:
@@ -419,6 +420,15 @@ class _Scanner(_WordReader):
         if self.at_end():
             return _ShellSyntaxError("it ends in the middle of a command")
         return _ShellSyntaxError(f"{self.next_word() or self.text[self.position]!r} is out of place")
+
+    def bare_word(self) -> Word | None:
+        """Read a word that has no quote or expansion. Most are so, and this is the quick way."""
+        match = _BARE_WORD.match(self.text, self.position)
+        if not match:
+            return None
+        self.budget.spend()
+        self.position = match.end()
+        return Word(match[1], [Text(match[1], False)])
 
     def optional_word(self) -> Word | None:
         self.skip_blanks()
@@ -580,7 +590,9 @@ class _Parser(_Scanner):
         command = Node("command")
         self._commands.append(command)
         while True:
-            if redirect := self.redirect():
+            if word := self.bare_word():
+                command.words.append(word)
+            elif redirect := self.redirect():
                 command.redirects.append(redirect)
             elif word := self.optional_word():
                 command.words.append(word)

@@ -63,9 +63,8 @@ def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = (), origi
         raise LimitError(f"more than {MAX_CHARACTERS:,} characters")
     tracer = _Tracer(wrappers)
     if original.strip() and original != text:
-        tracer.original = OriginalScript(
-            original, trace(original, cwd=cwd, home=home, wrappers=wrappers).calls
-        )
+        before = trace(original, cwd=cwd, home=home, wrappers=wrappers)
+        tracer.original = OriginalScript(original, before.calls)
     if "\0" in text:
         tracer.traced.problems.append("it holds a NUL character")
     state = ShellState((cwd,), Variables({"HOME": (home,)}))

@@ -100,7 +100,7 @@ class ShellState:
         self.pushed: tuple[tuple[tuple[str, ...], str], ...] = ()  # `folders` and `expected` at each pushd
 
     def copy(self) -> ShellState:
-        state = ShellState(self.folders, self.variables, self.remote)
+        state = ShellState(self.folders, self.variables)
         vars(state).update(vars(self))
         return state
 

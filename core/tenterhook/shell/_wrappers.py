@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import dropwhile, takewhile
+from typing import NamedTuple
 
 from tenterhook.shell._effects import EFFECTS
 from tenterhook.shell._invocations import VALUE_OPTIONS, Code, Invocation, ParsedOptions, code_of
@@ -101,8 +101,7 @@ _GUESSED_SCRIPT_OPTIONS = _word_set("-- -c --command --cmd --run --exec")
 MAX_WORDS_BEFORE_A_COMMAND = 12
 
 
-@dataclass(frozen=True)
-class InnerCommand:
+class InnerCommand(NamedTuple):
     """A command that a wrapper runs."""
 
     command: list[Value] | str  # its words, or a script to be parsed
