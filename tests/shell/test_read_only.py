@@ -137,11 +137,11 @@ def verdicts(lines):
     return {line: parse(line.replace("⏎", "\n"), "/p").read_only for line in lines.strip().splitlines()}
 
 
-def test_what_only_reads():
+def test_scripts_that_provably_change_nothing_are_read_only():
     assert [line for line, read_only in verdicts(ONLY_READS).items() if not read_only] == []
 
 
-def test_what_may_do_more():
+def test_scripts_that_may_change_something_are_not_read_only():
     assert [line for line, read_only in verdicts(MAY_NOT).items() if read_only] == []
 
 

@@ -46,7 +46,7 @@ def commands(script):
         ("a >!", ["a"]),
     ],
 )
-def test_valid_scripts(script, expected):
+def test_every_command_of_a_valid_script_is_found(script, expected):
     assert traced(script).problems == []
     assert commands(script) == expected
 
@@ -79,7 +79,7 @@ WORDS = "if then fi for in do done case esac [[ ]] f() f shift eval a"
 PIECES += [f" {word} " for word in WORDS.split()]
 
 
-def test_noise_raises_nothing():
+def test_parsing_random_pieces_of_syntax_raises_nothing():
     chance = random.Random(0)
     scripts = ["".join(chance.choices(PIECES, k=chance.randint(1, 12))) for _ in range(3000)]
     assert {bool(traced(script).problems) for script in scripts} == {True, False}
@@ -103,7 +103,7 @@ def test_deep_nesting_is_past_a_limit(opener):
         ("", [""]),
     ],
 )
-def test_braces(text, expected):
+def test_braces_expand_as_in_a_shell(text, expected):
     assert expand_braces(text) == expected
 
 

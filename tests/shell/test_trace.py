@@ -66,7 +66,7 @@ def workspace(home, project, monkeypatch):
         ("<<<up() { cd ..; }; cd dist && up && rm -rf *", "delete"),
     ],
 )
-def test_the_rule_that_is_broken(script, rule):
+def test_a_path_is_judged_however_it_reaches_its_command(script, rule):
     assert rule_of(bash(script)) == rule
 
 
