@@ -1,8 +1,10 @@
-"""`Hooks`: a set of plugins, and the ways to put events to them."""
+"""Defines `Hooks`: a set of plugins, and the ways to put events to them."""
 
 from __future__ import annotations
 
+import copy
 import inspect
+import logging
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -20,11 +22,11 @@ from tenterhook._loading.setup import Setup
 from tenterhook._outcome import Note, Outcome, ToolReply
 from tenterhook._stores import Store
 
-Run = Callable[[dict[str, Any]], Any]
+_Run = Callable[[dict[str, Any]], Any]
 
 
 class Hooks:
-    """Exactly these plugins, called in this order. `Hooks.load()` finds the installed ones instead.
+    """Calls exactly these plugins, in this order. `Hooks.load()` finds the installed ones instead.
 
     A plugin is a module, an object, a class or one `@hookimpl` function.
     """
@@ -53,7 +55,7 @@ class Hooks:
         settings: Mapping[str, Mapping[str, Any]] | None = None,
         store: Store | str | None = None,
     ) -> Hooks:
-        """The installed and local plugins, as config arranges them.
+        """Load the installed and local plugins, as config arranges them.
 
         `config` takes the place of the project's file, which is otherwise sought upward from
         `project_dir`. `enable`, `disable` and `settings` (a table for each plugin) rank with flags. A wrong
@@ -69,7 +71,7 @@ class Hooks:
         add_plugins(self._engine, [(plugin, name)])
 
     def implements(self, *hooks: str) -> bool:
-        """Whether any plugin implements one of these hooks."""
+        """Say whether any plugin implements one of these hooks."""
         return self._engine.registry.implements(*hooks)
 
     def only(self, *hooks: str) -> Hooks:
@@ -134,7 +136,7 @@ class Hooks:
         rewrite: bool = True,
         veto: Veto | None = None,
     ) -> Outcome:
-        """Like `dispatch`. Async hookimpls run on this loop; sync ones run on a thread and don't stall it."""
+        """Do as `dispatch` does. Async hookimpls run on this loop, and sync ones on a thread."""
         if resume is not None and _is_settled(resume, event):
             return resume
         dispatch = Dispatch(
@@ -147,12 +149,12 @@ class Hooks:
             rewrite=rewrite,
             veto=veto,
         )
-        return await _awaited(dispatch)
+        return await _run_async(dispatch)
 
     def call_tool(
         self,
         event: PreToolUse,
-        run: Run,
+        run: _Run,
         *,
         validate: Validate | None = None,
         ask: Ask | None = None,
@@ -190,14 +192,14 @@ class Hooks:
     async def acall_tool(
         self,
         event: PreToolUse,
-        run: Run,
+        run: _Run,
         *,
         validate: Validate | None = None,
         ask: Ask | None = None,
         notify: Notify | None = None,
         resume: Outcome | None = None,
     ) -> ToolReply:
-        """Like `call_tool`. If `run` or `ask` returns an awaitable, it is awaited on this loop."""
+        """Do as `call_tool` does. If `run` or `ask` returns an awaitable, it is awaited on this loop."""
         from tenterhook._engine.awaiting import INTERRUPTIONS
         from tenterhook._engine.threads import detach
 
@@ -208,7 +210,7 @@ class Hooks:
             before = resume
         else:
             dispatch = Dispatch(self._engine, event, notify=notify, ask=ask, resume=resume, validate=validate)
-            before = await _awaited(dispatch)
+            before = await _run_async(dispatch)
         if before.blocked:
             return ToolReply(before=before, is_error=True)
         try:
@@ -224,46 +226,45 @@ class Hooks:
 
 
 def engine_of(hooks: Hooks) -> Engine:
-    """For tenterhook's own agent and commands."""
+    """Return the engine inside `hooks`, for tenterhook's own agent and commands."""
     return hooks._engine  # noqa: SLF001 - `Hooks` has no public member that is not for users
 
 
 def hooks_from(setup: Setup, kind: type[Hooks] = Hooks) -> Hooks:
+    """Return the hooks that `setup` loaded, or raise its first error."""
     if setup.errors:
         raise setup.errors[0]
-    return _around(setup.engine, kind)
+    return _with_engine(setup.engine, kind)
 
 
 def hooks_without(hooks: Hooks, impls: Collection[Impl]) -> Hooks:
-    """The same plugins and state, less some hookimpls."""
-    from copy import copy
-
-    engine = copy(engine_of(hooks))
+    """Return the same plugins and state, less some hookimpls."""
+    engine = copy.copy(engine_of(hooks))
     engine.registry = engine.registry.without(impls)
-    return _around(engine, Hooks)
+    return _with_engine(engine, Hooks)
 
 
-def _around(engine: Engine, kind: type[Hooks]) -> Hooks:
+def _with_engine(engine: Engine, kind: type[Hooks]) -> Hooks:
     hooks = kind()
     hooks._engine = engine  # noqa: SLF001 - as in `engine_of`
     return hooks
 
 
 def _is_settled(resume: Outcome, event: Event) -> bool:
-    """A settled outcome has been observed already."""
+    """Say whether a resumed outcome is final, and so has been observed already."""
     if not isinstance(event, PreToolUse) or resume.tool_name != event.tool_name:
         raise TenterhookError("Only a PreToolUse can be resumed, and only with its own outcome.")
     return resume.decision != "ask"
 
 
-async def _awaited(dispatch: Dispatch) -> Outcome:
+async def _run_async(dispatch: Dispatch) -> Outcome:
     from tenterhook._engine.awaiting import Awaiting  # asyncio is slow to import
 
     await Awaiting(dispatch).run()
     return dispatch.draft.outcome(for_host=True)
 
 
-async def _run_tool(run: Run, tool_input: dict[str, Any]) -> Any:
+async def _run_tool(run: _Run, tool_input: dict[str, Any]) -> Any:
     from tenterhook._engine.threads import in_thread
 
     response = (
@@ -273,6 +274,4 @@ async def _run_tool(run: Run, tool_input: dict[str, Any]) -> Any:
 
 
 def _log(note: Note) -> None:
-    import logging
-
     logging.getLogger("tenterhook").warning("%s: %s", note.plugin, printable(note))

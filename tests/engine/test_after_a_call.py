@@ -1,12 +1,15 @@
 """A result tells what its call read and wrote, although the call has changed the folder and the disk."""
 
+import asyncio
 import subprocess
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from tenterhook import Hooks, PostToolUse, PostToolUseFailure, PreToolUse, data_dir, hookimpl
-from tests.support.plugins import write
+from tests.support.plugins import bash, plugin, write
 
 
 class Witness:
@@ -83,3 +86,46 @@ def test_a_record_holds_no_text_of_the_command_and_goes_after_its_result(project
 
 def test_a_result_whose_call_was_not_seen_is_read_from_its_own_folder(project):
     assert seen_at(PostToolUse, "touch a", project / "d", project)["writes"] == (str(project / "d/a"),)
+
+
+class SpyStore:
+    def __init__(self):
+        self.data, self.threads = {}, []
+
+    @contextmanager
+    def open(self, session_id, owner):
+        self.threads.append(threading.current_thread())
+        yield self.data
+
+
+@pytest.mark.parametrize(
+    ("command", "hook", "options", "asks", "opened"),
+    [
+        ("touch a", "pre_tool_use", {}, True, 0),
+        ("touch a", "post_tool_use", {"tool": "Edit"}, True, 0),
+        ("cat a", "post_tool_use", {}, True, 0),
+        ("touch a", "post_tool_use", {}, False, 1),
+        ("touch a", "post_tool_use", {}, True, 2),
+    ],
+)
+def test_the_store_is_opened_only_where_a_hook_could_be_misled(command, hook, options, asks, opened):
+    def look(event):
+        if asks:
+            event.writes()
+
+    store = SpyStore()
+    hooks = Hooks([plugin("p", options, **{hook: look})], store=store)
+    assert hooks.call_tool(bash(command, session_id="s"), lambda _: "done").text == "done"
+    assert len(store.threads) == opened
+
+
+def test_an_async_hook_learns_what_a_call_wrote_without_the_store_stalling_its_loop(project):
+    @hookimpl
+    async def post_tool_use(event):
+        return " ".join(event.writes("*.py"))
+
+    doomed, store = write(project / "a.py", ""), SpyStore()
+    hooks = Hooks([post_tool_use], store=store)
+    reply = asyncio.run(hooks.acall_tool(bash("rm a.*", session_id="s"), lambda _: doomed.unlink()))
+    assert reply.after.reason == str(doomed)
+    assert len(store.threads) == 2 and threading.current_thread() not in store.threads

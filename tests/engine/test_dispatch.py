@@ -1,6 +1,4 @@
-import copy
 import functools
-import json
 import pickle
 
 import pluggy
@@ -273,7 +271,7 @@ def test_notices_arrive_while_the_hook_runs():
         ("post_tool_use", lambda: result("x"), False),
     ],
 )
-def test_what_a_failure_does(hook, event, blocked):
+def test_a_failure_blocks_in_a_guard_and_is_only_reported_elsewhere(hook, event, blocked):
     outcome = Hooks([plugin("p", **{hook: raises(ValueError("boom"))})]).dispatch(event())
     assert outcome.blocked == blocked
     assert "ValueError: boom" in outcome.errors[0] and "plugins.py:" in outcome.errors[0]
@@ -346,35 +344,6 @@ def test_input_is_validated_before_hooks_and_after_rewrites():
     assert [type(event) for event in seen] == [PostToolUseFailure]
     assert "'p' failed in rewrite_input" in hooks.call_tool(bash(), ran.append, validate=validate).text
     assert not ran
-
-
-def test_events_have_defaults_and_survive_json(project):
-    event = bash(transcript_path=project / "t", agent_id=None)
-    assert (event.cwd, event.project_dir, event.hook_event_name) == (str(project), str(project), "PreToolUse")
-    assert PreToolUse(**json.loads(json.dumps(event.to_dict()))) == event == copy.deepcopy(event)
-
-
-@pytest.mark.parametrize(
-    ("fields", "message"),
-    [
-        ({}, "needs tool_name"),
-        ({"tool_name": "T", "tool_inputs": {}}, "Did you mean 'tool_input'"),
-        ({"tool_name": "T", "tool_input": "ls"}, "must be dict"),
-    ],
-)
-def test_a_wrong_event_says_why(fields, message):
-    with pytest.raises(TypeError, match=message):
-        PreToolUse(**fields)
-
-
-def test_effects_outside_a_hook_say_why():
-    with pytest.raises(TenterhookError, match="inside a hook"):
-        bash().ask("?")
-
-
-def test_an_outcome_can_be_rebuilt_from_its_fields():
-    outcome = Hooks([plugin("p", pre_tool_use=lambda event: event.ask("why"))]).dispatch(bash())
-    assert type(outcome)(**vars(outcome)) == outcome
 
 
 def test_an_observer_never_sees_a_prompt_whose_rewrite_was_interrupted():

@@ -29,7 +29,7 @@ def test_the_model_learns_the_type_of_a_crash_but_not_its_message_or_place(hook)
         "  @hookimpl\n  def stop(self): ...",
     ],
 )
-def test_nor_why_a_plugin_cannot_load(site, source):
+def test_the_model_does_not_learn_the_message_of_a_plugin_that_cannot_load(site, source):
     install(site, "acme", source)
     hooks = Hooks.load()
     outcome = hooks.dispatch(bash())

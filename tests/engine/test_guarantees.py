@@ -19,6 +19,7 @@ from tenterhook import (
     Stop,
     UserPromptSubmit,
 )
+from tenterhook._hooks import hooks_from
 from tenterhook._loading.setup import Setup
 from tests.support.plugins import bash, install, plugin, raises, result, write
 
@@ -117,11 +118,10 @@ def test_order_is_config_then_priority_then_built_ins_then_name(tmp_path_factory
     rest = sorted(
         set(priorities) - set(order), key=lambda name: (priorities[name], name != "permissions", name)
     )
-    outcome = Hooks.load(config).dispatch(bash("git push -f"))
+    setup = Setup(config)
+    outcome = hooks_from(setup).dispatch(bash("git push -f"))
     assert [note.plugin for note in outcome.notes if note.plugin in priorities] == order + rest
-    assert [
-        impl.plugin for impl in Setup(config).registry.impls if impl.hook == "pre_tool_use"
-    ] == order + rest
+    assert [impl.plugin for impl in setup.registry.impls if impl.hook == "pre_tool_use"] == order + rest
 
 
 @given(members, answers, st.booleans())
@@ -267,7 +267,7 @@ def test_continuations_are_capped_per_prompt(limit, calls_between, new_process_e
             if not outcome.blocked:
                 break
         assert attempt == limit
-        assert outcome.halt and f"Gave up after {limit}" in outcome.errors[0]
+        assert outcome.halt and outcome.gave_up and f"Gave up after {limit}" in outcome.errors[0]
 
 
 TEXT_HOOKS = {

@@ -178,78 +178,68 @@ def test_the_tool_filter_works_on_a_plain_hook():
     assert hooks.dispatch(result("").replace(tool_name="Read")).reason == "Read"
 
 
-# Names that we took after the first release
+# Names
 
 
-def test_an_ordinary_method_with_a_later_hooks_name_is_left_alone():
-    class Old:
+def test_an_ordinary_member_with_a_hooks_name_is_left_alone():
+    class Ordinary:
         @hookimpl
         def stop(self, event): ...
 
         def notification(self, title, text):
             pytest.fail("not a hook")
 
+        def observe(self, *values):
+            pytest.fail("not a hook")
+
         def teardown(self):
             pytest.fail("not a hook")
 
-    class Forgetful(Old):
-        def pre_compact(self, event):
-            pytest.fail("not a hook")
-
-    hooks = Hooks([Old])
+    hooks = Hooks([Ordinary])
     assert hooks.dispatch(Notification()).notes == ()
     hooks.close()
-    [notice] = Hooks([Forgetful]).dispatch(PreCompact()).notes
-    assert "no @hookimpl on pre_compact" in notice
 
 
-class OldSpecs:
-    @hookspec
-    def notification(self, text): ...
+@pytest.mark.parametrize("hook", ["pre_tool_use", "stop", "observe", "rewrite_prompt", "pre_compact"])
+@pytest.mark.parametrize(
+    "member",
+    [lambda self, event: None, staticmethod(lambda event: None), classmethod(lambda cls, event: None)],
+    ids=["method", "staticmethod", "classmethod"],
+)
+def test_an_unmarked_method_that_takes_just_the_event_is_an_error(hook, member):
+    forgetful = type("Forgetful", (), {hook: member, "session_end": hookimpl(lambda self, event: None)})
+    with pytest.raises(TenterhookError, match=f"{hook} would never run"):
+        Hooks([forgetful])
 
 
-class OldEventSpecs:
-    @hookspec
-    def notification(self, event): ...
+def test_a_guard_whose_decorator_hides_its_mark_is_an_error():
+    module = plugin("wrapped", session_end=lambda event: None)
+    module.pre_tool_use = lambda *args, **kwargs: "no"
+    with pytest.raises(TenterhookError, match="pre_tool_use would never run"):
+        Hooks([module])
 
 
-def old_declarer(specs, **arguments):
-    module = plugin("old", stop=lambda event: ",".join(event.hook.notification(**arguments)))
-    module.tenterhook_hookspecs = specs
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def pre_tool_use(event): return 'no'",
+        "class Guard:\n    def pre_tool_use(self, event): return 'no'",
+        "class Guard:\n    def rewrite_prompt(self, event): return 'masked'",
+    ],
+)
+def test_a_plugin_whose_only_guard_lacks_its_mark_blocks(source, project):
+    write(project / "forgetful.py", source)
+    outcome = Hooks.load(write(project / "c.toml", 'load = ["forgetful.py"]')).dispatch(bash())
+    assert outcome.blocked and "would never run" in outcome.reason
+
+
+def declaring(name, hook):
+    module = ModuleType(name)
+    module.tenterhook_hookspecs = type("Specs", (), {hook: hookspec(lambda self, text: None)})
     return module
 
 
-@pytest.mark.parametrize("declared_first", [True, False])
-def test_a_plugins_hook_and_ours_can_share_a_name(declared_first):
-    theirs = hookimpl(specname="notification", optionalhook=True)(lambda text: f"got {text}")
-    ours = plugin("new", notification=lambda event: event.notify("heard"))
-    hooks = Hooks([old_declarer(OldSpecs, text="hi")] if declared_first else [])
-    hooks.register(theirs, "theirs")
-    hooks.register(ours)
-    if not declared_first:
-        hooks.register(old_declarer(OldSpecs, text="hi"))
-    assert hooks.dispatch(Stop()).reason == "got hi"
-    assert hooks.dispatch(Notification()).notes == ("heard",)
-
-
-def test_a_hookimpl_that_fits_both_goes_to_the_plugins_hook_unless_it_is_a_built_in():
-    def notification(event):
-        event.notify("built-in")
-
-    notification.__module__ = "tenterhook_plugins.alerts"
-    built_in = ModuleType("alerts")
-    built_in.notification = hookimpl(notification)
-    theirs = plugin("theirs", notification=lambda event: "theirs")
-    hooks = Hooks([built_in, theirs, old_declarer(OldEventSpecs, event=None)])
-    assert hooks.dispatch(Stop()).notes == ("theirs",)
-    assert hooks.dispatch(Notification()).notes == ("built-in",)
-
-
-@pytest.mark.parametrize("name", ["checks", "limits", "checkpoints"])
-def test_a_plugins_name_beats_a_later_built_ins(name, site, project):
-    source = "from tenterhook import hookimpl\n@hookimpl\ndef pre_tool_use(event): return {!r}"
-    write(project / f"{name}.py", source.format("local"))
-    config = write(project / "c.toml", f'load = ["{name}.py"]')
-    assert Hooks.load(config).dispatch(bash()).reason == "local"
-    install(site, name, source.format("installed"))
-    assert Hooks.load().dispatch(bash()).reason == "installed"
+@pytest.mark.parametrize(("hook", "first"), [("greeting", "one"), ("notification", "tenterhook")])
+def test_two_hooks_of_one_name_are_an_error_that_names_both_plugins(hook, first):
+    with pytest.raises(TenterhookError, match=f"both '{first}' and 'two' declare the hook {hook}"):
+        Hooks([declaring("one", "greeting"), declaring("two", hook)])

@@ -1,10 +1,10 @@
-import _thread
 import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -120,12 +120,10 @@ def test_among_many_sessions_a_new_one_neither_waits_for_the_sweep_nor_repeats_i
         (folder := Path(data_dir(), "state", f"old{number}")).mkdir(parents=True)
         os.utime(folder, (0, 0))
     sweeps = []
-    monkeypatch.setattr(
-        _thread, "start_new_thread", lambda sweep, arguments: sweeps.append((sweep, arguments))
-    )
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: sweeps.append(thread))
     assert [counted(session_id="one"), counted(session_id="two")] == [1, 1]
-    [(sweep, arguments)] = sweeps
-    sweep(*arguments)
+    [sweep] = sweeps
+    sweep.run()
     assert sorted(name[:3] for name in os.listdir(Path(data_dir(), "state"))) == ["one", "two"]
 
 

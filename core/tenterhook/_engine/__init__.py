@@ -1,1 +1,1 @@
-"""The hookspecs, and what puts an event to their hookimpls."""
+"""Checks plugins against the hookspecs (`registry`), and runs their hooks for an event (`dispatch`)."""

@@ -1,18 +1,18 @@
-"""Taking a dispatch's steps for an async caller: sync hooks on a thread, and async ones on its loop."""
+"""Takes a dispatch's steps for an async caller: sync hooks on a thread, and async ones on its loop."""
 
 import asyncio
 import threading
 from collections.abc import Callable
 
 from tenterhook._engine.dispatch import Dispatch
-from tenterhook._engine.threads import CLEAN_UP_SECONDS, detach, in_thread, settle
+from tenterhook._engine.threads import CLEAN_UP_SECONDS, await_into, detach, in_thread
 from tenterhook._engine.waiting import LEAVE_LOOP, Step, Wait
 
 INTERRUPTIONS = (KeyboardInterrupt, asyncio.CancelledError)
 
 
 class Awaiting:
-    """No thread ever waits for a coroutine, so a call that is held up in an async hook has none."""
+    """Runs one dispatch. No thread waits for a coroutine, so a call held up in an async hook has none."""
 
     def __init__(self, dispatch: Dispatch) -> None:
         self._dispatch, self._steps = dispatch, dispatch.steps()
@@ -30,7 +30,7 @@ class Awaiting:
                     await self._await_in_task()
         except INTERRUPTIONS:
             self._dispatch.cancelled = True
-            detach(self._wind_up)
+            detach(self._observe_interruption)
             raise
 
     def _advance(self, *, on_loop: bool) -> None:
@@ -43,7 +43,7 @@ class Awaiting:
                 self._advance(on_loop=False)
 
     async def _await_in_task(self) -> None:
-        """In a task of their own, hooks can neither swallow the caller's cancellation nor fake one."""
+        """Await hooks in a task of their own, where they cannot swallow or fake a cancellation."""
         task = asyncio.create_task(self._await_while_possible())
         try:
             await asyncio.shield(task)
@@ -59,7 +59,7 @@ class Awaiting:
         try:
             while isinstance(wait := self._step, Wait):
                 stop_timer = _start_timer(wait)
-                await settle(wait)
+                await await_into(wait)
                 stop_timer()
                 if self._dispatch.cancelled:
                     return
@@ -67,8 +67,8 @@ class Awaiting:
         except BaseException as error:  # a KeyboardInterrupt that leaves a task takes the loop down
             self._error = error
 
-    def _wind_up(self) -> None:
-        """Observers run although the caller has gone, once the hook that it left behind has returned."""
+    def _observe_interruption(self) -> None:
+        """Run the observers for a caller that has gone, once the hook that it left behind returns."""
         with self._busy:
             self._steps.close()
             self._dispatch.on_loop = False

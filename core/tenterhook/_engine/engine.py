@@ -1,5 +1,6 @@
-"""Everything that outlasts one event."""
+"""Holds everything that outlasts one event: the plugins, their state and the limits."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -9,27 +10,27 @@ from tenterhook._engine.waiting import resolve
 from tenterhook._outcome import Note
 from tenterhook._stores import FileStore, MemoryStore, Store
 
-# How the process around an engine learns what its plugins are doing.
+KERNEL = "tenterhook"  # the plugin named when no plugin decided
+MAX_CONTINUATIONS = 8
+
+Notify = Callable[[Note], object]
 
 
 class Watcher:
-    """Does nothing. A hook process overrides what it needs."""
+    """Tells the process around an engine what its plugins are doing. A worker overrides what it needs."""
 
     def starting(self, activity: str) -> None:
-        """A plugin's code is about to run, and may take the process down."""
+        """Note that a plugin's code is about to run, and may take the process down."""
 
-    def failed(self, error: BaseException, *, with_message: bool = True) -> None:
-        """A plugin raised `error`. Without `with_message`, what it says must be kept from everybody."""
+    def failed(self, error: BaseException) -> None:
+        """Note that a plugin raised `error`. Its message may hold a secret, so don't keep that."""
 
     def extend_deadline(self, seconds: float) -> None:
-        """A hook called `event.extend_deadline`."""
-
-
-# `event.state()`, for `with` and for `async with`.
+        """Wait longer, since a hook called `event.extend_deadline`."""
 
 
 class LockedState:
-    """Under `async with`, waiting for the lock and saving happen on a thread."""
+    """Gives a plugin its state. Under `async with`, it waits for the lock and saves on a thread."""
 
     def __init__(self, open_state: Callable[[], AbstractContextManager[dict[str, Any]]]) -> None:
         self._open = open_state
@@ -47,8 +48,6 @@ class LockedState:
             block.__exit__(*failure)
 
     async def __aenter__(self) -> dict[str, Any]:
-        import threading
-
         from tenterhook._engine.threads import detach, in_thread  # asyncio is slow to import
 
         attempted = threading.Event()
@@ -77,18 +76,13 @@ class LockedState:
         await in_thread(lambda: self.__exit__(*failure))
 
 
-# Everything that outlasts one event.
-
-KERNEL = "tenterhook"  # the plugin named when no plugin decided
-MAX_CONTINUATIONS = 8
-Notify = Callable[[Note], object]
-
-
 class _Running(Protocol):
     impl: Impl | None
 
 
 class Engine:
+    """What a `Hooks` holds, and what each of its dispatches works with."""
+
     def __init__(self) -> None:
         self.registry = Registry()
         self.names = {KERNEL}
@@ -111,6 +105,7 @@ class Engine:
         return impl.entry if impl else None
 
     def state(self, session_id: str, owner: str, *, dry_run: bool) -> LockedState:
+        """Return an owner's state, which is in memory for a dry run or a session without a name."""
         store = self._memory if dry_run or not session_id else self.store
         return LockedState(lambda: store.open(session_id, owner))
 
@@ -128,6 +123,7 @@ class Engine:
                     notify(Note(impl.failure(error), "error", impl.plugin))
         return found
 
-    def report(self, error: BaseException, *, with_message: bool = True) -> None:
+    def report(self, error: BaseException) -> None:
+        """Tell the watcher, if there is one, that a plugin failed."""
         if self.watcher is not None:
-            self.watcher.failed(error, with_message=with_message)
+            self.watcher.failed(error)

@@ -4,17 +4,16 @@ pluggy doesn't say who returned a result, and its first exception ends the call.
 the real hookimpls, and a second one calls a guarded stand-in for each.
 """
 
-from __future__ import annotations
-
+import copy
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import pluggy
 
 from tenterhook import _hookspecs
 from tenterhook._data import conforms
-from tenterhook._engine import reserved
 from tenterhook._errors import (
     PluginError,
     StoreError,
@@ -24,10 +23,8 @@ from tenterhook._errors import (
     sentence,
     suggest,
 )
-from tenterhook._events import Event, ToolEvent
+from tenterhook._events import Event, PostToolUse, PostToolUseFailure, PreToolUse, StopEvent, ToolEvent
 from tenterhook._markers import ASYNC_TIMEOUT_SECONDS, PROJECT, ROLES, mark_hookimpl, meaning_of
-
-# One hookspec, one hookimpl, and finding them in a plugin.
 
 
 class _Holder:
@@ -50,10 +47,6 @@ def _package(function: object) -> str:
     return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
-def _is_built_in(function: object) -> bool:
-    return _package(function) in ("tenterhook", "tenterhook_plugins")
-
-
 class Spec:
     """One hookspec. Its `meaning` is None if it is a plain pluggy hook."""
 
@@ -61,15 +54,12 @@ class Spec:
         assert found.spec is not None
         self.name, self.function = found.name, found.spec.function
         self.arguments, self._namespace = found.spec.argnames, found.spec.namespace
-        self.meaning, self.built_in = meaning_of(self.function), _is_built_in(self.function)
+        self.meaning = meaning_of(self.function)
         if self.meaning is not None and self.arguments != (("event",) if self.meaning.on else ()):
             raise PluginError(f"its hookspec {self.name} has a role, so it must take only `event`.")
 
-    def fits(self, impl: Impl) -> bool:
-        return set(impl.arguments) <= set(self.arguments)
-
     def caller(self, functions: Iterable[object]) -> pluggy.HookCaller:
-        """pluggy's own call of these hookimpls, in this order."""
+        """Build pluggy's own call of these hookimpls, in this order."""
         manager = _Manager(PROJECT)
         namespace: Any = _Holder(self.name, self.function) if self.meaning else self._namespace
         manager.add_hookspecs(namespace)
@@ -90,7 +80,8 @@ class Impl:
         self.takes_event = True
         self.priority = 0
         self.is_optional = self.is_wrapper = self.is_shadowed = False
-        self.is_async, self.built_in = inspect.iscoroutinefunction(function), _is_built_in(function)
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.built_in = _package(function) in ("tenterhook", "tenterhook_plugins")
         options: Any = getattr(function, "tenterhook_options", (None, ASYNC_TIMEOUT_SECONDS))
         self.matches_tool, self.timeout = options
 
@@ -105,14 +96,16 @@ class Impl:
         return self.spec is None or self.spec.meaning is None or self.spec.meaning.role.decides
 
     def runs_for(self, tool: str | None) -> bool:
+        """Say whether its `tool=` option lets it run for this tool."""
         return self.matches_tool is None or (tool is not None and self.matches_tool(tool) is not None)
 
     def failure(self, error: BaseException, *, with_message: bool = True) -> str:
-        """For the person."""
+        """Describe a failure for the person."""
         cause = describe(error, with_message=with_message, package=_package(self.function))
         return self._failure(cause, error)
 
     def failure_for_model(self, error: BaseException) -> str:
+        """Describe a failure without its message or place."""
         return self._failure(describe_for_model(error), error)
 
     def _failure(self, cause: str, error: BaseException) -> str:
@@ -141,6 +134,7 @@ class Unloadable(Impl):
 
 
 def specs_in(namespace: Any) -> list[Spec]:
+    """List the hookspecs of a module or a class."""
     manager = _Manager(PROJECT)
     try:
         manager.add_hookspecs(namespace)
@@ -149,8 +143,8 @@ def specs_in(namespace: Any) -> list[Spec]:
     return [Spec(caller) for caller in vars(manager.hook).values()]
 
 
-def impls_in(plugin: object, name: str, remedy: str) -> list[Impl]:
-    """A manager that knows no hookspec finds them, since a name alone does not say which one is meant."""
+def _impls_in(plugin: object, name: str, remedy: str) -> list[Impl]:
+    """List a plugin's hookimpls as pluggy finds them, not yet checked against any hookspec."""
     manager = _Manager(PROJECT)
     manager.register(_Holder(plugin.__name__, plugin) if inspect.isroutine(plugin) else plugin)
     impls = []
@@ -164,52 +158,55 @@ def impls_in(plugin: object, name: str, remedy: str) -> list[Impl]:
     return impls
 
 
-# Checks plugins against the hookspecs, and keeps their hookimpls in call order.
-#
-# pluggy doesn't say who returned a result, and its first exception ends the call. So one manager only finds
-# the real hookimpls, and a second one calls a guarded stand-in for each.
-
 CORE_SPECS = {spec.name: spec for spec in specs_in(_hookspecs)}
 
 
-class Plan:
+@dataclass
+class CallPlan:
     """pluggy's calls for one kind of event, in order. A hook that nobody implements has none."""
 
-    def __init__(self) -> None:
-        self.rewrites: list[pluggy.HookCaller] = []
-        self.verdicts: list[pluggy.HookCaller] = []
-        self.observers: list[pluggy.HookCaller] = []
+    rewrites: list[pluggy.HookCaller] = field(default_factory=list)
+    verdicts: list[pluggy.HookCaller] = field(default_factory=list)
+    observers: list[pluggy.HookCaller] = field(default_factory=list)
+    has_async_hooks: bool = False
+    stores_for_later: bool = False
+    """It is a stop that a hook may refuse, or a call whose result a hook may ask about."""
 
 
 class Registry:
+    """Holds the hookspecs and the hookimpls of a set of plugins."""
+
     def __init__(self) -> None:
         self.impls: list[Impl] = []
         self.notices: list[str] = []
         """What loading has to tell the person. It goes out with the next event."""
         self.wrappers: list[str] = []
         """The programs that, as plugins tell us, run the rest of their arguments."""
-        self._ours = dict(CORE_SPECS)
-        self._theirs: dict[str, Spec] = {}  # apart, since a plugin may have had one of our names first
+        self._specs = dict(CORE_SPECS)
+        self._declared_by = dict.fromkeys(CORE_SPECS, PROJECT)
         self._namespaces: list[object] = []
-        self._plans: dict[type[Event], Plan] = {}
+        self._plans: dict[type[Event], CallPlan] = {}
         self._plain_callers: dict[tuple[Spec, tuple[Impl, ...]], pluggy.HookCaller] = {}
 
     @property
     def specs(self) -> list[Spec]:
-        return [*self._ours.values(), *self._theirs.values()]
+        return list(self._specs.values())
 
-    def spec_named(self, name: str, *, for_built_in: bool) -> Spec | None:
-        theirs = None if for_built_in else self._theirs.get(name)
-        return theirs or self._ours.get(name)
+    def spec_named(self, name: str) -> Spec | None:
+        return self._specs.get(name)
 
-    def declare_hooks(self, plugin: object) -> None:
+    def declare_hooks(self, plugin: object, name: str) -> None:
+        """Add the hookspecs in a plugin's `tenterhook_hookspecs`."""
         namespace = getattr(plugin, "tenterhook_hookspecs", None)
         if namespace is None or namespace in self._namespaces:
             return
-        for spec in specs_in(namespace):
-            declared = self._ours if spec.built_in or spec.name in reserved.HOOKS else self._theirs
-            if declared.setdefault(spec.name, spec) is not spec:
-                raise PluginError(f"its tenterhook_hookspecs are wrong: {spec.name} is declared already.")
+        specs = {spec.name: spec for spec in specs_in(namespace)}
+        for hook in specs:
+            if hook in self._specs:
+                first = self._declared_by[hook]
+                raise PluginError(f"both {first!r} and {name!r} declare the hook {hook}. Rename one.")
+        self._specs.update(specs)
+        self._declared_by.update(dict.fromkeys(specs, name))
         self._namespaces.append(namespace)
         for impl in self.impls:
             self._bind(impl)
@@ -217,8 +214,8 @@ class Registry:
 
     def impls_of(self, plugin: object, name: str, remedy: str = "") -> list[Impl]:
         """Check a plugin and list its hookimpls, without adding them."""
-        impls = impls_in(plugin, name, remedy)
-        self._find_unmarked(plugin, name, [impl.function for impl in impls])
+        impls = _impls_in(plugin, name, remedy)
+        _reject_unmarked(plugin, [impl.function for impl in impls])
         for impl in impls:
             self._bind(impl)
         self.notices += (f"Plugin {name!r}: {notice}" for notice in getattr(plugin, "tenterhook_notices", ()))
@@ -233,39 +230,54 @@ class Registry:
         self.impls.extend(impls)
         self._plans.clear()
 
-    def without(self, impls: Collection[Impl]) -> Registry:
-        from copy import copy
-
-        other = copy(self)
+    def without(self, impls: Collection[Impl]) -> Self:
+        """Return a registry that shares everything with this one but these hookimpls."""
+        other = copy.copy(self)
         vars(other).update(impls=[impl for impl in self.impls if impl not in impls], _plans={})
         return other
 
     def implements(self, *hooks: str) -> bool:
-        specs = [self.spec_named(hook, for_built_in=hook in CORE_SPECS) for hook in hooks]
-        return any(impl.spec is not None and impl.spec in specs for impl in self.impls)
+        """Say whether any plugin implements one of these hooks."""
+        return any(impl.spec is not None and impl.hook in hooks for impl in self.impls)
 
-    def plan(self, kind: type[Event]) -> Plan:
-        if (plan := self._plans.get(kind)) is not None:
-            return plan
-        takers = [
-            (spec, spec.meaning.role) for spec in self.specs if spec.meaning and spec.meaning.takes(kind)
-        ]
-        if all(role.name == "observe" for _, role in takers):
+    def plan(self, kind: type[Event]) -> CallPlan:
+        """Return the calls to make for a kind of event."""
+        if (plan := self._plans.get(kind)) is None:
+            plan = self._plans[kind] = self._build_plan(kind)
+        return plan
+
+    def _build_plan(self, kind: type[Event]) -> CallPlan:
+        roles = {spec: spec.meaning.role for spec in self.specs if spec.meaning and spec.meaning.takes(kind)}
+        if all(role.name == "observe" for role in roles.values()):
             raise TenterhookError(
                 f"No hook takes the event {kind.__name__}, so nothing would judge it. "
                 "Is the plugin that declares it installed and on?"
             )
-        plan = Plan()
-        for spec, role in sorted(takers, key=lambda taker: list(ROLES).index(taker[1].name)):
-            if impls := [impl for impl in self.impls if impl.spec is spec]:
-                calls = plan.observers if role.name == "observe" else plan.verdicts
-                calls = plan.rewrites if role.rewrites else calls
-                calls.append(spec.caller(_stand_in(impl, position) for position, impl in enumerate(impls)))
-        self._plans[kind] = plan
+        plan = CallPlan(has_async_hooks=any(impl.is_async for impl in self._impls_for(kind)))
+        for spec in sorted(roles, key=lambda spec: list(ROLES).index(roles[spec].name)):
+            impls = [impl for impl in self.impls if impl.spec is spec]
+            if not impls:
+                continue
+            caller = spec.caller(_stand_in(impl, position) for position, impl in enumerate(impls))
+            if roles[spec].rewrites:
+                plan.rewrites.append(caller)
+            elif roles[spec].name == "observe":
+                plan.observers.append(caller)
+            else:
+                plan.verdicts.append(caller)
+        if issubclass(kind, StopEvent):
+            plan.stores_for_later = bool(plan.verdicts)
+        elif issubclass(kind, PreToolUse):
+            after = self._impls_for(PostToolUse) + self._impls_for(PostToolUseFailure)
+            plan.stores_for_later = any(impl.runs_for("Bash") for impl in after)
         return plan
 
+    def _impls_for(self, kind: type[Event]) -> list[Impl]:
+        specs = [spec for spec in self.specs if spec.meaning and spec.meaning.takes(kind)]
+        return [impl for impl in self.impls if impl.spec in specs]
+
     def plain_caller(self, spec: Spec, tool: str | None) -> pluggy.HookCaller:
-        """The call of a hook without a role, which pluggy makes unguarded."""
+        """Return the call of a hook without a role, which pluggy makes unguarded."""
         impls = tuple(
             impl for impl in self.impls if impl.spec is spec and impl.runs_for(tool) and not impl.is_shadowed
         )
@@ -274,34 +286,21 @@ class Registry:
         return self._plain_callers[spec, impls]
 
     def _bind(self, impl: Impl) -> None:
-        ours, theirs = self._ours.get(impl.hook), None if impl.built_in else self._theirs.get(impl.hook)
-        fitting = [spec for spec in (theirs, ours) if spec is not None and spec.fits(impl)]
-        if fitting:
-            impl.spec = fitting[0]
-            _check(impl, impl.spec)
-        elif spec := theirs or (None if impl.is_optional and impl.hook not in reserved.HOOKS else ours):
-            takes = ", ".join(spec.arguments) or "nothing"
-            raise PluginError(f"{impl.hook} takes {takes}, not {', '.join(impl.arguments)}.")
+        if spec := self._specs.get(impl.hook):
+            _check(impl, spec)
+            impl.spec = spec
         elif not impl.is_optional:
             raise PluginError(
-                f"there is no hook named {impl.hook!r}. {suggest(impl.hook, {*self._ours, *self._theirs})} "
+                f"there is no hook named {impl.hook!r}. {suggest(impl.hook, self._specs)} "
                 "If another plugin declares it, use @hookimpl(optionalhook=True)."
             )
 
-    def _find_unmarked(self, plugin: object, name: str, marked: Collection[object]) -> None:
-        for hook in sorted(set(dir(plugin)).intersection(CORE_SPECS).difference(reserved.ORDINARY_NAMES)):
-            if hook in reserved.HOOKS:
-                if callable(candidate := getattr(plugin, hook)) and candidate not in marked:
-                    raise PluginError(
-                        f"{hook} would never run: it must be a function or method with @hookimpl."
-                    )
-            elif inspect.isfunction(inspect.getattr_static(plugin, hook, None)):
-                candidate = getattr(plugin, hook)
-                if candidate not in marked and list(inspect.signature(candidate).parameters) == ["event"]:
-                    self.notices.append(f"Plugin {name!r} has no @hookimpl on {hook}, so that is not a hook.")
-
 
 def _check(impl: Impl, spec: Spec) -> None:
+    """Refuse a hookimpl that could not work as its hookspec says."""
+    if not set(impl.arguments) <= set(spec.arguments):
+        takes = ", ".join(spec.arguments) or "nothing"
+        raise PluginError(f"{impl.hook} takes {takes}, not {', '.join(impl.arguments)}.")
     if spec.meaning is None:
         try:
             spec.caller([impl.function])
@@ -316,6 +315,8 @@ def _check(impl: Impl, spec: Spec) -> None:
 
 
 def _stand_in(impl: Impl, position: int) -> Callable[..., object]:
+    """Return what pluggy calls in a hookimpl's place. It hands the call to the event's dispatch."""
+
     @mark_hookimpl
     def guarded(event: Any) -> object:
         return event._scope.call(impl, position)  # noqa: SLF001 - pluggy passes nothing but the event
@@ -324,7 +325,7 @@ def _stand_in(impl: Impl, position: int) -> Callable[..., object]:
 
 
 def hook_classes(module: object) -> list[type]:
-    """The plugin classes that a module defines."""
+    """List the plugin classes that a module defines."""
     return [
         value
         for value in vars(module).values()
@@ -333,15 +334,40 @@ def hook_classes(module: object) -> list[type]:
 
 
 def has_hooks(namespace: object) -> bool:
-    """A guard whose @hookimpl was forgotten counts, so that it is reported."""
-    members = (getattr(namespace, name, None) for name in dir(namespace) if not name.startswith("__"))
-    return any(
-        hasattr(member, f"{PROJECT}_impl") or _is_reserved_guard(member)
-        for member in members
-        if inspect.isroutine(member)
-    )
+    """Say whether a module or a class has a hookimpl. A guard without its mark counts, to be reported."""
+    for name in dir(namespace):
+        member = None if name.startswith("__") else getattr(namespace, name, None)
+        if inspect.isroutine(member) and (
+            hasattr(member, f"{PROJECT}_impl") or (_is_guard(name) and _looks_like_hookimpl(name, member))
+        ):
+            return True
+    return False
 
 
-def _is_reserved_guard(function: Any) -> bool:
-    spec = CORE_SPECS.get(function.__name__) if function.__name__ in reserved.HOOKS else None
+def _reject_unmarked(plugin: object, marked: Collection[object]) -> None:
+    """Refuse a function that looks like a hookimpl but that pluggy did not find."""
+    for hook in CORE_SPECS:
+        member = inspect.getattr_static(plugin, hook, None)  # so that no property is run
+        if callable(member) or isinstance(member, classmethod):
+            function = getattr(plugin, hook)
+            if function not in marked and _looks_like_hookimpl(hook, function):
+                raise PluginError(
+                    f"{hook} would never run: it must be a function or method with @hookimpl. "
+                    "If it is not a hook, rename it."
+                )
+
+
+def _looks_like_hookimpl(hook: str, function: Callable[..., object]) -> bool:
+    """Say whether a hook's namesake takes just `event`, or is a guard that hides what it takes."""
+    try:
+        parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    except ValueError:  # as for some functions that are written in C
+        return False
+    if parameters and parameters[0].kind is inspect.Parameter.VAR_POSITIONAL:
+        return _is_guard(hook)  # a decorator without `functools.wraps` loses the mark too
+    return [each.name for each in parameters] == ["event"]
+
+
+def _is_guard(hook: str) -> bool:
+    spec = CORE_SPECS.get(hook)
     return spec is not None and spec.meaning is not None and spec.meaning.role.guards

@@ -1,6 +1,4 @@
-"""The threads on which sync code runs for an async caller, and the loop that awaits for a sync one."""
-
-from __future__ import annotations
+"""Runs sync code on threads for an async caller, and awaits on a background loop for a sync one."""
 
 import asyncio
 import contextvars
@@ -16,13 +14,17 @@ from tenterhook._engine.waiting import Wait
 
 T = TypeVar("T")
 CLEAN_UP_SECONDS = 3.0  # how long a cancelled coroutine gets to end its subprocesses
-IDLE_SECONDS = 30.0
+_IDLE_SECONDS = 30.0
+
+_Job = Callable[[], Callable[[], object]]  # does the work, and returns how to report it
 
 _thread = threading.local()
+_idle: list[SimpleQueue[_Job]] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
-async def settle(wait: Wait) -> None:
-    """Nothing may escape: a SystemExit would take the loop down."""
+async def await_into(wait: Wait) -> None:
+    """Await, and put the value or any error into `wait`. A SystemExit would take the loop down."""
     try:
         wait.value = await wait.awaitable
     except BaseException as error:
@@ -35,7 +37,7 @@ def wait_in_background(wait: Wait) -> None:
     attempt = Wait(wait.awaitable)  # a result that comes too late must not count
 
     async def run() -> None:
-        await settle(attempt)
+        await await_into(attempt)
         finished.set()
 
     loop = _background_loop(os.getpid(), getattr(_thread, "depth", 0))
@@ -53,7 +55,7 @@ def wait_in_background(wait: Wait) -> None:
 
 @functools.cache
 def _background_loop(pid: int, depth: int) -> asyncio.AbstractEventLoop:
-    """One lasting loop, so that plugins can keep connections. Code on it waits on the next one down."""
+    """Return a lasting loop, so that plugins can keep connections. Code on it waits on the next one."""
     loop = asyncio.new_event_loop()
 
     def serve() -> None:
@@ -78,7 +80,7 @@ async def in_thread(work: Callable[[], T]) -> T:
             errors.append(error)
         return lambda: loop.call_soon_threadsafe(done.set)
 
-    submit(job)
+    _submit(job)
     await done.wait()
     if errors:
         raise errors[0]
@@ -91,22 +93,16 @@ def detach(work: Callable[[], object]) -> None:
     threading.Thread(target=context.run, args=(work,), name="tenterhook-report", daemon=True).start()
 
 
-Job = Callable[[], Callable[[], object]]  # does the work, and returns how to report it
-
-_idle: list[SimpleQueue[Job]] = []
-os.register_at_fork(after_in_child=_idle.clear)
-
-
-def submit(job: Job) -> None:
-    """An unbounded pool of daemon threads: a hung hook must not hold up other calls, or the exit."""
+def _submit(job: _Job) -> None:
+    """Give a job to an unbounded pool of daemon threads. A hung hook must hold up no call, nor the exit."""
     try:
         _idle.pop().put(job)
     except IndexError:
         threading.Thread(target=_work, args=(job,), name="tenterhook-dispatch", daemon=True).start()
 
 
-def _work(job: Job) -> None:
-    inbox: SimpleQueue[Job] = SimpleQueue()
+def _work(job: _Job) -> None:
+    inbox: SimpleQueue[_Job] = SimpleQueue()
     while True:
         report = job()
         _idle.append(inbox)  # before reporting, so that the caller's next dispatch finds this thread
@@ -114,7 +110,7 @@ def _work(job: Job) -> None:
             report()
         del job, report
         try:
-            job = inbox.get(timeout=IDLE_SECONDS)
+            job = inbox.get(timeout=_IDLE_SECONDS)
         except Empty:
             try:
                 _idle.remove(inbox)

@@ -1,4 +1,4 @@
-"""The events after a tool, made from the event before it and what the tool did."""
+"""Makes the event after a tool from the event before it and what the tool did."""
 
 import time
 from typing import Any
@@ -11,12 +11,15 @@ from tenterhook._outcome import Outcome, ToolResult
 
 
 class ToolCall:
+    """Times one call, and makes the event for each way in which it can end."""
+
     def __init__(self, event: PreToolUse) -> None:
         self._fields = {name: getattr(event, name) for name in field_types(ToolEvent)}
         del self._fields["hook_event_name"]
         self._started: float | None = None
 
     def invalid(self, validate: Validate | None) -> PostToolUseFailure | None:
+        """Return the failure event if `validate` refuses the input."""
         try:
             if validate is not None:
                 validate(copy_data(self._fields["tool_input"]))
@@ -25,7 +28,7 @@ class ToolCall:
         return None
 
     def start(self, before: Outcome) -> dict[str, Any]:
-        """The input to run: the kernel's copy, which no plugin has held."""
+        """Start the clock, and return a copy of the final input that no plugin has held."""
         self._fields["tool_input"], self._started = before.tool_input, time.monotonic()
         tool_input: dict[str, Any] = copy_data(before.tool_input)
         return tool_input

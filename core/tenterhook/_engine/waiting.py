@@ -1,4 +1,4 @@
-"""What a dispatch waits for. Its steps yield these, for `blocking` or `awaiting` to see to."""
+"""Defines what a dispatch's steps yield, and takes them for a sync caller. `awaiting` does so for async."""
 
 from collections.abc import Awaitable, Generator, Iterable
 from typing import Any
@@ -32,11 +32,8 @@ Step = Wait | LeaveLoop
 Steps = Generator[Step, None, None]
 
 
-# Taking a dispatch's steps for a sync caller.
-
-
 def resolve(value: Any, timeout: float | None = None) -> Any:
-    """For sync code: the value itself, or what awaiting it gives."""
+    """Return the value, or what awaiting it gives, in sync code."""
     if not isinstance(value, Awaitable):
         return value
     wait = Wait(value, timeout)
