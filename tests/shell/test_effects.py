@@ -102,3 +102,29 @@ def test_a_path_in_a_revision_starts_at_the_top_of_its_own_checkout(checkout):
     (checkout / "src/.git/HEAD").touch()
     assert reads("git -C src show HEAD:private/k.txt") == {"src/private/k.txt"}
     assert not reads("ssh host git show HEAD:private/k.txt")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git grep key private",
+        "git grep key main -- private",
+        "git diff private",
+        "git log -p private/",
+        "git show HEAD -- private",
+        "cd private && git grep key",
+        "cd private && git grep key main",
+        "git -C private grep -e key origin/main v1.2",
+    ],
+)
+def test_git_reads_all_of_a_folder_as_a_recursive_grep_does(command, checkout):
+    folders = [
+        each.path for each in parse(command, checkout).accesses if each.action == "read" and each.recursive
+    ]
+    assert str(checkout / "private") in folders
+    assert rule_of(bash(command, deny=["Read(./private/**)"])) == "deny"
+
+
+@pytest.mark.parametrize("command", ["git grep key main src", "git grep key '*.py'", "git grep key -- gone"])
+def test_a_git_search_of_some_paths_does_not_read_the_whole_folder(command):
+    assert "." not in reads(command)

@@ -424,7 +424,18 @@ def _paths_read(call: Invocation, subcommand: str, operands: list[Value]) -> lis
     paths += [path for pathspec in pathspecs for path in _matched_by(call, pathspec)]
     if not paths and subcommand in ("archive", "grep"):
         return [_below(call, ".")]
+    may_search_all = subcommand == "grep" and not options.after_dashes
+    if may_search_all and all(_may_be_a_branch(call, name) for name in names):
+        paths.append(_below(call, "."))  # as for `git grep key main`
     return paths
+
+
+def _may_be_a_branch(call: Invocation, name: Value) -> bool:
+    """Say whether git may take an operand for a revision, as it does where there is no such path."""
+    path = _below(call, name)
+    if path.glob or ":" in name or unresolved(name) or call.state.remote:
+        return False
+    return not any(os.path.lexists(absolute(path, folder)) for folder in call.state.folders)
 
 
 def _before_dashes(operands: list[Value], options: ParsedOptions) -> list[Value]:
