@@ -8,7 +8,8 @@ import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache, partial
+from functools import lru_cache
+from itertools import takewhile
 
 from tenterhook import ToolEvent
 from tenterhook.shell import Access, Command, Glob, Script
@@ -56,7 +57,9 @@ class Lists:
 
     def read_globs(self, name: str, event: ToolEvent) -> list[Glob]:
         """List the globs of the files whose reading a list is about."""
-        return [Glob(entry.reads, event.checkout) for entry in self._entries[name] if entry.reads]
+        given = [entry.reads for entry in self._entries[name] if entry.reads]
+        texts = [text for glob in given for text in _meanings(glob, event.checkout)]
+        return [event.script.glob(text) for text in texts]
 
     def allows(self, finding: RuleFinding, event: ToolEvent, judge: JudgeText) -> bool:
         """Say whether an `allow` entry lifts a finding. `judge` gives the findings of a shell command."""
@@ -210,14 +213,14 @@ def _matches(entry: _ListEntry, name: str, event: ToolEvent) -> list[RuleFinding
         found = [RuleFinding(name, command.source, matches).about(command) for command in commands]
     for glob, reading in ((entry.reads, True), (entry.writes, False)):
         if glob and found:
-            compiled = cache(partial(Glob, glob, event.checkout))
+            globs = _meanings(glob, event.checkout)
             found = [
                 RuleFinding(name, access.source, f"{describe(access, path)}, which {matches}").about(
                     access.command, access
                 )
                 for access in script.accesses
                 if (access.action == "read") == reading
-                for path in _matching_paths(access, glob, compiled)[:1]
+                for path in _matching_paths(access, globs, event)[:1]
             ]
     return found
 
@@ -272,14 +275,23 @@ def _stands_for(sample: Access | None, access: Access) -> bool:
     return sample is not None and fnmatchcase(access.path, sample.path.replace(ANY_NAME, "*") + "*")
 
 
-def _matching_paths(access: Access, glob: str, compiled: Callable[[], Glob]) -> tuple[str, ...]:
-    """List the paths of an access that match a glob.
+def _meanings(glob: str, project: str) -> list[str]:
+    """List what a glob in `deny`, `ask` or `warn` may mean.
 
-    `migrations/$NAME` cannot be worked out, but what is known of it is enough for `migrations/**`.
+    `/etc/**` starts at the project. Where the project has no `etc`, its author may well mean the root's.
     """
+    if not re.match(r"/[^/]", glob):
+        return [glob]
+    named = takewhile(lambda name: not re.search(r"[*?[]", name), glob.split("/"))
+    return [glob] if os.path.lexists(os.path.join(project, *named)) else [glob, f"/{glob}"]
+
+
+def _matching_paths(access: Access, globs: list[str], event: ToolEvent) -> list[str]:
+    """List the paths of an access that match any of the globs."""
     if access.known or access.remote:
-        return access.paths(glob)
-    return (access.path,) if compiled().matches(access.path) else ()
+        return [path for glob in globs for path in access.paths(glob)]
+    # `migrations/$NAME` cannot be worked out, but what is known of it is enough for `migrations/**`.
+    return [access.path for glob in globs if event.script.glob(glob).matches(access.path)]
 
 
 def _covers(entry: _ListEntry, finding: RuleFinding, script: Script) -> bool:

@@ -303,3 +303,31 @@ def test_only_reading_is_approved_and_only_on_request():
         for tool in ("Read", "Write", "WebFetch", "mcp__files__read")
     }
     assert decisions == {"Read": "allow", "Write": "pass", "WebFetch": "pass", "mcp__files__read": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "command", "rule"),
+    [
+        ("Write(/etc/**)", "echo > /etc/hosts", "deny"),
+        ("Write(/etc/**)", "echo > /etc/$NAME", "deny"),
+        ("Write(/etc/**)", "echo > etc/hosts", "deny"),
+        ("Write(/etc/**)", "echo > src/etc/hosts", "pass"),
+        ("Read(/Users/me/x)", "cat /Users/me/x", "deny"),
+        ("Read(/src/keys/*)", "cat /src/keys/a", "deny"),
+        ("Read(/src/**)", "cat src/app.py", "deny"),
+        ("Read(/src/**)", "cat /src/app.py", "pass"),
+        ("Read(/**)", "cat /etc/hosts", "pass"),
+    ],
+)
+def test_a_denied_path_that_the_project_lacks_is_taken_as_absolute_too(entry, command, rule):
+    assert rule_of(bash(command, deny=[entry])) == rule
+
+
+def test_a_search_is_not_approved_over_a_file_denied_by_its_absolute_path(workspace):
+    assert bash("grep -r a src", approve_read_only=True).decision == "allow"
+    deny = [f"Read({workspace}/src/app.py)"]
+    assert bash("grep -r a src", approve_read_only=True, deny=deny).decision == "pass"
+
+
+def test_an_allow_with_one_slash_stays_within_the_project():
+    assert rule_of(bash("echo > /etc/hosts", allow=["Write(/etc/**)"])) == "write"
