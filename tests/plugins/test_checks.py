@@ -145,7 +145,7 @@ def test_a_check_sees_the_file_that_an_earlier_check_made(work):
     assert ran(work) == ["made.py"]
 
 
-def test_in_a_project_too_large_to_look_at_it_always_runs(work, monkeypatch):
+def test_in_a_project_too_large_to_look_at_a_check_always_runs(work, monkeypatch):
     monkeypatch.setattr(checks, "MAX_FILES", 0)
     write(work / "a", "")
     hooks = Hooks([Checks(before_stop=[{"run": LIST}])])

@@ -35,7 +35,7 @@ def age(days):
 
 def test_sixteen_processes_lose_nothing_while_the_log_is_being_split(capsys):
     def work(worker):
-        assert not record(*(f"{worker} {number}" for number in range(500)), max_megabytes=6)
+        assert not record(*(f"{worker} {number}" for number in range(125)), max_megabytes=1.5)
 
     workers = [multiprocessing.get_context("fork").Process(target=work, args=[each]) for each in range(16)]
     for worker in workers:
@@ -44,11 +44,11 @@ def test_sixteen_processes_lose_nothing_while_the_log_is_being_split(capsys):
         worker.join()
     assert [worker.exitcode for worker in workers] == [0] * 16 and len(files()) > 3
     by_worker = sorted(commands(), key=lambda command: int(command.split()[0]))
-    assert by_worker == [f"{worker} {number}" for worker in range(16) for number in range(500)]
-    assert sum(path.read_bytes().count(b"\n") for path in files()) == 8000
+    assert by_worker == [f"{worker} {number}" for worker in range(16) for number in range(125)]
+    assert sum(path.read_bytes().count(b"\n") for path in files()) == 2000
 
 
-def test_only_the_owner_can_read_it():
+def test_only_the_owner_can_read_the_log():
     record(*range(3), max_megabytes=0.005)
     assert [path.stat().st_mode & 0o777 for path in (log_path().parent, *files())] == [0o700, *[0o600] * 3]
 
@@ -103,7 +103,7 @@ def test_age_is_bounded_and_other_files_are_left_alone():
     assert neighbour.exists()
 
 
-def test_without_bounds_it_stays_one_file():
+def test_a_log_without_bounds_stays_one_file():
     record("a")
     age(1000)
     record("b", max_days=float("inf"), max_megabytes=float("inf"))

@@ -116,7 +116,7 @@ def test_with_a_directory_for_a_log_the_tool_runs_once_and_the_person_is_told(pr
 
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
-def test_a_trimmer_a_redactor_and_an_auditor_in_any_order(order, home, project):
+def test_a_trimmer_a_redactor_and_an_auditor_work_in_any_order(order, home, project):
     write(project / "file", f"key {KEY}\n" + "x" * 99)
     plugins = [plugin("trim", rewrite_output=lambda event: event.output[:30]), Redact, Audit]
     chat = agent.run([agent.bash("cat file")], [plugins[place] for place in order])

@@ -29,7 +29,7 @@ def sample():
     return write(log_path(), SAMPLE)
 
 
-def test_the_first_version_opens(sample):
+def test_a_log_in_the_first_format_opens(sample):
     output = cli("audit").stdout
     assert ["|".join(row) for row in table(output)] == [
         "2026-03-01 21:00:00|aaaa1111|Bash|pass|default|ok 12ms|ls",
@@ -63,7 +63,7 @@ def test_the_first_version_opens(sample):
         ("--since 5000w --limit 1", [9], list(range(10))),
     ],
 )
-def test_filters(sample, options, rows, lines):
+def test_each_filter_chooses_its_rows_and_records(sample, options, rows, lines):
     assert [int(row[0][-2:]) for row in table(cli("audit", *options.split()).stdout)] == rows
     assert [
         int(each["time"][17:19]) for each in json_lines(cli("audit", "--json", *options.split()))
@@ -80,7 +80,7 @@ def test_filters(sample, options, rows, lines):
         ("--json replay", "Put the options after `replay`"),
     ],
 )
-def test_bad_options(options, message):
+def test_a_bad_option_is_a_usage_error(options, message):
     refusal = cli("audit", *options.split())
     assert refusal.exit_code == 2 and message in refusal.stderr
 
@@ -90,7 +90,7 @@ def test_totals_cover_the_rows_that_are_not_listed(sample):
     assert len(table(whole)) == 6 and "the last 2 of 6 rows" in short and table(whole, 1) == table(short, 2)
 
 
-def test_before_anything_is_recorded():
+def test_an_empty_log_prints_no_records_and_names_its_path():
     empty = cli("audit", "--json")
     assert (empty.exit_code, empty.stdout) == (0, "") and str(log_path()) in empty.stderr
 
@@ -121,7 +121,7 @@ def test_rows_leave_the_window_in_order(sample, monkeypatch):
     assert cli("audit").stdout == whole
 
 
-def test_text_stays_text():
+def test_recorded_text_cannot_control_the_terminal():
     Hooks([Audit]).dispatch(bash("[red]a[/]\x1b[2J\nb\u202e", session_id="\x1b[1m"))
     ((_, session, *_, call),) = table(cli("audit").stdout)
     assert (session, call) == (r"\x1b[1m", r"[red]a[/]\x1b[2J\nb\u202e")
@@ -168,7 +168,7 @@ def test_a_newer_version_is_named_and_the_rest_is_read(command):
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-8", "\r"), ("utf-8", "\n\n")])
-def test_a_copy_from_another_editor(sample, project, encoding, newline):
+def test_a_log_that_another_editor_saved_reads_the_same(sample, project, encoding, newline):
     (project / "my 日志").write_bytes(SAMPLE.replace("\n", newline).encode(encoding))
     assert cli("audit", "--file", "my 日志").output == cli("audit").output
 

@@ -42,7 +42,7 @@ STOP = {"continue": False, "stopReason": "enough"}
         (decides("ask"), "ask", "because"),
     ],
 )
-def test_decisions(command, decision, reason):
+def test_a_hooks_status_and_json_give_the_decision(command, decision, reason):
     configure(entry(command, onFailure="block"))
     outcome = before()
     assert (outcome.decision, outcome.reason, outcome.context, problems(outcome)) == (
@@ -96,7 +96,7 @@ def test_a_failure_tells_the_person_and_blocks_only_under_on_failure(hook, cause
         ("echo '{oops'; exit 2", "malformed JSON", "block"),
     ],
 )
-def test_other_notices(command, cause, decision):
+def test_a_hook_that_misbehaves_is_reported_with_the_cause(command, cause, decision):
     configure(command)
     outcome = before()
     assert cause in problems(outcome)[0] and (outcome.decision, outcome.context) == (decision, ())
@@ -142,7 +142,7 @@ def test_a_repeated_command_runs_once_on_its_strictest_terms(project):
     assert before().blocked and (project / "runs").read_text() == "\n"
 
 
-def test_they_follow_python_rewrites_and_precede_python_gates(project):
+def test_command_hooks_follow_python_rewrites_and_precede_python_gates(project):
     (project / "mine.py").write_text(
         "from tenterhook import hookimpl\n"
         "@hookimpl(trylast=True)\n"
@@ -170,7 +170,7 @@ def test_a_rewrite_that_breaks_the_schema_blocks():
         (decides("defer"), []),
     ],
 )
-def test_ending_the_turn(command, files, project):
+def test_a_hook_can_end_the_turn(command, files, project):
     configure(command)
     chat = run([together(bash("touch one"), bash("touch two"))], [CommandHooks])
     assert os.listdir(project) == files and len(chat.model.requests) == 1
@@ -205,7 +205,7 @@ def answers(**decision):
         ("exit 2", "block", False),
     ],
 )
-def test_permission_requests(command, decision, halt):
+def test_a_hook_can_answer_a_permission_request(command, decision, halt):
     configure(command, on="PermissionRequest")
     assert before().decision == "pass"
     outcome = before(permission_mode="strict")

@@ -26,7 +26,7 @@ def fires(tool, tool_input):
         ("Task", "Agent", "Bash"),
     ],
 )
-def test_matchers(matcher, hits, misses):
+def test_a_matcher_chooses_tools_by_name_or_by_regex(matcher, hits, misses):
     configure("exit 2", matcher=matcher)
     assert [tool for tool in f"{hits} {misses}".split() if fires(tool, {})] == hits.split()
 
@@ -64,7 +64,7 @@ GIT = ["git", "git status", "echo a && git push", "FOO=1 git push", "timeout 5 g
         ("Write", [], ["ls"]),
     ],
 )
-def test_if_on_commands(rule, hits, misses):
+def test_an_if_rule_matches_commands(rule, hits, misses):
     configure(entry("exit 2", **{"if": rule}))
     assert [command for command in hits + misses if fires("Bash", {"command": command})] == hits
 
@@ -83,12 +83,12 @@ def test_if_on_commands(rule, hits, misses):
         ("Edit(*.py)", [], ["a.py"]),
     ],
 )
-def test_if_on_paths(rule, hits, misses):
+def test_an_if_rule_matches_paths(rule, hits, misses):
     configure(entry("exit 2", **{"if": rule}))
     assert [path for path in hits + misses if fires("Write", {"file_path": path})] == hits
 
 
 @pytest.mark.parametrize("rule", ["mcp__db", "mcp__db__*", "mcp__db__find"])
-def test_if_on_mcp_tools(rule):
+def test_an_if_rule_matches_mcp_tools(rule):
     configure(entry("exit 2", **{"if": rule}))
     assert fires("mcp__db__find", {}) and not fires("mcp__dbx__find", {})

@@ -2,7 +2,17 @@ import json
 
 import pytest
 
-from tenterhook import PostToolUse, SessionStart, Stop, UserPromptSubmit, hookimpl
+from tenterhook import (
+    Notification,
+    PostToolUse,
+    PreCompact,
+    SessionStart,
+    Stop,
+    SubagentStart,
+    SubagentStop,
+    UserPromptSubmit,
+    hookimpl,
+)
 from tenterhook_plugins.command_hooks import CommandHooks
 from tenterhook_plugins.command_hooks.settings import EVENTS
 from tests.plugins.command_hooks.support import (
@@ -65,7 +75,7 @@ def test_each_of_our_agents_events_runs_its_hook_once_with_the_payload(project):
         (replaces("new", key="updatedMCPToolOutput"), "out"),
     ],
 )
-def test_what_the_model_reads_after_a_tool(command, expected):
+def test_a_hook_after_a_tool_decides_what_the_model_reads(command, expected):
     configure(command, on="PostToolUse")
     chat = run([bash("printf out")], [CommandHooks])
     assert (chat.outputs, chat.errors) == ([expected], [False])
@@ -171,7 +181,7 @@ def test_a_prompt_can_be_rejected_but_a_session_cannot(hook):
         (entry("exit 1", onFailure="block"), False, False),
     ],
 )
-def test_stop(hook, blocked, halt):
+def test_a_stop_hook_can_send_the_agent_back_or_end_the_turn(hook, blocked, halt):
     configure(hook, on="Stop")
     outcome = fire(Stop)
     assert (outcome.blocked, outcome.halt, outcome.context) == (blocked, halt, ())
@@ -182,3 +192,29 @@ def test_a_stop_hook_that_never_passes_is_capped():
     configure("echo more >&2; exit 2", on="Stop")
     with Chat([], [CommandHooks]) as chat:
         assert not chat.run().finished and len(chat.model.requests) == 9
+
+
+@pytest.mark.parametrize(
+    ("kind", "field"),
+    [
+        (SubagentStart, "agent_type"),
+        (SubagentStop, "agent_type"),
+        (PreCompact, "trigger"),
+        (Notification, "notification_type"),
+    ],
+)
+def test_subagent_compaction_and_notification_hooks_match_and_only_a_stop_blocks(project, kind, field):
+    configure("cat >seen; echo No. >&2; exit 2", on=kind.__name__, matcher="wanted")
+    assert not fire(kind).notes and not (project / "seen").exists()
+    outcome = fire(kind, metadata={"tenant": "acme"}, **{field: "wanted"})
+    seen = json.loads((project / "seen").read_text())
+    assert (seen["hook_event_name"], seen[field]) == (kind.__name__, "wanted") and "metadata" not in seen
+    if kind is SubagentStop:
+        assert outcome.reason == "No."
+    else:
+        assert not outcome.blocked and "cannot block" in problems(outcome)[0]
+
+
+def test_context_goes_to_a_subagent():
+    configure(prints(specific("SubagentStart", additionalContext="Be brief.")), on="SubagentStart")
+    assert fire(SubagentStart).context == ("Be brief.",)

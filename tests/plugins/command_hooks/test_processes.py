@@ -36,7 +36,7 @@ def assert_ended(project):
     wait_until(lambda: not is_running((project / "pid").read_text()), 5)
 
 
-def test_the_environment_and_the_directory(project, monkeypatch):
+def test_a_hook_gets_the_sessions_environment_and_directory(project, monkeypatch):
     monkeypatch.setenv("INHERITED", "yes")
     (project / "sub 目录").mkdir()
     command = 'echo "$INHERITED $SET $CLAUDE_CODE_SESSION_ID $CLAUDE_PROJECT_DIR $PWD" >&2; exit 2'

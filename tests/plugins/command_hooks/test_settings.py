@@ -145,7 +145,7 @@ def test_a_dry_run_names_the_hooks_and_starts_none(project):
     [TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode(), TEXT.encode("utf-16")],
     ids=["bom", "crlf", "utf-16"],
 )
-def test_files_as_people_save_them(content):
+def test_a_settings_file_is_read_however_people_save_it(content):
     outcome = before(files=[save(content, "~/我的 hooks/settings.json")])
     assert outcome.reason == "不行" and not problems(outcome)
 

@@ -25,7 +25,7 @@ def test_a_projects_servers_wait_for_trust(project):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_trusted_file_as_people_save_it(project, encoding):
+def test_a_trusted_file_is_read_however_people_save_it(project, encoding):
     (project / "我的 tools").mkdir()
     save(project, {"s": plain("echo", type="stdio", cwd="我的 tools", autoApprove=[])}, encoding)
     cli("trust")

@@ -32,7 +32,7 @@ def http_server():
             process.kill()
 
 
-def test_sdk_servers_on_stdio_http_and_sse(monkeypatch):
+def test_sdk_servers_work_on_stdio_http_and_sse(monkeypatch):
     monkeypatch.setenv("TOKEN", "dummy")
     headers = {"Authorization": "Bearer ${TOKEN}"}
     with http_server() as (url, process):

@@ -229,7 +229,7 @@ def test_calls_are_answered_after_the_client_has_finished_sending(wire):
     ("config", "server", "problem"),
     [("", ["absent"], "'absent' cannot be started"), ("a = [", SERVER, "TOML")],
 )
-def test_it_does_not_start_unguarded_or_without_a_server(home, config, server, problem):
+def test_the_proxy_does_not_start_unguarded_or_without_a_server(home, config, server, problem):
     user_config(home, config)
     done = subprocess.run([*PROXY, "--", *server], input="", capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (1, "") and problem in done.stderr

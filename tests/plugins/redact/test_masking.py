@@ -143,19 +143,19 @@ def test_ordinary_text_stays(text):
 
 
 @pytest.mark.parametrize("place", ["https://api.telegram.org/bot@/getMe", "the bot is @."])
-def test_a_telegram_token(place):
+def test_a_telegram_token_is_masked(place):
     token = "1234567890:AA" + noise(33)
     assert redacted(place.replace("@", token)) == place.replace("@", "[REDACTED:telegram-token]")
 
 
-def test_a_private_key_in_base64():
+def test_a_private_key_in_base64_is_masked():
     encoded = base64.b64encode(pem().encode()).decode()
     assert redacted(f"client-key-data: {encoded}\n") == "client-key-data: [REDACTED:private-key]\n"
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
 @pytest.mark.parametrize("shown", [str, json.dumps])
-def test_utf_16_that_was_read_as_utf_8(encoding, shown):
+def test_a_secret_in_utf_16_that_was_read_as_utf_8_is_masked(encoding, shown):
     text = f"DB_PASSWORD=hunter\r\nA={KEY}\r\nB=kept".encode(encoding).decode(errors="replace")
     output = redacted(shown(text)).replace("\0", "").replace("\\u0000", "")
     assert "=[REDACTED:password]" in output and "A=[REDACTED:github-token]" in output and "B=kept" in output
@@ -204,7 +204,7 @@ def test_a_numeric_password_leaves_valid_json():
 
 
 @given(st.text(), st.text(), st.integers(0, 3))
-def test_a_key_in_any_text_at_any_depth_of_json(before, after, depth):
+def test_a_key_is_masked_in_any_text_at_any_depth_of_json(before, after, depth):
     text = f"{before}\n{KEY} {after}"
     for _ in range(depth):
         text = json.dumps({"value": text})
@@ -212,7 +212,7 @@ def test_a_key_in_any_text_at_any_depth_of_json(before, after, depth):
 
 
 @given(st.text(min_size=1), st.integers(1, 3))
-def test_a_json_password_of_any_characters(password, depth):
+def test_a_json_password_of_any_characters_is_masked(password, depth):
     text = json.dumps({"password": f"a{password}z", "user": "ann"})
     for _ in range(depth - 1):
         text = json.dumps(text)

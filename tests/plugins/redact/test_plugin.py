@@ -43,7 +43,7 @@ def test_a_failure_is_masked_and_clean_output_is_left_alone():
         (r"(?=b)", "ab", "ab"),
     ],
 )
-def test_patterns(pattern, text, expected):
+def test_a_users_pattern_masks_its_match_or_its_secret_group(pattern, text, expected):
     assert Hooks([Redact([pattern])]).dispatch(result(text)).output == expected
 
 
@@ -54,7 +54,7 @@ def test_a_bad_pattern_is_a_config_error(home, pattern, cause):
         Hooks.load()
 
 
-def test_it_runs_before_a_trimmer_that_sorts_first(home):
+def test_redact_runs_before_a_trimmer_that_sorts_first(home):
     source = "import tenterhook\n@tenterhook.hookimpl\ndef rewrite_output(event): return event.output[-30:]"
     user_config(home, f"enable = ['redact']\nload = ['{write(home / 'a.py', source)}']")
     assert Hooks.load().dispatch(result(KEY)).output == HIDDEN
@@ -75,7 +75,7 @@ def test_it_runs_before_a_trimmer_that_sorts_first(home):
         ("TodoWrite", {"todos": [{"content": f"Rotate {HIDDEN}"}]}, "pass"),
     ],
 )
-def test_writing_a_placeholder(tool, tool_input, decision):
+def test_a_placeholder_is_blocked_only_where_a_tool_would_write_it(tool, tool_input, decision):
     assert judge(tool, **tool_input) == decision
 
 
@@ -92,7 +92,7 @@ def test_writing_a_placeholder(tool, tool_input, decision):
         ("git grep -F '@' 2>&1", "pass"),
     ],
 )
-def test_a_placeholder_in_a_command(command, decision):
+def test_a_placeholder_is_blocked_only_in_a_command_that_could_write_it(command, decision):
     assert Hooks([Redact]).dispatch(bash(command.replace("@", HIDDEN))).decision == decision
 
 

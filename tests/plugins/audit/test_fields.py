@@ -42,7 +42,7 @@ def test_a_value_that_a_neighbouring_field_names_is_masked():
     assert [each["value"] for each in records()[0]["tool_input"]["env"]] == ["[MASKED:password]", "80"]
 
 
-def test_new_kinds_of_event(home):
+def test_kinds_of_event_that_the_log_does_not_know_are_recorded(home):
     class PostToolUseReview(Event):
         tool_name: int = 3
         duration_ms: str = "long"
@@ -81,7 +81,7 @@ def test_a_date_that_has_no_local_time_costs_only_its_line(home, moment, command
     assert shown.exit_code == 0 and "Skipped line 1" in shown.stderr and "Bash" in shown.stdout
 
 
-def test_such_a_date_in_a_transcript(home, project):
+def test_a_transcripts_date_that_has_no_local_time_costs_only_its_line(home, project):
     content = [{"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": "sudo ls"}}]
     entry = {"type": "assistant", "timestamp": "9999-12-31T23:59:59-12:00", "message": {"content": content}}
     enable(home)
