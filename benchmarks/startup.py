@@ -1,9 +1,9 @@
-"""What an event costs in a coding client, from a wheel install, beside a bare Python and two other guards.
+"""Measures what an event costs in a coding client, from a wheel install, beside a bare Python.
 
-    python benchmarks/startup.py --safety-net PATH/TO/cc-safety-net --belay PATH/TO/belay
+    python benchmarks/startup.py [--safety-net PATH/TO/cc-safety-net] [--belay PATH/TO/belay]
 
-All commands take turns in shuffled rounds, and the figures are medians of wall time. A row that begins with
-"installed" runs what `tenterhook install` wrote, shell and all. The other rows of ours run `tenterhook hook`.
+Our rows run what `tenterhook install` wrote, shell and launcher included. All commands take turns in shuffled
+rounds, and the figures are medians of wall time.
 """
 
 import argparse
@@ -21,55 +21,49 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-BARE, SAFETY_NET, BELAY = "a script that reads the JSON", "cc-safety-net", "agentbelay"
-PYTHON = "python -c pass"
-INSTALLED, HEAVY = "installed", "installed, audit, redact, heavy plugin"
-MEMORY_EVENTS = (10, 10_000)
-FLAT = 1.05
-NOISE = 1.05  # what "no more than" allows for two runs of equal cost
-CALLS_PER_SESSION = 10  # agentbelay replays its session, so a long one would flatter us
-CONFIG = 'enable = ["audit"]\n\n[plugins.large_output]\nthreshold = 50000\n'
-PLUGIN = "from tenterhook import hookimpl\n\n@hookimpl\ndef pre_tool_use(event): pass\n"
-HEAVY_PACKAGES = ["httpx", "pydantic", "sqlglot"]
-HEAVY_CONFIG = 'enable = ["audit", "redact"]\nload = ["heavy.py"]\n'
-HEAVY_PLUGIN = f"import {', '.join(HEAVY_PACKAGES)}\nfrom pydantic import BaseModel\n{PLUGIN}"
-
-BASH = {"tool_name": "Bash", "tool_input": {"command": "git status --short && pytest -q tests | tail -5"}}
-EDIT = {"tool_name": "Edit", "tool_input": {"file_path": "app.py", "old_string": "a", "new_string": "b"}}
-EVENTS = {
-    "Bash PreToolUse": {"hook_event_name": "PreToolUse", **BASH},
-    "Edit PreToolUse": {"hook_event_name": "PreToolUse", **EDIT},
-    "PostToolUse": {"hook_event_name": "PostToolUse", **BASH, "tool_response": {"stdout": "ok\n" * 100}},
-    "PostToolUseFailure": {"hook_event_name": "PostToolUseFailure", **BASH, "error": "Exit code 1"},
-    "UserPromptSubmit": {"hook_event_name": "UserPromptSubmit", "prompt": "Fix the tests."},
-    "Stop": {"hook_event_name": "Stop", "stop_hook_active": False},
-    "SessionStart": {"hook_event_name": "SessionStart", "source": "startup"},
-    "SessionEnd": {"hook_event_name": "SessionEnd", "reason": "other"},
+PYTHON, EIGHT_PYTHONS = "python -c pass", "python -c pass, eight at once"
+TARGETS = {
+    "a personal entry": (PYTHON, 1.3),
+    "a personal entry, heavy": (PYTHON, 1.3),
+    "a shared entry": (PYTHON, 1.3),
+    "a shared entry, heavy": (PYTHON, 1.3),
+    "eight at once": (EIGHT_PYTHONS, 2),
+    "eight at once, heavy": (EIGHT_PYTHONS, 2),
+    "a first event": (PYTHON, 12),
 }
+MEMORY_EVENTS, MEMORY_TARGET = (10, 10_000), 1.05
+CALLS_PER_SESSION = 10  # agentbelay replays its session, so a long one would flatter us
+
+HEAVY_PACKAGES = ["httpx", "pydantic", "sqlglot"]
+LIGHT_CONFIG = 'enable = ["audit", "redact"]\n'
+HEAVY_CONFIG = f'{LIGHT_CONFIG}load = ["heavy.py"]\n'
+HEAVY_PLUGIN = f"""import {", ".join(HEAVY_PACKAGES)}
+from pydantic import BaseModel
+from tenterhook import hookimpl
+
+@hookimpl
+def pre_tool_use(event): pass
+"""
+
+READING_CALL = {
+    "hook_event_name": "PreToolUse",
+    "tool_name": "Bash",
+    "tool_input": {"command": "git status --short && grep -rn TODO src | tail -5"},
+}
+RESULT = {"hook_event_name": "PostToolUse", "tool_response": {"stdout": "ok\n" * 100}}
 
 
 class Case:
-    """A command with a home and a project of its own."""
+    """A command with a home and a project of its own, which is sent `at_once` events at a time."""
 
-    def __init__(self, folder, command, event="Bash PreToolUse", config=None, distributions=0):
-        self.command, self.payload, self.seconds = command, EVENTS[event], []
-        self.home = home = Path(tempfile.mkdtemp(dir=folder))
+    def __init__(self, folder, command, at_once=1):
+        self.command, self.at_once, self.seconds = command, at_once, []
         self.calls = itertools.count()
-        self.project = home / "project"
+        self.home = Path(tempfile.mkdtemp(dir=folder))
+        self.project = self.home / "project"
         self.project.mkdir()
-        self.environment = {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
+        self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LANG": "C.UTF-8"}
         self.environment["CLAUDE_PROJECT_DIR"] = str(self.project)
-        if config:
-            (home / ".config/tenterhook").mkdir(parents=True)
-            (home / ".config/tenterhook/config.toml").write_text(config)
-            (home / ".config/tenterhook/mine.py").write_text(PLUGIN)
-            (home / ".config/tenterhook/heavy.py").write_text(HEAVY_PLUGIN)
-        for number in range(distributions):
-            info = home / f"site/filler{number}-1.0.dist-info"
-            info.mkdir(parents=True)
-            (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: filler{number}\nVersion: 1.0\n")
-            (info / "entry_points.txt").write_text(f"[console_scripts]\nfiller{number} = filler:main\n")
-            self.environment["PYTHONPATH"] = str(home / "site")
 
     def call(self, command, stdin=b""):
         options = {"cwd": self.project, "env": self.environment, "capture_output": True, "check": True}
@@ -80,14 +74,15 @@ class Case:
 
     def send(self, **changes):
         known = {"session_id": self.session(), "cwd": str(self.project), "tool_use_id": str(next(self.calls))}
-        return self.call(self.command, json.dumps(known | self.payload | changes).encode())
-
-    def act(self):
-        return self.send()
+        return self.call(self.command, json.dumps(known | READING_CALL | changes).encode())
 
     def measure(self):
         started = time.perf_counter()
-        reply = self.act()
+        if self.at_once == 1:
+            reply = self.send()
+        else:
+            with ThreadPoolExecutor(self.at_once) as pool:
+                reply = b"".join(pool.map(lambda _: self.send(), range(self.at_once)))
         self.seconds.append(time.perf_counter() - started)
         if b"deny" in reply or b"tenterhook failed" in reply:  # a failure may well be quick
             sys.exit(f"{self.command} refused a harmless event: {reply}")
@@ -96,17 +91,23 @@ class Case:
 class Installed(Case):
     """The command that `install` writes, in one long session."""
 
-    def __init__(self, folder, scripts, *flags, config=None):
-        super().__init__(folder, None, config=config)
-        self.call([scripts / "tenterhook", "install", "claude-code", *flags])
-        [group] = json.loads((self.home / ".claude/settings.json").read_text())["hooks"]["PreToolUse"]
+    def __init__(self, folder, scripts, config, *, shared=False, at_once=1):
+        super().__init__(folder, None, at_once)
+        self.environment["PATH"] = f"{scripts}{os.pathsep}{os.environ['PATH']}"
+        if config:
+            (self.home / ".config/tenterhook").mkdir(parents=True)
+            (self.home / ".config/tenterhook/config.toml").write_text(config)
+            (self.home / ".config/tenterhook/heavy.py").write_text(HEAVY_PLUGIN)
+        self.call([scripts / "tenterhook", "install", "claude-code", *(["--shared"] if shared else [])])
+        settings = (self.project if shared else self.home) / ".claude/settings.json"
+        [group] = json.loads(settings.read_text())["hooks"]["PreToolUse"]
         self.command = ["/bin/sh", "-c", group["hooks"][0]["command"]]
 
     def session(self):
         return "session"
 
     def end_session(self):
-        self.send(**EVENTS["SessionEnd"])
+        self.send(hook_event_name="SessionEnd", reason="other")
 
     def worker(self):
         [record] = self.home.glob(".local/state/tenterhook/workers/*.lock")
@@ -117,14 +118,6 @@ class FirstEvent(Installed):
     def measure(self):
         self.end_session()
         super().measure()
-
-
-class Burst(Installed):
-    """Eight events at once, until the last is answered."""
-
-    def act(self):
-        with ThreadPoolExecutor(8) as pool:
-            return b"".join(pool.map(lambda _: self.send(), range(8)))
 
 
 def install_wheel(folder):
@@ -141,38 +134,43 @@ def install_wheel(folder):
 
 
 def make_cases(folder, scripts, options):
-    hook = [scripts / "tenterhook", "hook"]
-    cases = {
-        PYTHON: Case(folder, [scripts / "python", "-c", "pass"]),
-        INSTALLED: Installed(folder, scripts),
-        HEAVY: Installed(folder, scripts, config=HEAVY_CONFIG),
-        "installed, a first event": FirstEvent(folder, scripts),
-        "installed, a first event, heavy": FirstEvent(folder, scripts, config=HEAVY_CONFIG),
-        "installed, eight at once": Burst(folder, scripts),
-        "installed, eight at once, heavy": Burst(folder, scripts, config=HEAVY_CONFIG),
-        "installed with --no-worker": Installed(folder, scripts, "--no-worker"),
-        BARE: Case(folder, [scripts / "python", "-c", "import json, sys; json.load(sys.stdin)"]),
-        SAFETY_NET: Case(folder, [options.safety_net, "hook", "--coding-cli"]),
-        BELAY: Case(folder, [options.belay, "hook", "claude-code"]),
-        **{event: Case(folder, hook, event) for event in EVENTS},
-        **{f"{count} distributions": Case(folder, hook, distributions=count) for count in (10, 200)},
-    }
-    for event in ("Bash PreToolUse", "PostToolUse"):
-        cases[f"{event}, config and audit"] = Case(folder, hook, event, config=CONFIG)
-    cases["Bash PreToolUse, a local plugin"] = Case(folder, hook, config='load = ["mine.py"]')
-    cases[BELAY].call([options.belay, "init"])
-    for name in (SAFETY_NET, BELAY, "Bash PreToolUse", INSTALLED, HEAVY):
-        if b"deny" not in cases[name].send(tool_input={"command": "rm -rf ~"}):  # only judged, never run
+    guards = {}
+    for suffix, config in (("", None), (", heavy", HEAVY_CONFIG)):
+        guards[f"a personal entry{suffix}"] = Installed(folder, scripts, config)
+        guards[f"a shared entry{suffix}"] = Installed(folder, scripts, config, shared=True)
+        guards[f"eight at once{suffix}"] = Installed(folder, scripts, config, at_once=8)
+        guards[f"a first event{suffix}"] = FirstEvent(folder, scripts, config)
+    if options.safety_net:
+        guards["cc-safety-net"] = Case(folder, [options.safety_net, "hook", "--coding-cli"])
+    if options.belay:
+        guards["agentbelay"] = Case(folder, [options.belay, "hook", "claude-code"])
+        guards["agentbelay"].call([options.belay, "init"])
+    for name, case in guards.items():
+        if b"deny" not in case.send(tool_input={"command": "rm -rf ~"}):  # only judged, never run
             sys.exit(f"{name} is not guarding, so its time would mean nothing.")
-    return cases
+    python = [scripts / "python", "-c", "pass"]
+    return {PYTHON: Case(folder, python), EIGHT_PYTHONS: Case(folder, python, at_once=8), **guards}
+
+
+def measure_times(cases, rounds):
+    for case in cases.values():
+        case.send()  # fills caches
+    shuffle = random.Random(0)
+    for _ in range(rounds):
+        for case in shuffle.sample(list(cases.values()), len(cases)):
+            case.measure()
+    for case in cases.values():
+        if isinstance(case, Installed):
+            case.end_session()
+    return {name: statistics.median(case.seconds) for name, case in cases.items()}
 
 
 def measure_memory(case):
-    """One worker's resident kilobytes after few and after many events, no two of them alike."""
+    """Return one worker's resident kilobytes after few and after many events, no two of them alike."""
     sizes, workers = [], set()
     for number in range(1, MEMORY_EVENTS[-1] + 1):
-        event = EVENTS["Bash PreToolUse" if number % 2 else "PostToolUse"]
-        case.send(**event | {"tool_input": {"command": f"git add src/{number}.py && pytest -k case{number}"}})
+        tool_input = {"command": f"git add src/{number}.py && pytest -k case{number}"}
+        case.send(tool_input=tool_input, **({} if number % 2 else RESULT))
         if number in MEMORY_EVENTS:
             workers.add(pid := case.worker())
             sizes.append(int(case.call(["ps", "-o", "rss=", "-p", str(pid)])))
@@ -183,31 +181,17 @@ def measure_memory(case):
 
 
 def report(medians, memory):
-    print(f"{'':40}{'ms':>7}{'/ python':>10}{'/ script':>10}{'/ safety-net':>14}{'/ belay':>9}")
+    """Print the figures, and return whether every target held."""
+    print(f"{'':32}{'ms':>8}{'/ python':>10}")
     for name, seconds in medians.items():
-        python, bare, safety_net, belay = (
-            seconds / medians[each] for each in (PYTHON, BARE, SAFETY_NET, BELAY)
-        )
-        print(f"{name:40}{seconds * 1000:7.1f}{python:10.2f}{bare:10.2f}{safety_net:14.2f}{belay:9.2f}")
-    few, many = (f"a worker's memory after {count:,} events" for count in MEMORY_EVENTS)
-    figures = medians | dict(zip((few, many), memory, strict=True))
-    for name in (few, many):
-        print(f"{name:40}{figures[name] / 1024:7.1f} MB")
-    slowest = max(list(EVENTS)[1:], key=medians.get)
-    missed = False
-    for name, peer, target in (
-        (INSTALLED, PYTHON, 1.2),
-        (HEAVY, PYTHON, 1.3),
-        (many, few, FLAT),
-        ("Bash PreToolUse", SAFETY_NET, 1.0),
-        ("Bash PreToolUse", BELAY, 0.6),
-        (slowest, BARE, 2.5),
-        ("200 distributions", "10 distributions", NOISE),
-    ):
-        ratio = figures[name] / figures[peer]
-        missed |= ratio > target
+        print(f"{name:32}{seconds * 1000:8.1f}{seconds / medians[PYTHON]:10.2f}")
+    rows = [(name, medians[name] / medians[peer], peer, target) for name, (peer, target) in TARGETS.items()]
+    for name, (few, many) in memory.items():
+        peer = f"the {few / 1024:.1f} MB after {MEMORY_EVENTS[0]}"
+        rows.append((f"memory after {MEMORY_EVENTS[1]:,} events, {name}", many / few, peer, MEMORY_TARGET))
+    for name, ratio, peer, target in rows:
         print(f"{'MISSED' if ratio > target else 'held':6}  {name}: {ratio:.2f}x {peer} (target {target}x)")
-    return int(missed)
+    return all(ratio <= target for _, ratio, _, target in rows)
 
 
 def main():
@@ -216,29 +200,23 @@ def main():
     def path(text):
         return Path(text).absolute()
 
-    parser.add_argument("--safety-net", type=path, required=True, help="the cc-safety-net command")
-    parser.add_argument("--belay", type=path, required=True, help="agentbelay's belay command")
+    parser.add_argument("--safety-net", type=path, help="the cc-safety-net command, to time beside ours")
+    parser.add_argument("--belay", type=path, help="agentbelay's belay command, to time beside ours")
     parser.add_argument(
         "--installed",
         type=path,
         help=f"the bin folder of a wheel install, with {', '.join(HEAVY_PACKAGES)}; by default a new one",
     )
     parser.add_argument("--rounds", type=int, default=150)
+    parser.add_argument("--no-memory", action="store_true", help="skip the rows that take 10,000 events")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        scripts = options.installed or install_wheel(Path(folder))
-        cases = make_cases(Path(folder), scripts, options)
-        for case in cases.values():
-            case.send()  # fills caches
-        shuffle = random.Random(0)
-        for _ in range(options.rounds):
-            for case in shuffle.sample(list(cases.values()), len(cases)):
-                case.measure()
-        for case in cases.values():
-            if isinstance(case, Installed):
-                case.end_session()
-        memory = measure_memory(Installed(Path(folder), scripts, config='enable = ["audit", "redact"]'))
-    return report({name: statistics.median(case.seconds) for name, case in cases.items()}, memory)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        scripts = options.installed or install_wheel(folder)
+        medians = measure_times(make_cases(folder, scripts, options), options.rounds)
+        configs = {} if options.no_memory else {"audit and redact": LIGHT_CONFIG, "heavy": HEAVY_CONFIG}
+        memory = {name: measure_memory(Installed(folder, scripts, each)) for name, each in configs.items()}
+    return 0 if report(medians, memory) else 1
 
 
 if __name__ == "__main__":

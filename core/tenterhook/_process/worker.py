@@ -332,7 +332,7 @@ class _Worker(Watcher):
         self._activity = activity
         self._relay.send("activity", activity)
 
-    def failed(self, error: BaseException, *, with_message: bool = True) -> None:
+    def failed(self, error: BaseException) -> None:
         status = error.code if isinstance(error, SystemExit) else 1
         if not isinstance(status, int):
             status = 0 if status is None else 1
