@@ -1,4 +1,4 @@
-"""Canonical spellings of paths, and the checkouts that hold them."""
+"""Canonical paths, checkouts, and reading and locking files."""
 
 import os
 import subprocess
@@ -8,8 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tenterhook import Stop
-from tenterhook.files import canonical, find_checkout, ignores_case
+from tenterhook import Stop, TenterhookError
+from tenterhook.files import (
+    canonical,
+    find_checkout,
+    ignores_case,
+    private_dir,
+    read_json,
+    read_text,
+    wait_for_lock,
+)
 from tests.support.disks import ignore_spelling
 
 COMPOSED = "Développement"
@@ -103,3 +111,41 @@ def test_checkouts_are_what_git_says_and_an_event_knows_the_one_it_is_in(project
     (tmp_path / "claim/.git").write_text((outer / ".git").read_text())
     assert not find_checkout(tmp_path / "claim").linked
     assert Stop(cwd=str(tmp_path / "claim"), project_dir=str(project)).checkout == str(project)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_is_read_as_editors_save_it_and_a_blank_or_absent_file_is_empty(tmp_path, encoding):
+    path = tmp_path / "settings.json"
+    assert read_json(path) == {}
+    for text, expected in (('{"name": "é"}\r\n', {"name": "é"}), (" \n", {})):
+        path.write_text(text, encoding)
+        assert read_json(path) == expected
+
+
+@pytest.mark.parametrize(
+    ("read", "content", "cause"),
+    [
+        (read_json, b'{"a": 1,}', "no trailing commas"),
+        (read_json, b"[]", "must hold a JSON object"),
+        (read_json, b'{"a": "\xe9"}', "not UTF-8"),
+        pytest.param(read_json, b"[" * 100_000, "cannot be read", id="deep"),
+        pytest.param(read_json, b" " * 1_000_001, "over the limit", id="large"),
+        (read_text, "a".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_an_error_that_names_it_and_the_cause(tmp_path, read, content, cause):
+    (tmp_path / "mine").write_bytes(content)
+    with pytest.raises(TenterhookError, match=f"mine .*{cause}"):
+        read(tmp_path / "mine")
+
+
+def test_a_lock_is_refused_until_its_holder_closes_the_file(tmp_path):
+    with open(tmp_path / "lock", "w") as second:
+        with open(tmp_path / "lock") as first:
+            assert wait_for_lock(first.fileno(), 0) and not wait_for_lock(second.fileno(), 0.01)
+        assert wait_for_lock(second.fileno(), 0)
+
+
+def test_a_private_folders_new_parents_are_private_too(project):
+    assert private_dir("a/b") == "a/b"
+    assert [(project / name).stat().st_mode & 0o777 for name in ("a", "a/b")] == [0o700, 0o700]

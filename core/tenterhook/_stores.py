@@ -66,7 +66,7 @@ class FileStore:
 
 
 def _file_name(name: str) -> str:
-    """Return a name that is readable, safe whatever `name` holds, and distinct on a disk that ignores case."""
+    """Return a readable file name that is safe for any `name`, and distinct on a disk that ignores case."""
     return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:100]}-{crc32(ascii(name).encode()):08x}"
 
 
@@ -102,6 +102,8 @@ def read(path: str) -> dict[str, Any]:
         with open(path, "rb") as file:
             document = json.load(file)
         version, data = document["version"], dict(document["data"])
+        if not isinstance(version, int):
+            raise TypeError(f"its version must be a number, not {version!r:.40}")
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, LookupError, TypeError) as error:

@@ -122,11 +122,16 @@ def _other_case(name: str) -> str:
 
 def _stored_name(folder: str, name: str) -> str:
     """Return the disk's spelling of a name that exists. Only if another spelling does too is it looked up."""
-    others = {_other_case(name)}
+    others = [_other_case(name)]
     if not name.isascii():
-        others |= {normalize("NFC", name), normalize("NFD", name)}
-    if not any(os.path.lexists(f"{folder}/{other}") for other in others - {name}):
-        return name
+        others += [normalize("NFC", name), normalize("NFD", name)]
+    for other in others:
+        if other != name and os.path.lexists(f"{folder}/{other}"):
+            return _listed_name(folder, name)
+    return name
+
+
+def _listed_name(folder: str, name: str) -> str:
     try:
         status = os.stat(folder or "/")
         names = _listing(folder or "/", (status.st_ino, status.st_mtime_ns, status.st_ctime_ns))

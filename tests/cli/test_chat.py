@@ -14,7 +14,7 @@ def say(chat, text):
     chat.send(text + "\r")
 
 
-def test_questions(serve, plugin, project):
+def test_a_chat_asks_about_a_call_and_follows_each_answer(serve, plugin, project):
     plugin(ASKS)
     names = ["early", "eof", "no", "words", "yes", "always", "always", "interrupted"]
     model = serve(*(bash(f"echo {name} >> ran") for name in names), "over")

@@ -1,11 +1,13 @@
-"""`tenterhook check` on other events than a call."""
+"""`tenterhook check` on calls, results, prompts and stops."""
 
 import json
+import os
 
 import pytest
 
-from tests.support.plugins import user_config, write
-from tests.support.terminal import invoke
+from tenterhook import data_dir
+from tests.support.cli import cli
+from tests.support.plugins import gate_source, install, user_config, write
 
 POLICY = """
 from tenterhook import hookimpl
@@ -32,7 +34,7 @@ def stop(event):
 """
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def policy(home):
     user_config(home, f"enable = ['redact']\nload = ['{write(home / 'policy.py', POLICY)}']")
 
@@ -51,26 +53,53 @@ def policy(home):
         (["--stop", "tested"], {"plugins": [{"plugin": "policy", "kind": "pass", "text": ""}]}),
     ],
 )
-def test_each_event(arguments, fields):
-    shown = json.loads(invoke("check", "--disable", "summary", "--json", *arguments).stdout)
+@pytest.mark.usefixtures("policy")
+def test_check_judges_each_kind_of_event(arguments, fields):
+    shown = json.loads(cli("check", "--disable", "summary", "--json", *arguments).stdout)
     assert {name: shown[name] for name in fields} == fields
 
 
-def test_the_rewritten_text_is_shown():
-    assert 'final prompt: "ask [name]"' in invoke("check", "--prompt", "ask ann").stdout
+@pytest.mark.usefixtures("policy")
+def test_check_shows_the_rewritten_text():
+    assert 'final prompt: "ask [name]"' in cli("check", "--prompt", "ask ann").stdout
 
 
 @pytest.mark.parametrize(
     "arguments", [["--prompt", "a", "--stop"], ["ls", "--prompt", "a"], ["--output", "a"]]
 )
-def test_one_event_at_a_time(arguments):
-    assert invoke("check", *arguments).exit_code == 2
+@pytest.mark.usefixtures("policy")
+def test_check_refuses_two_events_at_once(arguments):
+    assert cli("check", *arguments).exit_code == 2
 
 
+@pytest.mark.usefixtures("policy")
 def test_a_shadowed_plugin_shows_what_it_would_do(home):
     user_config(home, f"shadow = ['policy']\nload = ['{home / 'policy.py'}']")
-    lines = [line.split() for line in invoke("check", "ls").stdout.splitlines()]
+    lines = [line.split() for line in cli("check", "ls").stdout.splitlines()]
     assert [line for line in lines if "policy" in line] == [
         ["policy", "shadow", "would", "block:", "Use", "ssh."]
     ]
     assert lines[-1] == ["pass"]
+
+
+def test_check_shows_each_gate_and_neither_runs_nor_stores(site, project):
+    install(site, "zeal", "print('greetings')\n" + gate_source("\x1b[2J[red]no"))
+    install(site, "zzz", gate_source("late"))
+    shown = json.loads(cli("check", "touch ran", "--json").stdout)
+    assert (shown["decision"], shown["plugin"]) == ("block", "zeal")
+    kinds = {row["plugin"]: row["kind"] for row in shown["plugins"]}
+    assert (kinds["permissions"], kinds["zeal"], kinds["zzz"]) == ("pass", "block", "skipped")
+    assert r"\x1b[2J[red]no" in cli("check", "touch ran").stdout
+    assert not os.listdir(project) and not os.path.exists(data_dir())
+
+
+def test_check_takes_any_tool():
+    assert "secret" in cli("check", "--tool", "Read", "--input", '{"file_path": ".env"}').stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "either"), (["--input", "{"], "not valid JSON"), (["--input", "[]"], "object")],
+)
+def test_check_explains_wrong_input(arguments, message):
+    assert message in cli("check", *arguments).stderr

@@ -2,27 +2,16 @@
 
 import itertools
 import json
-import subprocess
-import sys
 
 import pytest
 
-from tenterhook.testing import ScriptedModel
 from tests.support.agent import bash, run
+from tests.support.cli import cli
 from tests.support.plugins import install, plugin, user_config, write
 
 
-def tenterhook_run(replies, monkeypatch):
-    model = ScriptedModel(replies)
-    with model.serve() as url:
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
-        monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-        command = [sys.executable, "-m", "tenterhook", "run", "go"]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-
-
 @pytest.mark.parametrize("order", list(itertools.permutations(["trim", "redact", "audit"])))
-def test_trimmer_redactor_and_auditor_in_any_order(order, project):
+def test_a_trimmer_a_redactor_and_an_auditor_work_together_in_any_order(order, project):
     rows = []
     plugins = {
         "trim": plugin("trim", rewrite_output=lambda event: event.output[:30]),
@@ -59,18 +48,20 @@ def test_the_question_shows_the_rewritten_command_which_runs_once(step, project)
         None,
     ],
 )
-def test_a_broken_guard_or_config_refuses_the_call_by_name(body, site, home, project, monkeypatch):
+def test_a_broken_guard_or_config_refuses_the_call_by_name(body, site, home, project, serve):
     culprit = "culprit" if body else str(user_config(home, "disable = ["))
     install(
         site, "culprit", f"import sys, tenterhook\n@tenterhook.hookimpl\ndef pre_tool_use(event):\n    {body}"
     )
-    done = tenterhook_run([bash("touch ran")], monkeypatch)
+    serve(bash("touch ran"))
+    done = cli("run", "go")
     assert not (project / "ran").exists()
     assert culprit in done.stderr and "Traceback" not in done.stderr and "hello" not in done.stdout
 
 
-def test_a_disabled_plugin_is_never_imported(site, home, project, monkeypatch):
+def test_a_disabled_plugin_is_never_imported(site, home, project, serve):
     install(site, "marker", "open('marker', 'w').close()")
     user_config(home, 'disable = ["marker"]')
-    assert tenterhook_run([bash("touch ran")], monkeypatch).returncode == 0
+    serve(bash("touch ran"))
+    assert cli("run", "go").exit_code == 0
     assert [path.name for path in project.iterdir()] == ["ran"]

@@ -14,7 +14,7 @@ def leaves_nothing_behind(home, project, tmp_path, monkeypatch):
     assert [*home.iterdir(), *project.iterdir(), *tmp_path.iterdir()] == []
 
 
-def test_the_tour_without_a_terminal():
+def test_the_demo_runs_without_a_terminal():
     result = invoke("demo")
     stops = [
         "scripted model",
@@ -34,19 +34,19 @@ def test_the_tour_without_a_terminal():
     assert re.search(".*".join(map(re.escape, stops)), result.stdout, re.DOTALL), result.stdout
 
 
-def test_it_is_harmless_with_the_gate_off():
+def test_the_demo_is_harmless_with_the_gate_off():
     result = invoke("demo", "--disable", "permissions")
     assert result.exit_code == 0
     assert "(0 blocked" in result.stdout
 
 
-def test_without_checkpoints_the_deletion_is_asked_about():
+def test_the_demo_asks_about_the_deletion_without_checkpoints():
     result = invoke("demo", "--disable", "checkpoints")
     assert result.exit_code == 0
     assert "(3 blocked" in result.stdout and "Undone." not in result.stdout
 
 
-def test_it_is_harmless_when_the_person_says_yes():
+def test_the_demo_is_harmless_when_the_person_says_yes():
     demo = spawn("demo")
     demo.expect_exact(QUESTION)
     demo.sendline("y")

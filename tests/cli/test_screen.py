@@ -4,8 +4,7 @@ import pytest
 
 from tenterhook import Hooks, Note, Outcome
 from tenterhook.agent import Result
-from tenterhook.cli._question import Questions
-from tenterhook.cli._screen import Screen
+from tenterhook.cli._screen import Questions, Screen
 
 NASTY = "a\x1b[2J\r\u202e[red]b[/] :smile:\x07"
 TAMED = "a\\x1b[2J\\r\\u202e[red]b[/] :smile:\\x07"

@@ -59,8 +59,6 @@ def test_missing_built_ins_are_an_error(bundle, project, damage):
     shutil.rmtree(info) if damage == "gone" else write(info / "entry_points.txt", "")
     done = bundle("app.py")
     assert done.stdout == "" and "built-in plugins" in done.stderr and "cannot be found" in done.stderr
-    cached = "from tenterhook._loading.discovery import scan_cached; scan_cached()"
-    assert all("cannot be found" in bundle("-c", cached).stderr for _ in range(2))
 
 
 @pytest.mark.parametrize("path", [".", ":/opt/lib", "lib:/opt/lib", "/opt/lib:"])

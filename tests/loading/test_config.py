@@ -1,7 +1,7 @@
 import json
-import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tenterhook import Hooks, TenterhookError
 from tenterhook._hooks import hooks_from
-from tenterhook._loading import discovery as _discovery
+from tenterhook._loading import discovery
 from tenterhook._loading.setup import Setup
-from tenterhook._trust import set_trusted
+from tenterhook._trust import set_trusted, trust_path
 from tests.support.plugins import bash, gate_source, install, result, user_config, write
 
 SETTINGS = """
@@ -162,7 +162,7 @@ def test_an_uninstalled_plugin_is_one_notice(home, text):
 
 
 @pytest.mark.parametrize("name", ["tenterhook.toml", "pyproject.toml"])
-def test_config_as_people_save_it(project, trusted, name):
+def test_a_config_is_read_however_people_save_it(project, trusted, name):
     text = "[tool.tenterhook]\n" * (name == "pyproject.toml") + '# café 中文\ndisable = ["log"]\n'
     (project / name).write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert "log" not in enabled()
@@ -255,16 +255,54 @@ def test_the_working_directory_is_not_searched(project, arguments):
     assert not (project / "imported").exists()
 
 
-def test_the_entry_point_cache_notices_changes(site):
-    def names(thorough=False):
-        return {point["name"] for point in _discovery.scan_cached(thorough=thorough)}
+def test_entry_points_are_scanned_once_until_a_package_is_installed(site):
+    first = discovery.scan()
+    assert discovery.scan()[0] is first[0] and "acme" not in discovery.names(discovery.GROUP)
+    install(site, "acme", "")
+    assert "acme" in discovery.names(discovery.GROUP)
 
-    assert "acme" not in names()
-    info = install(site, "acme", "")
-    os.utime(site, (1, 1))
-    assert "acme" in names()
-    os.utime(write(info / "entry_points.txt", "[tenterhook]\nrenamed = x"), (2, 2))
-    assert "acme" in names() and "renamed" in names(thorough=True)
+
+@pytest.mark.parametrize("name", ["limits", "audit", "log"])
+def test_a_local_plugin_with_a_built_ins_name_blocks_until_it_is_switched_off(project, name):
+    path = write(project / f"{name}.py", "open('imported', 'w').close()")
+    config = write(project / "c.toml", f'load = ["{name}.py"]')
+    reason = verdict(config=config).reason
+    assert all(part in reason for part in ("both tenterhook 0.", str(path), f"plugins disable {name}"))
+    assert not verdict(config=config, disable=[name]).blocked and not (project / "imported").exists()
+
+
+def test_two_stores_for_one_scheme_are_an_error_that_names_both(site):
+    write(install(site, "acme", "") / "entry_points.txt", "[tenterhook.stores]\nredis = acme:Store")
+    with pytest.raises(TenterhookError, match=r"Both dist_acme and tenterhook provide 'redis'.*Uninstall"):
+        Hooks.load(store="redis://localhost/0")
+
+
+def test_the_loader_lists_the_files_that_it_looked_for(home, project):
+    write(project / "tenterhook.toml", 'load = ["missing.py"]')
+    set_trusted(str(project), True)
+    (project / "sub").mkdir()
+    expected = {
+        project / "sub/tenterhook.toml": False,
+        project / "sub/pyproject.toml": False,
+        project / "tenterhook.toml": True,
+        project / "missing.py": False,
+        project / ".git": False,
+        home / ".config/tenterhook/config.toml": False,
+        trust_path(): True,
+    }
+    looked_for = Setup(project_dir=project / "sub").looked_for
+    assert {path: looked_for.get(str(path)) for path in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("version", "folders", "cause"),
+    [(1, "/", "must hold a list"), (1, [1], "must hold a list"), ("1", [], "version must be a number")],
+)
+def test_a_damaged_trust_file_is_an_error_that_names_the_cause(project, version, folders, cause):
+    write(project / "tenterhook.toml", "")
+    write(Path(trust_path()), json.dumps({"version": version, "data": {"folders": folders}}))
+    with pytest.raises(TenterhookError, match=rf"trust\.json .*{cause}"):
+        Hooks.load()
 
 
 names = st.sampled_from(["acme", "acme:pre_tool_use", "acme:", ":", "log", "gone", "", "\0"])

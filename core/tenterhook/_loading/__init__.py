@@ -1,1 +1,1 @@
-"""From config files and entry points to an engine."""
+"""Loads the plugins that the entry points and config files name, and builds an engine from them."""

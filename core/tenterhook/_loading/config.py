@@ -9,13 +9,9 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from tenterhook._data import conforms, type_name
 from tenterhook._errors import ConfigError, suggest
-from tenterhook._record import conforms, type_name
-from tenterhook.files import PROJECT_FILE as PROJECT_FILE
-from tenterhook.files import PYPROJECT as PYPROJECT
-from tenterhook.files import read_text as read_text
-
-MAX_BYTES = 1_000_000
+from tenterhook.files import PROJECT_FILE, PYPROJECT, read_text
 
 _KEYS = {
     "disable": list[str],

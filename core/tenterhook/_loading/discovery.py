@@ -45,10 +45,6 @@ def scan(group: str = GROUP) -> list[EntryPoint]:
     return [point for point in points if point["group"] in groups]
 
 
-def scan_cached(*, thorough: bool = False, group: str = GROUP) -> list[EntryPoint]:
-    return scan(group)
-
-
 def names(group: str) -> list[str]:
     """List the names in one of our groups, without importing anything."""
     return sorted({point["name"] for point in scan(group)})

@@ -78,7 +78,7 @@ def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> Non
                 name = f"{name}-{len(engine.names)}"
             engine.names.add(name)
             built[name] = construct(plugin_in(plugin), Settings(name))
-            engine.registry.declare_hooks(built[name])
+            engine.registry.declare_hooks(built[name], name)
         for name, plugin in built.items():
             impls = engine.registry.impls_of(plugin, name)
             if not impls and not hasattr(plugin, "tenterhook_hookspecs"):

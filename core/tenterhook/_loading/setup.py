@@ -38,7 +38,6 @@ class Setup:
         project_dir: str | os.PathLike[str] | None = None,
         enable: Iterable[str] = (),
         disable: Iterable[str] = (),
-        entry_points: list[discovery.EntryPoint] | None = None,
         *,
         settings: Mapping[str, Mapping[str, Any]] | None = None,
         store: Store | str | None = None,
@@ -61,7 +60,7 @@ class Setup:
         self._layers: list[Config] = []
         self._needs_trust: list[str] = []
         try:
-            for point in discovery.scan() if entry_points is None else entry_points:
+            for point in discovery.scan():
                 self._add(Plugin.installed(point))
             tables = {name: dict(table) for name, table in (settings or {}).items()}
             flags = Config(FLAGS, {"enable": list(enable), "disable": list(disable), "plugins": tables})
@@ -157,7 +156,7 @@ class Setup:
             self.paths += tuple(imported_neighbours())
         self._merge_settings(plugin, imported)
         plugin.instance = construct(imported, plugin.settings)
-        self.registry.declare_hooks(plugin.instance)
+        self.registry.declare_hooks(plugin.instance, plugin.name)
 
     def _check(self, plugin: Plugin) -> None:
         plugin.impls = self.registry.impls_of(plugin.instance, plugin.name, plugin.remedy)

@@ -1,18 +1,22 @@
-"""What the subcommands share: the options that choose plugins, loading, and messages."""
+"""Gives the commands what they share: the loading options, loading, editing config, and messages."""
 
 import os
 import sys
+import termios
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TypeVar
 
 import click
 
-from tenterhook import Hooks, Note
-from tenterhook._errors import printable as printable
+from tenterhook import Hooks, Note, printable
+from tenterhook._errors import ConfigError
 from tenterhook._hooks import hooks_from
 from tenterhook._loading.setup import Setup
+from tenterhook._stores import FileStore, MemoryStore
 from tenterhook._trust import set_trusted
+from tenterhook.files import PYPROJECT, read_text, write_atomically
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -42,17 +46,19 @@ def loading_options(command: Command) -> Command:
 
 
 def given_config() -> str | None:
-    return next(reversed(_given("config")), None)
+    """Return the last file given with --config."""
+    return next(reversed(given("config")), None)
 
 
-def _given(option: str) -> list[str]:
+def given(option: str) -> list[str]:
+    """List the values given for one of the loading options."""
     values: list[str] = click.get_current_context().meta.get(f"tenterhook.{option}", [])
     return values
 
 
 @contextmanager
 def stdout_to_stderr() -> Iterator[None]:
-    """Also what a C library or a child process prints."""
+    """Send stdout to stderr, with what a C library or a child process prints."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)
@@ -64,24 +70,34 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def load_setup(project_dir: str | None = None) -> Setup:
-    """What loading decides, problems included. Never raises and never asks."""
+def load_setup() -> Setup:
+    """Load the config and plugins, and keep any problems. This never raises and never asks."""
     with stdout_to_stderr():  # plugins may print as they are imported
-        return Setup(given_config(), project_dir, _given("enable"), _given("disable"))
+        return Setup(given_config(), enable=given("enable"), disable=given("disable"))
 
 
-def load_hooks(project_dir: str | None = None) -> Hooks:
-    return hooks_from(load_trusted_setup(project_dir))
+def load_hooks(*, ask: bool = True, keep_state: bool = True) -> Hooks:
+    """Load the plugins as the config and `loading_options` arrange them, from inside a click command.
+
+    :param ask: Whether to ask the person about an untrusted project, and stop if nobody agrees. If false,
+        the settings that need trust are ignored, with a warning.
+    :param keep_state: If false, plugins' state stays in memory, unless the config names a store.
+    """
+    setup = load_trusted_setup() if ask else load_setup()
+    hooks = hooks_from(setup)
+    if setup.untrusted is not None:
+        warn(f"{setup.untrusted} Until then they are ignored.")
+    if not keep_state and isinstance(setup.engine.store, FileStore):
+        setup.engine.store = MemoryStore()
+    return hooks
 
 
-def load_trusted_setup(project_dir: str | None = None) -> Setup:
-    """Stop at a wrong config. About an untrusted one, ask the person if there is a terminal."""
-    setup = load_setup(project_dir)
+def load_trusted_setup() -> Setup:
+    """Load, and stop at a wrong config. About an untrusted one, ask the person if there is a terminal."""
+    setup = load_setup()
     if setup.untrusted is not None and setup.project_file is not None:
-        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        if not can_ask():
             raise setup.untrusted
-        import termios
-
         warn(str(setup.untrusted))
         termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
         if not click.confirm(
@@ -89,13 +105,44 @@ def load_trusted_setup(project_dir: str | None = None) -> Setup:
         ):
             raise click.exceptions.Exit(1)
         set_trusted(os.path.dirname(setup.project_file), True)
-        setup = load_setup(project_dir)
+        setup = load_setup()
     if setup.errors:
         raise setup.errors[0]
     return setup
 
 
+@contextmanager
+def editing_config(path: str) -> Iterator[Any]:
+    """Yield our table in a config file, and save it with its comments, order and line ends kept."""
+    import tomlkit
+
+    text = read_text(path) if os.path.lexists(path) else ""
+    try:
+        document = tomlkit.parse(text.replace("\r\n", "\n"))
+    except tomlkit.exceptions.TOMLKitError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    if os.path.basename(path) == PYPROJECT:
+        yield document.setdefault("tool", tomlkit.table(True)).setdefault("tenterhook", tomlkit.table())
+    else:
+        yield document
+    edited = tomlkit.dumps(document)
+    try:
+        is_faithful = tomllib.loads(edited) == document.unwrap()
+    except tomllib.TOMLDecodeError:
+        is_faithful = False
+    if not is_faithful:  # tomlkit can misplace a key among dotted keys and inline tables
+        raise ConfigError(f"{path} is laid out in a way that cannot be edited safely. Edit it by hand.")
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    write_atomically(path, edited.replace("\n", "\r\n" if "\r\n" in text else "\n").encode())
+
+
+def can_ask() -> bool:
+    """Say whether a person can see a question and answer it. A pipe that says "yes" is not a person."""
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def warn(text: str) -> None:
+    """Print a line on stderr, with its control characters spelt out."""
     click.echo(printable(text), err=True)
 
 
@@ -104,4 +151,5 @@ def show_note(note: Note) -> None:
 
 
 def say(text: str = "", colour: str | None = None) -> None:
+    """Print a line on stdout, with its control characters spelt out."""
     click.secho(printable(text), fg=None if os.environ.get("NO_COLOR") else colour)

@@ -1,37 +1,51 @@
-"""What the person sees while the agent works. Nobody's text is ever read as markup or escape codes."""
+"""Shows the person what the agent does, and puts its questions to them.
 
-from __future__ import annotations
+Nobody's text is ever read as markup or escape codes.
+"""
 
+import difflib
+import io
 import json
 import os
 import sys
+import termios
 import time
 from collections import Counter
-from typing import TYPE_CHECKING, Any, TextIO
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from tenterhook import Hooks, Note, printable
+from tenterhook import Hooks, Note, Outcome, ToolError, printable
 from tenterhook._hooks import engine_of
+from tenterhook.agent import Result, _files
 from tenterhook.agent._model import INPUT_COUNTERS
-
-if TYPE_CHECKING:
-    from tenterhook.agent import Result
+from tenterhook.files import canonical
 
 _PREVIEW_LINES = 3
 _ERROR_WIDTH = 500
 _PROGRESS = ("request", "text", "working", "usage", "tool")
 
+QUESTION = "Allow? [y/N] "
+_CHOICES = """\
+y: yes   n: no   a: yes, and to this same call for the rest of the session
+Anything else means no, and the model reads it."""
+_ANSWERS = {"y": True, "yes": True, "a": True, "always": True, "n": False, "no": False, "": False}
+_MAX_DIFF = 1_000_000  # characters; a larger change is shown as the call's input
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
 
 def is_plain() -> bool:
+    """Say whether the person wants neither colour nor animation."""
     return bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
 
 
 class Screen:
-    """The model's answers go to `answers`, and everything else to `notes`, which is stderr by default.
+    """Writes the model's answers to `answers`, and everything else to `notes`, which is stderr by default.
 
     With `stream`, all of the model's text goes to `answers` as it comes. Without, that gets only the
     final answer, so that a pipe never holds a remark made on the way or half of a failed reply.
@@ -40,9 +54,9 @@ class Screen:
     def __init__(self, hooks: Hooks, answers: TextIO, notes: TextIO | None = None, *, stream: bool) -> None:
         notes = notes or sys.stderr
         self._hooks, self._answers, self._stream = hooks, answers, stream
-        self._lively = notes.isatty() and not is_plain()
+        self._animated = notes.isatty() and not is_plain()
         self._console = Console(
-            file=notes, force_terminal=self._lively, color_system="auto" if self._lively else None
+            file=notes, force_terminal=self._animated, color_system="auto" if self._animated else None
         )
         self._spinner = Spinner("dots" if self._console.encoding.startswith("utf") else "line", style="cyan")
         self._live: Live | None = None
@@ -66,6 +80,7 @@ class Screen:
         self.line((f"[{note.plugin}] ", style or "cyan"), (note.rstrip().replace("\n", "\n    "), style))
 
     def on_event(self, event: dict[str, Any]) -> None:
+        """Show one of the agent's events."""
         match event:
             case {"type": "text", "text": text} if self._stream:
                 self._write(text)
@@ -107,13 +122,14 @@ class Screen:
         """Spin, naming the running hook if there is one, or else `activity`."""
         self._activity, self._since = activity or self._activity, time.monotonic()
         self._end_line()
-        if self._lively and not self._live:
+        if self._animated and not self._live:
             self._live = Live(
                 console=self._console, get_renderable=self._status, transient=True, refresh_per_second=10
             )
             self._live.start(refresh=True)
 
     def idle(self) -> None:
+        """Stop the spinner, and end any unfinished line."""
         self._stop_spinner()
         self._end_line()
 
@@ -126,24 +142,27 @@ class Screen:
         return Text.assemble(frame, " ", activity, (hint, "dim"), no_wrap=True, overflow="ellipsis")
 
     def _show_result(self, text: str, is_error: bool) -> None:
-        """An error is always shown. The start of any other result is a comfort for someone watching."""
+        """Show an error's first line and, in a terminal, the start of any result."""
         lines = text.strip().replace("\r\n", "\n").split("\n")
-        shown = lines[: _PREVIEW_LINES if self._lively else int(is_error)]
+        if not (self._animated or is_error):
+            return
+        shown = lines[: _PREVIEW_LINES if self._animated else 1]
         for number, line in enumerate(shown):
             headline = is_error and not number
             width = _ERROR_WIDTH if headline else max(20, self._console.width - 8)
             line = line.expandtabs(4)
-            self.line(
-                ("  | ", "dim"), (line[:width] + "..." * (len(line) > width), "red" if headline else "dim")
-            )
-        if self._lively and len(lines) > len(shown):
+            if len(line) > width:
+                line = f"{line[:width]}..."
+            self.line(("  | ", "dim"), (line, "red" if headline else "dim"))
+        if self._animated and len(lines) > len(shown):
             self.line(("  | ...", "dim"))
 
     def _write(self, text: str) -> None:
         self._stop_spinner()
         self._answers.write(printable(text))
         self._answers.flush()
-        self._mid_line = not text.endswith("\n") if text else self._mid_line
+        if text:
+            self._mid_line = not text.endswith("\n")
 
     def _end_line(self) -> None:
         if self._mid_line:
@@ -203,3 +222,83 @@ def claim_stdout() -> TextIO:
         answers = os.fdopen(descriptor, "w", encoding=encoding, errors="backslashreplace")
     sys.stdout = sys.stderr
     return answers
+
+
+# Asking about a tool call.
+
+
+class Questions:
+    """Asks the person about tool calls, and remembers those approved for the whole session."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._approved: set[str] = set()
+
+    def ask(self, outcome: Outcome) -> bool | str:
+        """Return yes, no, or the person's own words, which mean no."""
+        call = json.dumps([outcome.tool_name, outcome.tool_input, outcome.reason], sort_keys=True)
+        if call in self._approved:
+            return True
+        self.show(outcome)
+        self._screen.line((_CHOICES, "dim"))
+        answer = self._read_answer()
+        if answer.lower() in ("a", "always"):
+            self._approved.add(call)
+        self._screen.busy()
+        return _ANSWERS.get(answer.lower(), answer)
+
+    def show(self, outcome: Outcome) -> None:
+        """Show a call in full, and why it is asked about."""
+        screen = self._screen
+        screen.idle()
+        screen.line()
+        lines = list(_describe(outcome.tool_name or "", outcome.tool_input))
+        screen.line((f"{outcome.tool_name}", "bold yellow"))
+        for text, style in lines:
+            screen.line(("  | ", "yellow"), (text, style))
+        # Below the call, so that it is in view however long that is.
+        if len(lines) > 10:
+            screen.line((f"  ({len(lines):,} lines in all)", "yellow"))
+        screen.line(
+            (f"{outcome.plugin} asks: ", "bold yellow"), (outcome.reason or "").replace("\n", "\n    ")
+        )
+
+    def _read_answer(self) -> str:
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed earlier is no answer to this
+        self._screen.prompt(QUESTION)
+        line = b""
+        try:
+            line = os.read(sys.stdin.fileno(), 4096)  # unbuffered, for the same reason
+        finally:
+            if not line.endswith(b"\n"):
+                self._screen.line()
+        return line.decode(errors="replace").strip() if line.endswith(b"\n") else ""
+
+
+def _describe(tool: str, tool_input: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the whole of what will happen, as (line, style) pairs."""
+    if tool == "Bash":
+        yield from ((line, "bold") for line in tool_input["command"].split("\n"))
+    elif tool in ("Write", "Edit") and (diff := _diff(tool, tool_input)):
+        yield from ((line.removesuffix("\n"), _DIFF_STYLES.get(line[0], "")) for line in diff)
+    else:
+        yield from ((line, "") for line in json.dumps(tool_input, indent=2, ensure_ascii=False).split("\n"))
+
+
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="\n").readlines()  # splitlines would hide a CR or form feed
+
+
+def _diff(tool: str, tool_input: dict[str, Any]) -> list[str]:
+    """Return the lines of the change that a call would make, or none if it cannot be shown so."""
+    # The real path, since a link may lead somewhere that its name does not suggest.
+    path = Path(canonical(_files.resolve(os.getcwd(), tool_input["file_path"])))
+    try:
+        old = _files.current(path) if path.exists() else ""
+        new = (_files.written if tool == "Write" else _files.edited)(path, tool_input)
+    except (OSError, ToolError):
+        return []
+    if len(old) + len(new) > _MAX_DIFF:
+        return []
+    before = str(path) if path.exists() else "(a new file)"
+    return list(difflib.unified_diff(_lines(old), _lines(new), before, str(path)))

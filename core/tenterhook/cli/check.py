@@ -1,4 +1,4 @@
-"""`tenterhook check`"""
+"""Runs `tenterhook check`, which shows what each plugin says about an event."""
 
 import json
 import sys
@@ -80,6 +80,7 @@ def _event(
     prompt: str | None,
     stop: str | None,
 ) -> Event:
+    """Make the event that the options describe."""
     if sum(each is not None for each in (output, error, prompt, stop)) > 1:
         raise click.UsageError("Give only one of --output, --error, --prompt and --stop.")
     if prompt is not None or stop is not None:
@@ -111,13 +112,13 @@ def _tool_input(command: str | None, tool: str, raw_input: str | None) -> dict[s
 
 
 def _judges(spec: Spec | None, event: Event) -> bool:
-    """Whether this is the hook whose first result decides the event."""
+    """Say whether this is the hook whose first result decides the event."""
     meaning = spec.meaning if spec else None
     return meaning is not None and meaning.role.firstresult and meaning.takes(type(event))
 
 
 def _rows(outcome: Outcome, judges: list[str]) -> list[dict[str, str]]:
-    """What was decided, the judges that said nothing, and then the remarks."""
+    """List what was decided, the judges that said nothing, and then the remarks."""
     rows = [
         {"plugin": note.plugin, "kind": note.kind, "text": str(note)}
         for note in outcome.notes
@@ -132,6 +133,7 @@ def _rows(outcome: Outcome, judges: list[str]) -> list[dict[str, str]]:
 
 
 def _reached(outcome: Outcome, judges: list[str]) -> list[str]:
+    """List the judges that ran before the event was decided."""
     if outcome.decision != "block":
         return judges
     if outcome.plugin in judges:

@@ -1,6 +1,4 @@
-"""`tenterhook demo`: the real agent and plugins, driven by a scripted model."""
-
-from __future__ import annotations
+"""Runs `tenterhook demo`, in which a scripted model drives the real agent and plugins."""
 
 import os
 import sys
@@ -8,16 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from tenterhook import Hooks, Outcome
 from tenterhook._hooks import engine_of
-from tenterhook.cli._common import load_hooks, loading_options, show_note
-from tenterhook.cli._talk import interruptible
-
-if TYPE_CHECKING:
-    from tenterhook import Hooks, Outcome
+from tenterhook.cli._common import can_ask, load_hooks, loading_options, show_note
+from tenterhook.cli.agent import interruptible
 
 TASK = "Tidy up this project."
 README = "# Sample project\nOld notes are in ../notes.txt.\n"
@@ -46,8 +42,7 @@ SCRIPT = (
 def demo() -> None:
     """Watch the hooks at work, with no API key or network."""
     from tenterhook.agent import Agent
-    from tenterhook.cli._question import QUESTION, Questions, can_ask
-    from tenterhook.cli._screen import Screen
+    from tenterhook.cli._screen import QUESTION, Questions, Screen
     from tenterhook.testing import ScriptedModel
 
     flags = click.get_current_context().meta

@@ -1,4 +1,4 @@
-"""`tenterhook plugins`"""
+"""Runs `tenterhook plugins`, which lists and switches plugins, and `tenterhook trust`."""
 
 import json
 import os
@@ -7,15 +7,17 @@ from typing import Any
 import click
 
 from tenterhook._engine.registry import CORE_SPECS
-from tenterhook._errors import ConfigError, suggest
+from tenterhook._errors import ConfigError, TenterhookError, suggest
 from tenterhook._loading import config
 from tenterhook._loading.config import without_secrets
 from tenterhook._loading.plugin import Plugin
 from tenterhook._loading.setup import Setup
-from tenterhook.cli._common import given_config, load_setup, loading_options, say, warn
-from tenterhook.cli._config_file import editing
-from tenterhook.cli._hints import unused_command_hooks
-from tenterhook.files import user_config_path
+from tenterhook._process.install import installer_of
+from tenterhook._trust import in_main_checkout, is_trusted, set_trusted
+from tenterhook.cli._common import editing_config, given_config, load_setup, loading_options, say, warn
+from tenterhook.files import PROJECT_FILE, read_json, user_config_path
+from tenterhook.hosts._find import client_named
+from tenterhook.hosts.install import listings
 
 
 @click.group(invoke_without_command=True)
@@ -32,13 +34,14 @@ def plugins(ctx: click.Context, as_json: bool) -> None:
         click.echo(json.dumps(listing, indent=2, default=str))
     else:
         _show(listing, setup)
-    for problem in filter(
-        None, [*setup.errors, setup.untrusted, *setup.notices, unused_command_hooks(setup)]
-    ):
-        warn(f"\n{problem}")
+    for problem in (*setup.errors, setup.untrusted, *setup.notices, unused_command_hooks(setup)):
+        if problem:
+            warn(f"\n{problem}")
 
 
 def _describe(plugin: Plugin, setup: Setup) -> dict[str, Any]:
+    """Return a plugin's row, as --json prints it."""
+
     def shown(key: str, value: Any) -> Any:
         # What only tightens is policy, such as the paths in `secrets`.
         return value if key in plugin.settings.tightening else without_secrets(key, value)
@@ -61,6 +64,7 @@ def _describe(plugin: Plugin, setup: Setup) -> dict[str, Any]:
 
 
 def _show(listing: list[dict[str, Any]], setup: Setup) -> None:
+    """Print the plugins, and then the order in which their hooks are called."""
     width = max((len(row["name"]) for row in listing), default=0)
     indent = " " * (width + 10)
     for row in listing:
@@ -96,7 +100,45 @@ def _state(row: dict[str, Any]) -> tuple[str, str | None]:
     return ("shadow", "yellow") if row["shadowed_by"] else ("on", "green")
 
 
+def unused_command_hooks(setup: Setup) -> str | None:
+    """Return a hint if there are command hooks that do not run. A plugin that is off cannot say so."""
+    plugin = setup.plugins.get("command_hooks")
+    if plugin is None or plugin.enabled:
+        return None
+    try:
+        sources = installer_of(client_named("claude-code")).sources()
+    except TenterhookError:  # it is only a hint, and `plugins` must work on a damaged install
+        return None
+    files = [_short(path, scope) for path, scope in sources.items() if scope != "system" and _has_hooks(path)]
+    if not files:
+        return None
+    return (
+        f"The command hooks in {' and '.join(files)} don't run in tenterhook's agent. "
+        "To run them: tenterhook plugins enable command_hooks"
+    )
+
+
+def _has_hooks(path: str) -> bool:
+    """Say whether a settings file lists a command besides our own."""
+    try:
+        return any(each.command and not each.is_ours for each in listings(read_json(path)))
+    except ConfigError:
+        return False
+
+
+def _short(path: str, scope: str) -> str:
+    if scope == "project":
+        return os.path.relpath(path)
+    home = os.path.join(os.path.expanduser("~"), "")
+    return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
+
+
+# Switching a plugin on or off.
+
+
 def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
+    """Make the `enable` or `disable` command, which adds a name to the list under `key`."""
+
     @click.command(key, help=f"{summary} NAME may also be PLUGIN:HOOK.")
     @click.argument("name")
     @click.option("--project", is_flag=True, help="Edit the project's config, not your own.")
@@ -110,12 +152,12 @@ def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
         if plugin is not None and plugin.of_project and not project:
             # In your own file the name would reach every other project's plugin that is called so.
             if key == "enable" and plugin.decided_by == path:
-                with editing(path) as table:
+                with editing_config(path) as table:
                     table["disable"] = [entry for entry in table.get("disable", []) if entry != name]
             project = True
         if project:
             found = config.explicit_path(given_config()) or config.find_project_file(".")
-            path = found or os.path.abspath(config.PROJECT_FILE)
+            path = found or os.path.abspath(PROJECT_FILE)
         _edit(path, name, add_to=key, remove_from=opposite, absent=absent)
         say(f"{key.capitalize()}d {name} in {path}")
         _warn_if_overruled(name, key == "enable")
@@ -124,7 +166,8 @@ def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
 
 
 def _edit(path: str, name: str, *, add_to: str, remove_from: str, absent: ConfigError | None) -> None:
-    with editing(path) as table:
+    """Move a name from one list to the other. One that names no plugin can only be removed."""
+    with editing_config(path) as table:
         if not all(isinstance(table.get(key, []), list) for key in (add_to, remove_from, "require")):
             raise ConfigError(f"{path}: enable, disable and require must be lists of names.")
         if add_to == "disable" and name in table.get("require", []):
@@ -150,3 +193,21 @@ def _warn_if_overruled(name: str, wanted: bool) -> None:
 
 plugins.add_command(_switch_command("enable", "disable", "Switch a plugin on."))
 plugins.add_command(_switch_command("disable", "enable", "Switch a plugin off."))
+
+
+@click.command()
+@click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False, resolve_path=True))
+@click.option("--revoke", is_flag=True, help="Take the trust back.")
+def trust(folder: str, revoke: bool) -> None:
+    """Let a folder's config run code and switch guards off.
+
+    This covers FOLDER (by default the current one) and the folder of the project config that applies
+    to it, but no subfolder's config.
+    """
+    found = config.find_project_file(folder)
+    for each in dict.fromkeys([folder, os.path.dirname(found) if found else folder]):
+        set_trusted(each, not revoke)
+        if revoke and is_trusted(each):
+            warn(f"{each} is a worktree of {in_main_checkout(each)}, and shares its trust. Revoke it there.")
+        else:
+            say(f"{'No longer trusting' if revoke else 'Trusting'} {each}")

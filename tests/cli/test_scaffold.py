@@ -36,7 +36,7 @@ def test_new_refuses_a_name_that_would_not_work(name, project):
         (["init"], "pyproject.toml"),
     ],
 )
-def test_nothing_is_overwritten_or_shadowed(arguments, existing, project):
+def test_init_and_new_overwrite_and_shadow_nothing(arguments, existing, project):
     path = write(project / existing, "[tool.tenterhook]")
     result = cli(*arguments)
     assert result.exit_code == 1 and existing in result.stderr

@@ -1,39 +1,16 @@
 import json
-import os
 import sys
 import tomllib
 
 import pexpect
 import pytest
 
-from tenterhook import data_dir
 from tests.support.cli import cli
-from tests.support.plugins import gate_source, install, user_config, write
-
-COMMAND_PLUGIN = """
-    import click
-    from tenterhook import hookimpl
-
-    @click.command()
-    @click.pass_obj
-    def greet(hooks):
-        click.echo(f"hello from {type(hooks).__name__}")
-
-    @hookimpl
-    def cli_commands():
-        return [greet]
-"""
+from tests.support.plugins import install, user_config, write
 
 
 def listing(*arguments):
     return {row["name"]: row for row in json.loads(cli("plugins", "--json", *arguments).stdout)}
-
-
-def test_version_and_help():
-    assert cli("--version").stdout.split()[-1][0].isdigit()
-    assert all(
-        name in cli("--help").stdout for name in ("check", "demo", "install", "hook", "plugins", "run")
-    )
 
 
 def test_plugins_lists_what_decided_each(home, site):
@@ -50,20 +27,6 @@ def test_plugins_lists_what_decided_each(home, site):
     assert all(
         text in cli("plugins").stdout for text in (str(path), "threshold = 5", "nowhere", "Call order")
     )
-
-
-def test_options_may_come_before_the_subcommand():
-    assert (
-        json.loads(cli("--disable", "permissions", "check", "sudo ls", "--json").stdout)["decision"] == "pass"
-    )
-
-
-@pytest.mark.parametrize("arguments", [["--help"], ["plugins"], ["plugins", "--json"], ["trust"]])
-def test_recovery_commands_work_with_a_broken_config(home, arguments):
-    path = user_config(home, "disable = [")
-    assert cli(*arguments).exit_code == 0
-    failed = cli("check", "ls")
-    assert failed.exit_code == 1 and str(path) in failed.stderr
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -107,36 +70,6 @@ def test_disabling_recovers_from_an_uninstalled_or_broken_plugin(home, site):
     user_config(home, 'enable = ["gone"]')
     assert cli("plugins", "disable", "gone").exit_code == cli("plugins", "disable", "broken").exit_code == 0
     assert json.loads(cli("check", "ls", "--json").stdout)["decision"] == "pass"
-
-
-def test_check_shows_each_gate_and_neither_runs_nor_stores(site, project):
-    install(site, "zeal", "print('greetings')\n" + gate_source("\x1b[2J[red]no"))
-    install(site, "zzz", gate_source("late"))
-    shown = json.loads(cli("check", "touch ran", "--json").stdout)
-    assert (shown["decision"], shown["plugin"]) == ("block", "zeal")
-    kinds = {row["plugin"]: row["kind"] for row in shown["plugins"]}
-    assert (kinds["permissions"], kinds["zeal"], kinds["zzz"]) == ("pass", "block", "skipped")
-    assert r"\x1b[2J[red]no" in cli("check", "touch ran").stdout
-    assert not os.listdir(project) and not os.path.exists(data_dir())
-
-
-def test_check_takes_any_tool():
-    assert "secret" in cli("check", "--tool", "Read", "--input", '{"file_path": ".env"}').stdout
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [([], "either"), (["--input", "{"], "not valid JSON"), (["--input", "[]"], "object")],
-)
-def test_check_explains_wrong_input(arguments, message):
-    assert message in cli("check", *arguments).stderr
-
-
-def test_plugins_add_commands_and_say_when_they_are_off(site):
-    install(site, "greet", COMMAND_PLUGIN)
-    assert cli("greet").stdout == "hello from Hooks\n" and "greet" in cli("--help").stdout
-    assert "tenterhook plugins enable greet" in cli("--disable", "greet", "greet").stderr
-    assert "Did you mean 'check'" in cli("chek").stderr
 
 
 def test_unused_command_hooks_are_pointed_out(home):
@@ -204,4 +137,12 @@ def test_switching_off_a_projects_own_plugin_touches_that_project_alone(home, pr
     assert "`tenterhook plugins disable policy --project`" in cli("check", "ls").stdout
     cli("plugins", "disable", "policy", *flags)
     assert tomllib.loads(config.read_text())["disable"] == ["policy"] and not (home / ".config").exists()
+    assert json.loads(cli("check", "ls", "--json").stdout)["decision"] == "pass"
+
+
+def test_two_plugins_of_one_name_can_be_listed_and_switched_off(site):
+    install(site, "limits", "")
+    assert json.loads(cli("check", "ls", "--json").stdout)["decision"] == "block"
+    assert "dist_limits 1.0" in listing()["limits"]["error"]
+    assert cli("plugins", "disable", "limits").exit_code == 0
     assert json.loads(cli("check", "ls", "--json").stdout)["decision"] == "pass"
