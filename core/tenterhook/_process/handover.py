@@ -33,7 +33,7 @@ BLOCK = 2  # the one exit status that blocks in every client
 
 # The bytes of a session's lock file: two for the worker, and then a range for each event.
 _TURN, _LOADING = 0, 1
-_BYTES_PER_EVENT = 2**20
+_EVENT_RANGES, _BYTES_PER_EVENT = 2**20, 2**10  # a file system refuses an offset past its largest file
 _CANNOT_BE_BLOCKED = ("stop", "afteragent", "session", "subagent", "notif", "precomp")
 _START_WORKER = """import sys
 if sys.argv[1] not in sys.path: sys.path.append(sys.argv[1])
@@ -165,7 +165,7 @@ class Queue:
         """Return the start of a range that we share only with other entries' copies of this event."""
         invocation = self._invocation
         entry = _hash(f"{invocation.option('--host')} {invocation.option('--entry') or 'user'}".encode())
-        number = _hash(invocation.payload[:50_000] + invocation.payload[-50_000:]) % 2**40 + 1
+        number = _hash(invocation.payload[:50_000] + invocation.payload[-50_000:]) % _EVENT_RANGES + 1
         # If our own entry is there already, the same call has been made twice at once.
         while not self._lock(number * _BYTES_PER_EVENT + 2 + entry % (_BYTES_PER_EVENT - 2)):
             number += 1
