@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import json
 import pickle
+from typing import ClassVar
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.plugins import bash, plugin
 
 
 class Deploy(Event):
+    TARGETS: ClassVar[list[str]] = ["staging", "live"]
     target: str
     labels: dict[str, str] = {}  # noqa: RUF012
 

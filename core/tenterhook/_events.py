@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import os
+from collections.abc import Hashable
 from dataclasses import MISSING, dataclass
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar, dataclass_transform
@@ -45,8 +46,9 @@ class _Fields:
     """Makes each subclass a frozen, keyword-only dataclass, whose constructor checks what hosts give it."""
 
     def __init_subclass__(cls) -> None:
-        for name in cls.__annotations__:
-            if isinstance(default := vars(cls).get(name), dict | list | set):
+        for name, annotation in cls.__annotations__.items():
+            default = vars(cls).get(name)
+            if not isinstance(default, Hashable) and "ClassVar" not in str(annotation):  # such as `{}`
                 setattr(cls, name, dataclasses.field(default_factory=partial(copy.copy, default)))
         dataclass(frozen=True, kw_only=True, init=False, repr=False)(cls)
 
@@ -54,8 +56,9 @@ class _Fields:
         """Take `None` for a field's default, and a path for its text."""
         kind, values = type(self).__name__, vars(self)
         fields = _fields_of(self)
-        for name in given.keys() - fields.keys():
-            raise TypeError(f"{kind} has no field {name!r}. {suggest(name, fields)}")
+        for name in given:
+            if name not in fields:
+                raise TypeError(f"{kind} has no field {name!r}. {suggest(name, fields)}")
         for name, field in fields.items():
             value = given.get(name)
             if value is None:

@@ -17,7 +17,8 @@ class Draft:
     """Keeps the event's true `fields`. Hooks get a copy, which is checked against them after each hook."""
 
     def __init__(self, event: Event, notify: Notify | None) -> None:
-        self.kind, self._notify = type(event), notify
+        self.kind = type(event)
+        self._notify = notify
         self.notes: list[Note] = []
         self.verdict: Note | None = None
         self.halt = self.gave_up = False
@@ -34,7 +35,7 @@ class Draft:
     def copy_for_hooks(self, scope: Scope) -> Event:
         """Return an event whose effects go to `scope`, and through which `fields` cannot be changed."""
         shown = self.fields.copy()
-        for name in _mutable_fields(self.kind):
+        for name in _mutable_fields(self.kind):  # type: ignore[arg-type]  # a class is always hashable
             shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
         event = from_fields(self.kind, shown)
         object.__setattr__(event, "_scope", scope)
