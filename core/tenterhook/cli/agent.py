@@ -1,6 +1,6 @@
 """Runs tenterhook's own agent in a terminal: `chat`, and `run` for one task.
 
-The agent and the screen are imported late, since they bring in anthropic and rich.
+The agent and the screen are imported late, since they bring in jsonschema and rich.
 """
 
 from __future__ import annotations
