@@ -7,6 +7,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
+from queue import SimpleQueue
 from typing import Any
 
 from tenterhook import Note, SessionEnd, ToolError
@@ -28,6 +30,8 @@ class Proxy:
         self._lock = threading.Lock()
         self._calls: dict[Any, ProxiedCall] = {}
         self._serving: set[ProxiedCall] = set()  # until their replies are sent
+        self._unserved: SimpleQueue[tuple[object, ProxiedCall]] = SimpleQueue()
+        self._idle_threads = threading.Semaphore(0)
         self._others: dict[Any, Json] = {}  # each other request that awaits a reply
         self._server_gone: str | None = None
         self._client_gone = False
@@ -104,7 +108,9 @@ class Proxy:
             if method == "tools/call":
                 call = self._calls[request_id] = ProxiedCall(self._session, request)
                 self._serving.add(call)
-                _start_thread(lambda: self._serve(request_id, call))
+                self._unserved.put((request_id, call))
+                if not self._idle_threads.acquire(blocking=False):
+                    _start_thread(self._serve_calls)
                 return None
             self._others[request_id] = request
         return self._server.send(request)
@@ -125,6 +131,12 @@ class Proxy:
         else:
             self._others.pop(cancelled, None)
             self._server.send(message)
+
+    def _serve_calls(self) -> None:
+        """Serve one call after another. A `ThreadPoolExecutor` would wait for a hung hook at the exit."""
+        while True:
+            Context().run(self._serve, *self._unserved.get())
+            self._idle_threads.release()
 
     def _serve(self, request_id: object, call: ProxiedCall) -> None:
         try:
