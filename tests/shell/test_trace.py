@@ -76,9 +76,10 @@ def test_the_top_level_is_found_from_a_folder_below_it(workspace):
     assert rule_of(bash('cd src; cd "$(git rev-parse --show-toplevel)" && rm -rf *')) == "wipe"
 
 
-def test_loops_past_the_allowance_are_still_judged():
+def test_loops_past_the_limit_on_their_words_are_still_judged(monkeypatch):
     loops = "for a in {1..60}; do for b in {1..60}; do for c in {1..60}; do BODY; done; done; done"
     assert rule_of(bash(loops.replace("BODY", "echo $a $b $c"))) == "pass"
+    monkeypatch.setattr("tenterhook.shell._flow.MAX_LOOP_WORDS", 200)
     assert rule_of(bash(loops.replace("BODY", ":") + "; for d in src; do rm -rf $d; done")) == "delete"
 
 

@@ -8,7 +8,7 @@
    placeholder.
 4. `_invocations` reads the arguments: which program runs, with which options and operands.
 5. `_wrappers` finds the `rm` inside `sudo`.
-6. `_trace` drives the last three for each simple command, and applies builtins such as `cd`. It gives a
+6. `_trace` drives stages 3 to 5 for each simple command, and applies builtins such as `cd`. It gives a
    `Trace`: three invocations and one opened file.
 7. `_effects` says that `rm -r` deletes its operands, and `_read_only` which commands change nothing.
 8. `_script` and `_command` present the result to plugins, and `_globs` matches its paths.

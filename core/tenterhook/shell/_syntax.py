@@ -168,7 +168,7 @@ def parse_syntax(text: str, budget: Budget) -> Node:
 
 def _read_script(text: str, start: int, budget: Budget, in_substitution: bool = False) -> tuple[Node, int]:
     """Return the script that begins at `start`, and where it ends: in a substitution, after its `)`."""
-    parser = _Parser(text, start, budget, in_substitution)
+    parser = _ScriptParser(text, start, budget, in_substitution)
     with budget:
         return parser.script(), parser.position
 
@@ -499,7 +499,7 @@ class _Scanner(_WordReader):
         return lines, False
 
 
-class _Parser(_Scanner):
+class _ScriptParser(_Scanner):
     """Builds the tree by recursive descent. Each method reads one rule of bash's grammar."""
 
     def __init__(self, text: str, position: int, budget: Budget, in_substitution: bool) -> None:

@@ -112,7 +112,7 @@ def missed(traced, commands, files):
     calls = [plain(call.source) for call in traced.calls]
     # To shfmt `time` is a keyword, and to the gate a wrapper.
     calls += [re.sub("^time (-p )?", "", plain(call.source)) for call in traced.calls if call.wrapper]
-    opened = {plain(opening.source).partition(" ")[2] for opening in traced.openings}
+    opened = {plain(opening.redirect.source).partition(" ")[2] for opening in traced.openings}
     return [
         command
         for command in commands
