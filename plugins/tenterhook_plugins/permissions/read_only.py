@@ -20,7 +20,7 @@ GIT_SUMMARY = r"--(stat|numstat|shortstat|name-only|name-status|quiet|no-patch)(
 GIT_PATCH = r"-[a-zA-Z]*[puUc]\d*|--(patch|unified|cc|dd|binary|remerge|diff-merges|(word|color)-[dw]).*"
 # Options that change only what a search matches or how it prints, and never which files it opens.
 PLAIN_OPTION = r"-[cFilnw]+|-[ABCU]\d+|--(count|fixed-strings|ignore-case|line-number|no-color|word-regexp)"
-# These can make ripgrep search what git ignores.
+# These can make ripgrep search what git ignores, so a search that meets one is not approved.
 RIPGREP_IGNORE_FILES = (".ignore", ".rgignore")
 MAX_NAMES_CHECKED = 20_000
 
@@ -45,7 +45,9 @@ def needs_no_prompt(script: Script, workspace: Workspace, is_hidden: Callable[[s
     if not all(command and _skips_ignored_files(command) for _, command in searches):
         return False
     paths = list(dict.fromkeys(path for path, _ in searches))
-    return len(paths) == 1 and not _may_hold(paths, is_hidden, _ignored_below(paths[0]))
+    return len(paths) == 1 and not _may_hold(
+        paths, lambda path: path.endswith(RIPGREP_IGNORE_FILES) or is_hidden(path), _ignored_below(paths[0])
+    )
 
 
 def _skips_ignored_files(command: Command) -> bool:
@@ -66,7 +68,8 @@ def _ignored_below(folder: str) -> set[str]:
     options = ("-z", "--others", "--ignored", "--directory", "--exclude-per-directory=.gitignore")
     # To ripgrep, case counts on any disk.
     listing = ask_git(str(real), "-c", "core.ignoreCase=false", "ls-files", *options) or ""
-    return {str(real / name) for name in listing.split("\0") if name}
+    names = filter(None, listing.split("\0"))
+    return {str(real / name) for name in names if not name.endswith(RIPGREP_IGNORE_FILES)}
 
 
 def _may_hold(paths: list[str], is_hidden: Callable[[str], bool], ignored: Collection[str] = ()) -> bool:
@@ -80,14 +83,11 @@ def _may_hold(paths: list[str], is_hidden: Callable[[str], bool], ignored: Colle
                     pending += [
                         (f"{path}/{each.name}", canonical(each) if each.is_symlink() else each.path)
                         for each in entries
-                        if each.name != ".git"
-                        and (each.path not in ignored or each.name in RIPGREP_IGNORE_FILES)
+                        if each.name != ".git" and each.path not in ignored
                     ]
             except OSError:
                 return True
-        elif any(map(is_hidden, {path, real})) or (
-            ignored and os.path.basename(path) in RIPGREP_IGNORE_FILES
-        ):
+        elif any(map(is_hidden, {path, real})):
             return True
         seen.add(real)
         if len(seen) + len(pending) > MAX_NAMES_CHECKED:
