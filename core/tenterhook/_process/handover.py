@@ -49,14 +49,14 @@ def main(arguments: list[str]) -> "NoReturn":
     _signal.signal(_signal.SIGALRM, _time_out)
     payload = b""
     try:
-        invocation = Invocation(arguments)
+        invocation = HookInvocation(arguments)
         payload = invocation.payload
         _relay(invocation)
     except Exception as error:
         _refuse(payload, f"{type(error).__name__}: {error}")
 
 
-def _relay(invocation: "Invocation") -> "NoReturn":
+def _relay(invocation: "HookInvocation") -> "NoReturn":
     queue = Queue(invocation)
     queue.wait()
     attempt = Attempt(invocation, queue)
@@ -82,7 +82,7 @@ def _relay(invocation: "Invocation") -> "NoReturn":
     _exit(status, stdout, stderr)
 
 
-class Invocation:
+class HookInvocation:
     """What the client gave us, and the little that we need to understand of it."""
 
     def __init__(self, arguments: list[str]) -> None:
@@ -124,7 +124,7 @@ class Invocation:
 class Queue:
     """Makes a session's events take turns, by locking bytes of one file. Our locks end when we exit."""
 
-    def __init__(self, invocation: Invocation) -> None:
+    def __init__(self, invocation: HookInvocation) -> None:
         self._invocation = invocation
         self._file: int | None = None
         self._event = 0
@@ -217,7 +217,7 @@ class Queue:
         posix.lockf(self._file, command, 1)
 
 
-def _session_address(invocation: Invocation) -> str | None:
+def _session_address(invocation: HookInvocation) -> str | None:
     """Name the worker that all entries share if they have one session, installation and choice of plugins."""
     session = _guess_json_field(invocation.payload, b"session_id", b"sessionId", b"conversation_id")
     if not (session := session or invocation.option("--client-pid")):
@@ -254,7 +254,7 @@ def _enter_workers_folder() -> bool:
 class Attempt:
     """One try at getting an answer, from a worker that is running or from a new one."""
 
-    def __init__(self, invocation: Invocation, queue: Queue) -> None:
+    def __init__(self, invocation: HookInvocation, queue: Queue) -> None:
         self._invocation, self._queue = invocation, queue
         self._channel = _socket.socket(_socket.AF_UNIX)
         self._pid = 0

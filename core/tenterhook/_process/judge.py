@@ -24,7 +24,7 @@ from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer, Client, _sdk_copy
 from tenterhook.hosts._client import US
 
-MAX_REMEMBERED = 200
+MAX_REMEMBERED = 64
 _UNWRITABLE = (
     "{} is not a writable folder. Calls are still judged, but what belongs there, such as "
     "checkpoints and the audit log, is not kept. Make it writable, or set XDG_STATE_HOME to one that is."
@@ -278,8 +278,7 @@ class _Remembered:
     digests: set[bytes]
     entries: set[tuple[str, str]]
     """Those that have had it. If one of them sends the payload again, the call was really made again."""
-    reply: Reply
-    refusal: str | None
+    answer: Answer
 
 
 class RecentVerdicts:
@@ -293,21 +292,24 @@ class RecentVerdicts:
         digests = {_digest(request)}
         if judged.new_input is not None or judged.new_output is not None:
             digests.add(_digest(request, judged))  # some clients give the next entry what we rewrote
-        reply = request.encode(_without_what_was_said(judged))
-        self._recent.append(_Remembered(time.monotonic(), digests, {_entry(request)}, reply, verdict.refusal))
+        self._recent.append(_Remembered(time.monotonic(), digests, {_entry(request)}, judged))
 
-    def repeat(self, request: Request) -> tuple[Reply, str | None] | None:
-        """Return the reply and the refusal for another entry's copy of an event, or None for a new event."""
-        while self._recent and time.monotonic() - self._recent[0].time > REMEMBER_SECONDS:
-            self._recent.popleft()
+    def repeat(self, request: Request) -> Verdict | None:
+        """Return the verdict for another entry's copy of an event, or None for a new event."""
+        self.forget_old()
         entry = _entry(request)
         if unseen := [each for each in self._recent if entry not in each.entries]:
             digest = _digest(request)
             for each in unseen:
                 if digest in each.digests:
                     each.entries.add(entry)
-                    return each.reply, each.refusal
+                    decision = _without_what_was_said(each.answer)
+                    return Verdict(decision, request.encode(decision))
         return None
+
+    def forget_old(self) -> None:
+        while self._recent and time.monotonic() - self._recent[0].time > REMEMBER_SECONDS:
+            self._recent.popleft()
 
 
 def _without_what_was_said(answer: Answer) -> Answer:

@@ -6,8 +6,6 @@ for the whole relay would take longer than the event. So the rest is in `handove
 
 import sys
 
-LONGEST_SECONDS = 3600
-
 if __name__ == "__main__":
     sys.path.append(__file__[: -len("relay.py") - 1])
     try:

@@ -193,7 +193,7 @@ class _Worker(Watcher):
         self._client_pid = options.client_pid or self._client_pid
         self._entries.add((options.host, options.entry))
         if (repeated := self._verdicts.repeat(request)) is not None:
-            return self._make_readable(request, *repeated)
+            return self._make_readable(request, repeated)
         if self._hooks is not None and (self._only_repeats or isinstance(event, SessionStart)):
             return None
         return self._judge(request)
@@ -230,7 +230,7 @@ class _Worker(Watcher):
             self._stop_listening()
         elif self._listener is None:
             self._listen(request)
-        return self._make_readable(request, verdict.reply, verdict.refusal)
+        return self._make_readable(request, verdict)
 
     def _load(self, request: Request) -> Hooks:
         self.starting("loading the plugins")
@@ -243,19 +243,18 @@ class _Worker(Watcher):
         return self._hooks
 
     def _failure(self, request: Request, cause: str) -> Reply:
-        verdict = judge.failure(request, cause)
-        return self._make_readable(request, verdict.reply, verdict.refusal)
+        return self._make_readable(request, judge.failure(request, cause))
 
-    def _make_readable(self, request: Request, reply: Reply, refusal: str | None) -> Reply:
+    def _make_readable(self, request: Request, verdict: judge.Verdict) -> Reply:
         """Refuse by exit status if the client cannot read stdout."""
-        if not self._is_noisy() or reply.status != 0:
-            return reply
+        if not self._is_noisy() or verdict.reply.status != 0:
+            return verdict.reply
         # No output can be masked that way, so a call whose output might need it must not run.
         may_mask = self._hooks is not None and self._hooks.implements("rewrite_output")
-        if refusal or (may_mask and isinstance(request.events[0], PreToolUse)):
-            text = f"{refusal or ''}\n\n{_NOISY_START}\n".lstrip()
+        if verdict.refusal or (may_mask and isinstance(request.events[0], PreToolUse)):
+            text = f"{verdict.refusal or ''}\n\n{_NOISY_START}\n".lstrip()
             return Reply(handover.BLOCK, b"", text.encode(errors="replace"))
-        return reply
+        return verdict.reply
 
     def _is_noisy(self) -> bool:
         """Say whether the relay's Python has printed to the client what ours printed as it started."""
@@ -298,6 +297,7 @@ class _Worker(Watcher):
     def _accept_relay(self, listener: Listener) -> bool:
         end = time.monotonic() + self._idle_seconds()
         while time.monotonic() < end and not self._is_told_to_end:
+            self._verdicts.forget_old()
             _die_after(_CHECK_SECONDS)  # should a plugin's thread bring the interpreter to a halt
             if (channel := listener.accept(_CHECK_SECONDS)) is not None:
                 with suppress(OSError, EOFError):  # it only wanted to know that we are here
