@@ -100,7 +100,10 @@ def refusal(text: str) -> Json:
 
 
 def _reads_the_same(response: Any, reply: ToolReply) -> bool:
+    after = reply.after
     try:
+        if after is not None and not after.notes and not reply.is_error and after.tool_response == response:
+            return True  # the usual case, which need not be turned into text again
         return _as_text(response) == reply.output
     except RecursionError:  # and so it was withheld
         return False
