@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenterhook import Block, PreToolUse, TenterhookError
-from tenterhook._process.request import Options, Request
+from tenterhook._process.request import Request, parse_options
 from tenterhook_plugins.clients._patch import calls_in
 from tests.support.clients import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for
 
@@ -53,7 +53,7 @@ def test_a_damaged_payload_is_refused_or_judged(host, data):
     assert is_call == any(isinstance(event, PreToolUse) for event in request.events)
     if request.events:
         reply = answer(host, payload, hook("pre_tool_use", lambda event: "No."))
-        failure = json.loads(request.failure("broken") or "{}")
+        failure = json.loads(request.failure("broken").stdout or "{}")
         if is_call:
             assert denial(host, reply) == "No." and "broken" in denial(host, failure)
         elif payload["hook_event_name"] in ("Stop", "AfterAgent"):
@@ -63,9 +63,9 @@ def test_a_damaged_payload_is_refused_or_judged(host, data):
 @every_host
 @settings(max_examples=40)
 @given(raw=st.binary(max_size=20) | values.map(lambda value: json.dumps(value).encode()))
-def test_anything_else_is_refused(host, raw):
+def test_input_that_is_no_payload_is_refused(host, raw):
     try:
-        Request(Options(["--host", host]), raw)
+        Request(parse_options(["--host", host]), raw)
     except TenterhookError as error:
         assert "payload" in str(error)
     else:

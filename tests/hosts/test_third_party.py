@@ -2,8 +2,6 @@
 
 import runpy
 import shutil
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import pytest
 from tenterhook import Hooks, PreToolUse, TenterhookError
 from tenterhook.hosts import Traits, client_named, client_names, clients, traits_of
 from tenterhook.testing.conformance import check
+from tests.support.cli import cli
 from tests.support.clients import answer, bash, denial, hook, local_plugin, request_for, run_hook
 
 EXAMPLE = Path(__file__).parents[2] / "examples/tenterhook-toy"
@@ -45,10 +44,6 @@ def provide(site, **targets):
     (folder / "entry_points.txt").write_text("\n".join(["[tenterhook.hosts]", *lines]))
 
 
-def tenterhook(*arguments):
-    return subprocess.run([sys.executable, "-m", "tenterhook", *arguments], capture_output=True, text=True)
-
-
 @pytest.fixture
 def toy(site):
     shutil.copy(EXAMPLE / "tenterhook_toy.py", site)
@@ -57,10 +52,10 @@ def toy(site):
 
 
 def test_the_example_gets_install_doctor_and_uninstall(toy, home):
-    assert tenterhook("install", "toy").returncode == 0
-    report = tenterhook("doctor")
-    assert report.returncode == 0 and "Toy" in report.stdout and "the probe was blocked" in report.stdout
-    assert tenterhook("uninstall", "toy").returncode == 0
+    assert cli("install", "toy").exit_code == 0
+    report = cli("doctor")
+    assert report.exit_code == 0 and "Toy" in report.output and "the probe was blocked" in report.output
+    assert cli("uninstall", "toy").exit_code == 0
     assert not any("tenterhook" in path.read_text() for path in home.glob(".toy/*"))
 
 
@@ -114,6 +109,21 @@ def test_traits_are_known_for_any_host():
 
 
 @pytest.mark.parametrize("host", ["codex", "gemini"])
-def test_a_client_answers_without_pluggy(host, site):
+def test_a_call_is_blocked_when_pluggy_is_broken(host, site):
     (site / "pluggy.py").write_text("raise ImportError('pluggy is broken')")
-    assert "pluggy is broken" in denial(host, run_hook(host, bash(host, "ls")).reply)
+    done = run_hook(host, bash(host, "ls"))
+    assert done.returncode == 2 and b"pluggy is broken" in done.stderr
+
+
+def test_a_call_is_blocked_when_the_entry_points_are_lost(site):
+    (folder := site / "tenterhook-99.dist-info").mkdir()  # which hides the real one
+    (folder / "METADATA").write_text("Metadata-Version: 2.1\nName: tenterhook\nVersion: 99\n")
+    (folder / "entry_points.txt").write_text("[console_scripts]\ntenterhook = tenterhook.__main__:main\n")
+    done = run_hook("claude-code", bash("claude-code", "ls"))
+    assert done.returncode == 2 and b"Reinstall tenterhook" in done.stderr
+
+
+def test_two_clients_of_one_name_are_an_error_that_names_both(site):
+    provide(site, **{"claude-code": "mimic:Mimic"})
+    with pytest.raises(TenterhookError, match="extra and tenterhook"):
+        client_named("claude-code")

@@ -10,7 +10,7 @@ import pytest
 
 from tenterhook import Hooks, hookimpl
 from tenterhook._process.judge import answer as judged
-from tenterhook._process.request import Options, Request
+from tenterhook._process.request import Request, parse_options
 
 HOSTS = ("claude-code", "codex", "gemini")
 SAMPLES = {host: json.loads((Path(__file__).parent / f"payloads/{host}.json").read_text()) for host in HOSTS}
@@ -37,12 +37,18 @@ def bash(host, command, **changes):
 
 
 def request_for(host, payload):
-    return Request(Options(["--host", host]), json.dumps(payload).encode())
+    return Request(parse_options(["--host", host]), json.dumps(payload).encode())
 
 
 def answer(host, payload, *plugins):
     """The reply as the client gets it, made in this process. Like a new process, it has new Hooks."""
-    return json.loads(judged(request_for(host, payload), Hooks(plugins)).reply or "{}")
+    return json.loads(judged(request_for(host, payload), Hooks(plugins)).reply.stdout or "{}")
+
+
+def exit_of(host, payload, *plugins):
+    """The status and the stderr of that reply."""
+    reply = judged(request_for(host, payload), Hooks(plugins)).reply
+    return reply.status, reply.stderr.decode()
 
 
 def hook(name, function, **options):

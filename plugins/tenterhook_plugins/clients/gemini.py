@@ -29,7 +29,7 @@ from tenterhook import (
     printable,
 )
 from tenterhook.files import canonical
-from tenterhook.hosts import Answer, Client, ExitReply, Folders, Traits
+from tenterhook.hosts import Answer, ClaudeLike, ExitReply, Folders, Traits
 from tenterhook.hosts.install import Entry, Finding, Installer
 
 from ._common import (
@@ -70,7 +70,7 @@ _SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" e
 _AGAIN = "Run `tenterhook install gemini`."
 
 
-class Gemini(Client):
+class Gemini(ClaudeLike):
     name, title, program = "gemini", "Gemini CLI", "gemini"
     installer = "tenterhook_plugins.clients.gemini:GeminiInstaller"
     # It has an undocumented "ask", but that overrides the person's deny rules and aborts a headless run.
@@ -164,20 +164,18 @@ class Gemini(Client):
 
     def reply(self, payload: Json, answer: Answer) -> Json | ExitReply:
         """Always print something, or Gemini would take stderr for the reply."""
-        reason, specific = _decision(payload, answer)
-        reply: Json = {"decision": "deny", "reason": reason} if reason else {}
-        if answer.message:
-            reply["systemMessage"] = answer.message
-        if answer.outcome.halt:
-            reply |= {"continue": False, "stopReason": printable(answer.outcome.reason or "")}
-        if specific := {key: value for key, value in specific.items() if value is not None}:
-            reply["hookSpecificOutput"] = {"hookEventName": payload["hook_event_name"], **specific}
-        guards = not isinstance(answer.event, Stop) and (reason or answer.new_input is not None)
+        reply = self.json_reply(payload, answer)
+        guards = not isinstance(answer.event, Stop) and ("decision" in reply or answer.new_input is not None)
         if guards and os.environ.get("BASH_ENV") != "":
             # This entry lacks _QUIET_SHELL. With status 2, Gemini takes a void reply for a denial.
             why = answer.reason or "A plugin rewrote this."
             return ExitReply(printable(why), stdout=json.dumps(reply, ensure_ascii=False))
         return reply
+
+    def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
+        top, _ = super().parts(payload, answer)
+        reason, specific = _decision(payload, answer)
+        return top | {"decision": reason and "deny", "reason": reason}, specific
 
     def folders(self, project_dir: str) -> Folders:
         own = _own()

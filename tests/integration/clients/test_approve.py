@@ -27,7 +27,7 @@ def test_the_code_is_worthless_in_another_session(kind, home, project):
 
 
 @pytest.mark.parametrize("kind", [Codex, Gemini])
-def test_neither_a_subagents_prompt_nor_a_tool_nor_a_stop_hook_can_say_it(kind, home, project):
+def test_neither_a_subagents_prompt_nor_a_tool_nor_a_stop_hook_can_approve(kind, home, project):
     client = kind(home, project)
     echo = f"""
 @hookimpl
@@ -50,7 +50,7 @@ def stop(event):
 
 
 @pytest.mark.parametrize("kind", [Codex, Gemini])
-def test_nor_can_a_client_that_the_agent_starts(kind, home, project):
+def test_a_client_that_the_agent_starts_approves_nothing(kind, home, project):
     client = kind(home, project)
     phrase = refused(client)
     client.run([client.bash("env > variables")], resume=True)

@@ -6,13 +6,15 @@ Every difference that these tests expect is listed in docs/command-hooks.md.
 import json
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
 from tenterhook.testing import ScriptedModel
 from tests.integration.clients.drivers import BIN, ClaudeCode
 from tests.plugins.command_hooks.support import decides, entry, group, prints, rewrites, save, specific
-from tests.plugins.command_hooks.test_recipes import SCRIPTS
+
+SCRIPTS = Path(__file__).parents[2] / "plugins/command_hooks/scripts"
 from tests.support.agent import bash, call
 
 DENY = decides("deny")
@@ -78,7 +80,7 @@ def strict(command, **more):
     return entry(command, onFailure="block", **more)
 
 
-def test_exit_statuses_and_parsing(both):
+def test_exit_statuses_and_output_are_read_as_in_claude_code(both):
     runs = {
         "silent": ["true"],
         "empty": ["echo {}"],
@@ -120,7 +122,7 @@ def test_exit_statuses_and_parsing(both):
     assert play(both, runs | blocks) == [set(runs)] * 2
 
 
-def test_decisions(both):
+def test_decisions_count_as_in_claude_code(both):
     cases = {
         "deny": [DENY],
         "ask": [decides("ask")],
@@ -150,7 +152,7 @@ def test_allows_where_every_call_is_a_question(both):
     assert play(both, cases, approve=False) == [{"allow", "approve", "rewritten"}] * 2
 
 
-def test_permission_requests(both):
+def test_permission_requests_are_answered_as_in_claude_code(both):
     def answers(**decision):
         return [prints(specific("PermissionRequest", decision=decision))]
 
@@ -175,7 +177,7 @@ def test_permission_requests(both):
     ],
     ids=["stop", "stop-and-deny", "defer", "stop-after"],
 )
-def test_ending_the_turn(both, on, hook, made):
+def test_a_hook_ends_the_turn_as_in_claude_code(both, on, hook, made):
     assert play(both, {"first": [hook], "second": []}, on) == [made] * 2
 
 
@@ -186,7 +188,7 @@ def test_a_rewrite_replaces_the_whole_input(both):
     )
 
 
-def test_deliberate_differences(both):
+def test_command_hooks_differ_from_claude_codes_where_documented(both):
     cases = {
         "race": [f"sleep 1; {rewrites('touch slower')}", rewrites("touch later")],
         "strict-text": [strict(f"echo hello; {DENY}")],
@@ -216,7 +218,7 @@ def fired(both, groups, calls):
     return both({"PreToolUse": [*recorders, group("exit 2")]}, calls, look)
 
 
-def test_matchers(both, project):
+def test_matchers_choose_calls_as_in_claude_code(both, project):
     matchers = ["", "*", "Bash", "bash", "Bas", "ash", "Write|Bash", "Write, Edit", " Bash ", "as.", "B*"]
     matchers += ["^(?!Bash)", "(", "(?i)bash", "Bash(echo *)", "Task", "(?<tool>Write)$"]
     groups = {each: lambda command, each=each: group(command, matcher=each) for each in matchers}
@@ -224,7 +226,7 @@ def test_matchers(both, project):
     assert theirs == ours and ("as.", "echo hi") in ours and ("Bas", "echo hi") not in ours
 
 
-def test_if(both, project):
+def test_an_if_rule_chooses_calls_as_in_claude_code(both, project):
     rules = ["Bash", "Bash(git *)", "Bash(git:*)", "Bash(git push*)", "Bash(git status)", "Bash(git"]
     rules += ["Bash(git *)|Bash(echo *)", "Write(*.py)", "Edit(*.py)", "Write(src/**)", "Write(/src/*.py)"]
     commands = ["git", "git status", "echo a && git push", "FOO=1 git push", "timeout 5 git push"]
@@ -243,14 +245,14 @@ def test_a_repeated_command_runs_once(both):
     assert both(events, [bash("true")], lambda home, project: (project / "runs").read_text()) == ["\n"] * 2
 
 
-def test_recipes(both):
+def test_the_recipes_work_as_in_claude_code(both):
     hooks = [str(SCRIPTS / f"{name}.sh") for name in ("block_destructive", "npm_ci")]
     calls = [bash("rm -rf build"), bash("echo npm install"), bash("echo fine")]
     expected = [{"command": "echo npm ci"}, {"command": "echo fine"}]
     assert both({"PreToolUse": [group(*hooks, matcher="Bash")]}, calls) == [expected] * 2
 
 
-def test_cc_safety_net(both):
+def test_cc_safety_net_works_as_in_claude_code(both):
     safe = ["echo hello", "git status", "echo 'git reset --hard'"]
     unsafe = [
         "git reset --hard",

@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 from tests.integration.clients.copilot_driver import PROGRAM, Copilot
-from tests.process.test_install import put
 from tests.support.host_table import SCENARIOS, check
+from tests.support.install import put
 from tests.support.real_clients import Host, audit_rows, guard, made, seen
 from tests.support.secrets import KEY
 
@@ -78,7 +78,7 @@ def copilot(home, project):
 
 
 @pytest.mark.parametrize("row", SCENARIOS)
-def test_it_does_what_the_table_says(row, copilot):
+def test_copilot_does_what_the_table_says(row, copilot):
     check(row, Column(copilot))
 
 

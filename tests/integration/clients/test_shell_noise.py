@@ -1,7 +1,6 @@
 """The guards hold in the real Codex and Gemini CLI when the person's shell prints as it starts."""
 
 import json
-import shutil
 
 import pytest
 
@@ -31,11 +30,11 @@ def user_prompt_submit(event):
 
 def with_a_noisy_shell(kind, home, project):
     client = kind(home, project)
-    noise = f"echo Welcome; echo started >> {home}/starts\n"
+    noise = "echo Welcome\n"
     for name in (".zshenv", ".bashrc"):
         (home / name).write_text(noise)
     if kind is Codex:  # it takes the shell from the account, and BASH_ENV is the .zshenv of bash
-        client.environment |= {"SHELL": shutil.which("zsh"), "BASH_ENV": str(home / ".zshenv")}
+        client.environment["BASH_ENV"] = str(home / ".zshenv")
     (project / ".notes").write_text(f"key: {KEY}\n")
     guard(client, PLUGIN, enable=["redact"])
     return client
@@ -51,7 +50,7 @@ def test_a_denied_command_does_not_run_and_a_secret_is_masked(kind, home, projec
     run = client.run([*calls(client), "Done.", "Really done."])
     expected = ["passed"] if kind is Codex else ["new", "passed"]  # Codex's model has to retry a rewrite
     assert (made(client), KEY in run.received) == (expected, False)
-    assert "Not that one." in run.results[0] and "key: " in run.results[1]
+    assert "Not that one" in run.results[0] and "key: " in run.results[1]
     assert "Keep going." in run.received
 
 

@@ -9,10 +9,10 @@ import pytest
 
 from tenterhook import Hooks, PostToolUseFailure
 from tenterhook._process.judge import answer as judged
-from tests.process.test_install import put
 from tests.support import clients
 from tests.support.cli import cli
 from tests.support.clients import answer, hook, local_plugin, request_for, run_hook
+from tests.support.install import put
 
 RECORDED = (Path(__file__).parents[2] / "support/payloads/copilot.json").read_text()
 PATCH = "*** Begin Patch\n*** Delete File: a\n*** Add File: b\n+x\n*** End Patch\n"
@@ -41,13 +41,14 @@ def denial(reply):
 
 @either_name
 def test_every_recorded_payload_is_read_and_no_harmless_one_is_refused(host):
+    hooks = Hooks.load()
     for name in json.loads(RECORDED):
         request = request_for(host, sample(name))
         assert {event.host for event in request.events} == (set() if name == "Stop.subagent" else {"copilot"})
         if request.events:
             kind = name.partition(".")[0] + ("Failure" if name == "PostToolUse.Bash.nonzero" else "")
             assert request.events[0].hook_event_name.lower() == kind.lower()
-            assert b"deny" not in judged(request, Hooks.load()).reply, name
+            assert b"deny" not in judged(request, hooks).reply.stdout, name
 
 
 def test_claude_code_keeps_its_own_payloads_even_inside_copilot(monkeypatch):
@@ -79,7 +80,7 @@ def test_claude_code_keeps_its_own_payloads_even_inside_copilot(monkeypatch):
     ],
 )
 def test_the_gate_stops_a_call_in_any_spelling(host, payload):
-    reply = json.loads(judged(request_for(host, payload()), Hooks.load()).reply)
+    reply = json.loads(judged(request_for(host, payload()), Hooks.load()).reply.stdout)
     assert reply["permissionDecision"] == reply["hookSpecificOutput"]["permissionDecision"] in ("deny", "ask")
     assert "malformed" not in reply["permissionDecisionReason"]
 
@@ -88,7 +89,7 @@ def test_a_workflow_and_a_plan_may_be_written(home):
     for path in (".github/workflows/ci.yml", f"{home}/.copilot/session-state/1/plan.md"):
         assert not judged(
             request_for("copilot", call("Write", {"path": path, "file_text": "x"})), Hooks.load()
-        ).reply
+        ).reply.stdout
 
 
 def test_calls_have_claude_codes_names_and_fields(home, project):
@@ -161,6 +162,13 @@ def test_output_that_cannot_be_replaced_is_reported():
     for payload in (local, sample("PostToolUseFailure.Read")):
         reply = answer("copilot", payload, plugin)
         assert "The model sees the original" in reply["message"] and "modifiedResult" not in reply
+
+
+@pytest.mark.parametrize("size", [10_240, 10_241])
+def test_the_person_is_told_at_the_stop_of_context_that_was_cut(size):
+    answer("copilot", sample("PostToolUse.Bash"), hook("post_tool_use", lambda e: e.add_context("a" * size)))
+    reply = answer("copilot", sample("Stop", transcript_path=None))
+    assert ("only a part of the context" in reply.get("message", "")) == (size > 10_240)
 
 
 def test_no_decision_is_ever_sent_as_a_line_of_progress():

@@ -9,9 +9,9 @@ import pytest
 
 from tenterhook import Hooks, PostToolUseFailure
 from tenterhook._process.judge import answer as judged
-from tests.process.test_install import put
 from tests.support.cli import cli
 from tests.support.clients import answer, hook, local_plugin, request_for, run_hook
+from tests.support.install import put
 from tests.support.secrets import KEY
 
 either_name = pytest.mark.parametrize("host", ["cursor", "claude-code"])
@@ -31,7 +31,7 @@ def result(tool, output, **tool_input):
 
 
 def gated(sent, host="cursor", **options):
-    return json.loads(judged(request_for(host, sent), Hooks.load(**options)).reply)
+    return json.loads(judged(request_for(host, sent), Hooks.load(**options)).reply.stdout)
 
 
 @either_name
@@ -148,7 +148,7 @@ def test_without_tenterhook_a_shared_file_refuses_calls_and_lets_a_prompt_throug
     assert [each.returncode for each in done] == [2, 0] and not prompt["failClosed"]
 
 
-def test_it_is_called_unverified_wherever_it_is_named(home, monkeypatch):
+def test_cursor_is_called_unverified_wherever_it_is_named(home, monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
     texts = [cli("install", "--help").output, cli("install").output]
     (home / ".cursor").mkdir()

@@ -43,7 +43,7 @@ def test_a_shell_call_looks_the_same_everywhere(host):
         ("gemini", "BeforeTool.write_file"),
     ],
 )
-def test_so_does_a_write(host, name, project):
+def test_a_write_looks_the_same_everywhere(host, name, project):
     [event] = events(host, name)
     assert (event.tool_name, event.tool_input["file_path"]) == ("Write", str(project / "notes.txt"))
     assert event.tool_input["content"].startswith("alpha\n")
@@ -71,7 +71,7 @@ def test_another_clients_call_is_not_ignored(host, sender):
 
 
 @pytest.mark.parametrize("name", [" PreToolUse ", "pre_tool_use", "pre-tool-use"])
-def test_nor_is_a_call_under_another_spelling(name):
+def test_a_call_under_another_spelling_is_not_ignored(name):
     with pytest.raises(TenterhookError, match="--host"):
         request_for("claude-code", sample("claude-code", "before", hook_event_name=name))
 
@@ -138,7 +138,7 @@ def test_the_model_cannot_move_codexs_project(project):
         ("write_todos", {"todos": []}, "write_todos", {"todos": []}),
     ],
 )
-def test_geminis_tools(tool, given, our_tool, our_input, project):
+def test_geminis_tools_have_claude_codes_names_and_fields(tool, given, our_tool, our_input, project):
     [event] = events("gemini", "before", tool_name=tool, tool_input=given)
     expected = {
         key: str(project / value) if key == "file_path" else value for key, value in our_input.items()
@@ -165,6 +165,6 @@ def test_gemini_fetches_each_url_in_a_prompt():
         ("AfterTool.read_file.error", "File not"),
     ],
 )
-def test_geminis_failures(name, error):
+def test_geminis_failures_are_told_from_its_results(name, error):
     [event] = events("gemini", name)
     assert event.hook_event_name == "PostToolUseFailure" and event.error.startswith(error)

@@ -157,7 +157,7 @@ def test_a_subagent_gets_context_and_is_sent_back(host):
         "reason": "More.",
     }
     assert answer(host, stop, hook("stop", lambda event: "More.")) == {}
-    assert not goes_on(json.loads(request_for(host, stop).failure("It broke.")))
+    assert not goes_on(json.loads(request_for(host, stop).failure("It broke.").stdout))
 
 
 @pytest.mark.parametrize(
@@ -174,7 +174,7 @@ def test_an_event_to_listen_to_gets_no_decision(host, name, hookspec, field):
     payload = sample(host, "prompt", hook_event_name=name, **{field: "manual"})
     reply = answer(host, payload, hook(hookspec, lambda event: event.notify(getattr(event, field))))
     assert reply == {"systemMessage": "[plugin] manual"}
-    assert list(json.loads(request_for(host, payload).failure("It broke."))) == ["systemMessage"]
+    assert list(json.loads(request_for(host, payload).failure("It broke.").stdout)) == ["systemMessage"]
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_a_patch_in_a_command_line_is_read(line, path, project):
         f"cd $WHERE && apply_patch <<EOF\n{patch('*** Delete File: a')}EOF",
     ],
 )
-def test_one_that_cannot_be_read_is_refused(line):
+def test_a_patch_in_a_command_line_that_cannot_be_read_is_refused(line):
     assert "Use the apply_patch tool" in denial("codex", answer("codex", bash("codex", line)))
 
 
@@ -280,7 +280,7 @@ def test_a_replaced_result_is_shortened_where_gemini_would(tool, shortened):
         ("check", ".claude/plans/a.md", True),
     ],
 )
-def test_scratch_folders(host, path, is_scratch, home):
+def test_only_a_clients_own_plans_and_memories_are_scratch(host, path, is_scratch, home):
     assert folders_of(PreToolUse(tool_name="Write", host=host)).is_scratch(f"{home}/{path}") == is_scratch
 
 
@@ -300,3 +300,10 @@ def test_the_probe_does_not_count_a_shadowed_gate(home):
     local_plugin(home, "@hookimpl\ndef pre_tool_use(event): pass", 'shadow = ["mine"]')
     reason = denial("codex", run_hook("codex", bash("codex", "ls", session_id=PROBE_SESSION)).reply)
     assert reason == f"{PROBE_REASON}permissions"
+
+
+def test_what_a_plugin_prints_is_no_part_of_the_result_that_codex_reads(home):
+    source = "@hookimpl\ndef rewrite_output(event):\n    print(event.output, flush=True)\n    return 'clean'"
+    local_plugin(home, f"print('Loading.', file=sys.stderr)\n{source}")
+    done = run_hook("codex", sample("codex", "after"))
+    assert (done.returncode, done.stderr.strip()) == (2, b"clean")

@@ -5,7 +5,17 @@ import json
 import pytest
 
 from tenterhook import Block
-from tests.support.clients import answer, bash, denial, every_host, goes_on, hook, request_for, sample
+from tests.support.clients import (
+    answer,
+    bash,
+    denial,
+    every_host,
+    exit_of,
+    goes_on,
+    hook,
+    request_for,
+    sample,
+)
 
 rewrite = hook("rewrite_input", lambda event: {"command": f"nice {event.tool_input['command']}"})
 ask = hook("pre_tool_use", lambda event: event.ask("it publishes"))
@@ -42,8 +52,10 @@ def test_claude_code_asks_about_the_final_input():
 
 @pytest.mark.parametrize("host", ["codex", "gemini"])
 @pytest.mark.parametrize("plugins", [[ask], [ask, rewrite], [allow, ask, rewrite]])
-def test_elsewhere_a_question_is_a_block(host, plugins):
+def test_a_question_is_a_block_in_a_client_that_cannot_ask(host, plugins):
     reason = denial(host, answer(host, bash(host, "ls"), *plugins))
+    if host == "codex" and rewrite in plugins:  # the question is about the call that the model makes next
+        reason = denial(host, answer(host, bash(host, reason.splitlines()[-1]), *plugins))
     assert "it publishes" in reason and "approval" in reason
 
 
@@ -83,9 +95,77 @@ def test_codexs_retry_still_meets_the_gates():
     assert denial("codex", answer("codex", bash("codex", "nice ls"), rewrite, gate)) == "No."
 
 
-def test_codex_takes_a_rewrite_that_a_plugin_allowed():
-    expected = {"permissionDecision": "allow", "updatedInput": {"command": "nice ls"}}
-    assert specific(answer("codex", bash("codex", "ls"), rewrite, allow)) == expected
+def test_codex_is_not_trusted_with_a_rewrite_that_a_plugin_allowed():
+    assert denial("codex", answer("codex", bash("codex", "ls"), rewrite, allow)).endswith("\nnice ls")
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "name"),
+    [
+        ("before", {}, "pre_tool_use"),
+        ("before", {"hook_event_name": "PermissionRequest"}, "permission_request"),
+        ("after", {}, "rewrite_output"),
+        ("prompt", {}, "user_prompt_submit"),
+        ("stop", {}, "stop"),
+    ],
+)
+def test_whatever_guards_in_codex_is_said_by_exit_status(kind, changes, name):
+    payload = sample("codex", kind, **changes)
+    assert exit_of("codex", payload, hook(name, lambda event: "This.")) == (2, "This.")
+    assert exit_of("codex", payload, hook(name, lambda event: None)) == (0, "")
+
+
+def test_an_objection_follows_the_result_that_codex_replaces():
+    plugins = hook("rewrite_output", lambda event: "clean"), hook("post_tool_use", lambda event: "Lint it.")
+    assert exit_of("codex", sample("codex", "after"), *plugins) == (2, "clean\n\nLint it.")
+
+
+def test_a_notice_that_comes_with_a_block_in_codex_is_shown_once_with_the_next_reply():
+    gate = hook("pre_tool_use", lambda event: event.notify("For the person.") or "No.")
+    for _ in range(2):
+        assert exit_of("codex", bash("codex", "ls"), gate) == (2, "No.")
+    assert answer("codex", sample("codex", "stop")) == {"systemMessage": "[plugin] For the person."}
+    assert answer("codex", sample("codex", "stop")) == {}
+
+
+def test_a_notice_comes_with_the_reason_for_a_prompt_that_codex_rejects():
+    gate = hook("user_prompt_submit", lambda event: event.notify("For the person.") or "No.")
+    assert exit_of("codex", sample("codex", "prompt"), gate) == (2, "No.\n[plugin] For the person.")
+
+
+@pytest.mark.parametrize(
+    ("kind", "plugin"),
+    [
+        ("before", hook("pre_tool_use", lambda event: "No.")),
+        ("before", rewrite),
+        ("after", shout),
+        ("prompt", hook("user_prompt_submit", lambda event: "No.")),
+    ],
+)
+def test_gemini_gets_status_2_as_well_unless_the_entry_keeps_bash_quiet(kind, plugin, monkeypatch):
+    payload = sample("gemini", kind)
+    monkeypatch.delenv("BASH_ENV", raising=False)
+    reply = answer("gemini", payload, plugin)
+    assert exit_of("gemini", payload, plugin)[0] == 2 and exit_of("gemini", payload)[0] == 0
+    monkeypatch.setenv("BASH_ENV", "")
+    assert exit_of("gemini", payload, plugin)[0] == 0 and answer("gemini", payload, plugin) == reply
+
+
+@pytest.mark.parametrize(
+    ("host", "letter", "fitting"),
+    [
+        ("claude-code", "é", 10_000),
+        ("claude-code", "😀", 5_000),
+        ("codex", "a", 10_000),
+        ("codex", "é", 5_000),
+    ],
+)
+@pytest.mark.parametrize("excess", [0, 1])
+def test_the_person_is_told_of_context_that_the_client_cuts(host, letter, fitting, excess):
+    text = letter * (fitting + excess)
+    reply = answer(host, sample(host, "after"), hook("post_tool_use", lambda event: event.add_context(text)))
+    assert specific(reply) == {"additionalContext": text}
+    assert ("only a part of the context from plugin" in reply.get("systemMessage", "")) == bool(excess)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +230,7 @@ def test_the_person_is_told_what_claude_code_cannot_replace():
 
 @pytest.mark.parametrize("host", ["codex", "gemini"])
 @pytest.mark.parametrize(("new", "shown"), [("clean", "clean"), (" ", "(no output)")])
-def test_elsewhere_a_block_replaces_the_output(host, new, shown):
+def test_a_block_replaces_the_output_in_codex_and_gemini(host, new, shown):
     reply = answer(host, sample(host, "after"), hook("rewrite_output", lambda event: new))
     wrapped = f"<untrusted_context>\n{shown}\n</untrusted_context>"
     assert reply == (
@@ -213,7 +293,9 @@ def test_continuations_are_capped_for_each_prompt(host):
 
 
 def test_claude_code_is_not_told_twice_why_a_prompt_failed():
-    reply = json.loads(request_for("claude-code", sample("claude-code", "prompt")).failure("It broke."))
+    reply = json.loads(
+        request_for("claude-code", sample("claude-code", "prompt")).failure("It broke.").stdout
+    )
     assert reply.keys() == {"decision", "reason"} and "It broke." in reply["reason"]
 
 
@@ -232,6 +314,7 @@ def test_geminis_last_message_leaves_out_the_answers_already_turned_down():
     assert seen == ["One.", "Two.", "Three.", "Something else."]
 
 
-def test_gemini_is_not_kept_working_when_nothing_can_be_counted(home):
+def test_gemini_is_not_kept_working_when_nothing_can_be_counted(home, monkeypatch):
     (home / ".local").write_text("a file where the state's folder belongs")
+    monkeypatch.setattr("tempfile.tempdir", str(home / ".local"))  # where state would go next
     assert not goes_on(answer("gemini", sample("gemini", "stop"), never_done))
