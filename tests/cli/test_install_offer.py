@@ -4,8 +4,8 @@ import tomllib
 
 import pytest
 
-from tenterhook.cli import _offer
-from tests.process.test_install import FILES, put
+from tenterhook.cli import install
+from tests.support.install import FILES, put
 from tests.support.terminal import exit_code, spawn
 
 SCRATCH = ["/tmp", "$TMPDIR"]
@@ -22,8 +22,8 @@ def answer(monkeypatch):
 
     def answer(agrees):
         questions = []
-        monkeypatch.setattr(_offer, "agrees", lambda question: questions.append(question) or agrees)
-        _offer.offer_built_ins()
+        monkeypatch.setattr(install, "_agrees", lambda question: questions.append(question) or agrees)
+        install._offer_built_ins()
         return questions
 
     return answer

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook._process.doctor import examine
-from tenterhook._process.install import plan_install, plan_uninstall
+from tenterhook._process.doctor import check_client
+from tenterhook._process.install import plan_install, plan_uninstall, write_launcher
 from tenterhook.hosts._json_text import JsonText
 from tenterhook.hosts.install import Entry, Installer
 from tenterhook_plugins.clients.claude_code import ClaudeCode
@@ -47,9 +47,10 @@ def test_install_doctor_and_uninstall_serve_each_shape(kind, left, home):
         installer = f"{__name__}:{kind.__name__}"
 
     client, path = Acme(), home / ".acme/hooks"
-    plan_install(client, "user", 70, None).carry_out()
-    assert not plan_install(client, "user", None, None).changes
-    findings = list(examine(client))
+    write_launcher()
+    plan_install(client, "user", 70).carry_out()
+    assert not plan_install(client, "user").changes
+    findings = list(check_client(client))
     assert [finding.level for finding in findings] == ["ok", "ok"] and "probe was blocked" in findings[1].text
     plan_uninstall(client, "user").carry_out()
     assert (json.loads(path.read_text()) if path.exists() else None) == left

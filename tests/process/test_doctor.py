@@ -11,32 +11,23 @@ import pytest
 
 from tenterhook import data_dir
 from tenterhook._process import workers
-from tenterhook._process.install import installer_of
-from tenterhook.hosts import client_named
-from tests.process.test_install import FILES, OWN_FILES, commands, fire, only, put, released
 from tests.support.cli import cli
-from tests.support.clients import bash, every_host, local_plugin, run_hook, sample
+from tests.support.clients import every_host, local_plugin, run_hook, sample
+from tests.support.install import (
+    FILES,
+    LAUNCHER,
+    OWN_FILES,
+    commands,
+    fire,
+    found,
+    only,
+    only_a_stand_in_client,  # noqa: F401
+    problems,
+    put,
+    released,
+)
 
-
-@pytest.fixture(autouse=True)
-def only_a_stand_in_client(tmp_path, monkeypatch):
-    (tmp_path / "claude").write_text("#!/bin/sh\necho 9.9.9")
-    (tmp_path / "claude").chmod(0o755)
-    (tmp_path / "git").symlink_to(shutil.which("git"))
-    monkeypatch.setenv("PATH", str(tmp_path))
-
-
-def problems():
-    result = cli("doctor")
-    assert result.exit_code == 1 and "All is well" not in result.output
-    return result.output
-
-
-def found(host, level="problem"):
-    """What the client's own checks say. This starts no process, so it is quick."""
-    installer = installer_of(client_named(host))
-    entries = [entry for path in installer.sources() for entry in installer.entries(path)]
-    return "\n".join(finding.text for finding in installer.check(entries) if finding.level == level)
+pytestmark = pytest.mark.usefixtures("only_a_stand_in_client")
 
 
 def install_and_edit(folder, change, *options):
@@ -54,7 +45,10 @@ def test_a_sound_install_blocks_the_probe_and_stores_nothing(host):
     assert result.exit_code == 0 and " ms, guarded by permissions" in result.output
     assert ("version 9.9.9" in result.output) == (host == "claude-code")
     assert ("until you trust them" in result.output) == (host == "codex")
-    assert os.listdir(data_dir()) == ["cache"]
+    assert "starts this copy" in result.output and "Cursor" not in result.output
+    assert ("Claude Code is on the PATH, and is not guarded" in result.output) == (host != "claude-code")
+    assert ("All is well" in result.output) == (host == "claude-code")
+    assert not workers.running() and not Path(data_dir(), "state").exists()
 
 
 def test_no_install_is_a_problem():
@@ -67,7 +61,7 @@ def test_no_install_is_a_problem():
 )
 def test_it_runs_the_command_that_is_really_installed(command, expected, home):
     def change(_, group):
-        group["hooks"][0]["command"] = command.format(group["hooks"][0]["command"])
+        group["hooks"][0]["command"] = command.format(group["hooks"][0]["command"].removesuffix(" || exit 2"))
 
     install_and_edit(home, change)
     assert expected in problems()
@@ -109,28 +103,32 @@ def test_a_block_for_the_wrong_reason_is_no_success(source, config, expected, ho
     assert expected in problems()
 
 
-def test_an_unreadable_payload_is_reported_until_a_call_is_readable():
-    cli("install", "claude-code")
+def test_an_unreadable_payload_is_reported_as_the_last_failure():
     run_hook("claude-code", {"toolName": "bash"})
-    assert "no hook_event_name" in problems()
-    run_hook("claude-code", bash("claude-code", "ls"))
-    assert cli("doctor").exit_code == 0
+    assert re.search("last failure: .* while reading a payload for claude-code", problems())
 
 
-def test_a_complaint_in_format_1_is_still_read():
-    os.makedirs(folder := os.path.join(data_dir(), "complaints"))
-    with open(os.path.join(folder, "codex.json"), "w") as file:
-        file.write('{"version": 1, "data": {"time": "2026-01-01 00:00", "cause": "Garbled."}}')
-    assert "On 2026-01-01 00:00: Garbled." in problems()
+def test_an_install_that_lacks_events_or_the_launcher_is_told_so(home):
+    put(home / FILES["claude-code"], released("claude-code"))
+    said = problems()
+    assert "PreCompact, Notification. Run" in said and "don't use the launcher" in said
 
 
-@every_host
-def test_an_older_install_is_told_what_it_lacks_without_failing(host, home):
-    put(home / FILES[host], released(host))
+def test_an_edited_launcher_is_a_problem(home):
+    cli("install", "claude-code")
+    put(home / LAUNCHER, "exit 0\n")
+    said = problems()
+    assert "is not as this copy of tenterhook writes it" in said and "exited with 0" in said
+
+
+@pytest.mark.parametrize("is_current", [True, False])
+def test_a_bashrc_that_prints_fails_only_the_gemini_entries_that_it_voids(is_current, home):
+    put(home / ".bashrc", "echo Welcome")
+    cli("install", "gemini")
+    if not is_current:
+        put(home / OWN_FILES["gemini"], released("gemini", "0.2"))
     result = cli("doctor")
-    assert result.exit_code == 0 and "All is well" not in result.output
-    assert f"lacks these events: {', '.join(client_named(host).later_events)}." in result.output
-    assert ("Some calls are not judged" in result.output) == (host == "claude-code")
+    assert (result.exit_code == 0, "prints 'Welcome'" not in result.output) == (is_current, is_current)
 
 
 def test_it_shows_a_running_worker_and_the_failure_log(home, project):
@@ -140,7 +138,7 @@ def test_it_shows_a_running_worker_and_the_failure_log(home, project):
     [worker] = workers.running()
     said = cli("doctor").output
     assert f"process {worker.pid} serves claude-code (process {os.getpid()}) in {project}" in said
-    assert "Oops" in Path(re.search(r"last failure .*; see (.*)", said)[1]).read_text()
+    assert "ValueError" in Path(re.search(r"last failure: .*; see (.*)", said)[1]).read_text()
 
 
 def test_json_has_the_findings_and_the_same_exit_status():
@@ -180,8 +178,9 @@ def test_no_expansion_in_a_cloned_projects_shared_entries_is_run(project, tmp_pa
     assert "not trusted" in problems() and not (project / "marker").exists()
 
 
-def test_shared_entries_need_tenterhook_on_the_path():
+def test_shared_entries_need_the_launcher_or_tenterhook_on_the_path(home):
     cli("install", "codex", "--shared")
+    (home / LAUNCHER).unlink()
     assert "`tenterhook` is not on the PATH, so" in problems()
 
 
@@ -230,7 +229,7 @@ def test_codex_in_a_linked_worktree(project, tmp_path, monkeypatch):
     said = problems()
     assert f"Codex reads {project / FILES['codex']}" in said and "probe was blocked" not in said
     cli("install", "codex", "--project")
-    assert stray.read_text() == "{}\n" and "relay.py" in (project / FILES["codex"]).read_text()
+    assert stray.read_text() == "{}\n" and LAUNCHER in (project / FILES["codex"]).read_text()
     assert not found("codex") and "trust this project" in found("codex", "warning")
 
 

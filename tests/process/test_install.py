@@ -2,8 +2,6 @@
 
 import json
 import re
-import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,14 +12,19 @@ from tenterhook._process.install import installer_of
 from tenterhook.hosts import client_named
 from tenterhook.hosts.install import Listing
 from tests.support.cli import cli
-from tests.support.clients import bash, denial, every_host, sample
+from tests.support.clients import bash, every_host, sample
+from tests.support.install import (
+    FILES,
+    LAUNCHER,
+    OWN_FILES,
+    commands,
+    fire,
+    handlers,
+    only,
+    put,
+    released,
+)
 
-FILES = {
-    "claude-code": ".claude/settings.json",
-    "codex": ".codex/hooks.json",
-    "gemini": ".gemini/settings.json",
-}
-OWN_FILES = {**FILES, "gemini": ".gemini/extensions/tenterhook/hooks/hooks.json"}
 THEIRS = {
     "name": "Zoë 文",
     "hooks": {
@@ -40,39 +43,12 @@ def settings(home):
     return home / FILES["claude-code"]
 
 
-def handlers(path):
-    events = json.loads(path.read_text())["hooks"]
-    return {name: [each for group in groups for each in group["hooks"]] for name, groups in events.items()}
-
-
-def commands(path):
-    return {name: found[-1]["command"] for name, found in handlers(path).items()}
-
-
 def is_ours(handler):
     return Listing("Stop", (0, 0), "", handler).is_ours
 
 
-def put(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text if isinstance(text, str) else json.dumps(text, indent=2) + "\n")
-    return path
-
-
-def released(host):
-    """The file that version 0.1.0 wrote, naming this environment's program."""
-    text = (Path(__file__).parent / f"installed_v1/{host}.json").read_text()
-    return text.replace("/opt/venv/bin", str(Path(sys.executable).parent))
-
-
-def only(command, event="PreToolUse", **more):
-    return {"hooks": {event: [{"hooks": [{"type": "command", "command": command, **more}]}]}}
-
-
-def fire(command, payload, **options):
-    return subprocess.run(
-        command, shell=True, input=json.dumps(payload), text=True, capture_output=True, **options
-    )
+def assert_denied(done):
+    assert done.returncode in (0, 2) and "deny list" in done.stdout + done.stderr
 
 
 def name_for(host, event):
@@ -82,21 +58,20 @@ def name_for(host, event):
 
 @every_host
 @pytest.mark.parametrize(("options", "deadline"), [((), DEADLINE_SECONDS), (("--deadline", "300"), 300)])
-def test_what_is_written(host, options, deadline, home):
+def test_each_event_gets_an_entry_that_runs_the_launcher(host, options, deadline, home):
     said = cli("install", host, *options).output
     assert "enable audit" in said and ("/hooks and trust" in said) == (host == "codex")
     found = handlers(home / OWN_FILES[host])
     assert list(found) == list(client_named(host).events)
     [before], [after], [stop] = (found[name_for(host, n)] for n in ("PreToolUse", "PostToolUse", "Stop"))
-    python, *isolated, relay = shlex.split(after["command"])[:4]
-    assert (python, isolated) == (sys.executable, ["-I", "-S"]) and Path(relay).is_file()
-    flags = shlex.split(after["command"])[4:]
-    assert flags == ["--host", host, "--entry", "user", *options, "--client-pid=$PPID"]
+    words = " ".join(["--host", host, "--entry", "user", *options, "--client-pid=$PPID"])
+    start = f'; /bin/sh "$HOME/{LAUNCHER}" {words}'
     unit = 1000 if host == "gemini" else 1
     assert deadline + 5 < before["timeout"] / unit < deadline + 20
     assert after["timeout"] == stop["timeout"] == 3600 * unit
-    assert before.get("onFailure") == "block" or before["command"] == f"{after['command']} || exit 2"
-    assert "onFailure" not in stop and stop["command"] == f"{after['command']} || true"
+    assert before["command"] == after["command"] and before["command"].endswith(f"{start} || exit 2")
+    assert before.get("onFailure") == (None if host == "gemini" else "block") and "onFailure" not in stop
+    assert stop["command"].endswith(start if host == "codex" else f"{start} || true")
 
 
 @every_host
@@ -200,6 +175,8 @@ def test_an_awkward_path_is_quoted_and_recognised(home, tmp_path, monkeypatch):
         ("tenterhook hook", True),
         ("A=1 /usr/bin/python3 -P -m tenterhook hook --host codex", True),
         ("uvx tenterhook hook", True),
+        ("sh ~/.local/share/tenterhook/hook --host codex", True),
+        ('echo tenterhook; "$@" --host codex', False),
         ("env A=1 uv run --frozen tenterhook hook 2>>~/log || exit 2", True),
         ("'/my apps/py' -I -S '/my apps/tenterhook/_process/relay.py' --client-pid=$PPID || true", True),
         ('"$(git rev-parse --show-toplevel)"/bin/tenterhook hook', True),
@@ -222,14 +199,14 @@ def test_which_commands_are_ours(command, ours):
 def test_the_released_install_works_and_is_upgraded_and_removed(host, home):
     old = put(home / FILES[host], released(host))
     command = commands(old)[name_for(host, "PreToolUse")]
-    assert "deny list" in denial(host, json.loads(fire(command, bash(host, "sudo ls")).stdout))
+    assert_denied(fire(command, bash(host, "sudo ls")))
     cli("uninstall", host)
     assert json.loads(old.read_text()) == {}
     put(old, released(host))
     cli("install", host)
     new = handlers(home / OWN_FILES[host])
     assert new.keys() == client_named(host).events.keys()
-    assert all(len(found) == 1 and "relay.py" in found[0]["command"] for found in new.values())
+    assert all(len(found) == 1 and LAUNCHER in found[0]["command"] for found in new.values())
     assert "tenterhook hook" not in old.read_text()
     cli("uninstall", host)
     assert json.loads(old.read_text()) == {} and not (home / ".gemini/extensions/tenterhook").exists()
@@ -241,7 +218,7 @@ def test_an_upgrade_moves_no_hook(home):
     path = put(home / FILES["codex"], document)
     cli("install", "codex")
     ours, kept = json.loads(path.read_text())["hooks"]["PreToolUse"]
-    assert kept == theirs and "relay.py" in ours["hooks"][0]["command"]
+    assert kept == theirs and LAUNCHER in ours["hooks"][0]["command"]
 
 
 @every_host
@@ -252,16 +229,72 @@ def test_added_flags_and_variables_are_kept_as_they_were_spelt(host, home):
     for _ in range(2):
         cli("install", host)
         for command in commands(home / OWN_FILES[host]).values():
-            assert command.startswith("TEAM=~/x ") and command.count(flags) == 1
+            assert "; TEAM=~/x /bin/sh " in command and command.count(flags) == 1
             assert "--deadline 90" in command
     cli("install", host, "--deadline", "20")
     assert all(" 20 " in each and " 90 " not in each for each in commands(home / OWN_FILES[host]).values())
 
 
-def test_no_worker_lasts_until_it_is_taken_back(settings):
-    for options, has_worker in [(["--no-worker"], False), ([], False), (["--worker"], True)]:
-        cli("install", "claude-code", *options)
-        assert {"--client-pid" in each for each in commands(settings).values()} == {has_worker}
+@pytest.mark.parametrize("host", ["claude-code", "codex", "gemini", "copilot", "cursor", "pi", "shared"])
+def test_the_entries_of_0_2_are_replaced_where_they_stand_and_removed(host):
+    text, scope, options = released(host, "0.2"), "user", []
+    if host == "shared":
+        host, scope, options = "claude-code", "shared", ["--shared"]
+    installer = installer_of(client_named(host))
+    path = put(Path(installer.paths(scope)[0]), text)
+    events = [entry.event for entry in installer.entries(str(path))]
+    assert set(events) == set(client_named(host).events)
+    cli("install", host, *options)
+    entries = installer.entries(str(path))
+    assert [entry.event for entry in entries] == events
+    assert all(LAUNCHER in entry.command and entry.shared == bool(options) for entry in entries)
+    put(path, text)
+    cli("uninstall", host, *options)
+    assert not installer.entries(str(path))
+
+
+@every_host
+def test_the_entries_of_0_2_guard_as_they_are(host, home):
+    command = commands(put(home / FILES[host], released(host, "0.2")))[name_for(host, "PreToolUse")]
+    assert_denied(fire(command, bash(host, "sudo ls")))
+
+
+def test_the_launcher_goes_with_the_last_entry_even_one_in_another_project(home, project, monkeypatch):
+    cli("install", "claude-code", "--project")
+    monkeypatch.chdir(home)
+    cli("install", "codex")
+    cli("uninstall", "codex")
+    assert (home / LAUNCHER).exists()
+    monkeypatch.chdir(project)
+    assert "removed the launcher" in cli("uninstall", "claude-code", "--project").output
+    assert not (home / LAUNCHER).parent.exists()
+
+
+@every_host
+@pytest.mark.parametrize("damage", ["deleted", "emptied", "its environment is gone"])
+def test_without_a_working_launcher_calls_block_and_the_agent_can_stop(host, damage, home):
+    cli("install", host)
+    launcher, found = home / LAUNCHER, commands(home / OWN_FILES[host])
+    if damage == "deleted":
+        launcher.unlink()
+    else:
+        put(launcher, "" if damage == "emptied" else launcher.read_text().replace("/bin/", "/gone/"))
+    for event in ("PreToolUse", "PostToolUse"):
+        done = fire(found[name_for(host, event)], {})
+        assert done.returncode == 2 and "tenterhook install" in done.stderr
+    stopped = fire(found[name_for(host, "Stop")], {})
+    assert stopped.returncode in ((0, 1) if host == "codex" else (0,)) and not stopped.stdout
+
+
+def test_a_shared_entry_prefers_the_launcher_to_the_path(home, project, tmp_path):
+    cli("install", "claude-code", "--shared")
+    command = commands(project / FILES["claude-code"])["PreToolUse"]
+    put(tmp_path / "tenterhook", "#!/bin/sh\necho path $1 $2").chmod(0o755)
+    put(home / LAUNCHER, "echo launcher $1")
+    environment = {"PATH": str(tmp_path), "HOME": str(home)}
+    assert fire(command, {}, env=environment).stdout == "launcher --host\n"
+    (home / LAUNCHER).unlink()
+    assert fire(command, {}, env=environment).stdout == "path hook --host\n"
 
 
 def test_the_persons_keys_stay_unless_they_defeat_the_hook(settings):
@@ -285,7 +318,7 @@ def test_gemini_gets_no_extension_that_it_would_skip(home):
         home / FILES["gemini"], json.loads(released("gemini")) | {"security": {"allowedExtensions": ["x"]}}
     )
     assert "told it to trust" in cli("install", "gemini").output
-    assert "relay.py" in commands(path)["BeforeTool"] and not (home / OWN_FILES["gemini"]).exists()
+    assert LAUNCHER in commands(path)["BeforeTool"] and not (home / OWN_FILES["gemini"]).exists()
 
 
 COMMENTED = """// My settings
@@ -335,7 +368,7 @@ def test_shared_settings_hold_no_path_and_refuse_calls_without_tenterhook(host, 
     cli("install", host, "--project")
     assert "Commit" in cli("install", host, "--shared").output
     path = project / FILES[host]
-    assert "/" not in path.read_text() and {len(found) for found in handlers(path).values()} == {1}
+    assert sys.prefix not in path.read_text() and {len(found) for found in handlers(path).values()} == {1}
     assert "Already" in cli("install", host, "--shared").output
     before, stop = (commands(path)[name_for(host, event)] for event in ("PreToolUse", "Stop"))
     refused = fire(before, bash(host, "ls"), env={"PATH": str(tmp_path)})

@@ -1,12 +1,11 @@
-"""`doctor`'s look at config and plugins.
-
-It runs in a process of its own, since a plugin that exits or hangs as it loads is just what we look for.
-"""
+"""Makes `doctor`'s checks: of each client's entries, of the launcher, and of config and plugins."""
 
 import json
 import os
 import re
+import shlex
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -14,74 +13,44 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from tenterhook._errors import TenterhookError, describe, sentence
 from tenterhook._events import PreToolUse
 from tenterhook._hooks import hooks_from
 from tenterhook._hookspecs import is_guarded
 from tenterhook._loading.setup import Setup
-from tenterhook._process import complaints, unwritable
 from tenterhook._process.handover import DEADLINE_SECONDS
 from tenterhook._process.install import (
-    FROM_THE_PATH,
     command_of,
     deadline_of,
     installer_of,
-    own_launchers,
+    launched_installation,
+    launcher_path,
+    launcher_text,
     text_of,
+    this_installation,
 )
+from tenterhook._process.judge import unwritable_warning
 from tenterhook._process.request import PROBE_REASON, PROBE_SESSION
 from tenterhook._trust import is_trusted
 from tenterhook.files import user_config_path
 from tenterhook.hosts import Client
-from tenterhook.hosts.install import FOR_A_WORKER, LOOK_FOR_US, Entry, Finding, HookCommand
+from tenterhook.hosts._hook_command import (
+    FROM_PATH,
+    LAUNCHER_OR_PATH,
+    THROUGH_LAUNCHER,
+    HookCommand,
+    runs_only,
+)
+from tenterhook.hosts.install import Entry, Finding, Installer
 
-# Puts a call to an installed command, as the client would. Nothing runs the call or stores it.
-
-
-def probe(client: Client, command: str, deadline: float, remedy: str) -> Finding:
-    installer = installer_of(client)
-    payload = json.dumps(installer.probe(PROBE_SESSION)).encode()
-    environment = {**os.environ, **dict.fromkeys(installer.project_variables, os.getcwd())}
-    started = time.perf_counter()
-    try:
-        done = subprocess.run(
-            command, shell=True, input=payload, env=environment, capture_output=True, timeout=deadline + 5
-        )
-    except subprocess.TimeoutExpired:
-        return Finding("problem", f"`{command}` gave no answer to the probe. {remedy}")
-    milliseconds = (time.perf_counter() - started) * 1000
-    try:
-        texts = list(_texts(json.loads(done.stdout)))
-    except ValueError:
-        texts = []
-    if not texts:
-        said = (done.stderr or done.stdout).decode(errors="replace").strip()[-500:] or "nothing"
-        return Finding("problem", f"`{command}` exited with {done.returncode} and said {said}\n{remedy}")
-    # Only a block carries this reason, so it is proof in any client's shape of reply.
-    reason = next((text for text in texts if PROBE_REASON in text), None)
-    if reason is None:
-        return Finding("problem", f"The probe met a failure: {max(texts, key=len)}")
-    if not (gates := reason.partition(PROBE_REASON)[2].partition("\n")[0]):
-        return Finding("problem", "The command works, but no plugin guards tool calls.")
-    return Finding(
-        "ok", f"the probe was blocked; a first call takes {milliseconds:.0f} ms, guarded by {gates}"
-    )
+_LAUNCHED = (THROUGH_LAUNCHER, LAUNCHER_OR_PATH)
+_GATES = re.compile(re.escape(PROBE_REASON) + r'([^\n"\\]*)')
 
 
-def _texts(reply: object) -> Iterator[str]:
-    if isinstance(reply, str):
-        yield reply
-    elif isinstance(reply, dict):
-        for value in reply.values():
-            yield from _texts(value)
-
-
-# Examines a client's settings, and tries the hook commands that they hold.
-
-
-def examine(client: Client) -> Iterator[Finding]:
-    """Nothing, if the client's settings don't mention us."""
+def check_client(client: Client) -> Iterator[Finding]:
+    """Examine a client's settings, and try the entries in them. Say nothing of a client that is absent."""
     installer = installer_of(client)
     everywhere: list[Entry] = []
     for path, scope in installer.sources().items():
@@ -92,23 +61,25 @@ def examine(client: Client) -> Iterator[Finding]:
             continue
         if entries:
             yield Finding("ok", f"installed in {path}")
-            yield from _examine_file(client, entries, scope)
+            yield from _check_file(installer, entries, scope)
             everywhere += entries
     yield from installer.check(everywhere)
-    copies = Counter((each.event, command_of(each).entry or "user") for each in everywhere)
-    if max(copies.values(), default=0) > 1:
+    if not everywhere:
+        if shutil.which(client.program):
+            advice = f"Run `tenterhook install {client.name}`."
+            yield Finding("warning", f"{client.title} is on the PATH, and is not guarded. {advice}")
+        return
+    copies = Counter((each.event, command_of(each).scope or "user") for each in everywhere)
+    if max(copies.values()) > 1:
         advice = "Run `tenterhook install` again for each file."
         yield Finding("warning", f"It is installed more than once, so plugins may see events twice. {advice}")
-    if everywhere and not client.verified:
-        yield Finding("info", unverified(client))
-    if everywhere and client.program:
+    if not client.verified:
+        yield Finding("info", unverified_notice(client))
+    if client.program:
         yield Finding("info", _version(client.program))
-    if complaint := complaints.recall(client.name):
-        advice = "This clears with the next call that is readable, or on installing again."
-        yield Finding("problem", f"{complaint}\n{advice}")
 
 
-def unverified(client: Client) -> str:
+def unverified_notice(client: Client) -> str:
     return (
         f"Support for {client.title} is unverified: it follows the documentation, and has not been run in "
         f"{client.title} itself. See that a call is blocked there before you rely on it."
@@ -117,37 +88,30 @@ def unverified(client: Client) -> str:
 
 def _unreadable(path: str, error: TenterhookError) -> Finding:
     with suppress(OSError):
-        if "tenterhook" in (text_of(path) or "").replace("\0", ""):
+        if "tenterhook" in (text_of(path) or "").replace("\0", ""):  # even in UTF-16
             return Finding("problem", f"{error} The client may be skipping our hooks in it.")
     return Finding("warning", f"{error} Any hooks in it were not checked.")
 
 
-def _examine_file(client: Client, entries: Sequence[Entry], scope: str) -> Iterator[Finding]:
-    option = {"user": "", "project": " --project"}.get(scope)
-    if any(command_of(each).entry == "shared" for each in entries):
-        option = " --shared"
-    again = (
-        "Tell whoever manages it." if option is None else f"Run `tenterhook install {client.name}{option}`."
-    )
+def _check_file(installer: Installer, entries: Sequence[Entry], scope: str) -> Iterator[Finding]:
+    client = installer.client
+    again = _how_to_reinstall(client, entries, scope)
     whole = [each for each in entries if each.event in client.events and not each.partial]
-    missing = [event for event in client.events if all(each.event != event for each in whole)]
-    if lost := [event for event in missing if event not in client.later_events]:
-        yield Finding("problem", f"It misses some or all of these events: {', '.join(lost)}. {again}")
-    if later := [event for event in missing if event in client.later_events]:
-        gap = "Some calls are not judged. " if any(is_guarded(client.events[each]) for each in later) else ""
-        yield Finding("warning", f"This older install lacks these events: {', '.join(later)}. {gap}{again}")
+    if missing := [event for event in client.events if all(each.event != event for each in whole)]:
+        yield Finding("problem", f"It misses some or all of these events: {', '.join(missing)}. {again}")
     guards = [each for each in whole if is_guarded(client.events[each.event])]
     if any(each.timeout is not None and each.timeout <= deadline_of(command_of(each)) for each in guards):
         yield Finding("problem", f"{client.title} would not wait for a slow plugin's answer. {again}")
+    if any(command.alone and command.program not in _LAUNCHED for command in map(command_of, whole)):
+        yield Finding("warning", f"Its entries don't use the launcher, which outlasts a rebuild. {again}")
     for entry in _distinct(client, whole):
         command = command_of(entry)
         remedy = again if command.alone else f"It does more than run tenterhook, so edit it in {entry.path}."
-        if command.launcher == FROM_THE_PATH and not (command.variables or shutil.which("tenterhook")):
+        if _needs_path(command) and not shutil.which("tenterhook"):
             yield Finding("problem", f"`tenterhook` is not on the PATH, so {client.title} cannot start it.")
         # A cloned repository's settings can name any program.
-        elif scope != "project" or is_trusted(".") or _runs_only_us(entry):
-            one_off = entry.command.replace(f" {FOR_A_WORKER}", "")
-            yield probe(client, one_off, deadline_of(command), remedy)
+        elif scope != "project" or is_trusted(".") or runs_only(entry.command, _own_programs()):
+            yield from _probe(installer, entry, remedy)
         else:
             yield Finding(
                 "problem",
@@ -156,29 +120,46 @@ def _examine_file(client: Client, entries: Sequence[Entry], scope: str) -> Itera
             )
 
 
+def _how_to_reinstall(client: Client, entries: Sequence[Entry], scope: str) -> str:
+    if scope == "system":
+        return "Tell whoever manages it."
+    if any(entry.shared for entry in entries):
+        return f"Run `tenterhook install {client.name} --shared`."
+    return f"Run `tenterhook install {client.name}{' --project' if scope == 'project' else ''}`."
+
+
 def _distinct(client: Client, entries: Sequence[Entry]) -> list[Entry]:
-    """One entry for each way of starting us. A longer script is tried only on the event that it expects."""
+    """Pick one entry for each way of starting us. A longer script is tried only on the event it expects."""
     found: dict[HookCommand, Entry] = {}
     for entry in sorted(entries, key=lambda each: client.events[each.event] is not PreToolUse):
         command = command_of(entry)
         if command.alone or client.events[entry.event] is PreToolUse:
-            found.setdefault(command._replace(if_absent=None), entry)
+            found.setdefault(replace(command, refusal=None), entry)
     return list(found.values())
 
 
-def _runs_only_us(entry: Entry) -> bool:
-    """Whether it starts this installation, with nothing that the shell would expand or a flag would load."""
-    command = command_of(entry)
-    if not command.alone or command.variables or command.flags:
-        return False
-    rest = entry.command
-    for part in (command.launcher, LOOK_FOR_US, FOR_A_WORKER):
-        rest = rest.replace(part, "", 1)
-    is_plain = not re.search(r"[$`<]|>(?!&2;)", rest)
-    return is_plain and command.launcher in (*own_launchers(), FROM_THE_PATH)
+def _needs_path(command: HookCommand) -> bool:
+    """Say whether a command looks for `tenterhook` on the PATH that we see."""
+    if command.program == LAUNCHER_OR_PATH:
+        return not launcher_path().exists()
+    return command.program == FROM_PATH and not command.variables
+
+
+def _own_programs() -> list[str]:
+    """List the ways to start the person's own tenterhook."""
+    own = this_installation()
+    return [
+        *_LAUNCHED,
+        FROM_PATH,
+        shlex.join([own.python, "-I", "-S", own.relay]),
+        shlex.join([own.python, "-m", "tenterhook", "hook"]),
+        shlex.join([own.script, "hook"]),
+        shlex.join([os.path.join(os.path.dirname(own.python), "tenterhook"), "hook"]),
+    ]
 
 
 def _version(name: str) -> str:
+    """Ask a client for its version."""
     if (program := shutil.which(name)) is None:
         return f"`{name}` is not on the PATH"
     try:
@@ -190,12 +171,104 @@ def _version(name: str) -> str:
     return f"version {printed.decode(errors='replace').strip()[:80]}"
 
 
-# `doctor`'s look at config and plugins.
-#
-# It runs in a process of its own, since a plugin that exits or hangs as it loads is just what we look for.
+# The probe
 
 
-def survey(config: str | None, enable: Sequence[str], disable: Sequence[str]) -> list[Finding]:
+def _probe(installer: Installer, entry: Entry, remedy: str) -> Iterator[Finding]:
+    """Put a call to an entry, and read the reply as the client would. Nothing runs the call or stores it."""
+    name = f"The {entry.event} entry"
+    started = time.perf_counter()
+    try:
+        done = _run_as_client(installer, entry)
+    except subprocess.TimeoutExpired:
+        yield Finding("problem", f"{name} gave no answer to the probe. {remedy}")
+        return
+    milliseconds = (time.perf_counter() - started) * 1000
+    try:
+        texts, is_json = list(_texts(json.loads(done.stdout or "{}"))), True
+    except ValueError:
+        texts, is_json = [], False
+
+    # Only a block carries this reason, so it is proof in any client's shape of reply.
+    blocked = _GATES.search(f"{done.stdout}\n{done.stderr}")
+    if blocked and not is_json:
+        finding = _stray_output(installer.client, entry, done, remedy)
+        yield finding
+        if finding.level == "problem":
+            return
+    if not blocked and texts:
+        yield Finding("problem", f"The probe met a failure: {max(texts, key=len)}")
+    elif not blocked or not (done.returncode == 2 or (done.returncode == 0 and texts)):
+        said = (done.stderr or done.stdout).strip()[-500:] or "nothing"
+        yield Finding("problem", f"{name} exited with {done.returncode} and said: {said}\n{remedy}")
+    elif not blocked[1]:
+        yield Finding("problem", "The command works, but no plugin guards tool calls.")
+    else:
+        timing = f"a first call takes {milliseconds:.0f} ms"
+        yield Finding("ok", f"the probe was blocked; {timing}, guarded by {blocked[1]}")
+
+
+def _run_as_client(installer: Installer, entry: Entry) -> subprocess.CompletedProcess[str]:
+    # Node gives a child a socket for its input, and that makes bash read ~/.bashrc.
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(json.dumps(installer.probe(PROBE_SESSION)).encode())
+        ours.shutdown(socket.SHUT_WR)
+        return subprocess.run(
+            installer.invocation(entry),
+            stdin=theirs.fileno(),
+            env={**os.environ, **dict.fromkeys(installer.project_variables, os.getcwd())},
+            capture_output=True,
+            errors="replace",
+            timeout=deadline_of(command_of(entry)) + 5,
+        )
+
+
+def _stray_output(
+    client: Client, entry: Entry, done: subprocess.CompletedProcess[str], remedy: str
+) -> Finding:
+    """Report text that was printed beside the reply. Only a block by exit status survives it."""
+    stray = (done.stdout.partition('{"')[0].strip() or done.stdout.rpartition("}")[2].strip())[:100]
+    cause = f"Something prints {stray!r} when {client.title} starts a hook, such as a shell's start-up file."
+    if done.returncode == 2 and command_of(entry).program in _LAUNCHED:
+        return Finding("warning", f"{cause} Blocks hold, but notices and context are lost until it is quiet.")
+    return Finding(
+        "problem", f"{cause} That voids replies, and so defeats the guard. Make it quiet. {remedy}"
+    )
+
+
+def _texts(reply: object) -> Iterator[str]:
+    if isinstance(reply, str):
+        yield reply
+    elif isinstance(reply, dict):
+        for value in reply.values():
+            yield from _texts(value)
+
+
+# The launcher
+
+
+def check_launcher() -> Iterator[Finding]:
+    """Check that the launcher is intact and starts this installation. The probes show if one is lacking."""
+    path = launcher_path()
+    if not path.exists():
+        return
+    advice = "`tenterhook install HOST` makes it start this one."
+    launched = launched_installation()
+    if launched and not launched.is_same_as(this_installation()):
+        other = f"another copy of tenterhook, {launched.script}, whose plugins may differ from those above"
+        yield Finding("warning", f"{path} starts {other}. {advice}")
+    elif launched is None or path.read_bytes() != launcher_text(launched):
+        yield Finding("problem", f"{path} is not as this copy of tenterhook writes it. {advice}")
+    else:
+        yield Finding("ok", f"{path} starts this copy of tenterhook")
+
+
+# Config and plugins
+
+
+def check_plugins(config: str | None, enable: Sequence[str], disable: Sequence[str]) -> list[Finding]:
+    """Load and try the config and plugins in another process, since a plugin may exit or hang."""
     # A file, as a pipe would stay open in whatever a plugin leaves running.
     with tempfile.TemporaryFile() as answer:
         arguments = json.dumps([answer.fileno(), config, enable, disable])
@@ -213,7 +286,7 @@ def survey(config: str | None, enable: Sequence[str], disable: Sequence[str]) ->
     return [Finding("problem", "A plugin hung, or ended the process, as it was loaded or tried.")]
 
 
-def _findings(setup: Setup) -> Iterator[Finding]:
+def _check_setup(setup: Setup) -> Iterator[Finding]:
     user_file = user_config_path()
     yield Finding("info", f"your config: {user_file}{'' if os.path.exists(user_file) else ' (none)'}")
     yield Finding("info", f"project config: {setup.project_file or 'none'}")
@@ -223,8 +296,8 @@ def _findings(setup: Setup) -> Iterator[Finding]:
         yield Finding("problem", f"{setup.untrusted} Until then, clients go on without them.")
     yield from (Finding("problem", str(error)) for error in setup.errors)
     yield from (Finding("warning", notice) for notice in setup.notices)
-    if path := unwritable.obstacle():
-        yield Finding("problem", unwritable.warning(path))
+    if warning := unwritable_warning():
+        yield Finding("problem", warning)
     failures = {} if setup.errors else _failures_in_a_dry_run(setup)
     for name, plugin in sorted(setup.plugins.items()):
         if plugin.error:
@@ -240,7 +313,7 @@ def _findings(setup: Setup) -> Iterator[Finding]:
 
 
 def _failures_in_a_dry_run(setup: Setup) -> dict[str, str]:
-    """A plugin that loads may still not work. Put to them all a call that would write a file."""
+    """Put a call that would write a file to the plugins, since one that loads may still not work."""
     call = PreToolUse(tool_name="Bash", tool_input={"command": "touch probe"}, host="check", dry_run=True)
     hooks = hooks_from(setup)
     notes = hooks.dispatch(call).notes
@@ -248,10 +321,10 @@ def _failures_in_a_dry_run(setup: Setup) -> dict[str, str]:
     return {note.plugin: str(note) for note in notes if note.kind == "error"}
 
 
-def _answer(descriptor: int, config: str | None, enable: list[str], disable: list[str]) -> None:
+def _write_findings(descriptor: int, config: str | None, enable: list[str], disable: list[str]) -> None:
     findings: list[Finding] = []
     try:
-        findings.extend(_findings(Setup(config, None, enable, disable)))
+        findings.extend(_check_setup(Setup(config, None, enable, disable)))
     except BaseException as error:
         findings.append(Finding("problem", sentence(describe(error))))
     os.write(descriptor, json.dumps(findings).encode() + b"\n")
@@ -259,4 +332,4 @@ def _answer(descriptor: int, config: str | None, enable: list[str], disable: lis
 
 
 if __name__ == "__main__":
-    _answer(*json.loads(sys.argv[1]))
+    _write_findings(*json.loads(sys.argv[1]))

@@ -1,31 +1,63 @@
-"""Decides what `install` and `uninstall` change, for any client."""
+"""Decides what `install` and `uninstall` change, and keeps the launcher that every entry runs."""
 
 import os
 import re
 import shlex
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from tenterhook._errors import TenterhookError, describe
 from tenterhook._events import Event, PreToolUse, ResultEvent, StopEvent, ToolEvent
 from tenterhook._hookspecs import is_guarded
 from tenterhook._loading import discovery
 from tenterhook._process import relay
-from tenterhook._process.handover import DEADLINE_SECONDS, MARGIN_SECONDS
-from tenterhook.files import canonical, write_atomically
-from tenterhook.hosts import Client
-from tenterhook.hosts.install import Entry, HookCommand, Installer
+from tenterhook._process.handover import DEADLINE_SECONDS, MARGIN_SECONDS, MAX_TIMEOUT_SECONDS
+from tenterhook.files import canonical, private_dir, write_atomically
+from tenterhook.hosts import Client, client_named, client_names
+from tenterhook.hosts._hook_command import LAUNCHER_OR_PATH, LAUNCHER_PATH, THROUGH_LAUNCHER, HookCommand
+from tenterhook.hosts.install import Entry, Installer
 
-FROM_THE_PATH = "tenterhook hook"
-_HOW_TO_INSTALL = (
+_NO_LAUNCHER = (
+    f"tenterhook cannot start, as ~/{LAUNCHER_PATH} is missing. The person must run tenterhook install."
+)
+_NOT_INSTALLED = (
     "This project requires tenterhook, which is not on the PATH. The person must install tenterhook "
     "(from where their team gets it, since it is not on PyPI) and restart this client."
 )
+# On the usual path it runs only the shell's built-ins, and then becomes the relay.
+_LAUNCHER = """\
+#!/bin/sh
+# Every coding client starts tenterhook through this file, which `tenterhook install` writes.
+script={script}
+python={python}
+relay={relay}
+
+can_start() {{ [ -x "$python" ] && [ -f "$relay" ]; }}
+
+# Once the environment is rebuilt, the same command writes this file again. The PATH is never searched:
+# a project's own environment may lead it, and would then guard every project.
+if [ "$1" = --repaired ]; then
+    shift
+elif ! can_start || [ "$script" -nt "$0" ]; then
+    (cd / && "$script" install --repair-launcher) </dev/null >/dev/null 2>&1 &&
+        exec /bin/sh "$0" --repaired "$@"
+fi
+can_start && exec "$python" -I -S "$relay" "$@"
+
+printf 'tenterhook cannot start, as %s is gone or broken. ' "$script" >&2
+echo 'The person must put it back, or run `tenterhook install` from where it is now.' >&2
+exit 1 # an entry that guards makes this a block, whereas 2 at a stop would mean "go on working"
+"""
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan:
+    """The changes to one client's settings."""
+
     path: str
     changes: dict[str, str | None]
     """Each file's new text, or None to delete it."""
@@ -33,7 +65,7 @@ class Plan(NamedTuple):
     """Entries that do more than run us, which are the person's to edit."""
 
     def carry_out(self) -> None:
-        """In order, so that new entries are in place before the old ones go."""
+        """Make the changes in order, so that new entries are in place before the old ones go."""
         for path, text in self.changes.items():
             if text is None:
                 os.unlink(path)
@@ -46,6 +78,7 @@ class Plan(NamedTuple):
 
 
 def installer_of(client: Client) -> Installer:
+    """Load the object that edits and checks a client's settings."""
     try:
         kind = discovery.load(client.installer)
     except Exception as error:
@@ -55,10 +88,8 @@ def installer_of(client: Client) -> Installer:
     return kind(client)
 
 
-def plan_install(client: Client, scope: str, deadline: int | None, worker: bool | None) -> Plan:
-    """What is not given stays as the present entries have it."""
-    if scope != "shared":
-        _refuse_a_cache()
+def plan_install(client: Client, scope: str, deadline: int | None = None) -> Plan:
+    """Work out a client's new settings. What is not given stays as the present entries have it."""
     installer = installer_of(client)
     path, *former = installer.paths(scope)
     present = [entry for each in (path, *former) for entry in installer.entries(each)]
@@ -70,19 +101,18 @@ def plan_install(client: Client, scope: str, deadline: int | None, worker: bool 
     entries = []
     for event, kind in client.events.items():
         if event not in covered:
-            command = _renewed(_model_for(event, own, client.events), client.name, scope, kind)
+            command = _updated(_present_command(event, own, client.events), client.name, scope, kind)
             if deadline is not None:
-                command = command._replace(deadline=str(deadline))
-            if worker is not None:
-                command = command._replace(worker=worker)
-            entries.append(_entry(path, event, kind, command))
+                command = replace(command, deadline=str(deadline))
+            entries.append(_entry(installer, path, event, command))
     changes = installer.write(path, entries)
     for each in former:
         changes |= installer.remove(each)
-    return Plan(path, _real(changes), left)
+    return Plan(path, _without_unchanged(changes), left)
 
 
 def plan_uninstall(client: Client, scope: str) -> Plan:
+    """Work out a client's settings without our entries."""
     installer = installer_of(client)
     paths = installer.paths(scope)
     changes: dict[str, str | None] = {}
@@ -90,79 +120,177 @@ def plan_uninstall(client: Client, scope: str) -> Plan:
     for path in paths:
         changes |= installer.remove(path)
         left += [entry for entry in installer.entries(path) if not command_of(entry).alone]
-    return Plan(next(iter(changes), paths[0]), _real(changes), left)
+    return Plan(next(iter(changes), paths[0]), _without_unchanged(changes), left)
 
 
 def command_of(entry: Entry) -> HookCommand:
+    """Take an entry's command apart."""
     return HookCommand.find(entry.command) or HookCommand(entry.command, alone=False)
 
 
 def deadline_of(command: HookCommand) -> float:
+    """Return the seconds that a command gives the plugins."""
     given = (command.deadline or "").strip("'\"")
     return float(given) if re.fullmatch(r"\d+(\.\d+)?", given) else DEADLINE_SECONDS
 
 
-def own_launchers() -> list[str]:
-    """The ways to start this very installation, wherever the client's PATH leads. We write the first."""
-    scripts = (os.path.abspath(sys.argv[0]), os.path.join(os.path.dirname(sys.executable), "tenterhook"))
-    return [
-        shlex.join([sys.executable, "-I", "-S", os.path.abspath(relay.__file__)]),
-        shlex.join([sys.executable, "-m", "tenterhook", "hook"]),
-        *(shlex.join([script, "hook"]) for script in scripts),
-    ]
-
-
-def text_of(path: str) -> str | None:
+def text_of(path: str | Path) -> str | None:
+    """Return a file's text just as it is stored, to compare or search, or None if there is no file."""
     if not os.path.exists(path):
         return None
-    with open(path, encoding="utf-8", errors="replace", newline="") as file:
-        return file.read()
+    return Path(path).read_bytes().decode(errors="replace")
 
 
-def _real(changes: Mapping[str, str | None]) -> dict[str, str | None]:
+def _without_unchanged(changes: Mapping[str, str | None]) -> dict[str, str | None]:
     return {path: text for path, text in changes.items() if text != text_of(path)}
 
 
-def _model_for(event: str, own: Sequence[Entry], events: Mapping[str, type[Event]]) -> HookCommand | None:
-    """The entry whose flags an event keeps: its own, or else the one before a tool."""
-    ranked = sorted(own, key=lambda each: (each.event != event, events.get(each.event) is not PreToolUse))
-    return command_of(ranked[0]) if ranked else None
+def _present_command(event: str, own: Sequence[Entry], events: Mapping[str, type[Event]]) -> HookCommand:
+    """Find the command whose flags an event keeps: its own, or else the one before a tool, or else any."""
+    same_event = [each for each in own if each.event == event]
+    before_tool = [each for each in own if events.get(each.event) is PreToolUse]
+    candidates = [*same_event, *before_tool, *own]
+    return command_of(candidates[0]) if candidates else HookCommand("")
 
 
-def _renewed(old: HookCommand | None, host: str, scope: str, kind: type[Event]) -> HookCommand:
-    old = old or HookCommand("")
-    # Only a command with --entry could have asked for a worker, so no other has declined one.
-    new = old._replace(host=host, entry=scope, worker=old.worker or not old.entry)
+def _updated(old: HookCommand, host: str, scope: str, kind: type[Event]) -> HookCommand:
+    """Return the command to write, with the person's variables and flags from the old one."""
     if scope != "shared":
-        return new._replace(launcher=own_launchers()[0], if_absent=None)
+        refusal = shlex.quote(_NO_LAUNCHER) if _fails_closed(kind) else None
+        return replace(old, program=THROUGH_LAUNCHER, host=host, scope=scope, refusal=refusal)
     for word in (*old.variables, *old.flags):
         if re.search(r"""(^|[=>])["']?/""", word):
             raise TenterhookError(
                 f"Shared settings can hold no absolute path. Take {word} out of them first."
             )
-    refuses = is_guarded(kind) and issubclass(kind, ToolEvent)
-    message = old.if_absent or shlex.quote(_HOW_TO_INSTALL)
-    return new._replace(launcher=FROM_THE_PATH, if_absent=message if refuses else "")
+    # Prompts pass where tenterhook is missing, so that the agent can tell a teammate why calls don't.
+    refusal = None
+    if is_guarded(kind) and issubclass(kind, ToolEvent):
+        teams_own = old.refusal if old.program != THROUGH_LAUNCHER else None
+        refusal = teams_own or shlex.quote(_NOT_INSTALLED)
+    return replace(old, program=LAUNCHER_OR_PATH, host=host, scope=scope, refusal=refusal)
 
 
-def _entry(path: str, event: str, kind: type[Event], command: HookCommand) -> Entry:
+def _entry(installer: Installer, path: str, event: str, command: HookCommand) -> Entry:
+    kind = installer.client.events[event]
     timeout = deadline_of(command) + MARGIN_SECONDS
     if issubclass(kind, ResultEvent | StopEvent):
-        timeout = max(timeout, relay.LONGEST_SECONDS)  # for `event.extend_deadline`
-    line = str(command)
-    if not (is_guarded(kind) or issubclass(kind, ResultEvent)):
-        line += " || true"  # Python exits with 2 when its script is gone, which at a stop means "go on"
-    return Entry(path, event, line, timeout, guards=is_guarded(kind))
+        timeout = max(timeout, MAX_TIMEOUT_SECONDS)  # for `event.extend_deadline`
+    if _fails_closed(kind):
+        ending = " || exit 2"  # the one status that blocks in every client
+    elif issubclass(kind, StopEvent) and installer.continues_by_exit_status:
+        ending = ""
+    else:
+        ending = " || true"  # a client may take a failure at a stop for "go on working"
+    return Entry(path, event, f"{command}{ending}", timeout, guards=is_guarded(kind))
 
 
-def _refuse_a_cache() -> None:
-    """`uvx` and `pipx run` put us in a folder that is pruned, and then every prompt would be rejected."""
+def _fails_closed(kind: type[Event]) -> bool:
+    return is_guarded(kind) or issubclass(kind, ResultEvent)
+
+
+# The launcher
+
+
+@dataclass(frozen=True)
+class Installation:
+    """The files of one copy of tenterhook that a launcher names."""
+
+    script: str
+    """The `tenterhook` command. Its links are not followed, since they outlast what they point to."""
+    python: str
+    relay: str
+
+    def is_same_as(self, other: "Installation") -> bool:
+        """Say whether both are one environment, whose Python has several names."""
+        if self.script == other.script:
+            return True
+        folders = {canonical(os.path.dirname(each.python)) for each in (self, other)}
+        return len(folders) == 1 and canonical(self.relay) == canonical(other.relay)
+
+
+def this_installation() -> Installation:
+    """Describe the copy of tenterhook that is running."""
+    script = os.path.abspath(sys.argv[0])
+    if os.path.basename(script) != "tenterhook" or not os.path.isfile(script):  # as under `python -m`
+        script = os.path.join(os.path.dirname(sys.executable), "tenterhook")
+    return Installation(script, sys.executable, os.path.abspath(relay.__file__))
+
+
+def launched_installation() -> Installation | None:
+    """Describe the copy that the launcher starts. Return None if it is missing or names none."""
+    try:
+        words = shlex.split(os.fsdecode(launcher_path().read_bytes()), comments=True)
+        values = dict(word.split("=", 1) for word in words[:3])
+        return Installation(values["script"], values["python"], values["relay"])
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def launcher_path() -> Path:
+    return Path.home() / LAUNCHER_PATH
+
+
+def launcher_text(installation: Installation) -> bytes:
+    """Return the launcher that starts an installation."""
+    values = {name: shlex.quote(path) for name, path in vars(installation).items()}
+    return os.fsencode(_LAUNCHER.format_map(values))
+
+
+def write_launcher() -> None:
+    """Make the launcher start this installation."""
+    path, installation = launcher_path(), this_installation()
+    private_dir(str(path.parent))
+    write_atomically(path, launcher_text(installation), 0o700)
+    with suppress(OSError):
+        # A script that is dated in the future would have it repair itself at every event.
+        dated = os.stat(installation.script).st_mtime_ns
+        if dated > time.time_ns():
+            os.utime(path, ns=(dated, dated))
+
+
+def record_settings(path: str) -> None:
+    """Note a file that needs the launcher, since `uninstall` may be run from another project."""
+    recorded = _recorded_settings()
+    if path not in recorded:
+        private_dir(str(_record_path().parent))
+        write_atomically(_record_path(), os.fsencode("".join(f"{each}\n" for each in [*recorded, path])))
+
+
+def remove_unused_launcher() -> bool:
+    """Delete the launcher unless some settings still name it, or may. Say whether it was deleted."""
+    try:
+        paths = _recorded_settings()
+        for name in client_names():
+            paths += installer_of(client_named(name)).sources()
+        if not launcher_path().exists() or any(LAUNCHER_PATH in (text_of(path) or "") for path in paths):
+            return False
+    except (TenterhookError, OSError):
+        return False
+    launcher_path().unlink()
+    _record_path().unlink(missing_ok=True)
+    with suppress(OSError):
+        launcher_path().parent.rmdir()  # only if it is empty
+    return True
+
+
+def cache_folder() -> Path | None:
+    """Find the cache that holds this installation, as under `uvx` and `pipx run`, which prune it."""
     for path in (sys.executable, sys.argv[0]):
-        folder = os.path.dirname(os.path.dirname(os.path.abspath(path)))  # uv tags a lasting venv too
-        while folder != (folder := os.path.dirname(folder)):
-            is_uvs = re.fullmatch(r"(archive|builds|environments)-v\d+", os.path.basename(folder))
-            if is_uvs or (path == sys.executable and os.path.exists(os.path.join(folder, "CACHEDIR.TAG"))):
-                raise TenterhookError(
-                    f"This copy of tenterhook is in a cache ({folder}), so settings that name it would stop "
-                    "working. Install it with `uv tool install` or `pipx install`, and run that copy."
-                )
+        # The search starts above the environment, since uv tags a lasting one as a cache too.
+        for folder in Path(os.path.abspath(path)).parents[2:]:
+            if re.fullmatch(r"(archive|builds|environments)-v\d+", folder.name):
+                return folder
+            if path == sys.executable and (folder / "CACHEDIR.TAG").exists():
+                return folder
+    return None
+
+
+def _record_path() -> Path:
+    return launcher_path().with_name("installed-in")
+
+
+def _recorded_settings() -> list[str]:
+    if not _record_path().exists():
+        return []
+    return [os.fsdecode(line) for line in _record_path().read_bytes().splitlines()]

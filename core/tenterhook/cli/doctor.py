@@ -1,7 +1,6 @@
-"""`tenterhook doctor`"""
+"""Runs the checks of `tenterhook doctor`, and prints their findings."""
 
 import json
-import os
 import platform
 import sys
 import time
@@ -12,8 +11,9 @@ from importlib_metadata import version
 
 from tenterhook._errors import TenterhookError
 from tenterhook._process import handover, workers
-from tenterhook._process.doctor import examine, survey
-from tenterhook.cli._common import _given, given_config, say
+from tenterhook._process.doctor import check_client, check_launcher, check_plugins
+from tenterhook._process.install import text_of
+from tenterhook.cli._common import given, given_config, say
 from tenterhook.hosts import client_named, client_names
 from tenterhook.hosts._find import labelled
 from tenterhook.hosts.install import Finding
@@ -37,7 +37,7 @@ def doctor(as_json: bool) -> None:
     rows = []
     for section, title, findings in _sections():
         rows += [{"section": section, "level": level, "text": text} for level, text in findings]
-        if not as_json:
+        if findings and not as_json:
             _show(title, findings)
     levels = [row["level"] for row in rows]
     problems, warnings = levels.count("problem"), levels.count("warning")
@@ -53,17 +53,18 @@ def doctor(as_json: bool) -> None:
 
 
 def _sections() -> Iterator[tuple[str, str, list[Finding]]]:
-    """Each one's name in JSON, its title and its findings."""
-    yield "config", "Config and plugins", survey(given_config(), _given("enable"), _given("disable"))
+    """Yield each section's name in JSON, its title and its findings."""
+    yield "config", "Config and plugins", check_plugins(given_config(), given("enable"), given("disable"))
     in_clients: list[Finding] = []
     for name in client_names():
         title, findings = _examine(name)
         in_clients += findings
-        yield name, title, findings or [Finding("info", "not installed")]
+        yield name, title, findings
     if all(finding.level == "warning" for finding in in_clients):
         names = ", ".join(map(labelled, client_names()))
         advice = f"No client runs tenterhook here. Run `tenterhook install HOST` with one of: {names}."
         yield "clients", "Clients", [Finding("problem", advice)]
+    yield "launcher", "Launcher", list(check_launcher())  # after the probes, which let it repair itself
     yield "workers", "Workers", list(_workers())
 
 
@@ -73,7 +74,7 @@ def _examine(name: str) -> tuple[str, list[Finding]]:
     try:
         client = client_named(name)
         title = labelled(name, client.title)
-        findings.extend(examine(client))
+        findings.extend(check_client(client))
     except (TenterhookError, OSError) as error:
         findings.append(Finding("problem", str(error)))
     return title, findings
@@ -89,8 +90,10 @@ def _workers() -> Iterator[Finding]:
         )
     if not running:
         yield Finding("info", "none is running")
-    if os.path.exists(log := handover.log_path()):
-        yield Finding("info", f"the last failure was at {_time(os.path.getmtime(log))}; see {log}")
+    log = handover.log_path()
+    if failures := (text_of(log) or "").strip():
+        heading = failures.rpartition("\n\n")[2].partition("\n")[0]  # its time, and what failed
+        yield Finding("info", f"the last failure: {heading}; see {log}")
 
 
 def _time(seconds: float) -> str:

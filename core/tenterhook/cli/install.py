@@ -1,45 +1,71 @@
-"""`tenterhook install`"""
+"""Defines `tenterhook install` and `uninstall`, and the `hook` command that a client runs."""
 
 import difflib
 import os
 import shutil
+import sys
+import termios
+from collections.abc import MutableMapping
+from contextlib import suppress
+from typing import Any
 
 import click
 
-from tenterhook._errors import suggest
-from tenterhook._process import complaints
-from tenterhook._process.doctor import unverified
-from tenterhook._process.install import Plan, installer_of, plan_install, text_of
-from tenterhook.cli._common import say
-from tenterhook.cli._offer import agrees, is_terminal, mention_built_ins, offer_built_ins
-from tenterhook.cli.hook import deadline_option
+from tenterhook._errors import TenterhookError, suggest
+from tenterhook._loading import config
+from tenterhook._process.doctor import unverified_notice
+from tenterhook._process.handover import DEADLINE_SECONDS, main
+from tenterhook._process.install import (
+    Plan,
+    cache_folder,
+    installer_of,
+    launched_installation,
+    launcher_path,
+    plan_install,
+    plan_uninstall,
+    record_settings,
+    remove_unused_launcher,
+    text_of,
+    this_installation,
+    write_launcher,
+)
+from tenterhook.cli._common import editing_config, given, loading_options, say
+from tenterhook.files import user_config_path
 from tenterhook.hosts import Client, client_named, client_names, clients
-from tenterhook.hosts._find import labelled
-
-project_option = click.option("--project", is_flag=True, help="Edit this folder's settings, not your own.")
-shared_option = click.option("--shared", is_flag=True, help="As --project, for settings that you commit.")
-dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change without making it.")
+from tenterhook.hosts._find import DEFAULT, labelled
 
 _ABOUT_COMMITTING = {
-    "project": "The file names a path on this machine, so don't commit it: elsewhere it would block every "
-    "call. --shared writes one that you can commit.",
+    "project": "Don't commit the file: it would block every prompt for anyone who has not run `tenterhook "
+    "install`. --shared writes one that you can commit.",
     "shared": "Commit the file. Where tenterhook is missing, it refuses calls and says how to install it.",
 }
+_SCRATCH = ["/tmp", "$TMPDIR"]
+_BENEFITS = {
+    "checkpoints": "saves the workspace before each change, so `tenterhook undo` works and `rm` need not ask",
+    "scratch": f"lets the agent write and delete in {' and '.join(_SCRATCH)} without asking",
+    "audit": "keeps a log of every call, for `tenterhook audit`",
+}
+
+_project_option = click.option("--project", is_flag=True, help="Edit this folder's settings, not your own.")
+_shared_option = click.option("--shared", is_flag=True, help="As --project, for settings that you commit.")
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Show the change without making it.")
+_deadline_option = click.option(
+    "--deadline",
+    type=click.IntRange(1, 86400),
+    metavar="SECONDS",
+    help=f"How long plugins may take over one event.  [default: {DEADLINE_SECONDS:g}]",
+)
 
 
 @click.command()
 @click.argument("host", required=False)
-@project_option
-@shared_option
-@dry_run_option
-@deadline_option
-@click.option(
-    "--worker/--no-worker",
-    default=None,
-    help="Keep plugins loaded through a session, or start a process for each event.  [default: worker]",
-)
+@_project_option
+@_shared_option
+@_dry_run_option
+@_deadline_option
+@click.option("--repair-launcher", is_flag=True, hidden=True)  # the launcher itself asks for this
 def install(
-    host: str | None, project: bool, shared: bool, dry_run: bool, deadline: int | None, worker: bool | None
+    host: str | None, project: bool, shared: bool, dry_run: bool, deadline: int | None, repair_launcher: bool
 ) -> None:
     """Make a coding client run your plugins.
 
@@ -47,41 +73,109 @@ def install(
     earlier install. HOST is claude-code, codex, copilot, cursor (unverified), gemini, opencode, pi or a
     plugin's client. With none, offers those found.
     """
-    scope = scope_of(project, shared)
-    chosen = [client_for(host)] if host else _choose()
+    if repair_launcher:
+        write_launcher()
+        return
+    cache = cache_folder()
+    if cache and not shared:
+        raise TenterhookError(
+            f"This copy of tenterhook is in a cache ({cache}), so a launcher that names it would stop "
+            "working. Install it with `uv tool install` or `pipx install`, and run that copy."
+        )
+    scope = _scope_of(project, shared)
+    chosen = [_client_for(host)] if host else _choose_clients()
     for client in chosen:
-        plan = plan_install(client, scope, deadline, worker)
-        apply(plan, dry_run, done="Installed in", nothing="Already installed in")
+        plan = plan_install(client, scope, deadline)
+        if not dry_run and not cache:
+            _install_launcher()  # first, since an entry without it blocks everything
+            record_settings(plan.path)
+        _apply(plan, dry_run, done="Installed in", nothing="Already installed in")
         if not client.verified:
-            say(unverified(client), "yellow")
+            say(unverified_notice(client), "yellow")
         if not dry_run:
-            complaints.forget(client.name)
             for line in installer_of(client).advice(scope):
                 say(line)
-    if dry_run or not chosen:
-        return
+    if chosen and not dry_run:
+        _say_next_steps(scope)
+
+
+@click.command()
+@click.argument("host")
+@_project_option
+@_shared_option
+@_dry_run_option
+def uninstall(host: str, project: bool, shared: bool, dry_run: bool) -> None:
+    """Take tenterhook out of a coding client's settings."""
+    plan = plan_uninstall(_client_for(host), _scope_of(project, shared))
+    nothing = "Nothing was removed from" if plan.left else "Not installed in"
+    _apply(plan, dry_run, done="Uninstalled from", nothing=nothing)
+    if plan.changes and not dry_run and remove_unused_launcher():
+        say(f"Also removed the launcher, {launcher_path()}. Restart any client that is running.")
+
+
+@click.command()
+@click.option(
+    "--host",
+    type=click.Choice(client_names()),
+    metavar="HOST",
+    default=DEFAULT,
+    show_default=True,
+    help="The client, as for `install`.",
+)
+@_deadline_option
+@click.option("--entry", metavar="NAME", help="Tells this entry from one in another settings file.")
+@click.option("--client-pid", metavar="PID", help="Keep the plugins loaded while this process lives.")
+@loading_options
+def hook(host: str, deadline: int | None, entry: str | None, client_pid: str | None) -> None:
+    """Answer one event of a coding client.
+
+    Reads the client's JSON on stdin and prints the reply. `tenterhook install` makes a client call this.
+    """
+    if os.isatty(0):
+        raise click.UsageError(
+            "This reads a coding client's JSON on stdin. To try a call, use `tenterhook check`."
+        )
+    loading = [f"--{name}={value}" for name in ("config", "enable", "disable") for value in given(name)]
+    own = {"host": host, "deadline": deadline, "entry": entry, "client-pid": client_pid}
+    main([*(f"--{name}={value}" for name, value in own.items() if value), *loading])
+
+
+def _install_launcher() -> None:
+    """Write the launcher, and say so if it is new or started another installation."""
+    before, now = launched_installation(), this_installation()
+    write_launcher()
+    if before is None:
+        say(f"Wrote the launcher, {launcher_path()}")
+    elif not before.is_same_as(now):
+        say(f"Every client will start {now.script}, in place of {before.script}.", "yellow")
+
+
+def _say_next_steps(scope: str) -> None:
     if scope in _ABOUT_COMMITTING:
         say(_ABOUT_COMMITTING[scope])
-    if shared and not shutil.which("tenterhook"):
+    if not launcher_path().exists() and not shutil.which("tenterhook"):
         say("`tenterhook` is not on your own PATH, so the client will refuse calls until it is.", "yellow")
-    if is_terminal():
-        offer_built_ins()
+    if _is_terminal():
+        _offer_built_ins()
     say("\nCheck that it works:       tenterhook doctor")
-    if not is_terminal():
-        mention_built_ins()
+    if not _is_terminal():
+        _mention_built_ins()
 
 
-def client_for(host: str) -> Client:
+def _client_for(host: str) -> Client:
     if host not in (names := client_names()):
         raise click.UsageError(f"There is no host {host!r}. {suggest(host, names)}")
     return client_named(host)
 
 
-def scope_of(project: bool, shared: bool) -> str:
-    return "shared" if shared else "project" if project else "user"
+def _scope_of(project: bool, shared: bool) -> str:
+    if shared:
+        return "shared"
+    return "project" if project else "user"
 
 
-def apply(plan: Plan, dry_run: bool, *, done: str, nothing: str) -> None:
+def _apply(plan: Plan, dry_run: bool, *, done: str, nothing: str) -> None:
+    """Carry out a plan or show its diff, and say what came of it."""
     if not plan.changes:
         say(f"{nothing} {plan.path}")
     elif dry_run:
@@ -103,12 +197,13 @@ def apply(plan: Plan, dry_run: bool, *, done: str, nothing: str) -> None:
         )
 
 
-def _choose() -> list[Client]:
+def _choose_clients() -> list[Client]:
+    """Ask about each client that is on this machine."""
     found = [client for client in clients().values() if _is_present(client)]
     if not found:
         names = ", ".join(map(labelled, client_names()))
         raise click.UsageError(f"Found no coding client here. Name one: {names}.")
-    if not is_terminal():
+    if not _is_terminal():
         lines = "".join(
             f"\n  tenterhook install {client.name}{'' if client.verified else '  # unverified'}"
             for client in found
@@ -117,10 +212,69 @@ def _choose() -> list[Client]:
     return [
         client
         for client in found
-        if agrees(f"Found {labelled(client.name, client.title)}. Install tenterhook in it?")
+        if _agrees(f"Found {labelled(client.name, client.title)}. Install tenterhook in it?")
     ]
 
 
 def _is_present(client: Client) -> bool:
     own = [path for path, scope in installer_of(client).sources().items() if scope == "user"]
     return bool(shutil.which(client.program)) or any(os.path.isdir(os.path.dirname(path)) for path in own)
+
+
+def _is_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def _agrees(question: str) -> bool:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
+    return click.confirm(question, default=True)
+
+
+def _offer_built_ins() -> None:
+    """Ask one question, about whatever the person's config has not decided."""
+    path = user_config_path()
+    try:
+        if not (offered := _undecided(path)):
+            return
+        say("\nThese are off until you enable them:")
+        for name in offered:
+            say(f"  {name:11}  {_BENEFITS[name]}")
+        if _agrees(f"Enable {'them' if offered[1:] else 'it'} in {path}?"):
+            with editing_config(path) as table:
+                _enable(table, offered)
+            say(f"Enabled {', '.join(offered)}.", "green")
+    except (TenterhookError, OSError) as error:
+        say(f"Your config was left as it is: {error}", "yellow")
+
+
+def _mention_built_ins() -> None:
+    """Name the built-ins that are off, for when nobody can be asked."""
+    with suppress(TenterhookError):  # `doctor` reports a wrong config
+        undecided = _undecided(user_config_path())
+        if "checkpoints" in undecided:
+            say("Undo what an agent did:    tenterhook plugins enable checkpoints")
+        if "audit" in undecided:
+            say("Keep a log of every call:  tenterhook plugins enable audit")
+
+
+def _undecided(path: str) -> list[str]:
+    if not os.path.lexists(path):
+        return list(_BENEFITS)
+    own = config.read(path)
+    decided = {*own.enable, *own.require, *own.disable, *own.plugins.get("permissions", ())}
+    return [name for name in _BENEFITS if name not in decided]
+
+
+def _enable(table: MutableMapping[str, Any], names: list[str]) -> None:
+    import tomlkit
+
+    for name in names:
+        if name != "scratch":
+            table.setdefault("enable", tomlkit.array()).append(name)
+    if "scratch" in names:
+        if "plugins" not in table:
+            table["plugins"] = {"permissions": {"scratch": _SCRATCH}}
+        elif "permissions" not in table["plugins"]:
+            table["plugins"]["permissions"] = {"scratch": _SCRATCH}
+        else:
+            table["plugins"]["permissions"]["scratch"] = _SCRATCH

@@ -1,139 +1,27 @@
-"""Putting tenterhook into a client's settings, and finding it there.
+"""Puts tenterhook into a client's settings, and finds it there.
 
 A client whose hooks are a JSON file in Claude Code's shape needs nothing from here. Any other subclasses
 `Installer`. docs/writing-a-client.md shows how.
 """
 
-from __future__ import annotations
-
 import json
 import os
-import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from tenterhook._errors import ConfigError
 from tenterhook._events import PreToolUse
-from tenterhook._loading.config import read_text
+from tenterhook.files import read_text
 from tenterhook.hosts._client import Client
+from tenterhook.hosts._hook_command import HookCommand
 from tenterhook.hosts._json_text import JsonText
 
-# Our hook command as shell text: the one place that spells it, and the one that recognises it.
+__all__ = ["Entry", "Finding", "Installer", "Listing", "listings"]
 
-_QUOTED = r"""\\.|'[^']*'|"(?>[^"\\]|\\.)*+\""""
-# Words keep their quotes, so that `--config "$HOME/x"` can be written back as it was.
-_WORD = re.compile(rf"""(?!\#)(?>[<>]&|{_QUOTED}|[^\s'"\\;&|()`])++""", re.DOTALL)
-_TOKEN = re.compile(rf"{_WORD.pattern}|\#[^\n]*|[^ \t]", re.DOTALL)
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_RUNNER = re.compile(r"python[\d.]*|env|exec|uvx?|pipx|poetry")
-_RELAY = "tenterhook/_process/relay.py"
-_ENDING = re.compile(r"\s*((\|\||;)\s*(exit( \d+)?|true|:))?[\s;]*")
-LOOK_FOR_US = '[ -n "$(command -v tenterhook)" ] || '
-_ABSENCE = re.compile(re.escape(LOOK_FOR_US) + rf"(?:exit 0|\{{ echo ((?>{_QUOTED})++) >&2; exit 2; \}}); ")
-FOR_A_WORKER = "--client-pid=$PPID"
-_OWN_FLAGS = ("--host", "--entry", "--deadline", "--client-pid")
-
-
-class HookCommand(NamedTuple):
-    """Each part is shell text."""
-
-    launcher: str
-    """What starts us, up to the flags."""
-    host: str | None = None
-    entry: str | None = None
-    """Which settings it is in, so that two entries can give one verdict."""
-    deadline: str | None = None
-    worker: bool = False
-    variables: tuple[str, ...] = ()
-    """The person's NAME=VALUE words."""
-    flags: tuple[str, ...] = ()
-    """The person's other words, such as --config FILE."""
-    if_absent: str | None = None
-    """On a machine that lacks tenterhook, the message to refuse with, or "" to pass. None doesn't look."""
-    alone: bool = True
-    """False if it was found as a part of a longer script."""
-
-    def __str__(self) -> str:
-        words = [*self.variables, self.launcher]
-        for flag, value in (("--host", self.host), ("--entry", self.entry), ("--deadline", self.deadline)):
-            if value:
-                words += [flag, value]
-        if self.worker:
-            words.append(FOR_A_WORKER)
-        line = " ".join([*words, *self.flags])
-        if self.if_absent is None:
-            return line
-        action = f"{{ echo {self.if_absent} >&2; exit 2; }}" if self.if_absent else "exit 0"
-        return f"{LOOK_FOR_US}{action}; {line}"
-
-    @classmethod
-    def find(cls, script: str) -> HookCommand | None:
-        """The first command in a script that is ours, as any release or person may have written it."""
-        if "tenterhook" not in script:
-            return None
-        if_absent = None
-        if absence := _ABSENCE.match(script):
-            if_absent, script = absence[1] or "", script[absence.end() :]
-        for words in _simple_commands(script.strip()):
-            if found := cls._from_words([word[0] for word in words]):
-                alone = words[0].start() == 0 and _ENDING.fullmatch(script.strip(), words[-1].end())
-                return found._replace(if_absent=if_absent, alone=bool(alone))
-        return None
-
-    @classmethod
-    def _from_words(cls, words: list[str]) -> HookCommand | None:
-        variables = []
-        while words and (_ASSIGNMENT.match(words[0]) or words[0] in ("env", "{", "then", "else")):
-            if "=" in (word := words.pop(0)):
-                variables.append(word)
-        if not (length := _launcher_length([_unquoted(word) for word in words])):
-            return None
-        own, flags, rest = {}, [], iter(words[length:])
-        for word in rest:
-            flag, equals, value = word.partition("=")
-            if flag in _OWN_FLAGS:
-                own[flag] = value if equals else next(rest, "")
-            else:
-                flags.append(word)
-        return cls(
-            " ".join(words[:length]),
-            host=own.get("--host"),
-            entry=own.get("--entry"),
-            deadline=own.get("--deadline"),
-            worker="--client-pid" in own,
-            variables=tuple(variables),
-            flags=tuple(flags),
-        )
-
-
-def _simple_commands(script: str) -> list[list[re.Match[str]]]:
-    commands: list[list[re.Match[str]]] = [[]]
-    for token in _TOKEN.finditer(script):
-        if _WORD.fullmatch(token[0]):
-            commands[-1].append(token)
-        else:
-            commands.append([])
-    return commands
-
-
-def _launcher_length(words: list[str]) -> int:
-    """How many of the first words start us. 0 if they start something else."""
-    for index, word in enumerate(words):
-        if word.endswith(_RELAY):
-            return index + 1
-        if os.path.basename(word) == "tenterhook" and words[index + 1 : index + 2] == ["hook"]:
-            return index + 2
-        if not (_RUNNER.fullmatch(os.path.basename(words[0])) or {"-m", "-I"} & set(words[1:3])):
-            break
-    return 0
-
-
-def _unquoted(word: str) -> str:
-    return "".join(shlex.split(word))
-
-
-# The one walker of hook settings: events, each with groups, each with handlers.
+# A handler with one of these does not run for every call, or is not waited for.
+_NARROWING = ("if", "once")
+_DETACHING = ("async", "asyncRewake")
 
 
 class Listing(NamedTuple):
@@ -177,7 +65,7 @@ class Listing(NamedTuple):
 def listings(
     document: Mapping[str, Any], warn: Callable[[str], object] = lambda problem: None, *, grouped: bool = True
 ) -> Iterator[Listing]:
-    """Every handler under "hooks". `warn` hears of each part that is skipped for its shape."""
+    """Yield every handler under "hooks". `warn` hears of each part that is skipped for its shape."""
     if not isinstance(events := document.get("hooks", {}), dict):
         warn('"hooks" is skipped: it must be an object, with a list for each event.')
         return
@@ -195,13 +83,6 @@ def listings(
             else:
                 place = f"hooks.{event}[{number}]"
                 warn(f'{place} is skipped: it needs a list named "hooks", but is {item!r:.200}.')
-
-
-# The base class for a client's settings.
-
-# A handler with one of these does not run for every call, or is not waited for.
-_NARROWING = ("if", "once")
-_DETACHING = ("async", "asyncRewake")
 
 
 class Finding(NamedTuple):
@@ -227,9 +108,15 @@ class Entry(NamedTuple):
     listing: Listing | None = None
     """In an entry that was read from JSON: its place and all its keys."""
 
+    @property
+    def shared(self) -> bool:
+        """Whether it is meant to be committed, as those of `install --shared` are."""
+        command = HookCommand.find(self.command)
+        return command is not None and command.scope == "shared"
+
 
 class Installer:
-    """Where a client keeps its hooks, how ours are written there, and what could keep them from running.
+    """Knows where a client keeps its hooks, how ours are written there, and what could stop them.
 
     As it stands, it edits a JSON file in Claude Code's shape. For another kind of file, override `entries`,
     `write` and `remove`. No method changes a file: `write` and `remove` return the new text of each, or None
@@ -244,12 +131,14 @@ class Installer:
     """What the file must hold beside "hooks", such as {"version": 1}."""
     project_variables: ClassVar[Sequence[str]] = ()
     """The environment variables in which the client gives a hook the project's folder."""
+    continues_by_exit_status: ClassVar[bool] = False
+    """True if a reply at a stop may be an exit status, which the entry must then pass on."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
 
     def paths(self, scope: str) -> list[str]:
-        """The file to install in, and then any that our entries are to be moved out of."""
+        """List the file to install in, and then any that our entries are to be moved out of."""
         path = self.client.user_settings if scope == "user" else self.client.project_settings
         if not path:
             kind = "user" if scope == "user" else "project"
@@ -257,7 +146,7 @@ class Installer:
         return [os.path.abspath(os.path.expanduser(path))]
 
     def sources(self) -> dict[str, str]:
-        """Each file that the client takes hooks from in this folder, as "project", "user" or "system"."""
+        """Map each file that the client takes hooks from here to "project", "user" or "system"."""
         found = {}
         for scope in ("project", "user"):
             try:
@@ -267,18 +156,18 @@ class Installer:
         return found
 
     def accepts_comments(self, path: str) -> bool:
-        """Whether the client accepts comments in this JSON file."""
+        """Say whether the client accepts comments in this JSON file."""
         return False
 
     def read(self, path: str) -> dict[str, Any]:
-        """A JSON file's object, or an empty one if there is no file. Raises TenterhookError."""
+        """Return a JSON file's object, or an empty one if there is no file. Raises TenterhookError."""
         document: dict[str, Any] = self._open(path).get()
         return document
 
     def setting(self, path: str, *keys: str) -> Any:
-        """A value nested in a JSON file. None if it is not there, or the file cannot be read."""
+        """Return a value nested in a JSON file, or None if it is not there or the file cannot be read."""
         try:
-            value: Any = self._open(path, twins=True).get()  # as in clients, a repeated key's last value
+            value: Any = self._open(path, repeated_keys=True).get()  # as in clients, the last one counts
         except ConfigError:
             return None
         for key in keys:
@@ -286,13 +175,13 @@ class Installer:
         return value
 
     def entries(self, path: str) -> list[Entry]:
-        """Those in a file that run our command, even as a part of a longer one."""
+        """List the entries in a file that run our command, even as a part of a longer one."""
         return [
             Entry(
                 path,
                 each.event,
                 each.command,
-                self._patience(each.handler),
+                self._timeout_of(each.handler),
                 partial=not _sees_everything(each) or any(map(each.handler.get, _NARROWING)),
                 listing=each,
             )
@@ -301,14 +190,14 @@ class Installer:
         ]
 
     def handler(self, entry: Entry) -> dict[str, Any]:
-        """The JSON for one entry."""
+        """Return the JSON for one entry."""
         handler: dict[str, Any] = {"type": "command", "command": entry.command}
         if entry.timeout is not None:
             handler["timeout"] = round(entry.timeout * self.timeout_unit)
         return handler
 
     def write(self, path: str, entries: Sequence[Entry]) -> dict[str, str | None]:
-        """The changes that make these our entries in a file."""
+        """Return the changes that make these our entries in a file."""
         file = self._open(path)
         for key, value in {**self.required, "hooks": {}}.items():
             if key not in file.get():
@@ -322,7 +211,7 @@ class Installer:
         return {path: file.text}
 
     def remove(self, path: str) -> dict[str, str | None]:
-        """The changes that take our entries out of a file. One that does more than run us is left."""
+        """Return the changes that take our entries out of a file, except any that does more than run us."""
         file = self._open(path)
         ours = self._ours(file)
         for listing in reversed(ours):
@@ -330,19 +219,23 @@ class Installer:
         return {path: file.text} if ours else {}
 
     def is_pinned(self, path: str, listing: Listing) -> bool:
-        """Whether the client knows somebody's hook by its position, so that it must not move up."""
+        """Say whether the client knows somebody's hook by its position, so that it must not move up."""
         return False
 
     def advice(self, scope: str) -> list[str]:
-        """What the person must do after `install`."""
+        """List what the person must do after `install`."""
         return [f"Restart any running {self.client.title} session."]
 
     def check(self, entries: Sequence[Entry]) -> Iterator[Finding]:
-        """The client's own ways to keep these entries from running. There may be no entries."""
+        """Report what could keep the client from running these entries. There may be no entries."""
         yield from ()
 
+    def invocation(self, entry: Entry) -> list[str]:
+        """Return the arguments with which the client starts an entry, so that `doctor` can do the same."""
+        return ["/bin/sh", "-c", entry.command]
+
     def probe(self, session_id: str) -> dict[str, Any]:
-        """The client's payload for a harmless call, which `doctor` puts to our command."""
+        """Return the client's payload for a harmless call, which `doctor` puts to our command."""
         return {
             "hook_event_name": next(name for name, kind in self.client.events.items() if kind is PreToolUse),
             "session_id": session_id,
@@ -351,10 +244,11 @@ class Installer:
             "tool_input": {"command": "echo tenterhook doctor"},
         }
 
-    def _open(self, path: str, *, twins: bool = False) -> JsonText:
+    def _open(self, path: str, *, repeated_keys: bool = False) -> JsonText:
         comments = self.accepts_comments(path)
+        text = read_text(path) if os.path.exists(path) else ""
         try:
-            file = JsonText(read_text(path) if os.path.exists(path) else "", comments=comments, twins=twins)
+            file = JsonText(text, comments=comments, repeated_keys=repeated_keys)
         except (ValueError, RecursionError) as error:
             hint = ""
             if isinstance(error, json.JSONDecodeError) and error.msg.startswith(("Expecting", "Illegal")):
@@ -377,6 +271,8 @@ class Installer:
                 if key in kept.handler and key not in handler:
                     file.remove([*kept.keys, key])
             for key, value in handler.items():
+                if isinstance(value, dict) and isinstance(kept.handler.get(key), dict):
+                    value = kept.handler[key] | value  # such as the person's own variables in "env"
                 file.put([*kept.keys, key], value)
         else:
             end = len(file.get(["hooks", entry.event]))
@@ -399,7 +295,7 @@ class Installer:
                 keys = keys[:-1]
         file.remove(keys)
 
-    def _patience(self, handler: Mapping[str, Any]) -> float | None:
+    def _timeout_of(self, handler: Mapping[str, Any]) -> float | None:
         if any(map(handler.get, _DETACHING)):
             return 0
         timeout = handler.get("timeout")
@@ -408,11 +304,3 @@ class Installer:
 
 def _sees_everything(listing: Listing) -> bool:
     return listing.matcher in (None, "", "*", ".*")
-
-
-# Putting tenterhook into a client's settings, and finding it there.
-#
-# A client whose hooks are a JSON file in Claude Code's shape needs nothing from here. Any other subclasses
-# `Installer`. docs/writing-a-client.md shows how.
-
-__all__ = ["Entry", "Finding", "Installer", "Listing", "listings"]

@@ -22,13 +22,35 @@ export const Tenterhook = async ({ client, directory }) => {
     if (!sessions.has(id)) {
       const { data } = await client.session.get({ path: { id }, throwOnError: true });
       const parent = data.parentID && (await sessionOf(data.parentID));
-      const session = { id, root: parent?.root ?? id, calls: new Map(), failures: new Map() };
+      const session = { id, root: parent?.root ?? id, calls: new Map(), failures: new Map(), notices: new Set() };
       if (!sessions.has(id)) sessions.set(id, session);
     }
     return sessions.get(id);
   };
 
   const isSubagent = (session) => session.id !== session.root;
+
+  /**
+   * Puts a session's notices in its conversation, since a toast fades and a refused call shows no reason.
+   * An `ignored` part is shown, but not sent to the model. In mid-turn it would still start another step.
+   */
+  const postNotices = async (session) => {
+    if (session.isWorking || !session.notices.size) return;
+    const text = paragraphs(...session.notices);
+    session.notices.clear();
+    const parts = [{ ...textBlock(text), ignored: true, metadata: { tenterhook: "notice" } }];
+    const body = { ...session.voice, noReply: true, parts };
+    try {
+      await client.session.prompt({ path: { id: session.id }, body });
+    } catch {
+      // The toast has said it, and the refusal stands.
+    }
+  };
+
+  const tellRefusal = (session, reply) => {
+    if (!reply.halt) tell(reply.shown); // `send` tells of a halt
+    if (reply.shown) sessions.get(session.root).notices.add(REFUSED + reply.shown);
+  };
 
   const send = async (occasion, session, event, fields) => {
     const agent = isSubagent(session) ? { agent_id: session.id, agent_type: session.voice?.agent } : {};
@@ -99,6 +121,7 @@ export const Tenterhook = async ({ client, directory }) => {
   return {
     "chat.message": async ({ sessionID }, prompt) => {
       const { message, parts } = prompt;
+      if (parts.some((part) => part.metadata?.tenterhook === "notice")) return;
       const session = await sessionOf(sessionID);
       const { variant, ...model } = message.model;
       session.voice = { agent: message.agent, model, variant };
@@ -115,7 +138,8 @@ export const Tenterhook = async ({ client, directory }) => {
         const source = judged === typed || !texts.length ? "user" : "system";
         const reply = await send(prompt, session, "UserPromptSubmit", { prompt: textIn(judged), source });
         if (reply.reason) {
-          if (!reply.halt) tell(reply.shown); // opencode shows only that there was an error
+          tellRefusal(session, reply); // opencode shows only that there was an error
+          await postNotices(sessions.get(session.root));
           throw new Error(reply.reason);
         }
         if (reply.prompt !== undefined) judged.forEach((part, index) => (part.text = index ? "" : reply.prompt));
@@ -133,7 +157,10 @@ export const Tenterhook = async ({ client, directory }) => {
       const session = await sessionOf(sessionID);
       if (sessions.get(session.root).halted) throw new Error(`${REFUSED}A plugin has ended the turn.`);
       const reply = await send(call, session, "PreToolUse", await callOf(tool, callID, call.args));
-      if (reply.reason) throw new Error(REFUSED + paragraphs(reply.reason, reply.context));
+      if (reply.reason) {
+        tellRefusal(session, reply);
+        throw new Error(REFUSED + paragraphs(reply.reason, reply.context));
+      }
       if (reply.input) replaceFields(call.args, reply.input);
       session.calls.set(callID, { context: reply.context });
     },
@@ -195,10 +222,12 @@ export const Tenterhook = async ({ client, directory }) => {
       } else if (type === "permission.asked") {
         const message = `opencode needs your permission to use ${properties.permission}`;
         await send(properties, session, "Notification", { message, notification_type: "permission_prompt" });
-      } else if (type === "session.idle" && session.isWorking && !isSubagent(session)) {
+      } else if (type === "session.idle" && !isSubagent(session)) {
+        const hasStopped = session.isWorking && session.hasFinished;
         session.isWorking = false;
-        if (!session.hasFinished) return;
-        const stopping = stop(properties, session).catch((error) => tell(failed("Stop", error).message));
+        const stopping = postNotices(session)
+          .then(() => hasStopped && stop(properties, session))
+          .catch((error) => tell(failed("Stop", error).message));
         stops.add(stopping);
         await stopping;
         stops.delete(stopping);

@@ -1,6 +1,4 @@
-"""opencode, through the plugin in opencode.js."""
-
-from __future__ import annotations
+"""Guards opencode, through the plugin in opencode.js."""
 
 import os
 import re
@@ -13,43 +11,14 @@ from tenterhook.files import canonical, find_checkout
 from tenterhook.hosts import Answer, Folders, Traits
 from tenterhook.hosts.install import Finding
 
-from ._javascript import EVENTS, FILE_NAME, JavaScriptClient, JavaScriptInstaller, Json, Tools
-from ._project import project_folders
+from ._common import Json, ToolTable, project_folders
+from ._javascript import EVENTS, FILE_NAME, JavaScriptClient, JavaScriptInstaller, Tools
+from ._patch import patch_calls
 
-# Where opencode keeps its plugins, config and plans.
-
-CONFIG_FILES = ("opencode.json", "opencode.jsonc")
+_PLUGIN = f"plugins/{FILE_NAME}"
+_CONFIG_FILES = ("opencode.json", "opencode.jsonc")
 # Each of these can bring code into opencode's process, where it could undo ours.
-_CODE = ("plugins/", "plugin/", "tools/", "tool/", "package.json", *CONFIG_FILES)
-
-
-def user_folder() -> str:
-    return _xdg("XDG_CONFIG_HOME", "~/.config")
-
-
-def user_folders() -> list[str]:
-    """All that opencode loads plugins from, in any project."""
-    given = os.environ.get("OPENCODE_CONFIG_DIR")
-    return [user_folder(), os.path.expanduser("~/.opencode"), *([os.path.abspath(given)] if given else [])]
-
-
-def folders() -> Folders:
-    return Folders(
-        guarded_names=(*CONFIG_FILES, *(f".opencode/{name}" for name in _CODE)),
-        guarded=(
-            *(f"{folder}/{name}" for folder in user_folders() for name in _CODE),
-            f"{user_folder()}/config.json",
-        ),
-        scratch=(canonical(_xdg("XDG_DATA_HOME", "~/.local/share")) + "/plans/",),
-    )
-
-
-def _xdg(variable: str, default: str) -> str:
-    return os.path.abspath(os.path.join(os.environ.get(variable) or os.path.expanduser(default), "opencode"))
-
-
-# opencode's tools, as the calls that plugins know, and back.
-
+_CODE = ("plugins/", "plugin/", "tools/", "tool/", "package.json", *_CONFIG_FILES)
 _PATH = {"filePath": "file_path"}
 _EDIT = {"oldString": "old_string", "newString": "new_string", "replaceAll": "replace_all"}
 _HEADER = r"(?m)^(\*\*\* (?:Add File|Update File|Delete File|Move to)):(.*)"
@@ -58,7 +27,9 @@ _SPACES = " \t\v\f\r\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(ma
 
 
 class OpencodeTools(Tools):
-    names: ClassVar[Mapping[str, tuple[str, Mapping[str, str]]]] = {
+    """Translates opencode's tools to the calls that plugins know, and back."""
+
+    names: ClassVar[ToolTable] = {
         "bash": ("Bash", {}),
         "read": ("Read", _PATH),
         "write": ("Write", _PATH),
@@ -95,9 +66,7 @@ class OpencodeTools(Tools):
         return path if os.path.isabs(path) else os.path.normpath(os.path.join(cwd, path))
 
     def _patch_calls(self, event: ToolEvent) -> list[ToolEvent]:
-        """The format is Codex's, except that any space, or none, may surround a path."""
-        from .codex import patch_calls
-
+        """Split a patch into calls. Its format is Codex's, but any space, or none, may surround a path."""
         if not isinstance(patch := event.tool_input.get("patchText"), str):
             raise TypeError("apply_patch needs its patch in patchText.")
         patch = re.sub(_HEADER, lambda header: f"{header[1]}: {header[2].strip(_SPACES)}", patch)
@@ -105,26 +74,53 @@ class OpencodeTools(Tools):
 
 
 def _mcp_names(tool: str, servers: list[str]) -> list[str]:
-    """`git_hub_push` may be a tool of the server `git` or of `git_hub`. With both, it is judged as each."""
+    """List the MCP tools that a name may mean: `git_hub_push` may belong to `git` or to `git_hub`."""
     spellings = sorted({re.sub(r"[^a-zA-Z0-9_-]", "_", server) for server in servers})
     return [f"mcp__{each}__{tool[len(each) + 1 :]}" for each in spellings if tool.startswith(f"{each}_")]
 
 
-# Where our plugin goes in opencode, and what keeps opencode from loading it.
+class Opencode(JavaScriptClient):
+    name = title = program = "opencode"
+    installer = "tenterhook_plugins.clients.opencode:OpencodeInstaller"
+    traits = Traits(shows_calls=True, describes_project=True)
+    events: Mapping[str, type[Event]] = {
+        **EVENTS,
+        "SubagentStart": SubagentStart,
+        "SubagentStop": SubagentStop,
+    }
+    command_variables = ("TENTERHOOK_IN_COMMAND",)  # opencode.js sets it, since opencode has none
+    tools = OpencodeTools()
 
-_PLUGIN = f"plugins/{FILE_NAME}"
+    def typed(self, prompt: str) -> str:
+        """Take off the quotes that `opencode run` puts around an argument that has a space."""
+        return prompt.strip().removeprefix('"').removesuffix('"')
+
+    def can_rewrite(self, payload: Json, answer: Answer) -> bool:
+        return str(payload["tool_name"]) != "apply_patch"
+
+    def folders(self, project_dir: str) -> Folders:
+        return Folders(
+            guarded_names=(*_CONFIG_FILES, *(f".opencode/{name}" for name in _CODE)),
+            guarded=(
+                *(f"{folder}/{name}" for folder in _user_folders() for name in _CODE),
+                f"{_user_folder()}/config.json",
+            ),
+            scratch=(canonical(_xdg("XDG_DATA_HOME", "~/.local/share")) + "/plans/",),
+        )
 
 
 class OpencodeInstaller(JavaScriptInstaller):
+    """Knows where our plugin goes, and what keeps opencode from loading it."""
+
     code = ("tenterhook_plugins.clients", "opencode.js")
 
     def paths(self, scope: str) -> list[str]:
-        return [os.path.join(user_folder() if scope == "user" else os.path.abspath(".opencode"), _PLUGIN)]
+        return [os.path.join(_user_folder() if scope == "user" else os.path.abspath(".opencode"), _PLUGIN)]
 
     def sources(self) -> dict[str, str]:
         found = {f"{folder}/.opencode/{_PLUGIN}": "project" for folder in _project_folders()}
-        found |= {f"{folder}/{_PLUGIN}": "user" for folder in user_folders()}
-        return found | {f"{user_folder()}/{name}": "user" for name in CONFIG_FILES}
+        found |= {f"{folder}/{_PLUGIN}": "user" for folder in _user_folders()}
+        return found | {f"{_user_folder()}/{name}": "user" for name in _CONFIG_FILES}
 
     def obstacles(self, path: str) -> Iterator[Finding]:
         switches = ["OPENCODE_PURE"]
@@ -142,27 +138,15 @@ def _project_folders() -> list[str]:
     return [str(folder) for folder in (Path.cwd(), *Path.cwd().parents)]
 
 
-# opencode, through the plugin in opencode.js.
+def _user_folder() -> str:
+    return _xdg("XDG_CONFIG_HOME", "~/.config")
 
 
-class Opencode(JavaScriptClient):
-    name = title = program = "opencode"
-    installer = "tenterhook_plugins.clients.opencode:OpencodeInstaller"
-    traits = Traits(shows_calls=True, describes_project=True)
-    events: Mapping[str, type[Event]] = {
-        **EVENTS,
-        "SubagentStart": SubagentStart,
-        "SubagentStop": SubagentStop,
-    }
-    command_variables = ("TENTERHOOK_IN_COMMAND",)  # opencode.js sets it, since opencode has none
-    tools = OpencodeTools()
+def _user_folders() -> list[str]:
+    """List the folders that opencode loads plugins from, in any project."""
+    given = os.environ.get("OPENCODE_CONFIG_DIR")
+    return [_user_folder(), os.path.expanduser("~/.opencode"), *([os.path.abspath(given)] if given else [])]
 
-    def typed(self, prompt: str) -> str:
-        """`opencode run` puts quotes around an argument that has a space."""
-        return prompt.strip().removeprefix('"').removesuffix('"')
 
-    def can_rewrite(self, payload: Json, answer: Answer) -> bool:
-        return str(payload["tool_name"]) != "apply_patch"
-
-    def folders(self, project_dir: str) -> Folders:
-        return folders()
+def _xdg(variable: str, default: str) -> str:
+    return os.path.abspath(os.path.join(os.environ.get(variable) or os.path.expanduser(default), "opencode"))

@@ -1,6 +1,4 @@
-"""pi, through the extension in pi.js."""
-
-from __future__ import annotations
+"""Guards pi, through the extension in pi.js."""
 
 import os
 import re
@@ -8,38 +6,27 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import ClassVar
+from unicodedata import normalize
+from urllib.parse import unquote, urlsplit
 
 from tenterhook import ToolEvent
 from tenterhook.hosts import Folders, Traits
 from tenterhook.hosts.install import Finding
 
-from ._javascript import FILE_NAME, JavaScriptClient, JavaScriptInstaller, Json, Tools
+from ._common import Json, ToolTable
+from ._javascript import FILE_NAME, JavaScriptClient, JavaScriptInstaller, Tools
 
-# Where pi keeps its extensions, settings and trust.
-
+_EXTENSION = f"extensions/{FILE_NAME}"
 # Packages in npm/ and git/ are extensions too.
 _FILES = ("extensions/", "settings.json", "npm/", "git/")
-
-
-def user_folder() -> str:
-    return os.path.abspath(os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"))
-
-
-def folders() -> Folders:
-    return Folders(
-        guarded_names=tuple(f".pi/{name}" for name in _FILES),
-        guarded=tuple(f"{user_folder()}/{name}" for name in (*_FILES, "trust.json")),
-    )
-
-
-# pi's tools, as the calls that plugins know, and back.
-
 _PATH = {"path": "file_path"}
 _EDIT = {"oldText": "old_string", "newText": "new_string"}
 
 
 class PiTools(Tools):
-    names: ClassVar[Mapping[str, tuple[str, Mapping[str, str]]]] = {
+    """Translates pi's tools to the calls that plugins know, and back."""
+
+    names: ClassVar[ToolTable] = {
         "bash": ("Bash", {}),
         "powershell": ("PowerShell", {}),
         "read": ("Read", _PATH),
@@ -65,22 +52,18 @@ class PiTools(Tools):
         return _with_timeout(renamed, 1 / 1000) if payload["tool_name"] == "bash" else renamed
 
     def locate(self, tool: str, path: str, cwd: str) -> str:
-        """pi forgives odd spaces and a leading @, and takes ~ and file URLs."""
+        """Resolve a path as pi does, which forgives odd spaces and a leading @, and takes ~ and file URLs."""
         path = re.sub("[\xa0\u2000-\u200a\u202f\u205f\u3000]", " ", path).removeprefix("@")
         if path == "~" or path.startswith("~/"):
             path = os.path.expanduser(path)
         elif path.startswith("file://"):
-            from urllib.parse import unquote, urlsplit
-
             path = unquote(urlsplit(path.replace("\\", "/").rstrip(" ")).path)
         path = os.path.normpath(os.path.join(cwd, path))
         return _lookalike(path) if tool == "Read" and not os.path.exists(path) else path
 
 
 def _lookalike(path: str) -> str:
-    """In place of a missing file, pi reads one whose name is spelt as macOS would spell it."""
-    from unicodedata import normalize
-
+    """Find what pi reads in place of a missing file: one whose name is spelt as macOS would spell it."""
     decomposed = normalize("NFD", path)
     spellings = (
         re.sub(r"(?i) ([AP]M\.)", "\u202f\\1", path),
@@ -96,24 +79,39 @@ def _only(fields: Json, names: Mapping[str, str]) -> Json:
 
 
 def _with_timeout(tool_input: Json, factor: float) -> Json:
-    """pi counts seconds, and plugins milliseconds."""
+    """Scale a timeout, since pi counts seconds, and plugins milliseconds."""
     timeout = tool_input.get("timeout")
     return {**tool_input, "timeout": timeout * factor} if isinstance(timeout, int | float) else tool_input
 
 
-# Where our extension goes in pi, and what keeps pi from loading it.
+class Pi(JavaScriptClient):
+    name = title = program = "pi"
+    installer = "tenterhook_plugins.clients.pi:PiInstaller"
+    traits = Traits(can_ask=True, shows_calls=True, describes_project=True)
+    command_variables = ("PI_SESSION_ID",)
+    tools = PiTools()
 
-_EXTENSION = f"extensions/{FILE_NAME}"
+    def can_ask(self, payload: Json) -> bool:
+        """Say whether it has dialogs, which its print and JSON modes lack."""
+        return payload.get("can_ask") is True
+
+    def folders(self, project_dir: str) -> Folders:
+        return Folders(
+            guarded_names=tuple(f".pi/{name}" for name in _FILES),
+            guarded=tuple(f"{_user_folder()}/{name}" for name in (*_FILES, "trust.json")),
+        )
 
 
 class PiInstaller(JavaScriptInstaller):
+    """Knows where our extension goes, and what keeps pi from loading it."""
+
     code = ("tenterhook_plugins.clients", "pi.js")
 
     def paths(self, scope: str) -> list[str]:
-        return [os.path.join(user_folder() if scope == "user" else os.path.abspath(".pi"), _EXTENSION)]
+        return [os.path.join(_user_folder() if scope == "user" else os.path.abspath(".pi"), _EXTENSION)]
 
     def sources(self) -> dict[str, str]:
-        return {**super().sources(), f"{user_folder()}/settings.json": "user"}
+        return {**super().sources(), f"{_user_folder()}/settings.json": "user"}
 
     def advice(self, scope: str) -> list[str]:
         trust = ["pi silently skips the file until you trust this project: start pi here, and run /trust."]
@@ -132,14 +130,14 @@ class PiInstaller(JavaScriptInstaller):
                 yield Finding("problem", f'"extensions" in {settings} switches {path} off.')
 
     def _is_trusted(self) -> bool:
-        """The nearest folder with a decision counts."""
+        """Say whether pi trusts this project. The nearest folder with a decision counts."""
         for folder in (Path.cwd(), *Path.cwd().parents):
-            if (decision := self.setting(f"{user_folder()}/trust.json", str(folder))) is not None:
+            if (decision := self.setting(f"{_user_folder()}/trust.json", str(folder))) is not None:
                 return decision is True
-        return bool(self.setting(f"{user_folder()}/settings.json", "defaultProjectTrust") == "always")
+        return bool(self.setting(f"{_user_folder()}/settings.json", "defaultProjectTrust") == "always")
 
     def _sole_extension(self, folder: Path) -> Path | None:
-        """The file that makes pi take the whole folder for one package."""
+        """Find the file that makes pi take the whole folder for one package."""
         listed = self.setting(str(folder / "package.json"), "pi", "extensions")
         if present := [each for each in _texts(listed) if (folder / each).exists()]:
             return None if FILE_NAME in map(os.path.normpath, present) else folder / "package.json"
@@ -147,7 +145,7 @@ class PiInstaller(JavaScriptInstaller):
 
 
 def _ignoring_file(folder: Path) -> Path | None:
-    """The last pattern that matches counts."""
+    """Find the ignore file that hides ours. The last pattern that matches counts."""
     found = None
     for file in filter(Path.is_file, (folder / name for name in (".gitignore", ".ignore", ".fdignore"))):
         for line in file.read_text(encoding="utf-8-sig", errors="replace").splitlines():
@@ -157,7 +155,7 @@ def _ignoring_file(folder: Path) -> Path | None:
 
 
 def _is_switched_off(path: str, listed: object, base: Path) -> bool:
-    """`!PATTERN` excludes, `+PATH` overrules that, and `-PATH` overrules both."""
+    """Apply pi's list, in which `!PATTERN` excludes, `+PATH` overrules that, and `-PATH` overrules both."""
     exact, patterns = set(), []
     for each in _texts(listed):
         sign, rest = each[:1], os.path.expanduser(each[1:])
@@ -179,19 +177,5 @@ def _texts(listed: object) -> list[str]:
     return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
 
 
-# pi, through the extension in pi.js.
-
-
-class Pi(JavaScriptClient):
-    name = title = program = "pi"
-    installer = "tenterhook_plugins.clients.pi:PiInstaller"
-    traits = Traits(can_ask=True, shows_calls=True, describes_project=True)
-    command_variables = ("PI_SESSION_ID",)
-    tools = PiTools()
-
-    def can_ask(self, payload: Json) -> bool:
-        """It has no dialogs in its print and JSON modes."""
-        return payload.get("can_ask") is True
-
-    def folders(self, project_dir: str) -> Folders:
-        return folders()
+def _user_folder() -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.integration.clients.install_support import AsAPerson, codex_hooks, git, only, trust_codex_hooks
-from tests.process.test_install import FILES, put, released
+from tests.support.install import FILES, put, released
 
 pytestmark = pytest.mark.timeout(600)
 

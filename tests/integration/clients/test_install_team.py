@@ -7,7 +7,7 @@ import pytest
 
 from tests.integration.clients.drivers import TENTERHOOK
 from tests.integration.clients.install_support import AsAPerson, git
-from tests.process.test_install import put
+from tests.support.install import put
 
 POLICY = """
 require = ["permissions"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration.clients.javascript_drivers import Pi
-from tests.plugins.clients.test_javascript_install import OWN
+from tests.support.install import OWN
 
 STAND_IN = Path(__file__).with_name("javascript_stand_in.mjs")
 FAILURES = {

@@ -7,9 +7,8 @@ import sys
 import pytest
 
 from tests.integration.clients.javascript_drivers import Opencode, Pi, put
-from tests.integration.clients.test_approve import LINE, refused, runs
-from tests.integration.clients.test_clients import guard, made
-from tests.plugins.clients.test_javascript_install import OWN, PI_LOADS, PI_SKIPS, arrange_pi
+from tests.support.install import LAUNCHER, PI_LOADS, PI_SKIPS, arrange_pi
+from tests.support.real_clients import LINE, guard, made, refused, runs
 from tests.support.secrets import KEY
 
 both = pytest.mark.parametrize("kind", [Opencode, Pi])
@@ -48,7 +47,7 @@ def recorded(client):
 
 
 @both
-def test_two_files_give_one_verdict_and_each_keeps_a_worker(kind, home, project):
+def test_two_files_give_one_verdict_from_one_worker(kind, home, project):
     client = kind(home, project)
     guard(client, RECORD + POLICY, enable=["redact"])
     client.install("--shared")
@@ -63,7 +62,7 @@ def test_two_files_give_one_verdict_and_each_keeps_a_worker(kind, home, project)
     events, _, processes = zip(*recorded(client), strict=True)
     tools = ["PreToolUse", "PostToolUse", "PreToolUse", "PreToolUse", "PostToolUseFailure"]
     assert list(events) == ["SessionStart", "UserPromptSubmit", *tools, "Stop", "SessionEnd"]
-    assert len(set(processes)) <= 2
+    assert len(set(processes)) == 1
 
 
 @both
@@ -85,13 +84,9 @@ def test_the_person_approves_a_call_and_an_agents_command_cannot(kind, home, pro
 @both
 def test_when_tenterhook_goes_missing_output_is_withheld_and_calls_are_blocked(kind, home, project):
     client = kind(home, project)
-    guard(client, install=["--no-worker"])
-    link, path = project / "python", home / OWN[client.host]
-    link.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
-    link.chmod(0o755)
-    path.write_text(path.read_text().replace(sys.executable, str(link)))
+    guard(client)
     (home / ".config/tenterhook/config.toml").write_text('disable = ["permissions"]\n')
-    run = client.run([client.bash("rm python; expr 1230 + 4"), client.bash("touch ran")])
+    run = client.run([client.bash(f"rm {home / LAUNCHER}; expr 1230 + 4"), client.bash("touch ran")])
     assert "Output withheld" in run.results[0] and "1234" not in run.results[0]
     assert "tenterhook failed" in run.results[1] and made(client) == [] and len(run.requests) == 3
 

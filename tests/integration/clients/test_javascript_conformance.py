@@ -12,8 +12,8 @@ import pytest
 from tests.integration.clients.chat_model import ChatModel
 from tests.integration.clients.drivers import TIME_LIMIT
 from tests.integration.clients.javascript_drivers import Opencode, Pi, put, run_of
-from tests.integration.clients.test_conformance import Host, seen
 from tests.support.host_table import SCENARIOS, check
+from tests.support.real_clients import Host, seen
 
 
 def wait_for(find):

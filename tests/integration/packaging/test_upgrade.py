@@ -2,13 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 
 from tenterhook.testing import ScriptedModel
 from tests.manual.support import ROOT
 from tests.support.clients import HOSTS, bash, denial, goes_on, sample
+from tests.support.install import LAUNCHER
 from tests.support.plugins import user_config, write
 from tests.support.secrets import KEY
 
@@ -79,7 +82,9 @@ class Machine:
         """As the client would, to the one installed command. Each client has a session of its own."""
         [command] = self.commands(host, payload["hook_event_name"])
         text = json.dumps({**payload, "session_id": host})
-        return json.loads(subprocess.check_output(command, shell=True, input=text, text=True) or "{}")
+        done = subprocess.run(command, shell=True, input=text, text=True, capture_output=True)
+        assert done.returncode in ((0,) if host == "claude-code" else (0, 2)), done.stderr
+        return json.loads(done.stdout or "{}")
 
     def assert_guarded(self, count):
         for host in HOSTS:
@@ -144,16 +149,38 @@ def test_what_the_release_stored_and_installed_keeps_working(release, new_venv, 
     assert continued[: len(history)] == history and "I read it." in json.dumps(continued[len(history)])
     assert "passed" in machine.run("pytest", "-q", "-p", "no:cacheprovider", example)
 
-    assert "older install lacks" in machine.tenterhook("doctor")
+    outdated = subprocess.run([machine.programs / "tenterhook", "doctor"], capture_output=True, text=True)
+    assert "misses some or all of these events" in outdated.stdout and "probe was blocked" in outdated.stdout
     for host, name in SETTINGS.items():
         machine.tenterhook("install", host)
         [command] = machine.commands(host, bash(host, "ls")["hook_event_name"])
         assert "--client-pid" in command and "--deadline 77" in command
         assert json.loads((home / name).read_text())["hooks"]["SessionStart"][0] == THEIR_HOOK
-    assert "older install lacks" not in machine.tenterhook("doctor")
+    assert "these events" not in machine.tenterhook("doctor")
     machine.assert_guarded(count=3)
     assert machine.audit()[: len(records)] == records and config.read_text() == config_text
 
     for host, name in SETTINGS.items():
         machine.tenterhook("uninstall", host)
         assert json.loads((home / name).read_text()) == {"hooks": {"SessionStart": [THEIR_HOOK]}}
+
+
+def test_an_environment_that_is_rebuilt_on_another_python_needs_no_new_install(wheel, home, tmp_path):
+    others = (shutil.which(f"python3.{minor}") for minor in range(11, 20) if minor != sys.version_info.minor)
+    working = (each for each in others if each and subprocess.run([each, "-V"]).returncode == 0)
+    other = next(working, None)
+    if other is None:
+        pytest.skip("No other version of Python is on the PATH.")
+    machine = Machine(tmp_path / "venv/bin", home)
+
+    def build(python):
+        subprocess.run([python, "-m", "venv", "--clear", tmp_path / "venv"], check=True)
+        machine.run("pip", "install", "-q", "--no-compile", wheel)
+
+    build(sys.executable)
+    machine.tenterhook("install", "claude-code")
+    before = (home / LAUNCHER).read_text()
+    build(other)
+    assert "deny list" in denial("claude-code", machine.send("claude-code", bash("claude-code", "sudo ls")))
+    assert denial("claude-code", machine.send("claude-code", bash("claude-code", "ls"))) is None
+    assert (home / LAUNCHER).read_text() != before

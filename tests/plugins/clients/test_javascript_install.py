@@ -5,12 +5,21 @@ import pytest
 from tenterhook._process.install import installer_of
 from tenterhook.hosts import client_named
 from tenterhook_plugins.clients._javascript import JavaScriptInstaller
-from tests.process.test_doctor import found, only_a_stand_in_client, problems  # noqa: F401
-from tests.process.test_install import put
 from tests.support.cli import cli
+from tests.support.install import (
+    LAUNCHER,
+    OWN,
+    PI_LOADS,
+    PI_SKIPS,
+    arrange_pi,
+    found,
+    only_a_stand_in_client,  # noqa: F401
+    problems,
+    put,
+)
 
-OWN = {"opencode": ".config/opencode/plugins/tenterhook.js", "pi": ".pi/agent/extensions/tenterhook.js"}
 PROJECTS = {"opencode": ".opencode/plugins/tenterhook.js", "pi": ".pi/extensions/tenterhook.js"}
+pytestmark = pytest.mark.usefixtures("only_a_stand_in_client")
 both = pytest.mark.parametrize("host", OWN)
 
 
@@ -37,21 +46,21 @@ def test_install_doctor_and_uninstall(host, home):
 @both
 def test_a_shared_file_names_nothing_on_this_machine(host, project):
     cli("install", host, "--project")
-    assert "relay.py" in (project / PROJECTS[host]).read_text()
+    assert LAUNCHER in (project / PROJECTS[host]).read_text()
     cli("install", host, "--shared")
-    assert not any("/" in command for command in commands(host, project / PROJECTS[host]))
+    assert not any("python" in command for command in commands(host, project / PROJECTS[host]))
     cli("uninstall", host, "--shared")
     assert not (project / PROJECTS[host]).exists()
 
 
 def test_installing_again_keeps_options_and_flags_however_the_file_was_saved(home):
-    cli("install", "pi", "--no-worker", "--deadline", "70")
+    cli("install", "pi", "--deadline", "70")
     path = home / OWN["pi"]
     edit(path, "--deadline 70", "--deadline 70 --enable audit", -1)
     before = commands("pi", path)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     assert not found("pi") and cli("install", "pi").exit_code == 0
-    assert commands("pi", path) == before and "--client-pid" not in path.read_text()
+    assert commands("pi", path) == before
 
 
 @both
@@ -107,25 +116,6 @@ def test_doctor_knows_opencodes_switches_and_finds_the_file_from_below(project, 
         assert name not in found("opencode")
         monkeypatch.setenv(name, "1")
         assert name in found("opencode")
-
-
-PI_SKIPS = {
-    "index": ("extensions/index.js", "export default () => {};"),
-    "manifest": ("extensions/package.json", {"pi": {"extensions": ["theirs.js"]}}),
-    "ignored": ("extensions/.gitignore", "/tenterhook.*\n"),
-    "switched off": ("settings.json", {"extensions": ["-extensions/tenterhook.js"]}),
-    "excluded": ("settings.json", {"extensions": ["!**/*.js"]}),
-}
-PI_LOADS = {
-    "unignored": ("extensions/.gitignore", "*\n!tenterhook.js\n"),
-    "included": ("settings.json", {"extensions": ["!*.js", "+extensions/tenterhook.js"]}),
-}
-
-
-def arrange_pi(home, case):
-    name, content = (PI_SKIPS | PI_LOADS)[case]
-    put(home / ".pi/agent/extensions/theirs.js", "export default () => {};")
-    return put(home / ".pi/agent" / name, content)
 
 
 @pytest.mark.parametrize("case", PI_SKIPS | PI_LOADS)
