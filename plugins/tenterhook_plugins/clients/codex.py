@@ -211,7 +211,10 @@ class CodexInstaller(Installer):
 
     def invocation(self, entry: Entry) -> list[str]:
         shell = pwd.getpwuid(os.getuid()).pw_shell
-        return [shell if os.path.basename(shell) in ("bash", "zsh") else "/bin/sh", "-c", entry.command]
+        if os.path.basename(shell) not in ("bash", "zsh"):
+            shell = "/bin/sh"
+        # `doctor` gives it a socket as stdin, for which bash would read .bashrc unless SHLVL is set.
+        return ["/usr/bin/env", "SHLVL=1", shell, "-c", entry.command]
 
     def is_pinned(self, path: str, listing: Listing) -> bool:
         return bool(_state_of(_read_toml(os.path.join(_user_folder(), "config.toml")), path, listing))

@@ -13,9 +13,9 @@ import pytest
 from tenterhook.testing import ScriptedModel
 from tests.integration.clients.drivers import BIN, ClaudeCode
 from tests.plugins.command_hooks.support import decides, entry, group, prints, rewrites, save, specific
+from tests.support.agent import bash, call
 
 SCRIPTS = Path(__file__).parents[2] / "plugins/command_hooks/scripts"
-from tests.support.agent import bash, call
 
 DENY = decides("deny")
 STOP = {"continue": False}
