@@ -22,7 +22,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: "20"
-      - run: sudo apt-get update && sudo apt-get install -y jq shfmt zsh
+      - run: sudo apt-get update && sudo apt-get install -y jq shfmt
       - run: make check
 
   debian:

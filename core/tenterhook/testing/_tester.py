@@ -19,8 +19,6 @@ from tenterhook import (
     Hooks,
     Outcome,
     PreToolUse,
-    Stop,
-    SubagentStop,
     TenterhookError,
     hookimpl,
     printable,
@@ -148,8 +146,7 @@ class HookTester:
         __tracebackhide__ = True
         for event, outcome in history:
             # Giving up is reported as an error, but no hook has failed.
-            gave_up = isinstance(event, Stop | SubagentStop) and outcome.halt
-            if outcome.errors and not (self._allow_errors or gave_up):
+            if outcome.errors and not (self._allow_errors or outcome.gave_up):
                 raise AssertionError(f"A hook failed:\n{_describe(event, outcome)}")
 
     @contextmanager
@@ -174,13 +171,13 @@ def _resolve(plugins: tuple[object, ...], settings: Settings) -> Iterator[tuple[
     names = [plugin for plugin in plugins if isinstance(plugin, str)]
     for name in settings.keys() - names:
         raise TenterhookError(f"There are settings for {name!r}, but no plugin was given by that name.")
-    installed = {point["name"]: point["value"] for point in discovery.scan()} if names else {}
+    installed = discovery.names(discovery.GROUP) if names else []
     for plugin in plugins:
         if not isinstance(plugin, str):
             yield plugin, None
         elif plugin in installed:
             values = {key: (value, "HookTester") for key, value in settings.get(plugin, {}).items()}
-            yield build(discovery.load(installed[plugin]), values, plugin), plugin
+            yield build(discovery.load(discovery.target(discovery.GROUP, plugin)), values, plugin), plugin
         else:
             raise TenterhookError(
                 f"No plugin named {plugin!r} is installed. If it is yours, run `pip install -e .` first. "
