@@ -88,3 +88,10 @@ def test_a_wrong_block_says_why(arguments, message):
 def test_an_outcome_tells_the_cap_on_continuations_from_a_plugins_halt(answer, gave_up):
     outcome = Hooks([plugin("p", stop=lambda event: answer)], max_continuations=0).dispatch(Stop())
     assert (outcome.halt, outcome.gave_up) == (True, gave_up)
+
+
+def test_a_subclass_may_change_an_inherited_default_without_annotating_it():
+    class Refund(PreToolUse):
+        tool_name = "refund"
+
+    assert Refund().tool_name == "refund"

@@ -46,6 +46,9 @@ class _Fields:
     """Makes each subclass a frozen, keyword-only dataclass, whose constructor checks what hosts give it."""
 
     def __init_subclass__(cls) -> None:
+        for name, field in getattr(cls, "__dataclass_fields__", {}).items():
+            if name in vars(cls):  # a dataclass would ignore a new default that has no annotation
+                cls.__annotations__.setdefault(name, field.type)
         for name, annotation in cls.__annotations__.items():
             default = vars(cls).get(name)
             if not isinstance(default, Hashable) and "ClassVar" not in str(annotation):  # such as `{}`
