@@ -127,6 +127,7 @@ class Copilot(ClaudeLike):
     traits = Traits(can_ask=True, shows_calls=True, describes_project=True)
     events = CLAUDE_EVENTS
     max_context = 10_240  # after a tool
+    event_variables = ("COPILOT_HOOK_DIR",)  # the folder of the entry's own file
 
     def recognizes(self, payload: Json) -> bool:
         is_stamped = "timestamp" in payload and "permission_mode" not in payload
