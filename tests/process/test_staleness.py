@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 
+from tenterhook._process import workers
 from tenterhook._trust import set_trusted
 from tests.support.clients import bash, local_plugin, sample
 from tests.support.worker import CLAUDE, NAMES_ITS_PROCESS, Entry, does, worker_pids
@@ -125,7 +126,7 @@ def test_a_worker_and_a_new_process_give_the_same_answers(home, project, site, m
         random.Random(int(os.environ.get("PYTEST_SEED", 0))),
     )
     edits = [getattr(world, name) for name in vars(World) if not name.startswith("_")]
-    entry, fresh = Entry(), Entry(names_client=False)  # with no session either, no worker stays
+    entry = Entry()
     others = [
         sample(CLAUDE, "after"),
         sample(CLAUDE, "prompt"),
@@ -137,9 +138,9 @@ def test_a_worker_and_a_new_process_give_the_same_answers(home, project, site, m
     def compare(payload):
         payload |= {"tool_use_id": str(next(calls))}
         kept = entry.send(payload | {"session_id": "kept"})
-        new = fresh.send(payload | {"session_id": ""})
+        new = entry.send(payload | {"session_id": "new"}, FORCES_A_NEW_WORKER=payload["tool_use_id"])
         assert (kept.returncode, kept.reply) == (new.returncode, new.reply)
-        served.extend(worker_pids())
+        served.extend(each.pid for each in workers.running() if each.session_id == "kept")
 
     compare(bash(CLAUDE, "pwd"))
     for number, edit in enumerate(chance.sample(edits, len(edits)), 1):

@@ -89,7 +89,8 @@ def test_parallel_calls_are_each_recorded_checked_and_undone(entry, project):
 
     assert "a.txt:wrong" in json.dumps(wrong[1]) and right == ({}, {})
     assert all("tenterhook undo" in verdict["systemMessage"] for verdict, _ in deleted)
-    assert goes_on(entry.event("stop").reply) and len(worker_pids()) == 1
+    assert goes_on(entry.event("stop").reply)
+    wait_until(lambda: len(worker_pids()) == 1)
     records = [(each["tool_use_id"], each["event"]) for each in listed("audit") if "tool_use_id" in each]
     assert sorted(records) == sorted(
         (each, name) for each in commands for name in ("PreToolUse", "PostToolUse")

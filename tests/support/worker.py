@@ -56,9 +56,10 @@ class Entry:
         return self.send(sample(self.host, kind, **changes))
 
     def warm_up(self):
-        """Start its worker, which on a busy machine may take more than a short deadline."""
-        before = len(worker_pids())
-        wait_until(lambda: self.event("prompt") and len(worker_pids()) > before)
+        """Start its worker, with time enough for a busy machine."""
+        self.command.append("--deadline=50")
+        self.event("prompt")
+        self.command.pop()
 
 
 def finish(process):

@@ -16,6 +16,7 @@ if sys.platform != "win32":
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any, NoReturn
 
 DEADLINE_SECONDS = 50.0
@@ -58,15 +59,11 @@ def main(arguments: list[str]) -> "NoReturn":
 
 def _relay(invocation: "HookInvocation") -> "NoReturn":
     queue = Queue(invocation)
-    queue.wait()
-    attempt = Attempt(invocation, queue)
-    answer = attempt.ask() if attempt.connect() else None
-    # Until a worker has sent its fallback no plugin has seen the event, so another may take it.
-    for _ in range(2):
-        if answer is None and attempt.fallback is None and not attempt.is_late:
-            attempt = Attempt(invocation, queue)
-            attempt.start_worker()
-            answer = attempt.ask()
+    for attempt in _attempts(invocation, queue):
+        answer = attempt.ask()
+        # Until a worker has sent its fallback no plugin has seen the event, so another may take it.
+        if answer is not None or attempt.fallback is not None or attempt.is_late:
+            break
     if isinstance(answer, str):
         _refuse(invocation.payload, answer)
     if answer is None:
@@ -80,6 +77,21 @@ def _relay(invocation: "HookInvocation") -> "NoReturn":
     if status == 0 and attempt.fallback is not None:  # with another status, stderr is a part of the reply
         stderr = attempt.output()
     _exit(status, stdout, stderr)
+
+
+def _attempts(invocation: "HookInvocation", queue: "Queue") -> "Iterator[Attempt]":
+    """Yield a connection to each worker that may answer, in the order in which to try them."""
+    queue.join()
+    # If another entry's copy of the event got a process of its own, the verdict is there.
+    if queue.find_overflow() and (attempt := Attempt(invocation, queue)).connect():
+        yield attempt
+    queue.wait_for_turn()
+    if (attempt := Attempt(invocation, queue)).connect():
+        yield attempt
+    for _ in range(2):
+        attempt = Attempt(invocation, queue)
+        attempt.start_worker()
+        yield attempt
 
 
 class HookInvocation:
@@ -127,6 +139,8 @@ class Queue:
     def __init__(self, invocation: HookInvocation) -> None:
         self._invocation = invocation
         self._file: int | None = None
+        self._session: str | None = None
+        self._is_copy = False
         self._event = 0
         """The byte that is locked while this event is judged. The next is, once its deadline is extended."""
         self.address: str | None = None
@@ -134,23 +148,40 @@ class Queue:
         self.is_overflow = False
         """Whether that worker is for this event alone."""
 
-    def wait(self) -> None:
-        """Wait for our turn, and set `address`."""
+    def join(self) -> None:
+        """Open the session's lock file, and wait while another entry is having the same event judged."""
         try:
             if (session := _session_address(self._invocation)) is None or not _enter_workers_folder():
                 return
             self._file = posix.open(f"{session}.lock", posix.O_RDWR | posix.O_CREAT, 0o600)
             self._event = self._find_event_range()
-            is_copy = not self._lock(self._event)
-            if is_copy and not self._wait_for_first_copy():
-                return
-            # A second entry's copy of the event must find the process that judged the first.
-            overflow = f"{session}-{self._event:x}"
-            patience = REMEMBER_SECONDS if is_copy else QUEUE_SECONDS
-            self.is_overflow = posix.access(f"{overflow}.sock", posix.F_OK) or not self._take_turn(patience)
-            self.address = overflow if self.is_overflow else session
+            self._is_copy = not self._lock(self._event)
+            if not self._is_copy or self._wait_for_first_copy():
+                self._session = session
         except OSError:
             return
+
+    def find_overflow(self) -> bool:
+        """Aim at the worker for this event alone, and say whether there is one."""
+        if self._session is None:
+            return False
+        self.address, self.is_overflow = f"{self._session}-{self._event:x}", True
+        return posix.access(f"{self.address}.sock", posix.F_OK)
+
+    def wait_for_turn(self) -> None:
+        """Aim at the session's worker, unless other events' hooks keep it busy for too long."""
+        if self._session is None:
+            return
+        invocation = self._invocation
+        # A copy waits longer, since only that worker has its verdict.
+        patience = min(REMEMBER_SECONDS if self._is_copy else QUEUE_SECONDS, invocation.seconds_left() / 2)
+        while patience > 0 and time.monotonic() < invocation.deadline:
+            if self._lock(_TURN, TICK_SECONDS):
+                self.address, self.is_overflow = self._session, False
+                return
+            if not self._is_locked(_LOADING):
+                patience -= TICK_SECONDS
+        self._lockf(_TURN, posix.F_ULOCK)  # in case it came just as the timer rang
 
     def mark_loading(self, is_loading: bool) -> None:
         """Tell the others whether the worker is loading its plugins, which a new one would do no sooner."""
@@ -179,17 +210,6 @@ class Queue:
                 return True
             if self._is_locked(self._event + 1):
                 invocation.extend_deadline(time.monotonic() - started)
-        return False
-
-    def _take_turn(self, patience: float) -> bool:
-        """Return False once other events' hooks have used up our patience, or half the time that is left."""
-        patience = min(patience, self._invocation.seconds_left() / 2)
-        while patience > 0 and time.monotonic() < self._invocation.deadline:
-            if self._lock(_TURN, TICK_SECONDS):
-                return True
-            if not self._is_locked(_LOADING):
-                patience -= TICK_SECONDS
-        self._lockf(_TURN, posix.F_ULOCK)  # in case it came just as the timer rang
         return False
 
     def _lock(self, byte: int, seconds: float = 0) -> bool:

@@ -324,6 +324,9 @@ class _Worker(Watcher):
         if all(impl.built_in for impl in engine_of(self._hooks).registry.impls):
             _flush()
             os._exit(0)  # they leave nothing for the interpreter's slow shutdown to do
+        # Let the plugins be collected, so that the files that they left open are flushed.
+        self._hooks = None
+        gc.unfreeze()
 
     # What the engine tells its watcher
 
