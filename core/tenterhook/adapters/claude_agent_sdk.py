@@ -37,7 +37,7 @@ with needs_extra("claude-agent-sdk"):
 
 __all__ = ["sdk_hooks"]
 
-CLIENT = client_named("claude-code")
+CLIENT: Any = client_named("claude-code")  # a built-in, whose class the core may not import
 # The CLI calls back for more events than the SDK's type lists, but not for a session's start or end.
 EVENTS = [name for name in CLIENT.events if name not in ("SessionStart", "SessionEnd")]
 MODEL_EVENTS = ("PostToolBatch", "MessageDisplay")

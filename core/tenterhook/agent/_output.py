@@ -115,6 +115,7 @@ class Processes:
             stdin=stdin,
             stdout=lambda chunk: capture.add(decode(chunk)),
             cwd=self._cwd,
+            detach_jobs=False,
             env={name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")},
         )
         self._groups.callback(group.end)

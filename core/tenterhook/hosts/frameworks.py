@@ -310,8 +310,7 @@ class Session:
         if outcome.blocked:
             return "\n\n".join([outcome.reason or "", *outcome.context])
         # At the cap on continuations the answer stands, and the person has been told that it falls short.
-        is_capped = any(error.endswith(f"unfinished: {outcome.reason}") for error in outcome.errors)
-        if outcome.halt and not is_capped:
+        if outcome.halt and not outcome.gave_up:
             raise _halted(outcome)
         return None
 
