@@ -9,11 +9,11 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
 
+from tenterhook._engine.blocking import resolve
 from tenterhook._engine.dispatch import Ask, Dispatch, Validate, Veto
 from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Notify
 from tenterhook._engine.registry import Impl
 from tenterhook._engine.tool_call import ToolCall
-from tenterhook._engine.waiting import resolve
 from tenterhook._errors import TenterhookError, printable
 from tenterhook._events import Event, PreToolUse, StateBlock
 from tenterhook._loading.discovery import store_for

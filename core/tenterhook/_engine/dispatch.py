@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from tenterhook._data import copy_data, copy_object, jsonable, same
+from tenterhook._engine.blocking import run_steps
 from tenterhook._engine.draft import Draft, strongest
 from tenterhook._engine.engine import KERNEL, Engine, Notify
 from tenterhook._engine.registry import Impl, Registry
 from tenterhook._engine.scripts import Scripts
-from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait, run_steps
+from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait
 from tenterhook._errors import PluginError, TenterhookError, ToolError
 from tenterhook._events import (
     OUTSIDE_A_HOOK,

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
+from tenterhook._engine.blocking import resolve
 from tenterhook._engine.registry import CORE_SPECS, Impl, Registry
-from tenterhook._engine.waiting import resolve
 from tenterhook._outcome import Note
 from tenterhook._stores import FileStore, MemoryStore, Store
 

@@ -1,6 +1,6 @@
-"""Defines what a dispatch's steps yield, and takes them for a sync caller. `awaiting` does so for async."""
+"""Defines what a dispatch's steps yield, for `blocking` or `awaiting` to wait for."""
 
-from collections.abc import Awaitable, Generator, Iterable
+from collections.abc import Awaitable, Generator
 from typing import Any
 
 from tenterhook._errors import PluginError
@@ -30,21 +30,3 @@ class LeaveLoop:
 LEAVE_LOOP = LeaveLoop()
 Step = Wait | LeaveLoop
 Steps = Generator[Step, None, None]
-
-
-def resolve(value: Any, timeout: float | None = None) -> Any:
-    """Return the value, or what awaiting it gives, in sync code."""
-    if not isinstance(value, Awaitable):
-        return value
-    wait = Wait(value, timeout)
-    run_steps([wait])
-    return wait.result()
-
-
-def run_steps(steps: Iterable[Step]) -> None:
-    """Take the steps on this thread."""
-    for step in steps:
-        if isinstance(step, Wait):
-            from tenterhook._engine.threads import wait_in_background  # asyncio is slow to import
-
-            wait_in_background(step)

@@ -152,7 +152,7 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         if isinstance(event, PermissionRequest) and self._call(call_id).asked:
             return Outcome()
         if (result := CLIENT.result_in(event)) and self._guard.hooks.implements("rewrite_output"):
-            rejection = CLIENT.rejection(Answer(result, await session.dispatch(result)))
+            rejection: Outcome | None = CLIENT.rejection(Answer(result, await session.dispatch(result)))
             if rejection is not None:
                 return rejection
         outcome = await session.dispatch(

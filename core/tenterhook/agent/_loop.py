@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from tenterhook import Hooks, Note, Outcome, PreToolUse, Stop, ToolError, UserPromptSubmit
-from tenterhook._engine.waiting import resolve
+from tenterhook._engine.blocking import resolve
 from tenterhook.agent._model import ModelError, ModelReply
 from tenterhook.agent._session import AgentSession
 from tenterhook.agent._tools import INTERRUPTED, InterruptedToolError
