@@ -16,7 +16,7 @@ ask = hook("pre_tool_use", lambda event: event.ask("it publishes"))
 def phrase_for(host, payload, *plugins):
     reply = answer(host, payload, ask, *plugins)
     phrase = re.search(r"approve \w+", denial(host, reply))[0]
-    assert phrase in reply["systemMessage"]
+    assert host == "codex" or phrase in reply["systemMessage"]  # Codex shows the reason itself
     return phrase
 
 

@@ -65,6 +65,13 @@ def test_if_the_first_entrys_worker_dies_the_second_entry_judges(entries, projec
     assert "exited with 1" in entries[0].judge() and entries[1].judge() == "Verdict 2"
 
 
+def test_entries_share_a_verdict_unless_their_variables_lead_to_other_config(entries, tmp_path):
+    user, shared = entries
+    assert user.judge(HOOK_FOLDER="mine") == shared.judge(HOOK_FOLDER="ours") == "Verdict 1"
+    assert user.judge("pwd", HOOK_FOLDER="mine") == "Verdict 2"
+    assert shared.judge("pwd", XDG_CONFIG_HOME=str(tmp_path)) is None
+
+
 def test_an_old_verdict_is_not_repeated(monkeypatch):
     payload, verdicts = json.dumps(bash(CLAUDE, "ls")).encode(), judge.RecentVerdicts()
     first, second, third = (Request(parse_options(["--entry", name]), payload) for name in "abc")

@@ -35,6 +35,7 @@ BLOCK = 2  # the one exit status that blocks in every client
 # The bytes of a session's lock file: two for the worker, and then a range for each event.
 _TURN, _LOADING = 0, 1
 _EVENT_RANGES, _BYTES_PER_EVENT = 2**20, 2**10  # a file system refuses an offset past its largest file
+_LOADING_VARIABLES = (b"TENTERHOOK_", b"XDG_CONFIG_", b"HOME", b"PYTHONPATH")  # by how their names begin
 _CANNOT_BE_BLOCKED = ("stop", "afteragent", "session", "subagent", "notif", "precomp")
 _START_WORKER = """import sys
 if sys.argv[1] not in sys.path: sys.path.append(sys.argv[1])
@@ -247,7 +248,7 @@ def _session_address(invocation: HookInvocation) -> str | None:
     folders = [posix.stat(path.rpartition("/")[0]).st_ino for path in (sys.executable, __file__)]
     installation = (folders, sys.hexversion, posix.stat(__file__).st_mtime, _python_options())
     flags = [invocation.values(flag) for flag in ("--config", "--enable", "--disable")]
-    variables = sorted(item for item in posix.environ.items() if item[0].startswith(b"TENTERHOOK_"))
+    variables = sorted(item for item in posix.environ.items() if item[0].startswith(_LOADING_VARIABLES))
     return f"{_hash(ascii((session, installation, flags, variables)).encode()):016x}"
 
 

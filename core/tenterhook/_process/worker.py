@@ -130,7 +130,7 @@ class _Worker(Watcher):
         self._startup_wrote_to_stdout = startup_wrote_to_stdout
         self._pid = os.getpid()
         self._activity = "starting"
-        self._environment = relay.job.environment
+        self._environment = self._first_environment = relay.job.environment
         self._event_variables = set(map(os.fsencode, _SHELL_VARIABLES))  # whose change replaces no worker
         self._files = WatchedFiles()
         self._hooks: Hooks | None = None
@@ -172,8 +172,9 @@ class _Worker(Watcher):
         job = self._relay.job
         with suppress(OSError):
             os.chdir(job.directory)
-        if self._hooks is not None and not self._adopt(job.environment):
+        if self._hooks is not None and self._files.have_changed():
             return None
+        self._adopt(job.environment)
         try:
             options = parse_options(job.arguments)
             request = Request(options, job.payload)
@@ -192,24 +193,25 @@ class _Worker(Watcher):
         self._loaded_for = loading
         self._client_pid = options.client_pid or self._client_pid
         self._entries.add((options.host, options.entry))
+        # This comes first, since a client may give each entry variables of its own.
         if (repeated := self._verdicts.repeat(request)) is not None:
             return self._make_readable(request, repeated)
-        if self._hooks is not None and (self._only_repeats or isinstance(event, SessionStart)):
+        if self._hooks is not None and self._must_reload(request):
             return None
         return self._judge(request)
 
-    def _adopt(self, environment: dict[bytes, bytes]) -> bool:
-        """Take on an event's environment. Return False if a new process could have loaded anything else."""
-        changed = {name for name, _ in environment.items() ^ self._environment.items()}
-        if changed - self._event_variables or self._files.have_changed():
-            return False
-        self._environment = environment
-        for name in changed:
+    def _adopt(self, environment: dict[bytes, bytes]) -> None:
+        """Take on an event's environment, and keep what plugins have set."""
+        for name in _differences(environment, self._environment):
             if name in environment:
                 os.environb[name] = environment[name]
             else:
                 os.environb.pop(name, None)
-        return True
+        self._environment = environment
+
+    def _must_reload(self, request: Request) -> bool:
+        changed = _differences(self._environment, self._first_environment) - self._event_variables
+        return bool(changed) or self._only_repeats or isinstance(request.events[0], SessionStart)
 
     def _judge(self, request: Request) -> Reply:
         fallback = self._failure(request, PLACEHOLDER) if self._is_noisy() else request.fallback
@@ -368,6 +370,10 @@ def _log(activity: str, error: BaseException) -> None:
             lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
         lines.append(type(each).__name__)
     handover.log(f"{type(error).__name__} while {activity}", lines)
+
+
+def _differences(one: dict[bytes, bytes], other: dict[bytes, bytes]) -> set[bytes]:
+    return {name for name, _ in one.items() ^ other.items()}
 
 
 def _die_after(seconds: float) -> None:
