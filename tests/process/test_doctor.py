@@ -111,7 +111,7 @@ def test_an_unreadable_payload_is_reported_as_the_last_failure():
 def test_an_install_that_lacks_events_or_the_launcher_is_told_so(home):
     put(home / FILES["claude-code"], released("claude-code"))
     said = problems()
-    assert "PreCompact, Notification. Run" in said and "don't use the launcher" in said
+    assert re.search("these events: .*PreCompact", said) and "don't use the launcher" in said
 
 
 def test_an_edited_launcher_is_a_problem(home):

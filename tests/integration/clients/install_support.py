@@ -47,6 +47,12 @@ class AsAPerson:
             )
             trust_codex_hooks(client)
 
+    def is_well(self):
+        """Whether `doctor` finds nothing wrong, except that the other clients on the PATH are unguarded."""
+        findings = json.loads(self.client.tenterhook("doctor", "--json").stdout)["findings"]
+        sections = ("config", "clients", "launcher", self.client.host)
+        return all(row["level"] in ("ok", "info") for row in findings if row["section"] in sections)
+
     def doctor(self, status):
         done = self.client.tenterhook("doctor")
         assert done.returncode == status, done.stdout + done.stderr

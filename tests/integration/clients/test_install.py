@@ -19,10 +19,10 @@ def person(client, home):
 def test_the_released_install_guards_and_so_does_its_upgrade(person, client, home):
     put(home / FILES[client.host], released(client.host))
     person.trust()
-    assert person.is_guarded() and "older install lacks" in person.doctor(0)
+    assert person.is_guarded() and "all of these events" in person.doctor(1)
     client.install()
     person.trust()
-    assert person.is_guarded() and "All is well" in person.doctor(0)
+    assert person.is_guarded() and person.is_well()
 
 
 @only("gemini")
@@ -31,10 +31,10 @@ def test_gemini_in_a_folder_that_is_not_trusted(person, client, home, project):
     read = {"tool": "read_file", "input": {"file_path": str(put(project / "notes", "The plan."))}}
     person.trust(level="DO_NOT_TRUST")
     old = put(home / FILES["gemini"], released("gemini"))
-    assert "The plan." in person.chat_in_gemini(read) and "trust this folder" in person.doctor(0)
+    assert "The plan." in person.chat_in_gemini(read) and "trust this folder" in person.doctor(1)
     put(old, "// mine\n" + old.read_text())
     client.install()
-    assert old.read_text().startswith("// mine\n") and "All is well" in person.doctor(0)
+    assert old.read_text().startswith("// mine\n") and person.is_well()
     old.unlink()  # the driver reads it as plain JSON
     assert "deny list" in person.chat_in_gemini(read)
 
@@ -53,7 +53,7 @@ def test_an_older_install_misses_a_skills_inline_command(person, client, home, p
     put(project / ".claude/skills/mark/SKILL.md", skill)
     put(home / FILES["claude-code"], released("claude-code"))
     client.run([], prompt="/mark")
-    assert (project / "ran").exists() and "PreSkillShellCommand" in person.doctor(0)
+    assert (project / "ran").exists() and "PreSkillShellCommand" in person.doctor(1)
     (project / "ran").unlink()
     client.install()
     client.run([], prompt="/mark")
@@ -81,7 +81,7 @@ def test_another_setting_that_costs_claude_code_its_hooks(person, client, home, 
     client.install()
     put(path := home / FILES["claude-code"], json.loads(path.read_text()) | more)
     assert person.is_guarded() == (expected is None)
-    assert (expected or "All is well") in person.doctor(1 if expected else 0)
+    assert expected in person.doctor(1) if expected else person.is_well()
 
 
 @only("codex")
@@ -89,7 +89,7 @@ def test_codex_skips_a_hook_that_changed_since_it_was_trusted(person, client):
     client.install()
     trust_codex_hooks(client)
     client.install()
-    assert person.is_guarded() and "All is well" in person.doctor(0)
+    assert person.is_guarded() and person.is_well()
     client.install("--deadline", "30")
     assert not person.is_guarded() and "changed since you trusted them" in person.doctor(1)
 
@@ -103,7 +103,7 @@ def test_codexs_hash_of_an_edited_entry(person, client, home):
         group["hooks"][0].update(statusMessage="Prüfung…", unknown=1)
     put(path, document)
     trust_codex_hooks(client)
-    assert "All is well" in person.doctor(0)
+    assert person.is_well()
 
 
 @only("codex")
@@ -138,4 +138,4 @@ def test_codex_in_a_linked_worktree(person, client, project, tmp_path):
     client.install("--project")
     assert "trust this project" in person.doctor(0)
     person.trust(project)
-    assert person.is_guarded() and "All is well" in person.doctor(0)
+    assert person.is_guarded() and person.is_well()

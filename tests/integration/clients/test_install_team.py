@@ -7,7 +7,7 @@ import pytest
 
 from tests.integration.clients.drivers import TENTERHOOK
 from tests.integration.clients.install_support import AsAPerson, git
-from tests.support.install import put
+from tests.support.install import LAUNCHER, put
 
 POLICY = """
 require = ["permissions"]
@@ -46,6 +46,7 @@ def test_a_committed_policy_follows_the_team(client, home, project, tmp_path):
     person.trust()
 
     # The teammate has no tenterhook yet.
+    (home / LAUNCHER).unlink()
     run = client.run([client.bash("touch early"), "I could not."])
     assert "install tenterhook" in run.results[0] and not (clone / "early").exists()
     assert len(run.requests) == 2 and run.exit_code == 0
@@ -77,7 +78,7 @@ def test_a_committed_policy_follows_the_team(client, home, project, tmp_path):
     rows = [row for row in map(json.loads, log.read_text().splitlines()) if row["event"] == "PreToolUse"]
     assert [row["tool_input"]["command"] for row in rows] == commands
     said = person.doctor(0)
-    assert "All is well" in said and said.count("probe was blocked") == 2
+    assert person.is_well() and said.count("probe was blocked") == 2
 
 
 def made(folder):

@@ -10,6 +10,7 @@ from tests.integration.clients.javascript_drivers import Opencode, Pi, put
 from tests.support.install import LAUNCHER, PI_LOADS, PI_SKIPS, arrange_pi
 from tests.support.real_clients import LINE, guard, made, refused, runs
 from tests.support.secrets import KEY
+from tests.support.worker import does
 
 both = pytest.mark.parametrize("kind", [Opencode, Pi])
 RECORD = """
@@ -89,6 +90,16 @@ def test_when_tenterhook_goes_missing_output_is_withheld_and_calls_are_blocked(k
     run = client.run([client.bash(f"rm {home / LAUNCHER}; expr 1230 + 4"), client.bash("touch ran")])
     assert "Output withheld" in run.results[0] and "1234" not in run.results[0]
     assert "tenterhook failed" in run.results[1] and made(client) == [] and len(run.requests) == 3
+
+
+def test_opencode_keeps_a_refusal_in_the_conversation_but_does_not_send_it_to_the_model(home, project):
+    client = Opencode(home, project)
+    guard(client, does('return "Not today." if "no" in event.prompt else None', "user_prompt_submit"))
+    client.run([], "no")
+    run = client.run([], "go", resume=True)
+    assert run.requests and "Not today." not in run.received
+    stored = b"".join(path.read_bytes() for path in (home / ".local/share/opencode").glob("*.db*"))
+    assert b"[tenterhook] Not today." in stored
 
 
 def test_opencodes_patches_and_mcp_tools_and_a_stop_that_it_cannot_wait_for(home, project):

@@ -64,7 +64,8 @@ def test_uvx_is_refused_and_the_way_that_it_names_outlasts_the_cache(wheel, inst
     program = home / ".local/bin/tenterhook"
     assert run(program, "install", "claude-code").returncode == 0
     shutil.rmtree(home / ".cache/uv")
-    assert "All is well" in run(program, "doctor").stdout
+    checked = run(program, "doctor")
+    assert checked.returncode == 0 and "starts this copy of tenterhook" in checked.stdout
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,8 @@ def test_install_doctor_and_uninstall(host, home):
     assert cli("install", host).exit_code == 0
     assert all("--client-pid" in command for command in commands(host, home / OWN[host]))
     assert "Already installed" in cli("install", host).output
-    assert "All is well" in cli("doctor").output
+    checked = cli("doctor")
+    assert checked.exit_code == 0 and "probe was blocked" in checked.output
     assert "Uninstalled" in cli("uninstall", host).output
     assert list(neighbour.parent.iterdir()) == [neighbour]
 
@@ -56,7 +57,7 @@ def test_a_shared_file_names_nothing_on_this_machine(host, project):
 def test_installing_again_keeps_options_and_flags_however_the_file_was_saved(home):
     cli("install", "pi", "--deadline", "70")
     path = home / OWN["pi"]
-    edit(path, "--deadline 70", "--deadline 70 --enable audit", -1)
+    edit(path, "--client-pid=$PPID", "--client-pid=$PPID --enable audit", -1)
     before = commands("pi", path)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     assert not found("pi") and cli("install", "pi").exit_code == 0
