@@ -83,11 +83,19 @@ def test_no_command_may_carry_a_waiting_code(host):
     assert answer(host, bash(host, "gh pr review --approve 123456")) == {}
 
 
-@cannot_ask
-def test_what_runs_is_the_rewrite_that_was_shown(host):
-    def to(command):
-        return hook("rewrite_input", lambda event: {"command": command})
+def to(command):
+    return hook("rewrite_input", lambda event: {"command": command})
 
+
+def test_where_a_rewrite_takes_a_retry_the_person_approves_the_retried_call():
+    original, retried = bash("codex", "pay 5000"), bash("codex", "pay 150")
+    assert "pay 150" in denial("codex", answer("codex", original, ask, to("pay 150")))
+    assert "pay 150" in say("codex", phrase_for("codex", retried, to("pay 150")))["systemMessage"]
+    assert not runs("codex", original, to("pay 150")) and runs("codex", retried, to("pay 150"))
+
+
+def test_what_runs_is_the_rewrite_that_was_shown():
+    host = "gemini"
     call = bash(host, "pay 5000")
     assert "pay 150" in say(host, phrase_for(host, call, to("pay 150")))["systemMessage"]
     assert "changed this call" in denial(host, answer(host, call, ask, to("pay 900")))

@@ -52,6 +52,7 @@ def storing_built_ins(home):
 def test_guards_still_guard_and_nothing_stored_is_lost(fault, home, monkeypatch):
     hook(call("echo earlier"))
     with monkeypatch.context() as broken:
+        broken.setenv("FAULT", fault)  # which replaces the worker
         options = {"preexec_fn": fill_the_disk} if fault == "full disk" else {}
         if fault == "nowhere to write":  # a mode would not stop root
             broken.setenv("XDG_STATE_HOME", str(write(home / "a file", "")))

@@ -1,1 +1,1 @@
-"""The hook command that coding clients run, and its installation."""
+"""Answers coding clients as the hook command, and installs and checks it."""

@@ -37,7 +37,8 @@ _TURN, _LOADING = 0, 1
 _EVENT_RANGES, _BYTES_PER_EVENT = 2**20, 2**10  # a file system refuses an offset past its largest file
 _LOADING_VARIABLES = (b"TENTERHOOK_", b"XDG_CONFIG_", b"HOME", b"PYTHONPATH")  # by how their names begin
 _CANNOT_BE_BLOCKED = ("stop", "afteragent", "session", "subagent", "notif", "precomp")
-_START_WORKER = """import sys
+# Imports leave nothing to collect, so the worker switches the collector on once its plugins are loaded.
+_START_WORKER = """import gc, sys; gc.disable()
 if sys.argv[1] not in sys.path: sys.path.append(sys.argv[1])
 from tenterhook._process.worker import main; main()"""
 

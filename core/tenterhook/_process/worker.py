@@ -241,6 +241,7 @@ class _Worker(Watcher):
             self._hooks, looked_for = judge.load(request.options, request.events[0].project_dir, self)
         self._files.watch_existence(looked_for)
         gc.freeze()  # or each full collection would go through all that was imported
+        gc.enable()
         self._relay.send("loaded")
         return self._hooks
 

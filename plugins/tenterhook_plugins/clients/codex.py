@@ -89,6 +89,8 @@ class Codex(ClaudeLike):
         if not _is_said_by_exit(answer) or isinstance(event, UserPromptSubmit):
             return Answer(event, release_notes(self, hooks, event, "notice", outcome))
         notices = [note for note in outcome.notes if note.kind in ("notice", "error")]
+        if outcome.decision == "ask":  # beside a later call, our notice of how to approve would mislead
+            notices = [note for note in notices if note.plugin != "tenterhook"]
         hold_notes(self, hooks, event, "notice", notices)
         others = tuple(note for note in outcome.notes if note.kind not in ("notice", "error"))
         return Answer(event, outcome.replace(notes=others))

@@ -63,5 +63,5 @@ def test_a_client_that_the_agent_starts_approves_nothing(kind, home, project):
 
 def test_codex_shows_the_person_the_code_in_a_terminal(home, project):
     guard(client := Codex(home, project), ASK)
-    shown = client.in_terminal([client.bash(LINE)], lambda shown: "To let this call run once" in shown).shown
+    shown = client.in_terminal([client.bash(LINE)], lambda shown: re.search(r"approve \w{6}", shown)).shown
     assert re.search(r"approve \w{6}", shown) and runs(client) == 0

@@ -28,6 +28,15 @@ def observe(event):
 def teardown():
     record('teardown')
 """
+RECORDS_ENTRIES = """
+from tenterhook._process.judge import RecentVerdicts
+
+def repeat(self, request, repeat=RecentVerdicts.repeat):
+    record('entry ' + request.options.entry)
+    return repeat(self, request)
+
+RecentVerdicts.repeat = repeat
+"""
 only_claude = pytest.mark.parametrize("client", ["claude-code"], indirect=True)
 
 
@@ -99,7 +108,10 @@ def test_a_python_that_prints_as_it_starts_lets_no_call_through(client, flags, h
 
 def test_with_two_entries_each_event_is_judged_once(client, home, project):
     local_plugin(
-        home, RECORDS + does("return 'Not today.' if 'touch' in event.tool_input['command'] else None")
+        home,
+        RECORDS
+        + RECORDS_ENTRIES
+        + does("return 'Not today.' if 'touch' in event.tool_input['command'] else None"),
     )
     client.install()
     client.install("--shared")
@@ -110,7 +122,8 @@ def test_with_two_entries_each_event_is_judged_once(client, home, project):
     arguments = ["-c", trust] if client.host == "codex" else []
     run = client.run([*map(client.bash, commands), "Done."], arguments=arguments)
     assert not (project / "ran").exists() and "Not today" in run.results[2]
-    wait_until(lambda: [each["name"] for each in seen(home)].count("teardown") == 2, 10)  # so both ran
+    assert {"entry user", "entry shared"} <= {each["name"] for each in seen(home)}
+    assert len({each["pid"] for each in seen(home)}) == 1
     assert [each["command"] for each in seen(home) if each["name"] == "PreToolUse"] == commands
     names = [each["name"] for each in seen(home)]
     assert [names.count(name) for name in ("SessionStart", "UserPromptSubmit", "PostToolUse", "Stop")] == [
