@@ -6,11 +6,14 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tenterhook import data_dir
 from tenterhook._process import workers
+from tenterhook._process.doctor import check_client
+from tenterhook.hosts import client_named
 from tests.support.cli import cli
 from tests.support.clients import every_host, local_plugin, run_hook, sample
 from tests.support.install import (
@@ -129,6 +132,17 @@ def test_a_bashrc_that_prints_fails_only_the_gemini_entries_that_it_voids(is_cur
         put(home / OWN_FILES["gemini"], released("gemini", "0.2"))
     result = cli("doctor")
     assert (result.exit_code == 0, "prints 'Welcome'" not in result.output) == (is_current, is_current)
+
+
+@pytest.mark.parametrize(("is_current", "level"), [(True, "warning"), (False, "problem")])
+def test_a_shell_that_prints_in_codex_is_reported(is_current, level, home, tmp_path, monkeypatch):
+    (shell := put(tmp_path / "zsh", '#!/bin/sh\necho Welcome\nexec /bin/sh "$@"')).chmod(0o755)
+    monkeypatch.setattr("pwd.getpwuid", lambda uid: SimpleNamespace(pw_shell=str(shell)))
+    cli("install", "codex")
+    if not is_current:
+        put(home / FILES["codex"], released("codex", "0.2"))
+    findings = check_client(client_named("codex"))
+    assert [each.level for each in findings if "prints 'Welcome'" in each.text] == [level]
 
 
 def test_it_shows_a_running_worker_and_the_failure_log(home, project):

@@ -87,7 +87,8 @@ def test_when_tenterhook_goes_missing_output_is_withheld_and_calls_are_blocked(k
     client = kind(home, project)
     guard(client)
     (home / ".config/tenterhook/config.toml").write_text('disable = ["permissions"]\n')
-    run = client.run([client.bash(f"rm {home / LAUNCHER}; expr 1230 + 4"), client.bash("touch ran")])
+    (project / ".remove.sh").write_text(f"rm {home / LAUNCHER}")
+    run = client.run([client.bash("sh .remove.sh; expr 1230 + 4"), client.bash("touch ran")])
     assert "Output withheld" in run.results[0] and "1234" not in run.results[0]
     assert "tenterhook failed" in run.results[1] and made(client) == [] and len(run.requests) == 3
 
