@@ -116,6 +116,8 @@ def release(tmp_path):
 def test_what_the_release_stored_and_installed_keeps_working(release, new_venv, wheel, home, project):
     example = release / "examples/tenterhook-team-policy"
     machine = Machine(new_venv(example, "pytest", source=release), home)
+    for built in list(release.rglob("*.egg-info")):  # or pytest would load the release's entry points
+        shutil.rmtree(built)
     assert "checkpoints" not in machine.tenterhook("plugins")
 
     config = user_config(home, CONFIG)
