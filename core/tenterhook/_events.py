@@ -53,7 +53,7 @@ class _Fields:
             default = vars(cls).get(name)
             if not isinstance(default, Hashable) and "ClassVar" not in str(annotation):  # such as `{}`
                 setattr(cls, name, dataclasses.field(default_factory=partial(copy.copy, default)))
-        dataclass(frozen=True, kw_only=True, init=False, repr=False)(cls)
+        dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)(cls)
 
     def __init__(self, **given: Any) -> None:
         """Take `None` for a field's default, and a path for its text."""
@@ -79,6 +79,9 @@ class _Fields:
 
     def __post_init__(self) -> None:
         """Fill in the defaults that depend on other fields."""
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
 
     def __repr__(self) -> str:
         values = [(name, getattr(self, name), field) for name, field in _fields_of(self).items()]
@@ -198,14 +201,20 @@ class Event(_Fields):
 
 
 class SessionStart(Event):
+    """A session begins, or is resumed."""
+
     source: str = "startup"
 
 
 class SessionEnd(Event):
+    """A session is over."""
+
     reason: str = "other"
 
 
 class UserPromptSubmit(Event):
+    """A prompt is about to go to the model."""
+
     prompt: str = ""
     source: str = "user"
     """Anything else means that the person did not write it, as with a background task's output."""
@@ -214,10 +223,14 @@ class UserPromptSubmit(Event):
 
 
 class PreModelCall(Event):
+    """The model is about to be called."""
+
     model: str = ""
 
 
 class PostModelCall(Event):
+    """The model has answered."""
+
     model: str = ""
     text: str = ""
     """What the model wrote, apart from its tool calls."""
@@ -226,19 +239,25 @@ class PostModelCall(Event):
 
 
 class PreCompact(Event):
+    """A client is about to shorten the conversation."""
+
     trigger: str = "auto"
 
 
 class Notification(Event):
+    """The host calls for the person's attention."""
+
     message: str = ""
     notification_type: str = ""
 
 
 class SubagentStart(Event):
-    pass
+    """A subagent begins."""
 
 
 class StopEvent(Event):
+    """What the stops of an agent and of a subagent have in common."""
+
     stop_hook_active: bool = False
     """A stop hook has already sent the agent back to work on this prompt."""
     last_assistant_message: str = ""
@@ -247,11 +266,11 @@ class StopEvent(Event):
 
 
 class Stop(StopEvent):
-    pass
+    """The agent wants to end its turn."""
 
 
 class SubagentStop(StopEvent):
-    pass
+    """A subagent wants to end its work."""
 
 
 class ToolEvent(Event):
@@ -295,14 +314,16 @@ class ToolEvent(Event):
 
 
 class PreToolUse(ToolEvent):
-    pass
+    """A tool is about to run."""
 
 
 class PermissionRequest(ToolEvent):
-    pass
+    """The person is about to be asked about a call."""
 
 
 class ResultEvent(ToolEvent):
+    """What a tool's success and its failure have in common."""
+
     output: str = ""
     """The text of `tool_response` or `error`."""
     output_size: int = 0
@@ -335,6 +356,8 @@ def without_text(event: AnyEvent) -> AnyEvent:
 
 
 class PostToolUse(ResultEvent):
+    """A tool has succeeded."""
+
     tool_response: Any = None
     """The result in the host's own shape."""
 
@@ -344,6 +367,8 @@ class PostToolUse(ResultEvent):
 
 
 class PostToolUseFailure(ResultEvent):
+    """A tool has failed."""
+
     error: str = ""
     error_type: str = "tool_error"
     is_interrupt: bool = False

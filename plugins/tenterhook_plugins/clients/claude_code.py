@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -68,10 +69,11 @@ class ClaudeCode(ClaudeLike):
 
     def recognizes(self, payload: Json) -> bool:
         # An imitator gives itself away by a field that none of our events has.
-        if "prompt_id" in payload:
-            return True
-        names = {field.name for kind in self.events.values() for field in dataclasses.fields(kind)}
-        return payload.keys() <= {"model", *names}
+        return "prompt_id" in payload or payload.keys() <= self._field_names
+
+    @cached_property
+    def _field_names(self) -> set[str]:
+        return {"model", *(field.name for kind in self.events.values() for field in dataclasses.fields(kind))}
 
     def project_dir(self, payload: Json, environ: Mapping[str, str], directory: str) -> str | None:
         return environ.get("CLAUDE_PROJECT_DIR")  # the hook's directory follows the agent's `cd`
