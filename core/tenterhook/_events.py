@@ -38,6 +38,7 @@ class Scope(Protocol):
     def final_outcome(self) -> Outcome: ...
     def declared_hooks(self) -> Any: ...
     def config_paths(self) -> tuple[str, ...]: ...
+    def on_by_default(self) -> bool: ...
     def extend_deadline(self, seconds: float) -> None: ...
 
 
@@ -182,6 +183,11 @@ class Event(_Fields):
     def config_paths(self) -> tuple[str, ...]:
         """The config files and local plugins that decide which hooks run. Some may not exist yet."""
         return tuple(dict.fromkeys((*default_config_paths(self.project_dir), *self._active().config_paths())))
+
+    @property
+    def on_by_default(self) -> bool:
+        """Whether this plugin runs only because it is in `tenterhook.workstation`: nobody has enabled it."""
+        return self._active().on_by_default()
 
     @property
     def checkout(self) -> str:

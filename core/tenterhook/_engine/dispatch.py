@@ -388,6 +388,9 @@ class Dispatch:
     def config_paths(self) -> tuple[str, ...]:
         return self._engine.config_paths
 
+    def on_by_default(self) -> bool:
+        return self._running().plugin in self._engine.on_by_default
+
     def extend_deadline(self, seconds: float) -> None:
         if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
             raise PluginError(f"event.extend_deadline() takes seconds, not {seconds!r}")

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import importlib_metadata
 from importlib_metadata import IDistribution
@@ -17,10 +17,11 @@ from tenterhook._errors import ConfigError, TenterhookError, describe, suggest
 from tenterhook._stores import Store
 
 GROUP = "tenterhook"
+WORKSTATION_GROUP = "tenterhook.workstation"
 OPTIONAL_GROUP = "tenterhook.optional"
 COMMANDS_GROUP = "tenterhook.commands"
 STORES_GROUP = "tenterhook.stores"
-_DEFAULT_PLUGINS = ("context", "large_output", "log", "permissions", "summary")
+_DEFAULT_PLUGINS = ("audit", "checkpoints", "context", "large_output", "log", "permissions", "summary")
 
 
 class EntryPoint(TypedDict):
@@ -34,14 +35,14 @@ class EntryPoint(TypedDict):
 
 
 def scan(group: str = GROUP) -> list[EntryPoint]:
-    """List the entry points of one of our groups. That of the plugins takes in the optional ones.
+    """List the entry points of one of our groups. That of the plugins takes in their other two groups.
 
     Damaged metadata may hide a guard, so it is an error. It does not stop a command, which may be the cure.
     """
     points, problems = _scan_all(tuple((folder, _modified(folder)) for folder in sys.path))
     if problems and group != COMMANDS_GROUP:
         raise TenterhookError(problems[0])
-    groups = (GROUP, OPTIONAL_GROUP) if group == GROUP else (group,)
+    groups = (GROUP, WORKSTATION_GROUP, OPTIONAL_GROUP) if group == GROUP else (group,)
     return [point for point in points if point["group"] in groups]
 
 
@@ -90,6 +91,14 @@ def store_for(given: Store | str) -> Store:
 # Reading the distributions' metadata.
 
 
+class _Copy(NamedTuple):
+    """A distribution with its name and version, which are slow to parse. Both are empty if it is damaged."""
+
+    distribution: IDistribution
+    name: str
+    version: str
+
+
 @lru_cache(maxsize=1)
 def _scan_all(version: object) -> tuple[list[EntryPoint], list[str]]:
     """Return all our entry points, and what is damaged. `version` changes when a package is installed."""
@@ -98,10 +107,10 @@ def _scan_all(version: object) -> tuple[list[EntryPoint], list[str]]:
     with _without_working_directory():
         for copies in _copies_of_each_plugin():
             try:
-                if distribution := _installed_copy(copies):
-                    found += _entry_points(distribution)
+                if copy := _installed_copy(copies):
+                    found += _entry_points(copy)
             except Exception as error:
-                place = copies[0].locate_file("")
+                place = copies[0].distribution.locate_file("")
                 problems.append(f"A plugin's metadata in {place} is damaged ({error}). Reinstall it.")
     ours = {point["name"] for point in found if point["distribution"] == "tenterhook"}
     if missing := [name for name in _DEFAULT_PLUGINS if name not in ours]:
@@ -119,10 +128,10 @@ def _modified(folder: str) -> int | None:
         return None
 
 
-def _entry_points(distribution: IDistribution) -> list[EntryPoint]:
-    name, version = distribution.name, distribution.version
-    if not name:  # an older importlib_metadata does not raise
-        raise ValueError("it has no name")
+def _entry_points(copy: _Copy) -> list[EntryPoint]:
+    distribution, name, version = copy
+    if not name:
+        raise ValueError("it has no name or no version")
     return [
         EntryPoint(name=point.name, value=point.value, group=point.group, distribution=name, version=version)
         for point in distribution.entry_points
@@ -130,9 +139,9 @@ def _entry_points(distribution: IDistribution) -> list[EntryPoint]:
     ]
 
 
-def _copies_of_each_plugin() -> list[list[IDistribution]]:
+def _copies_of_each_plugin() -> list[list[_Copy]]:
     """Group the distributions that mention us by name, each group in the order of sys.path."""
-    copies: dict[str, list[IDistribution]] = {}
+    copies: dict[str, list[_Copy]] = {}
     for distribution in importlib_metadata.distributions():
         folder = getattr(getattr(distribution, "_path", None), "name", "")  # no public member tells it
         if folder.startswith(("~", "-")):  # pip renames what it is about to delete, and may not get that far
@@ -143,30 +152,33 @@ def _copies_of_each_plugin() -> list[list[IDistribution]]:
                 continue
         except UnicodeError:
             continue
-        name = _name(distribution) or os.path.splitext(folder)[0].partition("-")[0]
-        copies.setdefault(re.sub(r"[-_.]+", "-", name.lower()), []).append(distribution)
+        copy = _identify(distribution)
+        name = copy.name or os.path.splitext(folder)[0].partition("-")[0]
+        copies.setdefault(re.sub(r"[-_.]+", "-", name.lower()), []).append(copy)
     return list(copies.values())
 
 
-def _installed_copy(copies: list[IDistribution]) -> IDistribution | None:
+def _identify(distribution: IDistribution) -> _Copy:
+    try:
+        metadata: Any = distribution.metadata
+        return _Copy(distribution, metadata["Name"] or "", metadata["Version"] or "")
+    except Exception:  # which one depends on the damage, and on importlib_metadata's version
+        return _Copy(distribution, "", "")
+
+
+def _installed_copy(copies: list[_Copy]) -> _Copy | None:
     """Pick the copy that Python would import from. None if an uninstall left only scraps of metadata."""
-    if not (whole := [each for each in copies if _name(each)]):
+    if not (whole := [each for each in copies if each.name]):
         return next(filter(_has_code, copies), None)  # which is reported as damaged, not dropped in silence
-    rivals = [each for each in whole if each.locate_file("") == whole[0].locate_file("")]
+    folder = whole[0].distribution.locate_file("")
+    rivals = [each for each in whole if each.distribution.locate_file("") == folder]
     if len(rivals) == 1:
         return rivals[0]
     return max(rivals, key=lambda each: (_has_code(each), [*map(int, re.findall(r"\d+", each.version))]))
 
 
-def _name(distribution: IDistribution) -> str | None:
-    try:
-        return distribution.name
-    except Exception:  # which one depends on the damage, and on importlib_metadata's version
-        return None
-
-
-def _has_code(distribution: IDistribution) -> bool:
-    points = [point for point in distribution.entry_points if point.group.partition(".")[0] == GROUP]
+def _has_code(copy: _Copy) -> bool:
+    points = [point for point in copy.distribution.entry_points if point.group.partition(".")[0] == GROUP]
     return any(find_spec(point.module.partition(".")[0]) for point in points)
 
 

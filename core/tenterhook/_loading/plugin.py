@@ -24,6 +24,8 @@ class Plugin:
     def __init__(self, name: str, origin: str, importer: Callable[[], object], *, enabled: bool) -> None:
         self.name, self.origin, self.importer, self.enabled = name, origin, importer, enabled
         self.built_in = False
+        self.of_workstation = False
+        """It is on because the `tenterhook` command runs it, unless config says otherwise."""
         self.of_project = False
         """The project's config loads it, so its name means nothing elsewhere."""
         self.decided_by: str | None = None
@@ -33,15 +35,17 @@ class Plugin:
         self.failure: BaseException | None = None
 
     @classmethod
-    def installed(cls, point: discovery.EntryPoint) -> Plugin:
+    def installed(cls, point: discovery.EntryPoint, *, workstation: bool) -> Plugin:
+        of_workstation = workstation and point["group"] == discovery.WORKSTATION_GROUP
         origin = f"{point['distribution']} {point['version']}"
         plugin = cls(
             point["name"],
             origin,
             partial(discovery.load, point["value"]),
-            enabled=point["group"] == discovery.GROUP,
+            enabled=of_workstation or point["group"] == discovery.GROUP,
         )
         plugin.built_in = point["distribution"] == "tenterhook"
+        plugin.of_workstation = of_workstation
         return plugin
 
     @classmethod

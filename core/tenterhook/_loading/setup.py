@@ -30,7 +30,10 @@ FLAGS = "the command line"
 
 
 class Setup:
-    """Everything that loading decided. Problems are collected, so that commands can still show them."""
+    """Everything that loading decided. Problems are collected, so that commands can still show them.
+
+    With `workstation`, as in the `tenterhook` command, the plugins of that entry-point group start as on.
+    """
 
     def __init__(
         self,
@@ -42,6 +45,7 @@ class Setup:
         settings: Mapping[str, Mapping[str, Any]] | None = None,
         store: Store | str | None = None,
         watcher: Watcher | None = None,
+        workstation: bool = False,
     ) -> None:
         self.engine = Engine()
         self.engine.watcher = watcher
@@ -61,7 +65,7 @@ class Setup:
         self._needs_trust: list[str] = []
         try:
             for point in discovery.scan():
-                self._add(Plugin.installed(point))
+                self._add(Plugin.installed(point, workstation=workstation))
             tables = {name: dict(table) for name, table in (settings or {}).items()}
             flags = Config(FLAGS, {"enable": list(enable), "disable": list(disable), "plugins": tables})
             self._read(explicit_path(config), os.fspath(project_dir or "."), flags)
@@ -78,6 +82,9 @@ class Setup:
             name: each.fingerprint for name, each in self.plugins.items() if each.enabled
         }
         self.engine.names.update(self.engine.fingerprints)
+        self.engine.on_by_default = {
+            name for name, each in self.plugins.items() if each.of_workstation and not each.decided_by
+        }
 
     def _add(self, plugin: Plugin) -> None:
         """Add a plugin. If another has its name, neither can load, so that none can displace a guard."""
@@ -207,7 +214,8 @@ class Setup:
             if plugin is not None and plugin.decided_by == FLAGS:
                 continue
             affected = [impl for impl in plugin.impls if hook in ("", impl.hook)] if plugin else []
-            if affected and (name in self.switches.wanted or any(impl.decides for impl in affected)):
+            is_wanted = name in self.switches.wanted or (plugin is not None and plugin.of_workstation)
+            if affected and (is_wanted or any(impl.decides for impl in affected)):
                 wants.append(f"disable {entry!r}")
             else:
                 self.switches.switch_off(entry, project)

@@ -324,7 +324,7 @@ def _failures_in_a_dry_run(setup: Setup) -> dict[str, str]:
 def _write_findings(descriptor: int, config: str | None, enable: list[str], disable: list[str]) -> None:
     findings: list[Finding] = []
     try:
-        findings.extend(_check_setup(Setup(config, None, enable, disable)))
+        findings.extend(_check_setup(Setup(config, None, enable, disable, workstation=True)))
     except BaseException as error:
         findings.append(Finding("problem", sentence(describe(error))))
     os.write(descriptor, json.dumps(findings).encode() + b"\n")

@@ -50,7 +50,9 @@ class Verdict:
 
 def load(options: Options, project_dir: str, watcher: Watcher | None = None) -> tuple[Hooks, dict[str, bool]]:
     """Load the plugins. Return them, and whether each file that the loader looked for was there."""
-    setup = Setup(options.config, project_dir, options.enable, options.disable, watcher=watcher)
+    setup = Setup(
+        options.config, project_dir, options.enable, options.disable, watcher=watcher, workstation=True
+    )
     hooks = hooks_from(setup)
     if setup.untrusted is not None:
         engine_of(hooks).load_notices.append(f"{setup.untrusted} Until then they are ignored.")

@@ -73,7 +73,7 @@ def stdout_to_stderr() -> Iterator[None]:
 def load_setup() -> Setup:
     """Load the config and plugins, and keep any problems. This never raises and never asks."""
     with stdout_to_stderr():  # plugins may print as they are imported
-        return Setup(given_config(), enable=given("enable"), disable=given("disable"))
+        return Setup(given_config(), enable=given("enable"), disable=given("disable"), workstation=True)
 
 
 def load_hooks(*, ask: bool = True, keep_state: bool = True) -> Hooks:

@@ -5,14 +5,10 @@ import os
 import shutil
 import sys
 import termios
-from collections.abc import MutableMapping
-from contextlib import suppress
-from typing import Any
 
 import click
 
 from tenterhook._errors import TenterhookError, suggest
-from tenterhook._loading import config
 from tenterhook._process.doctor import unverified_notice
 from tenterhook._process.handover import DEADLINE_SECONDS, main
 from tenterhook._process.install import (
@@ -29,8 +25,8 @@ from tenterhook._process.install import (
     this_installation,
     write_launcher,
 )
-from tenterhook.cli._common import editing_config, given, loading_options, say
-from tenterhook.files import user_config_path
+from tenterhook.cli._common import given, load_setup, loading_options, say
+from tenterhook.files import data_dir
 from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._find import DEFAULT, labelled
 
@@ -39,12 +35,7 @@ _ABOUT_COMMITTING = {
     "install`. --shared writes one that you can commit.",
     "shared": "Commit the file. Where tenterhook is missing, it refuses calls and says how to install it.",
 }
-_SCRATCH = ["/tmp", "$TMPDIR"]
-_BENEFITS = {
-    "checkpoints": "saves the workspace before each change, so `tenterhook undo` works and `rm` need not ask",
-    "scratch": f"lets the agent write and delete in {' and '.join(_SCRATCH)} without asking",
-    "audit": "keeps a log of every call, for `tenterhook audit`",
-}
+_PURPOSES = {"audit": "audit (a log of every call)", "checkpoints": "checkpoints (for `tenterhook undo`)"}
 
 _project_option = click.option("--project", is_flag=True, help="Edit this folder's settings, not your own.")
 _shared_option = click.option("--shared", is_flag=True, help="As --project, for settings that you commit.")
@@ -155,11 +146,17 @@ def _say_next_steps(scope: str) -> None:
         say(_ABOUT_COMMITTING[scope])
     if not launcher_path().exists() and not shutil.which("tenterhook"):
         say("`tenterhook` is not on your own PATH, so the client will refuse calls until it is.", "yellow")
-    if _is_terminal():
-        _offer_built_ins()
-    say("\nCheck that it works:       tenterhook doctor")
-    if not _is_terminal():
-        _mention_built_ins()
+    _say_what_is_on()
+    say("\nCheck that it works: tenterhook doctor")
+
+
+def _say_what_is_on() -> None:
+    """Name the plugins that keep data though the person has not asked for them."""
+    plugins = load_setup().plugins
+    if names := [name for name, each in sorted(plugins.items()) if each.of_workstation and each.enabled]:
+        say(f"\nOn by default: {', '.join(_PURPOSES.get(name, name) for name in names)}.")
+        say(f"Their data is in {data_dir()}, where only you can read it.")
+        say("To switch one off: tenterhook plugins disable NAME")
 
 
 def _client_for(host: str) -> Client:
@@ -228,53 +225,3 @@ def _is_terminal() -> bool:
 def _agrees(question: str) -> bool:
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
     return click.confirm(question, default=True)
-
-
-def _offer_built_ins() -> None:
-    """Ask one question, about whatever the person's config has not decided."""
-    path = user_config_path()
-    try:
-        if not (offered := _undecided(path)):
-            return
-        say("\nThese are off until you enable them:")
-        for name in offered:
-            say(f"  {name:11}  {_BENEFITS[name]}")
-        if _agrees(f"Enable {'them' if offered[1:] else 'it'} in {path}?"):
-            with editing_config(path) as table:
-                _enable(table, offered)
-            say(f"Enabled {', '.join(offered)}.", "green")
-    except (TenterhookError, OSError) as error:
-        say(f"Your config was left as it is: {error}", "yellow")
-
-
-def _mention_built_ins() -> None:
-    """Name the built-ins that are off, for when nobody can be asked."""
-    with suppress(TenterhookError):  # `doctor` reports a wrong config
-        undecided = _undecided(user_config_path())
-        if "checkpoints" in undecided:
-            say("Undo what an agent did:    tenterhook plugins enable checkpoints")
-        if "audit" in undecided:
-            say("Keep a log of every call:  tenterhook plugins enable audit")
-
-
-def _undecided(path: str) -> list[str]:
-    if not os.path.lexists(path):
-        return list(_BENEFITS)
-    own = config.read(path)
-    decided = {*own.enable, *own.require, *own.disable, *own.plugins.get("permissions", ())}
-    return [name for name in _BENEFITS if name not in decided]
-
-
-def _enable(table: MutableMapping[str, Any], names: list[str]) -> None:
-    import tomlkit
-
-    for name in names:
-        if name != "scratch":
-            table.setdefault("enable", tomlkit.array()).append(name)
-    if "scratch" in names:
-        if "plugins" not in table:
-            table["plugins"] = {"permissions": {"scratch": _SCRATCH}}
-        elif "permissions" not in table["plugins"]:
-            table["plugins"]["permissions"] = {"scratch": _SCRATCH}
-        else:
-            table["plugins"]["permissions"]["scratch"] = _SCRATCH

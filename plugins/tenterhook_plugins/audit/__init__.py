@@ -5,7 +5,16 @@
 
 import os
 
-from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, data_dir, hookimpl, hookspec
+from tenterhook import (
+    Event,
+    PostToolUse,
+    PostToolUseFailure,
+    PreToolUse,
+    TenterhookError,
+    data_dir,
+    hookimpl,
+    hookspec,
+)
 from tenterhook.files import canonical
 
 from .log import append, line_for
@@ -38,6 +47,7 @@ class Audit:
             if not bound > 0:
                 raise ValueError(f"{name} must be more than 0, or inf for no limit")
         self._path, self._max_bytes, self._max_days = path, max_megabytes * 1e6, max_days
+        self._is_failing = False
 
     @hookimpl
     def observe(self, event: Event) -> None:
@@ -46,7 +56,16 @@ class Audit:
         is_judged = outcome.plugin or any(note.kind in ("rewrite", "shadow") for note in outcome.notes)
         if event.dry_run or not (is_call or is_judged):
             return
-        append(self._log_path(event.project_dir), line_for(event), self._max_bytes, self._max_days)
+        line = line_for(event)
+        try:
+            append(self._log_path(event.project_dir), line, self._max_bytes, self._max_days)
+        except TenterhookError:
+            # Whoever asked for a log hears of each missing record. For anyone else, once is enough.
+            was_failing, self._is_failing = self._is_failing, True
+            if not (was_failing and event.on_by_default):
+                raise
+        else:
+            self._is_failing = False
 
     @hookimpl
     def cli_commands(self) -> list[object]:
@@ -55,5 +74,5 @@ class Audit:
         return [audit_command(self._log_path(os.getcwd()))]
 
     def _log_path(self, project_dir: str) -> str:
-        path = os.path.expanduser(self._path or os.path.join(data_dir(), "audit.jsonl"))
-        return canonical(os.path.join(project_dir, path))
+        path = os.path.join(project_dir, os.path.expanduser(self._path or f"{data_dir()}/audit.jsonl"))
+        return canonical(path) if os.path.islink(path) else path  # rotating must not move the link
