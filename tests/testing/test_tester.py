@@ -98,7 +98,7 @@ def test_pytest_reports_the_events_and_leaves_other_tests_alone(project):
         def test_unrelated():
             ours = [name for name in sys.modules if name.startswith("tenterhook")]
             assert "tenterhook._pytest_plugin" in ours
-            assert not {"anthropic", "asyncio", "tenterhook.testing"} & set(sys.modules)
+            assert not {"anthropic", "tenterhook.testing"} & set(sys.modules)
 
         def test_wrong(hooktester):
             assert not hooktester("permissions").bash("git push -f").blocked

@@ -25,7 +25,7 @@ PLACEHOLDER = os.urandom(16).hex()
 _FLAGS = ("--host", "--deadline", "--config", "--enable", "--disable", "--entry", "--client-pid")
 # What is kept of a result that cannot be judged: enough for a reply in the same shape.
 _MAX_OUTLINE_DEPTH, _MAX_OUTLINE_ITEMS, _MAX_OUTLINE_TEXT = 20, 100, 5000
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+_STRING_OR_BRACKET = re.compile(r'"(?>[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class UnreadablePayloadError(TenterhookError):
