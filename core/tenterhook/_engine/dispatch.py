@@ -175,8 +175,12 @@ class Dispatch:
 
     def _observe(self) -> Steps:
         self._stop_if_cancelled()
-        self._final = self.draft.outcome()
+        self._renew_final()
         yield from self._call_hooks(self._plan.observers)
+
+    def _renew_final(self) -> None:
+        """Make a new outcome for the next observer, so that one cannot mislead another."""
+        self._final = self._engine.for_observers(self.draft.outcome())
 
     def observe_interruption(self) -> None:
         """Tell the observers that Ctrl-C or a cancellation cut the steps short."""
@@ -254,7 +258,7 @@ class Dispatch:
         block = None if result is None else self._apply(impl, _meaning(impl), result)
         self.impl = None
         if self._final is not None:
-            self._final = self.draft.outcome()  # so that one observer cannot mislead the next
+            self._renew_final()
         return block
 
     def _apply(self, impl: Impl, meaning: Meaning, result: object) -> Block | None:
@@ -318,7 +322,7 @@ class Dispatch:
             self.draft.rewrite(meaning.field, f"[{name} withheld. {impl.failure_for_model(error)}]")
         self._refresh()
         if self._final is not None:
-            self._final = self.draft.outcome()
+            self._renew_final()
         if failure == "blocks":
             return self._block(impl, Block(impl.failure_for_model(error)))
         return None

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from tenterhook._engine.blocking import resolve
 from tenterhook._engine.registry import CORE_SPECS, Impl, Registry
-from tenterhook._outcome import Note
+from tenterhook._outcome import Note, Outcome
 from tenterhook._stores import FileStore, MemoryStore, Store
 
 KERNEL = "tenterhook"  # the plugin named when no plugin decided
@@ -97,6 +97,8 @@ class Engine:
         """The workstation plugins that no config or flag has asked for by name."""
         self.load_notices = self.registry.notices
         self.watcher: Watcher | None = None
+        self.for_observers: Callable[[Outcome], Outcome] = lambda outcome: outcome
+        """Completes the outcome that observers see, where another process has judged the event too."""
         self.latest: _Running | None = None
         self._memory = MemoryStore()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Unpack, cast
@@ -43,6 +43,7 @@ EVENTS = [name for name in CLIENT.events if name not in ("SessionStart", "Sessio
 MODEL_EVENTS = ("PostToolBatch", "MessageDisplay")
 TIMEOUT_SECONDS = 86_400  # a person may be thinking, and async hooks have timeouts of their own
 REMEMBERED = 10_000  # sessions, and calls: the SDK doesn't say when one has ended
+_Veto = Callable[[Outcome], str | None]
 
 
 def sdk_hooks(hooks: Hooks, **options: Unpack[Options]) -> "SdkHooks":
@@ -114,22 +115,31 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         conversation = self._conversation(payload.get("session_id"))
         if payload["hook_event_name"] in MODEL_EVENTS:
             return await conversation.model_calls.answer(self._guard, payload)
-        unstarted = await asyncio.to_thread(claim, self._guard.hooks, payload)
+        claimed = payload  # as the installed copy gets it, before any name is translated
+        unstarted = await asyncio.to_thread(claim, self._guard.hooks, claimed)
         is_new, names = conversation.project_dir is None, self._guard.names(payload.get("tool_name", ""))
         if "tool_input" in payload:
             tool_input = names.for_hooks(payload["tool_input"])
             payload = {**payload, "tool_name": names.tool, "tool_input": tool_input}
         event, session = self._read(payload, conversation)
+
+        def veto(judged: Outcome) -> str | None:
+            reason: str | None = CLIENT.veto(payload, Answer(event, judged))
+            if not reason and judged.decision == "ask":  # an installed copy cannot wait for the person
+                claim(self._guard.hooks, claimed, judged)
+            return reason
+
         try:
             if is_new:
                 started = await unstarted.adispatch(SessionStart(**session.fields), notify=self._guard.notify)
                 conversation.context = started.context
-            outcome = await self._dispatch(payload, event, session, tool_use_id)
+            outcome = await self._dispatch(event, session, tool_use_id, veto)
             for shortfall in CLIENT.shortfalls(Answer(event, outcome)):
                 self._guard.warn(shortfall)
         except Exception as error:  # from the app's own `ask` or `notify`; the model may read the cause
             logging.getLogger("tenterhook").exception("The %s hooks failed", event.hook_event_name)
             outcome = Answer.failed(event, f"tenterhook failed: {type(error).__name__}").outcome
+        await asyncio.to_thread(claim, self._guard.hooks, claimed, outcome)
         if isinstance(event, UserPromptSubmit) and not outcome.blocked:
             outcome = outcome.replace(notes=(*conversation.context, *outcome.notes))
             conversation.context = ()
@@ -148,7 +158,7 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         fields = {name: getattr(event, name) for name in Event.__annotations__}
         return event, Session(self._guard, fields.pop("session_id"), **fields)
 
-    async def _dispatch(self, payload: Json, event: Event, session: Session, call_id: str | None) -> Outcome:
+    async def _dispatch(self, event: Event, session: Session, call_id: str | None, veto: _Veto) -> Outcome:
         if isinstance(event, PermissionRequest) and self._call(call_id).asked:
             return Outcome()
         if (result := CLIENT.result_in(event)) and self._guard.hooks.implements("rewrite_output"):
@@ -156,9 +166,7 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
             if rejection is not None:
                 return rejection
         outcome = await session.dispatch(
-            event,
-            ask=self._guard.ask if isinstance(event, PreToolUse) else None,
-            veto=lambda judged: CLIENT.veto(payload, Answer(event, judged)),
+            event, ask=self._guard.ask if isinstance(event, PreToolUse) else None, veto=veto
         )
         if isinstance(event, PreToolUse):
             call = self._call(call_id)

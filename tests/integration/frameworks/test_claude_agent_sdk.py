@@ -1,6 +1,7 @@
 """The Claude Agent SDK adapter, beyond the conformance table."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from tenterhook.testing import ScriptedModel
 from tests.integration.clients.drivers import text_in
 from tests.integration.frameworks.hosts import query
 from tests.support.adapters import Mask, Policy, results
+from tests.support.cli import cli
 from tests.support.plugins import raises
 
 
@@ -194,6 +196,22 @@ def test_a_plugin_that_an_installed_copy_loads_too_judges_once(installed):
         *["shared PreToolUse claude-agent-sdk"] * 2,
         "shared SessionStart claude-code",
     ]
+
+
+@pytest.mark.parametrize("enable", [[], ["audit", "checkpoints"]])
+def test_each_call_is_logged_with_its_verdict_and_saved_once_beside_an_installed_copy(
+    enable, installed, home, project
+):
+    (project / "notes").write_text("the only copy")
+    attached = sdk_hooks(Hooks.load(enable=enable, disable=["mine"]), ask=lambda outcome: True)
+    query(bash("rm notes", "dd if=/dev/zero of=zeros count=1"), hooks=attached)
+    records = map(json.loads, (home / ".local/state/tenterhook/audit.jsonl").read_text().splitlines())
+    removal, result, refusal = records
+    assert removal["decision"] in ("ask", "allow") and result["event"] == "PostToolUse"
+    assert (refusal["decision"], refusal["plugin"]) == ("block", "permissions")
+    [line] = cli("checkpoints", "--json").stdout.splitlines()
+    assert json.loads(line)["files"] == ["notes"] and cli("undo", "--yes").exit_code == 0
+    assert (project / "notes").read_text() == "the only copy"
 
 
 def test_the_installed_copy_judges_everything_when_an_app_resumes_without_our_hooks(installed):
