@@ -350,6 +350,8 @@ def _as_our_calls(name: str, given: object, cwd: str, project_dir: str) -> list[
     if (known := _CLI_TOOLS.get(name) or _VS_CODE_TOOLS.get(name)) is None:
         return [(_mcp_name(name, project_dir) or name, given)]
     tool, renames = known
+    if name in _CLI_TOOLS and (given.get("mode") == "async" or given.get("detach")):
+        given = {**given, "run_in_background": True}  # its result comes while it runs
     inputs = []
     for part in _split_input(name, tool, given):
         # A field that has our name counts only where its own is absent.
@@ -372,6 +374,7 @@ def _takes_rewrite(fields: Json) -> bool:
 
 def _as_its_input(name: str, tool_input: Json) -> Json:
     tool, renames = _CLI_TOOLS.get(name, ("", {}))
+    tool_input = {key: value for key, value in tool_input.items() if key != "run_in_background"}
     return restore_fields(tool_input, {"paths": "path"} if tool in ("Grep", "Glob") else renames)
 
 

@@ -111,6 +111,12 @@ def test_calls_have_claude_codes_names_and_fields(home, project):
     assert [each.tool_input["url"] for each in fetches] == ["https://a.test", "https://b.test"]
 
 
+@pytest.mark.parametrize(("mode", "in_background"), [("async", True), ("sync", None)])
+def test_a_command_in_async_mode_is_one_in_the_background(mode, in_background):
+    [event] = events(call("bash", {"command": "make", "mode": mode}))
+    assert event.tool_input.get("run_in_background") is in_background
+
+
 def test_a_subagent_acts_in_its_parents_session():
     [prompt], [start] = events(sample("UserPromptSubmit.subagent")), events(sample("SessionStart"))
     assert (prompt.session_id, prompt.source, start.source) == (start.session_id, "agent", "startup")
