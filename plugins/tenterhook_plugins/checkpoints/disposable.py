@@ -43,24 +43,25 @@ def classify(paths: Iterable[str], deadline: float) -> dict[str, str]:
     by_root: dict[str | None, dict[str, bool]] = defaultdict(dict)
     marked = set()
     for path in paths:
-        name = os.path.basename(path)
-        is_folder = os.path.isdir(path) and not os.path.islink(path)
-        inside = _present(path, MARKERS | REPOSITORY_NAMES) if is_folder else set()
-        if inside & REPOSITORY_NAMES or not (inside or (has_known_name(name) and is_folder) or _is_pyc(path)):
+        name, is_link = os.path.basename(path), os.path.islink(path)
+        is_folder = os.path.isdir(path) and not is_link
+        inside = _present(path, MARKERS) if is_folder else set()
+        is_named = has_known_name(name) and (is_folder or is_link or _is_pyc(path))
+        if not (inside or is_named) or (is_folder and _present(path, REPOSITORY_NAMES)):
             continue
         if inside:
             marked.add(path)
         checkout = find_checkout(os.path.dirname(path))
-        by_root[checkout.root if checkout else None][path] = is_cache_name(name) or bool(
-            inside & CACHE_MARKERS
-        )
+        # A link holds nobody's work, so it counts as a cache does.
+        is_cache = is_link or is_cache_name(name) or not inside.isdisjoint(CACHE_MARKERS)
+        by_root[checkout.root if checkout else None][path] = is_cache
 
     kinds = {}
-    for root, is_cache in by_root.items():
+    for root, caches in by_root.items():
         with suppress(GitError):
-            tracked, ignored = _ask_git(root, is_cache, deadline) if root else ((), ())
-            for path in is_cache.keys() - tracked:
-                if is_cache[path] or path in ignored:
+            tracked, ignored = _ask_git(root, caches, deadline) if root else ((), ())
+            for path in caches.keys() - tracked:
+                if caches[path] or path in ignored:
                     kinds[path] = DISPOSABLE
                 elif path in marked:
                     kinds[path] = MARKED
@@ -88,7 +89,7 @@ def _ask_git(root: str, is_cache: dict[str, bool], deadline: float) -> tuple[set
 
 
 def _with_listed_files(git: Git, names: Collection[str], *options: str) -> set[str]:
-    """Return the names at or below which `git ls-files` lists something. git may spell them unlike the disk."""
+    """Return the names at or below which `git ls-files` lists something, however it spells them."""
     if not names:
         return set()
     wanted = [f":(literal,icase){name}" for name in names] if len(names) <= MAX_PATH_ARGUMENTS else []

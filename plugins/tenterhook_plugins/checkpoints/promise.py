@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
@@ -18,7 +18,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from tenterhook import ToolEvent
-from tenterhook.files import canonical
+from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
 
 from .disposable import REPOSITORY_NAMES
@@ -48,6 +48,8 @@ class Targets(NamedTuple):
     """Those that must be wholly held for a promise."""
     exact: bool
     """Whether it can change nothing but `named`."""
+    overwrites: Mapping[str, str] = {}
+    """The blob that git is proved to write over each file."""
 
 
 def likely_targets(event: ToolEvent, root: str, deadline: float) -> Targets:
@@ -86,7 +88,8 @@ def proved_targets(event: ToolEvent, commands: Sequence[Command], root: str, dea
         raise UnprovedError(str(error)) from None
     exact = script.understood and not (others_follow or proof.is_unseen)
     others = [each for each in script.accesses if each.command not in proven or not _destroys(each.command)]
-    return _with_accesses(others, root, proof.destroyed, proof.destroyed | proof.changed, exact)
+    targets = _with_accesses(others, root, proof.destroyed, proof.destroyed | proof.changed, exact)
+    return targets._replace(overwrites=proof.overwrites)
 
 
 def _with_accesses(
@@ -159,6 +162,7 @@ class _Proof:
         self.destroyed: set[str] = set()
         self.changed: set[str] = set()
         """What is written or moved on the way, and so may end up in what is destroyed."""
+        self.overwrites: dict[str, str] = {}
         self.is_unseen = False
         """Whether a command has run whose effects are not all known."""
         self._has_created = self._has_moved_links = False
@@ -210,11 +214,13 @@ class _Proof:
                     raise UnprovedError(discard.obstacle)
                 self._has_moved_links |= discard.moves_links
                 self.destroyed |= _all_inside(discard.paths, self._root)
+                for path, blob in discard.blobs.items():
+                    self.overwrites |= dict.fromkeys(_names([path], self._root), blob)
             else:
                 self.destroyed |= _all_inside(_removed(command, folder), self._root)
 
     def _removes_literal_files(self, command: Command, folder: str) -> bool:
-        """Say whether it is an `rm` of named files, in real folders that the script is not seen to replace."""
+        """Say whether it is an `rm` of named files, in real folders that the script does not replace."""
         if command.program == "git" or _enters_folders(command) or _has_wildcards(command):
             return False
         for word in command.operands:
@@ -382,15 +388,18 @@ class Discard(NamedTuple):
     """Whether a path may lead somewhere else afterwards."""
     spares_ignored: bool = False
     """Whether the ignored files below those paths stay."""
+    blobs: Mapping[str, str] = {}
+    """The blob that it writes at each path, where that is known."""
 
 
 def discards_in(script: Script, deadline: float) -> Iterator[tuple[Command, Discard]]:
     """Yield what each of a script's git commands would destroy if it ran now, where that can be told."""
     changed = [access.path for access in script.accesses if access.action != "read"]
     for command in script.commands():
-        if command.family == "git" and command.cwd and not command.dry_run and _is_discard(command):
+        folder = command.cwd
+        if command.family == "git" and folder and not command.dry_run and _is_discard(command):
             with suppress(UnprovedError, GitError, OSError):
-                discard = _discard(command, command.cwd, deadline, _reach_a_gitignore(changed))
+                discard = _discard(command, folder, deadline, _reach_a_gitignore(changed))
                 changed += discard.paths
                 yield command, discard
 
@@ -451,6 +460,8 @@ class _Repository:
     """Answers for the repository around a folder, from which pathspecs start."""
 
     def __init__(self, folder: str, deadline: float) -> None:
+        if find_checkout(folder) is None:
+            raise UnprovedError(f"{folder} is in no repository")
         git = Git(folder, deadline)
         places = os.fsdecode(git.run("rev-parse", "--show-toplevel", "--absolute-git-dir")).split("\n")[:-1]
         config = dict(entry.partition("\n")[::2] for entry in git.fields("config", "-z", "--list"))
@@ -489,7 +500,7 @@ class _Repository:
         entries = re.findall(pattern, "\0" + os.fsdecode(listing))
         # git overwrites a file that is in conflict or marked as unchanged, without comparing it.
         unexamined = {name for tag, _, name in entries if tag != "H"}
-        modes = {mode for both in (*unstaged.values(), *incoming.values()) for mode in both}
+        modes = {mode for each in (*unstaged.values(), *incoming.values()) for mode in each[:2]}
         modes.update(mode for tag, mode, _ in entries if tag != "H" or mode == SUBMODULE)
 
         obstacle = ""
@@ -503,12 +514,14 @@ class _Repository:
         names = {*unstaged, *incoming, *unexamined, *(name for _, _, name in entries if removes)}
         destroyed = [self._path_or_what_blocks_it(name) for name in names]
         moves_links = LINK in modes or any(os.path.islink(path) or os.path.isdir(path) for path in destroyed)
-        return Discard(destroyed, obstacle, moves_links)
+        old_blobs = {} if removes else {name: each[2] for name, each in (unstaged | incoming).items()}
+        blobs = {f"{self._top}/{name}": blob for name, blob in old_blobs.items() if blob.strip("0")}
+        return Discard(destroyed, obstacle, moves_links, blobs=blobs)
 
     def _differences(self, *arguments: str) -> dict[str, list[str]]:
-        """Return the old and the new mode of each name in a raw diff."""
+        """Return the old mode, the new mode and the old blob of each name in a raw diff."""
         fields = self._git.fields(*arguments)
-        return {name: line[1:].split()[:2] for line, name in zip(fields[::2], fields[1::2], strict=True)}
+        return {name: line[1:].split()[:3] for line, name in zip(fields[::2], fields[1::2], strict=True)}
 
     def _path_or_what_blocks_it(self, name: str) -> str:
         path = self._top

@@ -4,7 +4,7 @@
 
 1. `judge` lists its findings, each of which breaks one of the `rules`. It asks `harm` about what the call
    runs, `paths` about what it does to files, and `pushes` about the `branches` that it changes.
-   `workspace` and `secrets` say what kind of place a path leads to.
+   `workspace` and `secrets` say what kind of place a path leads to, and `losses` what a deletion costs.
 2. `entries` adds the findings of `deny` and `ask`, and takes away those that `allow` covers.
 3. `verdict` picks the strictest of the rest, and words the block or the question.
 4. `undo` lets a question pass if another plugin has saved all that the call would destroy.
@@ -12,7 +12,7 @@
 """
 
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
@@ -26,7 +26,7 @@ from .read_only import needs_no_prompt
 from .rules import LEVELS, RULES, RuleFinding, levels
 from .secrets import is_secret_path
 from .verdict import Verdict, how_to_change, one_line
-from .workspace import Workspace, kind_of_leftover
+from .workspace import Workspace
 
 Entries = list[str | dict[str, Any]]
 Item = TypeVar("Item")
@@ -112,17 +112,6 @@ class Permissions:
     def hidden_paths(self, event: PreToolUse, paths: Sequence[str]) -> list[str]:
         return list(filter(self._hidden_test(event, self._workspace(event)), paths))
 
-    @hookimpl
-    def unsaved_paths(self, event: Event, paths: Iterable[str]) -> dict[str, str]:
-        workspace = self._workspace(event)
-        unsaved = {}
-        for path in paths:
-            if is_secret_path(path, workspace):
-                unsaved[path] = "secret"
-            elif kind := kind_of_leftover(path, workspace):
-                unsaved[path] = kind
-        return unsaved
-
     def _workspace(self, event: Event) -> Workspace:
         return Workspace(event, self._workspaces, self._secrets, self._scratch)
 
@@ -165,7 +154,9 @@ class Permissions:
         """Return the reason for a block. Otherwise ask, unless the call can be undone."""
         verdict = Verdict(findings, self._levels)
         by_default = self._set_in_config.isdisjoint(finding.rule for finding in findings)
-        if verdict.level == "ask" and by_default and (line := undo.promise(event, findings, workspace)):
+        obstacles: list[str] = []
+        may_pass = verdict.level == "ask" and by_default
+        if may_pass and (line := undo.promise(event, findings, workspace, obstacles)):
             event.notify(line)
             return None
         if event.dry_run and traits_of(event.host).own_agent:  # the person is asking, with `check`
@@ -173,7 +164,8 @@ class Permissions:
             event.notify(how_to_change(verdict, workspace, event.tool_name, lifts))
         if verdict.level == "block":
             return verdict.reason()
-        event.ask(verdict.reason())
+        no_undo = f" No checkpoint covers it: {one_line(str(obstacles[0]))}." if obstacles else ""
+        event.ask(verdict.reason() + no_undo)
         return None
 
     def _warn(self, event: PreToolUse) -> None:

@@ -7,14 +7,16 @@ import re
 import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 
 from tenterhook import data_dir
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Script
 
+from . import losses
 from .rules import RuleFinding
-from .secrets import is_made_from_example, is_secret
-from .workspace import Workspace, is_disposable, text_of, with_real, within
+from .secrets import is_made_from_example, is_secret, store_opened_by
+from .workspace import Workspace, text_of, with_real, within
 
 DISKS = ("sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "rdisk", "md", "dm-", "mapper/", "loop", "nbd")
 # The programs that `write` and `delete` cover. Others meet only the rules for particular files.
@@ -38,6 +40,7 @@ GUARDED_NAMES = ("tenterhook.toml",)
 LAUNCHER_FOLDER = ".local/share/tenterhook"  # always at home, whatever XDG_DATA_HOME says
 PYPROJECT = "/pyproject.toml"
 UNREADABLE = "unreadable"
+GUARDS = ", which decides how this session is guarded"
 
 
 def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[RuleFinding]:
@@ -46,11 +49,25 @@ def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Itera
     guarded = _GuardedPaths(workspace) if any(access.action != "read" for access in accesses) else None
     reads = (access for access in accesses if access.action == "read")
     copied = [access for access in reads if access.command and access.command.family in ("cp", "cat")]
+    disposable = losses.disposable(accesses, workspace)
     for access in accesses:
-        for finding in _broken_rules(access, workspace, guarded, by_file_tool):
+        for finding in _broken_rules(access, workspace, guarded, by_file_tool, access in disposable):
             if finding.rule == "secret":
                 finding = replace(finding, waived=is_made_from_example(access, copied))
             yield finding.about(access.command, access)
+    yield from _without_accesses(script, workspace)
+
+
+def _without_accesses(script: Script, workspace: Workspace) -> Iterator[RuleFinding]:
+    """Find what is done to guarded paths and to the checkpoints that a script's accesses do not show."""
+    known = {(access.command, access.real) for access in script.accesses}
+    for command in script.commands():
+        if (path := store_opened_by(command, workspace)) and (command, path) not in known:
+            yield RuleFinding("secret", command.source, f"opens {path}, a secret").about(command)
+    guarded = cache(partial(_GuardedPaths, workspace))  # most scripts discard nothing
+    for command, path in losses.discarded(script, lambda folder: guarded().at_or_below(folder)):
+        if (command, path) not in known:
+            yield RuleFinding("guard-config", command.source, f"discards {path}{GUARDS}").about(command)
 
 
 def _puts_content_at_stake(access: Access) -> bool:
@@ -58,10 +75,14 @@ def _puts_content_at_stake(access: Access) -> bool:
 
 
 def _broken_rules(
-    access: Access, workspace: Workspace, guarded: _GuardedPaths | None, by_file_tool: bool
+    access: Access,
+    workspace: Workspace,
+    guarded: _GuardedPaths | None,
+    by_file_tool: bool,
+    is_disposable: bool,
 ) -> Iterator[RuleFinding]:
     if guarded and guarded.covers(access):
-        yield _finding("guard-config", access, ", which decides how this session is guarded")
+        yield _finding("guard-config", access, GUARDS)
     if access.action == "chmod":
         yield from _changing_access(access, workspace)
         return
@@ -72,7 +93,7 @@ def _broken_rules(
     family = access.command.family if access.command else None
     if access.action == "delete":
         if family is None or family in DELETERS:
-            yield from _deleting(access, workspace)
+            yield from _deleting(access, workspace, is_disposable)
         return
     if any(path.startswith("/dev/") and path[5:].startswith(DISKS) for path in (access.path, access.real)):
         yield _finding("disk", access, ", a disk", lost="everything on it would be lost")
@@ -101,7 +122,7 @@ def _writing(access: Access, workspace: Workspace, by_file_tool: bool) -> Iterat
             yield _finding("write", access, _outside(access), weight=1, instead=instead)
 
 
-def _deleting(access: Access, workspace: Workspace) -> Iterator[RuleFinding]:
+def _deleting(access: Access, workspace: Workspace, is_disposable: bool) -> Iterator[RuleFinding]:
     if access.temporary:
         return
     roots = [] if access.remote else workspace.roots
@@ -119,7 +140,7 @@ def _deleting(access: Access, workspace: Workspace) -> Iterator[RuleFinding]:
         yield _finding("delete", access, _outside(access), weight=weight)
     elif workspace.in_git(access):
         yield _finding("delete", access, ", among git's own files", "history may be lost", weight=3)
-    elif not is_disposable(access, workspace):
+    elif not is_disposable:
         rule = "delete" if access.recursive or access.glob else "delete-file"
         yield _finding(rule, access, weight=2, instead=USE_GIT_RM if workspace.is_repository else "")
 
@@ -201,9 +222,8 @@ class _GuardedPaths:
         if access.action == "chmod":  # a client runs the launcher, and only reads the rest
             is_inside = any(within(fold(path), fold(each)) for path in spellings for each in self._launcher)
             return is_inside or bool(self._swept_up(access, self._launcher))
-        for path in (fold(f"/{each}") for each in spellings):
-            if path.endswith(self._endings) or any(folder in path for folder in self._folders):
-                return True
+        if any(map(self._has_guarded_name, spellings)):
+            return True
         reached = [
             path
             for path in spellings
@@ -211,6 +231,18 @@ class _GuardedPaths:
         ]
         reached += self._swept_up(access, self._paths)
         return any(not path.endswith(PYPROJECT) or _touches_our_table(path, access) for path in reached)
+
+    def at_or_below(self, path: str) -> list[str]:
+        """List the guarded paths that go when this one does."""
+        found = [each for each in self._paths if within(each, path) and os.path.lexists(each)]
+        is_named = self._has_guarded_name(path) and not os.path.isdir(path)
+        if is_named or path.endswith(PYPROJECT) or fold(f"{path}/").startswith(self._prefixes):
+            found = [path]
+        return [each for each in found if not each.endswith(PYPROJECT) or _our_table(text_of(each) or "")]
+
+    def _has_guarded_name(self, path: str) -> bool:
+        path = fold(f"/{path}")
+        return path.endswith(self._endings) or any(folder in path for folder in self._folders)
 
     def _swept_up(self, access: Access, paths: list[str]) -> list[str]:
         """List those of the paths that exist, and that a wildcard or a recursive access reaches."""

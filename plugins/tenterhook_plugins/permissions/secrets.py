@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 
 from tenterhook.files import canonical, fold
-from tenterhook.shell import UNKNOWN, Access
+from tenterhook.shell import UNKNOWN, Access, Command
 
 from .workspace import XDG_FOLDERS, Workspace, text_of, within
 
@@ -70,7 +70,7 @@ def is_secret(access: Access, workspace: Workspace) -> bool:
     if access.path.startswith(UNKNOWN):  # the agent's shell may have a variable that we lack
         named = (folder for variable, folder in XDG_FOLDERS.items() if variable in access.source)
         paths.update(f"~/{folder}{access.path.partition('/')[2]}" for folder in named)
-    if any(is_secret_path(path, workspace, reading) for path in paths):
+    if any(is_secret_path(path, workspace, reading) for path in paths) or _reaches_a_store(access, workspace):
         return True
     folders = _as_dot_files(access.real, workspace) if reading and access.recursive else []
     if any(re.match(BROWSERS, folder) for folder in folders):
@@ -79,7 +79,9 @@ def is_secret(access: Access, workspace: Workspace) -> bool:
 
 
 def is_secret_path(path: str, workspace: Workspace, reading: bool = False) -> bool:
-    """Say whether a path is a secret, by its text alone: checkpoints ask about every file."""
+    """Say whether a path is a secret, by its text alone: a search asks about every file."""
+    if any(within(fold(path), fold(store)) for store in workspace.checkpoint_stores):
+        return True
     path = fold(path)
     name = os.path.basename(path)
     is_public = reading and name.endswith(".pem") and re.fullmatch(PUBLIC_PEM, name)
@@ -88,6 +90,35 @@ def is_secret_path(path: str, workspace: Workspace, reading: bool = False) -> bo
     if path.removeprefix("/private").startswith(OF_THE_SYSTEM):
         return True
     return any(_is_secret_at_home(each, name, reading) for each in _as_dot_files(path, workspace))
+
+
+def _reaches_a_store(access: Access, workspace: Workspace) -> bool:
+    """Say whether a read takes in the checkpoints, which hold copies of secrets, without naming them."""
+    if access.action != "read" or access.remote:
+        return False
+    if not access.known:  # the agent's shell may have a variable that we lack
+        return "XDG_STATE_HOME" in access.source and "/tenterhook" in access.path
+    if not (access.recursive or access.glob):
+        return False
+    # A search of all of home or of the workspace is no more about these secrets than about the others.
+    broad = (*workspace.homes, *workspace.roots, *workspace.tmp)
+    for store in workspace.checkpoint_stores:
+        pairs = list(zip(store.split("/"), access.real.split("/"), strict=False))
+        if all(fnmatchcase(name, word) if access.glob else name == word for name, word in pairs):
+            reached = "/".join(name for name, _ in pairs)
+            goes_in = access.recursive or access.real.count("/") > store.count("/")
+            if goes_in and not any(within(folder, reached) for folder in broad) and os.path.isdir(store):
+                return True
+    return False
+
+
+def store_opened_by(command: Command, workspace: Workspace) -> str | None:
+    """Return the file of the checkpoints that a program such as `sqlite3` is given, if any."""
+    if "checkpoints" not in f"{command.cwd} {command.args}" or command.read_only or not command.cwd:
+        return None
+    paths = (canonical(os.path.join(command.cwd, word)) for word in command.operands)
+    stores = workspace.checkpoint_stores
+    return next((path for path in paths if any(within(path, store) for store in stores)), None)
 
 
 def is_hidden_at_home(path: str, workspace: Workspace) -> bool:

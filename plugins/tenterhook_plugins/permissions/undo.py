@@ -1,11 +1,11 @@
-"""Lets a question give way to a promise of undo, and declares the hooks through which one is made."""
+"""Lets a question give way to a promise of undo, and declares the hook through which one is made."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from tenterhook import Event, PreToolUse, hookspec
+from tenterhook import PreToolUse, hookspec
 from tenterhook.files import canonical
 from tenterhook.shell import Command
 
@@ -15,25 +15,19 @@ from .workspace import Workspace, within
 
 
 @hookspec(firstresult=True)
-def make_undoable(event: PreToolUse, commands: Sequence[Command]) -> str | None:
+def make_undoable(event: PreToolUse, commands: Sequence[Command], obstacles: list[str]) -> str | None:
     """Fires instead of a question, when all of it is about deleting or discarding files of the project.
 
     `commands` are those in question, and empty where a file tool deletes. Return one line that tells the
     person how to undo, but only if all that the call would destroy has just been saved, or in a dry run
-    could be. Without a result the person is asked. A failure blocks the call.
+    could be. Without a result the person is asked, and the question quotes the first clause that was
+    appended to `obstacles`, such as "data/a.bin is too large". A failure blocks the call.
     """
 
 
-@hookspec(firstresult=True)
-def unsaved_paths(event: Event, paths: Iterable[str]) -> dict[str, str] | None:
-    """`permissions` answers this: which of these absolute paths are never to be saved, and why.
-
-    Each is "secret", "disposable" or "doubtful". A doubtful one lies where build output does, but may be
-    somebody's work, so no undo may be promised for it.
-    """
-
-
-def promise(event: PreToolUse, questions: list[RuleFinding], workspace: Workspace) -> str | None:
+def promise(
+    event: PreToolUse, questions: list[RuleFinding], workspace: Workspace, obstacles: list[str]
+) -> str | None:
     """Return the line that says how to undo the call, if a plugin has just saved all that it destroys."""
     project = canonical(workspace.project)
     if not all(_may_be_relaxed(finding, workspace, project) for finding in questions):
@@ -43,7 +37,7 @@ def promise(event: PreToolUse, questions: list[RuleFinding], workspace: Workspac
     shared = {None, *event.script.commands(), *event.script.accesses}
     if not all(finding.command in shared and finding.access in shared for finding in questions):
         return None
-    line = event.hook.make_undoable(event=event, commands=commands)
+    line = event.hook.make_undoable(event=event, commands=commands, obstacles=obstacles)
     return line if isinstance(line, str) and line else None
 
 

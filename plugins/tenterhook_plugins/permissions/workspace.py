@@ -1,4 +1,4 @@
-"""Says where a path leads: into the workspace, to build output, to scratch space, or elsewhere."""
+"""Says where a path leads: into the workspace, to scratch space, or elsewhere."""
 
 from __future__ import annotations
 
@@ -9,17 +9,13 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from tenterhook import Event
+from tenterhook import Event, data_dir
 from tenterhook.files import Checkout, canonical, find_checkout, fold
 from tenterhook.hosts import Folders, folders_of
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
 
 GIT_TIMEOUT_SECONDS = 5
 XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/", "XDG_CACHE_HOME": ".cache/"}
-DISPOSABLE_NAMES = {"node_modules", "dist", "build", "_build", "target", "coverage", "htmlcov"}
-DISPOSABLE_NAMES |= {"venv", ".venv", ".tox", ".next", "__pycache__"}
-DISPOSABLE_SUFFIXES = (".egg-info", ".pyc")
-CACHE_SUFFIX = "_cache"  # the end of a hidden folder's name
 
 
 class Workspace:
@@ -29,7 +25,6 @@ class Workspace:
         self.event = event
         self.home = os.path.abspath(os.path.expanduser("~"))
         self.project = event.checkout
-        self._tracked: dict[str, set[str] | None] = {}
         self._checkouts: dict[str, Checkout | None] = {}
         self._more_roots = more_roots
         self._secrets = secrets
@@ -43,11 +38,6 @@ class Workspace:
         if folder not in self._checkouts:
             self._checkouts[folder] = find_checkout(folder)
         return self._checkouts[folder]
-
-    def tracked_disposables(self, root: str) -> set[str] | None:
-        if root not in self._tracked:
-            self._tracked[root] = _tracked_disposables(root)
-        return self._tracked[root]
 
     @cached_property
     def client_folders(self) -> Folders:
@@ -112,6 +102,11 @@ class Workspace:
         named = [each for each in self._scratch if all(map(os.environ.get, re.findall(r"\$\{?(\w+)", each)))]
         projects = dict.fromkeys((self.event.project_dir, self.project))
         return [canonical(self._locate(folder, project)) for folder in named for project in projects]
+
+    @cached_property
+    def checkpoint_stores(self) -> list[str]:
+        """The folder that holds the checkpoints, in each spelling."""
+        return with_real([os.path.join(data_dir(), "checkpoints")])
 
     @cached_property
     def named_secrets(self) -> list[str]:
@@ -212,63 +207,3 @@ def ask_git(folder: str, *arguments: str) -> str | None:
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
     return os.fsdecode(done.stdout)
-
-
-# Build output and caches
-
-
-def is_disposable(access: Access, workspace: Workspace) -> bool:
-    """Say whether a path is build output or a cache, of which git tracks nothing."""
-    tracked = _tracked_near(access.real, workspace)
-    if tracked is None:
-        return False
-    return not any(map(access.may_be, tracked)) if access.glob else fold(access.real) not in tracked
-
-
-def kind_of_leftover(path: str, workspace: Workspace) -> str | None:
-    """Return "disposable", "doubtful", or None for a path that is no build output.
-
-    A script named build is doubtful, and so is a new file among tracked ones in a folder of such a name.
-    """
-    tracked = _tracked_near(path, workspace)
-    if tracked is None or fold(path) in tracked:
-        return None
-    for name in reversed(workspace.names_below_root(path) or ()):
-        is_script = name in DISPOSABLE_NAMES and os.path.isfile(path)
-        if _is_disposable_name(name) and fold(path) not in tracked and not is_script:
-            return "disposable"
-        path = os.path.dirname(path)
-    return "doubtful"
-
-
-def _is_disposable_name(name: str) -> bool:
-    # A wildcard is matched as text: `*.pyc` is disposable, while `*` and `build*` are not.
-    return (
-        name in DISPOSABLE_NAMES
-        or name.endswith(DISPOSABLE_SUFFIXES)
-        or (name.startswith(".") and name.endswith(CACHE_SUFFIX))
-    )
-
-
-def _tracked_near(path: str, workspace: Workspace) -> set[str] | None:
-    """Return what git tracks under disposable names, or None if the path has none or git fails."""
-    if not any(map(_is_disposable_name, workspace.names_below_root(path) or ())):
-        return None
-    checkout = workspace.checkout_of(os.path.dirname(path))
-    return workspace.tracked_disposables(checkout.root) if checkout else set()
-
-
-def _tracked_disposables(checkout: str) -> set[str] | None:
-    """List the files and the folders above them, also folded: git may spell them unlike the disk."""
-    names = (*DISPOSABLE_NAMES, *(f"*{suffix}" for suffix in DISPOSABLE_SUFFIXES), f".*{CACHE_SUFFIX}")
-    specs = [f":(glob,icase)**/{name}{below}" for name in names for below in ("", "/**")]
-    listing = ask_git(checkout, "ls-files", "-z", "--", *specs)
-    if listing is None:
-        return None
-    found: set[str] = set()
-    for name in filter(None, listing.split("\0")):
-        path = os.path.join(checkout, name)
-        while path not in found:
-            found.add(path)
-            path = os.path.dirname(path)
-    return found | {fold(path) for path in found}

@@ -1,21 +1,14 @@
 """What passes because it can be undone, and what must still ask."""
 
 import os
+import time
 
 import pytest
 
-from tenterhook import PreToolUse, data_dir, hookimpl
-from tenterhook_plugins.checkpoints.workspace import blob_id
+from tenterhook import PreToolUse, hookimpl
+from tenterhook_plugins.checkpoints.promise import likely_targets
 from tenterhook_plugins.permissions import Permissions
-from tests.plugins.checkpoints.support import (
-    COMMIT,
-    IDENTITY,
-    Place,
-    contents_of,
-    is_promised,
-    store_files,
-    stored_bytes,
-)
+from tests.plugins.checkpoints.support import COMMIT, IDENTITY, Place, contents_of, is_promised, store_files
 
 
 @pytest.mark.parametrize(
@@ -43,6 +36,12 @@ from tests.plugins.checkpoints.support import (
         "git reset -q --hard HEAD && git clean -fd",
         "git clean -fdx",
         "git rm -rf notes",
+        "sh app.py; rm -f app.py notes/a.txt",
+        "mv notes/a.txt app.py && rm app.py",
+        "cp src/main.py main.bak && git checkout src/main.py",
+        "mkdir -p old && cp app.py old/ && rm -r notes",
+        "git checkout main -- src",
+        "git restore -s main src",
     ],
 )
 def test_it_passes_and_comes_back(repository, command):
@@ -86,9 +85,27 @@ def test_commands_that_cannot_be_proved_ask(repository, tmp_path):
         "git -c submodule.recurse=true reset --hard",
         "git reset --hard HEAD~1",
         "git checkout -f main",
-        "git checkout main -- src",
-        "git restore -s main src",
+        "git checkout missing -- src",
         "git checkout -- ':!notes'",
+        "git read-tree -u --reset HEAD; rm app.py",
+        "sh s.sh && rm -r notes",
+        "sh s.sh && rm notes/*.txt",
+        "sh s.sh && rm new/a.txt",
+        "sh s.sh && rm below/b.txt",
+        "sh s.sh && cd notes && rm a.txt",
+        ". ./s.sh && rm app.py",
+        "command cd notes && rm app.py",
+        "mv below l2 && rm -r l2/",
+        "mv notes old && mv below notes && rm notes/b.txt",
+        "mv ../out/file app.py && rm app.py",
+        "cp -a below l2 && rm -r l2/",
+        "cp app.py ./-r && rm *",
+        "git stash pop && git checkout -- .",
+        "git add src && git reset --hard",
+        'rm -rf "D:\\Project"',
+        "rm -rf D:/Project",
+        "rm -rf %TEMP%",
+        "acme rm app.py",
         "git stash drop",
         "tenterhook undo --yes",
         "git branch -D main",
@@ -99,26 +116,51 @@ def test_commands_that_cannot_be_proved_ask(repository, tmp_path):
 @pytest.mark.parametrize(
     "setup",
     [
-        "echo KEY=1 > notes/deep/.env",
+        "mkdir notes/deep/.hg",
+        "mkdir notes/env && touch notes/env/pyvenv.cfg",
         "git init -q notes/deep",
         "mkfifo notes/pipe",
-        "head -c 10000001 /dev/zero > notes/video",
         "git init -q notes/build",
     ],
 )
 def test_a_folder_with_something_that_cannot_be_saved_asks(place, setup):
-    place.run("touch earlier")  # git would miss a repository in a folder that is already saved
+    place.run("touch earlier")  # so that the folder is already held
     place.sh(setup)
-    assert place.asks("rm -r notes")
+    outcome = place.before(place.call("rm -r notes"))
+    assert outcome.decision == "ask" and "No checkpoint covers it: notes/" in outcome.reason
     assert place.is_undoable("rm app.py")
 
 
 @pytest.mark.parametrize("name", ["src/build/new.py", "src/build/new/a.py", "src/coverage"])
-def test_work_that_only_looks_like_build_output_asks(repository, name):
+def test_work_that_only_looks_like_build_output_comes_back(repository, name):
     repository.commit({"src/build/steps.py": "tracked"})
     repository.write({name: "the only copy"})
-    assert repository.asks("rm -r src")
-    assert repository.asks("git clean -fd")
+    for command in ("rm -r src", "git clean -fd", f"rm -rf {'/'.join(name.split('/')[:2])}"):
+        assert repository.is_undoable(command)
+
+
+def test_a_folder_that_holds_a_secret_an_ignored_file_and_a_cache_comes_back(repository):
+    repository.write({"notes/.env": "KEY=1", "notes/run.log": "kept", "notes/__pycache__/a.pyc": ""})
+    assert is_promised(repository.run("rm -r notes"))
+    repository.undo()
+    assert (repository.read("notes/.env"), repository.read("notes/run.log")) == ("KEY=1", "kept")
+
+
+@pytest.mark.parametrize("command", ["git checkout HEAD~1 -- .", "git restore --source=HEAD~1 notes app.py"])
+def test_files_that_are_taken_from_an_older_commit_come_back(repository, command):
+    repository.sh("git rm -q app.py")
+    repository.commit({"notes/a.txt": "newer", "notes/added.txt": "added"})
+    repository.write({"app.py": "untracked", "notes/deep/b.txt": "edited"})
+    assert repository.is_undoable(command)
+
+
+def test_taking_one_side_of_a_conflict_comes_back_but_settling_it_asks(repository):
+    repository.sh(
+        f"git checkout -qb other && git add -A && {COMMIT} && git checkout -q main && echo ours > src/main.py"
+        f" && git add -A && {COMMIT} && ! {IDENTITY} merge other && echo half solved >> src/main.py"
+    )
+    assert repository.is_undoable("git checkout --theirs src/main.py")
+    assert repository.asks("git checkout HEAD -- src/main.py")
 
 
 def test_quoted_brackets_and_odd_names_are_only_names(place):
@@ -138,12 +180,6 @@ def test_content_that_is_only_staged_asks(repository, command):
     repository.sh("git add src && echo later > src/main.py")
     assert repository.asks(command)
     assert repository.is_undoable("git checkout -- src")
-
-
-def test_a_discard_that_brings_a_file_too_large_for_the_undo_to_replace_asks(repository):
-    repository.commit({"model": bytes(2000)})
-    repository.write({"model": "small"})
-    assert Place(repository.root, max_file_megabytes=0.001).asks("git checkout -- model")
 
 
 def test_a_reset_that_would_end_a_merge_asks(repository):
@@ -175,12 +211,12 @@ def test_a_tracked_file_that_is_ignored_is_held(repository, hide):
 def test_clean_that_reaches_ignored_files_needs_them_held(repository, command):
     repository.write({".gitignore": "local/\n", "local/work": "mine", "local/deep/cache": "x"})
     assert repository.is_undoable(command)
-    repository.write({"local/.env": "KEY=1"})
+    os.mkfifo(repository.root / "local/pipe")
     assert repository.asks(command)
 
 
 def test_what_a_discard_leaves_alone_need_not_be_held(repository):
-    repository.write({"data/.env": "KEY=1", "data/video": bytes(10_000_001), "new.txt": "new"})
+    repository.write({"data/.hg/requires": "", "new.txt": "new"})
     assert repository.is_undoable("git reset --hard && git clean -fd")
 
 
@@ -212,10 +248,10 @@ def test_a_linked_worktree_is_a_workspace_of_its_own(repository, tmp_path):
     assert repository.listed() == []
 
 
-def test_a_discard_of_more_than_the_workspace_asks(repository):
-    inner = Place(repository.root / "src")
-    assert inner.asks("git reset --hard")
-    assert inner.is_undoable("git checkout -- main.py")
+def test_a_discard_from_a_subfolder_is_held_for_the_whole_checkout(repository):
+    repository.write({"app.py": "edited too"})
+    assert Place(repository.root / "src").is_undoable("git reset --hard")
+    assert repository.read("app.py") == "edited too"
 
 
 def test_no_attribute_filter_or_config_is_obeyed_and_git_is_only_read(repository, home):
@@ -247,7 +283,8 @@ def test_at_home_only_what_is_named_is_saved(home):
     place.run("./script", really="true")
     place.undo()
     assert place.read("notes/a.txt") == "first"
-    assert b"PRIVATE" not in stored_bytes()
+    stored = b"".join(path.read_bytes() for path in store_files("**/*") if path.is_file())
+    assert b"notes/a.txt" in stored and b"diary.txt" not in stored
     assert place.asks("rm -r .local")
 
 
@@ -255,7 +292,6 @@ def test_a_store_inside_the_workspace_does_not_save_itself(place, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(place.root / "state"))
     for _ in range(2):
         place.run("./script", really="echo more >> app.py")
-    assert b"repositoryFormatVersion" not in stored_bytes()
     assert [call["files"] for call in place.listed()] == [["app.py"], ["app.py"]]
 
 
@@ -264,7 +300,7 @@ def test_a_store_inside_the_workspace_does_not_save_itself(place, monkeypatch):
     [
         ({"rules": {"delete": "ask"}}, "ask"),
         ({"ask": ["rm *"]}, "ask"),
-        ({"secrets": ["b.txt"]}, "ask"),
+        ({"secrets": ["notes"]}, "ask"),
         ({"deny": ["rm *"]}, "block"),
     ],
 )
@@ -282,11 +318,19 @@ def test_a_patch_that_deletes_a_file(place):
 
 
 def test_a_dry_run_tells_the_same_and_stores_nothing(repository):
-    repository.write({"notes/.env": "KEY=1"})
+    repository.write({"notes/.hg/requires": ""})
     for command in ("rm app.py", "git reset --hard"):
         assert "tenterhook undo" in repository.cli("check", command).stdout
     assert repository.cli("check", "rm -r notes").stdout.endswith("ask (permissions)\n")
-    assert not os.path.exists(os.path.join(data_dir(), "checkpoints"))
+    assert store_files("*") == []
+
+
+def test_our_own_agent_asks_unless_checkpoints_are_enabled_and_check_says_what_a_client_does(place):
+    place.config.write_text("")
+    shown = place.cli("check", "rm app.py").stdout
+    assert shown.endswith("ask (permissions)\n") and "In a coding client this passes" in shown
+    assert "coding client" not in place.cli("check", "rm -r $X").stdout
+    assert place.cli("check", "--enable", "checkpoints", "rm app.py").stdout.endswith("pass\n")
 
 
 def test_the_final_input_is_what_is_saved(repository):
@@ -296,26 +340,32 @@ def test_the_final_input_is_what_is_saved(repository):
 
     place = Place(repository.root, rewrite_input, Permissions())
     assert is_promised(place.before(place.call("rm app.py")))
-    assert b"the only copy" in stored_bytes()
+    place.sh("rm -r data")
+    place.stop()
+    place.undo()
+    assert place.read("data/only.csv") == "the only copy"
 
 
-def test_without_git_it_asks_and_says_why(place, monkeypatch):
+def test_without_git_a_discard_asks_and_says_why(repository, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    outcome = place.before(place.call("rm app.py"))
-    assert outcome.decision == "ask"
-    assert outcome.notices == ("No checkpoint was taken: checkpoints need git, which is not on the PATH",)
-    rehearsed = place.hooks.dispatch(PreToolUse(**place.call("rm app.py", dry_run=True)))
-    assert rehearsed.decision == "ask" and "checkpoints need git" in rehearsed.errors[0]
+    outcome = repository.before(repository.call("git reset --hard"))
+    assert outcome.decision == "ask" and "git could not be run" in outcome.reason
 
 
-@pytest.mark.parametrize("damage", ["rm -f {}", "rm -f {0}; touch {0}"])
-def test_an_object_that_is_missing_or_empty_is_saved_again(place, damage):
-    place.run("touch earlier")
-    blob = blob_id(b"code")
-    place.sh(damage.format(*store_files(f"objects/{blob[:2]}/{blob[2:]}")))
-    assert place.is_undoable("rm app.py")
-
-
-def test_a_file_that_git_will_not_store_asks(place):
-    place.sh("ln -s a.txt notes/.gitmodules")
-    assert place.asks("rm -r notes")
+@pytest.mark.parametrize(
+    ("command", "named", "destroyed", "exact"),
+    [
+        ("rm -r notes", "notes", "notes", True),
+        ("echo a > app.py; echo b >> run.log", "app.py run.log", "app.py", False),
+        ("sed -i s/a/b/ notes/*.txt", "notes/a.txt", "", False),
+        ("mv notes/a.txt app.py", "app.py notes/a.txt", "app.py", False),
+        ("make && rm -r data", "data", "data", False),
+        ("make; rm app.py", "app.py", "app.py", False),
+        ("make && git checkout .", "src/main.py", "src/main.py", False),
+    ],
+)
+def test_a_call_names_what_it_changes_and_what_it_destroys(repository, command, named, destroyed, exact):
+    event = PreToolUse(tool_name="Bash", tool_input={"command": command}, cwd=repository.root)
+    targets = likely_targets(event, str(repository.root), time.monotonic() + 30)
+    assert (targets.named, targets.destroyed) == (set(named.split()), set(destroyed.split()))
+    assert targets.exact == exact

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tenterhook import Hooks, PreToolUse, SessionStart, hookimpl
+from tenterhook import Hooks, PreToolUse, hookimpl
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.permissions.gate import bash, dispatch, rule_of
 
@@ -227,8 +227,10 @@ def test_a_promise_of_undo_relaxes_only_deletions_in_the_project(command, settin
     assert not saver.asked
 
 
-def test_the_gate_says_what_is_never_to_be_saved(workspace):
-    kinds = {"a/.env": "secret", "a.tfvars": "secret", "node_modules": "disposable", "a/b.pyc": "disposable"}
-    paths = [str(workspace / name) for name in (*kinds, "src/app.py", ".env.example")]
-    unsaved = Permissions(secrets=["*.tfvars"]).unsaved_paths(SessionStart(), paths)
-    assert unsaved == {str(workspace / name): kind for name, kind in kinds.items()}
+def test_a_question_says_why_no_undo_is_promised():
+    @hookimpl(optionalhook=True)
+    def make_undoable(obstacles):
+        obstacles.append("src/a\x1b.bin is too large")
+
+    reason = with_saver(make_undoable, "rm -r src").reason
+    assert reason.endswith(" No checkpoint covers it: src/a\\x1b.bin is too large.")

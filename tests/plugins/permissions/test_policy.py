@@ -57,6 +57,7 @@ def repository(workspace):
         (workspace / name).touch()
     subprocess.run(["git", "init", "-q"], check=True)
     subprocess.run(["git", "add", "build/make.py", "web app", "src"], check=True)
+    (workspace / ".gitignore").write_text("dist/\nbuild/\n")
     return workspace
 
 
@@ -70,7 +71,8 @@ def repository(workspace):
         ("cd 'web app' && rm -rf dist", "delete"),
         ("find . -name dist -exec rm -rf {} +", "delete"),
         ("find . -name '*.pyc' -delete", "delete"),
-        ("rm -rf build/out dist node_modules", "pass"),
+        ("rm -rf build/out", "delete"),
+        ("rm -rf dist node_modules", "pass"),
         ("find tests -name '*.pyc' -delete", "pass"),
         ("find . -name __pycache__ -delete", "pass"),
     ],

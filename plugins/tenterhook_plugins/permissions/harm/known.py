@@ -223,6 +223,7 @@ MACHINE_ROWS = [
     _Row("guard-config", "tenterhook hook", "sends the hooks an event of its own making"),
     _Row("guard-config", "tenterhook install", "rewrites the launcher", flags="--repair-launcher"),
     _Row("guard-config", "tenterhook undo", "replaces files with those of a checkpoint"),
+    _Row("guard-config", "tenterhook checkpoints", "deletes the copies that an undo needs", flags="--forget"),
     _Row("guard-config", "tenterhook plugins disable", "switches off the plugin {}"),
     _Row("guard-config", "pip|pipx uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
     _Row("guard-config", "uv pip|tool uninstall", "uninstalls tenterhook", anywhere="tenterhook"),

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from tenterhook.shell import Command
 
 from ..rules import RuleFinding
-from ..workspace import DISPOSABLE_NAMES
 from .services import harm_of_sql
 from .snippet import JudgeScript, quoted
 from .verbs import does_harm, first_verb, word_set, words_of
@@ -62,7 +61,7 @@ def _in_statement(words: list[str], judge_script: JudgeScript, depth: int = 0) -
     targets = [word for word in words[1:] if not re.fullmatch(NOT_A_TARGET, word)]
     if name in SHELLS and depth < MAX_SHELL_DEPTH:
         yield from in_script(_script_of(words[1:]), judge_script, depth + 1)
-    elif harm := _harm_of(name, words, targets):
+    elif harm := _harm_of(name, words, targets, judge_script):
         yield RuleFinding(harm[0], " ".join(words), harm[1])
     elif name in READERS:
         yield from judge_script(quoted(["cat", *map(_as_posix, targets)]))
@@ -72,12 +71,14 @@ def _in_statement(words: list[str], judge_script: JudgeScript, depth: int = 0) -
         yield from judge_script(quoted([name, *words[1:]]))  # an ordinary program, such as git
 
 
-def _harm_of(name: str, words: list[str], targets: list[str]) -> tuple[str, str] | None:
+def _harm_of(
+    name: str, words: list[str], targets: list[str], judge_script: JudgeScript
+) -> tuple[str, str] | None:
     """Return the rule that a statement breaks and the cause, if it breaks one."""
     options = {word.lower().lstrip("/-") for word in words[1:]}
     if name in HARMS:
         rule, verb = HARMS[name]
-        if _is_harmless(rule, targets):
+        if _is_harmless(rule, targets, judge_script):
             return None
         return rule, f"{verb} {', '.join(targets) or 'what it is given'}"
     if name == "robocopy" and options & {"mir", "purge"} and "l" not in options:
@@ -117,18 +118,20 @@ def _decoded(text: str) -> str:
         return ""
 
 
-def _is_harmless(rule: str, targets: list[str]) -> bool:
+def _is_harmless(rule: str, targets: list[str], judge_script: JudgeScript) -> bool:
     """Say whether it stops a process by its id, or deletes build output or a variable."""
     if rule == "system":
         return bool(targets) and all(map(str.isdigit, targets))
-    return rule == "delete" and bool(targets) and all(map(_is_disposable, targets))
+    return rule == "delete" and bool(targets) and all(_is_disposable(each, judge_script) for each in targets)
 
 
-def _is_disposable(target: str) -> bool:
+def _is_disposable(target: str, judge_script: JudgeScript) -> bool:
     path = _as_posix(target)
     names = path.split("/")
     is_below = not re.match(r"[/~$%]|\w:", path) and ".." not in names
-    return path.lower().startswith("env:") or (is_below and not DISPOSABLE_NAMES.isdisjoint(names))
+    return path.lower().startswith("env:") or (
+        is_below and not judge_script(quoted(["rm", "-r", "--", path]))
+    )
 
 
 def _as_posix(path: str) -> str:
