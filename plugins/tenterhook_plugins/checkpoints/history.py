@@ -1,0 +1,343 @@
+"""Works out which changes belong to a call, a turn or an undo, and which of these are undone."""
+
+import math
+import time
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from operator import attrgetter
+
+from .git import Git, GitError
+from .scan import is_log, is_remakable
+from .sqlite import HEADER
+from .store import Change, DamagedError, Operation, Timeline, Version
+
+MAX_OPEN_SECONDS = 3600  # for which a call is blamed if neither its result nor its turn's end is seen
+GIT_SECONDS = 60
+DRAFT = ".tenterhook-undo"  # one name, so that the next undo finds what a killed one left
+
+
+class History:
+    """Reads a timeline's labels. Use it under the lock in which it was made."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self.timeline = timeline
+        operations = timeline.operations()
+        self.operations = {operation.id: operation for operation in operations}
+        self._calls = [operation for operation in operations if operation.kind != "turn"]
+        self._turns: dict[int, list[Operation]] = defaultdict(list)
+        self._undos: dict[int | None, list[Operation]] = defaultdict(list)
+        for call in self._calls:
+            if call.undoes is not None:
+                self._undos[call.undoes].append(call)
+            if call.turn is not None:
+                self._turns[call.turn].append(call)
+                # Its prompt may have been evicted, or lie in another checkout's timeline.
+                turn = Operation("turn", call.first, None, call.turn, call.turn, call.session, time=call.time)
+                self.operations.setdefault(call.turn, turn)
+        self._ends = _ends_of(operations)
+
+        changes = timeline.changes(min((operation.first for operation in operations), default=0))
+        self._changes = [change for change in changes if _is_real(change)]
+        self._by_name: dict[str, list[Change]] = defaultdict(list)
+        for change in self._changes:
+            self._by_name[change.name].append(change)
+        self._names = sorted(self._by_name)
+        self._owners: dict[Change, list[Operation]] = {}
+        self._owned: dict[int, set[Change]] = {}
+        self._attribute()
+
+    def calls(self, operation: Operation) -> list[Operation]:
+        """List a turn's calls, oldest first. Any other operation stands for itself."""
+        return self._turns[operation.id] if operation.kind == "turn" else [operation]
+
+    def changes(
+        self, operation: Operation, everything: bool = False, *, live: bool = False, remaining: bool = False
+    ) -> dict[str, list[Change]]:
+        """Return each name's changes, oldest first. Changes with nothing between them are joined.
+
+        `everything` adds what `left_out` lists, and `live` only the logs and databases in that.
+        `remaining` allows for what is already taken back.
+        """
+        calls = self._remaining(operation) if remaining else self.calls(operation)
+        found = {change for call in calls for change in self._owned[call.id]}
+        if everything:
+            found.update(self._unowned(operation))
+        skipped = {} if everything or live else self._live_files(operation, found)
+        steps: dict[str, list[Change]] = defaultdict(list)
+        for change in sorted(found):
+            earlier = steps[change.name]
+            old = earlier.pop().old if earlier and earlier[-1].new == change.old else change.old
+            if old != change.new and change.name not in skipped:
+                earlier.append(change._replace(old=old))
+        return {name: steps[name] for name in sorted(steps) if steps[name]}
+
+    def left_out(self, operation: Operation) -> dict[str, str]:
+        """Say why some changes at the time of this operation are not taken for its own."""
+        owned = {change for call in self.calls(operation) for change in self._owned[call.id]}
+        between = {change.name: "changed while no call ran" for change in self._unowned(operation)}
+        return between | self._live_files(operation, owned)
+
+    def doubts(self, operation: Operation) -> dict[str, str]:
+        """Say why the changes to some names may be somebody else's work."""
+        owned = {change for call in self.calls(operation) for change in self._owned[call.id]}
+        reasons = ((change.name, self._doubt(operation, change)) for change in sorted(owned))
+        return {name: reason for name, reason in reasons if reason}
+
+    def is_undone(self, operation: Operation) -> bool:
+        if operation.kind != "turn":
+            return operation.id in self._undone
+        calls = [call for call in self.calls(operation) if call.id in self._undone or self.changes(call)]
+        return bool(calls) and all(call.id in self._undone for call in calls)
+
+    def overlaps(self, operation: Operation) -> bool:
+        """Say whether another call ran at the same time."""
+        return operation.id in self._overlapping
+
+    def latest(
+        self, turn: bool = False, everything: bool = False, paths: Collection[str] = ()
+    ) -> Operation | None:
+        """Return the latest call, or its turn, with a change in `paths` that is not undone."""
+        for call in reversed(self._calls):
+            may_be_refused = call.asked and call.last is None and not call.promised
+            if call.kind != "call" or may_be_refused or self.is_undone(call):
+                continue
+            undos = [undo for undo in self._standing_undos({call.id, call.turn}) if undo.last is not None]
+            taken_back = {path for undo in undos for path in undo.named}
+            names = self.changes(call, everything and call.background, live=everything)
+            if any(lies_in(name, paths or [""]) and not lies_in(name, taken_back) for name in names):
+                return self.operations[call.turn] if turn and call.turn is not None else call
+        return None
+
+    def _remaining(self, operation: Operation) -> list[Operation]:
+        """List the calls that are not undone, and the undos that took back a part of them or were killed."""
+        calls = self.calls(operation)
+        calls = [call for call in calls if not self.is_undone(call)] or calls
+        return calls + self._standing_undos({operation.id, *(call.id for call in calls)})
+
+    def _standing_undos(self, targets: Collection[int | None]) -> list[Operation]:
+        undos = (undo for target in targets for undo in self._undos.get(target, ()))
+        return [undo for undo in undos if not self.is_undone(undo)]
+
+    # Attribution.
+
+    def _attribute(self) -> None:
+        """Give each change to the calls that ran at the time, and of those to the likeliest."""
+        for call in sorted(self._calls, key=_rank):
+            during = self._during(call)
+            self._owned[call.id] = {change for change in during if not self._is_taken(change, call)}
+            for change in self._owned[call.id]:
+                self._owners.setdefault(change, []).append(call)
+        for call in self._calls:
+            if call.promised:
+                self._keep_promise(call)
+
+    def _doubt(self, operation: Operation, change: Change) -> str:
+        owners = self._owners_of(change)
+        if any(operation.id not in (call.id, call.turn) and call.last is not None for call in owners):
+            return "changed while another call ran"
+        if any(change.new.is_absent and lies_in(change.name, call.promised) for call in owners):
+            return ""
+        if all(call.last is None for call in owners):
+            return "changed after a call that was not seen to end"
+        if all(call.only is None and not lies_in(change.name, call.named) for call in owners):
+            return "changed while a program ran"
+        return ""
+
+    def _owners_of(self, change: Change) -> list[Operation]:
+        return self._owners.get(change, [])
+
+    def _during(self, call: Operation) -> list[Change]:
+        end = self._ends[call.id]
+        if call.only is None:
+            return _between(self._changes, call.first, end)
+        names = {name for target in call.only for name in self._names_below(target)}
+        found = [change for name in names for change in _between(self._by_name[name], call.first, end)]
+        # Writing a file may create its folders, and git removes the folders that it empties.
+        for name in {parent for target in call.only for parent in parents_of(target)} - names:
+            changes = _between(self._by_name.get(name, []), call.first, end)
+            found += [change for change in changes if change.old.is_folder != change.new.is_folder]
+        return found
+
+    def _is_taken(self, change: Change, call: Operation) -> bool:
+        """Say whether a likelier call has the change."""
+        if not (owners := self._owners_of(change)) or _rank(owners[0]) == _rank(call):
+            return False
+        # Another session's script is no likelier than a call that names the file.
+        return call.only is None or owners[0].only is not None or owners[0].session == call.session
+
+    def _keep_promise(self, call: Operation) -> None:
+        """Give a call the loss of each file that it was to destroy, whenever that was seen."""
+        owned = self._owned[call.id]
+        changed = {change.name for change in owned}
+        losses = {loss.name: loss for target in call.promised for loss in self._losses(call, target)}
+        if call.only is None:
+            losses = {name: loss for name, loss in losses.items() if name not in changed}
+        else:
+            # It can only destroy, so an edit before or after the loss is somebody else's.
+            for change in list(owned):
+                if change.name in losses or (call.last is None and not change.new.is_absent):
+                    owned.remove(change)
+                    self._owners[change].remove(call)
+        for loss in losses.values():
+            owned.add(loss)
+            self._owners.setdefault(loss, []).append(call)
+
+    def _losses(self, call: Operation, target: str) -> Iterator[Change]:
+        whole = self._first_loss(call, target)
+        for name in self._names_below(target):
+            if (loss := self._first_loss(call, name)) is None:
+                continue
+            changes = self._by_name[name]
+            was_there = changes[bisect_right(changes, call.first, key=_SNAPSHOT)].old.exists
+            if whole:
+                is_its_own = was_there or (name != target and loss.snapshot <= whole.snapshot)
+            else:  # the folder is still there, so the call may never have run
+                others = [other for other in self._owners_of(loss) if other is not call]
+                is_its_own = was_there and all(other.only is None or other.last is None for other in others)
+            if is_its_own:
+                yield loss
+
+    def _first_loss(self, call: Operation, name: str) -> Change | None:
+        """Find when a file was deleted, or became what a git command was to put in its place."""
+        changes = self._by_name.get(name, [])
+        replacement = call.details.get("overwrites", {}).get(name)
+        for index in range(bisect_right(changes, call.first, key=_SNAPSHOT), len(changes)):
+            change = changes[index]
+            is_loss = change.new.ref == replacement if replacement else change.new.is_absent
+            if is_loss and not any(owner.kind == "undo" for owner in self._owners_of(change)):
+                return change
+        return None
+
+    def _names_below(self, target: str) -> list[str]:
+        if not target:
+            return self._names
+        below = self._names[bisect_left(self._names, f"{target}/") : bisect_left(self._names, f"{target}0")]
+        return [target, *below] if target in self._by_name else below
+
+    def _unowned(self, operation: Operation) -> list[Change]:
+        """List the changes that no call has, from the operation's start until the next one's."""
+        if operation.kind == "undo":
+            return []
+        calls = self.calls(operation)
+        end = max(self._ends.get(each.id, each.first) for each in [operation, *calls])
+        following = bisect_left(self._calls, end, key=attrgetter("first"))
+        if any(call.background for call in calls):
+            end = math.inf
+        elif operation.kind == "call":
+            end = self._calls[following].first if following < len(self._calls) else math.inf
+        return [
+            change for change in _between(self._changes, operation.first, end) if not self._owners_of(change)
+        ]
+
+    def _live_files(self, operation: Operation, changes: Iterable[Change]) -> dict[str, str]:
+        """Pick the ignored logs and databases that no call named, as a running server writes those."""
+        calls = self.calls(operation)
+        if any(call.kind == "undo" for call in calls):
+            return {}
+        named = {name for call in calls for name in (*call.named, *call.promised, *(call.only or ()))}
+        names = {change.name for change in changes} & self._live.keys()
+        return {name: self._live[name] for name in names if not lies_in(name, named)}
+
+    @cached_property
+    def _live(self) -> dict[str, str]:
+        now = {name: changes[-1].new for name, changes in self._by_name.items()}
+        files = [name for name, version in now.items() if version.exists and not version.is_folder]
+        live = {}
+        with suppress(GitError):  # outside a repository nothing is ignored
+            for name in Git(self.timeline.root, time.monotonic() + GIT_SECONDS).ignored(files):
+                if is_log(name):
+                    live[name] = "is an ignored log"
+                elif holds_database(self.timeline, now[name]):
+                    live[name] = "is an ignored database that no call named"
+        return live
+
+    @cached_property
+    def _undone(self) -> set[int]:
+        """Collect the calls and undos that a finished undo took back whole, unless it is undone itself."""
+        undone: set[int] = set()
+        for undo in reversed(self._calls):
+            target = None if undo.undoes is None else self.operations.get(undo.undoes)
+            if target and undo.last is not None and not undo.named and undo.id not in undone:
+                undone.update(call.id for call in self.calls(target) if call.first <= undo.first)
+        return undone
+
+    @cached_property
+    def _overlapping(self) -> set[int]:
+        found: set[int] = set()
+        longest = None
+        for call in self._calls:
+            if call.last is None:
+                continue
+            if longest and self._ends[longest.id] > call.first:
+                found |= {longest.id, call.id}
+            if longest is None or call.last > self._ends[longest.id]:
+                longest = call
+        return found
+
+
+_SNAPSHOT = attrgetter("snapshot")
+
+
+def parents_of(name: str) -> Iterator[str]:
+    """Yield the folders that a name lies in, nearest first, without the root."""
+    while name := name.rpartition("/")[0]:
+        yield name
+
+
+def lies_in(name: str, targets: Collection[str]) -> bool:
+    return any(each in targets for each in (name, *parents_of(name), ""))
+
+
+def holds_database(timeline: Timeline, version: Version) -> bool:
+    """Say whether a version is a held SQLite database."""
+    with suppress(DamagedError):
+        return version.is_held and next(timeline.chunks(version.ref), b"").startswith(HEADER)
+    return False
+
+
+def _is_real(change: Change) -> bool:
+    """Tell a change on the disk from a change in what was looked at."""
+    old, new = change.old, change.new
+    if old.is_folder and new.is_folder:
+        return old.mode != new.mode
+    if all(version.is_absent or is_remakable(version) for version in (old, new)):
+        return False
+    return old != new and not old.is_unseen and change.name.rpartition("/")[2] != DRAFT
+
+
+def _rank(call: Operation) -> int:
+    """Order calls by how surely a change in their time is theirs, surest first."""
+    if call.last is None:
+        return 2
+    return 1 if call.only is None else 0
+
+
+def _between(changes: list[Change], after: int, until: float) -> list[Change]:
+    return changes[bisect_right(changes, after, key=_SNAPSHOT) : bisect_right(changes, until, key=_SNAPSHOT)]
+
+
+def _ends_of(operations: list[Operation]) -> dict[int, float]:
+    """Return each operation's end. A call without a result ends with its turn, or at the next like it."""
+    ends: dict[int, float] = {}
+    prompts: dict[str, float] = {}
+    followers: dict[object, float] = {}
+    turns = {operation.id: operation.last for operation in operations if operation.kind == "turn"}
+    for index, operation in reversed(list(enumerate(operations))):
+        if operation.last is not None:
+            ends[operation.id] = operation.last
+        elif operation.kind == "turn":
+            ends[operation.id] = prompts.get(operation.session, math.inf)
+        else:
+            like = (operation.session, operation.agent, operation.only and tuple(operation.only))
+            bounds = [prompts.get(operation.session, math.inf), followers.get(like, math.inf)]
+            if (stop := turns.get(operation.turn or 0)) and stop > operation.first:
+                bounds.append(stop)
+            late = bisect_right(operations, operation.time + MAX_OPEN_SECONDS, index, key=attrgetter("time"))
+            ends[operation.id] = min(bounds + [later.first for later in operations[late : late + 1]])
+            followers[like] = operation.first
+        if operation.kind == "turn":
+            prompts[operation.session] = operation.first
+    return ends
