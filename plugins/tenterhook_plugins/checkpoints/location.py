@@ -1,5 +1,6 @@
 """Finds the stores on this machine, locks them, and gives out the ids that they share."""
 
+import glob
 import hashlib
 import json
 import os
@@ -21,7 +22,8 @@ from tenterhook.files import (
     write_atomically,
 )
 
-MAX_PAUSE_SECONDS = 600  # a longer gap between two operations, or a jump of the clock, counts as this much use
+# A longer gap between two operations, or a jump of the clock, counts as this much use.
+MAX_PAUSE_SECONDS = 3600
 
 
 class BusyError(TenterhookError):
@@ -29,7 +31,7 @@ class BusyError(TenterhookError):
 
 
 def root_for(folder: str) -> str:
-    """Return the root of the checkout that holds a folder, or the folder if none does or that holds the home."""
+    """Return the root of a folder's checkout, or the folder if it has none or that holds the home."""
     checkout = find_checkout(folder)
     return checkout.root if checkout and not holds_home(checkout.root) else canonical(folder)
 
@@ -39,19 +41,24 @@ def holds_home(root: str) -> bool:
 
 
 def timeline_folder(root: str) -> str:
-    return os.path.join(data_dir(), "checkpoints", "timelines", hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
+    name = hashlib.sha256(os.fsencode(root)).hexdigest()[:24]
+    return os.path.join(data_dir(), "checkpoints", "timelines", name)
 
 
-def timeline_roots() -> dict[str, str]:
-    """Map the folder of each timeline to its root."""
-    summaries = {folder: summary(folder) for folder in _folders_in("checkpoints", "timelines")}
-    return {folder: each["root"] for folder, each in summaries.items() if "root" in each}
+def timeline_folders() -> list[str]:
+    return _folders_in("checkpoints", "timelines")
+
+
+def version1_folders() -> list[str]:
+    return [folder for folder in _folders_in("checkpoints") if os.path.basename(folder) != "timelines"]
 
 
 def version1_roots() -> dict[str, str]:
     """Map the folder of each version-1 store to its workspace, as the client spelt it."""
-    formats = {folder: read_record(f"{folder}/format.json") for folder in _folders_in("checkpoints")}
-    return {folder: str(each.get("workspace")) for folder, each in formats.items() if each.get("version") == 1}
+    formats = {folder: read_record(f"{folder}/format.json") for folder in version1_folders()}
+    return {
+        folder: str(each.get("workspace")) for folder, each in formats.items() if each.get("version") == 1
+    }
 
 
 def _folders_in(*names: str) -> list[str]:
@@ -63,8 +70,8 @@ def _folders_in(*names: str) -> list[str]:
 
 
 @contextmanager
-def lock(folder: str, timeout: float, name: str = "lock") -> Iterator[None]:
-    descriptor = os.open(os.path.join(private_dir(folder), name), os.O_RDWR | os.O_CREAT, 0o600)
+def lock(folder: str, timeout: float) -> Iterator[None]:
+    descriptor = os.open(os.path.join(private_dir(folder), "lock"), os.O_RDWR | os.O_CREAT, 0o600)
     try:
         if not wait_for_lock(descriptor, timeout):
             raise BusyError("another process is using the checkpoints")
@@ -74,25 +81,75 @@ def lock(folder: str, timeout: float, name: str = "lock") -> Iterator[None]:
 
 
 def summary(folder: str) -> dict[str, Any]:
+    """Return what other stores need to know of a timeline. It outlives the database."""
     return read_record(f"{folder}/summary.json")
 
 
-def register(folder: str, root: str, max_age: float) -> None:
-    _write_record(f"{folder}/summary.json", summary(folder) | {"root": root})
+def record_use(
+    folder: str, root: str, max_age: float, id: int | None = None, keep: float = 0
+) -> tuple[int, float]:
+    """Note that a timeline is in use, and keep it for `keep` more seconds of use.
+
+    Return the id, which is a new one in place of 0, and the machine's seconds of use when that time is up.
+    """
+    with lock(os.path.join(data_dir(), "checkpoints", "timelines"), 0.5):
+        own, now = summary(folder), time.time()
+        counter = _counter(recount=not own)
+        last = max(counter["id"], own.get("id", 0))
+        id = last + 1 if id == 0 else id or 0
+        used = counter["used"] + min(max(now - counter["time"], 0), MAX_PAUSE_SECONDS)
+        counter = {"id": max(last, id), "used": used, "time": now}
+        kept_until = used + keep if keep else 0
+        own |= counter | {"root": root, "expires": now + min(max_age, 1e12)}
+        own["kept_until"] = max(kept_until, own.get("kept_until", 0))
+        with suppress(OSError):
+            own["inode"] = os.stat(root).st_ino
+        _write_record(_counter_path(), counter)
+        _write_record(f"{folder}/summary.json", own)
+    return id, kept_until
 
 
-def record_use(folder: str, id: int, keep: float, max_age: float) -> tuple[int, float]:
-    with lock(data_dir(), 1, "checkpoints/lock"):
-        path = os.path.join(data_dir(), "checkpoints", "counter.json")
-        last = read_record(path).get("id", 0)
-        id = id or last + 1
-        _write_record(path, {"id": max(id, last), "time": time.time()})
-    return id, keep
+def seconds_of_use() -> float:
+    """Return how long checkpoints have been in use on this machine. No change of the clock moves it far."""
+    return float(_counter()["used"])
 
 
-def empty(folder: str) -> None:
-    for name in sorted(set(os.listdir(folder)) - {"lock", "summary.json"}):
+def _counter_path() -> str:
+    return os.path.join(data_dir(), "checkpoint-counter.json")  # it must outlive the stores' folder
+
+
+def _counter(*, recount: bool = False) -> dict[str, Any]:
+    """Read the last id and the time of use. A lost counter is rebuilt from each timeline's copy."""
+    counter = read_record(_counter_path())
+    if not recount and all(isinstance(counter.get(key), int | float) for key in ("id", "used", "time")):
+        return counter
+    copies = [counter, *map(summary, timeline_folders()), *map(_version1_counter, version1_folders())]
+    highest = {
+        key: max([0, *(each[key] for each in copies if isinstance(each.get(key), int | float))])
+        for key in ("id", "used", "time")
+    }
+    return highest | {"time": highest["time"] or time.time()}
+
+
+def _version1_counter(folder: str) -> dict[str, Any]:
+    names = glob.glob("calls/*.json", root_dir=folder) + glob.glob("open/*.json", root_dir=folder)
+    ids = [int(stem) for name in names if (stem := os.path.basename(name).removesuffix(".json")).isdecimal()]
+    return {"id": max([read_record(f"{folder}/last.json").get("id", 0), *ids])}
+
+
+def empty(folder: str, deadline: float = float("inf")) -> bool:
+    """Delete a locked store of either version, but for its lock and last id. Return False at the deadline."""
+    for name in ("timeline.db", "timeline.db-wal"):
+        with suppress(FileNotFoundError), open(f"{folder}/{name}", "r+b") as file:
+            os.unlink(file.name)
+            file.truncate()  # or a process that has it open would keep the copies on the disk
+    # Records go before what they refer to, in case this is cut short.
+    first = ["format.json", "open", "calls", *glob.glob("objects/*", root_dir=folder)]
+    for name in (*first, *set(os.listdir(folder)) - {"lock", "summary.json", "last.json"}):
+        if time.monotonic() > deadline:
+            return False
         remove(os.path.join(folder, name))
+    return True
 
 
 def remove(path: str) -> None:
@@ -105,7 +162,7 @@ def remove(path: str) -> None:
 
 def read_record(path: str) -> dict[str, Any]:
     """Read a JSON object. One that is missing or damaged is empty."""
-    with suppress(FileNotFoundError, ValueError), open(path, "rb") as file:
+    with suppress(OSError, ValueError), open(path, "rb") as file:
         if isinstance(record := json.load(file), dict):
             return record
     return {}

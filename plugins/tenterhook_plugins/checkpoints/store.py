@@ -3,21 +3,24 @@
 docs/checkpoints.md describes the format. A name is a path relative to the root, as `os.fsdecode` gives it.
 """
 
+import errno
 import hashlib
 import json
 import os
+import shutil
 import sqlite3
 import stat
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import PurePath
 from typing import IO, Any, Literal, NamedTuple
 
 from tenterhook import TenterhookError
-from tenterhook.files import private_dir
+from tenterhook.files import find_checkout, private_dir
 
 from . import location
 from .location import BusyError as BusyError
@@ -25,6 +28,9 @@ from .location import BusyError as BusyError
 FORMAT = 2
 LARGE_BYTES = 10_000_000  # a larger content lies beside the database, and is never whole in memory
 CHUNK_BYTES = 1 << 20
+MAX_LOG_BYTES = 1_000_000
+LARGE_SHARE = 0.5  # of a store's limit
+FREE_SHARE = 0.1  # of the disk
 PROMISE_SECONDS = 86400  # of use
 SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
@@ -37,10 +43,13 @@ CREATE TABLE change (
     new_mode INTEGER, new_ref TEXT, new_reason TEXT, PRIMARY KEY (snapshot, name)
 ) WITHOUT ROWID;
 CREATE INDEX change_by_name ON change (name);
+CREATE INDEX change_by_old ON change (old_ref);
+CREATE INDEX change_by_new ON change (new_ref);
 CREATE TABLE manifest (
     name BLOB PRIMARY KEY, revision INTEGER, mode INTEGER, ref TEXT, reason TEXT, stamp TEXT
 ) WITHOUT ROWID;
 CREATE INDEX manifest_by_revision ON manifest (revision);
+CREATE INDEX manifest_by_ref ON manifest (ref);
 CREATE TABLE operation (
     id INTEGER PRIMARY KEY, turn INTEGER, session TEXT, first INTEGER, last INTEGER,
     kept_until REAL, fields TEXT
@@ -68,6 +77,15 @@ class Limits(NamedTuple):
     seconds: float = 14 * 86400
     total_bytes: float = 5000e6
     """For all stores together. One store may still reach `store_bytes`."""
+
+
+class Space(NamedTuple):
+    """The bytes that a store takes and may take, in all and for large contents."""
+
+    used: int
+    allowed: float
+    large_used: int
+    large_allowed: float
 
 
 class Version(NamedTuple):
@@ -190,7 +208,9 @@ class Timeline:
         self._inode = 0
         self._manifest: dict[str, Entry] = {}
         self._revision = 0
-        self._is_locked = self._needs_sync = self._ignores_limits = False
+        self._is_locked = self._ignores_limits = False
+        self._kept_names: list[str] = []
+        self._reserved = 0.0
 
     @property
     def exists(self) -> bool:
@@ -200,9 +220,10 @@ class Timeline:
 
     @contextmanager
     def locked(self, timeout: float = 1.0, *, ignore_limits: bool = False) -> Iterator["Timeline"]:
-        """Hold the lock and one transaction, which an exception rolls back. It creates the store if need be."""
+        """Hold the lock and one transaction, which an exception rolls back. It creates the store."""
         with location.lock(self.folder, timeout):
             self._is_locked, self._ignores_limits = True, ignore_limits
+            self._kept_names, self._reserved = [], 0
             try:
                 self._connect()
                 yield self
@@ -218,12 +239,29 @@ class Timeline:
     def commit(self) -> None:
         """Keep what is written so far. After a promise or an undo, wait until the disk has it."""
         self._db.commit()
-        if self._needs_sync:
-            large = [os.path.join(self._large, name) for name in os.listdir(self._large)]
+        if self._kept_names or self._ignores_limits:
             # SQLite syncs the database itself whenever it moves pages out of the log.
-            for path in (*large, self._large, f"{self._path}-wal", self.folder):
+            for path in (*self._large_to_sync(), self._large, f"{self._path}-wal", self.folder):
                 _sync(path)
-            self._needs_sync = False
+            self._kept_names = []
+        if os.path.getsize(f"{self._path}-wal") > MAX_LOG_BYTES:
+            self.shrink()
+
+    def shrink(self) -> None:
+        """Commit, and give the space of the log and of deleted rows back to the disk."""
+        self._db.commit()
+        with suppress(sqlite3.OperationalError):  # on a full disk the log stays, and is as good
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _large_to_sync(self) -> list[str]:
+        """Leave out the large copies on which nothing rests, since one of them could take seconds."""
+        refs = list(self.large_sizes())
+        if refs and not self._ignores_limits:
+            kept = {
+                entry.version.ref for name in self._kept_names for entry in self.entries_below(name).values()
+            }
+            refs = [ref for ref in refs if ref in kept]
+        return [os.path.join(self._large, ref) for ref in refs]
 
     def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
         return self._db.execute(statement, values)
@@ -238,22 +276,19 @@ class Timeline:
         # Another process may have deleted the database, or set it aside.
         if self._connection and self.exists and os.stat(self._path).st_ino == self._inode:
             return
-        self._close()
+        self.close()
         if not self.exists:
+            location.remove(f"{self._path}-shm")  # a process may still share it with a deleted database
             os.close(os.open(self._path, os.O_CREAT, 0o600))
         self._connection = sqlite3.connect(self._path, timeout=0.5, check_same_thread=False)
-        found = self.execute("PRAGMA user_version").fetchone()[0]
-        if found not in (0, FORMAT):
-            raise TenterhookError(
-                f"the checkpoints in {self.folder} have format {found}, and this tenterhook reads {FORMAT}"
-            )
+        found = _read_format(self._connection, self.folder)
         self._db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
             "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 600000;"
         )
         private_dir(self._large)
         if not found:
-            location.register(self.folder, self.root, self.limits.seconds)
+            location.record_use(self.folder, self.root, self.limits.seconds)
             self._db.executescript(SCHEMA)
         self._inode = os.stat(self._path).st_ino
 
@@ -263,7 +298,8 @@ class Timeline:
             with suppress(sqlite3.Error):
                 self._connection.rollback()
 
-    def _close(self) -> None:
+    def close(self) -> None:
+        """Close the database. The next `locked` opens it again."""
         self._roll_back()
         if self._connection:
             self._connection.close()
@@ -271,8 +307,11 @@ class Timeline:
 
     def _explain(self, error: sqlite3.Error) -> TenterhookError:
         """Turn SQLite's error into ours, and set a damaged database aside so that the next call is saved."""
-        self._close()
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        self.close()
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (
+            sqlite3.SQLITE_CORRUPT,
+            sqlite3.SQLITE_NOTADB,
+        ):
             return TenterhookError(f"the checkpoints in {self.folder} cannot be used: {error}")
         aside = os.path.join(self.folder, "damaged")
         location.remove(aside)
@@ -285,8 +324,15 @@ class Timeline:
     def forget(self, timeout: float = 5.0) -> None:
         """Delete every copy and record."""
         with location.lock(self.folder, timeout):
-            self._close()
+            self.close()
+            self.check_format()
             location.empty(self.folder)
+
+    def check_format(self) -> None:
+        """Raise if a later release wrote the store. This works without the lock, and on a damaged store."""
+        if self.exists:
+            with suppress(sqlite3.Error), closing(sqlite3.connect(self._path, timeout=0.5)) as connection:
+                _read_format(connection, self.folder)
 
     # Contents.
 
@@ -295,7 +341,8 @@ class Timeline:
         ref = blob_id(content)
         if not self.verify(ref):
             data = zlib.compress(content, 1)
-            self._reserve(len(data), large=False)
+            if not self.execute("SELECT 1 FROM content WHERE ref = ?", ref).fetchone():
+                self._reserve(len(data), large=False)
             self.execute("REPLACE INTO content VALUES (?, ?, ?)", ref, len(data), data)
         return ref
 
@@ -304,8 +351,9 @@ class Timeline:
         if size <= LARGE_BYTES:
             content = file.read(size + 1)
             return self.put(content) if len(content) == size else None
-        self._reserve(size, large=True)
-        digest, draft = _new_digest(size), os.path.join(self._large, "draft")
+        if size not in self.large_sizes().values():  # otherwise it may be there already, and need no room
+            self._reserve(size, large=True)
+        digest, draft = _new_digest(size), os.path.join(self.folder, "draft")
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as copy:
                 while copy.tell() <= size and (chunk := file.read(CHUNK_BYTES)):
@@ -315,17 +363,23 @@ class Timeline:
                     copy.write(chunk)
                 if copy.tell() != size:
                     return None
-            os.replace(draft, os.path.join(self._large, digest.hexdigest()))
+            if not self.is_large(ref := digest.hexdigest()):
+                self._reserve(size, large=True)
+            os.replace(draft, os.path.join(self._large, ref))
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise StoreFullError("the disk is full") from error
+            raise
         finally:
             location.remove(draft)
-        return digest.hexdigest()
+        return ref
 
     def read(self, ref: str) -> bytes:
         return b"".join(self.chunks(ref))
 
     def chunks(self, ref: str) -> Iterator[bytes]:
         """Yield a content in pieces. `DamagedError` may follow the last, so use none of it before the end."""
-        with suppress(zlib.error, FileNotFoundError, TypeError):
+        with suppress(zlib.error, OSError, TypeError):
             if row := self.execute("SELECT data FROM content WHERE ref = ?", ref).fetchone():
                 content = zlib.decompress(row[0])
                 if blob_id(content) == ref:
@@ -353,8 +407,54 @@ class Timeline:
     def is_large(self, ref: str) -> bool:
         return os.path.isfile(os.path.join(self._large, ref))
 
+    def large_sizes(self) -> dict[str, int]:
+        with os.scandir(self._large) as entries:
+            return {entry.name: entry.stat().st_size for entry in entries}
+
+    def delete_content(self, ref: str) -> int:
+        """Delete a copy, and return the bytes that it took."""
+        if self.is_large(ref):
+            size = os.path.getsize(path := os.path.join(self._large, ref))
+            self._db.commit()  # a rollback could not bring the file back
+            os.unlink(path)
+            return size
+        row = self.execute("SELECT size FROM content WHERE ref = ?", ref).fetchone()
+        self.execute("DELETE FROM content WHERE ref = ?", ref)
+        return int(row[0]) if row else 0
+
+    def space(self) -> Space:
+        pages, free_pages, page_bytes = (
+            self.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        large = sum(self.large_sizes().values())
+        used = (pages - free_pages) * page_bytes + large
+        disk = shutil.disk_usage(self.folder)
+        allowed = min(
+            self.limits.store_bytes,
+            max(self.limits.total_bytes, self.limits.store_bytes) - self.get("other stores", 0),
+            used + disk.free - disk.total * FREE_SHARE,
+        )
+        return Space(used, allowed, large, allowed * LARGE_SHARE)
+
     def _reserve(self, size: int, *, large: bool) -> None:
-        pass
+        """Raise unless `size` more bytes fit. Nothing is evicted here, since a snapshot is half written."""
+        if self._ignores_limits:
+            return
+        if large or size > self._reserved:
+            space = self.space()
+            room = space.allowed - space.used
+            if size > room or (large and size > space.large_allowed - space.large_used):
+                self.set("wanted large" if large else "wanted", size)  # for the next eviction
+                raise StoreFullError(self._why_full(size > room))
+            self._reserved = min(room / 2, CHUNK_BYTES)  # small copies share one measurement
+        self._reserved -= size
+
+    def _why_full(self, is_all_full: bool) -> str:
+        disk = shutil.disk_usage(self.folder)
+        if disk.free - disk.total * FREE_SHARE < self.limits.store_bytes - self.space().used:
+            return "a copy would leave less than a tenth of the disk free"
+        return "the checkpoint store is full" if is_all_full else "the store has no room for more large files"
 
     # The manifest.
 
@@ -362,12 +462,12 @@ class Timeline:
         """Return every name's entry. Only what has changed since the last call is loaded."""
         if self._revision < self.get("pruned", 0):
             self._manifest, self._revision = {}, 0
-        for name, revision, *entry in self.execute("SELECT * FROM manifest WHERE revision > ?", self._revision):
-            self._revision = max(self._revision, revision)
+        for name, _, *entry in self.execute("SELECT * FROM manifest WHERE revision > ?", self._revision):
             if entry[0]:
                 self._manifest[os.fsdecode(name)] = _entry(*entry)
             else:
                 self._manifest.pop(os.fsdecode(name), None)
+        self._revision = self.get("revision", 0)
         return self._manifest
 
     def entry(self, name: str) -> Entry | None:
@@ -412,7 +512,9 @@ class Timeline:
     ) -> Snapshot:
         """Append a snapshot with its changes, each a name, old and new. The manifest stays as it is."""
         when = time.time() if when is None else when
-        added = self.execute("INSERT INTO snapshot VALUES (?, ?, ?, ?)", number, when, os.fsencode(branch), commit)
+        added = self.execute(
+            "INSERT INTO snapshot VALUES (?, ?, ?, ?)", number, when, os.fsencode(branch), commit
+        )
         snapshot = Snapshot(added.lastrowid or 0, when, branch, commit)
         rows = ((snapshot.number, os.fsencode(name), *old, *new) for name, old, new in changes)
         self._db.executemany("INSERT INTO change VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
@@ -439,12 +541,13 @@ class Timeline:
 
     def save(self, operation: Operation) -> Operation:
         """Add an operation or replace the one with its id. One without an id is given a new one."""
-        is_kept = bool(operation.promised) or operation.kind == "undo"
-        keep = PROMISE_SECONDS if is_kept else 0
-        operation.id, kept_until = location.record_use(self.folder, operation.id, keep, self.limits.seconds)
+        keep = PROMISE_SECONDS if operation.promised or operation.kind == "undo" else 0
+        operation.id, kept_until = location.record_use(
+            self.folder, self.root, self.limits.seconds, operation.id, keep
+        )
         if operation.kind == "turn":
             operation.turn = operation.id
-        self._needs_sync |= is_kept
+        self._kept_names += [""] if operation.kind == "undo" else operation.promised
         self.execute(
             "REPLACE INTO operation VALUES (?, ?, ?, ?, ?, ?, ?)",
             *(operation.id, operation.turn, json.dumps(operation.session), operation.first, operation.last),
@@ -463,7 +566,7 @@ class Timeline:
         open_only: bool = False,
         since: int | None = None,
     ) -> list[Operation]:
-        """List operations, oldest first. `since` keeps those that are open, or end at or after that snapshot."""
+        """List operations, oldest first. `since` leaves out those that ended before that snapshot."""
         filters = {
             "turn = ?": turn,
             "session = ?": None if session is None else json.dumps(session),
@@ -474,13 +577,13 @@ class Timeline:
 
     def _operations(self, condition: str, *values: object) -> list[Operation]:
         rows = self.execute(f"SELECT fields FROM operation WHERE {condition} ORDER BY first, id", *values)
-        return [Operation(**json.loads(fields)) for (fields,) in rows]
+        return [Operation(**_decode(fields)) for (fields,) in rows]
 
     # Small values that belong to the whole timeline.
 
     def get(self, key: str, default: Any = None) -> Any:
         row = self.execute("SELECT value FROM state WHERE key = ?", json.dumps(key)).fetchone()
-        return json.loads(row[0]) if row else default
+        return _decode(row[0]) if row else default
 
     def set(self, key: str, value: object) -> None:
         """Store a value as JSON. None deletes the key."""
@@ -501,7 +604,58 @@ def name_range(name: str) -> tuple[bytes, bytes, bytes]:
 
 def open_timeline(root: str, limits: Limits) -> Timeline:
     """Return this process's timeline for a root that `location.root_for` gave. It creates nothing."""
-    return _cached_timeline(root, limits, location.timeline_folder(root), os.getpid())
+    timeline = _cached_timeline(root, limits, location.timeline_folder(root), os.getpid())
+    if not timeline.exists:
+        with suppress(OSError, TenterhookError):
+            _follow_rename(timeline)
+    return timeline
+
+
+def find_timeline(folder: str, limits: Limits) -> Timeline:
+    """Return the nearest timeline at or above a folder, or else the folder's own, which is empty."""
+    own = PurePath(location.root_for(folder))
+    checkout = find_checkout(folder)
+    is_checkout = checkout is not None and checkout.root == str(own)
+    for root in map(str, (own, *own.parents)):
+        if is_checkout and location.holds_home(root):
+            break
+        if (timeline := open_timeline(root, limits)).exists:
+            return timeline
+        if checkout and checkout.linked and root == checkout.root:
+            break
+    return open_timeline(str(own), limits)
+
+
+def _follow_rename(timeline: Timeline) -> None:
+    """Take over the store of a root that is gone, if this root is that very folder."""
+    inode = os.stat(timeline.root).st_ino
+    for folder in location.timeline_folders():
+        summary = location.summary(folder)
+        earlier = Timeline(timeline.root, timeline.limits, folder)
+        if summary.get("inode") != inode or not earlier.exists:
+            continue
+        if os.path.isdir(summary["root"]) and not os.path.islink(summary["root"]):
+            continue
+        with earlier.locked(0.5):
+            rows = earlier.execute(
+                "SELECT name, stamp FROM manifest WHERE stamp NOT NULL LIMIT 1000"
+            ).fetchall()
+        # A new folder often gets a deleted one's inode, but its files never get their times of change.
+        if any(_has_stamp(timeline.root, name, stamp) for name, stamp in rows):
+            with location.lock(folder, 0.5):
+                earlier.close()
+                if not timeline.exists:
+                    location.remove(timeline.folder)
+                    os.rename(folder, timeline.folder)
+                    location.record_use(timeline.folder, timeline.root, timeline.limits.seconds)
+            return
+
+
+def _has_stamp(root: str, name: bytes, stamp: str) -> bool:
+    try:
+        return stamp.split() == list(map(str, stamp_of(os.lstat(os.path.join(root, os.fsdecode(name))))))
+    except OSError:
+        return False
 
 
 @lru_cache(maxsize=4)
@@ -510,18 +664,45 @@ def _cached_timeline(root: str, limits: Limits, folder: str, pid: int) -> Timeli
 
 
 def all_timelines(limits: Limits) -> list[Timeline]:
-    timelines = (Timeline(root, limits, folder) for folder, root in location.timeline_roots().items())
+    roots = {folder: location.summary(folder).get("root") for folder in location.timeline_folders()}
+    timelines = (Timeline(root, limits, folder) for folder, root in roots.items() if root)
     return [timeline for timeline in timelines if timeline.exists]
 
 
 def timelines_with(id: int, limits: Limits) -> list[Timeline]:
     """List the timelines on this machine that hold the call, undo or turn with this id."""
-    found = []
+    found, failure = [], None
     for timeline in all_timelines(limits):
-        with timeline.locked(5):
-            if timeline.operation(id) or timeline.operations(turn=id):
-                found.append(timeline)
+        try:
+            with timeline.locked(5):
+                if timeline.operation(id) or (id.bit_length() < 64 and timeline.operations(turn=id)):
+                    found.append(timeline)
+        except BusyError:
+            raise
+        except TenterhookError as error:  # another project's broken store must not stop an undo here
+            failure = error
+    if failure and not found:
+        raise failure
     return found
+
+
+def _read_format(connection: sqlite3.Connection, folder: str) -> int:
+    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if found not in (0, FORMAT):
+        raise TenterhookError(
+            f"the checkpoints in {folder} have format {found}, and this tenterhook reads {FORMAT}"
+        )
+    return found
+
+
+def _decode(text: str) -> Any:
+    """Read JSON from the database, where SQLite does not notice damage within a value."""
+    try:
+        return json.loads(text)
+    except (ValueError, TypeError):
+        error = sqlite3.DatabaseError("a record cannot be read")
+        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+        raise error from None
 
 
 def _entry(mode: int, ref: str, reason: str, stamp: str | None) -> Entry:
