@@ -19,6 +19,7 @@ ISOLATION = {
 }
 # A repository's config may name programs, which must not run on our account, and more files to ignore.
 OVERRIDES = {"core.fsmonitor": "false", "core.hooksPath": os.devnull, "core.excludesFile": os.devnull}
+MAX_SECONDS = 600  # a deadline may be infinite, which a timeout may not
 
 
 class GitError(TenterhookError):
@@ -39,6 +40,8 @@ class Git:
 
     def run(self, *arguments: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
         """Return git's output. `ok` lists the exit statuses that are no failure."""
+        if time.monotonic() >= self._deadline:
+            raise GitError("git took too long")
         try:
             done = subprocess.run(
                 ["git", *arguments],
@@ -46,12 +49,12 @@ class Git:
                 env=self._environment,
                 input=stdin,
                 capture_output=True,
-                timeout=self._deadline - time.monotonic(),
+                timeout=min(self._deadline - time.monotonic(), MAX_SECONDS),
                 check=False,
             )
         except subprocess.TimeoutExpired:
             raise GitError("git took too long") from None
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise GitError(f"git could not be run: {error}") from None
         if done.returncode not in ok:
             cause = "; ".join(os.fsdecode(done.stderr).splitlines()[:3]) or f"status {done.returncode}"

@@ -84,9 +84,9 @@ def proved_targets(event: ToolEvent, commands: Sequence[Command], root: str, dea
     try:
         for command in proven:
             proof.follow(command)
-    except (GitError, OSError) as error:
+    except (GitError, OSError, ValueError) as error:
         raise UnprovedError(str(error)) from None
-    exact = script.understood and not (others_follow or proof.is_unseen)
+    exact = script.understood and not (others_follow or proof.is_unseen or proof.has_created)
     others = [each for each in script.accesses if each.command not in proven or not _destroys(each.command)]
     targets = _with_accesses(others, root, proof.destroyed, proof.destroyed | proof.changed, exact)
     return targets._replace(overwrites=proof.overwrites)
@@ -165,7 +165,7 @@ class _Proof:
         self.overwrites: dict[str, str] = {}
         self.is_unseen = False
         """Whether a command has run whose effects are not all known."""
-        self._has_created = self._has_moved_links = False
+        self.has_created = self._has_moved_links = False
         self._add_changes(None)
 
     def follow(self, command: Command) -> None:
@@ -176,7 +176,7 @@ class _Proof:
         elif command.program in UNSETTLING.split():
             raise UnprovedError(f"`{command.program}` runs before the deletion")
         elif _only_creates_files(command):
-            self._has_created = True
+            self.has_created = True
             self._add_changes(command)
         elif command.wrapper or not command.read_only:
             self.is_unseen = True
@@ -202,7 +202,7 @@ class _Proof:
         is_open_ended = self.is_unseen and not all(
             self._removes_literal_files(command, each) for each in folders
         )
-        if is_open_ended or (self._has_created and _has_wildcards(command)):
+        if is_open_ended or (self.has_created and _has_wildcards(command)):
             raise UnprovedError("an earlier command may change what it would destroy")
         ignores_may_change = _reach_a_gitignore(
             f"{self._root}/{name}" for name in self.destroyed | self.changed
@@ -398,7 +398,7 @@ def discards_in(script: Script, deadline: float) -> Iterator[tuple[Command, Disc
     for command in script.commands():
         folder = command.cwd
         if command.family == "git" and folder and not command.dry_run and _is_discard(command):
-            with suppress(UnprovedError, GitError, OSError):
+            with suppress(UnprovedError, GitError, OSError, ValueError):
                 discard = _discard(command, folder, deadline, _reach_a_gitignore(changed))
                 changed += discard.paths
                 yield command, discard

@@ -14,12 +14,12 @@ from tenterhook_plugins.checkpoints.promise import discards_in
 from .workspace import GIT_TIMEOUT_SECONDS, Workspace, ask_git
 
 
-def disposable(accesses: Sequence[Access], workspace: Workspace) -> set[Access]:
+def disposable(deletions: Sequence[Access], workspace: Workspace) -> set[Access]:
     """Return the deletions that take only caches, and build output that git ignores or that is absent."""
     found = set()
     places: dict[Access, list[list[str]]] = {}
-    for access in accesses:
-        if access.action != "delete" or not access.known or not workspace.holds(access):
+    for access in deletions:
+        if not access.known or not workspace.holds(access):
             continue
         names = list(filter(has_known_name, workspace.names_below_root(access.real) or ()))
         if not access.glob:

@@ -13,7 +13,6 @@ from tenterhook import data_dir
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Script
 
-from . import losses
 from .rules import RuleFinding
 from .secrets import is_made_from_example, is_secret, store_opened_by
 from .workspace import Workspace, text_of, with_real, within
@@ -49,7 +48,7 @@ def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Itera
     guarded = _GuardedPaths(workspace) if any(access.action != "read" for access in accesses) else None
     reads = (access for access in accesses if access.action == "read")
     copied = [access for access in reads if access.command and access.command.family in ("cp", "cat")]
-    disposable = losses.disposable(accesses, workspace)
+    disposable = _disposable([access for access in accesses if access.action == "delete"], workspace)
     for access in accesses:
         for finding in _broken_rules(access, workspace, guarded, by_file_tool, access in disposable):
             if finding.rule == "secret":
@@ -58,13 +57,26 @@ def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Itera
     yield from _without_accesses(script, workspace)
 
 
+def _disposable(deletions: list[Access], workspace: Workspace) -> set[Access]:
+    if not deletions:
+        return set()
+    from . import losses  # late, as most calls destroy nothing
+
+    return losses.disposable(deletions, workspace)
+
+
 def _without_accesses(script: Script, workspace: Workspace) -> Iterator[RuleFinding]:
     """Find what is done to guarded paths and to the checkpoints that a script's accesses do not show."""
     known = {(access.command, access.real) for access in script.accesses}
-    for command in script.commands():
+    commands = script.commands()
+    for command in commands:
         if (path := store_opened_by(command, workspace)) and (command, path) not in known:
             yield RuleFinding("secret", command.source, f"opens {path}, a secret").about(command)
-    guarded = cache(partial(_GuardedPaths, workspace))  # most scripts discard nothing
+    if not any(command.family == "git" and not command.read_only for command in commands):
+        return
+    from . import losses
+
+    guarded = cache(partial(_GuardedPaths, workspace))  # most git commands discard nothing
     for command, path in losses.discarded(script, lambda folder: guarded().at_or_below(folder)):
         if (command, path) not in known:
             yield RuleFinding("guard-config", command.source, f"discards {path}{GUARDS}").about(command)

@@ -80,9 +80,9 @@ def is_secret(access: Access, workspace: Workspace) -> bool:
 
 def is_secret_path(path: str, workspace: Workspace, reading: bool = False) -> bool:
     """Say whether a path is a secret, by its text alone: a search asks about every file."""
-    if any(within(fold(path), fold(store)) for store in workspace.checkpoint_stores):
-        return True
     path = fold(path)
+    if "/checkpoints" in path and any(within(path, fold(store)) for store in workspace.checkpoint_stores):
+        return True
     name = os.path.basename(path)
     is_public = reading and name.endswith(".pem") and re.fullmatch(PUBLIC_PEM, name)
     if (_has_secret_name(name) and not is_public) or workspace.is_named_secret(path):
