@@ -1,0 +1,529 @@
+"""Takes snapshots: decides what is held and what is only watched, copies it, and proves that it is held."""
+
+import os
+import re
+import stat
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+from tenterhook.files import find_checkout
+
+from . import disposable, location, sqlite
+from .git import Git, GitError
+from .store import (
+    ABSENT,
+    LARGE_BYTES,
+    UNSEEN,
+    Entry,
+    Limits,
+    Snapshot,
+    Stamp,
+    StoreFullError,
+    Timeline,
+    Version,
+    stamp_of,
+)
+from .walk import (
+    FORBIDDEN,
+    LEFT_OUT,
+    MANY_FILES,
+    MAX_FILES,
+    RECORD_SECONDS,
+    TOO_MANY,
+    UNREADABLE,
+    UnfinishedError,
+    Walk,
+    lies_in,
+    parents_of,
+)
+
+MAX_FOLDER_FILES, MAX_FOLDER_BYTES = 2_000, 100_000_000  # held from each ignored folder
+MAX_TOTAL_FILES, MAX_TOTAL_BYTES = 10_000, 300_000_000  # and from all together
+MAX_LOG_BYTES = 1_000_000  # a larger log that git does not track is only watched, even if it is not ignored
+MAX_ABSENT_NAMES = 1000
+BYTES_PER_SECOND = 150e6  # a copy that would not end in time at this rate is not begun
+MAX_SLICE_SECONDS = 1.0  # for one large file of the backlog
+TOO_BIG_SECONDS, TOO_SLOW_SECONDS = 86400, 600
+COARSE_TICK_NS = 2_100_000_000  # FAT counts in steps of two seconds
+
+# Why a file is not held. Each reads after its name.
+PENDING = "was not copied in time"
+TOO_SLOW = "takes too long to copy"
+MOVING = "changed while it was copied"
+NO_ROOM = "does not fit in the store"
+LOG = "is a log"
+PAST_BUDGET = "is past the budget for ignored folders"
+SPECIAL = "is not an ordinary file"
+
+_LOG_NAME = re.compile(r"\.log(\.\d+)?$|(^|/)nohup\.out$|(^|/)logs?/[^/]*\.(out|err|txt|jsonl)$")
+
+
+class Result(NamedTuple):
+    snapshot: Snapshot
+    lost: dict[str, str]
+    """What was overwritten or deleted without a copy, with the reason why there was none."""
+    has_backlog: bool
+    shortfall: str
+    """Why only named files were looked at, though the whole checkout was asked for."""
+
+
+def is_log(name: str) -> bool:
+    return _LOG_NAME.search(name) is not None
+
+
+def is_remakable(version: Version) -> bool:
+    """Say whether this is a folder that was left out because a tool can make it again."""
+    return version.reason in LEFT_OUT.values()
+
+
+def read_head(root: str) -> tuple[str, str]:
+    """Return git's branch and commit, without running git. Each is empty if there is none."""
+    checkout = find_checkout(root)
+    if not checkout or checkout.root != root:
+        return "", ""
+    head = _read_git_file(f"{checkout.git_dir}/HEAD")
+    if not head.startswith("ref: "):
+        return "", head
+    ref = head.removeprefix("ref: ")
+    commit = _read_git_file(f"{checkout.common_dir}/{ref}")
+    if not commit:
+        packed = _read_git_file(f"{checkout.common_dir}/packed-refs") + "\n"
+        before, found, _ = packed.partition(f" {ref}\n")
+        commit = before.rpartition("\n")[2] if found else ""
+    return ref.removeprefix("refs/heads/"), commit
+
+
+def _read_git_file(path: str) -> str:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read().decode(errors="replace").strip()
+    return ""
+
+
+# Snapshots.
+
+
+def take_snapshot(
+    timeline: Timeline,
+    deadline: float,
+    named: Iterable[str] = (),
+    *,
+    whole: bool = True,
+    review: bool = False,
+) -> Result:
+    """Record what has changed, and copy as much as the monotonic `deadline` allows. Call it under the lock.
+
+    `named` files are copied first, whatever the budgets say. Without `whole`, nothing else is looked at.
+    `review` judges again the folders that were left out and the files that are not held.
+    """
+    named = set(named)
+    deadline = _part_of(deadline, 0.9)  # the rest is for the commit
+    walk, known, shortfall = _survey(timeline, deadline, named, whole=whole, review=review)
+    files = dict(walk.files)
+    if review or named:
+        inside = tuple(f"{name}/" for name in named)
+        for name, (version, stamp) in known.items():
+            is_wanted = version.reason and (review or name.startswith(inside) or name in named)
+            if is_wanted and stamp and not version.is_folder and name not in walk.entries:
+                files.setdefault(name, stamp)
+
+    reasons = _sort_out(timeline.root, timeline.limits, walk, files, known, named, deadline)
+    entries = walk.entries | {
+        name: _unheld(stamp, reasons.get(name, PENDING)) for name, stamp in files.items()
+    }
+    deadline -= len(entries) * RECORD_SECONDS
+    wanted = {name: stamp for name, stamp in files.items() if name not in reasons}
+    for name in _by_urgency(timeline.root, wanted, named, deadline):
+        if time.monotonic() + files[name][2] / BYTES_PER_SECOND < deadline:
+            entries[name] = _copy(timeline, name, files[name], deadline)
+
+    if walk.has_asked_git:
+        timeline.set("ignored folders", sorted(walk.ignored))
+    if any(entries[name].version.reason == PENDING for name in wanted):
+        timeline.set("has backlog", True)
+    lost = _losses(known, entries, files)
+    is_whole = whole and not shortfall
+    changes = _record(timeline, known, entries, named - walk.seen, is_whole=is_whole)
+    snapshot = timeline.add_snapshot(changes, *read_head(timeline.root))
+    return Result(snapshot, lost, timeline.get("has backlog", False), shortfall)
+
+
+def _part_of(deadline: float, share: float) -> float:
+    now = time.monotonic()
+    return now + (deadline - now) * share
+
+
+def _survey(
+    timeline: Timeline, deadline: float, named: set[str], *, whole: bool, review: bool
+) -> tuple[Walk, Mapping[str, Entry], str]:
+    """Walk the checkout if that can be done in time, or else what is named, or else only the names."""
+    root, ignored = timeline.root, timeline.get("ignored folders", ())
+    shortfall = _why_not_whole(timeline) if whole else ""
+    if whole and not shortfall:
+        manifest = timeline.manifest()
+        walk = Walk(root, manifest, _part_of(deadline, 0.85), ignored, review=review)
+        try:
+            if review:
+                walk.ask_what_is_ignored()
+            walk.run([""], named)
+        except UnfinishedError as error:
+            shortfall = _pause(timeline, names_seen=error.args[0])
+        else:
+            timeline.set("paused", None)
+            return walk, manifest, ""
+
+    related = {each for name in named for each in (name, sqlite.without_sidecar(name), *parents_of(name))}
+    known = {name: entry for name in related if (entry := timeline.entry(name))}
+    with suppress(UnfinishedError):
+        folders = named - {""} if shortfall else named
+        below = {key: entry for name in folders for key, entry in timeline.entries_below(name).items()}
+        walk = Walk(root, known | below, _part_of(deadline, 0.7), ignored)
+        return walk.run(folders), known | below, shortfall
+    with suppress(UnfinishedError):
+        return Walk(root, known, deadline, ignored).run((), named), known, shortfall
+    return Walk(root, {}, deadline), {}, shortfall or "there was no time to look at the files"
+
+
+def _why_not_whole(timeline: Timeline) -> str:
+    if location.holds_home(timeline.root):
+        return "the project holds your home folder"
+    since, seconds, reason = timeline.get("paused", (0, 0, ""))
+    return str(reason) if 0 <= time.time() - since < seconds else ""
+
+
+def _pause(timeline: Timeline, names_seen: int) -> str:
+    """Stop walking the whole checkout for a while. One slow walk alone may be down to a cold cache."""
+    if names_seen > MAX_FILES // 2:
+        seconds, reason = TOO_BIG_SECONDS, "the project has too many files"
+    else:
+        seconds, reason = (
+            TOO_SLOW_SECONDS if timeline.get("paused") else 0,
+            "the project takes too long to scan",
+        )
+    timeline.set("paused", (time.time(), seconds, reason))
+    return reason
+
+
+def _record(
+    timeline: Timeline,
+    known: Mapping[str, Entry],
+    entries: dict[str, Entry],
+    missing: set[str],
+    *,
+    is_whole: bool,
+) -> list[tuple[str, Version, Version]]:
+    """Update the manifest, and return the changes. `missing` are the names that were looked for in vain."""
+    was_whole = timeline.get("listed root", False)
+    absent = dict.fromkeys(timeline.get("absent", ()))  # the manifest has only what exists
+
+    def old_version(name: str) -> Version:
+        if name in known:
+            return known[name].version
+        for each in (name, *parents_of(name)):
+            if each in known:
+                version, stamp = known[each]
+                return UNSEEN if version.is_folder and (version.reason or not stamp) else ABSENT
+            if each in absent:
+                return ABSENT
+        return ABSENT if was_whole else UNSEEN
+
+    changes, updates, fills = [], {}, {}
+    is_first = is_whole and not (was_whole or known or absent)
+    for name, entry in entries.items():
+        old, new = UNSEEN if is_first else old_version(name), entry.version
+        if entry == known.get(name):
+            continue
+        if old.is_unheld and not old.is_folder and entry.stamp and entry.stamp == known[name].stamp:
+            fills[name] = old
+            continue
+        updates[name] = entry
+        if old != new and (was_whole or not is_whole or not old.is_unseen):
+            changes.append((name, old, new))
+
+    unlisted = [name for name in missing if old_version(name).is_unseen]
+    still_absent = [name for name in absent if name not in entries]
+    for name in unlisted:  # its folders may be missing too
+        still_absent += [
+            each for each in (name, *parents_of(name)) if each not in known and each not in entries
+        ]
+    if still_absent != list(absent):
+        timeline.set("absent", still_absent[-MAX_ABSENT_NAMES:])
+    if is_whole and not was_whole:
+        timeline.set("listed root", True)
+    timeline.update_manifest(updates)
+    for name, old in fills.items():
+        timeline.fill(name, old, entries[name])
+    return changes
+
+
+def _losses(
+    known: Mapping[str, Entry], entries: Mapping[str, Entry], files: Mapping[str, Stamp]
+) -> dict[str, str]:
+    lost = {}
+    surviving = {stamp[1:4] for stamp in files.values()} if known else set()
+    for name in entries.keys() & known.keys():
+        (old, stamp), new = known[name], entries[name].version
+        if not old.reason or old.reason == SPECIAL or is_remakable(old) or new.is_unseen:
+            continue
+        if old.is_folder or old.reason in FORBIDDEN or not stamp:
+            has_shrunk = old.reason == new.reason == TOO_MANY and int(new.ref) < int(old.ref)
+            is_lost = has_shrunk or stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode)
+        else:
+            now = files.get(name)
+            has_grown = is_log(name) and now is not None and now[3] == stamp[3] and now[2] >= stamp[2]
+            is_lost = (
+                stamp[2] > 0 and not has_grown and stamp[1:4] not in surviving
+            )  # as after `mv` or `chmod`
+        if is_lost:
+            lost[name] = old.reason
+    return lost
+
+
+# What is held, and what is only watched.
+
+
+def _sort_out(
+    root: str,
+    limits: Limits,
+    walk: Walk,
+    files: Mapping[str, Stamp],
+    known: Mapping[str, Entry],
+    named: Collection[str],
+    deadline: float,
+) -> dict[str, str]:
+    """Return the reason for each of these files that is not to be copied."""
+    reasons, logs, new = {}, [], []
+    for name, stamp in files.items():
+        old = known[name].version if name in known else ABSENT
+        if not (stat.S_ISREG(stamp[4]) or stat.S_ISLNK(stamp[4])):
+            reasons[name] = SPECIAL
+        elif stamp[2] > limits.file_bytes:
+            reasons[name] = f"is larger than {limits.file_bytes / 1e6:g} MB"
+        elif name in named:
+            continue
+        elif is_log(name) and not any(parent in named for parent in parents_of(name)):
+            if old.reason == LOG:
+                reasons[name] = LOG
+            else:
+                logs.append(name)
+        elif not (old.is_held or old.reason == PENDING):
+            new.append(name)
+
+    if logs:
+        untracked = set(logs) - _tracked(root, logs, deadline)
+        ignored: set[str] = set()
+        with suppress(GitError):
+            ignored = Git(root, deadline).ignored(untracked)
+        reasons |= {name: LOG for name in untracked if name in ignored or files[name][2] > MAX_LOG_BYTES}
+    if sum(files[name][2] for name in new) > LARGE_BYTES:
+        walk.ask_what_is_ignored()
+    return reasons | dict.fromkeys(
+        _past_budget({name: files[name] for name in new}, known, walk.ignored), PAST_BUDGET
+    )
+
+
+def _past_budget(new: Mapping[str, Stamp], known: Mapping[str, Entry], ignored: Collection[str]) -> list[str]:
+    """List the new files for which their ignored folder, or all together, have no room. Small ones go first."""
+    prefixes = tuple(f"{folder}/" for folder in ignored)
+    candidates = sorted((stamp[2], name) for name, stamp in new.items() if name.startswith(prefixes))
+    counts: Counter[str] = Counter()
+    sizes: Counter[str] = Counter()
+
+    @lru_cache(maxsize=None)
+    def outermost(folder: str) -> str:
+        return [each for each in (folder, *parents_of(folder)) if each in ignored][-1]
+
+    def count(folder: str, size: int) -> None:
+        for key in (folder, ""):
+            counts[key] += 1
+            sizes[key] += size
+
+    for name, (version, stamp) in known.items() if candidates else ():
+        if name.startswith(prefixes) and (version.is_held or version.reason == PENDING):
+            count(outermost(name.rpartition("/")[0]), stamp[2] if stamp else 0)
+    refused = []
+    for size, name in candidates:
+        folder = outermost(name.rpartition("/")[0])
+        fits = counts[folder] < MAX_FOLDER_FILES and sizes[folder] + size <= MAX_FOLDER_BYTES
+        if fits and counts[""] < MAX_TOTAL_FILES and sizes[""] + size <= MAX_TOTAL_BYTES:
+            count(folder, size)
+        else:
+            refused.append(name)
+    return refused
+
+
+def _tracked(root: str, names: Collection[str], deadline: float) -> set[str]:
+    only = [f":(literal){name}" for name in names] if len(names) <= MANY_FILES else []
+    try:
+        return set(Git(root, deadline).fields("ls-files", "-z", "--", *only))
+    except GitError:
+        return set()
+
+
+# Copying.
+
+
+def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], deadline: float) -> list[str]:
+    """Order files: the named, then what git lacks, then the newest. Large ones come last among their like."""
+    tracked = _tracked(root, files, _part_of(deadline, 0.5)) if len(files) > MANY_FILES else ()
+    inside = tuple(f"{name}/" for name in named)
+
+    def rank(name: str) -> tuple[bool, bool, bool, int]:
+        is_named = name in named or name.startswith(inside)
+        return not is_named, name in tracked, files[name][2] > LARGE_BYTES, -files[name][1]
+
+    return sorted(files, key=rank)
+
+
+def _unheld(stamp: Stamp, reason: str) -> Entry:
+    return Entry(Version(stamp[4], "" if reason == SPECIAL else f"{hash(stamp):x}", reason), stamp)
+
+
+def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> Entry:
+    """Store a file as it is now. If that fails, return an entry for `stamp` that says why."""
+    path, started = os.path.join(timeline.root, name), time.time_ns()
+    try:
+        ref, copied = _store(timeline, path, stamp, deadline)
+    except StoreFullError:
+        return _unheld(stamp, NO_ROOM)
+    except FileNotFoundError:
+        return _unheld(stamp, MOVING)
+    except PermissionError:
+        return _unheld(stamp, UNREADABLE)
+    except OSError as error:
+        return _unheld(stamp, f"could not be copied: {error.strerror}")
+    if ref is None:
+        return _unheld(stamp, PENDING if time.monotonic() > deadline else MOVING)
+    # A write within the same tick of the disk's clock would leave the stamp as it is.
+    tick = sqlite.TICK_NS if copied[0] % 10_000_000 else COARSE_TICK_NS
+    is_racy = any(abs(started - moment) < tick for moment in copied[:2])
+    return Entry(Version(copied[4], ref), None if is_racy else copied)
+
+
+def _store(timeline: Timeline, path: str, stamp: Stamp, deadline: float) -> tuple[str | None, Stamp]:
+    """Return the blob id, or None if the file moved or time ran out, and the stamp of what was read."""
+    if stat.S_ISLNK(stamp[4]):
+        return timeline.put(os.fsencode(os.readlink(path))), stamp
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        stamp = stamp_of(os.fstat(file.fileno()))
+        if not stat.S_ISREG(stamp[4]) or stamp[2] > timeline.limits.file_bytes:
+            return None, stamp
+        if not file.peek(len(sqlite.HEADER)).startswith(sqlite.HEADER):
+            ref = timeline.put_file(file, stamp[2], deadline)
+            return ref if stamp_of(os.fstat(file.fileno())) == stamp else None, stamp
+    stamp = sqlite.database_stamp(path)
+    with sqlite.sound_copy(path, f"{timeline.folder}/scratch", deadline) as copy, open(copy, "rb") as file:
+        return timeline.put_file(file, os.path.getsize(copy), deadline), stamp
+
+
+def copy_backlog(timeline: Timeline, seconds: float) -> bool:
+    """Take the lock, and copy for a while what snapshots had no time for. Return whether more is left."""
+    with timeline.locked():
+        deadline, queue = time.monotonic() + seconds, _backlog(timeline)
+        if not queue and timeline.get("has backlog"):
+            entries = timeline.manifest().items()
+            files = {name: stamp for name, (version, stamp) in entries if stamp and version.reason == PENDING}
+            queue += reversed(_by_urgency(timeline.root, files, (), deadline + MAX_SLICE_SECONDS))
+            timeline.set("has backlog", bool(queue))
+        has_worked = bool(queue)
+        while queue:
+            name = queue.pop()
+            version, stamp = timeline.entry(name) or Entry(ABSENT)
+            if stamp and version.reason == PENDING:
+                entry = _copy(timeline, name, stamp, max(deadline, time.monotonic() + MAX_SLICE_SECONDS))
+                if entry.version.reason == PENDING:
+                    entry = _unheld(stamp, TOO_SLOW)
+                elif not _has_stamp(os.path.join(timeline.root, name), stamp):
+                    entry = _unheld(stamp, PENDING)._replace(version=version._replace(reason=MOVING))
+                timeline.fill(name, version, entry)
+            if time.monotonic() > deadline:
+                break
+        return has_worked
+
+
+@lru_cache(maxsize=4)
+def _backlog(timeline: Timeline) -> list[str]:
+    """Return the names that this process is to copy, the most urgent last."""
+    return []
+
+
+def _has_stamp(path: str, stamp: Stamp) -> bool:
+    try:
+        return stamp in (stamp_of(os.lstat(path)), sqlite.database_stamp(path))
+    except OSError:
+        return False
+
+
+# Proofs.
+
+
+def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[str, str]:
+    """Return what at or below the targets could not be put back, with the reasons. Nothing is a proof.
+
+    Call it under the same lock as a snapshot that named them. It reads each file and checks each copy, because
+    a write through mmap may leave the stamp alone, and a disk may damage a copy.
+    """
+    files, reasons = _examine(timeline.root, set(targets), deadline)[1:]
+    for name, stamp in files.items():
+        known = timeline.entry(name)
+        if known and (known.version.reason == PAST_BUDGET or stamp[2] > timeline.limits.file_bytes):
+            reasons[name] = known.version.reason or MOVING
+        elif not known or time.monotonic() + stamp[2] / BYTES_PER_SECOND > deadline:
+            reasons[name] = PENDING
+        elif (entry := _copy(timeline, name, stamp, deadline)).version.reason:
+            reasons[name] = entry.version.reason
+        elif known.version.reason and known.stamp == stamp:
+            timeline.fill(name, known.version, entry)
+        elif entry != known:
+            timeline.update_manifest({name: entry})
+        if name in reasons and time.monotonic() > deadline:
+            break
+    return reasons
+
+
+def unholdable(root: str, targets: Iterable[str], limits: Limits, deadline: float) -> dict[str, str]:
+    """Return what `unheld` would after a snapshot, as far as that can be told without a store."""
+    targets = set(targets)
+    walk, files, reasons = _examine(root, targets, deadline)
+    sorted_out = _sort_out(root, limits, walk, files, {}, targets, deadline)
+    reasons |= {name: reason for name, reason in sorted_out.items() if reason != LOG}
+    for name, stamp in files.items():
+        if stat.S_ISREG(stamp[4]) and not os.access(os.path.join(root, name), os.R_OK):
+            reasons[name] = UNREADABLE
+    return reasons
+
+
+def _examine(root: str, targets: set[str], deadline: float) -> tuple[Walk, dict[str, Stamp], dict[str, str]]:
+    """Walk the targets afresh. Return the files to hold, and what else is in the way of a proof."""
+    walk = Walk(root, {}, _part_of(deadline, 0.8))
+    try:
+        walk.run(targets)
+    except UnfinishedError:
+        return walk, {}, dict.fromkeys(targets, TOO_MANY)
+    passing = ("", LEFT_OUT[disposable.DISPOSABLE])
+    reasons = {name: entry.version.reason for name, entry in walk.entries.items()}
+    reasons = {name: reason for name, reason in reasons.items() if reason not in passing}
+    files = {name: stamp for name, stamp in walk.files.items() if lies_in(name, targets)}
+    for name, stamp in files.items():
+        if not (stat.S_ISREG(stamp[4]) or stat.S_ISLNK(stamp[4])):
+            reasons[name] = SPECIAL
+    for name in targets:
+        if name not in walk.seen and not _is_absent(os.path.join(root, name)) and name:
+            reasons[name] = "is out of reach"
+        elif name in walk.seen and name not in walk.files and name not in walk.entries:
+            if sqlite.without_sidecar(name) not in targets:
+                reasons[name] = "is a part of a database"
+    return walk, {name: stamp for name, stamp in files.items() if name not in reasons}, reasons
+
+
+def _is_absent(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except OSError as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False

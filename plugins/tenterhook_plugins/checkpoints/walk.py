@@ -1,0 +1,294 @@
+"""Finds by `lstat` what differs from the manifest, and decides which folders to enter."""
+
+import os
+import stat
+import time
+from collections import deque
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+
+from tenterhook import data_dir
+from tenterhook.files import canonical, find_checkout
+
+from . import disposable, sqlite
+from .git import Git, GitError
+from .store import ABSENT, UNSEEN, Entry, Stamp, Version, stamp_of
+
+MAX_FILES = 100_000
+MAX_IGNORED_FILES = 30_000  # that are watched, in all ignored folders together
+MAX_DEPTH = 100
+MANY_FILES = 200  # fewer new ones are not worth a question to git
+RECORD_SECONDS = 15e-6  # kept in hand to store each difference
+
+# Why a folder is not entered. Each reads after its name.
+LEFT_OUT = {
+    disposable.DISPOSABLE: "can be made again",
+    disposable.MARKED: "was made by a tool, but is not ignored",
+}
+REPOSITORY = "belongs to version control"
+WORKTREE = "is another worktree"
+OWN_DATA = "is tenterhook's own data"
+FORBIDDEN = (REPOSITORY, WORKTREE, OWN_DATA)  # not even a named file is looked at in these
+MOUNTED = "is on another disk"
+TOO_DEEP = f"lies more than {MAX_DEPTH} folders deep"
+TOO_MANY = "holds too many files"
+UNREADABLE = "cannot be read"
+_BARE_REPOSITORY = {"HEAD", "objects", "refs"}
+
+
+class UnfinishedError(Exception):
+    """The walk ran out of time, or met more than `MAX_FILES` names."""
+
+
+class Walk:
+    """Compares some of the disk with `known`. With `review`, it judges unchanged folders again too."""
+
+    def __init__(
+        self,
+        root: str,
+        known: Mapping[str, Entry],
+        deadline: float,
+        ignored: Iterable[str] = (),
+        *,
+        review: bool = False,
+    ) -> None:
+        self.files: dict[str, Stamp] = {}
+        """The files, links and the like whose stamp is new."""
+        self.entries: dict[str, Entry] = {}
+        """The folders whose entry is new, and the names that have gone. A listed folder has a stamp."""
+        self.seen: set[str] = set()
+        self.ignored = set(ignored)
+        """The folders that git ignores, as last heard."""
+        self.has_asked_git = False
+        self._root, self._prefix = root, root.rstrip("/") + "/"
+        self._known, self._deadline, self._review = known, deadline, review
+        self._own_data = canonical(data_dir())
+        self._device = os.stat(root).st_dev
+        self._folders = {"": ""}  # those that are there, each with the reason why it is not entered
+        self._listed: set[str] = set()
+        self._queue: deque[tuple[str, Stamp]] = deque()
+        self._room: int | None = None
+
+    def run(self, enter: Collection[str], look_at: Iterable[str] = ()) -> "Walk":
+        """Look at both sets of names, at all below the first, and at every known name."""
+        for name in {*enter, *look_at} - {""}:
+            self._look_at_path(name)
+        tops = [name for name in enter if name in self._folders and not lies_below(name, enter)]
+        above = {parent for name in tops for parent in parents_of(name)}
+        for name, reason in self._left_out(above).items():
+            self._set_folder(name, self._stamp(name), reason)
+        for name in tops:
+            if not any(self._folders[each] for each in (name, *parents_of(name))):
+                self._queue.append((name, self._stamp(name)))
+        self._enter_all()
+        for name in sorted(self._known.keys() - self.seen):
+            self._check_time()
+            self._look_at(name)
+        self._join_databases()
+        return self
+
+    def ask_what_is_ignored(self) -> None:
+        if not self.has_asked_git:
+            self.has_asked_git = True
+            with suppress(GitError):
+                options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+                listed = Git(self._root, self._deadline).fields("ls-files", *options)
+                self.ignored = {name[:-1] for name in listed if name.endswith("/")}
+
+    # Single names.
+
+    def _look_at_path(self, name: str) -> None:
+        self._check_time()
+        main = sqlite.without_sidecar(name)
+        for each in (*reversed([*parents_of(name)]), main, *(main + suffix for suffix in sqlite.SIDECARS)):
+            if each not in self.seen:
+                self._look_at(each)
+
+    def _look_at(self, name: str) -> None:
+        """Look at one name after its parent, so never through a link."""
+        parent, known = name.rpartition("/")[0], self._known.get(name)
+        stamp, gone = None, ABSENT
+        if self._folders.get(parent) in FORBIDDEN or self.entries.get(parent) == Entry(UNSEEN):
+            gone = UNSEEN
+        elif parent in self._folders and parent not in self._listed:
+            try:
+                stamp = stamp_of(os.lstat(self._prefix + name))
+            except (FileNotFoundError, NotADirectoryError, ValueError):
+                pass
+            except OSError:  # it may well be there, so what is held stays held
+                if known and known.version.is_folder:
+                    self._folders[name] = UNREADABLE
+                return
+        if stamp is None:
+            if known:
+                self.entries[name] = Entry(gone)
+            return
+        self.seen.add(name)
+        if reason := self._forbidden(name):
+            self._set_folder(name, stamp, reason)
+        elif not stat.S_ISDIR(stamp[4]):
+            if not known or known.stamp != stamp:
+                self.files[name] = stamp
+        else:
+            self._folders[name] = ""
+            if not known or not known.version.is_folder:
+                self.entries[name] = Entry(Version(stamp[4]))
+
+    def _stamp(self, name: str) -> Stamp:
+        return stamp_of(os.lstat(self._prefix + name))
+
+    def _forbidden(self, name: str) -> str:
+        path = self._prefix + name
+        if name.rpartition("/")[2].lower() in disposable.REPOSITORY_NAMES:
+            return REPOSITORY
+        if path == self._own_data:
+            return OWN_DATA
+        checkout = (
+            find_checkout(path) if os.path.isfile(f"{path}/.git") and not os.path.islink(path) else None
+        )
+        return WORKTREE if checkout and checkout.linked and checkout.root == path else ""
+
+    # Folders.
+
+    def _enter_all(self) -> None:
+        """Enter the queued folders, shallow ones first. git is asked about all the doubtful ones at once."""
+        while self._queue:
+            doubtful = {}
+            while self._queue:
+                name, stamp = self._queue.popleft()
+                if not self._enter(name, stamp, is_cleared=not name):
+                    doubtful[name] = stamp
+            left_out = self._left_out(doubtful)
+            for name, stamp in doubtful.items():
+                if name in left_out:
+                    self._set_folder(name, stamp, left_out[name])
+                else:
+                    self._enter(name, stamp, is_cleared=True)
+
+    def _left_out(self, names: Collection[str]) -> dict[str, str]:
+        kinds = disposable.classify([self._prefix + name for name in names], self._deadline)
+        self._check_time()  # a git that was cut short has called nothing disposable
+        return {path.removeprefix(self._prefix): LEFT_OUT[kind] for path, kind in kinds.items()}
+
+    def _enter(self, name: str, stamp: Stamp, *, is_cleared: bool) -> bool:
+        """List a folder, or note why not. Return False if git must first say whether it can be made again."""
+        self._check_time()
+        known = self._known.get(name)
+        is_settled = known is not None and known.stamp == stamp and not self._review
+        if known and is_settled and known.version.reason:
+            self._folders[name] = known.version.reason
+            return True
+        try:
+            descriptor = os.open(self._prefix + name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            try:
+                listing = os.listdir(descriptor)
+                if name and not is_settled:
+                    if reason := self._obstacle(name, descriptor, listing):
+                        self._set_folder(name, stamp, reason)
+                        return True
+                    is_doubtful = disposable.has_known_name(name.rpartition("/")[2])
+                    if not is_cleared and (is_doubtful or not disposable.MARKERS.isdisjoint(listing)):
+                        return False
+                    if not self._has_room(name, listing):
+                        self._set_folder(name, stamp, TOO_MANY, str(len(listing)))
+                        return True
+                    self._set_folder(name, stamp, "")
+                self._check_time(len(listing))
+                self._compare(name, descriptor, listing)
+            finally:
+                os.close(descriptor)
+        except (FileNotFoundError, NotADirectoryError):  # it has just gone, and all in it
+            self._folders.pop(name, None)
+        except OSError:
+            if not name:
+                raise
+            self._set_folder(name, stamp, UNREADABLE)
+        return True
+
+    def _compare(self, folder: str, descriptor: int, listing: list[str]) -> None:
+        """Stat all in a folder. This loop is most of what an event costs, so it calls nothing of ours."""
+        prefix = folder and f"{folder}/"
+        lstat, get, see, repositories = os.lstat, self._known.get, self.seen.add, disposable.REPOSITORY_NAMES
+        for base in listing:
+            try:
+                status = lstat(base, dir_fd=descriptor)
+            except FileNotFoundError:
+                continue
+            name, mode = prefix + base, status.st_mode
+            see(name)
+            stamp = (status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, mode)
+            if base in repositories:
+                self._set_folder(name, stamp, REPOSITORY)
+            elif mode & 0o170000 == 0o040000:
+                self._queue.append((name, stamp))
+            elif (known := get(name)) is None or known[1] != stamp:
+                self.files[name] = stamp
+        self._folders[folder] = ""
+        self._listed.add(folder)
+
+    def _obstacle(self, name: str, descriptor: int, listing: list[str]) -> str:
+        if _BARE_REPOSITORY.issubset(listing):
+            return REPOSITORY
+        if os.fstat(descriptor).st_dev != self._device:
+            return MOUNTED
+        return TOO_DEEP if listing and name.count("/") >= MAX_DEPTH else self._forbidden(name)
+
+    def _has_room(self, name: str, listing: list[str]) -> bool:
+        """Say whether a folder's new names can be watched. Only an ignored folder's ever cannot."""
+        new = sum(f"{name}/{base}" not in self._known for base in listing)
+        if new and len(self.files) + new > MANY_FILES:
+            self.ask_what_is_ignored()
+        if not new or not lies_in(name, self.ignored):
+            return True
+        if self._room is None:
+            prefixes = tuple(f"{folder}/" for folder in self.ignored)
+            self._room = MAX_IGNORED_FILES - sum(each.startswith(prefixes) for each in self._known)
+        if new > self._room:
+            return False
+        self._room -= new
+        return True
+
+    def _set_folder(self, name: str, stamp: Stamp, reason: str, ref: str = "") -> None:
+        self._folders[name] = reason
+        entry = Entry(Version(stamp[4], ref, reason), None if reason in FORBIDDEN else stamp)
+        if entry != self._known.get(name):
+            self.entries[name] = entry
+
+    def _check_time(self, coming: int = 0) -> None:
+        differences = len(self.files) + len(self.entries)
+        is_late = time.monotonic() + differences * RECORD_SECONDS > self._deadline
+        if is_late or len(self.seen) + coming > MAX_FILES:
+            raise UnfinishedError(len(self.seen) + coming)
+
+    def _join_databases(self) -> None:
+        """Let each database stand for its sidecars."""
+        new = [name for name in self.files if name.endswith(sqlite.SIDECARS)]
+        # What was recorded while its database was gone is a sidecar again when that is back.
+        new += [name + end for name in self.files for end in sqlite.SIDECARS if name + end in self._known]
+        for name in new:
+            main = sqlite.without_sidecar(name)
+            if name in self.seen and sqlite.is_database(self._prefix + main):
+                self.files.pop(name, None)
+                if name in self._known:
+                    self.entries[name] = Entry(UNSEEN)
+                with suppress(FileNotFoundError):
+                    self.files[main] = stamp = sqlite.database_stamp(self._prefix + main)
+                    if main in self._known and self._known[main].stamp == stamp:
+                        del self.files[main]
+
+
+def parents_of(name: str) -> Iterator[str]:
+    """Yield the folders above a name, nearest first, without the root."""
+    while name := name.rpartition("/")[0]:
+        yield name
+
+
+def lies_in(name: str, roots: Container[str]) -> bool:
+    """Say whether a name is one of the roots, or below one."""
+    while name and name not in roots:
+        name = name.rpartition("/")[0]
+    return name in roots
+
+
+def lies_below(name: str, roots: Container[str]) -> bool:
+    return bool(name) and lies_in(name.rpartition("/")[0], roots)
