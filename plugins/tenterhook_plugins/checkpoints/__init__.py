@@ -1,15 +1,18 @@
-"""Saves the workspace before each call that could change it, so that the call can be undone.
+"""Keeps a timeline of each checkout, so that any call or turn can be undone.
 
-`recorder` follows a call. It asks `targets` (with `spelling` and `discards`) what is at stake, has `snapshot`
-(with `index`) save it in the `store`, and afterwards writes the `changes` to the `journal`. `undo` puts them
-back, for `commands`. All of these are imported late, since a call that only reads must cost nothing.
+This module turns events into requests, and `promise` says what a call could destroy. `service` passes them
+to the `recorder` in a child process, which has `scan` save files in the `store`. `commands` reads the
+`history`, and has `undo` put files back. All are imported late, since a call that only reads costs nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING
+import os
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 from tenterhook import (
     Event,
@@ -17,42 +20,45 @@ from tenterhook import (
     PostToolUseFailure,
     PreToolUse,
     SessionEnd,
+    SessionStart,
     Stop,
-    SubagentStop,
     TenterhookError,
     ToolEvent,
     UserPromptSubmit,
+    data_dir,
     hookimpl,
 )
-from tenterhook.files import canonical
-
-from .location import roots_with_open_calls
+from tenterhook.files import canonical, find_checkout
+from tenterhook.hosts import traits_of
+from tenterhook_plugins._calls import was_invalid, was_refused
 
 if TYPE_CHECKING:
     from tenterhook.shell import Command
 
-    from .recorder import Recorder
+    from .promise import Targets
+    from .service import Call, Service
 
 # These change no file themselves. A subagent's own calls have their own events.
 TOOLS_WITHOUT_FILES = (
     "Agent AskUserQuestion BashOutput EnterPlanMode ExitPlanMode LS Skill Task TaskCreate TaskGet TaskList "
     "TaskOutput TaskUpdate TodoWrite ToolSearch WebFetch WebSearch"
 )
-ENDS_OF_A_TURN = (Stop, SubagentStop, UserPromptSubmit, SessionEnd)
-BACKGROUND_FLAGS = ("run_in_background", "is_background")
+MAX_WAIT_SECONDS = 1.75  # for all the hooks of one event together
+MAX_GATE_SECONDS = 1.5  # of which the hooks that judge a call may take this much
+SMALL_BYTES = 1_000_000
 
 
 class Checkpoints:
-    """Saves the workspace before each call that could change it, for `tenterhook undo`.
+    """Saves the project's files around each call that could change them, for `tenterhook undo`.
 
     Args:
-        max_file_megabytes: A larger file is not saved, so deleting it needs approval.
-        max_megabytes: The most that one workspace's checkpoints may take.
+        max_file_megabytes: A larger file is not saved, so overwriting or deleting it needs approval.
+        max_megabytes: The most that one project's checkpoints may take.
         max_days: How long a checkpoint is kept.
     """
 
     def __init__(
-        self, max_file_megabytes: float = 10, max_megabytes: float = 1000, max_days: float = 14
+        self, max_file_megabytes: float = 500, max_megabytes: float = 1000, max_days: float = 14
     ) -> None:
         given = {
             "max_file_megabytes": max_file_megabytes,
@@ -63,87 +69,255 @@ class Checkpoints:
             if not bound > 0:
                 raise ValueError(f"{name} must be more than 0, or inf for no limit")
         self._limits = (max_file_megabytes * 1e6, max_megabytes * 1e6, max_days * 86400)
+        self._services: dict[tuple[object, ...], Service] = {}
+        self._spent: dict[tuple[object, ...], float] = {}  # on each call that is being judged
+        self._promised: set[tuple[object, ...]] = set()
 
     @hookimpl(optionalhook=True)
-    def make_undoable(self, event: PreToolUse, commands: Sequence[Command]) -> str | None:
+    def make_undoable(
+        self, event: PreToolUse, commands: Sequence[Command], obstacles: list[str]
+    ) -> str | None:
+        must_ask = event.on_by_default and traits_of(event.host).own_agent
+        if must_ask and not event.dry_run:
+            return None
+        from .promise import UnprovedError, proved_targets
+
         try:
-            recorder = self._recorder(event, canonical(event.checkout))
-            line = recorder.promise(event, commands)
-        except (OSError, TenterhookError):
-            return None  # the gate asks, and `observe` tries again and reports the cause
-        return line and " ".join([line, *recorder.notices])
+            with self._judging(event) as deadline:
+                root = _root(event.checkout)
+                targets = proved_targets(event, commands, root, deadline)
+                if event.dry_run:
+                    self._verify(event)
+                    answer = self._unheld(event, root, targets.proved, deadline)
+                else:
+                    answer = self._request("promise", event, deadline, root, _call(event), targets)
+        except (UnprovedError, OSError, TenterhookError) as error:
+            obstacles.append(str(error))
+            return None
+        if isinstance(answer, int):
+            self._promised.add(_identity(event))
+            caveat = " (but not what you edit while a question is open)" if _may_ask(event) else ""
+            return f"Saved first{caveat}. To take this back: tenterhook undo {answer}"
+        if answer:
+            obstacles.extend(f"{name} {reason}" for name, reason in sorted(answer.items()))
+            return None
+        if must_ask:
+            event.notify(
+                "In a coding client this passes, since it is saved first. "
+                "`chat` and `run` ask, unless config lists checkpoints in `enable`."
+            )
+            return None
+        return "Saved first, so `tenterhook undo` could take this back."
+
+    @hookimpl(trylast=True)
+    def pre_tool_use(self, event: PreToolUse) -> None:
+        """Ask before a call overwrites or deletes what cannot be saved."""
+        if not _may_write(event) or _identity(event) in self._spent:  # the gate has had its answer
+            return
+        with suppress(OSError), self._judging(event) as deadline:
+            for root, targets in _targets(event, deadline).items():
+                # A small file is always held, unless the store has failed, which is told once.
+                large = {name for name in targets.destroyed if _size(root, name) > SMALL_BYTES}
+                folders = {name for name in targets.destroyed if os.path.isdir(os.path.join(root, name))}
+                try:
+                    unheld = self._unheld(event, root, large | folders, deadline) if large or folders else {}
+                except TenterhookError as error:
+                    unheld = dict.fromkeys(large, f"could not be saved ({error})")
+                if unheld:
+                    name, reason = min(unheld.items())
+                    event.ask(f"This could not be undone: {name} {reason}.")
+
+    @hookimpl(trylast=True)
+    def user_prompt_submit(self, event: UserPromptSubmit) -> None:
+        if not event.dry_run:
+            with self._reporting(event):
+                deadline, is_typed = time.monotonic() + MAX_WAIT_SECONDS, event.source == "user"
+                root = _root(event.checkout)
+                self._request("start_turn", event, deadline, root, event.prompt, event.prompt_id, is_typed)
 
     # An observer runs last: it has the final input, knows of a block, and comes after the person's answer.
     @hookimpl
     def observe(self, event: Event) -> None:
-        for root in _roots_concerned(event):
-            if not event.dry_run:
-                _record(self._recorder(event, root), event)
-            elif isinstance(event, PreToolUse):
-                self._recorder(event, root).verify()  # so that `doctor` and `check` report it
+        spent = self._spent.pop(_identity(event), None) if isinstance(event, PreToolUse) else None
+        is_call = isinstance(event, PreToolUse | PostToolUse | PostToolUseFailure)
+        if isinstance(event, ToolEvent) and not (is_call and _may_write(event)):
+            return
+        if event.dry_run:
+            if isinstance(event, PreToolUse):
+                self._verify(event)  # so that `doctor` and `check` report it
+        elif is_call or isinstance(event, SessionStart | Stop | SessionEnd):
+            if event.outcome.answer is not None:
+                spent = 0
+            with self._reporting(event):
+                self._record(event, time.monotonic() + MAX_WAIT_SECONDS - (spent or 0))
 
     @hookimpl
-    def cli_commands(self) -> list[object]:
-        from .commands import checkpoints_command, undo_command
-        from .store import Limits
+    def teardown(self) -> None:
+        while self._services:
+            self._services.popitem()[1].close(MAX_WAIT_SECONDS)
 
-        limits = Limits(*self._limits)
-        return [checkpoints_command(limits), undo_command(limits)]
-
-    def _recorder(self, event: Event, root: str) -> Recorder:
-        from .recorder import Recorder
-        from .store import Limits
-        from .workspace import unsaved_by_default
-
-        def unsaved(paths: list[str]) -> Mapping[str, str]:
-            ask_the_gate = getattr(event.hook, "unsaved_paths", None)
-            answer = ask_the_gate(event=event, paths=paths) if ask_the_gate else None
-            return unsaved_by_default(root, paths) if answer is None else answer
-
-        return Recorder(event, root, Limits(*self._limits), unsaved)
-
-
-def _roots_concerned(event: Event) -> list[str]:
-    """List the workspaces in which the event begins or ends a call."""
-    if isinstance(event, PreToolUse) and event.outcome.decision != "block":
-        return [canonical(event.checkout)] if _may_write(event) else []
-    if isinstance(event, PostToolUse | PostToolUseFailure):
-        return roots_with_open_calls(event) if _may_write(event) else []
-    if isinstance(event, Stop | SubagentStop) and event.outcome.blocked:
-        return []
-    return roots_with_open_calls(event) if isinstance(event, (PreToolUse, *ENDS_OF_A_TURN)) else []
-
-
-def _record(recorder: Recorder, event: Event) -> None:
-    try:
+    def _record(self, event: Event, deadline: float) -> None:
         if isinstance(event, PreToolUse):
-            recorder.before(event, event.outcome)
+            self._start_call(event, deadline)
         elif isinstance(event, ToolEvent):
-            recorder.after(event, _goes_on(event))
+            call = _call(event)
+            if not call.is_file_tool:
+                self._request("end_call", event, deadline, _root(event.checkout), call, set())
+                return
+            for root, targets in _targets(event, deadline).items():
+                self._request("end_call", event, deadline, root, call, targets.named)
+        elif isinstance(event, SessionStart):  # the next request waits for it, so this event need not
+            self._request("start_session", event, deadline, _root(event.checkout), wait=False)
         else:
-            recorder.close_unfinished(session_is_over=isinstance(event, SessionEnd))
-    except (OSError, TenterhookError) as error:
-        problem = "No checkpoint was taken" if isinstance(event, PreToolUse) else "A checkpoint stays open"
-        _notify_once(event, f"{problem}: {error}")
-    for notice in recorder.notices:
-        event.notify(notice)
+            self._request("end_turn", event, deadline, _root(event.checkout))
+
+    def _start_call(self, event: PreToolUse, deadline: float) -> None:
+        is_promised = _identity(event) in self._promised
+        self._promised.discard(_identity(event))
+        if event.outcome.decision != "block":
+            call, asked = _call(event), event.outcome.decision == "ask"
+            for root, targets in _targets(event, deadline).items():
+                self._request("start_call", event, deadline, root, call, targets, asked, was_refused(event))
+        elif is_promised:
+            self._request("cancel_call", event, deadline, _root(event.checkout), _call(event))
+
+    def _unheld(self, event: Event, root: str, names: set[str], deadline: float) -> Any:
+        """Say why any of these names cannot be saved. Only a real call saves them."""
+        if not event.dry_run:
+            return self._request("unheld", event, deadline, root, names)
+        from .scan import unholdable
+        from .store import Limits
+
+        return unholdable(root, names, Limits(*self._limits), deadline)
+
+    def _verify(self, event: Event) -> None:
+        from .recorder import verify
+        from .store import Limits
+
+        verify(_root(event.checkout), Limits(*self._limits))
+
+    def _request(
+        self, method: str, event: Event, deadline: float, *arguments: object, wait: bool = True
+    ) -> Any:
+        from . import service
+
+        key = _environment()
+        if key not in self._services:
+            for other in self._services.copy().keys() - {key}:
+                with suppress(KeyError):
+                    self._services.pop(other).close()
+            started = service.Service()
+            weakref.finalize(self, started.close)
+            if self._services.setdefault(key, started) is not started:  # another thread was first
+                started.close()
+        offers = getattr(event.hook, "secret_patterns", list)()
+        patterns = [pattern for offer in offers for pattern in offer]
+        project = _root(event.project_dir)
+        caller = service.Caller(event.session_id, event.agent_id, project, self._limits, patterns, deadline)
+        return self._services[key].call(method, caller, *arguments, wait=wait)
+
+    @contextmanager
+    def _judging(self, event: PreToolUse) -> Iterator[float]:
+        """Yield the deadline of a hook that judges a call, and leave the rest of the time to `observe`."""
+        started = time.monotonic()
+        try:
+            yield started + MAX_GATE_SECONDS
+        finally:
+            self._spent[_identity(event)] = time.monotonic() - started
+
+    @contextmanager
+    def _reporting(self, event: Event) -> Iterator[None]:
+        """Pass on what the recorder has to say, and any failure, which must not stop the session."""
+        try:
+            yield
+        except (OSError, TenterhookError) as error:
+            _notify_once(event, f"No checkpoint was taken: {error}")
+        service = self._services.get(_environment())
+        for message in service.messages.pop(event.session_id, []) if service else []:
+            if message.kind == "problem":
+                _notify_once(event, message.text)
+            elif message.kind == "notice":
+                event.notify(message.text)
+            elif isinstance(event, UserPromptSubmit):
+                event.add_context(message.text)
+            elif service:  # an observer cannot add context
+                service.messages.setdefault(event.session_id, []).append(message)
 
 
-def _notify_once(event: Event, text: str) -> None:
-    """Tell the person, unless they have just been told. A broken git would come up at every call."""
-    earlier = None
-    with suppress(OSError, TenterhookError), event.state() as state:
-        earlier, state["problem"] = state.get("problem"), text
-    if earlier != text:
-        event.notify(text)
+def _environment() -> tuple[object, ...]:
+    """Return what a child inherits and depends on. After a fork or a change, another is needed."""
+    return os.getpid(), data_dir(), os.environ.get("HOME"), os.environ.get("PATH")
+
+
+def _root(folder: str) -> str:
+    from .location import root_for
+
+    return root_for(folder)
+
+
+def _targets(event: ToolEvent, deadline: float) -> dict[str, Targets]:
+    """Return what a call names in its own checkout, and in each worktree that it enters or writes to."""
+    from .promise import FILE_TOOLS, likely_targets
+
+    own = _root(event.checkout)
+    checkout = find_checkout(own)
+    worktrees = checkout.worktrees() if checkout and checkout.root == own else [own]
+    roots = {own}
+    if len(worktrees) > 1:
+        paths = {access.real for access in event.script.accesses if access.action != "read"}
+        paths |= {canonical(command.cwd) for command in event.commands() if command.cwd}
+        for path in paths:  # one worktree may lie in another
+            roots.add(
+                max((each for each in worktrees if f"{path}/".startswith(f"{each}/")), key=len, default=own)
+            )
+    found = {root: likely_targets(event, root, deadline) for root in sorted(roots)}
+    if event.tool_name in FILE_TOOLS:
+        return {root: targets for root, targets in found.items() if targets.named}
+    return found
+
+
+def _call(event: ToolEvent) -> Call:
+    from .promise import FILE_TOOLS
+    from .service import Call
+
+    given, response = event.tool_input, getattr(event, "tool_response", None)
+    if event.tool_name == "Bash":
+        text = str(given.get("command", ""))
+    else:
+        text = f"{event.tool_name} {given.get('file_path') or given.get('notebook_path') or ''}".rstrip()
+    was_moved = isinstance(response, dict) and bool(response.get("backgroundTaskId"))
+    background = was_moved or bool(given.get("run_in_background"))
+    return Call(event.tool_use_id, text, event.tool_name in FILE_TOOLS, background)
+
+
+def _identity(event: ToolEvent) -> tuple[object, ...]:
+    return event.session_id, event.agent_id, event.tool_use_id, str(event.tool_input.get("command"))
 
 
 def _may_write(event: ToolEvent) -> bool:
-    return event.tool_name not in TOOLS_WITHOUT_FILES.split() and not event.script.read_only
+    return not (
+        event.tool_name in TOOLS_WITHOUT_FILES.split() or was_invalid(event) or event.script.read_only
+    )
 
 
-def _goes_on(event: ToolEvent) -> bool:
-    """Whether the command was left running."""
-    response = getattr(event, "tool_response", None)
-    was_moved = isinstance(response, dict) and bool(response.get("backgroundTaskId"))
-    return was_moved or any(event.tool_input.get(flag) for flag in BACKGROUND_FLAGS)
+def _may_ask(event: Event) -> bool:
+    """Say whether the client may ask its own question, after which no hook runs before the call."""
+    return traits_of(event.host).can_ask and event.permission_mode not in ("bypassPermissions", "dontAsk")
+
+
+def _size(root: str, name: str) -> int:
+    try:
+        return os.lstat(os.path.join(root, name)).st_size
+    except OSError:
+        return 0
+
+
+def _notify_once(event: Event, text: str) -> None:
+    """Tell the person once in a session, since a full disk would come up at every event."""
+    is_told = False
+    with suppress(OSError, TenterhookError), event.state() as state:
+        is_told = text in state.setdefault("problems", [])
+        if not is_told:
+            state["problems"].append(text)
+    if not is_told:
+        event.notify(text)

@@ -1,191 +1,319 @@
-"""The life of a call's checkpoint: taken before the call, and turned into a list of changes after it."""
+"""Takes the snapshots that events call for, and labels them with turns and calls.
 
-from __future__ import annotations
+It runs in the process that `service` starts. All that it must remember is in the timelines, since that
+process may be replaced between any two events.
+"""
 
 import hashlib
-import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
-from tenterhook import Event, Outcome, TenterhookError, ToolEvent
-from tenterhook.shell import Command
+from tenterhook import TenterhookError, printable
+from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
 
-from .changes import fill_in
-from .eviction import HOUR
-from .git import Git
-from .journal import Call, Journal
-from .snapshot import Saver
-from .spelling import DoubtError
-from .store import Limits, Store
-from .targets import Targets, likely_targets, proved_targets
-from .workspace import Survey, Unsaved, Workspace, lies_in
+from . import eviction, scan
+from .promise import Targets
+from .service import Call, Caller, Message
+from .store import BusyError, Limits, Operation, Timeline, open_timeline
 
-# Well inside the time that a client gives a hook, even if the gate's checkpoint is taken again.
-MOST_SECONDS = 20
-STALE_AFTER_SECONDS = 2
-LONGEST_TEXT = 2000
+MAX_TEXT = 2000
+MAX_NAME = 200
+MAX_NAMES = 10
+MAX_UNDOS = 5
+MAX_UNDO_AGE = 86400  # for a new session to be told of it
+LOCK_SECONDS = 5  # longer than an event waits, since a late snapshot is better than none
+SLICE_SECONDS = 0.1
+REPLY_SECONDS = 0.4  # kept back from a snapshot, to commit it and answer
+FRESH_SECONDS = 1
+
+
+@dataclass
+class _Session:
+    """What the timeline in which a session began keeps of it."""
+
+    turn: int | None = None
+    prompt_id: str = ""
+    roots: list[str] = field(default_factory=list)
+    """The other checkouts that its calls have reached."""
+    told: dict[str, int] = field(default_factory=dict)
+    """For each root, the snapshot up to which the model has been told of undos."""
 
 
 class Recorder:
-    def __init__(self, event: Event, root: str, limits: Limits, unsaved: Unsaved) -> None:
-        self._event = event
-        self._store = Store(root, limits)
-        self._journal = Journal(self._store)
-        self._workspace = Workspace(root, limits.file_bytes, unsaved)
-        self._deadline = time.monotonic() + MOST_SECONDS
-        self.notices: list[str] = []
+    """Answers one request at a time."""
 
-    def promise(self, event: ToolEvent, commands: Sequence[Command]) -> str | None:
-        """The line for the person, if a checkpoint holds all that the commands would destroy."""
+    _caller: Caller
+
+    def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._unfinished: dict[str, Timeline] = {}
+        self._reported: set[tuple[str, str, bool]] = set()
+
+    def answer(self, method: str, caller: Caller, *arguments: object) -> tuple[object, str, list[Message]]:
+        """Return a request's result, why it failed, and what there is to tell."""
+        self._caller, self._messages = caller, []
         try:
-            targets = proved_targets(event, commands, self._workspace, self._deadline)
-        except DoubtError:
-            return None
-        survey = self._workspace.walk(targets.proved)
-        if survey.refused or survey.doubtful or survey.size > self._store.limits.store_bytes:
-            return None
-        saved = "Saved first, except build output and caches" if survey.disposable else "Saved first"
-        if event.dry_run:
-            self.verify()
-            return f"{saved}, so `tenterhook undo` could take this back."
-        with self._store.locked(self._deadline):
-            call = self._new_call(event)
-            call.promised = call.provisional = True
-            if not self._save(call, targets, survey):
-                return None
-        return f"{saved}. To take this back: tenterhook undo {call.id}"
+            return getattr(self, method)(*arguments), "", self._messages
+        except (OSError, TenterhookError) as error:
+            return None, str(error), self._messages
+        except Exception as error:
+            return None, repr(error), self._messages
 
-    def before(self, event: ToolEvent, outcome: Outcome) -> None:
-        """Every plugin has spoken, and so has the person if we could ask them."""
-        with self._store.locked(self._deadline):
-            key = _key(event)
-            call = next(
-                (each for each in self._journal.open_calls() if each.provisional and each.key == key), None
+    def work(self) -> bool:
+        """Copy or evict for a moment. Return whether more is left to do."""
+        for folder, timeline in list(self._unfinished.items()):
+            with suppress(OSError, TenterhookError):  # the next request reports it, or starts the work again
+                if timeline.exists and (
+                    scan.copy_backlog(timeline, SLICE_SECONDS) or eviction.tidy(timeline, SLICE_SECONDS)
+                ):
+                    return True
+            del self._unfinished[folder]
+        return False
+
+    # Sessions and turns.
+
+    def start_session(self, root: str) -> None:
+        with self._locked(root) as timeline:
+            self._snapshot(timeline, review=True)
+            if not timeline.operations(
+                open_only=True
+            ):  # what went since the last session was no call's doing
+                self._messages = [message for message in self._messages if message.kind != "notice"]
+
+    def start_turn(self, root: str, prompt: str, prompt_id: str, is_typed: bool) -> None:
+        """Begin a turn, unless the prompt joins the one under way, and tell the model of undos."""
+        with self._session() as (timeline, session):
+            first = self._snapshot(timeline, review=True)
+            if session.turn is None or (is_typed and not (prompt_id and prompt_id == session.prompt_id)):
+                turn = Operation("turn", first, session=self._caller.session, text=self._masked(prompt))
+                session.turn, session.prompt_id = timeline.save(turn).id, prompt_id
+        undos = []
+        for each in {self._caller.project, root, *session.roots}:
+            if each != root and not self._timeline(each).exists:
+                continue
+            with self._locked(each) as timeline:
+                if each == root != self._caller.project:
+                    self._snapshot(timeline, review=True)
+                undos += self._untold_undos(timeline, session)
+        with self._session() as (_, stored):
+            stored.told |= session.told
+        if undos:
+            lines = [line for _, line in sorted(undos)[-MAX_UNDOS:]]
+            intro = "The user took back changes with `tenterhook undo`. Read these files again before use."
+            self._messages.append(Message("context", "\n".join([intro, *lines])))
+
+    def end_turn(self, root: str) -> None:
+        """Take a snapshot in each checkout that the turn has reached."""
+        with self._session() as (timeline, session):
+            last = self._snapshot(timeline)
+            if turn := timeline.operation(session.turn or 0):
+                turn.last = last
+                timeline.save(turn)
+        self._unfinished[timeline.folder] = timeline
+        for each in {root, *session.roots} - {self._caller.project}:
+            if os.path.isdir(each):
+                with self._locked(each) as timeline:
+                    if each == root or (session.turn and timeline.operations(turn=session.turn)):
+                        self._snapshot(timeline)
+
+    def _untold_undos(self, timeline: Timeline, session: _Session) -> list[tuple[int, str]]:
+        """Describe the undos since the session's last prompt or, for a new one, since anybody's."""
+        is_new = timeline.root not in session.told
+        told = timeline.get("told", 0) if is_new else session.told[timeline.root]
+        lines = []
+        for undo in timeline.operations(since=told + 1):
+            is_stale = is_new and undo.time < time.time() - MAX_UNDO_AGE
+            if undo.kind == "undo" and undo.last is not None and undo.only and not is_stale:
+                target = timeline.operation(undo.undoes or 0)
+                what = f"the {target.kind} {_quoted(target.text)}" if target else "a turn"
+                place = "" if timeline.root == self._caller.project else f" in {_quoted(timeline.root)}"
+                lines.append((undo.id, f"- Undid {what}{place}: {_listed(map(_quoted, undo.only))}"))
+        latest = timeline.snapshot()
+        session.told[timeline.root] = latest.number if latest else 0
+        timeline.set("told", session.told[timeline.root])
+        return lines
+
+    # Calls.
+
+    def unheld(self, root: str, names: set[str]) -> dict[str, str]:
+        """Save these names, and say why any of them is not held."""
+        with self._locked(root) as timeline:
+            self._snapshot(timeline, names, whole=False)
+            return scan.unheld(timeline, names, self._caller.deadline)
+
+    def promise(self, root: str, call: Call, targets: Targets) -> int | dict[str, str]:
+        """Return the call's id if all that it would destroy is held, or else why some of it is not."""
+        turn = self._turn(root)
+        with self._locked(root) as timeline:
+            first = self._snapshot(timeline, targets.named, whole=not call.is_file_tool)
+            if unheld := scan.unheld(timeline, targets.proved, self._caller.deadline):
+                return unheld
+            operation = self._label(timeline, call, targets, turn, first)
+            operation.promised = sorted(targets.proved)
+            operation.details["waits"] = True
+            return timeline.save(operation).id
+
+    def start_call(self, root: str, call: Call, targets: Targets, asked: bool, waits: bool) -> None:
+        """Take the last snapshot before a call. One that `waits` for approval will come again."""
+        turn = self._turn(root)
+        with self._locked(root) as timeline:
+            earlier, previous = self._waiting(timeline, call), timeline.snapshot()
+            is_fresh = earlier is not None and 0 <= time.time() - earlier.time < FRESH_SECONDS
+            first = self._snapshot(timeline, targets.named, whole=not (call.is_file_tool or is_fresh))
+            if previous and time.monotonic() > self._caller.deadline:
+                first = previous.number  # the call may have run by now
+            operation = self._label(timeline, call, targets, turn, first)
+            operation.asked, operation.details["waits"] = asked, waits
+            if operation.promised:
+                operation.promised = sorted(targets.proved) or operation.promised
+                if unheld := scan.unheld(timeline, operation.promised, self._caller.deadline):
+                    self._notify(
+                        f"Checkpoint {operation.id} lacks what changed while the call waited", unheld
+                    )
+            timeline.save(operation)
+
+    def cancel_call(self, root: str, call: Call) -> None:
+        """Leave no changes to a call that was promised and then blocked."""
+        with self._locked(root) as timeline:
+            if operation := self._waiting(timeline, call):
+                operation.last, operation.promised = operation.first, []
+                timeline.save(operation)
+
+    def end_call(self, root: str, call: Call, named: set[str]) -> None:
+        """Take the snapshot after a call wherever it began, since it may have moved to another checkout."""
+        with self._session() as (_, session):
+            roots = {root, self._caller.project, *session.roots}
+        is_paired = False
+        for each in roots:
+            if not self._timeline(each).exists:
+                continue
+            with self._locked(each) as timeline:
+                if operation := self._open_call(timeline, call):
+                    operation.last = self._snapshot(timeline, operation.named, whole=not call.is_file_tool)
+                    operation.background |= call.background
+                    timeline.save(operation)
+                    is_paired = True
+        if not is_paired:
+            with self._locked(root) as timeline:
+                self._snapshot(timeline, named, whole=not call.is_file_tool)
+
+    def _label(
+        self, timeline: Timeline, call: Call, targets: Targets, turn: int | None, first: int
+    ) -> Operation:
+        """Make a call's operation, or bring up to date the one whose id the person was given."""
+        operation = self._waiting(timeline, call) or Operation("call", first)
+        operation.first, operation.turn, operation.time = first, turn, time.time()
+        operation.session, operation.agent = self._caller.session, self._caller.agent
+        operation.key, operation.text = self._key(call), self._masked(call.text)
+        operation.named, operation.background = sorted(targets.named), call.background
+        operation.only = operation.named if targets.exact else None
+        if targets.overwrites:
+            operation.details["overwrites"] = dict(targets.overwrites)
+        return operation
+
+    def _waiting(self, timeline: Timeline, call: Call) -> Operation | None:
+        operation = self._open_call(timeline, call)
+        is_same = operation is not None and operation.key == self._key(call)
+        return operation if operation and is_same and operation.details.get("waits") else None
+
+    def _open_call(self, timeline: Timeline, call: Call) -> Operation | None:
+        """Find a call that has no result. Of two alike take the later, as the other may be refused."""
+        key = self._key(call)
+        calls = timeline.operations(session=self._caller.session, open_only=True)
+        same = [each for each in calls if each.key == key]
+        same = same or [each for each in calls if call.id and each.key.partition(" ")[2] == call.id]
+        return same[-1] if same else None
+
+    def _key(self, call: Call) -> str:
+        # Some clients give a call no id, and one patch may be several calls with the same id.
+        digest = hashlib.sha256(ascii((self._caller.agent, call.text)).encode())
+        return f"{digest.hexdigest()[:16]} {call.id}"
+
+    def _turn(self, root: str) -> int | None:
+        """Return the session's turn, and note that it has reached this checkout."""
+        with self._session() as (_, session):
+            if root not in (self._caller.project, *session.roots):
+                session.roots.append(root)
+            return session.turn
+
+    # What every request needs.
+
+    def _timeline(self, root: str) -> Timeline:
+        return open_timeline(root, Limits(*self._caller.limits))
+
+    @contextmanager
+    def _locked(self, root: str) -> Iterator[Timeline]:
+        with self._timeline(root).locked(LOCK_SECONDS) as timeline:
+            yield timeline
+
+    @contextmanager
+    def _session(self) -> Iterator[tuple[Timeline, _Session]]:
+        key = f"session {self._caller.session}"
+        with self._locked(self._caller.project) as timeline:
+            session = _Session(**timeline.get(key, {}))
+            yield timeline, session
+            if vars(session) != timeline.get(key):
+                timeline.set(key, vars(session))
+
+    def _snapshot(
+        self, timeline: Timeline, named: Collection[str] = (), *, whole: bool = True, review: bool = False
+    ) -> int:
+        """Take a snapshot, report what it finds lost, and return its number."""
+        now = time.monotonic()
+        seconds = self._caller.deadline - now
+        # Where nobody waits any longer, there is no need to hurry.
+        deadline = now + (max(seconds - REPLY_SECONDS, seconds / 2) if seconds > 0 else 1)
+        result = scan.take_snapshot(timeline, deadline, named, whole=whole, review=review)
+        if result.has_backlog or review:
+            self._unfinished[timeline.folder] = timeline
+        if result.shortfall:
+            self._messages.append(
+                Message("problem", f"Only files that calls name are saved: {result.shortfall}")
             )
-            if outcome.decision == "block":
-                if call:
-                    self._journal.forget(call)
-            elif call:
-                try:
-                    self._confirm(call, event, outcome)
-                except (OSError, TenterhookError) as error:  # the one that was promised is still there
-                    self.notices.append(f"Checkpoint {call.id} could not be brought up to date: {error}")
-            else:
-                targets = likely_targets(event, self._workspace, self._deadline)
-                if targets.proved or targets.named or not targets.exact:
-                    call = self._new_call(event)
-                    call.asked = outcome.decision == "ask"
-                    self._save(call, targets, self._workspace.walk(targets.proved))
+        lost = {}
+        for name, reason in result.lost.items():  # a large file that keeps changing is reported once
+            path = os.path.join(timeline.root, name)
+            if (fact := (self._caller.session, path, os.path.lexists(path))) not in self._reported:
+                self._reported.add(fact)
+                lost[name] = reason
+        if lost:
+            self._notify("Changed or deleted, with no copy to undo it from", lost)
+        return result.snapshot.number
 
-    def after(self, event: ToolEvent, goes_on: bool) -> None:
-        with self._store.locked(self._deadline):
-            calls = [call for call in self._journal.open_calls() if call.session == event.session_id]
-            key = _key(event)
-            matches = [call for call in calls if call.key == key]
-            matches += [call for call in calls if call.tool_use_id and call.tool_use_id == event.tool_use_id]
-            if not matches:
-                return
-            call = matches[0]
-            call.in_background = goes_on
-            if call.asked or goes_on:
-                call.asked = False
-                self._journal.keep_open(call)
-            if goes_on:
-                return
-            call.finished = True
-            fill_in(call, self._store, self._workspace)
-            # A client may report on a slow command before it has got to its deletion.
-            may_yet_delete = call.promised and call.exact and any(map(self._workspace.status, call.targets))
-            if call.names or not may_yet_delete:
-                self._journal.close(call)
+    def _notify(self, what: str, reasons: dict[str, str]) -> None:
+        names = _listed(f"{_quoted(name)} ({reasons[name]})" for name in sorted(reasons))
+        self._messages.append(Message("notice", f"{what}: {names}"))
 
-    def close_unfinished(self, session_is_over: bool) -> None:
-        """The turn is over, so what changes from here on is not these calls' doing."""
-        with self._store.locked(self._deadline):
-            for call in self._journal.open_calls():
-                goes_on = call.agent != self._event.agent_id or (call.promised and call.in_background)
-                if call.session == self._event.session_id and (session_is_over or not goes_on):
-                    fill_in(call, self._store, self._workspace)
-                    self._journal.close(call)
-
-    def _confirm(self, call: Call, event: ToolEvent, outcome: Outcome) -> None:
-        call.provisional, call.asked = False, outcome.decision == "ask"
-        self._journal.keep_open(call)
-        if outcome.answer is not None or time.time() - call.saved > STALE_AFTER_SECONDS:
-            targets = likely_targets(event, self._workspace, self._deadline)
-            survey = self._workspace.walk(targets.proved)
-            is_in_doubt = survey.refused or survey.doubtful or (call.targets and not targets.proved)
-            if is_in_doubt or not self._save(call, targets, survey):
-                self.notices.append(f"What changed while this call waited is not in checkpoint {call.id}.")
-
-    def _new_call(self, event: ToolEvent) -> Call:
-        call = Call(
-            text=_text(event)[:LONGEST_TEXT],
-            session=event.session_id,
-            agent=event.agent_id,
-            key=_key(event),
-            tool_use_id=event.tool_use_id,
-        )
-        for twin in [each for each in self._journal.open_calls() if each.key == call.key]:
-            # The same call comes again, after a pause for approval or as a retry.
-            fill_in(twin, self._store, self._workspace)
-            if not twin.names or (twin.asked and twin.tool_use_id):
-                call.id = twin.id
-            else:
-                self._journal.close(twin)
-        return call
-
-    def _save(self, call: Call, targets: Targets, proved: Survey) -> bool:
-        """Take the checkpoint. For a promise it is kept only if it holds all that is proved."""
-        store, started = self._store, time.time()
-        wanted = self._workspace.walk(targets.named - targets.proved)
-        wanted.files |= proved.files
-        wanted.folders |= proved.folders
-        wanted.refused |= proved.refused
-        names = targets.proved | targets.named
-        roots = sorted(name for name in names if not name or not lies_in(os.path.dirname(name), names))
-        saver = Saver(store, self._workspace, roots, wanted)
-        snapshot = saver.save()
-        self.notices += saver.notices
-        if call.promised and not saver.holds(snapshot, proved.files):
-            return False
-        if not call.id:
-            self._journal.number(call)
-        call.tree, call.targets, call.exact = snapshot.tree, roots, targets.exact
-        call.started, call.saved = started, time.time()
-        store.write(f"before/{call.id}.json", {"modes": snapshot.modes, "unsaved": snapshot.unsaved})
-        self._mark_overlaps(call)
-        self._journal.keep_open(call)
-        return True
-
-    def _mark_overlaps(self, call: Call) -> None:
-        for other in self._journal.open_calls():
-            is_running = other.started > call.started - HOUR and not other.asked
-            if is_running and other.id not in (call.id, *call.overlaps):
-                call.overlaps.append(other.id)
-                other.overlaps.append(call.id)
-                self._journal.keep_open(other)
-
-    def verify(self) -> None:
-        """Raise if no checkpoint could be taken. A dry run stores nothing, so it has no other way to know."""
-        folder = self._store.folder
-        while not os.path.exists(folder):
-            folder = os.path.dirname(folder)
-        if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-            raise TenterhookError(f"{folder} is not a writable folder, so nothing can be saved")
-        Git(folder, self._deadline).run("--version")  # Apple ships a stub that only fails
+    def _masked(self, text: str) -> str:
+        text = text[
+            : 10 * MAX_TEXT
+        ]  # the final cut comes after masking, since half a secret is not recognised
+        return mask(text, find_secrets(text, compile_patterns(self._caller.patterns)), IN_LOG)[:MAX_TEXT]
 
 
-def _text(event: ToolEvent) -> str:
-    given = event.tool_input
-    if event.tool_name == "Bash":
-        return str(given.get("command", ""))
-    subject = given.get("file_path") or given.get("notebook_path")
-    return f"{event.tool_name} {subject}" if subject else event.tool_name
+def verify(root: str, limits: Limits) -> None:
+    """Raise if nothing could be saved. A dry run creates no store, so it has no other way to know."""
+    timeline = Timeline(root, limits)
+    folder = timeline.folder
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        raise TenterhookError(f"{folder} is not a writable folder, so nothing can be saved")
+    if timeline.exists:
+        with suppress(BusyError), timeline.locked(SLICE_SECONDS):
+            timeline.snapshot()
 
 
-def _key(event: ToolEvent) -> str:
-    """Some clients give a call no id, and one patch may be several calls with the same id."""
-    parts = [event.session_id, event.agent_id, event.tool_use_id, _text(event)]
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+def _quoted(text: str) -> str:
+    """Make a name or command one short line, so that it cannot pass for our own words."""
+    line = text[:MAX_NAME].replace("\n", "\\n").replace('"', '\\"')
+    return f'"{printable(line)}{"..." if len(text) > MAX_NAME else ""}"'
+
+
+def _listed(items: Iterable[str]) -> str:
+    items = list(items)
+    rest = f" and {len(items) - MAX_NAMES:,} more" if len(items) > MAX_NAMES else ""
+    return ", ".join(items[:MAX_NAMES]) + rest
