@@ -1,16 +1,12 @@
-"""`tenterhook checkpoints` and `tenterhook undo`"""
-
-from __future__ import annotations
+"""Provides `tenterhook checkpoints`, `diff` and `undo`. None of them loads a plugin or needs the config."""
 
 import json
 import os
-import stat
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 import click
@@ -18,203 +14,325 @@ import click
 from tenterhook import TenterhookError, printable
 from tenterhook.files import canonical, find_checkout
 
-from .journal import Call, Journal, undone
-from .location import folders_for
-from .store import Limits, Store
-from .undo import Plan, history, latest_to_undo
-from .workspace import Workspace, unsaved_by_default
+from . import display, location, version1
+from .diff import LOCK_SECONDS, FileChange
+from .display import Call
+from .history import History
+from .scan import take_snapshot
+from .store import Limits, Operation, Timeline, find_timeline, open_timeline, timelines_with
+from .undo import Options, Plan, carry_out, make_plan
 
-MOST_SECONDS = 600
-MOST_NAMES_LISTED, MOST_NAMES_PLANNED, LONGEST_CALL = 5, 40, 100
-NOTHING = "No call has changed a file in this workspace since checkpoints began."
-
-
-def checkpoints_command(limits: Limits) -> click.Command:
-    @click.command()
-    @click.option("--json", "as_json", is_flag=True, help="Print each as JSON, one a line.")
-    def checkpoints(as_json: bool) -> None:
-        """List the calls that changed files, and the undos, newest first."""
-        histories = [_calls_in(store) for store in _nearest_stores(limits)]
-        for calls in histories:
-            done = undone(calls)
-            for call in calls:
-                if as_json:
-                    click.echo(json.dumps(_as_json(call, call.id in done)))
-                else:
-                    _list(call, call.id in done)
-        if not any(histories):
-            click.echo(NOTHING, err=True)
-
-    return checkpoints
+SNAPSHOT_SECONDS = 2
+NO_CHECKPOINTS = (
+    "No checkpoint has been taken in this project. They are taken while an agent works here, "
+    "once `tenterhook install` has guarded it."
+)
+NO_CHANGES = "No call has changed a file in this project since checkpoints began."
+SEE_LIST = "`tenterhook checkpoints` lists what there is."
 
 
-def undo_command(limits: Limits) -> click.Command:
-    @click.command()
-    @click.argument("call_id", metavar="[ID]", type=int, required=False)
-    @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
-    @click.option("--yes", "-y", is_flag=True, help="Don't ask.")
-    def undo(call_id: int | None, dry_run: bool, yes: bool) -> None:
-        """Put back what one call changed or deleted.
-
-        ID comes from `tenterhook checkpoints`. By default it is the latest call that is not yet undone.
-        Files that the call created stay, and whatever is replaced is saved first.
-        """
-        store = _store_to_undo(limits, call_id)
-        with _opened(store) as (workspace, calls):
-            shown = Plan(_chosen(calls, call_id), store, workspace)
-        _show(shown, store.root)
-        if dry_run:
-            return
-        if not yes and shown.restored:
-            if not sys.stdin.isatty():
-                raise TenterhookError("Nothing was undone, as there is no terminal to ask. Add --yes.")
-            click.confirm("Undo it?", abort=True)
-        # The store was not kept locked while the person thought.
-        with _opened(store) as (workspace, calls):
-            plan = Plan(_chosen(calls, shown.call.id), store, workspace)
-            if (plan.restored, plan.in_the_way, plan.refused) != (shown.restored, shown.in_the_way, {}):
-                raise TenterhookError("The files changed meanwhile, so nothing was undone. Try again.")
-            done = plan.carry_out()
-        if done.earlier:
-            click.echo(f"Undone. To get back what this replaced: tenterhook undo {done.id}")
-        elif plan.restored:
-            click.echo("Undone.")
-
-    return undo
-
-
-def _nearest_stores(limits: Limits) -> list[Store]:
-    """List the stores of the nearest workspace. A worktree is not part of a checkout that it lies in."""
-    root, checkout = canonical("."), find_checkout(".")
-    top = checkout.root if checkout and checkout.linked else "/"
-    while not (folders := folders_for(root)) and root != top:
-        root = os.path.dirname(root)
-    return [Store(root, limits, folder) for folder in folders]
-
-
-def _calls_in(store: Store) -> list[Call]:
-    with _opened(store) as (_, calls):
-        return calls
-
-
-def _store_to_undo(limits: Limits, call_id: int | None) -> Store:
-    """Return the store with the latest call that is not yet undone, of those with this id."""
-    stores = _nearest_stores(limits)
-    if not stores:
-        raise TenterhookError(f"There is nothing to undo. {NOTHING}")
-
-    def rank(store: Store) -> tuple[bool, float]:
-        calls = _calls_in(store)
-        call = _find(calls, call_id)
-        return (call.id not in undone(calls), call.started) if call else (False, 0)
-
-    return max(stores, key=rank) if len(stores) > 1 else stores[0]
-
-
-@contextmanager
-def _opened(store: Store) -> Iterator[tuple[Workspace, list[Call]]]:
-    workspace = Workspace(store.root, store.limits.file_bytes, partial(unsaved_by_default, store.root))
-    with store.locked(time.monotonic() + MOST_SECONDS):
-        journal = Journal(store)
-        calls = history(store, workspace, journal)
-        for problem in journal.damaged:
-            click.echo(printable(f"Left out: {problem}"), err=True)
-        yield workspace, calls
-
-
-def _find(calls: list[Call], call_id: int | None) -> Call | None:
-    if call_id is None:
-        return latest_to_undo(calls)
-    return next((call for call in calls if call.id == call_id), None)
-
-
-def _chosen(calls: list[Call], call_id: int | None) -> Call:
-    call = _find(calls, call_id)
-    if call_id is None:
-        problem = "There is nothing left to undo."
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print each call and undo as JSON, one a line.")
+@click.option("--forget", is_flag=True, help="Delete this project's checkpoints, after asking.")
+@click.option("--yes", "-y", is_flag=True, help="With --forget, don't ask.")
+def checkpoints(as_json: bool, forget: bool, yes: bool) -> None:
+    """List the turns and calls that changed files, newest first."""
+    if forget:
+        _forget(_own_timeline(), yes)
+        return
+    own = _own_timeline()
+    groups = _groups(own) if own.exists else []
+    if not groups:
+        display.warn(NO_CHANGES if own.exists else NO_CHECKPOINTS)
+    elif as_json:
+        calls = [call for _, members in groups for call in members]
+        for call in sorted(calls, key=_order, reverse=True):
+            click.echo(json.dumps(_as_json(call)))
     else:
-        problem = f"There is no checkpoint {call_id} here: that call changed nothing, or it is too old."
-    if call is None:
-        raise TenterhookError(f"{problem} `tenterhook checkpoints` lists what there is.")
-    return call
+        display.show(display.listing(groups, own.root))
 
 
-def _as_json(call: Call, is_undone: bool) -> dict[str, Any]:
-    return {
-        "id": str(call.id),
-        "time": datetime.fromtimestamp(call.started).astimezone().isoformat(timespec="seconds"),
-        "call": call.text,
-        "session_id": call.session,
-        "files": call.names,
-        "deleted": sorted(call.deleted),
-        "changed": sorted(call.changed),
-        "created": sorted(call.created),
-        "unsaved": call.unsaved,
-        "undoes": None if call.undoes is None else str(call.undoes),
-        "undone": is_undone,
-        "unfinished": not call.finished,
-        "overlapping": bool(call.overlaps),
-    }
+@click.command()
+@click.argument("id", type=int, required=False)
+@click.option("--turn", is_flag=True, help="Show the whole turn that the call belongs to.")
+def diff(id: int | None, turn: bool) -> None:
+    """Show what a call or a turn changed.
+
+    ID comes from `tenterhook checkpoints`. By default it is the latest call that is not yet undone.
+    Secret files are only named, and secrets in other files are masked.
+    """
+    own = _own_timeline()
+    id, timelines = _choose(own, id, turn, "show")
+
+    def lines() -> Iterator[str]:
+        for index, timeline in enumerate(timelines):
+            with timeline.locked(LOCK_SECONDS):
+                history = History(timeline)
+                operation = history.operations[id]
+                changes, left_out = history.changes(operation), history.left_out(operation)
+                marks = _marks(history, operation)
+            if not index:
+                yield display.heading(operation, marks)
+            if timeline.root != own.root:
+                yield f"\nIn {printable(timeline.root)}:"
+            elif not changes and len(timelines) == 1:
+                yield "It changed nothing that an undo would take back."
+            yield from display.patch(timeline, changes, left_out)
+
+    display.show(lines())
 
 
-def _list(call: Call, is_undone: bool) -> None:
+class _PathsAfterDashes(click.Command):
+    """Takes all after `--` for paths, which click would otherwise give to the id."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        if at == len(args) - 1 or "" in args[at:]:  # such as from an unset variable, so don't undo it all
+            raise click.UsageError("Name at least one path after --, and no empty one.", ctx)
+        rest = super().parse_args(ctx, args[:at])
+        ctx.params["paths"] = args[at + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PATH...]"]
+
+
+@click.command(cls=_PathsAfterDashes)
+@click.argument("id", type=int, required=False)
+@click.option("--turn", is_flag=True, help="Take back the whole turn that the call belongs to.")
+@click.option("--force", is_flag=True, help="Overwrite later work that conflicts. It is saved first.")
+@click.option("--all", "everything", is_flag=True, help="Also roll back databases, logs and background work.")
+@click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Don't ask.")
+def undo(
+    id: int | None, turn: bool, force: bool, everything: bool, dry_run: bool, yes: bool, paths: list[str]
+) -> None:
+    """Take back what a call or a turn did to the files.
+
+    ID comes from `tenterhook checkpoints`. By default it is the latest call that is not yet undone. With
+    paths, only those are taken back. Later edits are kept, and whatever is replaced is saved first.
+    """
+    id, timelines = _choose(_own_timeline(), id, turn, "undo", everything, paths)
+    plans = [
+        make_plan(timeline, id, Options(names, force, everything))
+        for timeline, names in _names_by_timeline(paths, timelines).items()
+    ]
+    for plan in [plan for plan in plans if _has_rows(plan)] or plans[:1]:
+        display.show(display.plan_lines(plan), page=False)
+    if any(plan.is_blocked for plan in plans):
+        raise TenterhookError(_ways_on(plans, id))
+    has_work = any(plan.actions for plan in plans)
+    if not has_work:
+        click.echo("There is nothing to put back.")
+    if dry_run:
+        return
+    if has_work:
+        _confirm("Undo it?", yes, "Nothing was undone")
+    if ids := [each.id for each in carry_out(plans) if each.only]:
+        result = "Undone, except for what is lost" if any(plan.lost for plan in plans) else "Undone"
+        click.echo(f"{result}. To take this back: {' && '.join(f'tenterhook undo {each}' for each in ids)}")
+
+
+def _has_rows(plan: Plan) -> bool:
+    return bool(plan.actions or plan.kept or plan.lost or plan.is_blocked)
+
+
+def _ways_on(plans: list[Plan], id: int) -> str:
+    if any(plan.obstacles for plan in plans):
+        return "Nothing was undone. Move aside what is in the way, and try again."
+    ways = {f"{id} -- PATH...": "take back only other files", f"{id} --force": "overwrite, after saving"}
+    rows = "".join(f"\n  tenterhook undo {rest:{len(str(id)) + 13}}{way}" for rest, way in ways.items())
+    return f"Nothing was undone, as later work conflicts. Undo that first, or else:{rows}"
+
+
+def _confirm(question: str, yes: bool, refusal: str) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise TenterhookError(f"{refusal}, as there is no terminal to ask. Add --yes.")
+    click.confirm(question, abort=True, err=not sys.stdout.isatty())
+
+
+def _forget(timeline: Timeline, yes: bool) -> None:
+    if not timeline.exists:
+        display.warn("There is nothing to forget: this project has no checkpoints.")
+        return
+    root = printable(timeline.root)
+    _confirm(
+        f"Delete the checkpoints of {root}? No past call can then be undone.", yes, "Nothing was deleted"
+    )
+    for folder in version1.stores_by_root().get(timeline.root, {}):
+        with location.lock(folder, LOCK_SECONDS):
+            location.empty(folder)
+    timeline.forget(LOCK_SECONDS)
+    click.echo(f"Deleted the checkpoints of {root}.")
+
+
+# Finding what the person means.
+
+
+def _own_timeline() -> Timeline:
+    """Return the timeline of the current folder, with the calls of its version-1 stores in it."""
+    here = canonical(".")
+    for root, stores in version1.stores_by_root().items():
+        if _name_in(root, here) is not None:
+            for problem in version1.import_stores(stores, open_timeline(root, Limits()), LOCK_SECONDS):
+                display.warn(problem)
+    return find_timeline(here, Limits())
+
+
+def _with_worktrees(own: Timeline) -> list[Timeline]:
+    """List a timeline and those of its repository's other checkouts, since a turn may go on in these."""
+    checkout = find_checkout(own.root)
+    roots = [root for root in checkout.worktrees() if root != own.root] if checkout else []
+    return [each for each in (own, *(open_timeline(root, Limits()) for root in roots)) if each.exists]
+
+
+def _catch_up(timeline: Timeline) -> None:
+    """Look at the files, since a call may have changed some after the last event."""
+    try:
+        with timeline.locked(LOCK_SECONDS):
+            latest = timeline.snapshot()
+            if latest and latest.number > 0 and os.path.isdir(timeline.root):
+                unfinished = timeline.operations(open_only=True)
+                named = {name for call in unfinished for name in call.only or call.named}
+                take_snapshot(timeline, time.monotonic() + SNAPSHOT_SECONDS, named)
+    except (OSError, TenterhookError) as error:
+        display.warn(f"The latest changes may be missing: {error}")
+
+
+def _groups(own: Timeline) -> list[tuple[Operation, list[Call]]]:
+    """List each turn with its calls that changed files, and whatever is outside a turn, newest first."""
+    heads: dict[int, Operation] = {}
+    members = defaultdict(list)
+    for timeline in _with_worktrees(own):
+        _catch_up(timeline)
+        with timeline.locked(LOCK_SECONDS):
+            history = History(timeline)
+            if timeline is own:
+                heads = history.operations
+            for operation in history.operations.values():
+                if operation.kind == "turn" or not (timeline is own or operation.turn in heads):
+                    continue
+                changes = history.changes(operation, live=True)
+                if changes or operation.kind == "undo":
+                    call = Call(timeline, operation, changes, _marks(history, operation))
+                    members[operation.turn or operation.id].append(call)
+    groups = [(heads[id], sorted(calls, key=_order, reverse=True)) for id, calls in members.items()]
+    return sorted(groups, key=lambda group: _order(group[1][0]), reverse=True)
+
+
+def _order(call: Call) -> tuple[int, int]:
+    """Order calls by id, whatever the clock did. Those of version 1 come first, by their time."""
+    return min(call.operation.first, 0), call.operation.id
+
+
+def _marks(history: History, operation: Operation) -> list[str]:
+    is_open = operation.kind != "turn" and (operation.last is None or operation.details.get("unfinished"))
     marks = {
-        "undone": is_undone,
-        "unfinished": not call.finished,
-        "perhaps refused": call.asked,
-        "overlapping": call.overlaps,
+        "undone": history.is_undone(operation),
+        "unfinished": is_open,
+        "perhaps refused": is_open and operation.asked,
+        "background": operation.background,
+        "overlapping": history.overlaps(operation) or operation.details.get("overlapping"),
     }
-    remarks = ", ".join(mark for mark, applies in marks.items() if applies)
-    when = f"{datetime.fromtimestamp(call.started):%b %d %H:%M}"
-    click.echo(f"{call.id:>4}  {when}  {_title(call)}" + (f"  ({remarks})" if remarks else ""))
-    groups = {
-        "deleted": call.deleted,
-        "changed": call.changed,
-        "created": call.created,
-        "not saved": call.unsaved,
+    return [mark for mark, applies in marks.items() if applies]
+
+
+def _choose(
+    own: Timeline, id: int | None, turn: bool, verb: str, everything: bool = False, paths: Sequence[str] = ()
+) -> tuple[int, list[Timeline]]:
+    """Return the id of the call or turn that is meant, and the timelines that have a part of it."""
+    if id is None and not own.exists:
+        raise TenterhookError(f"There is nothing to {verb}. {NO_CHECKPOINTS}")
+    for timeline in _with_worktrees(own):
+        _catch_up(timeline)
+    operation, timeline = _find(own, id) if id is not None else _latest(own, verb, everything, paths)
+    if turn and operation.turn is None and operation.kind == "call":
+        display.warn(f"Call {operation.id} is not part of any turn, so it is taken alone.")
+    if operation.turn is None or not (turn or operation.kind == "turn"):
+        return operation.id, [timeline]
+    return operation.turn, sorted(
+        timelines_with(operation.turn, Limits()), key=lambda each: each.root != own.root
+    )
+
+
+def _latest(own: Timeline, verb: str, everything: bool, paths: Sequence[str]) -> tuple[Operation, Timeline]:
+    """Find the latest call that is not undone: in this checkout, or wherever one of its turns went on."""
+    with own.locked(LOCK_SECONDS):
+        turns = {operation.turn for operation in own.operations()} - {None}
+    found = []
+    for timeline, names in _names_by_timeline(paths, _with_worktrees(own)).items():
+        with timeline.locked(LOCK_SECONDS):
+            call = History(timeline).latest(everything=everything, paths=names)
+        if call and (timeline is own or call.turn in turns):
+            found.append((call, timeline))
+    if not found:
+        where = f" in {', '.join(paths)}" if paths else ""
+        raise TenterhookError(f"There is nothing left to {verb}{where}. {SEE_LIST}")
+    return max(found, key=lambda pair: pair[0].id)
+
+
+def _find(own: Timeline, id: int) -> tuple[Operation, Timeline]:
+    """Find an id anywhere on this machine. One from version 1 was unique only in its own project."""
+    holders = timelines_with(id, Limits())
+    for timeline in sorted(holders, key=lambda each: each.root != own.root):
+        with timeline.locked(LOCK_SECONDS):
+            operation = History(timeline).operations[id]
+        if timeline.root == own.root or "old_id" not in operation.details:
+            return operation, timeline
+    if own.exists:
+        with own.locked(LOCK_SECONDS):
+            namesakes = version1.operations_once_called(id, own)
+        if namesakes:
+            rows = "".join(f"\n  {click.unstyle(display.heading(each))}" for each in namesakes)
+            raise TenterhookError(f"Version 0.2 gave the id {id} to several calls here. Choose one:{rows}")
+    if roots := [root for root in version1.roots_with(id) if location.root_for(root) != own.root]:
+        raise TenterhookError(f"There is no checkpoint {id} here. Try it in {' or '.join(roots)}.")
+    raise TenterhookError(f"There is no checkpoint {id}: it is too old, or was forgotten. {SEE_LIST}")
+
+
+def _names_by_timeline(paths: Sequence[str], timelines: list[Timeline]) -> dict[Timeline, list[str]]:
+    """Give each path to the innermost checkout that holds it. Without paths, every checkout is meant."""
+    if not paths:
+        return {timeline: [] for timeline in timelines}
+    found = defaultdict(list)
+    for path in paths:
+        # A link is itself what is named, so only the way to it is resolved.
+        whole = os.path.abspath(path)
+        if os.path.islink(whole) and not path.endswith("/"):
+            whole = os.path.join(canonical(os.path.dirname(whole)), os.path.basename(whole))
+        else:
+            whole = canonical(whole)
+        holders = [each for each in timelines if _name_in(each.root, whole) is not None]
+        if not holders:
+            raise TenterhookError(f"{path} is outside {timelines[0].root}, so nothing was undone.")
+        timeline = max(holders, key=lambda each: len(each.root))
+        found[timeline].append(_name_in(timeline.root, whole) or "")
+    return found
+
+
+def _name_in(root: str, path: str) -> str | None:
+    """Return a path's name in a root, or None if it lies outside."""
+    return path[len(root) :].lstrip("/") if os.path.commonpath([root, path]) == root else None
+
+
+def _as_json(call: Call) -> dict[str, Any]:
+    operation = call.operation
+    files = [FileChange(name, steps) for name, steps in call.changes.items()]
+    saved = [file for file in files if not file.old.is_unheld]
+    return {
+        "id": str(operation.id),
+        "turn": None if operation.turn is None else str(operation.turn),
+        "time": datetime.fromtimestamp(operation.time).astimezone().isoformat(timespec="seconds"),
+        "call": operation.text,
+        "session_id": operation.session,
+        "files": sorted(call.changes),
+        **{
+            verb: [file.name for file in saved if file.verb == verb]
+            for verb in ("deleted", "changed", "created")
+        },
+        "unsaved": {file.name: file.old.reason for file in files if file.old.is_unheld},
+        "undoes": None if operation.undoes is None else str(operation.undoes),
+        **{mark: mark in call.marks for mark in ("undone", "unfinished", "overlapping")},
     }
-    for verb, names in groups.items():
-        if names:
-            shown = [_spelt(name, call) for name in sorted(names)[:MOST_NAMES_LISTED]]
-            more = f" and {len(names) - len(shown):,} more" if len(names) > len(shown) else ""
-            click.echo(f"      {verb}: {', '.join(shown)}{more}")
-
-
-def _show(plan: Plan, root: str) -> None:
-    call = plan.call
-    click.echo(f"Undo {call.id} in {_line(root)}: {_title(call)}")
-    # What would be replaced comes first, so that a long plan does not hide it.
-    names = sorted({*plan.restored, *plan.in_the_way}, key=lambda name: (name not in plan.in_the_way, name))
-    for name in names[:MOST_NAMES_PLANNED]:
-        click.echo(f"  {'replace' if name in plan.in_the_way else 'restore'}  {_spelt(name, call)}")
-    if len(names) > MOST_NAMES_PLANNED:
-        click.echo(
-            f"  and {len(names) - MOST_NAMES_PLANNED:,} more, which `tenterhook checkpoints --json` lists"
-        )
-    for name, reason in sorted(call.unsaved.items())[:MOST_NAMES_PLANNED]:
-        click.echo(f"  {_line(name)} cannot come back: it {reason}, so it was not saved.")
-    if not names:
-        click.echo("There is nothing to put back." + (" What it created stays." if call.created else ""))
-    elif not call.exact and call.undoes is None and (call.overlaps or not call.finished):
-        how = "ran beside another" if call.finished else "was not seen to end"
-        click.echo(f"This call {how}, so some of these changes may not be its own.")
-    if plan.refused:
-        name, reason = min(plan.refused.items())
-        raise TenterhookError(
-            f"Nothing was undone: {name} is in the way and cannot be saved first, as it {reason}. "
-            "Move it aside and try again."
-        )
-
-
-def _title(call: Call) -> str:
-    text = _line(call.text)
-    return text if len(text) <= LONGEST_CALL else text[: LONGEST_CALL - 1] + "…"
-
-
-def _spelt(name: str, call: Call) -> str:
-    version = call.deleted.get(name) or call.changed.get(name)
-    return _line(name) + ("/" if version and stat.S_ISDIR(version.mode) else "")
-
-
-def _line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")

@@ -1,0 +1,280 @@
+"""Compares the saved versions of files line by line, and keeps their secrets out of the result."""
+
+import os
+import re
+import tomllib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tenterhook import Hooks, PreToolUse, TenterhookError
+from tenterhook.files import PYPROJECT, default_config_paths, read_text
+from tenterhook_plugins._masking import compile_patterns, find_secrets, mask
+from tenterhook_plugins.permissions import Permissions
+
+from .history import parents_of
+from .store import Change, DamagedError, Timeline, Version, blob_id
+
+MAX_TEXT_BYTES = 1_000_000
+MAX_LINE_PAIRS = 25_000_000  # matching lines is quadratic at worst, so a larger rewrite is shown whole
+MIN_SECRET_LENGTH = 6  # a shorter one is masked only where it is recognised
+CONTEXT_LINES = 3
+LOCK_SECONDS = 60
+EMPTY = blob_id(b"")
+
+
+class NotTextError(Exception):
+    """A version cannot be shown as lines. The message says why."""
+
+
+class FileChange(NamedTuple):
+    """What happened to one file. It has several steps if somebody else changed it in between."""
+
+    name: str
+    steps: list[Change]
+    moved_from: str = ""
+
+    @property
+    def old(self) -> Version:
+        return self.steps[0].old
+
+    @property
+    def new(self) -> Version:
+        return self.steps[-1].new
+
+    @property
+    def verb(self) -> str:
+        if self.moved_from:
+            return "moved"
+        return "created" if self.old.is_absent else "deleted" if self.new.is_absent else "changed"
+
+
+def file_changes(changes: Mapping[str, list[Change]]) -> list[FileChange]:
+    """Join each deleted file with a created one of the same content or, failing that, the same base name."""
+    files = {name: FileChange(name, steps) for name, steps in changes.items()}
+    keys: list[Callable[[str, str], object]] = [
+        lambda name, ref: (os.path.basename(name), ref),
+        lambda name, ref: ref,
+        lambda name, ref: os.path.basename(name),
+    ]
+    for key in keys:
+        deleted = defaultdict(list)
+        for file in files.values():
+            if file.verb == "deleted" and file.old.is_held and len(file.steps) == 1:
+                deleted[key(file.name, file.old.ref)].append(file)
+        for file in [each for each in files.values() if each.verb == "created" and each.new.is_held]:
+            if sources := deleted[key(file.name, file.steps[0].new.ref)]:
+                source = files.pop(sources.pop().name)
+                steps = [file.steps[0]._replace(old=source.old), *file.steps[1:]]
+                files[file.name] = FileChange(file.name, steps, source.name)
+    return list(files.values())
+
+
+def folders_above(files: Iterable[FileChange]) -> set[str]:
+    """Collect the folders whose coming or going the files in them already show."""
+    return {parent for file in files for name in (file.name, file.moved_from) for parent in parents_of(name)}
+
+
+def text_of(timeline: Timeline, name: str, version: Version) -> str:
+    """Return a version's text. For one that nobody saw, that is the text on the disk."""
+    if version.is_unheld:
+        raise NotTextError(f"not saved: it {version.reason}")
+    if version.is_unseen:
+        path = os.path.join(timeline.root, name)
+        if not os.path.isfile(path) or os.path.realpath(path) != path or not os.access(path, os.R_OK):
+            raise NotTextError("what it left was not saved")
+        with open(path, "rb") as file:
+            content = file.read(MAX_TEXT_BYTES + 1)
+    elif version.is_held:
+        try:
+            # The lock is held only this long, since a pager may wait for ever.
+            with timeline.locked(LOCK_SECONDS):
+                content = next(timeline.chunks(version.ref), b"")
+        except DamagedError:
+            raise NotTextError("its copy is damaged") from None
+    else:
+        return ""
+    if b"\0" in content:
+        raise NotTextError("binary")
+    if len(content) > MAX_TEXT_BYTES:
+        raise NotTextError("too large to compare")
+    return content.decode(errors="backslashreplace") + ("\n" if version.is_link else "")
+
+
+def count_lines(timeline: Timeline, file: FileChange) -> tuple[int, int]:
+    """Count the lines that were added and removed."""
+    total: Counter[str] = Counter()
+    for step in file.steps:
+        if step.old.is_held and step.old.ref == step.new.ref:
+            continue
+        old, new = (_lines(text_of(timeline, file.name, version)) for version in (step.old, step.new))
+        for edit in _edits(old, new):
+            total.update(added=len(edit.new), removed=len(edit.old))
+    return total["added"], total["removed"]
+
+
+class Secrets:
+    """Knows which files the gate would not let an agent read, and which text `redact` would mask.
+
+    Config is read as plain data, for the settings that can only hide more. So it needs no trust.
+    """
+
+    def __init__(self, timeline: Timeline, warn: Callable[[str], object]) -> None:
+        self._timeline = timeline
+        self._gates = [Hooks([Permissions()])]
+        self._patterns: list[re.Pattern[str]] = []
+        self._values: set[str] = set()
+        for path in _config_files(timeline.root):
+            try:
+                plugins = _plugin_tables(path)
+                gate = plugins.get("permissions", {})
+                if settings := {key: gate[key] for key in ("secrets", "deny", "ask") if key in gate}:
+                    self._gates.append(Hooks([Permissions(**settings)]))
+                self._patterns += compile_patterns(plugins.get("redact", {}).get("patterns", []))
+            except (TenterhookError, ValueError, TypeError, AttributeError, RecursionError) as error:
+                warn(f"Secrets that only {path} names are not hidden, as it cannot be read: {error}")
+        self._names_by_content = defaultdict(list)
+        with timeline.locked(LOCK_SECONDS):
+            for name, entry in timeline.manifest().items():
+                self._names_by_content[entry.version.ref].append(name)
+        self._verdicts: dict[str, bool] = {}
+
+    def learn(self, files: list[FileChange]) -> None:
+        """Note what the secret files hold, so that it is hidden wherever else it turns up."""
+        for file in files:
+            for name in filter(self._is_secret_name, {file.name, file.moved_from} - {""}):
+                for version in (file.old, file.new):
+                    self._names_by_content[version.ref].append(name)
+                    with suppress(NotTextError):
+                        text = text_of(self._timeline, name, version)
+                        self._values |= _values_in(text, find_secrets(text, self._patterns))
+
+    def hides(self, file: FileChange) -> bool:
+        """Say whether a file is a secret one, or a copy of one."""
+        refs = {version.ref for step in file.steps for version in (step.old, step.new)} - {"", EMPTY}
+        copies = {name for ref in refs for name in self._names_by_content[ref]}
+        return any(map(self._is_secret_name, {file.name, file.moved_from, *copies} - {""}))
+
+    def mask(self, texts: list[str]) -> list[str]:
+        """Mask whole versions of a file. What is recognised in one is masked in the others too."""
+        spans = [find_secrets(text, self._patterns) for text in texts]
+        masked = list(map(mask, texts, spans))
+        for value in sorted(self._values.union(*map(_values_in, texts, spans)), key=len, reverse=True):
+            masked = [text.replace(value, "[REDACTED:secret]") for text in masked]
+        return masked
+
+    def _is_secret_name(self, name: str) -> bool:
+        if name not in self._verdicts:
+            root = self._timeline.root
+            reads = (
+                (gate, PreToolUse(tool_name="Read", tool_input={"file_path": f"{root}/{name}"}, cwd=root))
+                for gate in self._gates
+            )
+            self._verdicts[name] = any(gate.dispatch(read, dry_run=True).blocked for gate, read in reads)
+        return self._verdicts[name]
+
+
+def patch_lines(timeline: Timeline, file: FileChange, secrets: Secrets) -> list[str]:
+    """Return the hunks of a unified diff, with the secrets masked."""
+    if secrets.hides(file):
+        raise NotTextError("secret, so not shown")
+    texts = [text_of(timeline, file.name, version) for step in file.steps for version in (step.old, step.new)]
+    masked = secrets.mask(texts)
+    if all("\r\n" in text for text in texts if "\n" in text):  # otherwise the line ends are what changed
+        masked = [text.replace("\r\n", "\n") for text in masked]
+    lines: list[str] = []
+    for at in range(0, len(texts), 2):
+        # The real lines are compared, so that a changed secret shows as a changed line.
+        old, new = map(_lines, texts[at : at + 2])
+        shown_old, shown_new = (text.split("\n") for text in masked[at : at + 2])
+        for hunk in _hunks(_edits(old, new)):
+            lines += _hunk_lines(hunk, old, new, shown_old, shown_new)
+    return lines
+
+
+class Edit(NamedTuple):
+    """The lines of the old version that were replaced, and the lines that replaced them."""
+
+    old: range
+    new: range
+
+
+def _lines(text: str) -> list[str]:
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
+    """Count the items that two lists share at their start, and those of the rest at their end."""
+    start = sum(takewhile(bool, map(eq, old, new)))
+    return start, sum(takewhile(bool, map(eq, reversed(old[start:]), reversed(new[start:]))))
+
+
+def _edits(old: list[str], new: list[str]) -> list[Edit]:
+    start, tail = shared_ends(old, new)
+    old, new = old[start : len(old) - tail], new[start : len(new) - tail]
+    if len(old) * len(new) > MAX_LINE_PAIRS:
+        return [Edit(range(start, start + len(old)), range(start, start + len(new)))]
+    return [
+        Edit(range(start + old_from, start + old_to), range(start + new_from, start + new_to))
+        for tag, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new).get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def _hunks(edits: list[Edit]) -> list[list[Edit]]:
+    hunks: list[list[Edit]] = []
+    for edit in edits:
+        if hunks and edit.old.start - hunks[-1][-1].old.stop <= 2 * CONTEXT_LINES:
+            hunks[-1].append(edit)
+        else:
+            hunks.append([edit])
+    return hunks
+
+
+def _hunk_lines(
+    hunk: list[Edit], old: list[str], new: list[str], shown_old: list[str], shown_new: list[str]
+) -> Iterator[str]:
+    def marked(sign: str, numbers: range) -> Iterator[str]:
+        real, shown = (new, shown_new) if sign == "+" else (old, shown_old)
+        for number in numbers:
+            yield sign + shown[number]
+            if not real[number].endswith("\n"):
+                yield "\\ No newline at end of file"
+
+    def span(start: int, stop: int) -> str:
+        return f"{start + 1},{stop - start}" if stop > start else f"{start},0"
+
+    first, last = hunk[0], hunk[-1]
+    before, after = min(CONTEXT_LINES, first.old.start), min(CONTEXT_LINES, len(old) - last.old.stop)
+    position = first.old.start - before
+    old_span = span(position, last.old.stop + after)
+    yield f"@@ -{old_span} +{span(first.new.start - before, last.new.stop + after)} @@"
+    for edit in hunk:
+        yield from marked(" ", range(position, edit.old.start))
+        yield from marked("-", edit.old)
+        yield from marked("+", edit.new)
+        position = edit.old.stop
+    yield from marked(" ", range(position, position + after))
+
+
+def _values_in(text: str, spans: Iterable[tuple[int, int, str]]) -> set[str]:
+    lines = (line.strip() for start, end, _ in spans for line in text[start:end].split("\n"))
+    return {line for line in lines if len(line) >= MIN_SECRET_LENGTH}
+
+
+def _config_files(root: str) -> list[str]:
+    folders = [root, *map(str, (Path.cwd(), *Path.cwd().parents))]
+    paths = [path for folder in folders for path in default_config_paths(folder)]
+    return list(filter(os.path.isfile, dict.fromkeys([*paths, os.environ.get("TENTERHOOK_CONFIG", "")])))
+
+
+def _plugin_tables(path: str) -> Any:
+    table = tomllib.loads(read_text(path))
+    if os.path.basename(path) == PYPROJECT:
+        table = table.get("tool", {}).get("tenterhook", {})
+    return table.get("plugins", {})
