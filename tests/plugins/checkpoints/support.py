@@ -25,7 +25,7 @@ class Place:
 
     def __init__(self, root, *plugins, **settings):
         self.root, self._plugins, self._settings = Path(root), plugins, settings
-        self.restart()
+        self.hooks = self._new_hooks()
         self.config = config = Path(os.environ["XDG_CONFIG_HOME"], "tenterhook/config.toml")
         config.parent.mkdir(parents=True, exist_ok=True)
         lines = [f"{name} = {value}\n" for name, value in settings.items()]
@@ -33,7 +33,11 @@ class Place:
 
     def restart(self):
         """Replace the plugin, as a new worker would."""
-        self.hooks = Hooks([*(self._plugins or [Permissions()]), Checkpoints(**self._settings)])
+        self.hooks.close()
+        self.hooks = self._new_hooks()
+
+    def _new_hooks(self):
+        return Hooks([*(self._plugins or [Permissions()]), Checkpoints(**self._settings)])
 
     def write(self, files):
         for name, content in files.items():
