@@ -13,10 +13,12 @@ from .git import Git, GitError
 from .scan import is_log, is_remakable
 from .sqlite import HEADER
 from .store import Change, DamagedError, Operation, Timeline, Version
+from .walk import lies_in, parents_of
 
 MAX_OPEN_SECONDS = 3600  # for which a call is blamed if neither its result nor its turn's end is seen
 GIT_SECONDS = 60
 DRAFT = ".tenterhook-undo"  # one name, so that the next undo finds what a killed one left
+_SNAPSHOT = attrgetter("snapshot")
 
 
 class History:
@@ -278,19 +280,6 @@ class History:
         return found
 
 
-_SNAPSHOT = attrgetter("snapshot")
-
-
-def parents_of(name: str) -> Iterator[str]:
-    """Yield the folders that a name lies in, nearest first, without the root."""
-    while name := name.rpartition("/")[0]:
-        yield name
-
-
-def lies_in(name: str, targets: Collection[str]) -> bool:
-    return any(each in targets for each in (name, *parents_of(name), ""))
-
-
 def holds_database(timeline: Timeline, version: Version) -> bool:
     """Say whether a version is a held SQLite database."""
     with suppress(DamagedError):
@@ -305,7 +294,9 @@ def _is_real(change: Change) -> bool:
         return old.mode != new.mode
     if all(version.is_absent or is_remakable(version) for version in (old, new)):
         return False
-    return old != new and not old.is_unseen and change.name.rpartition("/")[2] != DRAFT
+    if old.is_unseen or (new.is_unseen and change.snapshot > 0):  # version 1's calls come before the first
+        return False
+    return old != new and change.name.rpartition("/")[2] != DRAFT
 
 
 def _rank(call: Operation) -> int:

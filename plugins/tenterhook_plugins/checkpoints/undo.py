@@ -18,11 +18,12 @@ from tenterhook.files import fold
 
 from .disposable import REPOSITORY_NAMES, is_cache_name
 from .git import Git, GitError
-from .history import DRAFT, GIT_SECONDS, History, holds_database, lies_in, parents_of
+from .history import DRAFT, GIT_SECONDS, History, holds_database
 from .restore import identity_of, restore
 from .scan import is_remakable, take_snapshot
-from .sqlite import SIDECARS
+from .sqlite import SIDECARS, without_sidecar
 from .store import ABSENT, Change, Operation, Snapshot, Timeline, Version
+from .walk import lies_in, parents_of
 
 LOCK_SECONDS = 60
 CLOCK_SLACK_SECONDS = 0.05  # a file's times come from a coarser clock than ours
@@ -243,7 +244,7 @@ class _Planner:
         if original.is_unheld and original != current:
             plan.lost[name] = original.reason
             return
-        if steps[-1].new.is_unseen:  # version 1 did not record what a call left
+        if any(step.new.is_unseen for step in steps):  # version 1 did not record what a call left
             if original.is_absent and current.exists:
                 plan.kept[name] = "was created by the call, but may hold later work"
             elif not original.is_absent:
@@ -300,8 +301,8 @@ class _Planner:
         """Never leave a database beside the log or journal of another."""
         actions = self.plan.actions
         for name in list(actions):
-            main = next((name.removesuffix(end) for end in SIDECARS if name.endswith(end)), None)
-            if main and main not in actions and holds_database(self._timeline, self._current(main)):
+            main = without_sidecar(name)
+            if main not in actions and holds_database(self._timeline, self._current(main)):
                 del actions[name]
                 self.plan.conflicts.pop(name, None)
         for name, (current, wanted, *_) in list(actions.items()):
@@ -354,7 +355,7 @@ class _Planner:
     def _contents(self, folder: str) -> list[str]:
         """List what a folder holds, besides caches and the sidecars of its databases."""
         names = self._children(folder)
-        mains = {name.removesuffix(end) for name in names for end in SIDECARS if name.endswith(end)}
+        mains = {without_sidecar(name) for name in names if name.endswith(SIDECARS)}
         databases = [main for main in mains if holds_database(self._timeline, self._current(main))]
         sidecars = {main + end for main in databases for end in SIDECARS}
         return [name for name in names if name not in sidecars and not self._is_cache(name)]
@@ -380,7 +381,7 @@ class _Planner:
                     plan.obstacles[name] = f"is in the way and {reason}"
 
     def _is_in_the_way(self, name: str) -> bool:
-        others = [*parents_of(name), *(name.removesuffix(end) for end in SIDECARS if name.endswith(end))]
+        others = [*parents_of(name), without_sidecar(name)]
         return any(self.plan.actions[other].wanted.is_held for other in others if other in self.plan.actions)
 
     def _keep_folders_in_use(self) -> None:
@@ -414,7 +415,7 @@ class _Planner:
         git = Git(self._timeline.root, time.monotonic() + GIT_SECONDS)
         start = heads[0]
         if start.branch != now.branch and any(self._is_switch(git, *pair) for pair in pairwise(heads)):
-            was = start.branch.removeprefix("refs/heads/") or start.commit[:8]
+            was = start.branch or start.commit[:8]
             plan.conflicts["HEAD"] = f"has left {was} since; switch back first"
         elif start.commit != now.commit:
             plan.notes.append(f"Commits stay as they are. HEAD was at {start.commit[:8]} before.")
@@ -426,7 +427,7 @@ class _Planner:
         if before.branch == after.branch or before.commit == after.commit:
             return False
         with suppress(GitError, OSError, IndexError, ValueError):
-            reflog = f"logs/refs/heads/{after.branch.removeprefix('refs/heads/')}"
+            reflog = f"logs/refs/heads/{after.branch}"
             path = self._path(os.fsdecode(git.run("rev-parse", "--git-path", reflog)).removesuffix("\n"))
             with open(path, "rb") as file:
                 birth = file.readline().partition(b"\t")[0].split()
