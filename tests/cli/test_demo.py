@@ -19,7 +19,7 @@ def test_the_demo_runs_without_a_terminal():
     stops = [
         "scripted model",
         "README.md",
-        "To take this back: tenterhook undo 1",
+        "To take this back: tenterhook undo 2",
         "Bash(rm -r drafts) -> pass",
         QUESTION,
         "Permission denied by user",

@@ -115,3 +115,9 @@ def test_switching_off_one_hook_of_a_broken_plugin_lifts_no_block(site):
     install(site, "broken", "import nowhere")
     off = [f"broken:{hook}" for hook in ("rewrite_input", "pre_tool_use")]
     assert Hooks.load(disable=off).dispatch(bash()).plugin == "broken"
+
+
+def test_a_missing_workstation_default_is_an_error(bundle, project):
+    points = project / "tenterhook-1.0.dist-info/entry_points.txt"
+    points.write_text(points.read_text().replace("audit =", "# audit ="))
+    assert "The built-in plugins (audit) cannot be found" in bundle("app.py").stderr

@@ -4,15 +4,15 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tenterhook import Hooks, Outcome
-from tenterhook._hooks import engine_of
-from tenterhook.cli._common import can_ask, load_hooks, loading_options, show_note
+from tenterhook import Outcome
+from tenterhook._loading import discovery
+from tenterhook.cli._common import can_ask, load_hooks, loading_options
 from tenterhook.cli.agent import interruptible
 
 TASK = "Tidy up this project."
@@ -45,6 +45,7 @@ def demo() -> None:
     from tenterhook.cli._screen import QUESTION, Questions, Screen
     from tenterhook.testing import ScriptedModel
 
+    # Our own agent asks before a deletion unless checkpoints are enabled by name.
     flags = click.get_current_context().meta
     if "checkpoints" not in flags.get("tenterhook.disable", ()):
         flags.setdefault("tenterhook.enable", []).append("checkpoints")
@@ -61,7 +62,7 @@ def demo() -> None:
     screen.line(("Nothing else is touched, whatever you answer.", "dim"))
     screen.line()
     screen.line(("> ", "bold cyan"), TASK)
-    with interruptible(screen), _scratch_folder():
+    with interruptible(screen), _scratch_folder(), closing(hooks):
         with Agent(
             hooks,
             client=ScriptedModel(SCRIPT).client(),
@@ -73,19 +74,13 @@ def demo() -> None:
         ) as agent:
             result = agent.run(TASK)
         screen.finish(result)
-        if not Path(DRAFT).exists() and (undo := _undo_command(hooks)):
+        if not Path(DRAFT).exists() and hooks.implements("make_undoable"):
             screen.line()
             screen.line(("The drafts were the only copy. They come back:", "bold"))
             screen.line(("$ ", "bold cyan"), "tenterhook undo --yes")
+            undo: Any = discovery.load(discovery.target(discovery.COMMANDS_GROUP, "undo"))
             undo.main(["--yes"], standalone_mode=False)
     sys.exit(0 if result.finished else 1)
-
-
-def _undo_command(hooks: Hooks) -> click.Command | None:
-    offers = engine_of(hooks).collect("cli_commands", show_note)
-    return next(
-        (offer for offer in offers if isinstance(offer, click.Command) and offer.name == "undo"), None
-    )
 
 
 @contextmanager
