@@ -82,6 +82,7 @@ class _Eviction:
         self._evict_contents(expired)
         self._drop_records(expired)
         self._delete_unused()
+        timeline.execute("DELETE FROM state WHERE expires < ?", self.now)
         if _is_full(timeline):
             self._make_room()
         for key in ("wanted", "wanted large"):
@@ -125,15 +126,17 @@ class _Eviction:
         """Collect what promised calls and undos changed, also after a result, which can be early."""
         refs: set[str] = set()
         select = "SELECT old_ref, new_ref FROM change WHERE snapshot > ? AND"
-        for (id,) in self.timeline.execute(
-            "SELECT id FROM operation WHERE kept_until > ?", self.used
-        ).fetchall():
+        for (id,) in self.timeline.execute("SELECT id FROM operation WHERE kept_until > ?", self.used):
             operation = self.timeline.operation(id)
             assert operation
-            # An undo that was killed has no end. What it replaced is in the snapshot after its first.
-            last = operation.first + 1 if operation.last is None else operation.last
-            refs.update(*self.timeline.execute(f"{select} snapshot <= ?", operation.first, last))
-            for name in operation.promised or (operation.named if operation.last is None else ()):
+            names = operation.promised
+            if operation.last is not None:
+                refs.update(
+                    *self.timeline.execute(f"{select} snapshot <= ?", operation.first, operation.last)
+                )
+            elif operation.kind == "undo":  # it was killed
+                names = operation.only or [""]
+            for name in names:
                 refs.update(
                     *self.timeline.execute(f"{select} {AT_OR_BELOW}", operation.first, *name_range(name))
                 )
@@ -143,7 +146,7 @@ class _Eviction:
         self, horizon: int, excess: float = float("inf"), only: Callable[[str], bool] = bool
     ) -> int:
         """Free `excess` bytes, up to the snapshot `horizon`, and return the last snapshot reached."""
-        for snapshot, ref in self.timeline.execute(REPLACED, horizon).fetchall():
+        for snapshot, ref in self.timeline.execute(REPLACED, horizon):
             if excess > 0 and ref not in self.promised and only(ref):
                 for side in ("old", "new"):
                     self.timeline.execute(
@@ -162,17 +165,18 @@ class _Eviction:
             "SELECT min(first), max(coalesce(last, first + 1)) AS finish, max(kept_until) > ? AS kept"
             " FROM operation GROUP BY coalesce(turn, id) ORDER BY kept DESC, finish DESC",
             self.used,
-        ).fetchall()
+        )
         for first, finish, kept in turns:
             if kept or finish > horizon:
                 horizon = min(horizon, first)
         timeline.execute("DELETE FROM operation WHERE first < ?", horizon)
         for (number,) in timeline.execute(
-            "SELECT number FROM snapshot WHERE number <= ?", horizon
-        ).fetchall():
-            if timeline.execute("DELETE FROM change WHERE snapshot = ?", number).rowcount:
-                self._check_time()
-        if timeline.execute("DELETE FROM snapshot WHERE number < ?", horizon).rowcount:
+            "SELECT DISTINCT snapshot FROM change WHERE snapshot <= ?", horizon
+        ):
+            timeline.execute("DELETE FROM change WHERE snapshot = ?", number)
+            self._check_time()
+        if timeline.row("SELECT 1 FROM snapshot WHERE number < ? LIMIT 1", horizon):
+            timeline.execute("DELETE FROM snapshot WHERE number < ?", horizon)
             timeline.execute("DELETE FROM manifest WHERE mode = 0")
             timeline.set("pruned", timeline.get("revision", 0))
 
@@ -190,7 +194,7 @@ class _Eviction:
                 location.remove(damaged)
 
     def _value(self, query: str, *values: object) -> int:
-        return int(self.timeline.execute(query, *values).fetchone()[0])
+        return int(self.timeline.row(query, *values)[0])
 
     # The other stores, from which nothing else would evict once their projects are out of use.
 
@@ -228,7 +232,7 @@ class _Eviction:
         if not os.path.isdir(f"{folder}/objects"):
             return _total_size(folder, "timeline.db*", "large/*", "draft", "damaged/**")
         if (size := self.timeline.get(key)) is None:
-            self.timeline.set(key, size := _total_size(folder, "objects", "objects/*/*"))
+            self.timeline.set(key, size := _total_size(folder, "objects", "objects/*/*"), expires=True)
             self._check_time()
         return int(size)
 

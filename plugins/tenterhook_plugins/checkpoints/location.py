@@ -7,20 +7,11 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from tenterhook import Event, TenterhookError, data_dir
-from tenterhook.files import (
-    canonical,
-    find_checkout,
-    fold,
-    matching_folder,
-    private_dir,
-    wait_for_lock,
-    write_atomically,
-)
+from tenterhook import TenterhookError, data_dir
+from tenterhook.files import canonical, find_checkout, private_dir, wait_for_lock
 
 # A longer gap between two operations, or a jump of the clock, counts as this much use.
 MAX_PAUSE_SECONDS = 3600
@@ -92,7 +83,7 @@ def record_use(
 
     Return the id, which is a new one in place of 0, and the machine's seconds of use when that time is up.
     """
-    with lock(os.path.join(data_dir(), "checkpoints", "timelines"), 0.5):
+    with _lock_counter():
         own, now = summary(folder), time.time()
         counter = _counter(recount=not own)
         last = max(counter["id"], own.get("id", 0))
@@ -111,7 +102,12 @@ def record_use(
 
 def seconds_of_use() -> float:
     """Return how long checkpoints have been in use on this machine. No change of the clock moves it far."""
-    return float(_counter()["used"])
+    with _lock_counter():
+        return float(_counter()["used"])
+
+
+def _lock_counter() -> AbstractContextManager[None]:
+    return lock(os.path.join(data_dir(), "checkpoints", "timelines"), 0.5)
 
 
 def _counter_path() -> str:
@@ -169,48 +165,6 @@ def read_record(path: str) -> dict[str, Any]:
 
 
 def _write_record(path: str, record: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps(record).encode(), 0o600)
-
-
-def folder_for(root: str) -> str:
-    """Return the store in which the calls of a workspace, named by its canonical path, are saved."""
-    folder = _named_after(root)
-    return folder if os.path.isdir(folder) else next(iter(folders_for(root)), folder)
-
-
-def folders_for(root: str) -> list[str]:
-    """List a workspace's stores. Version 0.2 made one for each way in which a client spelt its path."""
-    own, found = _named_after(root), []
-    parent = os.path.dirname(own)
-    with suppress(OSError):
-        for name in sorted(os.listdir(parent)):
-            with suppress(OSError, ValueError, LookupError, TypeError):
-                spelling = _workspace_of(folder := os.path.join(parent, name))
-                if folder != own and fold(spelling) == fold(root) and canonical(spelling) == root:
-                    found.append(folder)
-    return [own, *found] if os.path.exists(os.path.join(own, "format.json")) else found
-
-
-def roots_with_open_calls(event: Event) -> list[str]:
-    """List the project's worktrees with an open call, since a call may end in another than it began in."""
-    checkout = find_checkout(event.project_dir)
-    others = checkout.worktrees()[1:] if checkout else []
-    roots = [event.project_dir, *(matching_folder(event.project_dir, other) for other in others)]
-    return [root for root in map(canonical, roots) if _has_open_calls(root)]
-
-
-def _has_open_calls(root: str) -> bool:
-    try:
-        return bool(os.listdir(os.path.join(folder_for(root), "open")))
-    except OSError:
-        return False
-
-
-def _named_after(root: str) -> str:
-    return os.path.join(data_dir(), "checkpoints", hashlib.sha256(os.fsencode(root)).hexdigest()[:24])
-
-
-@lru_cache(maxsize=1024)
-def _workspace_of(folder: str) -> str:
-    with open(os.path.join(folder, "format.json"), "rb") as file:
-        return str(json.load(file)["workspace"])
+    """Overwrite a record with one write, which works on a full disk. A rename would wait for the disk."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(json.dumps(record).encode().ljust(os.fstat(file.fileno()).st_size))

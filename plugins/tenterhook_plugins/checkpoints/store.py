@@ -32,6 +32,12 @@ MAX_LOG_BYTES = 1_000_000
 LARGE_SHARE = 0.5  # of a store's limit
 FREE_SHARE = 0.1  # of the disk
 PROMISE_SECONDS = 86400  # of use
+SETTINGS = """
+PRAGMA synchronous = NORMAL;
+PRAGMA secure_delete = FAST;
+PRAGMA wal_autocheckpoint = 128;
+PRAGMA journal_size_limit = 600000;
+"""
 SCHEMA = f"""
 PRAGMA auto_vacuum = FULL;
 PRAGMA journal_mode = WAL;
@@ -55,7 +61,7 @@ CREATE TABLE operation (
     kept_until REAL, fields TEXT
 );
 CREATE INDEX operation_by_session ON operation (session, last);
-CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT) WITHOUT ROWID;
+CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT, expires REAL) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -205,6 +211,7 @@ class Timeline:
         self._path = os.path.join(self.folder, "timeline.db")
         self._large = os.path.join(self.folder, "large")
         self._connection: sqlite3.Connection | None = None
+        self._failure: sqlite3.Error | None = None
         self._inode = 0
         self._manifest: dict[str, Entry] = {}
         self._revision = 0
@@ -223,22 +230,22 @@ class Timeline:
         """Hold the lock and one transaction, which an exception rolls back. It creates the store."""
         with location.lock(self.folder, timeout):
             self._is_locked, self._ignores_limits = True, ignore_limits
-            self._kept_names, self._reserved = [], 0
+            self._kept_names, self._reserved, self._failure = [], 0, None
             try:
                 self._connect()
                 yield self
                 self.commit()
             except BaseException as error:
                 self._roll_back()
-                if isinstance(error, sqlite3.Error):
-                    raise self._explain(error) from error
+                if self._failure and isinstance(error, Exception):
+                    raise self._explain(self._failure) from error
                 raise
             finally:
                 self._is_locked = False
 
     def commit(self) -> None:
         """Keep what is written so far. After a promise or an undo, wait until the disk has it."""
-        self._db.commit()
+        self._commit()
         if self._kept_names or self._ignores_limits:
             # SQLite syncs the database itself whenever it moves pages out of the log.
             for path in (*self._large_to_sync(), self._large, f"{self._path}-wal", self.folder):
@@ -249,9 +256,9 @@ class Timeline:
 
     def shrink(self) -> None:
         """Commit, and give the space of the log and of deleted rows back to the disk."""
-        self._db.commit()
-        with suppress(sqlite3.OperationalError):  # on a full disk the log stays, and is as good
-            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._commit()
+        with self._database() as database, suppress(sqlite3.OperationalError):  # a full disk keeps the log
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def _large_to_sync(self) -> list[str]:
         """Leave out the large copies on which nothing rests, since one of them could take seconds."""
@@ -263,14 +270,43 @@ class Timeline:
             refs = [ref for ref in refs if ref in kept]
         return [os.path.join(self._large, ref) for ref in refs]
 
-    def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
-        return self._db.execute(statement, values)
+    def execute(self, statement: str, *values: object) -> list[Any]:
+        with self._database() as database:
+            return database.execute(statement, values).fetchall()
 
-    @property
-    def _db(self) -> sqlite3.Connection:
+    def row(self, query: str, *values: object) -> Any:
+        """Return a query's first row, or None."""
+        return next(iter(self.execute(query, *values)), None)
+
+    def _execute_many(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        with self._database() as database:
+            database.executemany(statement, rows)
+
+    def _commit(self) -> None:
+        if self._failure:  # somebody caught it, but SQLite may have rolled back what came before
+            raise self._failure
+        with self._database() as database:
+            database.commit()
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection]:
+        """Lend the connection, and tell its errors from those of a project's database or another store."""
         if not (self._is_locked and self._connection):
             raise RuntimeError("a timeline is used only inside `locked`")
-        return self._connection
+        try:
+            yield self._connection
+        except sqlite3.Error as error:
+            self._failure = error
+            raise
+
+    def _decode(self, text: str) -> Any:
+        """Read JSON from the database, where SQLite does not notice damage within a value."""
+        try:
+            return json.loads(text)
+        except (ValueError, TypeError):
+            self._failure = sqlite3.DatabaseError("a record cannot be read")
+            self._failure.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+            raise self._failure from None
 
     def _connect(self) -> None:
         # Another process may have deleted the database, or set it aside.
@@ -280,16 +316,16 @@ class Timeline:
         if not self.exists:
             location.remove(f"{self._path}-shm")  # a process may still share it with a deleted database
             os.close(os.open(self._path, os.O_CREAT, 0o600))
-        self._connection = sqlite3.connect(self._path, timeout=0.5, check_same_thread=False)
-        found = _read_format(self._connection, self.folder)
-        self._db.executescript(
-            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
-            "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 600000;"
-        )
-        private_dir(self._large)
-        if not found:
-            location.record_use(self.folder, self.root, self.limits.seconds)
-            self._db.executescript(SCHEMA)
+        try:
+            self._connection = database = sqlite3.connect(self._path, timeout=0.5, check_same_thread=False)
+            is_new = not _read_format(database, self.folder)
+            database.executescript(SETTINGS)
+            private_dir(self._large)
+            if is_new:
+                location.record_use(self.folder, self.root, self.limits.seconds)
+                database.executescript(SCHEMA)
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
         self._inode = os.stat(self._path).st_ino
 
     def _roll_back(self) -> None:
@@ -339,9 +375,10 @@ class Timeline:
     def put(self, content: bytes) -> str:
         """Store a content, or mend its copy, and return its blob id."""
         ref = blob_id(content)
-        if not self.verify(ref):
+        is_new = not self.row("SELECT 1 FROM content WHERE ref = ?", ref)
+        if is_new or not self.verify(ref):
             data = zlib.compress(content, 1)
-            if not self.execute("SELECT 1 FROM content WHERE ref = ?", ref).fetchone():
+            if is_new:
                 self._reserve(len(data), large=False)
             self.execute("REPLACE INTO content VALUES (?, ?, ?)", ref, len(data), data)
         return ref
@@ -380,7 +417,7 @@ class Timeline:
     def chunks(self, ref: str) -> Iterator[bytes]:
         """Yield a content in pieces. `DamagedError` may follow the last, so use none of it before the end."""
         with suppress(zlib.error, OSError, TypeError):
-            if row := self.execute("SELECT data FROM content WHERE ref = ?", ref).fetchone():
+            if row := self.row("SELECT data FROM content WHERE ref = ?", ref):
                 content = zlib.decompress(row[0])
                 if blob_id(content) == ref:
                     yield content
@@ -415,17 +452,16 @@ class Timeline:
         """Delete a copy, and return the bytes that it took."""
         if self.is_large(ref):
             size = os.path.getsize(path := os.path.join(self._large, ref))
-            self._db.commit()  # a rollback could not bring the file back
+            self._commit()  # a rollback could not bring the file back
             os.unlink(path)
             return size
-        row = self.execute("SELECT size FROM content WHERE ref = ?", ref).fetchone()
+        row = self.row("SELECT size FROM content WHERE ref = ?", ref)
         self.execute("DELETE FROM content WHERE ref = ?", ref)
         return int(row[0]) if row else 0
 
     def space(self) -> Space:
         pages, free_pages, page_bytes = (
-            self.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("page_count", "freelist_count", "page_size")
+            self.row(f"PRAGMA {name}")[0] for name in ("page_count", "freelist_count", "page_size")
         )
         large = sum(self.large_sizes().values())
         used = (pages - free_pages) * page_bytes + large
@@ -462,17 +498,19 @@ class Timeline:
         """Return every name's entry. Only what has changed since the last call is loaded."""
         if self._revision < self.get("pruned", 0):
             self._manifest, self._revision = {}, 0
-        for name, _, *entry in self.execute("SELECT * FROM manifest WHERE revision > ?", self._revision):
-            if entry[0]:
-                self._manifest[os.fsdecode(name)] = _entry(*entry)
-            else:
-                self._manifest.pop(os.fsdecode(name), None)
+        with self._database() as database:
+            rows = database.execute("SELECT * FROM manifest WHERE revision > ?", [self._revision])
+            for name, _, mode, ref, reason, stamp in rows:
+                if mode:
+                    self._manifest[os.fsdecode(name)] = _entry(mode, ref, reason, stamp)
+                else:
+                    self._manifest.pop(os.fsdecode(name), None)
         self._revision = self.get("revision", 0)
         return self._manifest
 
     def entry(self, name: str) -> Entry | None:
         """Return one name's entry, without loading the manifest."""
-        row = self.execute("SELECT * FROM manifest WHERE name = ? AND mode", os.fsencode(name)).fetchone()
+        row = self.row("SELECT * FROM manifest WHERE name = ? AND mode", os.fsencode(name))
         return _entry(*row[2:]) if row else None
 
     def entries_below(self, name: str) -> dict[str, Entry]:
@@ -489,7 +527,7 @@ class Timeline:
             (os.fsencode(name), revision, *version, stamp and " ".join(map(str, stamp)))
             for name, (version, stamp) in entries.items()
         )
-        self._db.executemany("REPLACE INTO manifest VALUES (?, ?, ?, ?, ?, ?)", rows)
+        self._execute_many("REPLACE INTO manifest VALUES (?, ?, ?, ?, ?, ?)", rows)
 
     def fill(self, name: str, unheld: Version, entry: Entry) -> None:
         """Put a late copy in place of the version that was only seen, in the manifest and in past changes."""
@@ -512,19 +550,17 @@ class Timeline:
     ) -> Snapshot:
         """Append a snapshot with its changes, each a name, old and new. The manifest stays as it is."""
         when = time.time() if when is None else when
-        added = self.execute(
-            "INSERT INTO snapshot VALUES (?, ?, ?, ?)", number, when, os.fsencode(branch), commit
-        )
-        snapshot = Snapshot(added.lastrowid or 0, when, branch, commit)
+        self.execute("INSERT INTO snapshot VALUES (?, ?, ?, ?)", number, when, os.fsencode(branch), commit)
+        snapshot = Snapshot(self.row("SELECT last_insert_rowid()")[0], when, branch, commit)
         rows = ((snapshot.number, os.fsencode(name), *old, *new) for name, old, new in changes)
-        self._db.executemany("INSERT INTO change VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._execute_many("INSERT INTO change VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
         return snapshot
 
     def snapshot(self, number: int | None = None) -> Snapshot | None:
         """Return the snapshot with this number, or else the latest."""
-        row = self.execute(
+        row = self.row(
             "SELECT * FROM snapshot WHERE number = coalesce(?, (SELECT max(number) FROM snapshot))", number
-        ).fetchone()
+        )
         return Snapshot(row[0], row[1], os.fsdecode(row[2]), row[3]) if row else None
 
     def changes(self, after: int, until: int | None = None, name: str | None = None) -> list[Change]:
@@ -577,20 +613,21 @@ class Timeline:
 
     def _operations(self, condition: str, *values: object) -> list[Operation]:
         rows = self.execute(f"SELECT fields FROM operation WHERE {condition} ORDER BY first, id", *values)
-        return [Operation(**_decode(fields)) for (fields,) in rows]
+        return [Operation(**self._decode(fields)) for (fields,) in rows]
 
     # Small values that belong to the whole timeline.
 
     def get(self, key: str, default: Any = None) -> Any:
-        row = self.execute("SELECT value FROM state WHERE key = ?", json.dumps(key)).fetchone()
-        return _decode(row[0]) if row else default
+        row = self.row("SELECT value FROM state WHERE key = ?", json.dumps(key))
+        return self._decode(row[0]) if row else default
 
-    def set(self, key: str, value: object) -> None:
-        """Store a value as JSON. None deletes the key."""
+    def set(self, key: str, value: object, *, expires: bool = False) -> None:
+        """Store a value as JSON. None deletes the key. One that `expires` lasts as long as a snapshot."""
         if value is None:
             self.execute("DELETE FROM state WHERE key = ?", json.dumps(key))
         else:
-            self.execute("REPLACE INTO state VALUES (?, ?)", json.dumps(key), json.dumps(value))
+            until = time.time() + self.limits.seconds if expires else None
+            self.execute("REPLACE INTO state VALUES (?, ?, ?)", json.dumps(key), json.dumps(value), until)
 
 
 AT_OR_BELOW = "(name = ? OR name > ? AND name < ?)"
@@ -637,9 +674,7 @@ def _follow_rename(timeline: Timeline) -> None:
         if os.path.isdir(summary["root"]) and not os.path.islink(summary["root"]):
             continue
         with earlier.locked(0.5):
-            rows = earlier.execute(
-                "SELECT name, stamp FROM manifest WHERE stamp NOT NULL LIMIT 1000"
-            ).fetchall()
+            rows = earlier.execute("SELECT name, stamp FROM manifest WHERE stamp NOT NULL LIMIT 1000")
         # A new folder often gets a deleted one's inode, but its files never get their times of change.
         if any(_has_stamp(timeline.root, name, stamp) for name, stamp in rows):
             with location.lock(folder, 0.5):
@@ -693,16 +728,6 @@ def _read_format(connection: sqlite3.Connection, folder: str) -> int:
             f"the checkpoints in {folder} have format {found}, and this tenterhook reads {FORMAT}"
         )
     return found
-
-
-def _decode(text: str) -> Any:
-    """Read JSON from the database, where SQLite does not notice damage within a value."""
-    try:
-        return json.loads(text)
-    except (ValueError, TypeError):
-        error = sqlite3.DatabaseError("a record cannot be read")
-        error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
-        raise error from None
 
 
 def _entry(mode: int, ref: str, reason: str, stamp: str | None) -> Entry:

@@ -252,6 +252,32 @@ def test_a_damaged_record_is_reported_as_damage(make):
         ids(timeline)
 
 
+def test_damage_in_another_database_does_not_set_the_store_aside(make, tmp_path):
+    id = change(timeline := make(), {"a": b"1"})
+    (tmp_path / "dev.db").write_bytes(b"not a database" * 100)
+    with (
+        closing(sqlite3.connect(tmp_path / "dev.db")) as theirs,
+        pytest.raises(sqlite3.DatabaseError),
+        timeline.locked(),
+    ):
+        theirs.execute("SELECT * FROM sqlite_master")
+    assert ids(timeline) == [id]
+
+
+def test_nothing_is_committed_after_a_failure_that_the_caller_caught(make):
+    def carry_on():
+        with timeline.locked():
+            timeline.execute("PRAGMA max_page_count = 1")
+            with pytest.raises(sqlite3.Error):
+                timeline.put(noise(1))
+            timeline.save(Operation("call", 0, promised=["a"]))
+
+    timeline = make()
+    with pytest.raises(TenterhookError, match="full"):
+        carry_on()
+    assert ids(timeline) == []
+
+
 def test_a_newer_format_is_refused_and_never_changed_forgotten_or_expired(make, clock):
     change(newer := make("newer"), {"a": b"1"})
     newer.close()
@@ -498,6 +524,16 @@ def test_a_tenth_of_the_disk_stays_free_but_an_undo_can_still_save(make, disk):
         timeline.put(noise(1))
     with timeline.locked(ignore_limits=True):
         assert timeline.verify(timeline.put(noise(1)))
+
+
+def test_a_value_expires_only_if_it_was_set_to(make, clock):
+    with make().locked() as timeline:
+        timeline.set("lasting", 1)
+        timeline.set("passing", 2, expires=True)
+    clock.now += 15 * DAY
+    tidy(timeline, 60)
+    with timeline.locked():
+        assert (timeline.get("lasting"), timeline.get("passing")) == (1, None)
 
 
 def test_a_copy_that_nothing_names_is_deleted(make, small_is_large):
