@@ -2,12 +2,16 @@
 
 import json
 import os
+import sqlite3
 import tempfile
+from contextlib import closing
 
 import pytest
 
 from tenterhook._process import judge
 from tenterhook._process.request import parse_options
+from tenterhook.files import private_dir
+from tenterhook_plugins.checkpoints.location import timeline_folder
 from tests.support.cli import cli
 from tests.support.clients import bash, denial, request_for, sample
 from tests.support.plugins import user_config, write
@@ -28,7 +32,6 @@ def temporary(home, project, tmp_path_factory, monkeypatch):
 def stub(tmp_path, monkeypatch):
     write(tmp_path / "git", "#!/bin/sh\necho 'No developer tools were found' >&2\nexit 1\n").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    return "No developer tools"
 
 
 @pytest.fixture
@@ -37,7 +40,15 @@ def sandbox(home, monkeypatch):
     return "is not a writable folder"
 
 
-@pytest.fixture(params=["stub", "sandbox"])
+@pytest.fixture
+def newer_store(project):
+    folder = private_dir(timeline_folder(str(project)))
+    with closing(sqlite3.connect(f"{folder}/timeline.db")) as database:
+        database.execute("PRAGMA user_version = 99")
+    return "have format 99"
+
+
+@pytest.fixture(params=["newer_store", "sandbox"])
 def cause(request):
     return request.getfixturevalue(request.param)
 
@@ -68,6 +79,14 @@ def test_the_person_is_told_once_and_calls_are_still_judged(cause):
     assert message.count(cause) == 1
     assert "deny list" in denial(HOST, reply_to(bash(HOST, "sudo rm -rf /")))
     assert reply_to(bash(HOST, "rm notes.txt"))["hookSpecificOutput"]["permissionDecision"] == "ask"
+
+
+def test_checkpoints_work_with_a_git_that_only_fails(stub, project):
+    write(project / ".git/HEAD", "ref: refs/heads/main\n")
+    assert "Saved first" in reply_to(bash(HOST, "rm notes.txt"))["systemMessage"]
+    (project / "notes.txt").unlink()
+    cli("undo", "--yes")
+    assert (project / "notes.txt").read_text() == "mine"
 
 
 def test_a_budget_holds_without_a_data_folder(sandbox, home):

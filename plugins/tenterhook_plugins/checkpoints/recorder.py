@@ -112,7 +112,6 @@ class Recorder:
             if turn := timeline.operation(session.turn or 0):
                 turn.last = last
                 timeline.save(turn)
-        self._unfinished[timeline.folder] = timeline
         for each in {root, *session.roots} - {self._caller.project}:
             if os.path.isdir(each):
                 with self._locked(each) as timeline:
@@ -256,7 +255,7 @@ class Recorder:
             session = _Session(**timeline.get(key, {}))
             yield timeline, session
             if vars(session) != timeline.get(key):
-                timeline.set(key, vars(session))
+                timeline.set(key, vars(session), expires=True)
 
     def _snapshot(
         self, timeline: Timeline, named: Collection[str] = (), *, whole: bool = True, review: bool = False
@@ -267,7 +266,7 @@ class Recorder:
         # Where nobody waits any longer, there is no need to hurry.
         deadline = now + (max(seconds - REPLY_SECONDS, seconds / 2) if seconds > 0 else 1)
         result = scan.take_snapshot(timeline, deadline, named, whole=whole, review=review)
-        if result.has_backlog or review:
+        if result.has_backlog or whole:
             self._unfinished[timeline.folder] = timeline
         if result.shortfall:
             self._messages.append(
