@@ -72,7 +72,7 @@ def diff(id: int | None, turn: bool) -> None:
                 changes, left_out = history.changes(operation), history.left_out(operation)
                 marks = _marks(history, operation)
             if not index:
-                yield display.heading(operation, marks)
+                yield display.heading(operation, timeline.root, marks)
             if timeline.root != own.root:
                 yield f"\nIn {printable(timeline.root)}:"
             elif not changes and len(timelines) == 1:
@@ -196,7 +196,10 @@ def _catch_up(timeline: Timeline) -> None:
             if latest and latest.number > 0 and os.path.isdir(timeline.root):
                 unfinished = timeline.operations(open_only=True)
                 named = {name for call in unfinished for name in call.only or call.named}
-                take_snapshot(timeline, time.monotonic() + SNAPSHOT_SECONDS, named)
+                # No later snapshot will see these go, so it falls to us to say so.
+                lost = take_snapshot(timeline, time.monotonic() + SNAPSHOT_SECONDS, named).lost
+                for name, reason in sorted(lost.items())[: display.MAX_LISTED]:
+                    display.warn(f"{name} was changed or deleted, and has no copy: it {reason}.")
     except (OSError, TenterhookError) as error:
         display.warn(f"The latest changes may be missing: {error}")
 
@@ -285,7 +288,7 @@ def _find(own: Timeline, id: int) -> tuple[Operation, Timeline]:
         with own.locked(LOCK_SECONDS):
             namesakes = version1.operations_once_called(id, own)
         if namesakes:
-            rows = "".join(f"\n  {click.unstyle(display.heading(each))}" for each in namesakes)
+            rows = "".join(f"\n  {click.unstyle(display.heading(each, own.root))}" for each in namesakes)
             raise TenterhookError(f"Version 0.2 gave the id {id} to several calls here. Choose one:{rows}")
     if roots := [root for root in version1.roots_with(id) if location.root_for(root) != own.root]:
         raise TenterhookError(f"There is no checkpoint {id} here. Try it in {' or '.join(roots)}.")

@@ -17,8 +17,8 @@ from tenterhook.files import PYPROJECT, default_config_paths, read_text
 from tenterhook_plugins._masking import compile_patterns, find_secrets, mask
 from tenterhook_plugins.permissions import Permissions
 
-from .history import parents_of
 from .store import Change, DamagedError, Timeline, Version, blob_id
+from .walk import parents_of
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_PAIRS = 25_000_000  # matching lines is quadratic at worst, so a larger rewrite is shown whole
@@ -110,7 +110,7 @@ def count_lines(timeline: Timeline, file: FileChange) -> tuple[int, int]:
     """Count the lines that were added and removed."""
     total: Counter[str] = Counter()
     for step in file.steps:
-        if step.old.is_held and step.old.ref == step.new.ref:
+        if step.new.is_unseen or (step.old.is_held and step.old.ref == step.new.ref):
             continue
         old, new = (_lines(text_of(timeline, file.name, version)) for version in (step.old, step.new))
         for edit in _edits(old, new):
@@ -171,11 +171,11 @@ class Secrets:
     def _is_secret_name(self, name: str) -> bool:
         if name not in self._verdicts:
             root = self._timeline.root
-            reads = (
-                (gate, PreToolUse(tool_name="Read", tool_input={"file_path": f"{root}/{name}"}, cwd=root))
+            given = {"file_path": os.path.join(root, name)}
+            self._verdicts[name] = any(
+                gate.dispatch(PreToolUse(tool_name="Read", tool_input=given, cwd=root, dry_run=True)).blocked
                 for gate in self._gates
             )
-            self._verdicts[name] = any(gate.dispatch(read, dry_run=True).blocked for gate, read in reads)
         return self._verdicts[name]
 
 
@@ -183,7 +183,12 @@ def patch_lines(timeline: Timeline, file: FileChange, secrets: Secrets) -> list[
     """Return the hunks of a unified diff, with the secrets masked."""
     if secrets.hides(file):
         raise NotTextError("secret, so not shown")
-    texts = [text_of(timeline, file.name, version) for step in file.steps for version in (step.old, step.new)]
+    versions = [version for step in file.steps for version in (step.old, step.new)]
+    if file.new.is_unseen:
+        with timeline.locked(LOCK_SECONDS):
+            later = timeline.changes(file.steps[-1].snapshot, name=file.name)
+        versions[-1] = later[0].old if later else file.new
+    texts = [text_of(timeline, file.name, version) for version in versions]
     masked = secrets.mask(texts)
     if all("\r\n" in text for text in texts if "\n" in text):  # otherwise the line ends are what changed
         masked = [text.replace("\r\n", "\n") for text in masked]

@@ -29,13 +29,14 @@ from .diff import (
     patch_lines,
     shared_ends,
 )
-from .history import parents_of
 from .store import Change, Operation, Timeline
 from .undo import Action, Plan
+from .walk import parents_of
 
 MAX_LISTED, MAX_PLANNED = 8, 40  # files of one call, and names of one kind in a plan
 MIN_FOLDED = 6  # a folder that comes or goes with this many files is one row
-MAX_NAME_WIDTH, PIPE_WIDTH = 48, 120
+MIN_NAME_WIDTH, MAX_NAME_WIDTH, PIPE_WIDTH = 32, 48, 120
+INDENT = " " * 11
 VERB_COLOURS = {"replace": "yellow", "merge": "yellow", "remove": "red", "restore": "green"}
 PATCH_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 UNITS = {"day": 86400, "hour": 3600, "minute": 60}
@@ -68,9 +69,9 @@ def warn(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def heading(operation: Operation, marks: Sequence[str] = ()) -> str:
+def heading(operation: Operation, root: str, marks: Sequence[str] = ()) -> str:
     start = f"{click.style(f'{operation.kind} {operation.id}', fg='yellow')}  {_dim(_age(operation.time))}  "
-    return _titled(start, operation, marks, bold=True)
+    return _titled(start, operation, root, marks, bold=True)
 
 
 # The list.
@@ -82,38 +83,48 @@ def listing(groups: Iterable[tuple[Operation, list[Call]]], root: str) -> Iterat
         if index:
             yield ""
         is_undone = all("undone" in call.marks for call in calls)
-        yield heading(head, ["undone"] * is_undone if head.kind == "turn" else calls[0].marks)
+        yield heading(head, root, ["undone"] * is_undone if head.kind == "turn" else calls[0].marks)
         for call in calls:
             if head.kind == "turn":
                 marks = [mark for mark in call.marks if not (is_undone and mark == "undone")]
-                yield _titled(click.style(f"  {call.operation.id:>5}  ", fg="yellow"), call.operation, marks)
+                start = click.style(f"  {call.operation.id:>5}  ", fg="yellow")
+                yield _titled(start, call.operation, call.timeline.root, marks)
             if call.timeline.root != root:
-                yield _dim(f"{'':11}in {_fit_name(call.timeline.root, _width() - 14)}")
-            yield from _file_rows(call, indent=11)
+                yield _dim(f"{INDENT}in {_fit_name(call.timeline.root, _width() - 14)}")
+            yield from _file_rows(call)
 
 
-def _file_rows(call: Call, indent: int) -> Iterator[str]:
+def _file_rows(call: Call) -> Iterator[str]:
     files = file_changes(call.changes)
     implied = folders_above(files)
-    verbs = {file.name: file.verb for file in files}
-    folded = _fold(verbs, implied)
-    shown = [
-        file
-        for file in files
-        if file.name in folded or not (_is_implied(file, implied) or _is_below(file.name, folded))
-    ]
-    listed = shown if len(shown) <= MAX_LISTED + 1 else shown[:MAX_LISTED]
-    width = min(MAX_NAME_WIDTH, _width() - indent - 24)
-    for file in listed:
+    folded = _fold({file.name: file.verb for file in files}, implied)
+    moves = Counter(map(_folder_move, files))
+    rows: dict[str, FileChange | str] = {}  # a file's lines are counted only if its row is printed
+    for file in files:
         if file.name in folded:
             summary = f"{file.verb}, {_count(folded[file.name], 'file')}"
-            summary = click.style(summary, fg="red" if file.verb == "deleted" else "green")
-        else:
-            summary = _summary(call.timeline, file, _width() - indent - width - 2)
-        yield f"{'':{indent}}{set_cell_size(_fit_name(_spelling(file), width), width)}  {summary}"
-    if len(listed) < len(shown):
-        rest = f"and {len(shown) - len(listed):,} more: tenterhook diff {call.operation.id}"
-        yield " " * indent + _dim(rest)
+            rows[_spelling(file)] = click.style(summary, fg="red" if file.verb == "deleted" else "green")
+        elif (move := _folder_move(file)) and moves[move] >= MIN_FOLDED:
+            rows[move] = _dim(f"moved, {_count(moves[move], 'file')}")
+        elif not (_is_implied(file, implied) or _is_below(file.name, folded)):
+            rows[_spelling(file)] = file
+    listed = list(rows)[: MAX_LISTED if len(rows) > MAX_LISTED + 1 else None]
+    room = _width() - len(INDENT)
+    width = min(max([MIN_NAME_WIDTH, *(cell_len(_one_line(name)) for name in listed)]), room - 24)
+    for name in listed:
+        row = rows[name]
+        summary = row if isinstance(row, str) else _summary(call.timeline, row, room - width - 2)
+        yield f"{INDENT}{set_cell_size(_fit_name(name, width), width)}  {summary}"
+    if len(listed) < len(rows):
+        yield INDENT + _dim(f"and {len(rows) - len(listed):,} more: tenterhook diff {call.operation.id}")
+
+
+def _folder_move(file: FileChange) -> str:
+    """Spell the move of the folder with which a file moved unchanged, or else return ""."""
+    if file.moved_from and file.old == file.new:
+        folders, found, _ = _spelling(file).rpartition("}/")
+        return folders + found
+    return ""
 
 
 def _summary(timeline: Timeline, file: FileChange, width: int) -> str:
@@ -191,7 +202,7 @@ def patch(
         except NotTextError as why:
             hunks, words = [], [*words, str(why)]
         if hunks and file.new.is_unseen:
-            words.append("compared with the file as it is today")
+            words.append("compared with the next version that was seen")
         if is_apart or hunks:
             yield ""
         is_apart = bool(hunks)
@@ -214,7 +225,10 @@ def patch(
 def plan_lines(plan: Plan) -> Iterator[str]:
     operation = plan.operation
     yield _titled(
-        f"Undo {click.style(f'{operation.kind} {operation.id}', fg='yellow')}  ", operation, bold=True
+        f"Undo {click.style(f'{operation.kind} {operation.id}', fg='yellow')}  ",
+        operation,
+        plan.timeline.root,
+        bold=True,
     )
     yield _dim(f"in {_fit_name(plan.timeline.root, _width() - 3)}")
     if plan.is_blocked:
@@ -225,12 +239,14 @@ def plan_lines(plan: Plan) -> Iterator[str]:
     implied = {parent for name in verbs for parent in parents_of(name)}
     folded = _fold(verbs, implied)
     doubts = sorted({action.doubt for action in plan.actions.values()} - {""})
+    doubtful = {name for name, action in plan.actions.items() if action.doubt}
+    doubtful |= {parent for name in doubtful for parent in parents_of(name) if parent in folded}
     rows: dict[str, list[tuple[str, str, str]]] = {verb: [] for verb in VERB_COLOURS}
     for name, action in plan.actions.items():
         verb, is_folder = verbs[name], (action.wanted if action.wanted.exists else action.current).is_folder
         if name not in folded and (_is_below(name, folded) or (name in implied and verb != "replace")):
             continue
-        remarks = ["?"] if action.doubt else []
+        remarks = ["?"] if name in doubtful else []
         if name in folded:
             remarks.append(_count(folded[name], "file"))
         if name in plan.conflicts:
@@ -239,10 +255,10 @@ def plan_lines(plan: Plan) -> Iterator[str]:
             remarks.append("keeps later edits")
         rows[verb].append((verb, name + ("/" if is_folder else ""), " ".join(remarks)))
     kept = [("keep", name, reason) for name, reason in sorted(plan.kept.items())]
-    lost = [("lost", name, f"was not saved: it {reason}") for name, reason in sorted(plan.lost.items())]
+    lost = [("lost", name, f"cannot come back: it {reason}") for name, reason in sorted(plan.lost.items())]
     yield from _rows(*rows.values(), kept, lost)
     if doubts:
-        legend = f"? {', or '.join(doubts)}, so it may hold edits of your own."
+        legend = f"? marks what {', or '.join(doubts)}. If that was your edit, it goes too."
         yield from map(_dim, textwrap.wrap(legend, _width(), subsequent_indent="  "))
     yield from map(_one_line, plan.notes)
 
@@ -277,10 +293,12 @@ def _rows(*groups: list[tuple[str, str, str]]) -> Iterator[str]:
 # Text.
 
 
-def _titled(start: str, operation: Operation, marks: Sequence[str] = (), bold: bool = False) -> str:
+def _titled(
+    start: str, operation: Operation, root: str, marks: Sequence[str] = (), bold: bool = False
+) -> str:
     """Follow `start` with as much of a prompt or command as fits, and its marks."""
     end = f"  ({', '.join(marks)})" if marks else ""
-    text = " ".join(operation.text.split()) or "(no prompt was seen)"
+    text = " ".join(operation.text.replace(f" {root}/", " ", 1).split()) or "(no prompt was seen)"
     text = _fit(text, _width() - cell_len(click.unstyle(start) + end))
     return start + click.style(text, bold=bold or None) + (end and click.style(end, fg="magenta"))
 

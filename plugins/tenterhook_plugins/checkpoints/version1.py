@@ -84,11 +84,9 @@ class OldCall:
             earlier, unsaved = self._at_stake(record)
         self.earlier = {self._name(name): Version(*version) for name, version in earlier.items()}
         self.earlier |= {self._name(name): Version(stat.S_IFREG, "", why) for name, why in unsaved.items()}
-        first = FIRST_NUMBER + 2 * round(record["started"] * 1e6)
         self.operation = Operation(
             kind="call" if self.undoes is None else "undo",
-            first=first,
-            last=first + 1,
+            first=FIRST_NUMBER + 2 * round(record["started"] * 1e6),
             session=record.get("session", ""),
             agent=record.get("agent"),
             text=mask(record["text"], find_secrets(record["text"]), IN_LOG),
@@ -163,6 +161,9 @@ def _add(calls: list[OldCall], timeline: Timeline) -> None:
             operation.id = call.id
         if call.is_finished and call.undoes is not None:
             operation.undoes = ids.get((call.folder, call.undoes), call.undoes)
+        while timeline.snapshot(operation.first):
+            operation.first += 2
+        operation.last = operation.first + 1
         operation.only = [name for name, _, _ in changes]
         timeline.add_snapshot(number=operation.first, when=operation.time)
         timeline.add_snapshot(changes, number=operation.last, when=operation.time)

@@ -109,7 +109,7 @@ def test_the_diff_of_a_turn_has_all_its_calls_and_none_of_the_persons_edits(refa
     assert "-line 9\n+nine\n+and a half\n line 10\n" in shown
     assert "--- a/notes/a.txt\n+++ /dev/null\n@@ -1,1 +0,0 @@\n-first\n\\ No newline at end" in shown
     assert "src/{old → new}/tax.py  moved" in shown and "mine" not in shown
-    assert "app.py" not in refactored.cli("diff").output
+    assert "--- a/app.py" not in refactored.cli("diff").output
 
 
 def test_the_hunks_of_random_edits_turn_the_old_lines_into_the_new():

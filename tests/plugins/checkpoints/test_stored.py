@@ -63,8 +63,9 @@ def test_each_call_in_a_version_1_store_can_be_undone_without_git(place, monkeyp
 def test_a_version_1_call_has_a_diff(place):
     unpack(place.root)
     assert "-second\n" in place.cli("diff", 1).output
+    assert "+spoilt\n" in place.cli("diff", 2).output
     shown = place.cli("diff", 3).output
-    assert "compared with the file as it is today" in shown and "-spoilt\n+code\n" in shown
+    assert "compared with the next version that was seen" in shown and "-spoilt\n+code\n" in shown
 
 
 def test_new_calls_follow_the_version_1_calls_and_take_none_of_their_ids(place):
