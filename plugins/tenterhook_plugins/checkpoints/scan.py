@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tenterhook.files import find_checkout
@@ -39,6 +39,7 @@ from .walk import (
     Walk,
     lies_in,
     parents_of,
+    path_to,
 )
 
 MAX_FOLDER_FILES, MAX_FOLDER_BYTES = 2_000, 100_000_000  # held from each ignored folder
@@ -124,18 +125,12 @@ def take_snapshot(
     named = set(named)
     deadline = _part_of(deadline, 0.9)  # the rest is for the commit
     walk, known, shortfall = _survey(timeline, deadline, named, whole=whole, review=review)
-    files = dict(walk.files)
-    if review or named:
-        inside = tuple(f"{name}/" for name in named)
-        for name, (version, stamp) in known.items():
-            is_wanted = version.reason and (review or name.startswith(inside) or name in named)
-            if is_wanted and stamp and not version.is_folder and name not in walk.entries:
-                files.setdefault(name, stamp)
-
+    files = _worth_reading(known, walk, named, review=review) | walk.files
     reasons = _sort_out(timeline.root, timeline.limits, walk, files, known, named, deadline)
-    entries = walk.entries | {
-        name: _unheld(stamp, reasons.get(name, PENDING)) for name, stamp in files.items()
-    }
+    entries = dict(walk.entries)
+    for name, stamp in files.items():
+        is_still_held = name not in walk.files and known[name].version.is_held
+        entries[name] = known[name] if is_still_held else _unheld(stamp, reasons.get(name, PENDING))
     deadline -= len(entries) * RECORD_SECONDS
     wanted = {name: stamp for name, stamp in files.items() if name not in reasons}
     for name in _by_urgency(timeline.root, wanted, named, deadline):
@@ -151,6 +146,24 @@ def take_snapshot(
     changes = _record(timeline, known, entries, named - walk.seen, is_whole=is_whole)
     snapshot = timeline.add_snapshot(changes, *read_head(timeline.root))
     return Result(snapshot, lost, timeline.get("has backlog", False), shortfall)
+
+
+def _worth_reading(
+    known: Mapping[str, Entry], walk: Walk, named: set[str], *, review: bool
+) -> dict[str, Stamp]:
+    """Return the files to read though their stamps are as they were: the named, and those to try again."""
+    inside = tuple(f"{name}/" for name in named)
+    names = named & known.keys()
+    if review or named:
+        names |= {
+            name for name, entry in known.items() if entry[0].reason and (review or name.startswith(inside))
+        }
+    files = {}
+    for name in (names & walk.seen) - walk.entries.keys():
+        version, stamp = known[name]
+        if stamp and not version.is_folder and (version.reason or stamp[2] <= LARGE_BYTES):
+            files[name] = stamp
+    return files
 
 
 def _part_of(deadline: float, share: float) -> float:
@@ -177,7 +190,7 @@ def _survey(
             timeline.set("paused", None)
             return walk, manifest, ""
 
-    related = {each for name in named for each in (name, sqlite.without_sidecar(name), *parents_of(name))}
+    related = {each for name in named for each in path_to(name)}
     known = {name: entry for name in related if (entry := timeline.entry(name))}
     with suppress(UnfinishedError):
         folders = named - {""} if shortfall else named
@@ -224,39 +237,40 @@ def _record(
     def old_version(name: str) -> Version:
         if name in known:
             return known[name].version
-        for each in (name, *parents_of(name)):
-            if each in known:
-                version, stamp = known[each]
-                return UNSEEN if version.is_folder and (version.reason or not stamp) else ABSENT
-            if each in absent:
-                return ABSENT
-        return ABSENT if was_whole else UNSEEN
+        nearest = next((each for each in (name, *parents_of(name)) if each in known or each in absent), None)
+        if nearest is None:
+            return ABSENT if was_whole else UNSEEN
+        version, stamp = known.get(nearest, Entry(ABSENT))
+        return UNSEEN if version.is_folder and (version.reason or not stamp) else ABSENT
 
-    changes, updates, fills = [], {}, {}
-    is_first = is_whole and not (was_whole or known or absent)
+    changes, updates, late_copies = [], {}, {}
     for name, entry in entries.items():
-        old, new = UNSEEN if is_first else old_version(name), entry.version
-        if entry == known.get(name):
+        if entry == (old_entry := known.get(name)):
             continue
-        if old.is_unheld and not old.is_folder and entry.stamp and entry.stamp == known[name].stamp:
-            fills[name] = old
+        old = old_version(name)
+        if (
+            old_entry
+            and old.is_unheld
+            and not old.is_folder
+            and entry.stamp
+            and entry.stamp == old_entry.stamp
+        ):
+            late_copies[name] = old
             continue
         updates[name] = entry
-        if old != new and (was_whole or not is_whole or not old.is_unseen):
-            changes.append((name, old, new))
+        is_first_sight = is_whole and not was_whole and old.is_unseen
+        if old != entry.version and not is_first_sight:
+            changes.append((name, old, entry.version))
 
     unlisted = [name for name in missing if old_version(name).is_unseen]
-    still_absent = [name for name in absent if name not in entries]
-    for name in unlisted:  # its folders may be missing too
-        still_absent += [
-            each for each in (name, *parents_of(name)) if each not in known and each not in entries
-        ]
+    found_absent = {each for name in unlisted for each in (name, *parents_of(name)) if each not in known}
+    still_absent = [name for name in (*absent, *found_absent) if name and name not in entries]
     if still_absent != list(absent):
         timeline.set("absent", still_absent[-MAX_ABSENT_NAMES:])
     if is_whole and not was_whole:
         timeline.set("listed root", True)
     timeline.update_manifest(updates)
-    for name, old in fills.items():
+    for name, old in late_copies.items():
         timeline.fill(name, old, entries[name])
     return changes
 
@@ -328,13 +342,13 @@ def _sort_out(
 
 
 def _past_budget(new: Mapping[str, Stamp], known: Mapping[str, Entry], ignored: Collection[str]) -> list[str]:
-    """List the new files for which their ignored folder, or all together, have no room. Small ones go first."""
+    """List the new files for which their ignored folder, or all together, have no room. Small ones win."""
     prefixes = tuple(f"{folder}/" for folder in ignored)
     candidates = sorted((stamp[2], name) for name, stamp in new.items() if name.startswith(prefixes))
     counts: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
 
-    @lru_cache(maxsize=None)
+    @cache
     def outermost(folder: str) -> str:
         return [each for each in (folder, *parents_of(folder)) if each in ignored][-1]
 
@@ -439,7 +453,7 @@ def copy_backlog(timeline: Timeline, seconds: float) -> bool:
                 if entry.version.reason == PENDING:
                     entry = _unheld(stamp, TOO_SLOW)
                 elif not _has_stamp(os.path.join(timeline.root, name), stamp):
-                    entry = _unheld(stamp, PENDING)._replace(version=version._replace(reason=MOVING))
+                    entry = _unheld(stamp, MOVING)
                 timeline.fill(name, version, entry)
             if time.monotonic() > deadline:
                 break
@@ -465,8 +479,8 @@ def _has_stamp(path: str, stamp: Stamp) -> bool:
 def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[str, str]:
     """Return what at or below the targets could not be put back, with the reasons. Nothing is a proof.
 
-    Call it under the same lock as a snapshot that named them. It reads each file and checks each copy, because
-    a write through mmap may leave the stamp alone, and a disk may damage a copy.
+    Call it under the same lock as a snapshot that named them. It reads each file and checks each copy,
+    because a write through mmap may leave the stamp alone, and a disk may damage a copy.
     """
     files, reasons = _examine(timeline.root, set(targets), deadline)[1:]
     for name, stamp in files.items():
@@ -512,12 +526,11 @@ def _examine(root: str, targets: set[str], deadline: float) -> tuple[Walk, dict[
     for name, stamp in files.items():
         if not (stat.S_ISREG(stamp[4]) or stat.S_ISLNK(stamp[4])):
             reasons[name] = SPECIAL
-    for name in targets:
-        if name not in walk.seen and not _is_absent(os.path.join(root, name)) and name:
+    for name in targets - {""} - walk.files.keys() - walk.entries.keys():
+        if name not in walk.seen and not _is_absent(os.path.join(root, name)):
             reasons[name] = "is out of reach"
-        elif name in walk.seen and name not in walk.files and name not in walk.entries:
-            if sqlite.without_sidecar(name) not in targets:
-                reasons[name] = "is a part of a database"
+        elif name in walk.seen and sqlite.without_sidecar(name) not in targets:
+            reasons[name] = "is a part of a database"
     return walk, {name: stamp for name, stamp in files.items() if name not in reasons}, reasons
 
 

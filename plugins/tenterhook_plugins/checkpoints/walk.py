@@ -33,7 +33,6 @@ MOUNTED = "is on another disk"
 TOO_DEEP = f"lies more than {MAX_DEPTH} folders deep"
 TOO_MANY = "holds too many files"
 UNREADABLE = "cannot be read"
-_BARE_REPOSITORY = {"HEAD", "objects", "refs"}
 
 
 class UnfinishedError(Exception):
@@ -63,8 +62,10 @@ class Walk:
         self._root, self._prefix = root, root.rstrip("/") + "/"
         self._known, self._deadline, self._review = known, deadline, review
         self._own_data = canonical(data_dir())
-        self._device = os.stat(root).st_dev
-        self._folders = {"": ""}  # those that are there, each with the reason why it is not entered
+        self._device = 0
+        self._folders: dict[str, str] = {}  # those that are there, each with the reason why it is not entered
+        with suppress(FileNotFoundError, NotADirectoryError):  # a script may delete the whole project
+            self._device, self._folders = os.stat(self._prefix).st_dev, {"": ""}
         self._listed: set[str] = set()
         self._queue: deque[tuple[str, Stamp]] = deque()
         self._room: int | None = None
@@ -72,7 +73,10 @@ class Walk:
     def run(self, enter: Collection[str], look_at: Iterable[str] = ()) -> "Walk":
         """Look at both sets of names, at all below the first, and at every known name."""
         for name in {*enter, *look_at} - {""}:
-            self._look_at_path(name)
+            self._check_time()
+            for each in path_to(name):
+                if each not in self.seen:
+                    self._look_at(each)
         tops = [name for name in enter if name in self._folders and not lies_below(name, enter)]
         above = {parent for name in tops for parent in parents_of(name)}
         for name, reason in self._left_out(above).items():
@@ -96,13 +100,6 @@ class Walk:
                 self.ignored = {name[:-1] for name in listed if name.endswith("/")}
 
     # Single names.
-
-    def _look_at_path(self, name: str) -> None:
-        self._check_time()
-        main = sqlite.without_sidecar(name)
-        for each in (*reversed([*parents_of(name)]), main, *(main + suffix for suffix in sqlite.SIDECARS)):
-            if each not in self.seen:
-                self._look_at(each)
 
     def _look_at(self, name: str) -> None:
         """Look at one name after its parent, so never through a link."""
@@ -139,14 +136,16 @@ class Walk:
 
     def _forbidden(self, name: str) -> str:
         path = self._prefix + name
-        if name.rpartition("/")[2].lower() in disposable.REPOSITORY_NAMES:
+        if name.rpartition("/")[2] in disposable.REPOSITORY_NAMES:
             return REPOSITORY
-        if path == self._own_data:
-            return OWN_DATA
-        checkout = (
-            find_checkout(path) if os.path.isfile(f"{path}/.git") and not os.path.islink(path) else None
-        )
-        return WORKTREE if checkout and checkout.linked and checkout.root == path else ""
+        if os.path.islink(path):
+            return ""
+        if all(os.path.exists(f"{path}/{part}") for part in ("HEAD", "objects", "refs")):  # a bare repository
+            return REPOSITORY
+        checkout = find_checkout(path) if os.path.isfile(f"{path}/.git") else None
+        if checkout and checkout.linked and checkout.root == path:
+            return WORKTREE
+        return OWN_DATA if path == self._own_data else ""
 
     # Folders.
 
@@ -227,8 +226,6 @@ class Walk:
         self._listed.add(folder)
 
     def _obstacle(self, name: str, descriptor: int, listing: list[str]) -> str:
-        if _BARE_REPOSITORY.issubset(listing):
-            return REPOSITORY
         if os.fstat(descriptor).st_dev != self._device:
             return MOUNTED
         return TOO_DEEP if listing and name.count("/") >= MAX_DEPTH else self._forbidden(name)
@@ -281,6 +278,12 @@ def parents_of(name: str) -> Iterator[str]:
     """Yield the folders above a name, nearest first, without the root."""
     while name := name.rpartition("/")[0]:
         yield name
+
+
+def path_to(name: str) -> list[str]:
+    """List the folders down to a name, then the name and the files that could be one database with it."""
+    main = sqlite.without_sidecar(name)
+    return [*reversed([*parents_of(name)]), main, *(main + suffix for suffix in sqlite.SIDECARS)]
 
 
 def lies_in(name: str, roots: Container[str]) -> bool:
