@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,7 +74,6 @@ class _Eviction:
         self.timeline = timeline
         self.deadline = deadline
         self.now, self.used = time.time(), location.seconds_of_use()
-        self.promised = self._promised_contents()
 
     def run(self) -> None:
         timeline = self.timeline
@@ -122,24 +122,23 @@ class _Eviction:
         latest = "SELECT max(number) FROM snapshot"
         return self._value(f"SELECT coalesce(({younger}) - 1, ({latest}), ?)", self.now - seconds, -(2**62))
 
-    def _promised_contents(self) -> set[str]:
+    @cached_property
+    def _promised(self) -> set[str]:
         """Collect what promised calls and undos changed, also after a result, which can be early."""
-        refs: set[str] = set()
+        timeline, refs = self.timeline, set[str]()
+        since: dict[str, int] = {}
         select = "SELECT old_ref, new_ref FROM change WHERE snapshot > ? AND"
-        for (id,) in self.timeline.execute("SELECT id FROM operation WHERE kept_until > ?", self.used):
-            operation = self.timeline.operation(id)
-            assert operation
-            names = operation.promised
+        kept = timeline.execute(
+            "SELECT id FROM operation WHERE kept_until > ? ORDER BY first DESC", self.used
+        )
+        for operation in filter(None, (timeline.operation(id) for (id,) in kept)):
+            since |= dict.fromkeys(operation.promised, operation.first)
             if operation.last is not None:
-                refs.update(
-                    *self.timeline.execute(f"{select} snapshot <= ?", operation.first, operation.last)
-                )
+                refs.update(*timeline.execute(f"{select} snapshot <= ?", operation.first, operation.last))
             elif operation.kind == "undo":  # it was killed
-                names = operation.only or [""]
-            for name in names:
-                refs.update(
-                    *self.timeline.execute(f"{select} {AT_OR_BELOW}", operation.first, *name_range(name))
-                )
+                since |= dict.fromkeys(operation.only or [""], operation.first)
+        for name, first in since.items():
+            refs.update(*timeline.execute(f"{select} {AT_OR_BELOW}", first, *name_range(name)))
         return refs
 
     def _evict_contents(
@@ -147,7 +146,7 @@ class _Eviction:
     ) -> int:
         """Free `excess` bytes, up to the snapshot `horizon`, and return the last snapshot reached."""
         for snapshot, ref in self.timeline.execute(REPLACED, horizon):
-            if excess > 0 and ref not in self.promised and only(ref):
+            if excess > 0 and ref not in self._promised and only(ref):
                 for side in ("old", "new"):
                     self.timeline.execute(
                         f"UPDATE change SET {side}_reason = 'evicted' WHERE {side}_ref = ?", ref
@@ -188,7 +187,8 @@ class _Eviction:
         for ref in (*unused, *(ref for ref in timeline.large_sizes() if self._value(is_unused, ref))):
             timeline.delete_content(ref)
             self._check_time()
-        location.remove(f"{timeline.folder}/draft")
+        for name in ("draft", "scratch"):  # left by a process that was killed while it copied
+            location.remove(f"{timeline.folder}/{name}")
         with suppress(FileNotFoundError):
             if self.now - os.path.getmtime(damaged := f"{timeline.folder}/damaged") > timeline.limits.seconds:
                 location.remove(damaged)

@@ -77,7 +77,7 @@ def summary(folder: str) -> dict[str, Any]:
 
 
 def record_use(
-    folder: str, root: str, max_age: float, id: int | None = None, keep: float = 0
+    folder: str, root: str, max_age: float, id: int | None = None, keep: float = 0, above: int = 0
 ) -> tuple[int, float]:
     """Note that a timeline is in use, and keep it for `keep` more seconds of use.
 
@@ -86,7 +86,7 @@ def record_use(
     with _lock_counter():
         own, now = summary(folder), time.time()
         counter = _counter(recount=not own)
-        last = max(counter["id"], own.get("id", 0))
+        last = max(counter["id"], own.get("id", 0), above)
         id = last + 1 if id == 0 else id or 0
         used = counter["used"] + min(max(now - counter["time"], 0), MAX_PAUSE_SECONDS)
         counter = {"id": max(last, id), "used": used, "time": now}
@@ -95,7 +95,7 @@ def record_use(
         own["kept_until"] = max(kept_until, own.get("kept_until", 0))
         with suppress(OSError):
             own["inode"] = os.stat(root).st_ino
-        _write_record(_counter_path(), counter)
+        _write_record(counter_path(), counter)
         _write_record(f"{folder}/summary.json", own)
     return id, kept_until
 
@@ -110,13 +110,13 @@ def _lock_counter() -> AbstractContextManager[None]:
     return lock(os.path.join(data_dir(), "checkpoints", "timelines"), 0.5)
 
 
-def _counter_path() -> str:
+def counter_path() -> str:
     return os.path.join(data_dir(), "checkpoint-counter.json")  # it must outlive the stores' folder
 
 
 def _counter(*, recount: bool = False) -> dict[str, Any]:
     """Read the last id and the time of use. A lost counter is rebuilt from each timeline's copy."""
-    counter = read_record(_counter_path())
+    counter = read_record(counter_path())
     if not recount and all(isinstance(counter.get(key), int | float) for key in ("id", "used", "time")):
         return counter
     copies = [counter, *map(summary, timeline_folders()), *map(_version1_counter, version1_folders())]

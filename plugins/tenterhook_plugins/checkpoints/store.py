@@ -250,6 +250,8 @@ class Timeline:
             # SQLite syncs the database itself whenever it moves pages out of the log.
             for path in (*self._large_to_sync(), self._large, f"{self._path}-wal", self.folder):
                 _sync(path)
+            with suppress(FileNotFoundError):
+                _sync(location.counter_path())
             self._kept_names = []
         if os.path.getsize(f"{self._path}-wal") > MAX_LOG_BYTES:
             self.shrink()
@@ -578,8 +580,9 @@ class Timeline:
     def save(self, operation: Operation) -> Operation:
         """Add an operation or replace the one with its id. One without an id is given a new one."""
         keep = PROMISE_SECONDS if operation.promised or operation.kind == "undo" else 0
+        highest = self.row("SELECT max(id) FROM operation")[0] or 0  # a power cut may set the counter back
         operation.id, kept_until = location.record_use(
-            self.folder, self.root, self.limits.seconds, operation.id, keep
+            self.folder, self.root, self.limits.seconds, operation.id, keep, highest
         )
         if operation.kind == "turn":
             operation.turn = operation.id

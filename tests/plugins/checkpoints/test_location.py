@@ -1,12 +1,11 @@
 """Which store a call is saved in, and which one `undo` opens."""
 
-import hashlib
 import json
-import os
 
 import pytest
 
-from tests.plugins.checkpoints.support import Place, is_promised, store_files
+from tests.plugins.checkpoints.support import Place, is_promised
+from tests.plugins.checkpoints.test_stored import unpack
 from tests.support.disks import ignore_spelling
 
 
@@ -55,43 +54,23 @@ def test_undo_finds_a_call_whose_client_spelt_the_project_another_way(project, m
     assert place.read("a.txt") == "first"
 
 
-@pytest.fixture
-def misspelt(project):
-    """A project, and a function that files its newest store under another spelling, as 0.2.0 did on a Mac."""
-    place = Place(project / "D\u00e9v")
-    place.write({"a.txt": "first", "b.txt": "second"})
-    other = project / "De\u0301v"
-    if not other.exists():  # a link stands in for a disk that takes both spellings
-        other.symlink_to(place.root)
-
-    def refile():
-        [marker] = store_files("format.json")
-        marker.write_text(json.dumps({"version": 1, "workspace": str(other)}))
-        return marker.parent.rename(marker.parents[1] / hashlib.sha256(os.fsencode(other)).hexdigest()[:24])
-
-    return place, refile
-
-
-def test_a_store_under_another_spelling_opens_and_is_added_to(misspelt):
-    place, refile = misspelt
-    place.run("rm a.txt")
-    refile()
-    place.run("rm b.txt")
-    assert [call["id"] for call in place.listed()] == ["2", "1"]
+def test_a_version_1_store_under_another_spelling_of_the_project_opens(project, monkeypatch):
+    place = Place(project / "De\u0301v", max_days=float("inf"))
+    place.write({"app.py": "code"})
+    ignore_spelling(monkeypatch, project)
+    unpack(project / "D\u00e9v")
     place.undo("1")
-    assert place.read("a.txt") == "first"
+    assert (place.root / "notes").is_dir()
 
 
-def test_a_project_with_a_store_for_each_spelling_can_undo_the_calls_of_both(misspelt):
-    place, refile = misspelt
-    place.run("rm a.txt")
-    folder = refile()
-    aside = folder.rename(place.root.parent / "aside")
-    place.run("rm b.txt")
-    aside.rename(folder)
-    assert len(place.listed()) == 2
-    assert "rm b.txt" in place.undo("1") and "rm a.txt" in place.undo("1")
-    assert (place.read("a.txt"), place.read("b.txt")) == ("first", "second")
+def test_a_call_is_undone_by_its_id_after_the_project_is_renamed(project):
+    place = Place(project / "before")
+    place.write({"a.txt": "first", "b.txt": "second"})
+    assert is_promised(place.run("rm a.txt"))
+    [call] = place.listed()
+    renamed = Place(place.root.rename(project / "after"))
+    renamed.undo(call["id"])
+    assert renamed.read("a.txt") == "first"
 
 
 def test_a_path_1500_folders_deep_gets_a_verdict(place):

@@ -361,6 +361,16 @@ def test_an_id_is_not_reused_after_forgetting_and_a_lost_counter(make, counter):
     assert change(mine, {}) == id + 1
 
 
+def test_an_id_is_not_reused_after_a_power_cut_sets_the_counter_back(make):
+    change(timeline := make(), {})
+    paths = Path(location.counter_path()), Path(timeline.folder, "summary.json")
+    earlier = {path: path.read_bytes() for path in paths}
+    id = change(timeline, {})
+    for path, content in earlier.items():
+        path.write_bytes(content)
+    assert change(timeline, {}) == id + 1
+
+
 def test_an_id_is_not_reused_after_all_stores_are_deleted_by_hand(make):
     id = change(timeline := make(), {})
     shutil.rmtree(Path(data_dir(), "checkpoints"))
