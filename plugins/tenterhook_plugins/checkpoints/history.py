@@ -52,8 +52,10 @@ class History:
         self._attribute()
 
     def calls(self, operation: Operation) -> list[Operation]:
-        """List a turn's calls, oldest first. Any other operation stands for itself."""
-        return self._turns[operation.id] if operation.kind == "turn" else [operation]
+        """List a turn's calls, but for any that may have been refused. Another operation stands for itself."""
+        if operation.kind != "turn":
+            return [operation]
+        return [call for call in self._turns[operation.id] if not _may_be_refused(call)]
 
     def changes(
         self, operation: Operation, everything: bool = False, *, live: bool = False, remaining: bool = False
@@ -79,7 +81,7 @@ class History:
     def left_out(self, operation: Operation) -> dict[str, str]:
         """Say why some changes at the time of this operation are not taken for its own."""
         owned = {change for call in self.calls(operation) for change in self._owned[call.id]}
-        between = {change.name: "changed while no call ran" for change in self._unowned(operation)}
+        between = {change.name: "changed between calls" for change in self._unowned(operation)}
         return between | self._live_files(operation, owned)
 
     def doubts(self, operation: Operation) -> dict[str, str]:
@@ -103,8 +105,7 @@ class History:
     ) -> Operation | None:
         """Return the latest call, or its turn, with a change in `paths` that is not undone."""
         for call in reversed(self._calls):
-            may_be_refused = call.asked and call.last is None and not call.promised
-            if call.kind != "call" or may_be_refused or self.is_undone(call):
+            if call.kind != "call" or _may_be_refused(call) or self.is_undone(call):
                 continue
             undos = [undo for undo in self._standing_undos({call.id, call.turn}) if undo.last is not None]
             taken_back = {path for undo in undos for path in undo.named}
@@ -220,10 +221,10 @@ class History:
         return [target, *below] if target in self._by_name else below
 
     def _unowned(self, operation: Operation) -> list[Change]:
-        """List the changes that no call has, from the operation's start until the next one's."""
+        """List the changes that no call is known to have made, from an operation's start to the next's."""
         if operation.kind == "undo":
             return []
-        calls = self.calls(operation)
+        calls = self._turns[operation.id] if operation.kind == "turn" else [operation]
         end = max(self._ends.get(each.id, each.first) for each in [operation, *calls])
         following = bisect_left(self._calls, end, key=attrgetter("first"))
         if any(call.background for call in calls):
@@ -231,7 +232,9 @@ class History:
         elif operation.kind == "call":
             end = self._calls[following].first if following < len(self._calls) else math.inf
         return [
-            change for change in _between(self._changes, operation.first, end) if not self._owners_of(change)
+            change
+            for change in _between(self._changes, operation.first, end)
+            if all(_may_be_refused(call) and call is not operation for call in self._owners_of(change))
         ]
 
     def _live_files(self, operation: Operation, changes: Iterable[Change]) -> dict[str, str]:
@@ -299,6 +302,10 @@ def _is_real(change: Change) -> bool:
     return old != new and change.name.rpartition("/")[2] != DRAFT
 
 
+def _may_be_refused(call: Operation) -> bool:
+    return call.asked and call.last is None and not call.promised
+
+
 def _rank(call: Operation) -> int:
     """Order calls by how surely a change in their time is theirs, surest first."""
     if call.last is None:
@@ -316,6 +323,7 @@ def _ends_of(operations: list[Operation]) -> dict[int, float]:
     prompts: dict[str, float] = {}
     followers: dict[object, float] = {}
     turns = {operation.id: operation.last for operation in operations if operation.kind == "turn"}
+    starts = {operation.turn: operation.id for operation in reversed(operations) if operation.turn}
     for index, operation in reversed(list(enumerate(operations))):
         if operation.last is not None:
             ends[operation.id] = operation.last
@@ -329,6 +337,6 @@ def _ends_of(operations: list[Operation]) -> dict[int, float]:
             late = bisect_right(operations, operation.time + MAX_OPEN_SECONDS, index, key=attrgetter("time"))
             ends[operation.id] = min(bounds + [later.first for later in operations[late : late + 1]])
             followers[like] = operation.first
-        if operation.kind == "turn":
+        if starts.get(operation.turn or 0) == operation.id:  # a prompt, or a worktree's first call after one
             prompts[operation.session] = operation.first
     return ends

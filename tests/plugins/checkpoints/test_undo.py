@@ -240,9 +240,9 @@ def test_without_git_a_merge_is_a_conflict(place, monkeypatch, tmp_path):
     place.write({"app.py": LINES})
     place.run_write("app.py", LINES.replace("line 2\n", "agent\n"))
     edit(place, "app.py", "line 17", "after")
-    assert not plan(place, "Write app.py").conflicts
+    assert not plan(place, f"Write {place.root}/app.py").conflicts
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert list(plan(place, "Write app.py").conflicts) == ["app.py"]
+    assert list(plan(place, f"Write {place.root}/app.py").conflicts) == ["app.py"]
 
 
 @pytest.mark.parametrize(
@@ -377,13 +377,14 @@ def test_the_persons_edit_during_a_deletion_stays(place):
     assert (place.read("notes/a.txt"), place.read("app.py")) == ("first", "mine\n")
 
 
-def test_a_refused_call_is_not_undone_for_the_persons_edit(place):
+@pytest.mark.parametrize("flags", [[], ["--turn"]])
+def test_a_refused_call_is_not_undone_for_the_persons_edit(place, flags):
     place.prompt()
     place.run("rm notes/a.txt")
     assert place.run("git push -f").decision == "ask"
     place.write({"app.py": "mine"})
     place.stop()
-    place.undo()
+    place.undo(*flags)
     assert (place.read("notes/a.txt"), place.read("app.py")) == ("first", "mine")
 
 
