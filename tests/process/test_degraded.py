@@ -48,7 +48,14 @@ def newer_store(project):
     return "have format 99"
 
 
-@pytest.fixture(params=["newer_store", "sandbox"])
+@pytest.fixture
+def full_store(home, project):
+    user_config(home, 'disable = ["log"]\n[plugins.checkpoints]\nmax_megabytes = 0.001')
+    reply_to(sample(HOST, "prompt") | {"session_id": "earlier"})
+    return "the store is full"
+
+
+@pytest.fixture(params=["newer_store", "full_store", "sandbox"])
 def cause(request):
     return request.getfixturevalue(request.param)
 

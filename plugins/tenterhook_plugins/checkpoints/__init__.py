@@ -45,6 +45,7 @@ TOOLS_WITHOUT_FILES = (
 )
 MAX_WAIT_SECONDS = 1.75  # for all the hooks of one event together
 MAX_GATE_SECONDS = 1.5  # of which the hooks that judge a call may take this much
+MAX_EXIT_SECONDS = 0.5  # a child with a longer backlog finishes alone
 SMALL_BYTES = 1_000_000
 
 
@@ -114,14 +115,14 @@ class Checkpoints:
         """Ask before a call overwrites or deletes what cannot be saved."""
         if not _may_write(event) or _identity(event) in self._spent:  # the gate has had its answer
             return
-        with suppress(OSError), self._judging(event) as deadline:
+        with self._judging(event) as deadline:
             for root, targets in _targets(event, deadline).items():
                 # A small file is always held, unless the store has failed, which is told once.
                 large = {name for name in targets.destroyed if _size(root, name) > SMALL_BYTES}
                 folders = {name for name in targets.destroyed if os.path.isdir(os.path.join(root, name))}
                 try:
                     unheld = self._unheld(event, root, large | folders, deadline) if large or folders else {}
-                except TenterhookError as error:
+                except (OSError, TenterhookError) as error:
                     unheld = dict.fromkeys(large, f"could not be saved ({error})")
                 if unheld:
                     name, reason = min(unheld.items())
@@ -154,7 +155,7 @@ class Checkpoints:
     @hookimpl
     def teardown(self) -> None:
         while self._services:
-            self._services.popitem()[1].close(MAX_WAIT_SECONDS)
+            self._services.popitem()[1].close(MAX_EXIT_SECONDS)
 
     def _record(self, event: Event, deadline: float) -> None:
         if isinstance(event, PreToolUse):
@@ -230,6 +231,9 @@ class Checkpoints:
         """Pass on what the recorder has to say, and any failure, which must not stop the session."""
         try:
             yield
+        except TimeoutError:
+            if isinstance(event, PreToolUse):  # any other snapshot is as good a little later
+                _notify_once(event, "Saving takes too long, so calls may change files before they are saved.")
         except (OSError, TenterhookError) as error:
             _notify_once(event, f"No checkpoint was taken: {error}")
         service = self._services.get(_environment())

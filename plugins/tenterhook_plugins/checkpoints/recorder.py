@@ -6,6 +6,7 @@ process may be replaced between any two events.
 
 import hashlib
 import os
+import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, 
 from . import eviction, scan
 from .promise import Targets
 from .service import Call, Caller, Message
-from .store import BusyError, Limits, Operation, Timeline, open_timeline
+from .store import FREE_SHARE, BusyError, Limits, Operation, Timeline, open_timeline
 
 MAX_TEXT = 2000
 MAX_NAME = 200
@@ -27,7 +28,8 @@ MAX_UNDO_AGE = 86400  # for a new session to be told of it
 LOCK_SECONDS = 5  # longer than an event waits, since a late snapshot is better than none
 SLICE_SECONDS = 0.1
 REPLY_SECONDS = 0.4  # kept back from a snapshot, to commit it and answer
-FRESH_SECONDS = 1
+FRESH_SECONDS = 1  # for which a promise's snapshot stands for all but the call's own targets
+FULL = "the store is full, or less than a tenth of the disk is free"
 
 
 @dataclass
@@ -272,6 +274,8 @@ class Recorder:
             self._messages.append(
                 Message("problem", f"Only files that calls name are saved: {result.shortfall}")
             )
+        if timeline.get("wanted"):
+            self._messages.append(Message("problem", f"Some files are not saved: {FULL}"))
         lost = {}
         for name, reason in result.lost.items():  # a large file that keeps changing is reported once
             path = os.path.join(timeline.root, name)
@@ -301,9 +305,14 @@ def verify(root: str, limits: Limits) -> None:
         folder = os.path.dirname(folder)
     if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
         raise TenterhookError(f"{folder} is not a writable folder, so nothing can be saved")
+    disk = shutil.disk_usage(folder)
+    room = disk.free - disk.total * FREE_SHARE
     if timeline.exists:
         with suppress(BusyError), timeline.locked(SLICE_SECONDS):
-            timeline.snapshot()
+            space = timeline.space()
+            room = space.allowed - space.used
+    if room <= 0:
+        raise TenterhookError(f"nothing can be saved in {folder}: {FULL}")
 
 
 def _quoted(text: str) -> str:

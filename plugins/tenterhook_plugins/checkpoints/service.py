@@ -75,16 +75,16 @@ class Service:
         self._thread.start()
 
     def call(self, method: str, caller: Caller, *arguments: object, wait: bool = True) -> Any:
-        """Return what a method of `Recorder` returns, or raise a `TenterhookError`."""
+        """Return what a method of `Recorder` returns. After a `TimeoutError` it is still carried out."""
         self._requests.put(request := _Request(method, caller, arguments))
         if wait and not request.done.wait(caller.deadline - time.monotonic()):
-            raise TenterhookError("saving takes too long")  # it is still carried out
+            raise TimeoutError("saving takes too long")
         if request.failure:
             raise TenterhookError(request.failure)
         return request.result
 
     def close(self, timeout: float = 0) -> None:
-        """Have the child finish its work and exit."""
+        """Have the child exit once its work is done, and wait this long for that."""
         if self._pid == os.getpid():  # after a fork, the child is still the parent's
             self._requests.put(None)
             if timeout:

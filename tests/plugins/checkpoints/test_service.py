@@ -30,6 +30,7 @@ def children(place, monkeypatch):
     monkeypatch.setattr(service, "Service", Watched)
     monkeypatch.setattr(checkpoints, "MAX_WAIT_SECONDS", 60)
     monkeypatch.setattr(checkpoints, "MAX_GATE_SECONDS", 50)
+    monkeypatch.setattr(checkpoints, "MAX_EXIT_SECONDS", 60)
     yield started
     place.hooks.close()
     assert all(child.returncode is not None for child in started)
