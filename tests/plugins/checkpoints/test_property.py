@@ -1,195 +1,457 @@
-"""Whatever the gate passes on the promise of an undo comes back byte for byte.
+"""Plays random sessions, and checks undo against the test's own copies of the tree.
 
-The commands really run. Each world is a scratch folder that holds the workspace and a neighbour, and no path
-or link leads out of it. For a longer run: `python -m tests.plugins.checkpoints.test_property FIRST_SEED COUNT`.
+For a longer run: `python -m tests.plugins.checkpoints.test_property 100-400 --shrink`.
 """
 
+import argparse
 import os
 import random
+import re
+import reprlib
 import shlex
 import sys
 import tempfile
+import traceback
 from collections import Counter
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
 
-from tests.plugins.checkpoints.support import COMMIT, Place, contents_of, is_promised, lost
+from tenterhook import PostToolUseFailure, PreToolUse, SessionEnd, SubagentStop
+from tenterhook_plugins.checkpoints import service
+from tests.plugins.checkpoints.in_process import InProcess
+from tests.plugins.checkpoints.support import is_promised, lost
+from tests.plugins.checkpoints.world import ALL_EDITS, DESTRUCTIVE_EDITS, ORDINARY_EDITS, World, remove
 
-FOLDERS = ["", "", "src/", "src/deep/", "notes/", "data/", "my files/", "[id]/"]
-FILES = ["a.txt", "b.txt", "c.log", "é.py", ".hidden", "two words", "-f", "*", "deep", "new\nline", "i"]
-IGNORED = ["data/", "*.log", "notes", "!c.log", "b.txt", "deep/"]
-NEVER_SAVED = (".gitignore", ".env", "/dev/zero", "git init")
-ROUNDS = 4
-
-
-class World:
-    def __init__(self, folder, seed, all_is_saved=False):
-        self.all_is_saved = all_is_saved
-        self.random = random.Random(seed)
-        # Deep enough that `..` after a `cd ..` or a link stays in the scratch folder.
-        self.folder = Path(folder)
-        root = self.folder / "a/b/c/d/project"
-        root.mkdir(parents=True)
-        self.place = Place(root, max_file_megabytes=0.002)
-        self.place.write({"../neighbour/a.txt": "not the workspace's"})
-        self.edit(14)
-        if self.random.random() < 0.8:
-            force = self.random.choice(["", "", "-f"])
-            self.place.sh(
-                f"git init -q; git add -A {force} --ignore-errors; {COMMIT} --allow-empty", check=False
-            )
-
-    def name(self):
-        existing = [name for name in sorted(self.place.contents()) if ".git/" not in name]
-        if existing and self.random.random() < 0.85:
-            return self.random.choice(existing)
-        return self.random.choice(FOLDERS) + self.random.choice(FILES)
-
-    def edit(self, count):
-        """What the person does between calls."""
-        pick = self.random.choice
-        steps = []
-        for _ in range(count):
-            folder = pick(FOLDERS)
-            new, old = shlex.quote(f"./{folder}{pick(FILES)}"), shlex.quote(f"./{self.name()}")
-            text = self.random.randbytes(4).hex()
-            step = self.random.choices(
-                *zip(
-                    (f"printf '{text}\\r\\n\\0' > {new}", 40),
-                    (f"echo {text} >> {old}", 10),
-                    (f"chmod {pick(['700', '755', '750', '770'])} {old}", 6),
-                    (f"[ -d {old} ] || chmod {pick(['600', '664', '444'])} {old}", 6),
-                    (f"mkdir -p {new}/empty", 5),
-                    (f"rm -rf {old}; mkdir {old}; echo {text} > {old}/c.log", 2),
-                    (f"rm -rf {old}; echo {text} > {old}", 2),
-                    (f'ln -sn "$PWD"/{pick(["src", "data", "a.txt", "missing", "../neighbour"])} {new}', 6),
-                    (f"ln {old} {new}", 1),
-                    (f"echo {shlex.quote(pick(IGNORED))} >> {pick(['', '', 'src/'])}.gitignore", 8),
-                    (f"git add -f {old}", 4),
-                    (f"git rm -rq --cached {old}", 1),
-                    (f"git update-index {pick(['--assume-unchanged', '--skip-worktree'])} {old}", 1),
-                    (f"echo {text} > {shlex.quote(folder + '.env')}", 1),
-                    (f"head -c 3000 /dev/zero > {new}", 1),
-                    (f"git init -q {shlex.quote(folder + 'nested')}", 0.5),
-                    strict=True,
-                )
-            )[0]
-            if not (self.all_is_saved and any(word in step for word in NEVER_SAVED)):
-                steps += [f"mkdir -p {shlex.quote('./' + folder)}", step]
-        self.place.sh("\n".join(steps), check=False)
-
-    def path(self):
-        name = self.name()
-        folder = shlex.quote(os.path.dirname(name) or ".")
-        return self.random.choice(
-            [
-                *[shlex.quote(name)] * 6,
-                shlex.quote(name) + "/",
-                shlex.quote(name) + "/*",
-                shlex.quote(name) + "/../a.txt",
-                f"{folder}/*.txt",
-                f"{folder}/?",
-                f"{folder}/{{a,b}}.txt",
-                self.random.choice(["*/a.txt", "[ab].txt", "[id]", "'*.txt'", "*/", ".h*", "../neighbour"]),
-            ]
-        )
-
-    def step(self):
-        pick, path = self.random.choice, self.path
-        return pick(
-            [
-                *[f"rm {pick(['-r', '-rf', '-f', '', '-rf --', '-d'])} {path()}"] * 5,
-                f"rm -rf {path()} {path()}",
-                f"unlink {path()}",
-                f"git reset --hard {pick(['', 'HEAD'])}",
-                f"git clean {pick(['-f', '-fd', '-fdx', '-fdX', '-ffd', '-fd -e !c.log'])}",
-                f"git clean {pick(['-f', '-fd', '-fx', '-fX'])} -- {path()}",
-                f"git checkout {pick(['--', 'HEAD --', '', '-f'])} {pick(['.', path()])}",
-                f"git restore {pick(['', '-SW', '--source=HEAD'])} {pick(['.', path()])}",
-                f"git rm -rf {path()}",
-                f"cd {pick(['src', 'data', shlex.quote(self.name())])}",
-                pick(["ls", f"mv {path()} {path()}", f"echo x > {shlex.quote(self.name())}"]),
-            ]
-        )
-
-    def command(self):
-        """What follows the last deletion is not promised, so a command ends with one."""
-        steps = [self.step() for _ in range(self.random.choice([1, 1, 2, 3]))]
-        while not steps[-1].startswith(("rm", "unlink", "git")):
-            steps[-1] = self.step()
-        return self.random.choice([" && ", "; "]).join(steps)
-
-    def everything(self):
-        """The project's own .git changes as git works."""
-        found = contents_of(self.folder)
-        return {name: entry for name, entry in found.items() if "/project/.git/" not in name}
+FIRST_EDITS = ORDINARY_EDITS | {"database": 1, "nest": 0.4}
 
 
-def play(folder, seed, tally):
-    world = World(folder, seed)
-    for _ in range(ROUNDS):
-        world.edit(4)
-        command, before = world.command(), world.everything()
-        call = world.place.call(command)
-        if not is_promised(world.place.before(call)):
-            tally["not promised"] += 1
-            world.place.stop()
-            continue
-        world.place.sh(command, check=False)
-        world.place.after(call)
-        if lost(before, world.everything()):
-            tally["undone after git" if "git" in command else "undone after rm"] += 1
-            world.place.undo()
-            assert lost(before, world.everything()) == [], (seed, command)
+@dataclass
+class Claim:
+    """Says that `undo ID` owes these versions."""
+
+    id: str
+    versions: dict
+    disturbed: set = field(default_factory=set)
+    """The names that something else has changed since."""
+
+
+class Game:
+    """Plays steps in a world. Each step has its own seed, so that leaving one out changes few others."""
+
+    def __init__(self, folder, seed, tally):
+        self.world = World(folder, seed, self.first_edits)
+        self.place, self.random, self.tally = self.world.place, self.world.random, tally
+        self.say = self.world.story.append
+
+    @classmethod
+    def steps(cls, seed):
+        chance = random.Random(seed)
+        names = chance.choices(list(cls.weights), list(cls.weights.values()), k=cls.length)
+        return [(name, chance.random()) for name in names]
+
+    def play(self, steps):
+        try:
+            self.begin()
+            for name, seed in steps:
+                self.random.seed(seed)
+                getattr(self, name)()
+            self.random.seed(0)
+            self.end()
+        except Exception as error:
+            error.add_note("\n".join(self.world.story))
+            raise
+
+    def restart(self):
+        self.say("a new worker")
+        self.place.restart()
+
+    def undo(self, *arguments):
+        """Undo, check that a refusal changes nothing, and return the result."""
+        before = self.world.look()
+        result = self.place.cli("undo", "--yes", *arguments)
+        self.say(f"undo {shlex.join(arguments)} -> {result.exit_code}: {result.output!r}")
+        assert result.exit_code in (0, 1)
+        if result.exit_code:
+            assert_same(self.world.look(), before, "a refused undo changed files")
+        return result
+
+
+class AnyOrder(Game):
+    """Two sessions and the person act in any order, and results come early, late, twice or never."""
+
+    first_edits = FIRST_EDITS | {"log": 1, "big": 0.4}
+    length = 36
+    weights = {  # noqa: RUF012
+        "deletion": 4,
+        "slow_deletion": 3,
+        "script": 3,
+        "write": 2,
+        "execute": 6,
+        "result": 8,
+        "person": 3,
+        "prompt": 2,
+        "stop": 2,
+        "restart": 1,
+        "any_undo": 3,
+        "collect": 2,
+    }
+
+    def begin(self):
+        self.calls, self.waiting, self.claims = [], [], []
+        self.urgent = None  # a command whose targets would be others if the tree changed first
+        self.tree, self.is_keeping_claims = self.world.look(), True
+
+    def end(self):
+        while self.waiting or self.urgent:
+            self.execute()
+        while self.claims:
+            self.collect()
+
+    def session(self):
+        return self.random.choice(["one", "one", "two"])
+
+    def changed(self):
+        """Note a change of the tree, and return the versions that it destroyed. What is back is not owed."""
+        before, self.tree = self.tree, self.world.look()
+        names = differences(before, self.tree)
+        for claim in self.claims:
+            claim.disturbed.update(names)
+            claim.versions = {name: claim.versions[name] for name in lost(claim.versions, self.tree)}
+        return {name: before[name] for name in names if name in before}
+
+    def hurry(self):
+        if self.urgent:
+            action, self.urgent = self.urgent, None
+            action()
+
+    def announce(self, call, label):
+        outcome = self.place.before(call)
+        self.say(f"before {call['tool_use_id']} in {call['session_id']}: {label} -> {outcome.notices}")
+        self.calls.append(call)
+        return outcome
+
+    def promise(self, command, below=""):
+        """Announce a deletion. If it is promised, return a function that runs it and notes what is owed."""
+        call, promised = self.place.call(command, session_id=self.session()), self.tree
+        outcome = self.announce(call, repr(command))
+        if not is_promised(outcome):
+            self.tally["not promised"] += 1
+            return None
+        claim = Claim(last_id(" ".join(outcome.notices)), {})
+        self.claims.append(claim)
+
+        def action():
+            if Path(self.world.root, below).parent.resolve() != Path(self.world.root, below).parent:
+                return  # a link has come in the way
+            self.say(f"{call['tool_use_id']} runs")
+            self.place.sh(command, check=False)
+            earlier = set(claim.disturbed)
+            destroyed = self.changed()
+            claim.disturbed = earlier
+            claim.versions = {name: old for name, old in destroyed.items() if promised.get(name) == old}
+
+        action.claim = claim
+        return action
+
+    def deletion(self):
+        self.hurry()
+        self.urgent = self.promise(self.world.deletion())
+
+    def slow_deletion(self):
+        name = self.world.name()
+        if action := self.promise(f"rm -rf ./{shlex.quote(name)}", below=name):
+            self.waiting.append(action)
+
+    def script(self):
+        call = self.place.call("./script", session_id=self.session())
+        if self.random.random() < 0.2:
+            call["tool_input"]["run_in_background"] = True
+        self.announce(call, call["tool_input"])
+        self.waiting.append(lambda: self.edit(call["tool_use_id"]))
+
+    def write(self):
+        name = self.random.choice([self.world.name(), self.world.new_name()])
+        call = self.place.write_call(name, session_id=self.session())
+
+        def action():
+            with suppress(OSError):
+                self.say(f"{call['tool_use_id']} writes {self.world.put(name, self.world.text())!r}")
+            self.changed()
+
+        if not self.announce(call, f"Write {name!r}").blocked and self.random.random() < 0.8:
+            self.waiting.append(action)
+
+    def edit(self, who):
+        self.world.edit(who, self.random.randint(1, 4), ALL_EDITS)
+        self.changed()
+
+    def execute(self):
+        if self.urgent:
+            self.hurry()
+        elif self.waiting:
+            self.waiting.pop(self.random.randrange(len(self.waiting)))()
+
+    def person(self):
+        self.hurry()
+        self.edit("the person")
+
+    def result(self):
+        if self.calls:
+            call = self.random.choice(self.calls[-self.random.choice([1, 1, 3, 10]) :])
+            self.say(f"result of {call['tool_use_id']}")
+            if self.random.random() < 0.8:
+                self.place.after(call)
+            else:
+                self.place.fire(PostToolUseFailure, **call, error="interrupted")
+
+    def prompt(self):
+        self.say(f"prompt in {(session := self.session())}")
+        self.place.prompt(session_id=session)
+
+    def stop(self):
+        session, kind = self.session(), self.random.choice([None, None, SubagentStop, SessionEnd])
+        self.say(f"{kind.__name__ if kind else 'Stop'} in {session}")
+        if kind:
+            self.place.fire(kind, session_id=session)
         else:
-            tally["promised, and nothing was lost"] += 1
-        world.place.stop()
+            self.place.stop(session_id=session)
+
+    def undo(self, *arguments):
+        """Undo, and note what that destroyed. Sometimes check at once that it can be taken back exactly."""
+        before = self.tree
+        result = super().undo(*arguments)
+        destroyed = self.changed()
+        assert not [name for name in differences(before, self.tree) if is_off_limits(name)]
+        if self.tree != before and self.random.random() < 0.5:
+            self.tally["undos taken back at once"] += 1
+            after = self.tree
+            again = super().undo(last_id(result.output))
+            assert_same(self.world.look(), before, "undoing an undo did not put all back")
+            super().undo(last_id(again.output))
+            assert_same(self.world.look(), after, "undoing that again did not repeat the undo")
+        elif destroyed and self.is_keeping_claims:
+            self.claims.append(Claim(last_id(result.output), destroyed))
+        return result
+
+    def any_undo(self):
+        self.hurry()
+        ids = [each["id"] for each in self.place.listed()]
+        arguments = [flag for flag in ("--turn", "--force", "--all") if self.random.random() < 0.35]
+        if ids and self.random.random() < 0.7:
+            arguments.append(self.random.choice(ids))
+        if self.random.random() < 0.2:
+            arguments += ["--", self.world.name()]
+        self.tally["undos refused" if self.undo(*arguments).exit_code else "undos at random"] += 1
+
+    def collect(self):
+        """Ask for what one promise or undo owes."""
+        self.hurry()
+        unrun = [getattr(action, "claim", None) for action in self.waiting]
+        due = [claim for claim in self.claims if not any(claim is each for each in unrun)]
+        if not due:
+            return
+        claim = self.random.choice(due)
+        self.claims = [each for each in self.claims if each is not claim]
+        self.is_keeping_claims = False
+        if claim.versions:
+            self.say(f"{claim.id} owes {sorted(claim.versions)}")
+        if claim.versions and not claim.disturbed:
+            self.tally["claims met by a plain undo"] += 1
+            self.undo(claim.id)
+            assert not lost(claim.versions, self.tree), f"lost: {lost(claim.versions, self.tree)}"
+        elif claim.versions:
+            self.tally["claims met after other changes"] += 1
+            self.recover(claim)
+        self.is_keeping_claims = True
+
+    def recover(self, claim):
+        """Get each file back by force. One that others have changed too may be under another id."""
+        files = [name for name, (_, content) in claim.versions.items() if content is not False]
+        for name in self.random.sample(sorted(files), min(len(files), 3)):
+            ids = [claim.id]
+            if any(are_related(name, other) for other in claim.disturbed):
+                ids += [each["id"] for each in self.place.listed()]
+            for each in ids:
+                if self.tree.get(name) == claim.versions[name]:
+                    break
+                self.clear_the_way(name)
+                self.undo(each, "--force", "--all", "--", name)
+            assert self.tree.get(name) == claim.versions[name], f"lost: {name!r}"
+
+    def clear_the_way(self, name):
+        """Remove what a forced undo would merge with, or might be unable to save."""
+        for part in [*reversed(PurePath(name).parents[:-1]), PurePath(name)]:
+            path = self.world.root / part
+            if os.path.lexists(path) and (str(part) == name or path.is_symlink() or not path.is_dir()):
+                self.say(f"the person: remove {str(part)!r}")
+                remove(path)
+        self.changed()
 
 
-def play_a_script(folder, seed, tally):
-    world = World(folder, seed, all_is_saved=True)
-    for _ in range(ROUNDS):
-        world.edit(4)
-        call, before = world.place.call("./script"), world.place.contents()
-        assert not world.place.before(call).notes
-        world.edit(4)
-        world.place.sh(f"rm -rf ./{shlex.quote(world.name())}", check=False)
-        world.place.after(call)
-        if lost(before, world.place.contents()):
-            tally["undone after a script"] += 1
-            world.place.undo()
-            assert lost(before, world.place.contents()) == [], seed
+class OrdinaryTurn(Game):
+    """One turn's calls run one after another, and the person works between them and afterwards."""
+
+    first_edits = FIRST_EDITS
+    length = 10
+    weights = {"script": 4, "write": 2, "deletion": 3, "shared_edit": 2, "person": 3, "restart": 0.5}  # noqa: RUF012
+
+    def begin(self):
+        self.place.write({"shared.md": "".join(f"line {number}.\n" for number in range(100))})
+        self.lines = iter(range(0, 100, 4))
+        self.expected, self.touched, self.has_lost_shared = self.world.look(), set(), False
+        self.place.prompt()
+
+    def end(self):
+        self.place.stop()
+        self.person()
+        before = self.world.look()
+        if before != self.expected:
+            self.tally["turns undone"] += 1
+            result = self.undo("--turn")
+            assert_same(self.world.look(), self.expected, "the turn was not put back")
+            self.undo(last_id(result.output))
+            assert_same(self.world.look(), before, "undoing the undo did not put all back")
+
+    def run(self, call, action, needs_promise=False):
+        foreseen = self.place.fire(PreToolUse, **call, dry_run=True)
+        if foreseen.blocked or (needs_promise and not is_promised(foreseen)):
+            return  # a call that gets no result is blamed for what the person does next
+        before, outcome = self.world.look(), self.place.before(call)
+        self.say(f"call {call['tool_input']} -> {outcome.decision} {outcome.notices}")
+        assert not outcome.blocked, f"a dry run passed it, but: {outcome.reason}"
+        with suppress(OSError):
+            action()
+        self.place.after(call)
+        self.touched.update(differences(before, self.world.look()))
+
+    def script(self):
+        def action():
+            before = self.shared()
+            self.world.edit("the script", 4, ORDINARY_EDITS | DESTRUCTIVE_EDITS)
+            self.has_lost_shared |= self.shared() != before
+
+        self.run(self.place.call("./script"), action)
+
+    def write(self):
+        name = self.random.choice([self.world.name(), self.world.new_name()])
+        self.has_lost_shared |= name == "shared.md"
+        if (self.world.root / name).parent.is_dir():
+            self.run(self.place.write_call(name), lambda: self.world.put(name, self.world.text()))
+
+    def deletion(self):
+        command, before = self.world.deletion(), self.shared()
+        self.run(self.place.call(command), lambda: self.place.sh(command, check=False), needs_promise=True)
+        self.has_lost_shared |= self.shared() != before
+
+    def shared(self):
+        return self.world.look().get("shared.md")
+
+    def edit_a_line(self):
+        old = f"line {next(self.lines)}.".encode()
+        path, new = self.world.root / "shared.md", self.world.text().encode()
+        path.write_bytes(path.read_bytes().replace(old, new))
+        return old, new
+
+    def shared_edit(self):
+        if not self.has_lost_shared:
+            self.run(self.place.write_call("shared.md"), self.edit_a_line)
+
+    def person(self):
+        """Edit another line of the file that the agent edits, and a file that it has left alone."""
+        if not self.has_lost_shared:
+            self.say("the person: edit a line of shared.md")
+            self.tally["edits to merge"] += "shared.md" in self.touched
+            mode, content = self.expected["shared.md"]
+            self.expected["shared.md"] = (mode, content.replace(*self.edit_a_line()))
+        name = self.random.choice([self.world.name(), self.world.new_name()])
+        if name != "shared.md" and not any(are_related(name, other) for other in self.touched):
+            before = self.world.look()
+            with suppress(OSError):
+                self.say(f"the person: write {self.world.put(name, self.world.text())!r}")
+            after = self.world.look()
+            self.expected |= {each: after[each] for each in differences(before, after)}
 
 
-def test_whatever_a_script_does_to_saved_files_comes_back(tmp_path):
+def differences(one, other):
+    return sorted(name for name in {*one, *other} if one.get(name) != other.get(name))
+
+
+def assert_same(found, expected, problem):
+    wrong = {name: (found.get(name), expected.get(name)) for name in differences(found, expected)}
+    assert not wrong, f"{problem}. Found and expected: {reprlib.repr(wrong)}"
+
+
+def are_related(name, other):
+    return PurePath(name).is_relative_to(other) or PurePath(other).is_relative_to(name)
+
+
+def is_off_limits(name):
+    return name.startswith("../") or ".git" in name.split("/")
+
+
+def last_id(text):
+    return re.findall(r"tenterhook undo (\d+)", text)[-1]
+
+
+def play(game, seeds, folder):
     tally = Counter()
-    for seed in range(3):
-        play_a_script(tmp_path / str(seed), seed, tally)
-    assert tally["undone after a script"] >= 10
+    for seed in seeds:
+        game(folder / str(seed), seed, tally).play(game.steps(seed))
+    return tally
 
 
-def test_whatever_passed_on_the_promise_comes_back(tmp_path):
-    tally = Counter()
-    for seed in range(13):
-        play(tmp_path / str(seed), seed, tally)
-    assert min(tally[kind] for kind in ("undone after git", "undone after rm", "not promised")) >= 6, tally
+def test_in_any_order_of_events_what_was_promised_comes_back_and_no_undo_destroys_anything(tmp_path):
+    tally = play(AnyOrder, range(8), tmp_path)
+    assert len(tally) == 6 and min(tally.values()) >= 2, tally
 
 
-def main(first, count):
-    tally, search_path = Counter(), os.environ["PATH"]
-    for seed in range(first, first + count):
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ.clear()
-            os.environ.update(PATH=search_path, HOME=f"{scratch}/home", XDG_CONFIG_HOME=f"{scratch}/config")
-            os.environ.update(LANG="C.UTF-8", GIT_TEMPLATE_DIR="")
-            try:
-                play(f"{scratch}/promises", seed, tally)
-                play_a_script(f"{scratch}/scripts", seed, tally)
-            except AssertionError as error:
+def test_one_undo_puts_an_ordinary_turn_back_exactly_and_keeps_the_persons_edits(tmp_path):
+    tally = play(OrdinaryTurn, range(10), tmp_path)
+    assert tally["turns undone"] >= 8 and tally["edits to merge"] >= 3, tally
+
+
+def failure(game, seed, steps, tally):
+    """Play in a fresh home, and return the error if there is one."""
+    with tempfile.TemporaryDirectory() as scratch:
+        search_path, home = os.environ["PATH"], Path(scratch).resolve() / "home"
+        os.environ.clear()
+        os.environ.update(PATH=search_path, HOME=str(home), XDG_CONFIG_HOME=f"{home}/.config", LANG="C.UTF-8")
+        try:
+            game(home.with_name("world"), seed, tally).play(steps)
+        except Exception as error:
+            return error
+    return None
+
+
+def shrink(game, seed, error):
+    """Leave out every step that the failure does not need, and return the error of the shortest game."""
+    steps = game.steps(seed)
+    for size in (8, 3, 1):
+        for start in reversed(range(0, len(steps), size)):
+            fewer = steps[:start] + steps[start + size :]
+            if smaller := failure(game, seed, fewer, Counter()):
+                steps, error = fewer, smaller
+    return error
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Play more seeds than the tests do.")
+    parser.add_argument("seeds", nargs="+", help="a seed, or a range such as 100-400")
+    parser.add_argument(
+        "--shrink", action="store_true", help="leave out the steps that a failure does not need"
+    )
+    given, tally, service.Service = parser.parse_args(), Counter(), InProcess
+    bounds = [[int(bound) for bound in each.split("-")] for each in given.seeds]
+    for seed in (seed for each in bounds for seed in range(each[0], each[-1] + 1)):
+        for game in (AnyOrder, OrdinaryTurn):
+            if error := failure(game, seed, game.steps(seed), tally):
                 tally["FAILED"] += 1
-                print(seed, error, flush=True)
+                print(f"\n=== {game.__name__} {seed}", flush=True)
+                traceback.print_exception(shrink(game, seed, error) if given.shrink else error, limit=-2)
     print(dict(tally))
     return int("FAILED" in tally)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main())
