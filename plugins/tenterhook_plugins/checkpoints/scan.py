@@ -48,7 +48,7 @@ MAX_LOG_BYTES = 1_000_000  # a larger log that git does not track is only watche
 MAX_ABSENT_NAMES = 1000
 BYTES_PER_SECOND = 150e6  # a copy that would not end in time at this rate is not begun
 MAX_SLICE_SECONDS = 1.0  # for one large file of the backlog
-TOO_BIG_SECONDS, TOO_SLOW_SECONDS = 86400, 600
+TOO_BIG_SECONDS, TOO_SLOW_SECONDS = 86400, 60
 COARSE_TICK_NS = 2_100_000_000  # FAT counts in steps of two seconds
 
 # Why a file is not held. Each reads after its name.
@@ -59,6 +59,10 @@ NO_ROOM = "does not fit in the store"
 LOG = "is a log"
 PAST_BUDGET = "is past the budget for ignored folders"
 SPECIAL = "is not an ordinary file"
+
+# Why the whole checkout is not walked.
+TOO_BIG = "the project has too many files"
+SLOW_WALK = "the project takes too long to scan"
 
 _LOG_NAME = re.compile(r"\.log(\.\d+)?$|(^|/)nohup\.out$|(^|/)logs?/[^/]*\.(out|err|txt|jsonl)$")
 
@@ -142,8 +146,9 @@ def take_snapshot(
     if any(entries[name].version.reason == PENDING for name in wanted):
         timeline.set("has backlog", True)
     lost = _losses(known, entries, files)
-    is_whole = whole and not shortfall
-    changes = _record(timeline, known, entries, named - walk.seen, is_whole=is_whole)
+    changes = _record(timeline, known, entries, named - walk.seen)
+    if "" in walk.listed and not timeline.get("listed root"):
+        timeline.set("listed root", True)
     snapshot = timeline.add_snapshot(changes, *read_head(timeline.root))
     return Result(snapshot, lost, timeline.get("has backlog", False), shortfall)
 
@@ -185,7 +190,13 @@ def _survey(
                 walk.ask_what_is_ignored()
             walk.run([""], named)
         except UnfinishedError as error:
-            shortfall = _pause(timeline, names_seen=error.args[0])
+            if error.args[0] > MAX_FILES // 2:
+                shortfall, seconds = TOO_BIG, TOO_BIG_SECONDS
+            elif len(walk.files) > MANY_FILES:  # record these, and the next walk will get further
+                return walk, manifest, SLOW_WALK
+            else:  # one slow walk alone may be down to a cold cache
+                shortfall, seconds = SLOW_WALK, TOO_SLOW_SECONDS if timeline.get("paused") else 0
+            timeline.set("paused", (time.time(), seconds, shortfall))
         else:
             timeline.set("paused", None)
             return walk, manifest, ""
@@ -199,7 +210,7 @@ def _survey(
         return walk.run(folders), known | below, shortfall
     with suppress(UnfinishedError):
         return Walk(root, known, deadline, ignored).run((), named), known, shortfall
-    return Walk(root, {}, deadline), {}, shortfall or "there was no time to look at the files"
+    return Walk(root, {}, deadline), {}, shortfall or SLOW_WALK
 
 
 def _why_not_whole(timeline: Timeline) -> str:
@@ -209,26 +220,8 @@ def _why_not_whole(timeline: Timeline) -> str:
     return str(reason) if 0 <= time.time() - since < seconds else ""
 
 
-def _pause(timeline: Timeline, names_seen: int) -> str:
-    """Stop walking the whole checkout for a while. One slow walk alone may be down to a cold cache."""
-    if names_seen > MAX_FILES // 2:
-        seconds, reason = TOO_BIG_SECONDS, "the project has too many files"
-    else:
-        seconds, reason = (
-            TOO_SLOW_SECONDS if timeline.get("paused") else 0,
-            "the project takes too long to scan",
-        )
-    timeline.set("paused", (time.time(), seconds, reason))
-    return reason
-
-
 def _record(
-    timeline: Timeline,
-    known: Mapping[str, Entry],
-    entries: dict[str, Entry],
-    missing: set[str],
-    *,
-    is_whole: bool,
+    timeline: Timeline, known: Mapping[str, Entry], entries: dict[str, Entry], missing: set[str]
 ) -> list[tuple[str, Version, Version]]:
     """Update the manifest, and return the changes. `missing` are the names that were looked for in vain."""
     was_whole = timeline.get("listed root", False)
@@ -258,8 +251,7 @@ def _record(
             late_copies[name] = old
             continue
         updates[name] = entry
-        is_first_sight = is_whole and not was_whole and old.is_unseen
-        if old != entry.version and not is_first_sight:
+        if old not in (entry.version, UNSEEN):  # to come into view is no change
             changes.append((name, old, entry.version))
 
     unlisted = [name for name in missing if old_version(name).is_unseen]
@@ -267,8 +259,6 @@ def _record(
     still_absent = [name for name in (*absent, *found_absent) if name and name not in entries]
     if still_absent != list(absent):
         timeline.set("absent", still_absent[-MAX_ABSENT_NAMES:])
-    if is_whole and not was_whole:
-        timeline.set("listed root", True)
     timeline.update_manifest(updates)
     for name, old in late_copies.items():
         timeline.fill(name, old, entries[name])

@@ -36,7 +36,7 @@ UNREADABLE = "cannot be read"
 
 
 class UnfinishedError(Exception):
-    """The walk ran out of time, or met more than `MAX_FILES` names."""
+    """The walk ran out of time, or met more than `MAX_FILES` names. What it has found is still true."""
 
 
 class Walk:
@@ -56,6 +56,7 @@ class Walk:
         self.entries: dict[str, Entry] = {}
         """The folders whose entry is new, and the names that have gone. A listed folder has a stamp."""
         self.seen: set[str] = set()
+        self.listed: set[str] = set()
         self.ignored = set(ignored)
         """The folders that git ignores, as last heard."""
         self.has_asked_git = False
@@ -66,7 +67,6 @@ class Walk:
         self._folders: dict[str, str] = {}  # those that are there, each with the reason why it is not entered
         with suppress(FileNotFoundError, NotADirectoryError):  # a script may delete the whole project
             self._device, self._folders = os.stat(self._prefix).st_dev, {"": ""}
-        self._listed: set[str] = set()
         self._queue: deque[tuple[str, Stamp]] = deque()
         self._room: int | None = None
 
@@ -84,11 +84,13 @@ class Walk:
         for name in tops:
             if not any(self._folders[each] for each in (name, *parents_of(name))):
                 self._queue.append((name, self._stamp(name)))
-        self._enter_all()
-        for name in sorted(self._known.keys() - self.seen):
-            self._check_time()
-            self._look_at(name)
-        self._join_databases()
+        try:
+            self._enter_all()
+            for name in sorted(self._known.keys() - self.seen):
+                self._check_time()
+                self._look_at(name)
+        finally:
+            self._join_databases()
         return self
 
     def ask_what_is_ignored(self) -> None:
@@ -107,7 +109,7 @@ class Walk:
         stamp, gone = None, ABSENT
         if self._folders.get(parent) in FORBIDDEN or self.entries.get(parent) == Entry(UNSEEN):
             gone = UNSEEN
-        elif parent in self._folders and parent not in self._listed:
+        elif parent in self._folders and parent not in self.listed:
             try:
                 stamp = stamp_of(os.lstat(self._prefix + name))
             except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -191,13 +193,15 @@ class Walk:
                     if not self._has_room(name, listing):
                         self._set_folder(name, stamp, TOO_MANY, str(len(listing)))
                         return True
-                    self._set_folder(name, stamp, "")
                 self._check_time(len(listing))
+                if name and not is_settled:
+                    self._set_folder(name, stamp, "")
                 self._compare(name, descriptor, listing)
             finally:
                 os.close(descriptor)
         except (FileNotFoundError, NotADirectoryError):  # it has just gone, and all in it
             self._folders.pop(name, None)
+            self.entries.pop(name, None)
         except OSError:
             if not name:
                 raise
@@ -220,10 +224,12 @@ class Walk:
                 self._set_folder(name, stamp, REPOSITORY)
             elif mode & 0o170000 == 0o040000:
                 self._queue.append((name, stamp))
+                if get(name) is None:
+                    self.entries[name] = Entry(Version(mode))  # in case there is no time to list it
             elif (known := get(name)) is None or known[1] != stamp:
                 self.files[name] = stamp
         self._folders[folder] = ""
-        self._listed.add(folder)
+        self.listed.add(folder)
 
     def _obstacle(self, name: str, descriptor: int, listing: list[str]) -> str:
         if os.fstat(descriptor).st_dev != self._device:

@@ -13,7 +13,7 @@ import pytest
 
 from tenterhook import data_dir
 from tenterhook_plugins.checkpoints import scan, walk
-from tenterhook_plugins.checkpoints.store import ABSENT, UNSEEN, Limits, Timeline
+from tenterhook_plugins.checkpoints.store import ABSENT, Limits, Timeline
 
 
 class Project:
@@ -124,15 +124,16 @@ def test_what_is_held_stays_held_when_its_folder_gains_a_marker(tree):
     assert tree.held() == {"tool/sub/mine.py": b"22"}
 
 
-def test_a_file_that_comes_into_view_was_unseen_and_not_absent(tree):
+def test_a_file_that_comes_into_view_does_not_count_as_created(tree):
     tree.write({"tool/CACHEDIR.TAG": "", "tool/a": "1", "tool/sub/b": "2"})
     tree.snapshot()
     tree.snapshot("tool/a", whole=False)
-    assert tree.changes["tool/a"][0] == UNSEEN
+    assert tree.changes == {}
     assert tree.held() == {"tool/a": b"1"}
     (tree.root / "tool/CACHEDIR.TAG").unlink()
     tree.snapshot()
-    assert tree.changes["tool/sub/b"][0] == UNSEEN
+    assert set(tree.changes) == {"tool"}
+    assert set(tree.held()) == {"tool/a", "tool/sub/b"}
 
 
 def test_a_named_file_that_was_missing_counts_as_created_though_nothing_else_was_seen(tree):
@@ -347,6 +348,19 @@ def test_one_walk_that_runs_out_of_time_is_not_held_against_a_project(tree):
     assert not tree.snapshot().shortfall
 
 
+def test_a_walk_that_runs_out_of_time_keeps_what_it_found_and_the_rest_is_not_taken_for_new(
+    tree, monkeypatch
+):
+    tree.write({"a": "1", "b": "2", "later/c": "3"})
+    with monkeypatch.context() as patch:
+        patch.setattr(scan, "MANY_FILES", 1)
+        patch.setattr(walk, "RECORD_SECONDS", 1000)
+        assert tree.snapshot(seconds=60).shortfall
+    assert set(tree.held()) == {"a", "b"}
+    assert not tree.snapshot().shortfall
+    assert (set(tree.held()), tree.changes) == ({"a", "b", "later/c"}, {})
+
+
 def test_a_project_that_holds_the_home_saves_only_named_files(tree, monkeypatch):
     monkeypatch.setenv("HOME", str(tree.root / "home"))
     tree.write({"notes/a": "1", "other": "2"})
@@ -415,7 +429,8 @@ def test_a_file_that_is_only_named_like_a_journal_is_held(tree):
 SERVER = """
 import select, sqlite3, sys
 server = sqlite3.connect("dev.db")
-server.executescript(f"PRAGMA journal_mode = {sys.argv[1]}; PRAGMA synchronous = OFF; CREATE TABLE t (n, pad)")
+server.executescript(f"PRAGMA journal_mode = {sys.argv[1]}; CREATE TABLE t (n, pad)")
+server.execute("PRAGMA synchronous = OFF")
 print(flush=True)
 while not select.select([sys.stdin], [], [], 0.001)[0]:
     with server:
