@@ -52,7 +52,7 @@ class History:
         self._attribute()
 
     def calls(self, operation: Operation) -> list[Operation]:
-        """List a turn's calls, but for any that may have been refused. Another operation stands for itself."""
+        """List a turn's calls, except any that may have been refused. Any other stands for itself."""
         if operation.kind != "turn":
             return [operation]
         return [call for call in self._turns[operation.id] if not _may_be_refused(call)]
@@ -156,7 +156,7 @@ class History:
         end = self._ends[call.id]
         if call.only is None:
             return _between(self._changes, call.first, end)
-        names = {name for target in call.only for name in self._names_below(target)}
+        names = {name for target in call.only for name in self._names_below(target, call.first, end)}
         found = [change for name in names for change in _between(self._by_name[name], call.first, end)]
         # Writing a file may create its folders, and git removes the folders that it empties.
         for name in {parent for target in call.only for parent in parents_of(target)} - names:
@@ -190,7 +190,9 @@ class History:
 
     def _losses(self, call: Operation, target: str) -> Iterator[Change]:
         whole = self._first_loss(call, target)
-        for name in self._names_below(target):
+        # Once the result has seen the target gone, it has seen all that was in it gone too.
+        end = call.last if whole and call.last is not None and whole.snapshot <= call.last else math.inf
+        for name in self._names_below(target, call.first, end):
             if (loss := self._first_loss(call, name)) is None:
                 continue
             changes = self._by_name[name]
@@ -214,11 +216,13 @@ class History:
                 return change
         return None
 
-    def _names_below(self, target: str) -> list[str]:
-        if not target:
-            return self._names
-        below = self._names[bisect_left(self._names, f"{target}/") : bisect_left(self._names, f"{target}0")]
-        return [target, *below] if target in self._by_name else below
+    def _names_below(self, target: str, after: int, until: float) -> Collection[str]:
+        """Return the names at or below a target: at least those that changed between two snapshots."""
+        start, stop = (bisect_left(self._names, target + end) for end in "/0")  # "0" follows "/"
+        first, last = (bisect_right(self._changes, number, key=_SNAPSHOT) for number in (after, until))
+        if not target or last - first < stop - start:
+            return {change.name for change in self._changes[first:last] if lies_in(change.name, [target])}
+        return [name for name in (target, *self._names[start:stop]) if name in self._by_name]
 
     def _unowned(self, operation: Operation) -> list[Change]:
         """List the changes that no call is known to have made, from an operation's start to the next's."""
@@ -330,7 +334,7 @@ def _ends_of(operations: list[Operation]) -> dict[int, float]:
         elif operation.kind == "turn":
             ends[operation.id] = prompts.get(operation.session, math.inf)
         else:
-            like = (operation.session, operation.agent, operation.only and tuple(operation.only))
+            like = (operation.session, operation.agent, repr(operation.only))
             bounds = [prompts.get(operation.session, math.inf), followers.get(like, math.inf)]
             if (stop := turns.get(operation.turn or 0)) and stop > operation.first:
                 bounds.append(stop)

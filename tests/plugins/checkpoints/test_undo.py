@@ -396,6 +396,12 @@ def test_the_persons_edit_after_a_promised_call_that_never_ran_stays(repository,
     assert plan(repository, "Go").actions == {}
 
 
+def test_a_call_without_a_result_that_can_change_nothing_is_blamed_for_nothing(place):
+    place.before(place.call("rm -f *.none"))
+    place.write({"app.py": "mine"})
+    assert place.listed() == []
+
+
 def test_a_call_that_a_later_plugin_blocks_is_blamed_for_nothing(place):
     @hookimpl
     def pre_tool_use(event):
