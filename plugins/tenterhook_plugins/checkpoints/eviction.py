@@ -18,6 +18,7 @@ from tenterhook import TenterhookError
 from . import location
 from .store import AT_OR_BELOW, PROMISE_SECONDS, BusyError, Timeline, name_range
 
+EVICTED = "was evicted from the store"
 HOUR = 3600
 RETRY_SECONDS = 60  # for a store that stays full
 # Freeing more than is needed leaves room for the next calls, and spares them this work.
@@ -149,7 +150,7 @@ class _Eviction:
             if excess > 0 and ref not in self._promised and only(ref):
                 for side in ("old", "new"):
                     self.timeline.execute(
-                        f"UPDATE change SET {side}_reason = 'evicted' WHERE {side}_ref = ?", ref
+                        f"UPDATE change SET {side}_reason = ? WHERE {side}_ref = ?", EVICTED, ref
                     )
                 excess -= self.timeline.delete_content(ref)
                 self._check_time()

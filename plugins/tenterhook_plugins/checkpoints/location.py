@@ -77,7 +77,7 @@ def summary(folder: str) -> dict[str, Any]:
 
 
 def record_use(
-    folder: str, root: str, max_age: float, id: int | None = None, keep: float = 0, above: int = 0
+    folder: str, root: str, limits: dict[str, float], id: int | None = None, keep: float = 0, above: int = 0
 ) -> tuple[int, float]:
     """Note that a timeline is in use, and keep it for `keep` more seconds of use.
 
@@ -91,7 +91,7 @@ def record_use(
         used = counter["used"] + min(max(now - counter["time"], 0), MAX_PAUSE_SECONDS)
         counter = {"id": max(last, id), "used": used, "time": now}
         kept_until = used + keep if keep else 0
-        own |= counter | {"root": root, "expires": now + min(max_age, 1e12)}
+        own |= counter | {"root": root, "limits": limits, "expires": now + min(limits["seconds"], 1e12)}
         own["kept_until"] = max(kept_until, own.get("kept_until", 0))
         with suppress(OSError):
             own["inode"] = os.stat(root).st_ino

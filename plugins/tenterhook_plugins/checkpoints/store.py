@@ -204,10 +204,11 @@ def blob_id(content: bytes) -> str:
 class Timeline:
     """Reads and writes one checkout's store. All but `exists` and `forget` work only inside `locked`."""
 
-    def __init__(self, root: str, limits: Limits, folder: str | None = None) -> None:
+    def __init__(self, root: str, limits: Limits | None = None, folder: str | None = None) -> None:
         self.root = root
-        self.limits = limits
         self.folder = folder or location.timeline_folder(root)
+        # The commands read no config, so they go by the limits that the timeline last ran with.
+        self.limits = limits or _stored_limits(self.folder)
         self._path = os.path.join(self.folder, "timeline.db")
         self._large = os.path.join(self.folder, "large")
         self._connection: sqlite3.Connection | None = None
@@ -313,6 +314,8 @@ class Timeline:
     def _connect(self) -> None:
         # Another process may have deleted the database, or set it aside.
         if self._connection and self.exists and os.stat(self._path).st_ino == self._inode:
+            with self._database() as database:
+                _read_format(database, self.folder)  # a later release may have taken it over meanwhile
             return
         self.close()
         if not self.exists:
@@ -324,7 +327,7 @@ class Timeline:
             database.executescript(SETTINGS)
             private_dir(self._large)
             if is_new:
-                location.record_use(self.folder, self.root, self.limits.seconds)
+                location.record_use(self.folder, self.root, self.limits._asdict())
                 database.executescript(SCHEMA)
         except sqlite3.Error as error:
             raise self._explain(error) from error
@@ -582,7 +585,7 @@ class Timeline:
         keep = PROMISE_SECONDS if operation.promised or operation.kind == "undo" else 0
         highest = self.row("SELECT max(id) FROM operation")[0] or 0  # a power cut may set the counter back
         operation.id, kept_until = location.record_use(
-            self.folder, self.root, self.limits.seconds, operation.id, keep, highest
+            self.folder, self.root, self.limits._asdict(), operation.id, keep, highest
         )
         if operation.kind == "turn":
             operation.turn = operation.id
@@ -642,16 +645,18 @@ def name_range(name: str) -> tuple[bytes, bytes, bytes]:
     return (b"", b"", b"\xff" * 256) if name in ("", ".") else (encoded, encoded + b"/", encoded + b"0")
 
 
-def open_timeline(root: str, limits: Limits) -> Timeline:
+def open_timeline(root: str, limits: Limits | None = None) -> Timeline:
     """Return this process's timeline for a root that `location.root_for` gave. It creates nothing."""
-    timeline = _cached_timeline(root, limits, location.timeline_folder(root), os.getpid())
+    folder = location.timeline_folder(root)
+    timeline = _cached_timeline(root, limits, folder, os.getpid()) if limits else Timeline(root)
     if not timeline.exists:
         with suppress(OSError, TenterhookError):
             _follow_rename(timeline)
+        timeline.limits = limits or _stored_limits(folder)
     return timeline
 
 
-def find_timeline(folder: str, limits: Limits) -> Timeline:
+def find_timeline(folder: str, limits: Limits | None = None) -> Timeline:
     """Return the nearest timeline at or above a folder, or else the folder's own, which is empty."""
     own = PurePath(location.root_for(folder))
     checkout = find_checkout(folder)
@@ -671,7 +676,7 @@ def _follow_rename(timeline: Timeline) -> None:
     inode = os.stat(timeline.root).st_ino
     for folder in location.timeline_folders():
         summary = location.summary(folder)
-        earlier = Timeline(timeline.root, timeline.limits, folder)
+        earlier = Timeline(timeline.root, None, folder)
         if summary.get("inode") != inode or not earlier.exists:
             continue
         if os.path.isdir(summary["root"]) and not os.path.islink(summary["root"]):
@@ -685,7 +690,7 @@ def _follow_rename(timeline: Timeline) -> None:
                 if not timeline.exists:
                     location.remove(timeline.folder)
                     os.rename(folder, timeline.folder)
-                    location.record_use(timeline.folder, timeline.root, timeline.limits.seconds)
+                    location.record_use(timeline.folder, timeline.root, earlier.limits._asdict())
             return
 
 
@@ -701,13 +706,13 @@ def _cached_timeline(root: str, limits: Limits, folder: str, pid: int) -> Timeli
     return Timeline(root, limits, folder)
 
 
-def all_timelines(limits: Limits) -> list[Timeline]:
+def all_timelines(limits: Limits | None = None) -> list[Timeline]:
     roots = {folder: location.summary(folder).get("root") for folder in location.timeline_folders()}
     timelines = (Timeline(root, limits, folder) for folder, root in roots.items() if root)
     return [timeline for timeline in timelines if timeline.exists]
 
 
-def timelines_with(id: int, limits: Limits) -> list[Timeline]:
+def timelines_with(id: int, limits: Limits | None = None) -> list[Timeline]:
     """List the timelines on this machine that hold the call, undo or turn with this id."""
     found, failure = [], None
     for timeline in all_timelines(limits):
@@ -722,6 +727,11 @@ def timelines_with(id: int, limits: Limits) -> list[Timeline]:
     if failure and not found:
         raise failure
     return found
+
+
+def _stored_limits(folder: str) -> Limits:
+    stored = location.summary(folder).get("limits", {})
+    return Limits(**{name: stored[name] for name in Limits._fields if name in stored})
 
 
 def _read_format(connection: sqlite3.Connection, folder: str) -> int:

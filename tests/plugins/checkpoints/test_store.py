@@ -280,10 +280,12 @@ def test_nothing_is_committed_after_a_failure_that_the_caller_caught(make):
 
 def test_a_newer_format_is_refused_and_never_changed_forgotten_or_expired(make, clock):
     change(newer := make("newer"), {"a": b"1"})
-    newer.close()
     path = Path(newer.folder, "timeline.db")
     with closing(sqlite3.connect(path)) as connection:
         connection.execute("PRAGMA user_version = 3")
+    with pytest.raises(TenterhookError, match="format 3"):
+        ids(newer)
+    newer.close()
     before = path.read_bytes()
     for attempt in (lambda: ids(newer), newer.forget):
         with pytest.raises(TenterhookError, match="format 3"):
@@ -439,6 +441,16 @@ def test_a_folder_with_the_same_inode_but_other_files_does_not_take_over_a_timel
 # Limits.
 
 
+def test_a_timeline_opened_without_limits_keeps_those_that_it_last_ran_with(make, clock):
+    change(timeline := make(file_bytes=5, seconds=float("inf")), {})
+    change(opened := find_timeline(timeline.root), {})
+    assert opened.limits == timeline.limits
+    clock.now += 15 * DAY
+    change(other := make("other"), {})
+    tidy(other, 60)
+    assert timeline.exists
+
+
 def test_age_evicts_old_calls_but_never_a_current_content(make, clock):
     change(timeline := make(), {"a": b"first", "b": b"untouched"})
     change(timeline, {"a": b"second"})
@@ -501,7 +513,7 @@ def test_a_promise_keeps_what_went_after_its_result_and_lets_other_contents_go(m
     tidy(timeline, 60)
     with timeline.locked():
         other, promised = timeline.changes(3)
-        assert (other.old.is_held, other.old.reason) == (False, "evicted")
+        assert (other.old.is_held, other.old.reason) == (False, "was evicted from the store")
         assert timeline.read(promised.old.ref) == b"promised"
     assert not holds(timeline, b"other")
 
