@@ -1,16 +1,17 @@
 """What a page supposes that an agent has done. The hooks are real, and Python stands in for the shell."""
 
-import os
 import shutil
 from contextlib import closing
 from pathlib import Path
 
-from tenterhook import Hooks, PreToolUse, ToolError
+from tenterhook import Hooks, PreToolUse, ToolError, UserPromptSubmit
 
 
-def play(plugin, calls):
+def play(plugin, calls, prompt=None):
     """Take each command through the hooks, with the function that does its work. The person says yes."""
     with closing(Hooks.load(enable=[plugin])) as hooks:
+        if prompt:
+            hooks.dispatch(UserPromptSubmit(prompt=prompt, session_id="7c1e90ab"))
         for number, (command, work) in enumerate(calls.items()):
             call = PreToolUse(
                 tool_name="Bash",
@@ -45,18 +46,11 @@ def a_deletion():
     play("checkpoints", {"rm -r drafts": delete_drafts})
 
 
-def a_deletion_after_installing():
-    """`install` has enabled checkpoints. That is put in the system's config, which no page replaces."""
-    config = Path(os.environ["XDG_CONFIG_DIRS"], "tenterhook/config.toml")
-    config.parent.mkdir(parents=True)
-    config.write_text('enable = ["checkpoints"]')
-    a_deletion()
-
-
-def a_deletion_and_a_script():
+def a_turn():
+    Path("drafts").mkdir()
+    Path("drafts/chapter-1.md").write_text("It was a dark night.\n")
     Path("app.py").write_text("print('hello')\n")
-    a_deletion()
-    play("checkpoints", {"python tidy.py": empty_the_app})
+    play("checkpoints", {"rm -r drafts": delete_drafts, "python tidy.py": empty_the_app}, "Tidy up")
 
 
 def a_days_work():
@@ -64,8 +58,8 @@ def a_days_work():
 
 
 SCENES = {
-    "README.md": a_deletion_after_installing,
-    "docs/tutorial.md": a_deletion_after_installing,
-    "docs/checkpoints.md": a_deletion_and_a_script,
+    "README.md": a_deletion,
+    "docs/tutorial.md": a_deletion,
+    "docs/checkpoints.md": a_turn,
     "docs/audit.md": a_days_work,
 }

@@ -118,7 +118,7 @@ def undo(
         for timeline, names in _names_by_timeline(paths, timelines).items()
     ]
     for plan in [plan for plan in plans if _has_rows(plan)] or plans[:1]:
-        display.show(display.plan_lines(plan), page=False)
+        display.show(display.plan_lines(plan, whole=dry_run), page=dry_run)
     if any(plan.is_blocked for plan in plans):
         raise TenterhookError(_ways_on(plans, id))
     has_work = any(plan.actions for plan in plans)

@@ -1,5 +1,6 @@
 """Compares the saved versions of files line by line, and keeps their secrets out of the result."""
 
+import io
 import os
 import re
 import tomllib
@@ -113,7 +114,11 @@ def count_lines(timeline: Timeline, file: FileChange) -> tuple[int, int]:
         if step.new.is_unseen or (step.old.is_held and step.old.ref == step.new.ref):
             continue
         old, new = (_lines(text_of(timeline, file.name, version)) for version in (step.old, step.new))
-        for edit in _edits(old, new):
+        # Lines that only one version has cannot match, and without them there is seldom any work left.
+        shared = set(old).intersection(new)
+        old_rest, new_rest = (list(filter(shared.__contains__, lines)) for lines in (old, new))
+        total.update(added=len(new) - len(new_rest), removed=len(old) - len(old_rest))
+        for edit in _edits(old_rest, new_rest):
             total.update(added=len(edit.new), removed=len(edit.old))
     return total["added"], total["removed"]
 
@@ -210,7 +215,7 @@ class Edit(NamedTuple):
 
 
 def _lines(text: str) -> list[str]:
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:

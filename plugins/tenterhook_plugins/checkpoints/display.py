@@ -35,7 +35,8 @@ from .walk import parents_of
 
 MAX_LISTED, MAX_PLANNED = 8, 40  # files of one call, and names of one kind in a plan
 MIN_FOLDED = 6  # a folder that comes or goes with this many files is one row
-MIN_NAME_WIDTH, MAX_NAME_WIDTH, PIPE_WIDTH = 32, 48, 120
+MIN_NAME_WIDTH, MIN_WIDTH, PIPE_WIDTH = 32, 50, 120
+SEE_DRY_RUN = "--dry-run lists them all"
 INDENT = " " * 11
 VERB_COLOURS = {"replace": "yellow", "merge": "yellow", "remove": "red", "restore": "green"}
 PATCH_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -49,6 +50,12 @@ class Call(NamedTuple):
     operation: Operation
     changes: Mapping[str, list[Change]]
     marks: list[str]
+
+
+class Row(NamedTuple):
+    verb: str
+    name: str
+    remark: str
 
 
 def show(lines: Iterable[str], *, page: bool = True) -> None:
@@ -216,32 +223,45 @@ def patch(
             yield from (click.style(printable(line), fg=PATCH_COLOURS.get(line[0])) for line in hunks)
     if others := {name: reason for name, reason in left_out.items() if name not in changes}:
         yield from ("", "Not part of this:")
-        yield from _rows([("", name, reason) for name, reason in sorted(others.items())])
+        yield from _aligned(_reasons("", others))
 
 
 # The plan of an undo.
 
 
-def plan_lines(plan: Plan) -> Iterator[str]:
-    operation = plan.operation
-    yield _titled(
-        f"Undo {click.style(f'{operation.kind} {operation.id}', fg='yellow')}  ",
-        operation,
-        plan.timeline.root,
-        bold=True,
-    )
-    yield _dim(f"in {_fit_name(plan.timeline.root, _width() - 3)}")
+def plan_lines(plan: Plan, *, whole: bool) -> Iterator[str]:
+    """Yield what an undo would do, or what stops it. Long lists are cut short unless `whole`."""
+    operation, root = plan.operation, plan.timeline.root
+    start = f"Undo {click.style(f'{operation.kind} {operation.id}', fg='yellow')}  "
+    yield _titled(start, operation, root, bold=True)
+    yield _dim(f"in {_fit_name(root, _width() - 3)}")
     if plan.is_blocked:
-        yield from _reasons("conflict", {} if plan.options.force else plan.conflicts)
-        yield from _reasons("blocked", plan.obstacles)
-        return
+        groups = [_reasons("conflict", {} if plan.options.force else plan.conflicts)]
+        groups.append(_reasons("blocked", plan.obstacles))
+    else:
+        forced = {name: reason for name, reason in plan.conflicts.items() if name not in plan.lost}
+        lost = {name: f"cannot come back: it {reason}" for name, reason in plan.lost.items()}
+        groups = [*_action_rows(plan), _reasons("forced", forced), _reasons("keep", plan.kept)]
+        groups.append(_reasons("lost", lost))
+    for group in groups:
+        if len(group) > MAX_PLANNED and not whole:
+            group[MAX_PLANNED:] = [Row(group[0].verb, f"and {len(group) - MAX_PLANNED:,} more", SEE_DRY_RUN)]
+    yield from _aligned([row for group in groups for row in group])
+    if not plan.is_blocked:
+        if doubts := sorted({action.doubt for action in plan.actions.values()} - {""}):
+            legend = f"? marks what {', or '.join(doubts)}. If that was your edit, it goes too."
+            yield from map(_dim, textwrap.wrap(legend, _width(), subsequent_indent="  "))
+        yield from map(_one_line, plan.notes)
+
+
+def _action_rows(plan: Plan) -> list[list[Row]]:
+    """Group the actions by verb. What is overwritten comes first, so that a long plan does not hide it."""
     verbs = {name: _verb(action) for name, action in plan.actions.items()}
     implied = {parent for name in verbs for parent in parents_of(name)}
     folded = _fold(verbs, implied)
-    doubts = sorted({action.doubt for action in plan.actions.values()} - {""})
     doubtful = {name for name, action in plan.actions.items() if action.doubt}
     doubtful |= {parent for name in doubtful for parent in parents_of(name) if parent in folded}
-    rows: dict[str, list[tuple[str, str, str]]] = {verb: [] for verb in VERB_COLOURS}
+    rows: dict[str, list[Row]] = {verb: [] for verb in VERB_COLOURS}
     for name, action in plan.actions.items():
         verb, is_folder = verbs[name], (action.wanted if action.wanted.exists else action.current).is_folder
         if name not in folded and (_is_below(name, folded) or (name in implied and verb != "replace")):
@@ -249,18 +269,10 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         remarks = ["?"] if name in doubtful else []
         if name in folded:
             remarks.append(_count(folded[name], "file"))
-        if name in plan.conflicts:
-            remarks.append(f"forced: it {plan.conflicts[name]}")
-        elif action.merged:
+        if action.merged:
             remarks.append("keeps later edits")
-        rows[verb].append((verb, name + ("/" if is_folder else ""), " ".join(remarks)))
-    kept = [("keep", name, reason) for name, reason in sorted(plan.kept.items())]
-    lost = [("lost", name, f"cannot come back: it {reason}") for name, reason in sorted(plan.lost.items())]
-    yield from _rows(*rows.values(), kept, lost)
-    if doubts:
-        legend = f"? marks what {', or '.join(doubts)}. If that was your edit, it goes too."
-        yield from map(_dim, textwrap.wrap(legend, _width(), subsequent_indent="  "))
-    yield from map(_one_line, plan.notes)
+        rows[verb].append(Row(verb, name + ("/" if is_folder else ""), " ".join(remarks)))
+    return list(rows.values())
 
 
 def _verb(action: Action) -> str:
@@ -269,25 +281,21 @@ def _verb(action: Action) -> str:
     return "restore" if action.current.is_absent else "merge" if action.merged else "replace"
 
 
-def _reasons(verb: str, reasons: Mapping[str, str]) -> Iterator[str]:
-    return _rows([(verb, name, reason) for name, reason in sorted(reasons.items())])
+def _reasons(verb: str, reasons: Mapping[str, str]) -> list[Row]:
+    return [Row(verb, name, reason) for name, reason in sorted(reasons.items())]
 
 
-def _rows(*groups: list[tuple[str, str, str]]) -> Iterator[str]:
-    """Align rows of a verb, a name and a remark. A remark is wrapped and never cut."""
-    longest = max((cell_len(_one_line(row[1])) for group in groups for row in group[:MAX_PLANNED]), default=0)
-    width = min(longest, MAX_NAME_WIDTH, _width() // 2)
-    for group in groups:
-        for verb, name, remark in group[:MAX_PLANNED]:
-            colour = VERB_COLOURS.get(verb, None if verb == "keep" else "red")
-            start = f"  {click.style(f'{verb:7}', fg=colour)}  " if verb else "  "
-            start += _one_line(name) + " " * max(width - cell_len(_one_line(name)), 0)
-            indent = len(click.unstyle(start)) + 2
-            first, *rest = textwrap.wrap(_one_line(remark), max(_width() - indent, 20)) or [""]
-            yield f"{start}  {_dim(first)}" if first else start.rstrip()
-            yield from (" " * indent + _dim(line) for line in rest)
-        if len(group) > MAX_PLANNED:
-            yield _dim(f"  {group[0][0]:7}  and {len(group) - MAX_PLANNED:,} more")
+def _aligned(rows: list[Row]) -> Iterator[str]:
+    """Set rows in columns. No name is cut, and a remark is wrapped."""
+    width = min(max((cell_len(_one_line(row.name)) for row in rows), default=0), _width() // 2)
+    for verb, name, remark in rows:
+        colour = VERB_COLOURS.get(verb, None if verb == "keep" else "red")
+        start = f"  {click.style(f'{verb:7}', fg=colour)}  " if verb else "  "
+        start += _one_line(name) + " " * (width - cell_len(_one_line(name)))
+        indent = cell_len(click.unstyle(start)) + 2
+        first, *rest = textwrap.wrap(_one_line(remark), max(_width() - indent, 20)) or [""]
+        yield f"{start}  {_dim(first)}" if first else start.rstrip()
+        yield from (" " * indent + _dim(line) for line in rest)
 
 
 # Text.
@@ -299,6 +307,8 @@ def _titled(
     """Follow `start` with as much of a prompt or command as fits, and its marks."""
     end = f"  ({', '.join(marks)})" if marks else ""
     text = " ".join(operation.text.replace(f" {root}/", " ", 1).split()) or "(no prompt was seen)"
+    if operation.undoes is not None:
+        text = f"took back {operation.undoes}"
     text = _fit(text, _width() - cell_len(click.unstyle(start) + end))
     return start + click.style(text, bold=bold or None) + (end and click.style(end, fg="magenta"))
 
@@ -318,7 +328,11 @@ def _count(number: int, noun: str) -> str:
 
 
 def _width() -> int:
-    return max(shutil.get_terminal_size().columns, 50) if sys.stdout.isatty() else PIPE_WIDTH
+    """Return the terminal's width, even if the output goes through `head` on its way there."""
+    widths = (
+        os.get_terminal_size(each.fileno()).columns for each in (sys.stdout, sys.stderr) if each.isatty()
+    )
+    return max(next(widths, 0) or PIPE_WIDTH, MIN_WIDTH)
 
 
 def _one_line(text: str) -> str:
