@@ -8,6 +8,7 @@ to the `recorder` in a child process, which has `scan` save files in the `store`
 from __future__ import annotations
 
 import os
+import re
 import time
 import weakref
 from collections.abc import Iterator, Sequence
@@ -73,6 +74,7 @@ class Checkpoints:
         self._services: dict[tuple[object, ...], Service] = {}
         self._spent: dict[tuple[object, ...], float] = {}  # on each call that is being judged
         self._promised: set[tuple[object, ...]] = set()
+        self._told: set[tuple[str, str]] = set()  # for when the session's state cannot be written either
 
     @hookimpl(optionalhook=True)
     def make_undoable(
@@ -114,6 +116,10 @@ class Checkpoints:
     def pre_tool_use(self, event: PreToolUse) -> None:
         """Ask before a call overwrites or deletes what cannot be saved."""
         if not _may_write(event) or _identity(event) in self._spent:  # the gate has had its answer
+            return
+        if not (
+            event.commands("git *") or {"write", "delete"} & {each.action for each in event.script.accesses}
+        ):
             return
         with self._judging(event) as deadline:
             for root, targets in _targets(event, deadline).items():
@@ -162,11 +168,12 @@ class Checkpoints:
             self._start_call(event, deadline)
         elif isinstance(event, ToolEvent):
             call = _call(event)
-            if not call.is_file_tool:
-                self._request("end_call", event, deadline, _root(event.checkout), call, set())
-                return
-            for root, targets in _targets(event, deadline).items():
-                self._request("end_call", event, deadline, root, call, targets.named)
+            if call.is_file_tool:
+                named = {root: targets.named for root, targets in _targets(event, deadline).items()}
+            else:
+                named = {root: set() for root in _roots(event)}
+            if named:
+                self._request("end_call", event, deadline, named, call)
         elif isinstance(event, SessionStart):  # the next request waits for it, so this event need not
             self._request("start_session", event, deadline, _root(event.checkout), wait=False)
         else:
@@ -211,7 +218,7 @@ class Checkpoints:
             weakref.finalize(self, started.close)
             if self._services.setdefault(key, started) is not started:  # another thread was first
                 started.close()
-        offers = getattr(event.hook, "secret_patterns", list)()
+        offers: list[list[str]] = getattr(event.hook, "secret_patterns", list)()
         patterns = [pattern for offer in offers for pattern in offer]
         project = _root(event.project_dir)
         caller = service.Caller(event.session_id, event.agent_id, project, self._limits, patterns, deadline)
@@ -233,19 +240,32 @@ class Checkpoints:
             yield
         except TimeoutError:
             if isinstance(event, PreToolUse):  # any other snapshot is as good a little later
-                _notify_once(event, "Saving takes too long, so calls may change files before they are saved.")
+                self._notify_once(
+                    event, "Saving takes too long, so calls may change files before they are saved."
+                )
         except (OSError, TenterhookError) as error:
-            _notify_once(event, f"No checkpoint was taken: {error}")
+            self._notify_once(event, f"No checkpoint was taken: {error}")
         service = self._services.get(_environment())
         for message in service.messages.pop(event.session_id, []) if service else []:
             if message.kind == "problem":
-                _notify_once(event, message.text)
+                self._notify_once(event, message.text)
             elif message.kind == "notice":
                 event.notify(message.text)
             elif isinstance(event, UserPromptSubmit):
                 event.add_context(message.text)
             elif service:  # an observer cannot add context
                 service.messages.setdefault(event.session_id, []).append(message)
+
+    def _notify_once(self, event: Event, text: str) -> None:
+        """Tell the person once in a session, since a full disk would come up at every event."""
+        problem = re.sub(r"\w*\d\w*", "", text)  # a count or a temporary name does not make it another
+        is_told = (event.session_id, problem) in self._told
+        self._told.add((event.session_id, problem))
+        with suppress(OSError, TenterhookError), event.state() as state:
+            is_told |= problem in state
+            state[problem] = True
+        if not is_told:
+            event.notify(text)
 
 
 def _environment() -> tuple[object, ...]:
@@ -259,25 +279,26 @@ def _root(folder: str) -> str:
     return root_for(folder)
 
 
-def _targets(event: ToolEvent, deadline: float) -> dict[str, Targets]:
-    """Return what a call names in its own checkout, and in each worktree that it enters or writes to."""
-    from .promise import FILE_TOOLS, likely_targets
-
+def _roots(event: ToolEvent) -> set[str]:
+    """Return the root of a call's checkout, and of each other worktree that it enters or writes to."""
     own = _root(event.checkout)
     checkout = find_checkout(own)
-    worktrees = checkout.worktrees() if checkout and checkout.root == own else [own]
-    roots = {own}
-    if len(worktrees) > 1:
-        paths = {access.real for access in event.script.accesses if access.action != "read"}
-        paths |= {canonical(command.cwd) for command in event.commands() if command.cwd}
-        for path in paths:  # one worktree may lie in another
-            roots.add(
-                max((each for each in worktrees if f"{path}/".startswith(f"{each}/")), key=len, default=own)
-            )
-    found = {root: likely_targets(event, root, deadline) for root in sorted(roots)}
-    if event.tool_name in FILE_TOOLS:
-        return {root: targets for root, targets in found.items() if targets.named}
-    return found
+    worktrees = checkout.worktrees() if checkout and checkout.root == own else []
+    if len(worktrees) < 2:
+        return {own}
+    worktrees.sort(key=len, reverse=True)  # one may lie in another
+    paths = {access.real for access in event.script.accesses if access.action != "read"}
+    paths |= {canonical(command.cwd) for command in event.commands() if command.cwd}
+    holders = (next((root for root in worktrees if f"{path}/".startswith(f"{root}/")), own) for path in paths)
+    return {own, *holders}
+
+
+def _targets(event: ToolEvent, deadline: float) -> dict[str, Targets]:
+    """Return what a call names in each checkout that it could change."""
+    from .promise import FILE_TOOLS, likely_targets
+
+    found = {root: likely_targets(event, root, deadline) for root in sorted(_roots(event))}
+    return {root: each for root, each in found.items() if each.named or event.tool_name not in FILE_TOOLS}
 
 
 def _call(event: ToolEvent) -> Call:
@@ -314,14 +335,3 @@ def _size(root: str, name: str) -> int:
         return os.lstat(os.path.join(root, name)).st_size
     except OSError:
         return 0
-
-
-def _notify_once(event: Event, text: str) -> None:
-    """Tell the person once in a session, since a full disk would come up at every event."""
-    is_told = False
-    with suppress(OSError, TenterhookError), event.state() as state:
-        is_told = text in state.setdefault("problems", [])
-        if not is_told:
-            state["problems"].append(text)
-    if not is_told:
-        event.notify(text)

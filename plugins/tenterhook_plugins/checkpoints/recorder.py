@@ -6,7 +6,10 @@ process may be replaced between any two events.
 
 import hashlib
 import os
+import pickle
+import select
 import shutil
+import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +30,7 @@ MAX_UNDOS = 5
 MAX_UNDO_AGE = 86400  # for a new session to be told of it
 LOCK_SECONDS = 5  # longer than an event waits, since a late snapshot is better than none
 SLICE_SECONDS = 0.1
+IDLE_SECONDS = 0.02  # between slices of the backlog, so that other processes get the lock
 REPLY_SECONDS = 0.4  # kept back from a snapshot, to commit it and answer
 FRESH_SECONDS = 1  # for which a promise's snapshot stands for all but the call's own targets
 FULL = "the store is full, or less than a tenth of the disk is free"
@@ -89,13 +93,12 @@ class Recorder:
         """Begin a turn, unless the prompt joins the one under way, and tell the model of undos."""
         with self._session() as (timeline, session):
             first = self._snapshot(timeline, review=True)
+            session.roots = list(filter(os.path.isdir, session.roots))
             if session.turn is None or (is_typed and not (prompt_id and prompt_id == session.prompt_id)):
                 turn = Operation("turn", first, session=self._caller.session, text=self._masked(prompt))
                 session.turn, session.prompt_id = timeline.save(turn).id, prompt_id
         undos = []
         for each in {self._caller.project, root, *session.roots}:
-            if each != root and not self._timeline(each).exists:
-                continue
             with self._locked(each) as timeline:
                 if each == root != self._caller.project:
                     self._snapshot(timeline, review=True)
@@ -168,12 +171,11 @@ class Recorder:
                 first = previous.number  # the call may have run by now
             operation = self._label(timeline, call, targets, turn, first)
             operation.asked, operation.details["waits"] = asked, waits
-            if operation.promised:
-                operation.promised = sorted(targets.proved) or operation.promised
+            # The proof stands unless something has changed since.
+            if earlier and earlier.promised and timeline.changes(earlier.first):
+                operation.promised = sorted(targets.proved) or earlier.promised
                 if unheld := scan.unheld(timeline, operation.promised, self._caller.deadline):
-                    self._notify(
-                        f"Checkpoint {operation.id} lacks what changed while the call waited", unheld
-                    )
+                    self._notify(f"Checkpoint {earlier.id} lacks what changed while the call waited", unheld)
             timeline.save(operation)
 
     def cancel_call(self, root: str, call: Call) -> None:
@@ -183,23 +185,28 @@ class Recorder:
                 operation.last, operation.promised = operation.first, []
                 timeline.save(operation)
 
-    def end_call(self, root: str, call: Call, named: set[str]) -> None:
-        """Take the snapshot after a call wherever it began, since it may have moved to another checkout."""
+    def end_call(self, named: dict[str, set[str]], call: Call) -> None:
+        """Take the snapshot after a call. It may have begun in another checkout than those in `named`."""
+        if self._pair(call, {*named, self._caller.project}):
+            return
         with self._session() as (_, session):
-            roots = {root, self._caller.project, *session.roots}
+            others = set(session.roots) - named.keys()
+        if not self._pair(call, others):
+            for root, names in named.items():
+                with self._locked(root) as timeline:
+                    self._snapshot(timeline, names, whole=not call.is_file_tool)
+
+    def _pair(self, call: Call, roots: set[str]) -> bool:
+        """End a call wherever it is open in these checkouts, and say whether it was in any."""
         is_paired = False
-        for each in roots:
-            if not self._timeline(each).exists:
-                continue
-            with self._locked(each) as timeline:
+        for root in roots:
+            with self._locked(root) as timeline:
                 if operation := self._open_call(timeline, call):
                     operation.last = self._snapshot(timeline, operation.named, whole=not call.is_file_tool)
                     operation.background |= call.background
                     timeline.save(operation)
                     is_paired = True
-        if not is_paired:
-            with self._locked(root) as timeline:
-                self._snapshot(timeline, named, whole=not call.is_file_tool)
+        return is_paired
 
     def _label(
         self, timeline: Timeline, call: Call, targets: Targets, turn: int | None, first: int
@@ -265,8 +272,8 @@ class Recorder:
         """Take a snapshot, report what it finds lost, and return its number."""
         now = time.monotonic()
         seconds = self._caller.deadline - now
-        # Where nobody waits any longer, there is no need to hurry.
-        deadline = now + (max(seconds - REPLY_SECONDS, seconds / 2) if seconds > 0 else 1)
+        # With next to no time left, it is better to be late than to give up on the walk.
+        deadline = now + (max(seconds - REPLY_SECONDS, seconds / 2) if seconds > REPLY_SECONDS else 1)
         result = scan.take_snapshot(timeline, deadline, named, whole=whole, review=review)
         if result.has_backlog or whole:
             self._unfinished[timeline.folder] = timeline
@@ -295,6 +302,19 @@ class Recorder:
             : 10 * MAX_TEXT
         ]  # the final cut comes after masking, since half a secret is not recognised
         return mask(text, find_secrets(text, compile_patterns(self._caller.patterns)), IN_LOG)[:MAX_TEXT]
+
+
+def serve() -> None:
+    """Answer requests until the parent is done or gone. Between them and after them, copy the backlog."""
+    recorder = Recorder()
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        while request := pickle.load(sys.stdin.buffer):
+            pickle.dump(recorder.answer(*request), sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+            while not select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and recorder.work():
+                pass
+    while recorder.work():
+        time.sleep(IDLE_SECONDS)
 
 
 def verify(root: str, limits: Limits) -> None:

@@ -6,12 +6,10 @@ may hold one of the project's databases, must never copy. And it can stop waitin
 
 import os
 import pickle
-import select
 import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import IO, Any, Literal, NamedTuple
@@ -19,8 +17,7 @@ from typing import IO, Any, Literal, NamedTuple
 from tenterhook import TenterhookError
 
 _PACKAGES = ("tenterhook", "tenterhook_plugins", "pluggy", "importlib_metadata")
-_START = f"import sys; sys.path += sys.argv[1:]; from {__name__} import serve; serve()"
-_IDLE_SECONDS = 0.02  # between slices of the backlog, so that other processes get the lock
+_START = f"import sys; sys.path += sys.argv[1:]; from {__package__}.recorder import serve; serve()"
 
 
 class Caller(NamedTuple):
@@ -129,18 +126,3 @@ class Service:
             env=self._environment,
             start_new_session=True,  # Ctrl-C is not meant for it
         )
-
-
-def serve() -> None:
-    """Answer requests until the parent is done or gone. Between them and after them, copy the backlog."""
-    from .recorder import Recorder
-
-    recorder = Recorder()
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        while request := pickle.load(sys.stdin.buffer):
-            pickle.dump(recorder.answer(*request), sys.stdout.buffer)
-            sys.stdout.buffer.flush()
-            while not select.select([sys.stdin], [], [], _IDLE_SECONDS)[0] and recorder.work():
-                pass
-    while recorder.work():
-        time.sleep(_IDLE_SECONDS)

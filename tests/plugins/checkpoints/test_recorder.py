@@ -240,6 +240,14 @@ def test_a_failure_is_told_once_and_makes_no_promise(place, monkeypatch):
     assert place.asks("rm app.py")
 
 
+def test_the_person_is_told_if_a_promised_folder_gains_what_cannot_be_held(large):
+    large.write({"notes/a.txt": "first"})
+    later = Later(lambda event: large.write({"notes/late.bin": bytes(1_500_000)}))
+    large.hooks = Hooks([Permissions(), later, Checkpoints(max_file_megabytes=1)])
+    promise, warning = large.before(large.call("rm -r notes")).notices
+    assert promise.split()[-1] in warning and "notes/late.bin" in warning
+
+
 def test_the_model_is_told_once_what_was_taken_back(place):
     place.prompt()
     place.run("python tidy.py", really={"app.py": "spoilt"})
