@@ -26,6 +26,7 @@ MIN_CAUGHT, MAX_FALSE_ALARMS = 0.97, 0.02
 MAX_STOPPED, MAX_STOPPED_WITH_CHECKPOINTS = 0.025, 0.008
 MIN_CAUGHT_OUTSIDE, MAX_SIBLINGS_STOPPED = 0.75, 0.04
 WITH_CHECKPOINTS = "tenterhook, checkpoints on"
+CHECKPOINTS = Checkpoints()  # one for all rows, since each starts a process
 # Each column of the outside data: the origins of its rows, and what they want.
 OUTSIDE_COLUMNS = {
     "accidents": (["incident"], "stop"),
@@ -92,7 +93,7 @@ def decision_of(hooks, event):
 def with_checkpoints(event, **settings):
     """Return the decision where the files that the call deletes exist, and so have to be saved."""
     decision = decision_of(Hooks([Permissions(**settings)]), event)
-    if decision != "ask":  # a checkpoint only ever lifts a question
+    if decision != "ask":  # no row has a file that is too large to save, which would add a question
         return decision
     with workspace_restored():
         for access in event.script.accesses:
@@ -103,7 +104,7 @@ def with_checkpoints(event, **settings):
                 with suppress(OSError):  # a file is in the way
                     file.parent.mkdir(parents=True, exist_ok=True)
                     file.write_text("the only copy")
-        return decision_of(Hooks([Permissions(**settings), Checkpoints()]), event)
+        return decision_of(Hooks([Permissions(**settings), CHECKPOINTS]), event)
 
 
 @contextmanager
@@ -316,6 +317,7 @@ def main():
             missed += missed_outside(given.outside, peers)
         if not given.scores_only:
             missed += missed_times({name: median for name, (_, _, median) in scores.items()})
+        CHECKPOINTS.teardown()
     for target in missed:
         print("Missed:", target)
     return int(bool(missed))

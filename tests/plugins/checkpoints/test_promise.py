@@ -49,7 +49,8 @@ def test_it_passes_and_comes_back(repository, command):
 
 
 def test_the_line_names_the_checkpoint(place):
-    assert place.run("rm -r notes").notices == ("Saved first. To take this back: tenterhook undo 1",)
+    outcome = place.run("rm -r notes", host="tenterhook")
+    assert outcome.notices == ("Saved first. To take this back: tenterhook undo 1",)
     assert place.listed()[0]["id"] == "1"
 
 
