@@ -38,7 +38,7 @@ class Scope(Protocol):
     def final_outcome(self) -> Outcome: ...
     def declared_hooks(self) -> Any: ...
     def config_paths(self) -> tuple[str, ...]: ...
-    def on_by_default(self) -> bool: ...
+    def on_by_default(self) -> frozenset[str]: ...
     def extend_deadline(self, seconds: float) -> None: ...
 
 
@@ -185,8 +185,8 @@ class Event(_Fields):
         return tuple(dict.fromkeys((*default_config_paths(self.project_dir), *self._active().config_paths())))
 
     @property
-    def on_by_default(self) -> bool:
-        """Whether this plugin runs only because it is in `tenterhook.workstation`: nobody has enabled it."""
+    def on_by_default(self) -> frozenset[str]:
+        """The plugins that run only because they are in `tenterhook.workstation`: nobody has enabled them."""
         return self._active().on_by_default()
 
     @property

@@ -80,9 +80,9 @@ def test_a_command_from_an_entry_point_runs_whatever_is_broken_and_loads_no_plug
 def test_a_command_from_an_entry_point_can_load_the_hooks_without_asking(site, project):
     install_command(site, "kit")
     write(project / "tenterhook.toml", 'disable = ["permissions"]')
-    done = cli("rescue", "--load")
+    done = cli("--disable=checkpoints", "rescue", "--load")
     assert done.stdout == "True\n" and "Until then they are ignored" in done.stderr
-    assert cli("--disable", "permissions", "rescue", "--load").stdout == "False\n"
+    assert cli("--disable=permissions", "--disable=checkpoints", "rescue", "--load").stdout == "False\n"
 
 
 def test_a_command_that_cannot_be_imported_says_why_and_leaves_the_help_working(site):

@@ -17,7 +17,7 @@ TELLING = """
 from tenterhook import hookimpl
 @hookimpl
 def pre_tool_use(event):
-    return str(event.on_by_default)
+    return str("acme" in event.on_by_default)
 """
 
 

@@ -392,8 +392,8 @@ class Dispatch:
     def config_paths(self) -> tuple[str, ...]:
         return self._engine.config_paths
 
-    def on_by_default(self) -> bool:
-        return self._running().plugin in self._engine.on_by_default
+    def on_by_default(self) -> frozenset[str]:
+        return self._engine.on_by_default
 
     def extend_deadline(self, seconds: float) -> None:
         if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:

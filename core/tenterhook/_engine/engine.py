@@ -93,7 +93,7 @@ class Engine:
         self.config_paths: tuple[str, ...] = ()
         self.fingerprints: dict[str, str] = {}
         """For each plugin from config, what is equal in another process only if it is set up alike."""
-        self.on_by_default: set[str] = set()
+        self.on_by_default: frozenset[str] = frozenset()
         """The workstation plugins that no config or flag has asked for by name."""
         self.load_notices = self.registry.notices
         self.watcher: Watcher | None = None

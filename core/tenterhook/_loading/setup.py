@@ -82,9 +82,9 @@ class Setup:
             name: each.fingerprint for name, each in self.plugins.items() if each.enabled
         }
         self.engine.names.update(self.engine.fingerprints)
-        self.engine.on_by_default = {
+        self.engine.on_by_default = frozenset(
             name for name, each in self.plugins.items() if each.of_workstation and not each.decided_by
-        }
+        )
 
     def _add(self, plugin: Plugin) -> None:
         """Add a plugin. If another has its name, neither can load, so that none can displace a guard."""

@@ -62,7 +62,7 @@ class Audit:
         except TenterhookError:
             # Whoever asked for a log hears of each missing record. For anyone else, once is enough.
             was_failing, self._is_failing = self._is_failing, True
-            if not (was_failing and event.on_by_default):
+            if not (was_failing and "audit" in event.on_by_default):
                 raise
         else:
             self._is_failing = False
