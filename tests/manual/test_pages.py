@@ -60,8 +60,12 @@ def test_every_setting_of_a_built_in_is_in_some_config_block():
 
 
 def test_every_built_in_is_listed_with_its_default():
-    listed = re.findall(r"(?m)^\| \[`(\w+)`\]\S* \| (on|off) \|", read("docs/builtins.md"))
-    assert dict(listed) == {name: "on" if each.enabled else "off" for name, each in built_ins().items()}
+    listed = re.findall(r"(?m)^\| \[`(\w+)`\]\S* \| (on|off|workstation) \|", read("docs/builtins.md"))
+    in_the_command = Setup(workstation=True).plugins
+    assert dict(listed) == {
+        name: "on" if each.enabled else "workstation" if in_the_command[name].enabled else "off"
+        for name, each in built_ins().items()
+    }
 
 
 def test_every_command_is_listed(project):

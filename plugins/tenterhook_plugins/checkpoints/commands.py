@@ -19,7 +19,7 @@ from .diff import LOCK_SECONDS, FileChange
 from .display import Call
 from .history import History
 from .scan import take_snapshot
-from .store import Limits, Operation, Timeline, find_timeline, open_timeline, timelines_with
+from .store import Operation, Timeline, find_timeline, open_timeline, timelines_with
 from .undo import Options, Plan, carry_out, make_plan
 
 SNAPSHOT_SECONDS = 2
@@ -153,19 +153,21 @@ def _confirm(question: str, yes: bool, refusal: str) -> None:
     click.confirm(question, abort=True, err=not sys.stdout.isatty())
 
 
-def _forget(timeline: Timeline, yes: bool) -> None:
-    if not timeline.exists:
+def _forget(own: Timeline, yes: bool) -> None:
+    checkout = find_checkout(own.root)
+    timelines = [each for each in _with_worktrees(own) if each is own or not (checkout and checkout.linked)]
+    if not timelines:
         display.warn("There is nothing to forget: this project has no checkpoints.")
         return
-    root = printable(timeline.root)
-    _confirm(
-        f"Delete the checkpoints of {root}? No past call can then be undone.", yes, "Nothing was deleted"
-    )
-    for folder in version1.stores_by_root().get(timeline.root, {}):
-        with location.lock(folder, LOCK_SECONDS):
-            location.empty(folder)
-    timeline.forget(LOCK_SECONDS)
-    click.echo(f"Deleted the checkpoints of {root}.")
+    roots = printable(" and ".join(each.root for each in timelines))
+    question = f"Delete the checkpoints of {roots}? No past call can then be undone."
+    _confirm(question, yes, "Nothing was deleted")
+    for timeline in timelines:
+        for folder in version1.stores_by_root().get(timeline.root, {}):
+            with location.lock(folder, LOCK_SECONDS):
+                location.empty(folder)
+        timeline.forget(LOCK_SECONDS)
+    click.echo(f"Deleted the checkpoints of {roots}.")
 
 
 # Finding what the person means.
@@ -176,16 +178,16 @@ def _own_timeline() -> Timeline:
     here = canonical(".")
     for root, stores in version1.stores_by_root().items():
         if _name_in(root, here) is not None:
-            for problem in version1.import_stores(stores, open_timeline(root, Limits()), LOCK_SECONDS):
+            for problem in version1.import_stores(stores, open_timeline(root), LOCK_SECONDS):
                 display.warn(problem)
-    return find_timeline(here, Limits())
+    return find_timeline(here)
 
 
 def _with_worktrees(own: Timeline) -> list[Timeline]:
     """List a timeline and those of its repository's other checkouts, since a turn may go on in these."""
     checkout = find_checkout(own.root)
     roots = [root for root in checkout.worktrees() if root != own.root] if checkout else []
-    return [each for each in (own, *(open_timeline(root, Limits()) for root in roots)) if each.exists]
+    return [each for each in (own, *(open_timeline(root) for root in roots)) if each.exists]
 
 
 def _catch_up(timeline: Timeline) -> None:
@@ -255,9 +257,7 @@ def _choose(
         display.warn(f"Call {operation.id} is not part of any turn, so it is taken alone.")
     if operation.turn is None or not (turn or operation.kind == "turn"):
         return operation.id, [timeline]
-    return operation.turn, sorted(
-        timelines_with(operation.turn, Limits()), key=lambda each: each.root != own.root
-    )
+    return operation.turn, sorted(timelines_with(operation.turn), key=lambda each: each.root != own.root)
 
 
 def _latest(own: Timeline, verb: str, everything: bool, paths: Sequence[str]) -> tuple[Operation, Timeline]:
@@ -278,7 +278,7 @@ def _latest(own: Timeline, verb: str, everything: bool, paths: Sequence[str]) ->
 
 def _find(own: Timeline, id: int) -> tuple[Operation, Timeline]:
     """Find an id anywhere on this machine. One from version 1 was unique only in its own project."""
-    holders = timelines_with(id, Limits())
+    holders = timelines_with(id)
     for timeline in sorted(holders, key=lambda each: each.root != own.root):
         with timeline.locked(LOCK_SECONDS):
             operation = History(timeline).operations[id]

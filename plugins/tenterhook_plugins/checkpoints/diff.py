@@ -26,6 +26,7 @@ MAX_LINE_PAIRS = 25_000_000  # matching lines is quadratic at worst, so a larger
 MIN_SECRET_LENGTH = 6  # a shorter one is masked only where it is recognised
 CONTEXT_LINES = 3
 LOCK_SECONDS = 60
+HIDING_KEYS = rb"\b(secrets|deny|ask|patterns)\b|\0"  # or any file in UTF-16, which has NULs
 EMPTY = blob_id(b"")
 
 
@@ -134,6 +135,7 @@ class Secrets:
         self._gates = [Hooks([Permissions()])]
         self._patterns: list[re.Pattern[str]] = []
         self._values: set[str] = set()
+        self.are_known = True
         for path in _config_files(timeline.root):
             try:
                 plugins = _plugin_tables(path)
@@ -142,7 +144,9 @@ class Secrets:
                     self._gates.append(Hooks([Permissions(**settings)]))
                 self._patterns += compile_patterns(plugins.get("redact", {}).get("patterns", []))
             except (TenterhookError, ValueError, TypeError, AttributeError, RecursionError) as error:
-                warn(f"Secrets that only {path} names are not hidden, as it cannot be read: {error}")
+                if not os.access(path, os.R_OK) or re.search(HIDING_KEYS, Path(path).read_bytes()):
+                    self.are_known = False
+                    warn(f"No content is shown, as {path} may name secrets and cannot be read: {error}")
         self._names_by_content = defaultdict(list)
         with timeline.locked(LOCK_SECONDS):
             for name, entry in timeline.manifest().items():
@@ -186,6 +190,8 @@ class Secrets:
 
 def patch_lines(timeline: Timeline, file: FileChange, secrets: Secrets) -> list[str]:
     """Return the hunks of a unified diff, with the secrets masked."""
+    if not secrets.are_known:
+        raise NotTextError("not shown")
     if secrets.hides(file):
         raise NotTextError("secret, so not shown")
     versions = [version for step in file.steps for version in (step.old, step.new)]
@@ -284,7 +290,8 @@ def _config_files(root: str) -> list[str]:
 
 
 def _plugin_tables(path: str) -> Any:
-    table = tomllib.loads(read_text(path))
-    if os.path.basename(path) == PYPROJECT:
-        table = table.get("tool", {}).get("tenterhook", {})
-    return table.get("plugins", {})
+    text = read_text(path)
+    if os.path.basename(path) != PYPROJECT:
+        return tomllib.loads(text).get("plugins", {})
+    tools = tomllib.loads(text).get("tool", {}) if "tenterhook" in text else {}
+    return tools.get("tenterhook", {}).get("plugins", {})

@@ -3,7 +3,9 @@
 import random
 import re
 import shutil
+import sys
 
+import click
 import pytest
 
 from tenterhook_plugins.checkpoints import diff, display
@@ -146,6 +148,13 @@ def test_the_diff_hides_what_the_config_calls_secret_even_if_it_is_not_trusted(p
     assert "hidden" not in shown and "+code [REDACTED:custom]" in shown
 
 
+def test_the_diff_only_names_files_while_a_config_that_names_secrets_is_broken(place):
+    place.write({"tenterhook.toml": '[plugins.permissions]\nsecrets = ["pay.csv"'})
+    place.run_write("pay.csv", "hidden")
+    result = place.cli("diff")
+    assert rows(result.stdout)[2:] == ["pay.csv created, not shown"] and "may name secrets" in result.stderr
+
+
 @pytest.mark.parametrize(
     "after",
     [
@@ -197,6 +206,18 @@ def test_no_name_prompt_command_or_content_reaches_the_terminal_as_a_control_cod
     for arguments in (["checkpoints"], ["diff", "--turn"], ["undo", "--turn", "--dry-run"]):
         shown = place.cli(*arguments).output
         assert "\\x1b]0;title\\x07[red]\\u202e\\n.txt" in shown and not set("\x1b\x07\u202e") & set(shown)
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_long_output_on_a_terminal_is_paged_and_coloured_unless_no_color_is_set(monkeypatch, no_color):
+    paged = []
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr(click, "echo_via_pager", lambda lines, color: paged.append((len(list(lines)), color)))
+    for name, value in {"NO_COLOR": no_color, "TERM": "xterm", "LINES": "24", "LESS": ""}.items():
+        monkeypatch.setenv(name, value)
+    for length in (23, 100):
+        display.show(["line"] * length)
+    assert paged == [(100, not no_color)]
 
 
 def test_a_conflict_changes_nothing_names_the_file_and_says_the_ways_on(refactored):
@@ -254,6 +275,8 @@ def test_a_turn_that_went_on_in_a_worktree_is_listed_and_undone_from_where_it_be
     assert {"+here", "+there"} < set(rows(repository.cli("diff", "--turn").output))
     repository.undo("--turn")
     assert repository.read("app.py") == (tree / "app.py").read_text() == "code"
+    repository.cli("checkpoints", "--forget", "--yes")
+    assert not store_files("*/timeline.db")
 
 
 def test_a_project_without_checkpoints_says_so_and_gets_no_store(place):
