@@ -46,9 +46,11 @@ class History:
         self._by_name: dict[str, list[Change]] = defaultdict(list)
         for change in self._changes:
             self._by_name[change.name].append(change)
+        self._first_seen = {change.name: change.snapshot for change in changes if change.old.is_unseen}
         self._names = sorted(self._by_name)
         self._owners: dict[Change, list[Operation]] = {}
         self._owned: dict[int, set[Change]] = {}
+        self._promised_losses: set[Change] = set()
         self._attribute()
 
     def calls(self, operation: Operation) -> list[Operation]:
@@ -141,7 +143,7 @@ class History:
         owners = self._owners_of(change)
         if any(operation.id not in (call.id, call.turn) and call.last is not None for call in owners):
             return "changed while another call ran"
-        if any(change.new.is_absent and lies_in(change.name, call.promised) for call in owners):
+        if change in self._promised_losses:
             return ""
         if all(call.last is None for call in owners):
             return "changed after a call that was not seen to end"
@@ -180,12 +182,18 @@ class History:
             losses = {name: loss for name, loss in losses.items() if name not in changed}
         else:
             # It can only destroy, so an edit before or after the loss is somebody else's.
+            promised, is_open = set(call.promised), call.last is None
             for change in list(owned):
-                if change.name in losses or (call.last is None and not change.new.is_absent):
+                if change.new.is_absent:
+                    is_foreign = change.name in losses or (is_open and lies_in(change.name, promised))
+                else:
+                    is_foreign = is_open or lies_in(change.name, losses)
+                if is_foreign:
                     owned.remove(change)
                     self._owners[change].remove(call)
         for loss in losses.values():
             owned.add(loss)
+            self._promised_losses.add(loss)
             self._owners.setdefault(loss, []).append(call)
 
     def _losses(self, call: Operation, target: str) -> Iterator[Change]:
@@ -197,6 +205,7 @@ class History:
                 continue
             changes = self._by_name[name]
             was_there = changes[bisect_right(changes, call.first, key=_SNAPSHOT)].old.exists
+            was_there &= not call.first < self._first_seen.get(name, call.first) <= loss.snapshot
             if whole:
                 is_its_own = was_there or (name != target and loss.snapshot <= whole.snapshot)
             else:  # the folder is still there, so the call may never have run

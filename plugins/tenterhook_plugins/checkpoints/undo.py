@@ -317,8 +317,13 @@ class _Planner:
     def _make_room(self) -> None:
         """Plan a folder above each name that comes back, and an empty place for each file."""
         plan = self.plan
+        files = {name for name, action in plan.actions.items() if action.wanted.is_held}
         for name, action in list(plan.actions.items()):
             if not action.wanted.exists:
+                continue
+            if file := next((parent for parent in parents_of(name) if parent in files), None):
+                self._want(name, ABSENT)
+                plan.lost[name] = f"lay below {file}, which comes back as a file; undo it alone to get it"
                 continue
             for parent in parents_of(name):
                 above = plan.actions.get(parent)

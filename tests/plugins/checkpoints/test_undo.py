@@ -493,11 +493,33 @@ def test_a_promised_file_that_is_edited_before_it_is_lost_comes_back_as_last_see
     assert repository.read("src/main.py") == "edited again"
 
 
-def test_a_deletion_is_not_blamed_for_what_is_later_made_and_deleted_in_its_place(place):
-    place.run("rm -r notes")
+@pytest.mark.parametrize("has_result", [True, False])
+def test_a_deletion_is_not_blamed_for_what_is_later_made_and_deleted_in_its_place(place, has_result):
+    place.before(call := place.call("rm -r notes"))
+    remove(place, "notes")
+    if has_result:
+        place.after(call)
     place.run("./make", really={"notes/new": ""})
-    place.run("./clean", really=lambda: remove(place, "notes"))
+    remove(place, "notes")
     assert "notes/new" not in plan(place, "rm -r notes").actions
+
+
+def test_what_the_person_puts_in_a_deleted_folders_place_before_a_late_result_stays(place):
+    place.before(call := place.call("rm -r notes"))
+    remove(place, "notes")
+    place.prompt()
+    place.write({"notes/mine": "mine"})
+    place.after(call)
+    undo(place, "rm -r notes")
+    assert sorted(os.listdir(place.root / "notes")) == ["a.txt", "deep", "mine"]
+
+
+def test_a_large_file_and_a_large_deletion_come_back(place):
+    place.write({"model.bin": os.urandom(1000) * 12_000, **{f"many/{n}": str(n) for n in range(300)}})
+    before = place.contents()
+    assert is_promised(place.run("rm -r many model.bin"))
+    place.undo()
+    assert place.contents() == before
 
 
 # git.
