@@ -18,7 +18,7 @@ from tests.support.plugins import user_config, write
 from tests.support.worker import CLAUDE, Entry, finish, is_running, wait_until, worker_pids
 
 CONFIG = """
-    enable = ["audit", "checkpoints", "checks"]
+    enable = ["checks"]
 
     [[plugins.checks.after_edit]]
     files = "*.txt"
@@ -64,6 +64,11 @@ def undo(command):
     assert result.exit_code == 0, result.output
 
 
+def children_of(parent):
+    table = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True).stdout
+    return [int(pid) for pid, ppid in map(str.split, table.splitlines()) if int(ppid) == parent]
+
+
 def kill_workers():
     for pid in worker_pids():
         with suppress(ProcessLookupError):
@@ -107,9 +112,11 @@ def test_whenever_the_worker_is_killed_a_deletion_is_stopped_or_can_be_undone(en
     lifetime, moments, passed = time.monotonic() - started, random.Random(0), []
     for number in range(KILLS):
         command, [worker] = f"rm -r drafts-{number}", worker_pids()
+        children = children_of(worker) if number % 2 else []  # otherwise they outlive it
         relay = entry.start(before(command))
         time.sleep(moments.uniform(0.2, 1) * lifetime)
-        os.kill(worker, signal.SIGKILL)
+        for pid in [worker, *children]:
+            os.kill(pid, signal.SIGKILL)
         reply = finish(relay).reply
         if decision(reply) == "deny":  # so the model tries again
             reply = entry.send(before(command)).reply
@@ -133,14 +140,17 @@ def test_when_the_disk_fills_under_the_worker_deletions_ask_until_there_is_room(
     run(entry, "rm -r drafts-0")
     write(project / "drafts-1/new", "Not saved yet")
     [worker], room = worker_pids(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    writers = [worker, *children_of(worker)]  # a child of the worker saves the files
 
-    resource.prlimit(worker, resource.RLIMIT_FSIZE, (0, room[1]))
+    for pid in writers:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, room[1]))
     verdict, _ = run(entry, "rm -r drafts-1")
     assert decision(verdict) == "ask" and "tenterhook undo" not in json.dumps(verdict)
     assert "audit" in verdict["systemMessage"] and "checkpoints" in verdict["systemMessage"]
     assert "a.txt:wrong" in json.dumps(run(entry, "echo wrong > a.txt")[1])
 
-    resource.prlimit(worker, resource.RLIMIT_FSIZE, room)
+    for pid in writers:
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, room)
     assert "tenterhook undo" in run(entry, "rm -rf drafts-1")[0]["systemMessage"]
     assert goes_on(entry.event("stop").reply) and worker_pids() == [worker]
     assert {"rm -r drafts-0", "rm -rf drafts-1"} <= {each.get("tool_use_id") for each in listed("audit")}
