@@ -50,6 +50,14 @@ MAX_EXIT_SECONDS = 0.5  # a child with a longer backlog finishes alone
 SMALL_BYTES = 1_000_000
 
 
+class _Judged:
+    """What the hooks that judge a call pass on to `observe`."""
+
+    def __init__(self, promised: set[str] | None = None) -> None:
+        self.seconds = 0.0
+        self.promised = promised
+
+
 class Checkpoints:
     """Saves the project's files around each call that could change them, for `tenterhook undo`.
 
@@ -72,15 +80,19 @@ class Checkpoints:
                 raise ValueError(f"{name} must be more than 0, or inf for no limit")
         self._limits = (max_file_megabytes * 1e6, max_megabytes * 1e6, max_days * 86400)
         self._services: dict[tuple[object, ...], Service] = {}
-        self._spent: dict[tuple[object, ...], float] = {}  # on each call that is being judged
-        self._promised: set[tuple[object, ...]] = set()
+        self._judged: dict[tuple[object, ...], _Judged] = {}
         self._told: set[tuple[str, str]] = set()  # for when the session's state cannot be written either
+        self._on_by_default = True
+
+    @hookimpl(specname="pre_tool_use", tryfirst=True)
+    def note_how_enabled(self, event: PreToolUse) -> None:
+        self._on_by_default = event.on_by_default  # in `make_undoable`, it would describe the gate
 
     @hookimpl(optionalhook=True)
     def make_undoable(
         self, event: PreToolUse, commands: Sequence[Command], obstacles: list[str]
     ) -> str | None:
-        must_ask = event.on_by_default and traits_of(event.host).own_agent
+        must_ask = self._on_by_default and traits_of(event.host).own_agent
         if must_ask and not event.dry_run:
             return None
         from .promise import UnprovedError, proved_targets
@@ -97,11 +109,7 @@ class Checkpoints:
         except (UnprovedError, OSError, TenterhookError) as error:
             obstacles.append(str(error))
             return None
-        if isinstance(answer, int):
-            self._promised.add(_identity(event))
-            caveat = " (but not what you edit while a question is open)" if _may_ask(event) else ""
-            return f"Saved first{caveat}. To take this back: tenterhook undo {answer}"
-        if answer:
+        if isinstance(answer, dict) and answer:
             obstacles.extend(f"{name} {reason}" for name, reason in sorted(answer.items()))
             return None
         if must_ask:
@@ -110,22 +118,24 @@ class Checkpoints:
                 "`chat` and `run` ask, unless config lists checkpoints in `enable`."
             )
             return None
-        return "Saved first, so `tenterhook undo` could take this back."
+        self._judged.setdefault(_identity(event), _Judged()).promised = targets.proved
+        if event.dry_run:
+            return "Saved first, so `tenterhook undo` could take this back."
+        caveat = " (but not what you edit while a question is open)" if _may_ask(event) else ""
+        return f"Saved first{caveat}. To take this back: tenterhook undo {answer}"
 
     @hookimpl(trylast=True)
     def pre_tool_use(self, event: PreToolUse) -> None:
         """Ask before a call overwrites or deletes what cannot be saved."""
-        if not _may_write(event) or _identity(event) in self._spent:  # the gate has had its answer
-            return
-        if not (
-            event.commands("git *") or {"write", "delete"} & {each.action for each in event.script.accesses}
-        ):
+        judged = self._judged.get(_identity(event), _Judged(promised=set()))
+        if judged.promised is None or not _may_destroy(event):  # without a promise the gate asks already
             return
         with self._judging(event) as deadline:
             for root, targets in _targets(event, deadline).items():
+                names = targets.destroyed - (judged.promised if root == _root(event.checkout) else set())
                 # A small file is always held, unless the store has failed, which is told once.
-                large = {name for name in targets.destroyed if _size(root, name) > SMALL_BYTES}
-                folders = {name for name in targets.destroyed if os.path.isdir(os.path.join(root, name))}
+                large = {name for name in names if _size(root, name) > min(SMALL_BYTES, self._limits[0])}
+                folders = {name for name in names if os.path.isdir(os.path.join(root, name))}
                 try:
                     unheld = self._unheld(event, root, large | folders, deadline) if large or folders else {}
                 except (OSError, TenterhookError) as error:
@@ -145,7 +155,7 @@ class Checkpoints:
     # An observer runs last: it has the final input, knows of a block, and comes after the person's answer.
     @hookimpl
     def observe(self, event: Event) -> None:
-        spent = self._spent.pop(_identity(event), None) if isinstance(event, PreToolUse) else None
+        judged = self._judged.pop(_identity(event), None) if isinstance(event, PreToolUse) else None
         is_call = isinstance(event, PreToolUse | PostToolUse | PostToolUseFailure)
         if isinstance(event, ToolEvent) and not (is_call and _may_write(event)):
             return
@@ -153,10 +163,13 @@ class Checkpoints:
             if isinstance(event, PreToolUse):
                 self._verify(event)  # so that `doctor` and `check` report it
         elif is_call or isinstance(event, SessionStart | Stop | SessionEnd):
-            if event.outcome.answer is not None:
-                spent = 0
+            spent = judged.seconds if judged and event.outcome.answer is None else 0
+            deadline = time.monotonic() + MAX_WAIT_SECONDS - spent
             with self._reporting(event):
-                self._record(event, time.monotonic() + MAX_WAIT_SECONDS - (spent or 0))
+                if not (isinstance(event, PreToolUse) and event.outcome.decision == "block"):
+                    self._record(event, deadline)
+                elif judged and judged.promised is not None:
+                    self._request("cancel_call", event, deadline, _root(event.checkout), _call(event))
 
     @hookimpl
     def teardown(self) -> None:
@@ -165,7 +178,9 @@ class Checkpoints:
 
     def _record(self, event: Event, deadline: float) -> None:
         if isinstance(event, PreToolUse):
-            self._start_call(event, deadline)
+            call, asked = _call(event), event.outcome.decision == "ask"
+            for root, targets in _targets(event, deadline).items():
+                self._request("start_call", event, deadline, root, call, targets, asked, was_refused(event))
         elif isinstance(event, ToolEvent):
             call = _call(event)
             if call.is_file_tool:
@@ -178,16 +193,6 @@ class Checkpoints:
             self._request("start_session", event, deadline, _root(event.checkout), wait=False)
         else:
             self._request("end_turn", event, deadline, _root(event.checkout))
-
-    def _start_call(self, event: PreToolUse, deadline: float) -> None:
-        is_promised = _identity(event) in self._promised
-        self._promised.discard(_identity(event))
-        if event.outcome.decision != "block":
-            call, asked = _call(event), event.outcome.decision == "ask"
-            for root, targets in _targets(event, deadline).items():
-                self._request("start_call", event, deadline, root, call, targets, asked, was_refused(event))
-        elif is_promised:
-            self._request("cancel_call", event, deadline, _root(event.checkout), _call(event))
 
     def _unheld(self, event: Event, root: str, names: set[str], deadline: float) -> Any:
         """Say why any of these names cannot be saved. Only a real call saves them."""
@@ -227,11 +232,11 @@ class Checkpoints:
     @contextmanager
     def _judging(self, event: PreToolUse) -> Iterator[float]:
         """Yield the deadline of a hook that judges a call, and leave the rest of the time to `observe`."""
-        started = time.monotonic()
+        judged, started = self._judged.setdefault(_identity(event), _Judged()), time.monotonic()
         try:
-            yield started + MAX_GATE_SECONDS
+            yield started + MAX_GATE_SECONDS - judged.seconds
         finally:
-            self._spent[_identity(event)] = time.monotonic() - started
+            judged.seconds += time.monotonic() - started
 
     @contextmanager
     def _reporting(self, event: Event) -> Iterator[None]:
@@ -316,13 +321,21 @@ def _call(event: ToolEvent) -> Call:
 
 
 def _identity(event: ToolEvent) -> tuple[object, ...]:
-    return event.session_id, event.agent_id, event.tool_use_id, str(event.tool_input.get("command"))
+    subject = event.tool_input.get("command") or event.tool_input.get("file_path")
+    return event.session_id, event.agent_id, event.tool_use_id, str(subject)
 
 
 def _may_write(event: ToolEvent) -> bool:
     return not (
         event.tool_name in TOOLS_WITHOUT_FILES.split() or was_invalid(event) or event.script.read_only
     )
+
+
+def _may_destroy(event: ToolEvent) -> bool:
+    if not _may_write(event):
+        return False
+    runs_git = any(command.family == "git" for command in event.commands())
+    return runs_git or any(access.action in ("write", "delete") for access in event.script.accesses)
 
 
 def _may_ask(event: Event) -> bool:

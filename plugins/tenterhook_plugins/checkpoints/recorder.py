@@ -12,7 +12,7 @@ import shutil
 import sys
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from tenterhook import TenterhookError, printable
@@ -328,7 +328,7 @@ def verify(root: str, limits: Limits) -> None:
     disk = shutil.disk_usage(folder)
     room = disk.free - disk.total * FREE_SHARE
     if timeline.exists:
-        with suppress(BusyError), timeline.locked(SLICE_SECONDS):
+        with suppress(BusyError), closing(timeline), timeline.locked(SLICE_SECONDS):
             space = timeline.space()
             room = space.allowed - space.used
     if room <= 0:

@@ -206,6 +206,12 @@ def test_a_call_that_would_destroy_a_file_too_large_to_hold_asks(large, command,
     assert outcome.decision == "ask" and "model.bin is larger than 1 MB" in outcome.reason
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_promise_for_one_command_does_not_cover_what_the_next_overwrites(large, dry_run):
+    outcome = large.before(large.call("rm app.py && cp other.bin model.bin", dry_run=dry_run))
+    assert outcome.decision == "ask" and "model.bin is larger" in outcome.reason
+
+
 @pytest.mark.parametrize("command", ["echo x >> model.bin", "cp model.bin copy.bin", "echo x > app.py"])
 def test_a_call_that_destroys_nothing_unheld_does_not_ask(large, command):
     assert not large.before(large.call(command)).blocked
