@@ -82,17 +82,12 @@ class Checkpoints:
         self._services: dict[tuple[object, ...], Service] = {}
         self._judged: dict[tuple[object, ...], _Judged] = {}
         self._told: set[tuple[str, str]] = set()  # for when the session's state cannot be written either
-        self._on_by_default = True
-
-    @hookimpl(specname="pre_tool_use", tryfirst=True)
-    def note_how_enabled(self, event: PreToolUse) -> None:
-        self._on_by_default = event.on_by_default  # in `make_undoable`, it would describe the gate
 
     @hookimpl(optionalhook=True)
     def make_undoable(
         self, event: PreToolUse, commands: Sequence[Command], obstacles: list[str]
     ) -> str | None:
-        must_ask = self._on_by_default and traits_of(event.host).own_agent
+        must_ask = "checkpoints" in event.on_by_default and traits_of(event.host).own_agent
         if must_ask and not event.dry_run:
             return None
         from .promise import UnprovedError, proved_targets
