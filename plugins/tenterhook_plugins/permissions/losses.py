@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Command, Script
-from tenterhook_plugins.checkpoints.disposable import DISPOSABLE, classify, has_known_name, is_cache_name
-from tenterhook_plugins.checkpoints.promise import discards_in
+from tenterhook_plugins._losses.disposable import DISPOSABLE, classify, has_known_name, is_cache_name
+from tenterhook_plugins._losses.promise import discards_in
 
 from .workspace import GIT_TIMEOUT_SECONDS, Workspace, ask_git
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tenterhook import PreToolUse, hookimpl
-from tenterhook_plugins.checkpoints.promise import likely_targets
+from tenterhook_plugins._losses.promise import likely_targets
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.checkpoints.support import COMMIT, IDENTITY, Place, contents_of, is_promised, store_files
 
