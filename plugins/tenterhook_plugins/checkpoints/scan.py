@@ -37,6 +37,7 @@ from .walk import (
     UNREADABLE,
     UnfinishedError,
     Walk,
+    is_racy,
     lies_in,
     parents_of,
     path_to,
@@ -49,7 +50,6 @@ MAX_ABSENT_NAMES = 1000
 BYTES_PER_SECOND = 150e6  # a copy that would not end in time at this rate is not begun
 MAX_SLICE_SECONDS = 1.0  # for one large file of the backlog
 TOO_BIG_SECONDS, TOO_SLOW_SECONDS = 86400, 60
-COARSE_TICK_NS = 2_100_000_000  # FAT counts in steps of two seconds
 
 # Why a file is not held. Each reads after its name.
 PENDING = "was not copied in time"
@@ -90,24 +90,35 @@ def read_head(root: str) -> tuple[str, str]:
     checkout = find_checkout(root)
     if not checkout or checkout.root != root:
         return "", ""
-    head = _read_git_file(f"{checkout.git_dir}/HEAD")
+
+    def read(folder: str, name: str) -> str:
+        return os.fsdecode(_read_git_file(f"{folder}/{name}")).strip()
+
+    head = read(checkout.git_dir, "HEAD")
     if not head.startswith("ref: "):
         return "", head
     ref = head.removeprefix("ref: ")
-    commit = _read_git_file(f"{checkout.common_dir}/{ref}")
+    commit = read(checkout.common_dir, ref)
     if not commit:
-        packed = _read_git_file(f"{checkout.common_dir}/packed-refs") + "\n"
-        before, found, _ = packed.partition(f" {ref}\n")
+        before, found, _ = f"{read(checkout.common_dir, 'packed-refs')}\n".partition(f" {ref}\n")
         commit = before.rpartition("\n")[2] if found else ""
     return ref.removeprefix("refs/heads/"), commit
 
 
-def _read_git_file(path: str) -> str:
+def _count_tracked(root: str) -> int:
+    """Return how many files git has checked out, from the header of its index, or 0 if that does not tell."""
+    checkout = find_checkout(root)
+    if checkout and checkout.root == root and not os.path.exists(f"{checkout.git_dir}/info/sparse-checkout"):
+        return int.from_bytes(_read_git_file(f"{checkout.git_dir}/index", 12)[8:])
+    return 0
+
+
+def _read_git_file(path: str, size: int = -1) -> bytes:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return file.read().decode(errors="replace").strip()
-    return ""
+                return file.read(size)
+    return b""
 
 
 # Snapshots.
@@ -135,11 +146,11 @@ def take_snapshot(
     for name, stamp in files.items():
         is_still_held = name not in walk.files and known[name].version.is_held
         entries[name] = known[name] if is_still_held else _unheld(stamp, reasons.get(name, PENDING))
-    deadline -= len(entries) * RECORD_SECONDS
     wanted = {name: stamp for name, stamp in files.items() if name not in reasons}
     for name in _by_urgency(timeline.root, wanted, named, deadline):
-        if time.monotonic() + files[name][2] / BYTES_PER_SECOND < deadline:
-            entries[name] = _copy(timeline, name, files[name], deadline)
+        limit = deadline if name in named else deadline - len(entries) * RECORD_SECONDS
+        if time.monotonic() + files[name][2] / BYTES_PER_SECOND < limit:
+            entries[name] = _copy(timeline, name, files[name], limit)
 
     if walk.has_asked_git:
         timeline.set("ignored folders", sorted(walk.ignored))
@@ -190,9 +201,9 @@ def _survey(
                 walk.ask_what_is_ignored()
             walk.run([""], named)
         except UnfinishedError as error:
-            if error.args[0] > MAX_FILES // 2:
+            if max(error.args[0], _count_tracked(root)) > MAX_FILES:
                 shortfall, seconds = TOO_BIG, TOO_BIG_SECONDS
-            elif len(walk.files) > MANY_FILES:  # record these, and the next walk will get further
+            elif len(walk.files) + len(walk.entries) > MANY_FILES:  # the next walk will get further
                 return walk, manifest, SLOW_WALK
             else:  # one slow walk alone may be down to a cold cache
                 shortfall, seconds = SLOW_WALK, TOO_SLOW_SECONDS if timeline.get("paused") else 0
@@ -227,34 +238,31 @@ def _record(
     was_whole = timeline.get("listed root", False)
     absent = dict.fromkeys(timeline.get("absent", ()))  # the manifest has only what exists
 
+    @cache
+    def was_listed(folder: str) -> bool:
+        if not folder:
+            return bool(was_whole)
+        version, stamp = known.get(folder) or Entry(old_version(folder))
+        return bool(stamp and not version.reason) if version.is_folder else not version.is_unseen
+
     def old_version(name: str) -> Version:
         if name in known:
             return known[name].version
-        nearest = next((each for each in (name, *parents_of(name)) if each in known or each in absent), None)
-        if nearest is None:
-            return ABSENT if was_whole else UNSEEN
-        version, stamp = known.get(nearest, Entry(ABSENT))
-        return UNSEEN if version.is_folder and (version.reason or not stamp) else ABSENT
+        return ABSENT if name in absent or was_listed(name.rpartition("/")[0]) else UNSEEN
 
     changes, updates, late_copies = [], {}, {}
     for name, entry in entries.items():
-        if entry == (old_entry := known.get(name)):
+        old, old_stamp = known.get(name) or (old_version(name), None)
+        if name in known and entry == known[name]:
             continue
-        old = old_version(name)
-        if (
-            old_entry
-            and old.is_unheld
-            and not old.is_folder
-            and entry.stamp
-            and entry.stamp == old_entry.stamp
-        ):
+        if old.is_unheld and not old.is_folder and old_stamp and old_stamp == entry.stamp:
             late_copies[name] = old
             continue
         updates[name] = entry
         if old not in (entry.version, UNSEEN):  # to come into view is no change
             changes.append((name, old, entry.version))
 
-    unlisted = [name for name in missing if old_version(name).is_unseen]
+    unlisted = [name for name in missing if path_to(name) and old_version(name).is_unseen]
     found_absent = {each for name in unlisted for each in (name, *parents_of(name)) if each not in known}
     still_absent = [name for name in (*absent, *found_absent) if name and name not in entries]
     if still_absent != list(absent):
@@ -268,7 +276,9 @@ def _record(
 def _losses(
     known: Mapping[str, Entry], entries: Mapping[str, Entry], files: Mapping[str, Stamp]
 ) -> dict[str, str]:
+    """Return what has been overwritten or deleted without a copy, with the reason why there was none."""
     lost = {}
+    # After `mv` or `chmod`, the same content is still there, with its mtime, size and inode.
     surviving = {stamp[1:4] for stamp in files.values()} if known else set()
     for name in entries.keys() & known.keys():
         (old, stamp), new = known[name], entries[name].version
@@ -280,9 +290,7 @@ def _losses(
         else:
             now = files.get(name)
             has_grown = is_log(name) and now is not None and now[3] == stamp[3] and now[2] >= stamp[2]
-            is_lost = (
-                stamp[2] > 0 and not has_grown and stamp[1:4] not in surviving
-            )  # as after `mv` or `chmod`
+            is_lost = stamp[2] > 0 and not has_grown and stamp[1:4] not in surviving
         if is_lost:
             lost[name] = old.reason
     return lost
@@ -403,10 +411,7 @@ def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> Entry
         return _unheld(stamp, f"could not be copied: {error.strerror}")
     if ref is None:
         return _unheld(stamp, PENDING if time.monotonic() > deadline else MOVING)
-    # A write within the same tick of the disk's clock would leave the stamp as it is.
-    tick = sqlite.TICK_NS if copied[0] % 10_000_000 else COARSE_TICK_NS
-    is_racy = any(abs(started - moment) < tick for moment in copied[:2])
-    return Entry(Version(copied[4], ref), None if is_racy else copied)
+    return Entry(Version(copied[4], ref), None if is_racy(copied, started) else copied)
 
 
 def _store(timeline: Timeline, path: str, stamp: Stamp, deadline: float) -> tuple[str | None, Stamp]:
@@ -429,7 +434,7 @@ def copy_backlog(timeline: Timeline, seconds: float) -> bool:
     """Take the lock, and copy for a while what snapshots had no time for. Return whether more is left."""
     with timeline.locked():
         deadline, queue = time.monotonic() + seconds, _backlog(timeline)
-        if not queue and timeline.get("has backlog"):
+        if not queue and timeline.get("has backlog") and _why_not_whole(timeline) != TOO_BIG:
             entries = timeline.manifest().items()
             files = {name: stamp for name, (version, stamp) in entries if stamp and version.reason == PENDING}
             queue += reversed(_by_urgency(timeline.root, files, (), deadline + MAX_SLICE_SECONDS))
@@ -472,7 +477,8 @@ def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[
     Call it under the same lock as a snapshot that named them. It reads each file and checks each copy,
     because a write through mmap may leave the stamp alone, and a disk may damage a copy.
     """
-    files, reasons = _examine(timeline.root, set(targets), deadline)[1:]
+    walk, files, reasons = _examine(timeline.root, set(targets), deadline)
+    reasons |= {name: PENDING for name in walk.listed if name and not reasons and not timeline.entry(name)}
     for name, stamp in files.items():
         known = timeline.entry(name)
         if known and (known.version.reason == PAST_BUDGET or stamp[2] > timeline.limits.file_bytes):
@@ -504,7 +510,7 @@ def unholdable(root: str, targets: Iterable[str], limits: Limits, deadline: floa
 
 def _examine(root: str, targets: set[str], deadline: float) -> tuple[Walk, dict[str, Stamp], dict[str, str]]:
     """Walk the targets afresh. Return the files to hold, and what else is in the way of a proof."""
-    walk = Walk(root, {}, _part_of(deadline, 0.8))
+    walk = Walk(root, {}, _part_of(deadline, 0.8), review=True)
     try:
         walk.run(targets)
     except UnfinishedError:

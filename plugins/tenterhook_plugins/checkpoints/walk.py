@@ -6,6 +6,9 @@ import time
 from collections import deque
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple
 
 from tenterhook import data_dir
 from tenterhook.files import canonical, find_checkout
@@ -18,7 +21,8 @@ MAX_FILES = 100_000
 MAX_IGNORED_FILES = 30_000  # that are watched, in all ignored folders together
 MAX_DEPTH = 100
 MANY_FILES = 200  # fewer new ones are not worth a question to git
-RECORD_SECONDS = 15e-6  # kept in hand to store each difference
+COARSE_TICK_NS = 2_100_000_000  # FAT counts in steps of two seconds
+RECORD_SECONDS = 25e-6  # kept in hand to store each difference
 
 # Why a folder is not entered. Each reads after its name.
 LEFT_OUT = {
@@ -34,13 +38,28 @@ TOO_DEEP = f"lies more than {MAX_DEPTH} folders deep"
 TOO_MANY = "holds too many files"
 UNREADABLE = "cannot be read"
 
+# What `stamp_of` gives, without the cost of a call to Python code.
+_STAMP = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
+
 
 class UnfinishedError(Exception):
     """The walk ran out of time, or met more than `MAX_FILES` names. What it has found is still true."""
 
 
+class _Listing(NamedTuple):
+    stamp: Stamp
+    bases: list[str]
+    names: list[str]
+
+
+@lru_cache(maxsize=2)
+def _listings(root: str) -> dict[str, _Listing]:
+    """Return this process's cache of what is in each folder, which saves a walk a fifth of its time."""
+    return {}
+
+
 class Walk:
-    """Compares some of the disk with `known`. With `review`, it judges unchanged folders again too."""
+    """Compares some of the disk with `known`. A `review` lists every folder, and judges the left-out again."""
 
     def __init__(
         self,
@@ -69,6 +88,7 @@ class Walk:
             self._device, self._folders = os.stat(self._prefix).st_dev, {"": ""}
         self._queue: deque[tuple[str, Stamp]] = deque()
         self._room: int | None = None
+        self._listings = _listings(root)
 
     def run(self, enter: Collection[str], look_at: Iterable[str] = ()) -> "Walk":
         """Look at both sets of names, at all below the first, and at every known name."""
@@ -119,6 +139,7 @@ class Walk:
                     self._folders[name] = UNREADABLE
                 return
         if stamp is None:
+            self.files.pop(name, None)  # it may have been there a moment ago
             if known:
                 self.entries[name] = Entry(gone)
             return
@@ -173,28 +194,28 @@ class Walk:
 
     def _enter(self, name: str, stamp: Stamp, *, is_cleared: bool) -> bool:
         """List a folder, or note why not. Return False if git must first say whether it can be made again."""
-        self._check_time()
         known = self._known.get(name)
-        is_settled = known is not None and known.stamp == stamp and not self._review
-        if known and is_settled and known.version.reason:
+        is_unchanged = known is not None and known.stamp == stamp
+        if known and known.version.reason and is_unchanged and not self._review:
             self._folders[name] = known.version.reason
             return True
+        must_judge = bool(name) and (not known or not is_unchanged or bool(known.version.reason))
         try:
             descriptor = os.open(self._prefix + name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
             try:
-                listing = os.listdir(descriptor)
-                if name and not is_settled:
+                listing = self._list(name, stamp, descriptor, afresh=must_judge or self._review)
+                if must_judge:
                     if reason := self._obstacle(name, descriptor, listing):
                         self._set_folder(name, stamp, reason)
                         return True
                     is_doubtful = disposable.has_known_name(name.rpartition("/")[2])
-                    if not is_cleared and (is_doubtful or not disposable.MARKERS.isdisjoint(listing)):
+                    if not is_cleared and (is_doubtful or not disposable.MARKERS.isdisjoint(listing.bases)):
                         return False
                     if not self._has_room(name, listing):
-                        self._set_folder(name, stamp, TOO_MANY, str(len(listing)))
+                        self._set_folder(name, stamp, TOO_MANY, str(len(listing.names)))
                         return True
-                self._check_time(len(listing))
-                if name and not is_settled:
+                self._check_time(len(listing.names))
+                if must_judge:
                     self._set_folder(name, stamp, "")
                 self._compare(name, descriptor, listing)
             finally:
@@ -208,37 +229,45 @@ class Walk:
             self._set_folder(name, stamp, UNREADABLE)
         return True
 
-    def _compare(self, folder: str, descriptor: int, listing: list[str]) -> None:
-        """Stat all in a folder. This loop is most of what an event costs, so it calls nothing of ours."""
-        prefix = folder and f"{folder}/"
-        lstat, get, see, repositories = os.lstat, self._known.get, self.seen.add, disposable.REPOSITORY_NAMES
-        for base in listing:
-            try:
-                status = lstat(base, dir_fd=descriptor)
-            except FileNotFoundError:
-                continue
-            name, mode = prefix + base, status.st_mode
-            see(name)
-            stamp = (status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, mode)
-            if base in repositories:
-                self._set_folder(name, stamp, REPOSITORY)
-            elif mode & 0o170000 == 0o040000:
-                self._queue.append((name, stamp))
-                if get(name) is None:
-                    self.entries[name] = Entry(Version(mode))  # in case there is no time to list it
-            elif (known := get(name)) is None or known[1] != stamp:
-                self.files[name] = stamp
-        self._folders[folder] = ""
-        self.listed.add(folder)
+    def _list(self, folder: str, stamp: Stamp, descriptor: int, *, afresh: bool) -> _Listing:
+        listing = self._listings.get(folder)
+        if afresh or not listing or listing.stamp != stamp:
+            self._check_time()
+            is_reusable = not is_racy(stamp, time.time_ns())
+            prefix, bases = folder and f"{folder}/", os.listdir(descriptor)
+            listing = _Listing(stamp if is_reusable else (), bases, [prefix + base for base in bases])
+        return listing
 
-    def _obstacle(self, name: str, descriptor: int, listing: list[str]) -> str:
+    def _compare(self, folder: str, descriptor: int, listing: _Listing) -> None:
+        """Stat all in a folder. This loop is most of what an event costs, so it calls nothing of ours."""
+        lstat, names = os.lstat, listing.names
+        self.seen.update(names)
+        for base, name, known in zip(listing.bases, names, map(self._known.get, names), strict=True):
+            try:
+                stamp = _STAMP(lstat(base, dir_fd=descriptor))
+            except FileNotFoundError:
+                self.seen.discard(name)
+                continue
+            if stamp[4] & 0o170000 == 0o040000 and base not in disposable.REPOSITORY_NAMES:
+                self._queue.append((name, stamp))
+                if known is None:
+                    self.entries[name] = Entry(Version(stamp[4]))  # in case there is no time to list it
+            elif known is None or known[1] != stamp:
+                if base in disposable.REPOSITORY_NAMES:
+                    self._set_folder(name, stamp, REPOSITORY)
+                else:
+                    self.files[name] = stamp
+        self.listed.add(folder)
+        self._folders[folder], self._listings[folder] = "", listing
+
+    def _obstacle(self, name: str, descriptor: int, listing: _Listing) -> str:
         if os.fstat(descriptor).st_dev != self._device:
             return MOUNTED
-        return TOO_DEEP if listing and name.count("/") >= MAX_DEPTH else self._forbidden(name)
+        return TOO_DEEP if listing.names and name.count("/") >= MAX_DEPTH else self._forbidden(name)
 
-    def _has_room(self, name: str, listing: list[str]) -> bool:
+    def _has_room(self, name: str, listing: _Listing) -> bool:
         """Say whether a folder's new names can be watched. Only an ignored folder's ever cannot."""
-        new = sum(f"{name}/{base}" not in self._known for base in listing)
+        new = sum(each not in self._known for each in listing.names)
         if new and len(self.files) + new > MANY_FILES:
             self.ask_what_is_ignored()
         if not new or not lies_in(name, self.ignored):
@@ -280,6 +309,12 @@ class Walk:
                         del self.files[main]
 
 
+def is_racy(stamp: Stamp, now: int) -> bool:
+    """Say whether a write within the same tick of the disk's clock could yet leave this stamp as it is."""
+    tick = sqlite.TICK_NS if stamp[0] % 10_000_000 else COARSE_TICK_NS
+    return abs(now - stamp[0]) < tick or abs(now - stamp[1]) < tick
+
+
 def parents_of(name: str) -> Iterator[str]:
     """Yield the folders above a name, nearest first, without the root."""
     while name := name.rpartition("/")[0]:
@@ -288,6 +323,8 @@ def parents_of(name: str) -> Iterator[str]:
 
 def path_to(name: str) -> list[str]:
     """List the folders down to a name, then the name and the files that could be one database with it."""
+    if name.count("/") > MAX_DEPTH:
+        return []
     main = sqlite.without_sidecar(name)
     return [*reversed([*parents_of(name)]), main, *(main + suffix for suffix in sqlite.SIDECARS)]
 

@@ -96,6 +96,19 @@ def test_a_snapshot_records_what_was_created_changed_and_deleted(tree):
     assert tree.changes["new/created"][0] == tree.changes["old/deleted"][1] == ABSENT
 
 
+def test_a_file_added_to_a_folder_that_has_long_been_quiet_is_seen(tree, monkeypatch):
+    monkeypatch.setattr(walk, "is_racy", lambda stamp, now: False)
+    tree.write({"src/a": "1"})
+    os.utime(tree.root / "src", (0, 0))
+    tree.snapshot()
+    tree.write({"src/a": "22"})
+    tree.snapshot()
+    assert set(tree.changes) == {"src/a"}
+    tree.write({"src/b": "1"})
+    tree.snapshot()
+    assert set(tree.changes) == {"src/b"}
+
+
 def test_only_what_can_be_made_again_is_left_out(tree):
     tree.ignore("/dist")
     tree.write({"native/CMakeCache.txt": "", "native/main.c": ""})
