@@ -1,6 +1,7 @@
 """A scripted stand-in for OpenAI's chat-completions API, which most other clients can be pointed at.
 
 It takes the replies that `ScriptedModel` takes. An input that is a string is sent just as it is.
+A reply that is a list makes several calls at once.
 """
 
 import json
@@ -50,7 +51,12 @@ def _completion(request, reply, number):
 def _message(reply, number):
     if isinstance(reply, str):
         return {"role": "assistant", "content": reply}
-    arguments = reply["input"] if isinstance(reply["input"], str) else json.dumps(reply["input"])
-    function = {"name": reply["tool"], "arguments": arguments}
-    call = {"index": 0, "id": f"call_{number}", "type": "function", "function": function}
-    return {"role": "assistant", "content": None, "tool_calls": [call]}
+    calls = reply if isinstance(reply, list) else [reply]
+    calls = [_call(call, index, number) for index, call in enumerate(calls)]
+    return {"role": "assistant", "content": None, "tool_calls": calls}
+
+
+def _call(call, index, number):
+    arguments = call["input"] if isinstance(call["input"], str) else json.dumps(call["input"])
+    function = {"name": call["tool"], "arguments": arguments}
+    return {"index": index, "id": f"call_{number}_{index}", "type": "function", "function": function}

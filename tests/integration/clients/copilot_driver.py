@@ -65,6 +65,12 @@ class Copilot(drivers.Client):
     def write(self, path, content):
         return {"tool": "create", "input": {"path": str(self.project / path), "file_text": content}}
 
+    def edit(self, path, old, new):
+        return [{"tool": "edit", "input": {"path": str(self.project / path), "old_str": old, "new_str": new}}]
+
+    def subagents(self, *tasks):
+        return [[self.subagent(task) for task in tasks]]
+
     def subagent(self, task):
         """The reply that starts a subagent. Its model gives the replies that follow."""
         details = {"agent_type": "general-purpose", "name": "helper", "description": "A task", "mode": "sync"}

@@ -135,6 +135,17 @@ class ClaudeCode(Client):
     def write(self, path, content):
         return {"tool": "Write", "input": {"file_path": str(self.project / path), "content": content}}
 
+    def edit(self, path, old, new):
+        """The replies that replace one line of a file, with the client's own tool."""
+        file = {"file_path": str(self.project / path)}
+        change = {**file, "old_string": old, "new_string": new}
+        return [{"tool": "Read", "input": file}, {"tool": "Edit", "input": change}]
+
+    def subagents(self, *tasks):
+        """The replies that start several subagents at once, and wait for them."""
+        calls = [call for task in tasks for call in self.subagent(task)]
+        return [{"content": [{"type": "tool_use", "name": "Agent", "input": c["input"]} for c in calls]}]
+
     def subagent(self, task):
         """The replies that start a subagent and wait for it."""
         return [
@@ -193,6 +204,9 @@ class Codex(Client):
     def write(self, path, content):
         return self.patch(f"*** Add File: {path}", *(f"+{line}" for line in content.splitlines()))
 
+    def edit(self, path, old, new):
+        return [self.patch(f"*** Update File: {path}", "@@", f"-{old}", f"+{new}")]
+
     def patch(self, *lines):
         return {"tool": "apply_patch", "input": "\n".join(["*** Begin Patch", *lines, "*** End Patch", ""])}
 
@@ -240,6 +254,12 @@ class ScriptingCodex(Codex):
         spawn = {"task_name": "sub", "message": task, "fork_turns": "none"}
         calls = {"spawn_agent": spawn, "wait_agent": {}}
         return [{"namespace": "collaboration", "tool": tool, "input": given} for tool, given in calls.items()]
+
+    def subagents(self, *tasks):
+        spawns, waits = zip(*map(self.subagent, tasks), strict=True)
+        for number, spawn in enumerate(spawns):
+            spawn["input"]["task_name"] = f"sub{number}"
+        return [*spawns, *({**wait, "input": {"timeout_ms": 20_000}} for wait in waits)]
 
 
 class Gemini(Client):

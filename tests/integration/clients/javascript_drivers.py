@@ -44,6 +44,14 @@ class Opencode(_Client):
     def write(self, path, content):
         return {"tool": "write", "input": {"filePath": str(path), "content": content}}
 
+    def edit(self, path, old, new):
+        file = {"filePath": str(self.project / path)}
+        change = {**file, "oldString": old, "newString": new}
+        return [{"tool": "read", "input": file}, {"tool": "edit", "input": change}]
+
+    def subagents(self, *tasks):
+        return [[call for task in tasks for call in self.subagent(task)]]
+
     def subagent(self, task):
         return [{"tool": "task", "input": {"description": "Sub", "prompt": task, "subagent_type": "general"}}]
 
