@@ -11,9 +11,10 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from tenterhook.files import find_checkout
+from tenterhook_plugins._losses import disposable
+from tenterhook_plugins._losses.git import Git, GitError
 
-from . import disposable, location, sqlite
-from .git import Git, GitError
+from . import location, sqlite
 from .store import (
     ABSENT,
     LARGE_BYTES,
@@ -40,6 +41,7 @@ from .walk import (
     is_racy,
     lies_in,
     parents_of,
+    part_of,
     path_to,
 )
 
@@ -138,7 +140,7 @@ def take_snapshot(
     `review` judges again the folders that were left out and the files that are not held.
     """
     named = set(named)
-    deadline = _part_of(deadline, 0.9)  # the rest is for the commit
+    deadline = part_of(deadline, 0.9)  # the rest is for the commit
     walk, known, shortfall = _survey(timeline, deadline, named, whole=whole, review=review)
     files = _worth_reading(known, walk, named, review=review) | walk.files
     reasons = _sort_out(timeline.root, timeline.limits, walk, files, known, named, deadline)
@@ -182,11 +184,6 @@ def _worth_reading(
     return files
 
 
-def _part_of(deadline: float, share: float) -> float:
-    now = time.monotonic()
-    return now + (deadline - now) * share
-
-
 def _survey(
     timeline: Timeline, deadline: float, named: set[str], *, whole: bool, review: bool
 ) -> tuple[Walk, Mapping[str, Entry], str]:
@@ -195,7 +192,7 @@ def _survey(
     shortfall = _why_not_whole(timeline) if whole else ""
     if whole and not shortfall:
         manifest = timeline.manifest()
-        walk = Walk(root, manifest, _part_of(deadline, 0.85), ignored, review=review)
+        walk = Walk(root, manifest, part_of(deadline, 0.85), ignored, review=review)
         try:
             if review:
                 walk.ask_what_is_ignored()
@@ -217,7 +214,7 @@ def _survey(
     with suppress(UnfinishedError):
         folders = named - {""} if shortfall else named
         below = {key: entry for name in folders for key, entry in timeline.entries_below(name).items()}
-        walk = Walk(root, known | below, _part_of(deadline, 0.7), ignored)
+        walk = Walk(root, known | below, part_of(deadline, 0.7), ignored)
         return walk.run(folders), known | below, shortfall
     with suppress(UnfinishedError):
         return Walk(root, known, deadline, ignored).run((), named), known, shortfall
@@ -382,7 +379,7 @@ def _tracked(root: str, names: Collection[str], deadline: float) -> set[str]:
 
 def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], deadline: float) -> list[str]:
     """Order files: the named, then what git lacks, then the newest. Large ones come last among their like."""
-    tracked = _tracked(root, files, _part_of(deadline, 0.5)) if len(files) > MANY_FILES else ()
+    tracked = _tracked(root, files, part_of(deadline, 0.5)) if len(files) > MANY_FILES else ()
     inside = tuple(f"{name}/" for name in named)
 
     def rank(name: str) -> tuple[bool, bool, bool, int]:
@@ -510,7 +507,7 @@ def unholdable(root: str, targets: Iterable[str], limits: Limits, deadline: floa
 
 def _examine(root: str, targets: set[str], deadline: float) -> tuple[Walk, dict[str, Stamp], dict[str, str]]:
     """Walk the targets afresh. Return the files to hold, and what else is in the way of a proof."""
-    walk = Walk(root, {}, _part_of(deadline, 0.8), review=True)
+    walk = Walk(root, {}, part_of(deadline, 0.8), review=True)
     try:
         walk.run(targets)
     except UnfinishedError:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from tenterhook import data_dir
 from tenterhook.files import canonical, find_checkout
+from tenterhook_plugins._losses import disposable
+from tenterhook_plugins._losses.git import Git, GitError
 
-from . import disposable, sqlite
-from .git import Git, GitError
+from . import sqlite
 from .store import ABSENT, UNSEEN, Entry, Stamp, Version, stamp_of
 
 MAX_FILES = 100_000
@@ -59,7 +60,7 @@ def _listings(root: str) -> dict[str, _Listing]:
 
 
 class Walk:
-    """Compares some of the disk with `known`. A `review` lists every folder, and judges the left-out again."""
+    """Compares some of the disk with `known`. A `review` trusts no earlier listing or verdict."""
 
     def __init__(
         self,
@@ -118,7 +119,7 @@ class Walk:
             self.has_asked_git = True
             with suppress(GitError):
                 options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
-                listed = Git(self._root, self._deadline).fields("ls-files", *options)
+                listed = Git(self._root, part_of(self._deadline, 0.5)).fields("ls-files", *options)
                 self.ignored = {name[:-1] for name in listed if name.endswith("/")}
 
     # Single names.
@@ -307,6 +308,12 @@ class Walk:
                     self.files[main] = stamp = sqlite.database_stamp(self._prefix + main)
                     if main in self._known and self._known[main].stamp == stamp:
                         del self.files[main]
+
+
+def part_of(deadline: float, share: float) -> float:
+    """Return the moment at which this share of the time that is left will have passed."""
+    now = time.monotonic()
+    return now + (deadline - now) * share
 
 
 def is_racy(stamp: Stamp, now: int) -> bool:
