@@ -9,7 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 
-from .git import Git, GitError
+from tenterhook_plugins._losses.git import Git, GitError
+
 from .scan import is_log, is_remakable
 from .sqlite import HEADER
 from .store import Change, DamagedError, Operation, Timeline, Version
@@ -265,7 +266,9 @@ class History:
         files = [name for name, version in now.items() if version.exists and not version.is_folder]
         live = {}
         with suppress(GitError):  # outside a repository nothing is ignored
-            for name in Git(self.timeline.root, time.monotonic() + GIT_SECONDS).ignored(files):
+            git = Git(self.timeline.root, time.monotonic() + GIT_SECONDS)
+            ignored = git.ignored(files)
+            for name in ignored and ignored.difference(git.fields("ls-files", "-z")):
                 if is_log(name):
                     live[name] = "is an ignored log"
                 elif holds_database(self.timeline, now[name]):

@@ -7,14 +7,14 @@ import signal
 import sqlite3
 import stat
 import sys
-import tempfile
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from tenterhook import TenterhookError
 
+from . import location
 from .history import DRAFT, holds_database
 from .sqlite import SIDECARS
 from .store import Timeline, Version
@@ -46,8 +46,10 @@ def restore(
             raise TenterhookError(f"a link has appeared above {name}")
         with suppress(FileNotFoundError):
             status = os.lstat(path)
-            may_differ = stat.S_ISDIR(status.st_mode) or holds_database(timeline, versions[name][0])
-            if not may_differ and identity_of(status) != identities.get(name):
+            is_same = stat.S_ISDIR(status.st_mode) or identity_of(status) == identities.get(name)
+            if not (
+                is_same or (stat.S_ISREG(status.st_mode) and holds_database(timeline, versions[name][0]))
+            ):
                 raise TenterhookError(f"{name} has just changed")
         return path
 
@@ -73,6 +75,21 @@ def restore(
     finally:
         for path, mode in sorted(modes.items(), reverse=True):
             os.chmod(path, stat.S_IMODE(mode))
+
+
+@contextmanager
+def unpacked(timeline: Timeline, refs: Mapping[str, str]) -> Iterator[str]:
+    """Yield a folder with these contents under these names. It is in the store, as they may be secret."""
+    folder = os.path.join(timeline.folder, "scratch")
+    location.remove(folder)
+    os.mkdir(folder, 0o700)
+    try:
+        for name, ref in refs.items():
+            with open(os.path.join(folder, name), "wb") as file:
+                file.writelines(timeline.chunks(ref))
+        yield folder
+    finally:
+        location.remove(folder)
 
 
 def _make_writable(folders: Iterable[str]) -> dict[str, int]:
@@ -102,22 +119,20 @@ def _replace(timeline: Timeline, path: str, version: Version) -> None:
 
 def _replace_database(timeline: Timeline, path: str, version: Version) -> None:
     """Restore through SQLite if it can be, because a server may have the database open without a lock."""
-    if holds_database(timeline, version) and os.access(path, os.W_OK):
-        with tempfile.NamedTemporaryFile(dir=timeline.folder) as copy:
-            copy.writelines(timeline.chunks(version.ref))
-            copy.flush()
-            try:
-                _back_up(copy.name, path)
-            except sqlite3.Error as error:
-                # SQLite copies neither a damaged database, nor into a WAL with another size of page.
-                if error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_READONLY"):
-                    raise TenterhookError(f"{path} cannot be written ({error})") from None
-                if _is_in_use(path):
-                    raise TenterhookError(f"another program has {path} open") from None
-            else:
-                _write_header(path, os.pread(copy.fileno(), HEADER_BYTES, 0))
-                os.chmod(path, stat.S_IMODE(version.mode))
-                return
+    if holds_database(timeline, version) and os.access(path, os.W_OK) and os.stat(path).st_nlink == 1:
+        try:
+            with unpacked(timeline, {"saved": version.ref}) as folder:
+                _back_up(f"{folder}/saved", path)
+        except sqlite3.Error as error:
+            # SQLite copies neither a damaged database, nor into a WAL with another size of page.
+            if error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_READONLY"):
+                raise TenterhookError(f"{path} cannot be written ({error})") from None
+            if os.path.lexists(f"{path}-shm"):  # the last connection to close removes it
+                raise TenterhookError(f"another program has {path} open") from None
+        else:
+            _write_header(path, next(timeline.chunks(version.ref))[:HEADER_BYTES])
+            os.chmod(path, stat.S_IMODE(version.mode))
+            return
     _remove_sidecars(path)
     _replace(timeline, path, version)
 
@@ -134,11 +149,6 @@ def _back_up(source: str, destination: str) -> None:
         closing(sqlite3.connect(destination, timeout=0)) as live,
     ):
         saved.backup(live, progress=give_up_in_time, sleep=0.001)
-
-
-def _is_in_use(path: str) -> bool:
-    """Say whether a connection outlasts ours. The last to close removes the shared memory of a WAL."""
-    return os.path.lexists(f"{path}-shm")
 
 
 def _write_header(path: str, header: bytes) -> None:

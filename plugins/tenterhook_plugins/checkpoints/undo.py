@@ -4,7 +4,6 @@ import math
 import os
 import shlex
 import stat
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -15,11 +14,11 @@ from typing import NamedTuple
 
 from tenterhook import TenterhookError
 from tenterhook.files import fold
+from tenterhook_plugins._losses.disposable import REPOSITORY_NAMES, is_cache_name
+from tenterhook_plugins._losses.git import Git, GitError
 
-from .disposable import REPOSITORY_NAMES, is_cache_name
-from .git import Git, GitError
 from .history import DRAFT, GIT_SECONDS, History, holds_database
-from .restore import identity_of, restore
+from .restore import identity_of, restore, unpacked
 from .scan import is_remakable, take_snapshot
 from .sqlite import SIDECARS, without_sidecar
 from .store import ABSENT, Change, Operation, Snapshot, Timeline, Version
@@ -205,7 +204,7 @@ class _Planner:
         """Save whatever may be replaced or removed, even where snapshots leave it out."""
         names = {*steps, *(name + end for name in steps for end in SIDECARS)}
         names |= {parent for name in steps for parent in parents_of(name)}
-        were_files = {name for name, changes in steps.items() if changes[0].old.is_held}
+        were_files = {name for name, changes in steps.items() if changes and changes[0].old.is_held}
         present = {name: now for name in names if (now := self._current(name)).exists}
         wanted = [name for name, now in present.items() if name in were_files or not now.is_folder]
         return take_snapshot(self._timeline, math.inf, wanted, whole=False).snapshot
@@ -213,8 +212,13 @@ class _Planner:
     # What each name should become.
 
     def _steps(self, history: History) -> dict[str, list[Change]]:
-        options = self.plan.options
-        steps = history.changes(self.plan.operation, options.everything, remaining=True)
+        """Return the changes to reverse. A name that is already taken back may have none."""
+        operation, options = self.plan.operation, self.plan.options
+        steps = history.changes(operation, options.everything, remaining=True)
+        if options.paths or history.is_undone(operation):  # it is asked for again, perhaps after a new loss
+            for name, changes in history.changes(operation, options.everything).items():
+                is_due = options.force or self._current(name) == changes[-1].new
+                steps.setdefault(name, changes if is_due else [])
         return {
             name: steps[name] for name in steps if _is_safe(name) and lies_in(name, options.paths or [""])
         }
@@ -237,7 +241,8 @@ class _Planner:
                 )
         promised = {name for call in self._history.calls(operation) for name in call.promised}
         for name, changes in steps.items():
-            self._reverse(name, changes, lies_in(name, promised), doubts.get(name, ""))
+            if changes:
+                self._reverse(name, changes, lies_in(name, promised), doubts.get(name, ""))
 
     def _reverse(self, name: str, steps: list[Change], is_promised: bool, doubt: str) -> None:
         plan, current, original = self.plan, self._current(name), steps[0].old
@@ -290,6 +295,9 @@ class _Planner:
         if plan.operation.kind == "undo" or plan.options.everything:
             return
         known = {step.old.ref for steps in self._steps(self._history).values() for step in steps}
+        known |= {
+            entry.version.ref for name, entry in self._timeline.manifest().items() if name not in plan.actions
+        }
         for name, (current, wanted, *_) in list(plan.actions.items()):
             status = self._status(name)
             if status and wanted.is_absent and stat.S_ISREG(current.mode) and current.ref not in known:
@@ -470,10 +478,6 @@ def _merge(timeline: Timeline, ours: str, base: str, theirs: str) -> str | None:
     refs = {"ours": ours, "base": base, "theirs": theirs}
     if any(map(timeline.is_large, refs.values())):
         return None
-    # In the store, because the contents may be secret.
-    with suppress(TenterhookError), tempfile.TemporaryDirectory(dir=timeline.folder) as folder:
-        for name, ref in refs.items():
-            with open(os.path.join(folder, name), "wb") as file:
-                file.write(timeline.read(ref))
+    with suppress(TenterhookError), unpacked(timeline, refs) as folder:
         return timeline.put(Git(folder, time.monotonic() + GIT_SECONDS).run("merge-file", "-p", *refs))
     return None

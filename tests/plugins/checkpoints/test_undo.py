@@ -144,9 +144,9 @@ def test_a_created_folder_goes_with_its_caches_but_stays_for_later_work(place):
 
 def test_a_file_that_was_moved_in_from_where_no_snapshot_looks_stays(place, tmp_path):
     (tmp_path / "thesis").write_text("the only copy")
-    for path in (tmp_path / "thesis", place.root / "app.py"):
+    for path in (tmp_path / "thesis", place.root / "app.py", place.root / "notes/a.txt"):
         os.utime(path, (1, 1))
-    place.run("./script", really=f"mv {tmp_path}/thesis .; mv app.py main.py")
+    place.run("./script", really=f"mv {tmp_path}/thesis .; mv app.py main.py; cp -p notes/a.txt copy")
     undo(place, "./script")
     assert sorted(os.listdir(place.root)) == ["app.py", "notes", "thesis"]
 
@@ -178,6 +178,15 @@ def test_only_the_given_paths_are_undone_and_the_rest_can_follow(place):
         plan(place, "./script", paths=["other"])
     place.undo()
     assert place.contents() == before
+
+
+def test_undoing_a_call_again_brings_back_what_was_lost_again_and_keeps_edits(place):
+    place.run("rm -r notes")
+    undo(place, "rm -r notes")
+    place.write({"notes/a.txt": "mine"})
+    remove(place, "notes/deep")
+    undo(place, "rm -r notes")
+    assert (place.read("notes/a.txt"), place.read("notes/deep/b.txt")) == ("mine", "second")
 
 
 # Later work.
@@ -619,6 +628,24 @@ def test_a_database_comes_back_with_the_rows_of_its_wal_and_not_beside_another(r
     undo(repository, "rm data/dev.db")
     assert sorted(os.listdir(repository.root / "data")) == ["dev.db", "only.csv"]
     assert query(repository, "SELECT * FROM visit") == [(7,)]
+
+
+def test_an_idle_connection_sees_the_database_that_is_restored_and_can_write_to_it(repository):
+    make_database(repository, "delete")
+    repository.run("./migrate", really=lambda: query(repository, "DELETE FROM customer"))
+    with closing(sqlite3.connect(repository.root / "data/dev.db", isolation_level=None)) as idle:
+        assert idle.execute("SELECT * FROM customer").fetchall() == []
+        undo(repository, "./migrate", everything=True)
+        idle.execute("INSERT INTO customer VALUES ('later')")
+    assert query(repository, "SELECT * FROM customer") == [("kept",), ("later",)]
+
+
+def test_a_tracked_database_in_an_ignored_folder_is_rolled_back(repository):
+    make_database(repository, "delete")
+    repository.sh("git add -f data/dev.db")
+    repository.run("./migrate", really=lambda: query(repository, "DELETE FROM customer"))
+    repository.undo()
+    assert query(repository, "SELECT * FROM customer") == [("kept",)]
 
 
 def test_an_ignored_log_is_left_alone_and_blocks_nothing(repository):
