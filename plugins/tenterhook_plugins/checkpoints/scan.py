@@ -19,6 +19,7 @@ from .store import (
     ABSENT,
     LARGE_BYTES,
     UNSEEN,
+    DamagedError,
     Entry,
     Limits,
     Snapshot,
@@ -474,10 +475,19 @@ def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[
     Call it under the same lock as a snapshot that named them. It reads each file and checks each copy,
     because a write through mmap may leave the stamp alone, and a disk may damage a copy.
     """
-    walk, files, reasons = _examine(timeline.root, set(targets), deadline)
-    reasons |= {name: PENDING for name in walk.listed if name and not reasons and not timeline.entry(name)}
+    targets = set(targets)
+    walk, files, reasons = _examine(timeline.root, targets, deadline)
+    manifest = {name: entry for top in targets for name, entry in timeline.entries_below(top).items()}
+    reasons |= {name: PENDING for name in walk.listed - manifest.keys() if name and not reasons}
     for name, stamp in files.items():
-        known = timeline.entry(name)
+        known = manifest.get(name)
+        if (
+            known
+            and known.stamp == stamp
+            and time.monotonic() < deadline
+            and _is_intact(timeline, name, known)
+        ):
+            continue
         if known and (known.version.reason == PAST_BUDGET or stamp[2] > timeline.limits.file_bytes):
             reasons[name] = known.version.reason or MOVING
         elif not known or time.monotonic() + stamp[2] / BYTES_PER_SECOND > deadline:
@@ -491,6 +501,20 @@ def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[
         if name in reasons and time.monotonic() > deadline:
             break
     return reasons
+
+
+def _is_intact(timeline: Timeline, name: str, entry: Entry) -> bool:
+    """Say whether a small file has the very bytes of its copy, which is quicker than to store it again."""
+    version, stamp = entry
+    with suppress(OSError, DamagedError):
+        if stamp and version.is_held and stamp[2] <= LARGE_BYTES:
+            descriptor = os.open(f"{timeline.root}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                content = os.read(descriptor, stamp[2] + 1)
+            finally:
+                os.close(descriptor)
+            return len(content) == stamp[2] and content == timeline.read(version.ref)
+    return False
 
 
 def unholdable(root: str, targets: Iterable[str], limits: Limits, deadline: float) -> dict[str, str]:
