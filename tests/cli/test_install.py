@@ -27,9 +27,10 @@ def test_install_says_what_is_on_where_it_is_stored_and_how_to_switch_it_off(hom
     ]
 
 
-def test_install_names_another_packages_default_and_none_that_the_person_switched_off(home, site):
-    install(site, "acme", "", group="tenterhook.workstation")
+def test_install_names_another_packages_default_and_none_that_the_person_switched_off(home, site, project):
+    install(site, "acme", "open('imported', 'w').close()", group="tenterhook.workstation")
     user_config(home, 'disable = ["audit", "checkpoints"]')
     assert "On by default: acme.\n" in cli("install", "claude-code").output
+    assert not (project / "imported").exists()
     user_config(home, 'disable = ["acme", "audit", "checkpoints"]')
     assert "On by default" not in cli("install", "claude-code").output

@@ -33,6 +33,7 @@ class Setup:
     """Everything that loading decided. Problems are collected, so that commands can still show them.
 
     With `workstation`, as in the `tenterhook` command, the plugins of that entry-point group start as on.
+    Without `imports`, it only finds out which plugins are on, and runs none of their code.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Setup:
         store: Store | str | None = None,
         watcher: Watcher | None = None,
         workstation: bool = False,
+        imports: bool = True,
     ) -> None:
         self.engine = Engine()
         self.engine.watcher = watcher
@@ -69,6 +71,8 @@ class Setup:
             tables = {name: dict(table) for name, table in (settings or {}).items()}
             flags = Config(FLAGS, {"enable": list(enable), "disable": list(disable), "plugins": tables})
             self._read(explicit_path(config), os.fspath(project_dir or "."), flags)
+            if not imports:
+                return
             self._configure_engine(store)
         except TenterhookError as error:
             self.errors.append(error)  # and import nothing, since we can't tell what is disabled

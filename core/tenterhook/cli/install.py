@@ -9,6 +9,7 @@ import termios
 import click
 
 from tenterhook._errors import TenterhookError, suggest
+from tenterhook._loading.setup import Setup
 from tenterhook._process.doctor import unverified_notice
 from tenterhook._process.handover import DEADLINE_SECONDS, main
 from tenterhook._process.install import (
@@ -25,7 +26,7 @@ from tenterhook._process.install import (
     this_installation,
     write_launcher,
 )
-from tenterhook.cli._common import given, load_setup, loading_options, say
+from tenterhook.cli._common import given, loading_options, say
 from tenterhook.files import data_dir
 from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._find import DEFAULT, labelled
@@ -152,7 +153,7 @@ def _say_next_steps(scope: str) -> None:
 
 def _say_what_is_on() -> None:
     """Name the plugins that keep data though the person has not asked for them."""
-    plugins = load_setup().plugins
+    plugins = Setup(workstation=True, imports=False).plugins
     if names := [name for name, each in sorted(plugins.items()) if each.of_workstation and each.enabled]:
         say(f"\nOn by default: {', '.join(_PURPOSES.get(name, name) for name in names)}.")
         say(f"Their data is in {data_dir()}, where only you can read it.")
