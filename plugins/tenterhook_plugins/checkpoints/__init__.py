@@ -1,8 +1,8 @@
 """Keeps a timeline of each checkout, so that any call or turn can be undone.
 
-This module turns events into requests, and `promise` says what a call could destroy. `service` passes them
-to the `recorder` in a child process, which has `scan` save files in the `store`. `commands` reads the
-`history`, and has `undo` put files back. All are imported late, since a call that only reads costs nothing.
+This module turns events into requests. `service` passes them to the `recorder` in a child process, which has
+`scan` save files in the `store`. `commands` reads the `history`, and has `undo` put files back. All of these
+are imported late, since a call that only reads must cost nothing.
 """
 
 from __future__ import annotations
@@ -35,8 +35,8 @@ from tenterhook_plugins._calls import was_invalid, was_refused
 
 if TYPE_CHECKING:
     from tenterhook.shell import Command
+    from tenterhook_plugins._losses.promise import Targets
 
-    from .promise import Targets
     from .service import Call, Service
 
 # These change no file themselves. A subagent's own calls have their own events.
@@ -47,15 +47,18 @@ TOOLS_WITHOUT_FILES = (
 MAX_WAIT_SECONDS = 1.75  # for all the hooks of one event together
 MAX_GATE_SECONDS = 1.5  # of which the hooks that judge a call may take this much
 MAX_EXIT_SECONDS = 0.5  # a child with a longer backlog finishes alone
+FRESH_SECONDS = 0.25  # for which what was seen while a call was judged still stands
 SMALL_BYTES = 1_000_000
 
 
 class _Judged:
     """What the hooks that judge a call pass on to `observe`."""
 
-    def __init__(self, promised: set[str] | None = None) -> None:
+    def __init__(self) -> None:
         self.seconds = 0.0
-        self.promised = promised
+        self.ended = time.monotonic()
+        self.targets: dict[str, Targets] = {}
+        self.is_promised = False
 
 
 class Checkpoints:
@@ -90,12 +93,12 @@ class Checkpoints:
         must_ask = "checkpoints" in event.on_by_default and traits_of(event.host).own_agent
         if must_ask and not event.dry_run:
             return None
-        from .promise import UnprovedError, proved_targets
+        from tenterhook_plugins._losses.promise import UnprovedError, proved_targets
 
         try:
-            with self._judging(event) as deadline:
+            with self._judging(event) as (judged, deadline):
                 root = _root(event.checkout)
-                targets = proved_targets(event, commands, root, deadline)
+                targets = judged.targets[root] = proved_targets(event, commands, root, deadline)
                 if event.dry_run:
                     self._verify(event)
                     answer = self._unheld(event, root, targets.proved, deadline)
@@ -113,7 +116,7 @@ class Checkpoints:
                 "`chat` and `run` ask, unless config lists checkpoints in `enable`."
             )
             return None
-        self._judged.setdefault(_identity(event), _Judged()).promised = targets.proved
+        judged.is_promised = True
         if event.dry_run:
             return "Saved first, so `tenterhook undo` could take this back."
         caveat = " (but not what you edit while a question is open)" if _may_ask(event) else ""
@@ -122,12 +125,14 @@ class Checkpoints:
     @hookimpl(trylast=True)
     def pre_tool_use(self, event: PreToolUse) -> None:
         """Ask before a call overwrites or deletes what cannot be saved."""
-        judged = self._judged.get(_identity(event), _Judged(promised=set()))
-        if judged.promised is None or not _may_destroy(event):  # without a promise the gate asks already
+        earlier = self._judged.get(_identity(event))
+        if (earlier and not earlier.is_promised) or not _may_destroy(event):  # the gate asks already
             return
-        with self._judging(event) as deadline:
-            for root, targets in _targets(event, deadline).items():
-                names = targets.destroyed - (judged.promised if root == _root(event.checkout) else set())
+        with self._judging(event) as (judged, deadline):
+            promised = judged.targets
+            judged.targets = _targets(event, deadline, promised)
+            for root, targets in judged.targets.items():
+                names = targets.destroyed - (targets.proved if root in promised else set())
                 # A small file is always held, unless the store has failed, which is told once.
                 large = {name for name in names if _size(root, name) > min(SMALL_BYTES, self._limits[0])}
                 folders = {name for name in names if os.path.isdir(os.path.join(root, name))}
@@ -162,8 +167,9 @@ class Checkpoints:
             deadline = time.monotonic() + MAX_WAIT_SECONDS - spent
             with self._reporting(event):
                 if not (isinstance(event, PreToolUse) and event.outcome.decision == "block"):
-                    self._record(event, deadline)
-                elif judged and judged.promised is not None:
+                    is_fresh = judged and time.monotonic() - judged.ended < FRESH_SECONDS
+                    self._record(event, deadline, judged.targets if judged and is_fresh else {})
+                elif judged and judged.is_promised:
                     self._request("cancel_call", event, deadline, _root(event.checkout), _call(event))
 
     @hookimpl
@@ -171,15 +177,15 @@ class Checkpoints:
         while self._services:
             self._services.popitem()[1].close(MAX_EXIT_SECONDS)
 
-    def _record(self, event: Event, deadline: float) -> None:
+    def _record(self, event: Event, deadline: float, known: dict[str, Targets]) -> None:
         if isinstance(event, PreToolUse):
             call, asked = _call(event), event.outcome.decision == "ask"
-            for root, targets in _targets(event, deadline).items():
+            for root, targets in _targets(event, deadline, known).items():
                 self._request("start_call", event, deadline, root, call, targets, asked, was_refused(event))
         elif isinstance(event, ToolEvent):
             call = _call(event)
             if call.is_file_tool:
-                named = {root: targets.named for root, targets in _targets(event, deadline).items()}
+                named = {root: targets.named for root, targets in _targets(event, deadline, {}).items()}
             else:
                 named = {root: set() for root in _roots(event)}
             if named:
@@ -225,13 +231,14 @@ class Checkpoints:
         return self._services[key].call(method, caller, *arguments, wait=wait)
 
     @contextmanager
-    def _judging(self, event: PreToolUse) -> Iterator[float]:
-        """Yield the deadline of a hook that judges a call, and leave the rest of the time to `observe`."""
+    def _judging(self, event: PreToolUse) -> Iterator[tuple[_Judged, float]]:
+        """Yield what is known of a call and a deadline, and leave the rest of the time to `observe`."""
         judged, started = self._judged.setdefault(_identity(event), _Judged()), time.monotonic()
         try:
-            yield started + MAX_GATE_SECONDS - judged.seconds
+            yield judged, started + MAX_GATE_SECONDS - judged.seconds
         finally:
-            judged.seconds += time.monotonic() - started
+            judged.ended = time.monotonic()
+            judged.seconds += judged.ended - started
 
     @contextmanager
     def _reporting(self, event: Event) -> Iterator[None]:
@@ -293,16 +300,17 @@ def _roots(event: ToolEvent) -> set[str]:
     return {own, *holders}
 
 
-def _targets(event: ToolEvent, deadline: float) -> dict[str, Targets]:
+def _targets(event: ToolEvent, deadline: float, known: dict[str, Targets]) -> dict[str, Targets]:
     """Return what a call names in each checkout that it could change."""
-    from .promise import FILE_TOOLS, likely_targets
+    from tenterhook_plugins._losses.promise import FILE_TOOLS, likely_targets
 
-    found = {root: likely_targets(event, root, deadline) for root in sorted(_roots(event))}
+    found = {root: known.get(root) or likely_targets(event, root, deadline) for root in sorted(_roots(event))}
     return {root: each for root, each in found.items() if each.named or event.tool_name not in FILE_TOOLS}
 
 
 def _call(event: ToolEvent) -> Call:
-    from .promise import FILE_TOOLS
+    from tenterhook_plugins._losses.promise import FILE_TOOLS
+
     from .service import Call
 
     given, response = event.tool_input, getattr(event, "tool_response", None)

@@ -16,10 +16,10 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from tenterhook import TenterhookError, printable
+from tenterhook_plugins._losses.promise import Targets
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
 
-from . import eviction, scan
-from .promise import Targets
+from . import FRESH_SECONDS, eviction, scan
 from .service import Call, Caller, Message
 from .store import FREE_SHARE, BusyError, Limits, Operation, Timeline, open_timeline
 
@@ -32,7 +32,6 @@ LOCK_SECONDS = 5  # longer than an event waits, since a late snapshot is better 
 SLICE_SECONDS = 0.1
 IDLE_SECONDS = 0.02  # between slices of the backlog, so that other processes get the lock
 REPLY_SECONDS = 0.4  # kept back from a snapshot, to commit it and answer
-FRESH_SECONDS = 1  # for which a promise's snapshot stands for all but the call's own targets
 FULL = "the store is full, or less than a tenth of the disk is free"
 
 
