@@ -10,12 +10,14 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import PurePath
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from tenterhook import ToolEvent
 from tenterhook.files import canonical, find_checkout
@@ -376,6 +378,7 @@ REDIRECTING_VARIABLES = r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|CEILING_DIREC
 IN_PROGRESS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
 LINK, SUBMODULE = "120000", "160000"
 DIFF = ("-z", "--no-renames", "--ignore-submodules=dirty")
+FRESH_SECONDS = 1
 
 
 class Discard(NamedTuple):
@@ -390,6 +393,10 @@ class Discard(NamedTuple):
     """Whether the ignored files below those paths stay."""
     blobs: Mapping[str, str] = {}
     """The blob that it writes at each path, where that is known."""
+
+
+# The hooks of one event share its commands, and each needs git's answer. It is kept with the time of asking.
+_answers: WeakKeyDictionary[Command, dict[tuple[str, bool], tuple[float, Discard]]] = WeakKeyDictionary()
 
 
 def discards_in(script: Script, deadline: float) -> Iterator[tuple[Command, Discard]]:
@@ -413,7 +420,14 @@ def _is_discard(command: Command) -> bool:
 
 
 def _discard(command: Command, folder: str, deadline: float, ignores_may_change: bool) -> Discard:
-    """Work out what a command destroys when it runs in this folder."""
+    """Return what a command destroys when it runs in this folder, asking git unless it has just answered."""
+    answers, key, now = _answers.setdefault(command, {}), (folder, ignores_may_change), time.monotonic()
+    if key not in answers or now - answers[key][0] > FRESH_SECONDS:
+        answers[key] = now, _work_out_discard(command, folder, deadline, ignores_may_change)
+    return answers[key][1]
+
+
+def _work_out_discard(command: Command, folder: str, deadline: float, ignores_may_change: bool) -> Discard:
     arguments = list(command.args)
     while arguments[0] == "-C" and not re.search("[*?[]", arguments[1]):
         folder, arguments = os.path.join(folder, arguments[1]), arguments[2:]

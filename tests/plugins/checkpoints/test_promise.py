@@ -6,7 +6,8 @@ import time
 import pytest
 
 from tenterhook import PreToolUse, hookimpl
-from tenterhook_plugins._losses.promise import likely_targets
+from tenterhook_plugins._losses import promise
+from tenterhook_plugins._losses.git import Git
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.checkpoints.support import COMMIT, IDENTITY, Place, contents_of, is_promised, store_files
 
@@ -347,6 +348,16 @@ def test_the_final_input_is_what_is_saved(repository):
     assert place.read("data/only.csv") == "the only copy"
 
 
+def test_git_is_asked_about_a_discard_once_in_an_event_and_afresh_in_the_next(repository, monkeypatch):
+    asked, run = [], Git.run
+    monkeypatch.setattr(Git, "run", lambda *words, **more: asked.append(words[1]) or run(*words, **more))
+    monkeypatch.setattr(promise, "FRESH_SECONDS", 600)
+    assert is_promised(repository.before(repository.call("git reset --hard")))
+    assert asked.count("diff-index") == 1
+    repository.sh("git add src && echo later > src/main.py")
+    assert repository.asks("git reset --hard")
+
+
 def test_without_git_a_discard_asks_and_says_why(repository, monkeypatch):
     monkeypatch.setenv("PATH", "")
     outcome = repository.before(repository.call("git reset --hard"))
@@ -367,6 +378,6 @@ def test_without_git_a_discard_asks_and_says_why(repository, monkeypatch):
 )
 def test_a_call_names_what_it_changes_and_what_it_destroys(repository, command, named, destroyed, exact):
     event = PreToolUse(tool_name="Bash", tool_input={"command": command}, cwd=repository.root)
-    targets = likely_targets(event, str(repository.root), time.monotonic() + 30)
+    targets = promise.likely_targets(event, str(repository.root), time.monotonic() + 30)
     assert (targets.named, targets.destroyed) == (set(named.split()), set(destroyed.split()))
     assert targets.exact == exact
