@@ -15,6 +15,7 @@ from tenterhook._engine.engine import Watcher
 from tenterhook._events import Event, PreToolUse, ResultEvent, SessionStart, ToolEvent, UserPromptSubmit
 from tenterhook._hooks import Hooks, engine_of, hooks_from
 from tenterhook._hookspecs import is_guarded
+from tenterhook._loading import discovery
 from tenterhook._loading.setup import Setup
 from tenterhook._outcome import Note, Outcome
 from tenterhook._process.approvals import Approval, call_as_text, handle_approve_prompt
@@ -89,7 +90,11 @@ def failure(request: Request, cause: str) -> Verdict:
 def _answer_probe(request: Request, hooks: Hooks) -> Answer:
     """Block `doctor`'s probe, with a reason that tells it how things stand in this installation."""
     judged = _judge_events(request, hooks)
+    # Our workstation defaults judge a few calls for their own ends. Alone, they are no gate.
+    points = discovery.scan(discovery.WORKSTATION_GROUP)
+    helpers = {point["name"] for point in points if point["distribution"] == "tenterhook"}
     impls = [impl for impl in engine_of(hooks).registry.impls if not impl.is_shadowed]
+    impls = [impl for impl in impls if impl.plugin not in helpers]
     gates = dict.fromkeys(impl.plugin for impl in impls if impl.hook in ("rewrite_input", "pre_tool_use"))
     return Answer.failed(judged.event, "\n".join(judged.outcome.errors) or PROBE_REASON + ", ".join(gates))
 
