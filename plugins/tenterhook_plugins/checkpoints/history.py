@@ -219,9 +219,12 @@ class History:
         """Find when a file was deleted, or became what a git command was to put in its place."""
         changes = self._by_name.get(name, [])
         replacement = call.details.get("overwrites", {}).get(name)
-        for index in range(bisect_right(changes, call.first, key=_SNAPSHOT), len(changes)):
+        start = bisect_right(changes, call.first, key=_SNAPSHOT)
+        for index in range(start, len(changes)):
             change = changes[index]
-            is_loss = change.new.ref == replacement if replacement else change.new.is_absent
+            # What git wrote may be deleted before any snapshot sees it.
+            is_deleted = change.new.is_absent and (index == start or not replacement)
+            is_loss = is_deleted or change.new.ref == replacement
             if is_loss and not any(owner.kind == "undo" for owner in self._owners_of(change)):
                 return change
         return None

@@ -523,6 +523,13 @@ def test_what_the_person_puts_in_a_deleted_folders_place_before_a_late_result_st
     assert sorted(os.listdir(place.root / "notes")) == ["a.txt", "deep", "mine"]
 
 
+def test_a_discarded_edit_comes_back_though_the_file_was_deleted_before_the_next_snapshot(repository):
+    repository.before(repository.call("git checkout -- ."))
+    repository.sh("git checkout -- . && rm src/main.py")
+    undo(repository, "git checkout -- .")
+    assert repository.read("src/main.py") == "edited"
+
+
 def test_a_large_file_and_a_large_deletion_come_back(place):
     place.write({"model.bin": os.urandom(1000) * 12_000, **{f"many/{n}": str(n) for n in range(300)}})
     before = place.contents()
