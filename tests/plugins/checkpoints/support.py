@@ -156,10 +156,12 @@ def contents_of(root):
     for folder, folders, files in os.walk(root):
         if folder == str(root) and ".git" in folders:
             folders.remove(".git")
-        for path in (Path(folder, name) for name in folders + files):
-            mode = path.lstat().st_mode
-            content = os.readlink(path) if stat.S_ISLNK(mode) else stat.S_ISREG(mode) and path.read_bytes()
-            found[str(path.relative_to(root))] = (mode, content)
+        for path in (f"{folder}/{name}" for name in folders + files):
+            mode = os.lstat(path).st_mode
+            content = (
+                os.readlink(path) if stat.S_ISLNK(mode) else stat.S_ISREG(mode) and Path(path).read_bytes()
+            )
+            found[path.removeprefix(f"{root}/")] = (mode, content)
     return found
 
 

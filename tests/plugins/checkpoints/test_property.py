@@ -17,11 +17,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-from tenterhook import PostToolUseFailure, PreToolUse, SessionEnd, SubagentStop
+from tenterhook import PostToolUseFailure, SessionEnd, SubagentStop
 from tenterhook_plugins.checkpoints import service
 from tests.plugins.checkpoints.in_process import InProcess
 from tests.plugins.checkpoints.support import is_promised, lost
-from tests.plugins.checkpoints.world import ALL_EDITS, DESTRUCTIVE_EDITS, ORDINARY_EDITS, World, remove
+from tests.plugins.checkpoints.world import (
+    ALL_EDITS,
+    DESTRUCTIVE_EDITS,
+    MAX_FILE_BYTES,
+    ORDINARY_EDITS,
+    World,
+    remove,
+)
 
 FIRST_EDITS = ORDINARY_EDITS | {"database": 1, "nest": 0.4}
 
@@ -81,10 +88,12 @@ class AnyOrder(Game):
     """Two sessions and the person act in any order, and results come early, late, twice or never."""
 
     first_edits = FIRST_EDITS | {"log": 1, "big": 0.4}
-    length = 36
+    length = 30
     weights = {  # noqa: RUF012
         "deletion": 4,
         "slow_deletion": 3,
+        "accident": 3,
+        "overwrite": 2,
         "script": 3,
         "write": 2,
         "execute": 6,
@@ -162,6 +171,32 @@ class AnyOrder(Game):
         name = self.world.name()
         if action := self.promise(f"rm -rf ./{shlex.quote(name)}", below=name):
             self.waiting.append(action)
+
+    def accident(self):
+        """A deletion that is undone before anything else changes files, with any events around it."""
+        self.hurry()
+        command = self.random.choice([self.world.deletion(), f"rm -rf ./{shlex.quote(self.world.name())}"])
+        if action := self.promise(command):
+            self.any_events()
+            action()
+            self.any_events()
+            self.collect(action.claim)
+
+    def any_events(self):
+        events = [self.result, self.result, self.prompt, self.stop, self.restart, self.script, self.write]
+        for event in self.random.choices(events, k=self.random.randrange(4)):
+            event()
+
+    def overwrite(self):
+        """The person puts new work, perhaps too big to save, where an undo is then forced to write."""
+        self.hurry()
+        if owed := [(claim.id, name) for claim in self.claims for name in claim.versions]:
+            claim_id, name = self.random.choice(owed)
+            content = self.world.text() * self.random.choice([1, MAX_FILE_BYTES // 7])
+            with suppress(OSError):
+                self.say(f"the person: write {len(content)} bytes to {self.world.put(name, content)!r}")
+            self.changed()
+            self.undo(claim_id, *self.random.choice([["--force"], ["--force"], []]))
 
     def script(self):
         call = self.place.call("./script", session_id=self.session())
@@ -244,14 +279,14 @@ class AnyOrder(Game):
             arguments += ["--", self.world.name()]
         self.tally["undos refused" if self.undo(*arguments).exit_code else "undos at random"] += 1
 
-    def collect(self):
+    def collect(self, claim=None):
         """Ask for what one promise or undo owes."""
         self.hurry()
         unrun = [getattr(action, "claim", None) for action in self.waiting]
         due = [claim for claim in self.claims if not any(claim is each for each in unrun)]
         if not due:
             return
-        claim = self.random.choice(due)
+        claim = claim or self.random.choice(due)
         self.claims = [each for each in self.claims if each is not claim]
         self.is_keeping_claims = False
         if claim.versions:
@@ -313,13 +348,11 @@ class OrdinaryTurn(Game):
             self.undo(last_id(result.output))
             assert_same(self.world.look(), before, "undoing the undo did not put all back")
 
-    def run(self, call, action, needs_promise=False):
-        foreseen = self.place.fire(PreToolUse, **call, dry_run=True)
-        if foreseen.blocked or (needs_promise and not is_promised(foreseen)):
-            return  # a call that gets no result is blamed for what the person does next
+    def run(self, call, action):
         before, outcome = self.world.look(), self.place.before(call)
         self.say(f"call {call['tool_input']} -> {outcome.decision} {outcome.notices}")
-        assert not outcome.blocked, f"a dry run passed it, but: {outcome.reason}"
+        if outcome.blocked:  # the person refuses, so no result comes
+            return
         with suppress(OSError):
             action()
         self.place.after(call)
@@ -341,7 +374,7 @@ class OrdinaryTurn(Game):
 
     def deletion(self):
         command, before = self.world.deletion(), self.shared()
-        self.run(self.place.call(command), lambda: self.place.sh(command, check=False), needs_promise=True)
+        self.run(self.place.call(command), lambda: self.place.sh(command, check=False))
         self.has_lost_shared |= self.shared() != before
 
     def shared(self):

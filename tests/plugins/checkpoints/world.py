@@ -123,7 +123,7 @@ class World:
 
     def _chmod(self):
         path = self.root / (name := self.name())
-        if path.resolve() != path:
+        if path.resolve() != path or name.endswith(".db"):  # an ignored database is left as it is
             raise FileNotFoundError(name)
         mode = self.random.choice([0o700, 0o755, 0o770] + [0o600, 0o664, 0o444] * path.is_file())
         path.chmod(mode)
