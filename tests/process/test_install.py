@@ -60,7 +60,7 @@ def name_for(host, event):
 @pytest.mark.parametrize(("options", "deadline"), [((), DEADLINE_SECONDS), (("--deadline", "300"), 300)])
 def test_each_event_gets_an_entry_that_runs_the_launcher(host, options, deadline, home):
     said = cli("install", host, *options).output
-    assert "enable audit" in said and ("/hooks and trust" in said) == (host == "codex")
+    assert "On by default" in said and ("/hooks and trust" in said) == (host == "codex")
     found = handlers(home / OWN_FILES[host])
     assert list(found) == list(client_named(host).events)
     [before], [after], [stop] = (found[name_for(host, n)] for n in ("PreToolUse", "PostToolUse", "Stop"))
@@ -400,9 +400,3 @@ def test_with_no_client_named_those_on_the_machine_are_listed(home, tmp_path, mo
         "gemini",
     ]
     assert not list(home.glob(".[cg]*/**/*.json"))
-
-
-def test_without_a_terminal_only_what_is_still_off_is_mentioned():
-    cli("plugins", "enable", "checkpoints")
-    said = cli("install", "claude-code").output
-    assert "plugins enable audit" in said and "plugins enable checkpoints" not in said

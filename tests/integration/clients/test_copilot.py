@@ -154,7 +154,9 @@ def test_doctor_and_copilot_agree_on_a_projects_file(copilot, project):
     assert not observed(copilot) and "until you tell it to trust" in copilot.tenterhook("doctor").stdout
     put(copilot.home / ".copilot/config.json", {"trustedFolders": [str(project)]})
     copilot.run([], approve=False)
-    assert "All is well." in copilot.tenterhook("doctor").stdout and "SessionStart" in observed(copilot)
+    said = copilot.tenterhook("doctor").stdout  # which warns of the other clients on its PATH
+    assert "No problems" in said and "until you tell it to trust" not in said
+    assert "SessionStart" in observed(copilot)
     put(project / ".github/copilot/settings.json", '{"disableAllHooks": false, "disableAllHooks": true}')
     copilot.run([], approve=False)
     assert not observed(copilot) and "sets disableAllHooks" in copilot.tenterhook("doctor").stdout
