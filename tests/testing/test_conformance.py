@@ -1,4 +1,4 @@
-"""The table's columns for our agent and the tool runner. tests/integration/frameworks and tests/integration/clients run the rest."""
+"""The table's columns for our agent and the tool runner. The tests in tests/integration run the rest."""
 
 from pathlib import Path
 

@@ -19,7 +19,7 @@ _KEY = "approvals"
 _PHRASE = r"(?i)approve\s+([0-9a-f]{6})\b"
 
 
-class Approval:
+class CallApproval:
     """One call's approval. Making this object spends it, so that two calls at once cannot share it."""
 
     def __init__(self, request: Request, hooks: Hooks, calls: list[ToolEvent]) -> None:

@@ -55,7 +55,7 @@ exit 1 # an entry that guards makes this a block, whereas 2 at a stop would mean
 
 
 @dataclass(frozen=True)
-class Plan:
+class InstallPlan:
     """The changes to one client's settings."""
 
     path: str
@@ -88,7 +88,7 @@ def installer_of(client: Client) -> Installer:
     return kind(client)
 
 
-def plan_install(client: Client, scope: str, deadline: int | None = None) -> Plan:
+def plan_install(client: Client, scope: str, deadline: int | None = None) -> InstallPlan:
     """Work out a client's new settings. What is not given stays as the present entries have it."""
     installer = installer_of(client)
     path, *former = installer.paths(scope)
@@ -108,10 +108,10 @@ def plan_install(client: Client, scope: str, deadline: int | None = None) -> Pla
     changes = installer.write(path, entries)
     for each in former:
         changes |= installer.remove(each)
-    return Plan(path, _without_unchanged(changes), left)
+    return InstallPlan(path, _without_unchanged(changes), left)
 
 
-def plan_uninstall(client: Client, scope: str) -> Plan:
+def plan_uninstall(client: Client, scope: str) -> InstallPlan:
     """Work out a client's settings without our entries."""
     installer = installer_of(client)
     paths = installer.paths(scope)
@@ -120,7 +120,7 @@ def plan_uninstall(client: Client, scope: str) -> Plan:
     for path in paths:
         changes |= installer.remove(path)
         left += [entry for entry in installer.entries(path) if not command_of(entry).alone]
-    return Plan(next(iter(changes), paths[0]), _without_unchanged(changes), left)
+    return InstallPlan(next(iter(changes), paths[0]), _without_unchanged(changes), left)
 
 
 def command_of(entry: Entry) -> HookCommand:

@@ -18,9 +18,9 @@ from tenterhook._hookspecs import is_guarded
 from tenterhook._loading import discovery
 from tenterhook._loading.setup import Setup
 from tenterhook._outcome import Note, Outcome
-from tenterhook._process.approvals import Approval, call_as_text, handle_approve_prompt
+from tenterhook._process.approvals import CallApproval, call_as_text, handle_approve_prompt
 from tenterhook._process.handover import REMEMBER_SECONDS
-from tenterhook._process.request import PROBE_REASON, Options, Reply, Request, explain
+from tenterhook._process.request import PROBE_REASON, HookFlags, Reply, Request, explain
 from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer, Client, _sdk_copy
 from tenterhook.hosts._client import US
@@ -33,7 +33,7 @@ _UNWRITABLE = (
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     """The answer to a request, and its encoding."""
 
     answer: Answer
@@ -49,7 +49,9 @@ class Verdict:
         return answer.reason or rewritten
 
 
-def load(options: Options, project_dir: str, watcher: Watcher | None = None) -> tuple[Hooks, dict[str, bool]]:
+def load(
+    options: HookFlags, project_dir: str, watcher: Watcher | None = None
+) -> tuple[Hooks, dict[str, bool]]:
     """Load the plugins. Return them, and whether each file that the loader looked for was there."""
     setup = Setup(
         options.config, project_dir, options.enable, options.disable, watcher=watcher, workstation=True
@@ -60,7 +62,7 @@ def load(options: Options, project_dir: str, watcher: Watcher | None = None) -> 
     return hooks, setup.looked_for
 
 
-def answer(request: Request, hooks: Hooks) -> Verdict:
+def answer(request: Request, hooks: Hooks) -> Judgement:
     """Judge a request. One `Hooks` may answer any number of them, each as a new process would."""
     event = request.events[0]
     if request.problem is not None:
@@ -78,13 +80,13 @@ def answer(request: Request, hooks: Hooks) -> Verdict:
                 judged, *(Note(text, "notice", US) for text in notices), *judged.outcome.notes
             )
         judged = request.client.carry_over(hooks, judged)
-    return Verdict(judged, request.encode(judged))
+    return Judgement(judged, request.encode(judged))
 
 
-def failure(request: Request, cause: str) -> Verdict:
+def failure(request: Request, cause: str) -> Judgement:
     """Make the safe verdict, for when the plugins give none."""
     failed = Answer.failed(request.events[0], explain(cause))
-    return Verdict(failed, request.encode(failed))
+    return Judgement(failed, request.encode(failed))
 
 
 def _answer_probe(request: Request, hooks: Hooks) -> Answer:
@@ -142,7 +144,7 @@ def _judge_events(request: Request, hooks: Hooks) -> Answer:
     client = request.client
     calls: list[ToolEvent] = [event for event in request.events if isinstance(event, PreToolUse)]
     cannot_ask = calls and not client.can_ask(request.payload)
-    approval = Approval(request, hooks, calls) if cannot_ask else None
+    approval = CallApproval(request, hooks, calls) if cannot_ask else None
     answers = []
     for event in request.events:
         outcome = client.dispatch(hooks, event, partial(_dispatch, request, hooks, approval))
@@ -156,7 +158,7 @@ def _judge_events(request: Request, hooks: Hooks) -> Answer:
     return answer
 
 
-def _dispatch(request: Request, hooks: Hooks, approval: Approval | None, event: Event) -> Outcome:
+def _dispatch(request: Request, hooks: Hooks, approval: CallApproval | None, event: Event) -> Outcome:
     if isinstance(event, PreToolUse):
         return _dispatch_call(request, hooks, approval, event)
     if not isinstance(event, UserPromptSubmit):
@@ -167,7 +169,9 @@ def _dispatch(request: Request, hooks: Hooks, approval: Approval | None, event: 
     return handle_approve_prompt(request, hooks, event, outcome)
 
 
-def _dispatch_call(request: Request, hooks: Hooks, approval: Approval | None, event: PreToolUse) -> Outcome:
+def _dispatch_call(
+    request: Request, hooks: Hooks, approval: CallApproval | None, event: PreToolUse
+) -> Outcome:
     """Dispatch a call. Where the client cannot apply a rewrite, ask the model to make the new call.
 
     That call is judged but not rewritten again, or a plugin that adds a prefix would never be content.
@@ -294,14 +298,14 @@ class RecentVerdicts:
     def __init__(self) -> None:
         self._recent: deque[_Remembered] = deque(maxlen=MAX_REMEMBERED)
 
-    def remember(self, request: Request, verdict: Verdict) -> None:
+    def remember(self, request: Request, verdict: Judgement) -> None:
         judged = verdict.answer
         digests = {_digest(request)}
         if judged.new_input is not None or judged.new_output is not None:
             digests.add(_digest(request, judged))  # some clients give the next entry what we rewrote
         self._recent.append(_Remembered(time.monotonic(), digests, {_entry(request)}, judged))
 
-    def repeat(self, request: Request) -> Verdict | None:
+    def repeat(self, request: Request) -> Judgement | None:
         """Return the verdict for another entry's copy of an event, or None for a new event."""
         self.forget_old()
         entry = _entry(request)
@@ -311,7 +315,7 @@ class RecentVerdicts:
                 if digest in each.digests:
                     each.entries.add(entry)
                     decision = _without_what_was_said(each.answer)
-                    return Verdict(decision, request.encode(decision))
+                    return Judgement(decision, request.encode(decision))
         return None
 
     def forget_old(self) -> None:

@@ -41,7 +41,7 @@ class Reply(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Options:
+class HookFlags:
     """The flags of `tenterhook hook`."""
 
     host: str
@@ -59,13 +59,13 @@ class _Parser(argparse.ArgumentParser):
         raise TenterhookError(f"`tenterhook hook` was given a wrong {message}.")
 
 
-def parse_options(arguments: Sequence[str]) -> Options:
+def parse_options(arguments: Sequence[str]) -> HookFlags:
     """Parse the flags. A mistake raises TenterhookError, since argparse's exit status means "block"."""
     return _parse_options(tuple(arguments))
 
 
 @lru_cache(maxsize=16)  # an entry sends the same flags with every event
-def _parse_options(arguments: tuple[str, ...]) -> Options:
+def _parse_options(arguments: tuple[str, ...]) -> HookFlags:
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("--host", type=_not_empty, default=DEFAULT)
     parser.add_argument("--entry", type=_not_empty, default="user")
@@ -78,7 +78,7 @@ def _parse_options(arguments: tuple[str, ...]) -> Options:
     if unknown:
         flag = unknown[0].partition("=")[0]
         raise TenterhookError(f"`tenterhook hook` has no option {flag!r}. {suggest(flag, _FLAGS)}")
-    return Options(
+    return HookFlags(
         host=given.host,
         entry=given.entry,
         client_pid=int(given.client_pid) if given.client_pid.isdecimal() else 0,
@@ -104,7 +104,7 @@ def _seconds(text: str) -> float:
 class Request:
     """A payload, as our events. There are none if we have no hookspec for it."""
 
-    def __init__(self, options: Options, raw: bytes) -> None:
+    def __init__(self, options: HookFlags, raw: bytes) -> None:
         self.options, self.raw = options, raw
         self.client = client_named(options.host)
         self.problem: str | None = None

@@ -248,7 +248,7 @@ class _Worker(Watcher):
     def _failure(self, request: Request, cause: str) -> Reply:
         return self._make_readable(request, judge.failure(request, cause))
 
-    def _make_readable(self, request: Request, verdict: judge.Verdict) -> Reply:
+    def _make_readable(self, request: Request, verdict: judge.Judgement) -> Reply:
         """Refuse by exit status if the client cannot read stdout."""
         if not self._is_noisy() or verdict.reply.status != 0:
             return verdict.reply

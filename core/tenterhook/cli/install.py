@@ -13,7 +13,7 @@ from tenterhook._loading.setup import Setup
 from tenterhook._process.doctor import unverified_notice
 from tenterhook._process.handover import DEADLINE_SECONDS, main
 from tenterhook._process.install import (
-    Plan,
+    InstallPlan,
     cache_folder,
     installer_of,
     launched_installation,
@@ -172,7 +172,7 @@ def _scope_of(project: bool, shared: bool) -> str:
     return "project" if project else "user"
 
 
-def _apply(plan: Plan, dry_run: bool, *, done: str, nothing: str) -> None:
+def _apply(plan: InstallPlan, dry_run: bool, *, done: str, nothing: str) -> None:
     """Carry out a plan or show its diff, and say what came of it."""
     if not plan.changes:
         say(f"{nothing} {plan.path}")
