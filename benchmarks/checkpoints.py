@@ -7,6 +7,7 @@ really run. Exits with 1 when a target is missed.
 
 import argparse
 import itertools
+import json
 import multiprocessing
 import os
 import signal
@@ -65,6 +66,14 @@ def build(count):
     git(
         "-c", "user.name=dev", "-c", "user.email=dev@example.com", "-c", "gc.auto=0", "commit", "-qm", "start"
     )
+
+
+def check_that_scripts_are_recorded():
+    """Raise if only named files are being saved, which would meet every target by doing nothing."""
+    command = [sys.executable, "-m", "tenterhook", "checkpoints", "--json"]
+    latest = json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[0])
+    if latest["call"] != SCRIPT or not set(EDITED) <= set(latest["files"]):
+        raise RuntimeError(f"What a script changed was not recorded. The latest call is: {latest['call']}")
 
 
 def own_processes():
@@ -195,6 +204,7 @@ def rows_in_full(session, repeats):
     yield "What such a call writes", len(stored().items() - before.items()), 0, "files", None
     yield "Disk for 100 calls, beside a growing log", session.disk_for_100_calls(), MAX_DISK_MB, "MB", None
     yield "Memory, with the process that saves", session.memory, MAX_MEMORY_MB, "MB", None
+    check_that_scripts_are_recorded()
 
 
 def measure(count, repeats):

@@ -225,6 +225,10 @@ class History:
             # What git wrote may be deleted before any snapshot sees it.
             is_deleted = change.new.is_absent and (index == start or not replacement)
             is_loss = is_deleted or change.new.ref == replacement
+            if index == start and "overwrites" in call.details:
+                # git also makes folders, even in place of a file, and a database's copy is not git's blob.
+                is_loss |= change.old.is_folder != change.new.is_folder
+                is_loss |= bool(replacement) and holds_database(self.timeline, change.old)
             if is_loss and not any(owner.kind == "undo" for owner in self._owners_of(change)):
                 return change
         return None

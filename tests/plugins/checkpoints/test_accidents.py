@@ -228,3 +228,33 @@ def test_a_promise_outlasts_a_clock_that_jumps_and_a_full_store(project, monkeyp
         place.stop()
     place.undo(id_of(place, "rm only"))
     assert (place.root / "only").read_bytes() == only
+
+
+def discard_after_its_result(place):
+    call = place.call("git reset --hard HEAD")
+    assert is_promised(place.before(call))
+    place.after(call)
+    place.sh("git reset --hard HEAD")
+
+
+def test_a_file_that_a_late_discard_cleared_out_of_a_folders_way_comes_back(repository):
+    shutil.rmtree(repository.root / "notes")
+    repository.write({"notes": "all in one file"})
+    before = repository.contents()
+    discard_after_its_result(repository)
+    repository.undo()
+    assert repository.contents() == before
+
+
+def test_rows_that_a_late_discard_took_from_a_tracked_database_come_back(place):
+    leave_rows_in_a_wal(place.root / "dev.db", "committed")
+    assert rows(place.root / "dev.db") == ["committed"]  # which also empties the WAL into it
+    place.commit({".gitignore": "*-wal\n"})
+    committed = (place.root / "dev.db").read_bytes()
+    (place.root / "dev.db").unlink()
+    leave_rows_in_a_wal(place.root / "dev.db", "the only copy")
+    discard_after_its_result(place)
+    assert (place.root / "dev.db").read_bytes() == committed
+    (place.root / "dev.db-wal").unlink()
+    place.undo()
+    assert rows(place.root / "dev.db") == ["the only copy"]
