@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -36,7 +37,9 @@ class ProcessSkipper:
     def audit(self, event, arguments):
         if event in PROCESS_EVENTS and self.is_testing:
             self.tried = True
-            raise KeyboardInterrupt  # the one exception that neither hooks nor Hypothesis swallow
+            if threading.current_thread() is threading.main_thread():
+                raise KeyboardInterrupt  # the one exception that neither hooks nor Hypothesis swallow
+            raise OSError("no process may start")  # which the thread hands to the test that waits for it
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self):

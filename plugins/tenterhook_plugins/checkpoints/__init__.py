@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from tenterhook.shell import Command
     from tenterhook_plugins._losses.promise import Targets
 
-    from .service import Call, Service
+    from .service import CallInfo, Service
 
 # These change no file themselves. A subagent's own calls have their own events.
 TOOLS_WITHOUT_FILES = (
@@ -200,15 +200,15 @@ class Checkpoints:
         if not event.dry_run:
             return self._request("unheld", event, deadline, root, names)
         from .scan import unholdable
-        from .store import Limits
+        from .store import StoreLimits
 
-        return unholdable(root, names, Limits(*self._limits), deadline)
+        return unholdable(root, names, StoreLimits(*self._limits), deadline)
 
     def _verify(self, event: Event) -> None:
         from .recorder import verify
-        from .store import Limits
+        from .store import StoreLimits
 
-        verify(_root(event.checkout), Limits(*self._limits))
+        verify(_root(event.checkout), StoreLimits(*self._limits))
 
     def _request(
         self, method: str, event: Event, deadline: float, *arguments: object, wait: bool = True
@@ -227,7 +227,7 @@ class Checkpoints:
         offers: list[list[str]] = getattr(event.hook, "secret_patterns", list)()
         patterns = [pattern for offer in offers for pattern in offer]
         project = _root(event.project_dir)
-        caller = service.Caller(event.session_id, event.agent_id, project, self._limits, patterns, deadline)
+        caller = service.Origin(event.session_id, event.agent_id, project, self._limits, patterns, deadline)
         return self._services[key].call(method, caller, *arguments, wait=wait)
 
     @contextmanager
@@ -308,10 +308,10 @@ def _targets(event: ToolEvent, deadline: float, known: dict[str, Targets]) -> di
     return {root: each for root, each in found.items() if each.named or event.tool_name not in FILE_TOOLS}
 
 
-def _call(event: ToolEvent) -> Call:
+def _call(event: ToolEvent) -> CallInfo:
     from tenterhook_plugins._losses.promise import FILE_TOOLS
 
-    from .service import Call
+    from .service import CallInfo
 
     given, response = event.tool_input, getattr(event, "tool_response", None)
     if event.tool_name == "Bash":
@@ -320,7 +320,7 @@ def _call(event: ToolEvent) -> Call:
         text = f"{event.tool_name} {given.get('file_path') or given.get('notebook_path') or ''}".rstrip()
     was_moved = isinstance(response, dict) and bool(response.get("backgroundTaskId"))
     background = was_moved or bool(given.get("run_in_background"))
-    return Call(event.tool_use_id, text, event.tool_name in FILE_TOOLS, background)
+    return CallInfo(event.tool_use_id, text, event.tool_name in FILE_TOOLS, background)
 
 
 def _identity(event: ToolEvent) -> tuple[object, ...]:

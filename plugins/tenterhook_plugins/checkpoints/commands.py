@@ -16,11 +16,11 @@ from tenterhook.files import canonical, find_checkout
 
 from . import display, location, version1
 from .diff import LOCK_SECONDS, FileChange
-from .display import Call
+from .display import ListedCall
 from .history import History
 from .scan import take_snapshot
 from .store import Operation, Timeline, find_timeline, open_timeline, timelines_with
-from .undo import Options, Plan, carry_out, make_plan
+from .undo import Plan, UndoOptions, carry_out, make_plan
 
 SNAPSHOT_SECONDS = 2
 NO_CHECKPOINTS = (
@@ -114,7 +114,7 @@ def undo(
     """
     id, timelines = _choose(_own_timeline(), id, turn, "undo", everything, paths)
     plans = [
-        make_plan(timeline, id, Options(names, force, everything))
+        make_plan(timeline, id, UndoOptions(names, force, everything))
         for timeline, names in _names_by_timeline(paths, timelines).items()
     ]
     for plan in [plan for plan in plans if _has_rows(plan)] or plans[:1]:
@@ -206,7 +206,7 @@ def _catch_up(timeline: Timeline) -> None:
         display.warn(f"The latest changes may be missing: {error}")
 
 
-def _groups(own: Timeline) -> list[tuple[Operation, list[Call]]]:
+def _groups(own: Timeline) -> list[tuple[Operation, list[ListedCall]]]:
     """List each turn with its calls that changed files, and whatever is outside a turn, newest first."""
     heads: dict[int, Operation] = {}
     members = defaultdict(list)
@@ -221,13 +221,13 @@ def _groups(own: Timeline) -> list[tuple[Operation, list[Call]]]:
                     continue
                 changes = history.changes(operation, live=True)
                 if changes or operation.kind == "undo":
-                    call = Call(timeline, operation, changes, _marks(history, operation))
+                    call = ListedCall(timeline, operation, changes, _marks(history, operation))
                     members[operation.turn or operation.id].append(call)
     groups = [(heads[id], sorted(calls, key=_order, reverse=True)) for id, calls in members.items()]
     return sorted(groups, key=lambda group: _order(group[1][0]), reverse=True)
 
 
-def _order(call: Call) -> tuple[int, int]:
+def _order(call: ListedCall) -> tuple[int, int]:
     """Order calls by id, whatever the clock did. Those of version 1 come first, by their time."""
     return min(call.operation.first, 0), call.operation.id
 
@@ -320,7 +320,7 @@ def _name_in(root: str, path: str) -> str | None:
     return path[len(root) :].lstrip("/") if os.path.commonpath([root, path]) == root else None
 
 
-def _as_json(call: Call) -> dict[str, Any]:
+def _as_json(call: ListedCall) -> dict[str, Any]:
     operation = call.operation
     files = [FileChange(name, steps) for name, steps in call.changes.items()]
     saved = [file for file in files if not file.old.is_unheld]

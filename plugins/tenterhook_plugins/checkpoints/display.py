@@ -43,7 +43,7 @@ PATCH_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 UNITS = {"day": 86400, "hour": 3600, "minute": 60}
 
 
-class Call(NamedTuple):
+class ListedCall(NamedTuple):
     """A call or an undo, with what it changed."""
 
     timeline: Timeline
@@ -84,7 +84,7 @@ def heading(operation: Operation, root: str, marks: Sequence[str] = ()) -> str:
 # The list.
 
 
-def listing(groups: Iterable[tuple[Operation, list[Call]]], root: str) -> Iterator[str]:
+def listing(groups: Iterable[tuple[Operation, list[ListedCall]]], root: str) -> Iterator[str]:
     """Yield each turn with its calls. A call or an undo outside any turn stands for itself."""
     for index, (head, calls) in enumerate(groups):
         if index:
@@ -101,7 +101,7 @@ def listing(groups: Iterable[tuple[Operation, list[Call]]], root: str) -> Iterat
             yield from _file_rows(call)
 
 
-def _file_rows(call: Call) -> Iterator[str]:
+def _file_rows(call: ListedCall) -> Iterator[str]:
     files = file_changes(call.changes)
     implied = folders_above(files)
     folded = _fold({file.name: file.verb for file in files}, implied)

@@ -20,8 +20,8 @@ from tenterhook_plugins._losses.promise import Targets
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
 
 from . import FRESH_SECONDS, eviction, scan
-from .service import Call, Caller, Message
-from .store import FREE_SHARE, BusyError, Limits, Operation, Timeline, open_timeline
+from .service import CallInfo, Message, Origin
+from .store import FREE_SHARE, BusyError, Operation, StoreLimits, Timeline, open_timeline
 
 MAX_TEXT = 2000
 MAX_NAME = 200
@@ -50,14 +50,14 @@ class _Session:
 class Recorder:
     """Answers one request at a time."""
 
-    _caller: Caller
+    _caller: Origin
 
     def __init__(self) -> None:
         self._messages: list[Message] = []
         self._unfinished: dict[str, Timeline] = {}
         self._reported: set[tuple[str, str, bool]] = set()
 
-    def answer(self, method: str, caller: Caller, *arguments: object) -> tuple[object, str, list[Message]]:
+    def answer(self, method: str, caller: Origin, *arguments: object) -> tuple[object, str, list[Message]]:
         """Return a request's result, why it failed, and what there is to tell."""
         self._caller, self._messages = caller, []
         try:
@@ -147,7 +147,7 @@ class Recorder:
             self._snapshot(timeline, names, whole=False)
             return scan.unheld(timeline, names, self._caller.deadline)
 
-    def promise(self, root: str, call: Call, targets: Targets) -> int | dict[str, str]:
+    def promise(self, root: str, call: CallInfo, targets: Targets) -> int | dict[str, str]:
         """Return the call's id if all that it would destroy is held, or else why some of it is not."""
         turn = self._turn(root)
         with self._locked(root) as timeline:
@@ -159,7 +159,7 @@ class Recorder:
             operation.details["waits"] = True
             return timeline.save(operation).id
 
-    def start_call(self, root: str, call: Call, targets: Targets, asked: bool, waits: bool) -> None:
+    def start_call(self, root: str, call: CallInfo, targets: Targets, asked: bool, waits: bool) -> None:
         """Take the last snapshot before a call. One that `waits` for approval will come again."""
         turn = self._turn(root)
         with self._locked(root) as timeline:
@@ -177,14 +177,14 @@ class Recorder:
                     self._notify(f"Checkpoint {earlier.id} lacks what changed while the call waited", unheld)
             timeline.save(operation)
 
-    def cancel_call(self, root: str, call: Call) -> None:
+    def cancel_call(self, root: str, call: CallInfo) -> None:
         """Leave no changes to a call that was promised and then blocked."""
         with self._locked(root) as timeline:
             if operation := self._waiting(timeline, call):
                 operation.last, operation.promised = operation.first, []
                 timeline.save(operation)
 
-    def end_call(self, named: dict[str, set[str]], call: Call) -> None:
+    def end_call(self, named: dict[str, set[str]], call: CallInfo) -> None:
         """Take the snapshot after a call. It may have begun in another checkout than those in `named`."""
         if self._pair(call, {*named, self._caller.project}):
             return
@@ -195,7 +195,7 @@ class Recorder:
                 with self._locked(root) as timeline:
                     self._snapshot(timeline, names, whole=not call.is_file_tool)
 
-    def _pair(self, call: Call, roots: set[str]) -> bool:
+    def _pair(self, call: CallInfo, roots: set[str]) -> bool:
         """End a call wherever it is open in these checkouts, and say whether it was in any."""
         is_paired = False
         for root in roots:
@@ -208,7 +208,7 @@ class Recorder:
         return is_paired
 
     def _label(
-        self, timeline: Timeline, call: Call, targets: Targets, turn: int | None, first: int
+        self, timeline: Timeline, call: CallInfo, targets: Targets, turn: int | None, first: int
     ) -> Operation:
         """Make a call's operation, or bring up to date the one whose id the person was given."""
         operation = self._waiting(timeline, call) or Operation("call", first)
@@ -221,12 +221,12 @@ class Recorder:
             operation.details["overwrites"] = dict(targets.overwrites)
         return operation
 
-    def _waiting(self, timeline: Timeline, call: Call) -> Operation | None:
+    def _waiting(self, timeline: Timeline, call: CallInfo) -> Operation | None:
         operation = self._open_call(timeline, call)
         is_same = operation is not None and operation.key == self._key(call)
         return operation if operation and is_same and operation.details.get("waits") else None
 
-    def _open_call(self, timeline: Timeline, call: Call) -> Operation | None:
+    def _open_call(self, timeline: Timeline, call: CallInfo) -> Operation | None:
         """Find a call that has no result. Of two alike take the later, as the other may be refused."""
         key = self._key(call)
         calls = timeline.operations(session=self._caller.session, open_only=True)
@@ -234,7 +234,7 @@ class Recorder:
         same = same or [each for each in calls if call.id and each.key.partition(" ")[2] == call.id]
         return same[-1] if same else None
 
-    def _key(self, call: Call) -> str:
+    def _key(self, call: CallInfo) -> str:
         # Some clients give a call no id, and one patch may be several calls with the same id.
         digest = hashlib.sha256(ascii((self._caller.agent, call.text)).encode())
         return f"{digest.hexdigest()[:16]} {call.id}"
@@ -249,7 +249,7 @@ class Recorder:
     # What every request needs.
 
     def _timeline(self, root: str) -> Timeline:
-        return open_timeline(root, Limits(*self._caller.limits))
+        return open_timeline(root, StoreLimits(*self._caller.limits))
 
     @contextmanager
     def _locked(self, root: str) -> Iterator[Timeline]:
@@ -316,7 +316,7 @@ def serve() -> None:
         time.sleep(IDLE_SECONDS)
 
 
-def verify(root: str, limits: Limits) -> None:
+def verify(root: str, limits: StoreLimits) -> None:
     """Raise if nothing could be saved. A dry run creates no store, so it has no other way to know."""
     timeline = Timeline(root, limits)
     folder = timeline.folder

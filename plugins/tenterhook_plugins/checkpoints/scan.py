@@ -20,11 +20,11 @@ from .store import (
     LARGE_BYTES,
     UNSEEN,
     DamagedError,
-    Entry,
-    Limits,
+    ManifestEntry,
     Snapshot,
     Stamp,
     StoreFullError,
+    StoreLimits,
     Timeline,
     Version,
     stamp_of,
@@ -70,7 +70,7 @@ SLOW_WALK = "the project takes too long to scan"
 _LOG_NAME = re.compile(r"\.log(\.\d+)?$|(^|/)nohup\.out$|(^|/)logs?/[^/]*\.(out|err|txt|jsonl)$")
 
 
-class Result(NamedTuple):
+class ScanResult(NamedTuple):
     snapshot: Snapshot
     lost: dict[str, str]
     """What was overwritten or deleted without a copy, with the reason why there was none."""
@@ -134,7 +134,7 @@ def take_snapshot(
     *,
     whole: bool = True,
     review: bool = False,
-) -> Result:
+) -> ScanResult:
     """Record what has changed, and copy as much as the monotonic `deadline` allows. Call it under the lock.
 
     `named` files are copied first, whatever the budgets say. Without `whole`, nothing else is looked at.
@@ -164,11 +164,11 @@ def take_snapshot(
     if "" in walk.listed and not timeline.get("listed root"):
         timeline.set("listed root", True)
     snapshot = timeline.add_snapshot(changes, *read_head(timeline.root))
-    return Result(snapshot, lost, timeline.get("has backlog", False), shortfall)
+    return ScanResult(snapshot, lost, timeline.get("has backlog", False), shortfall)
 
 
 def _worth_reading(
-    known: Mapping[str, Entry], walk: Walk, named: set[str], *, review: bool
+    known: Mapping[str, ManifestEntry], walk: Walk, named: set[str], *, review: bool
 ) -> dict[str, Stamp]:
     """Return the files to read though their stamps are as they were: the named, and those to try again."""
     inside = tuple(f"{name}/" for name in named)
@@ -187,7 +187,7 @@ def _worth_reading(
 
 def _survey(
     timeline: Timeline, deadline: float, named: set[str], *, whole: bool, review: bool
-) -> tuple[Walk, Mapping[str, Entry], str]:
+) -> tuple[Walk, Mapping[str, ManifestEntry], str]:
     """Walk the checkout if that can be done in time, or else what is named, or else only the names."""
     root, ignored = timeline.root, timeline.get("ignored folders", ())
     shortfall = _why_not_whole(timeline) if whole else ""
@@ -230,7 +230,10 @@ def _why_not_whole(timeline: Timeline) -> str:
 
 
 def _record(
-    timeline: Timeline, known: Mapping[str, Entry], entries: dict[str, Entry], missing: set[str]
+    timeline: Timeline,
+    known: Mapping[str, ManifestEntry],
+    entries: dict[str, ManifestEntry],
+    missing: set[str],
 ) -> list[tuple[str, Version, Version]]:
     """Update the manifest, and return the changes. `missing` are the names that were looked for in vain."""
     was_whole = timeline.get("listed root", False)
@@ -240,7 +243,7 @@ def _record(
     def was_listed(folder: str) -> bool:
         if not folder:
             return bool(was_whole)
-        version, stamp = known.get(folder) or Entry(old_version(folder))
+        version, stamp = known.get(folder) or ManifestEntry(old_version(folder))
         return bool(stamp and not version.reason) if version.is_folder else not version.is_unseen
 
     def old_version(name: str) -> Version:
@@ -272,7 +275,7 @@ def _record(
 
 
 def _losses(
-    known: Mapping[str, Entry], entries: Mapping[str, Entry], files: Mapping[str, Stamp]
+    known: Mapping[str, ManifestEntry], entries: Mapping[str, ManifestEntry], files: Mapping[str, Stamp]
 ) -> dict[str, str]:
     """Return what has been overwritten or deleted without a copy, with the reason why there was none."""
     lost = {}
@@ -299,10 +302,10 @@ def _losses(
 
 def _sort_out(
     root: str,
-    limits: Limits,
+    limits: StoreLimits,
     walk: Walk,
     files: Mapping[str, Stamp],
-    known: Mapping[str, Entry],
+    known: Mapping[str, ManifestEntry],
     named: Collection[str],
     deadline: float,
 ) -> dict[str, str]:
@@ -337,7 +340,9 @@ def _sort_out(
     )
 
 
-def _past_budget(new: Mapping[str, Stamp], known: Mapping[str, Entry], ignored: Collection[str]) -> list[str]:
+def _past_budget(
+    new: Mapping[str, Stamp], known: Mapping[str, ManifestEntry], ignored: Collection[str]
+) -> list[str]:
     """List the new files for which their ignored folder, or all together, have no room. Small ones win."""
     prefixes = tuple(f"{folder}/" for folder in ignored)
     candidates = sorted((stamp[2], name) for name, stamp in new.items() if name.startswith(prefixes))
@@ -390,11 +395,11 @@ def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], d
     return sorted(files, key=rank)
 
 
-def _unheld(stamp: Stamp, reason: str) -> Entry:
-    return Entry(Version(stamp[4], "" if reason == SPECIAL else f"{hash(stamp):x}", reason), stamp)
+def _unheld(stamp: Stamp, reason: str) -> ManifestEntry:
+    return ManifestEntry(Version(stamp[4], "" if reason == SPECIAL else f"{hash(stamp):x}", reason), stamp)
 
 
-def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> Entry:
+def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> ManifestEntry:
     """Store a file as it is now. If that fails, return an entry for `stamp` that says why."""
     path, started = os.path.join(timeline.root, name), time.time_ns()
     try:
@@ -409,7 +414,7 @@ def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> Entry
         return _unheld(stamp, f"could not be copied: {error.strerror}")
     if ref is None:
         return _unheld(stamp, PENDING if time.monotonic() > deadline else MOVING)
-    return Entry(Version(copied[4], ref), None if is_racy(copied, started) else copied)
+    return ManifestEntry(Version(copied[4], ref), None if is_racy(copied, started) else copied)
 
 
 def _store(timeline: Timeline, path: str, stamp: Stamp, deadline: float) -> tuple[str | None, Stamp]:
@@ -440,7 +445,7 @@ def copy_backlog(timeline: Timeline, seconds: float) -> bool:
         has_worked = bool(queue)
         while queue:
             name = queue.pop()
-            version, stamp = timeline.entry(name) or Entry(ABSENT)
+            version, stamp = timeline.entry(name) or ManifestEntry(ABSENT)
             if stamp and version.reason == PENDING:
                 entry = _copy(timeline, name, stamp, max(deadline, time.monotonic() + MAX_SLICE_SECONDS))
                 if entry.version.reason == PENDING:
@@ -503,7 +508,7 @@ def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[
     return reasons
 
 
-def _is_intact(timeline: Timeline, name: str, entry: Entry) -> bool:
+def _is_intact(timeline: Timeline, name: str, entry: ManifestEntry) -> bool:
     """Say whether a small file has the very bytes of its copy, which is quicker than to store it again."""
     version, stamp = entry
     with suppress(OSError, DamagedError):
@@ -517,7 +522,7 @@ def _is_intact(timeline: Timeline, name: str, entry: Entry) -> bool:
     return False
 
 
-def unholdable(root: str, targets: Iterable[str], limits: Limits, deadline: float) -> dict[str, str]:
+def unholdable(root: str, targets: Iterable[str], limits: StoreLimits, deadline: float) -> dict[str, str]:
     """Return what `unheld` would after a snapshot, as far as that can be told without a store."""
     targets = set(targets)
     walk, files, reasons = _examine(root, targets, deadline)

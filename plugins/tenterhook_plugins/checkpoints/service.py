@@ -20,7 +20,7 @@ _PACKAGES = ("tenterhook", "tenterhook_plugins", "pluggy", "importlib_metadata")
 _START = f"import sys; sys.path += sys.argv[1:]; from {__package__}.recorder import serve; serve()"
 
 
-class Caller(NamedTuple):
+class Origin(NamedTuple):
     """Where a request comes from."""
 
     session: str
@@ -34,7 +34,7 @@ class Caller(NamedTuple):
     """When it stops waiting, by `time.monotonic`, which all processes share."""
 
 
-class Call(NamedTuple):
+class CallInfo(NamedTuple):
     """What the events before and after a tool have in common."""
 
     id: str
@@ -53,7 +53,7 @@ class Message(NamedTuple):
 @dataclass
 class _Request:
     method: str
-    caller: Caller
+    caller: Origin
     arguments: tuple[object, ...]
     done: threading.Event = field(default_factory=threading.Event)
     result: Any = None
@@ -71,7 +71,7 @@ class Service:
         self._thread = threading.Thread(target=self._run, name="tenterhook-checkpoints", daemon=True)
         self._thread.start()
 
-    def call(self, method: str, caller: Caller, *arguments: object, wait: bool = True) -> Any:
+    def call(self, method: str, caller: Origin, *arguments: object, wait: bool = True) -> Any:
         """Return what a method of `Recorder` returns. After a `TimeoutError` it is still carried out."""
         self._requests.put(request := _Request(method, caller, arguments))
         if wait and not request.done.wait(caller.deadline - time.monotonic()):

@@ -77,7 +77,7 @@ class DamagedError(TenterhookError):
     """A copy is missing or does not match its hash, or the database cannot be read."""
 
 
-class Limits(NamedTuple):
+class StoreLimits(NamedTuple):
     file_bytes: float = 500e6
     store_bytes: float = 1000e6
     seconds: float = 14 * 86400
@@ -139,7 +139,7 @@ ABSENT = Version(0)
 UNSEEN = Version(0, reason="unseen")
 
 
-class Entry(NamedTuple):
+class ManifestEntry(NamedTuple):
     """The latest that is known of a name. Without a stamp, it must be read again."""
 
     version: Version
@@ -204,7 +204,7 @@ def blob_id(content: bytes) -> str:
 class Timeline:
     """Reads and writes one checkout's store. All but `exists` and `forget` work only inside `locked`."""
 
-    def __init__(self, root: str, limits: Limits | None = None, folder: str | None = None) -> None:
+    def __init__(self, root: str, limits: StoreLimits | None = None, folder: str | None = None) -> None:
         self.root = root
         self.folder = folder or location.timeline_folder(root)
         # The commands read no config, so they go by the limits that the timeline last ran with.
@@ -214,7 +214,7 @@ class Timeline:
         self._connection: sqlite3.Connection | None = None
         self._failure: sqlite3.Error | None = None
         self._inode = 0
-        self._manifest: dict[str, Entry] = {}
+        self._manifest: dict[str, ManifestEntry] = {}
         self._revision = 0
         self._is_locked = self._ignores_limits = False
         self._kept_names: list[str] = []
@@ -499,7 +499,7 @@ class Timeline:
 
     # The manifest.
 
-    def manifest(self) -> Mapping[str, Entry]:
+    def manifest(self) -> Mapping[str, ManifestEntry]:
         """Return every name's entry. Only what has changed since the last call is loaded."""
         if self._revision < self.get("pruned", 0):
             self._manifest, self._revision = {}, 0
@@ -513,17 +513,17 @@ class Timeline:
         self._revision = self.get("revision", 0)
         return self._manifest
 
-    def entry(self, name: str) -> Entry | None:
+    def entry(self, name: str) -> ManifestEntry | None:
         """Return one name's entry, without loading the manifest."""
         row = self.row("SELECT * FROM manifest WHERE name = ? AND mode", os.fsencode(name))
         return _entry(*row[2:]) if row else None
 
-    def entries_below(self, name: str) -> dict[str, Entry]:
+    def entries_below(self, name: str) -> dict[str, ManifestEntry]:
         """Return the entries of a name and all below it, without loading the manifest."""
         rows = self.execute(f"SELECT * FROM manifest WHERE mode AND {AT_OR_BELOW}", *name_range(name))
         return {os.fsdecode(row[0]): _entry(*row[2:]) for row in rows}
 
-    def update_manifest(self, entries: Mapping[str, Entry]) -> None:
+    def update_manifest(self, entries: Mapping[str, ManifestEntry]) -> None:
         """Set these names' entries. A version that does not exist takes the name out."""
         if not entries:
             return
@@ -534,7 +534,7 @@ class Timeline:
         )
         self._execute_many("REPLACE INTO manifest VALUES (?, ?, ?, ?, ?, ?)", rows)
 
-    def fill(self, name: str, unheld: Version, entry: Entry) -> None:
+    def fill(self, name: str, unheld: Version, entry: ManifestEntry) -> None:
         """Put a late copy in place of the version that was only seen, in the manifest and in past changes."""
         self.update_manifest({name: entry})
         for side in ("old", "new"):
@@ -645,7 +645,7 @@ def name_range(name: str) -> tuple[bytes, bytes, bytes]:
     return (b"", b"", b"\xff" * 256) if name in ("", ".") else (encoded, encoded + b"/", encoded + b"0")
 
 
-def open_timeline(root: str, limits: Limits | None = None) -> Timeline:
+def open_timeline(root: str, limits: StoreLimits | None = None) -> Timeline:
     """Return this process's timeline for a root that `location.root_for` gave. It creates nothing."""
     folder = location.timeline_folder(root)
     timeline = _cached_timeline(root, limits, folder, os.getpid()) if limits else Timeline(root)
@@ -656,7 +656,7 @@ def open_timeline(root: str, limits: Limits | None = None) -> Timeline:
     return timeline
 
 
-def find_timeline(folder: str, limits: Limits | None = None) -> Timeline:
+def find_timeline(folder: str, limits: StoreLimits | None = None) -> Timeline:
     """Return the nearest timeline at or above a folder, or else the folder's own, which is empty."""
     own = PurePath(location.root_for(folder))
     checkout = find_checkout(folder)
@@ -702,17 +702,17 @@ def _has_stamp(root: str, name: bytes, stamp: str) -> bool:
 
 
 @lru_cache(maxsize=4)
-def _cached_timeline(root: str, limits: Limits, folder: str, pid: int) -> Timeline:
+def _cached_timeline(root: str, limits: StoreLimits, folder: str, pid: int) -> Timeline:
     return Timeline(root, limits, folder)
 
 
-def all_timelines(limits: Limits | None = None) -> list[Timeline]:
+def all_timelines(limits: StoreLimits | None = None) -> list[Timeline]:
     roots = {folder: location.summary(folder).get("root") for folder in location.timeline_folders()}
     timelines = (Timeline(root, limits, folder) for folder, root in roots.items() if root)
     return [timeline for timeline in timelines if timeline.exists]
 
 
-def timelines_with(id: int, limits: Limits | None = None) -> list[Timeline]:
+def timelines_with(id: int, limits: StoreLimits | None = None) -> list[Timeline]:
     """List the timelines on this machine that hold the call, undo or turn with this id."""
     found, failure = [], None
     for timeline in all_timelines(limits):
@@ -729,9 +729,9 @@ def timelines_with(id: int, limits: Limits | None = None) -> list[Timeline]:
     return found
 
 
-def _stored_limits(folder: str) -> Limits:
+def _stored_limits(folder: str) -> StoreLimits:
     stored = location.summary(folder).get("limits", {})
-    return Limits(**{name: stored[name] for name in Limits._fields if name in stored})
+    return StoreLimits(**{name: stored[name] for name in StoreLimits._fields if name in stored})
 
 
 def _read_format(connection: sqlite3.Connection, folder: str) -> int:
@@ -743,8 +743,8 @@ def _read_format(connection: sqlite3.Connection, folder: str) -> int:
     return found
 
 
-def _entry(mode: int, ref: str, reason: str, stamp: str | None) -> Entry:
-    return Entry(Version(mode, ref, reason), tuple(map(int, stamp.split())) if stamp else None)
+def _entry(mode: int, ref: str, reason: str, stamp: str | None) -> ManifestEntry:
+    return ManifestEntry(Version(mode, ref, reason), tuple(map(int, stamp.split())) if stamp else None)
 
 
 def _new_digest(size: int) -> "hashlib._Hash":

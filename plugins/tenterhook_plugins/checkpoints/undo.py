@@ -29,7 +29,7 @@ CLOCK_SLACK_SECONDS = 0.05  # a file's times come from a coarser clock than ours
 MAX_NAMES_IN_COMMAND = 10
 
 
-class Options(NamedTuple):
+class UndoOptions(NamedTuple):
     paths: Sequence[str] = ()
     """Names to undo, each with all below it. By default, all."""
     force: bool = False
@@ -50,7 +50,7 @@ class Plan:
 
     timeline: Timeline
     operation: Operation
-    options: Options
+    options: UndoOptions
     actions: dict[str, Action] = field(default_factory=dict)
     kept: dict[str, str] = field(default_factory=dict)
     lost: dict[str, str] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Plan:
         return bool(self.obstacles or (self.conflicts and not self.options.force))
 
 
-def make_plan(timeline: Timeline, operation_id: int, options: Options) -> Plan:
+def make_plan(timeline: Timeline, operation_id: int, options: UndoOptions) -> Plan:
     """Take a snapshot, and work out how to reverse a call, a turn or an undo. No file is changed."""
     with timeline.locked(LOCK_SECONDS, ignore_limits=True):
         return _Planner(timeline, operation_id, options).plan
@@ -117,7 +117,7 @@ def _carry_out(planner: "_Planner") -> Operation:
 class _Planner:
     """Makes a plan, under the timeline's lock."""
 
-    def __init__(self, timeline: Timeline, operation_id: int, options: Options) -> None:
+    def __init__(self, timeline: Timeline, operation_id: int, options: UndoOptions) -> None:
         self._timeline = timeline
         self._listing = cache(self._list)
         self.identities: dict[str, object] = {}

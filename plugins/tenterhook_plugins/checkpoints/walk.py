@@ -16,7 +16,7 @@ from tenterhook_plugins._losses import disposable
 from tenterhook_plugins._losses.git import Git, GitError
 
 from . import sqlite
-from .store import ABSENT, UNSEEN, Entry, Stamp, Version, stamp_of
+from .store import ABSENT, UNSEEN, ManifestEntry, Stamp, Version, stamp_of
 
 MAX_FILES = 100_000
 MAX_IGNORED_FILES = 30_000  # that are watched, in all ignored folders together
@@ -65,7 +65,7 @@ class Walk:
     def __init__(
         self,
         root: str,
-        known: Mapping[str, Entry],
+        known: Mapping[str, ManifestEntry],
         deadline: float,
         ignored: Iterable[str] = (),
         *,
@@ -73,7 +73,7 @@ class Walk:
     ) -> None:
         self.files: dict[str, Stamp] = {}
         """The files, links and the like whose stamp is new."""
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, ManifestEntry] = {}
         """The folders whose entry is new, and the names that have gone. A listed folder has a stamp."""
         self.seen: set[str] = set()
         self.listed: set[str] = set()
@@ -128,7 +128,7 @@ class Walk:
         """Look at one name after its parent, so never through a link."""
         parent, known = name.rpartition("/")[0], self._known.get(name)
         stamp, gone = None, ABSENT
-        if self._folders.get(parent) in FORBIDDEN or self.entries.get(parent) == Entry(UNSEEN):
+        if self._folders.get(parent) in FORBIDDEN or self.entries.get(parent) == ManifestEntry(UNSEEN):
             gone = UNSEEN
         elif parent in self._folders and parent not in self.listed:
             try:
@@ -142,7 +142,7 @@ class Walk:
         if stamp is None:
             self.files.pop(name, None)  # it may have been there a moment ago
             if known:
-                self.entries[name] = Entry(gone)
+                self.entries[name] = ManifestEntry(gone)
             return
         self.seen.add(name)
         if reason := self._forbidden(name):
@@ -153,7 +153,7 @@ class Walk:
         else:
             self._folders[name] = ""
             if not known or not known.version.is_folder:
-                self.entries[name] = Entry(Version(stamp[4]))
+                self.entries[name] = ManifestEntry(Version(stamp[4]))
 
     def _stamp(self, name: str) -> Stamp:
         return stamp_of(os.lstat(self._prefix + name))
@@ -252,7 +252,9 @@ class Walk:
             if stamp[4] & 0o170000 == 0o040000 and base not in disposable.REPOSITORY_NAMES:
                 self._queue.append((name, stamp))
                 if known is None:
-                    self.entries[name] = Entry(Version(stamp[4]))  # in case there is no time to list it
+                    self.entries[name] = ManifestEntry(
+                        Version(stamp[4])
+                    )  # in case there is no time to list it
             elif known is None or known[1] != stamp:
                 if base in disposable.REPOSITORY_NAMES:
                     self._set_folder(name, stamp, REPOSITORY)
@@ -283,7 +285,7 @@ class Walk:
 
     def _set_folder(self, name: str, stamp: Stamp, reason: str, ref: str = "") -> None:
         self._folders[name] = reason
-        entry = Entry(Version(stamp[4], ref, reason), None if reason in FORBIDDEN else stamp)
+        entry = ManifestEntry(Version(stamp[4], ref, reason), None if reason in FORBIDDEN else stamp)
         if entry != self._known.get(name):
             self.entries[name] = entry
 
@@ -303,7 +305,7 @@ class Walk:
             if name in self.seen and sqlite.is_database(self._prefix + main):
                 self.files.pop(name, None)
                 if name in self._known:
-                    self.entries[name] = Entry(UNSEEN)
+                    self.entries[name] = ManifestEntry(UNSEEN)
                 with suppress(FileNotFoundError):
                     self.files[main] = stamp = sqlite.database_stamp(self._prefix + main)
                     if main in self._known and self._known[main].stamp == stamp:

@@ -16,7 +16,7 @@ from tenterhook import (
     hookimpl,
 )
 from tenterhook_plugins.checkpoints import Checkpoints, scan, service
-from tenterhook_plugins.checkpoints.store import Limits, open_timeline
+from tenterhook_plugins.checkpoints.store import StoreLimits, open_timeline
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.checkpoints.support import Place, is_promised
 
@@ -24,7 +24,7 @@ TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "F6g7H8"
 
 
 def operations(root, kind):
-    with open_timeline(str(root), Limits()).locked() as timeline:
+    with open_timeline(str(root), StoreLimits()).locked() as timeline:
         return [operation for operation in timeline.operations() if operation.kind == kind]
 
 
@@ -76,7 +76,7 @@ def test_a_file_tools_snapshots_look_only_at_its_file(place):
     place.prompt()
     place.write({"notes/a.txt": "the person's"})
     place.run_write("app.py", "new")
-    with open_timeline(str(place.root), Limits()).locked() as timeline:
+    with open_timeline(str(place.root), StoreLimits()).locked() as timeline:
         assert [change.name for change in timeline.changes(1)] == ["app.py"]
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from tenterhook import data_dir
 from tenterhook_plugins.checkpoints import scan, walk
-from tenterhook_plugins.checkpoints.store import ABSENT, Limits, Timeline
+from tenterhook_plugins.checkpoints.store import ABSENT, StoreLimits, Timeline
 
 
 class Project:
@@ -21,7 +21,7 @@ class Project:
 
     def __init__(self, root, limits=None):
         self.root = Path(root).resolve()
-        self.timeline = Timeline(str(self.root), limits or Limits())
+        self.timeline = Timeline(str(self.root), limits or StoreLimits())
 
     def write(self, files):
         for name, content in files.items():
@@ -219,7 +219,7 @@ def test_what_cannot_be_read_is_not_taken_for_deleted(tree, monkeypatch):
 
 
 def test_a_file_over_the_limit_is_watched_and_its_loss_is_reported(project):
-    tree = Project(project, Limits(file_bytes=1e6))
+    tree = Project(project, StoreLimits(file_bytes=1e6))
     tree.write({"big": bytes(1_000_001)})
     assert tree.unheld("big") == tree.unholdable("big") == {"big": "is larger than 1 MB"}
     (tree.root / "big").rename(tree.root / "moved")

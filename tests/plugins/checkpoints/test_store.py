@@ -24,10 +24,10 @@ from tenterhook_plugins.checkpoints.store import (
     ABSENT,
     BusyError,
     DamagedError,
-    Entry,
-    Limits,
+    ManifestEntry,
     Operation,
     StoreFullError,
+    StoreLimits,
     Timeline,
     Version,
     blob_id,
@@ -64,7 +64,7 @@ def small_is_large(monkeypatch):
 def make(tmp_path):
     def make(name="project", **limits):
         (root := tmp_path.resolve() / name).mkdir(parents=True, exist_ok=True)
-        return Timeline(str(root), Limits(**limits))
+        return Timeline(str(root), StoreLimits(**limits))
 
     return make
 
@@ -81,8 +81,10 @@ def change(timeline, files, kind="call", **fields):
             name: ABSENT if data is None else Version(FILE, timeline.put_file(io.BytesIO(data), len(data)))
             for name, data in files.items()
         }
-        changes = [(name, (timeline.entry(name) or Entry(ABSENT)).version, new[name]) for name in files]
-        timeline.update_manifest({name: Entry(version) for name, version in new.items()})
+        changes = [
+            (name, (timeline.entry(name) or ManifestEntry(ABSENT)).version, new[name]) for name in files
+        ]
+        timeline.update_manifest({name: ManifestEntry(version) for name, version in new.items()})
         last = timeline.add_snapshot(changes)
         return timeline.save(Operation(kind, first.number, last.number, **fields)).id
 
@@ -187,7 +189,7 @@ def test_a_cached_manifest_follows_what_another_process_changed_and_evicted(make
 def test_an_exception_rolls_back_the_store_and_the_cached_manifest(make):
     def fail():
         with timeline.locked():
-            timeline.update_manifest({"a": Entry(Version(FILE, timeline.put(b"1")))})
+            timeline.update_manifest({"a": ManifestEntry(Version(FILE, timeline.put(b"1")))})
             assert timeline.manifest()
             raise KeyError
 
@@ -202,7 +204,7 @@ def test_a_late_copy_takes_the_place_of_the_seen_version_in_past_changes(make):
     seen = Version(FILE, "stamp", "not copied yet")
     with make().locked() as timeline:
         timeline.add_snapshot([("a", ABSENT, seen)])
-        timeline.fill("a", seen, Entry(held := Version(FILE, timeline.put(b"1"))))
+        timeline.fill("a", seen, ManifestEntry(held := Version(FILE, timeline.put(b"1"))))
         assert timeline.changes(0)[0].new == timeline.manifest()["a"].version == held
 
 
@@ -293,7 +295,7 @@ def test_a_newer_format_is_refused_and_never_changed_forgotten_or_expired(make, 
     clock.now += 15 * DAY
     id = change(other := make(), {})
     tidy(other, 60)
-    assert [each.root for each in timelines_with(id, Limits())] == [other.root]
+    assert [each.root for each in timelines_with(id, StoreLimits())] == [other.root]
     newer.close()
     assert path.read_bytes() == before
 
@@ -317,8 +319,8 @@ def test_a_process_killed_in_a_transaction_leaves_the_earlier_state_and_a_free_l
     script = """
 import os, sys
 from tenterhook_plugins.checkpoints.store import *
-with Timeline(sys.argv[1], Limits()).locked() as timeline:
-    timeline.update_manifest({"a": Entry(Version(0o100644, timeline.put(os.urandom(4_000_000))))})
+with Timeline(sys.argv[1], StoreLimits()).locked() as timeline:
+    timeline.update_manifest({"a": ManifestEntry(Version(0o100644, timeline.put(os.urandom(4_000_000))))})
     print(timeline.save(Operation("call", 0)).id, flush=True)
     os.kill(os.getpid(), 9)
 """
@@ -348,9 +350,9 @@ def test_ids_are_unique_across_projects_and_a_turn_is_found_in_each(make):
     turn = change(one, {}, "turn")
     call = change(other, {}, turn=turn)
     assert (turn, call) == (1, 2)
-    assert {each.root for each in timelines_with(turn, Limits())} == {one.root, other.root}
-    assert [each.root for each in timelines_with(call, Limits())] == [other.root]
-    assert timelines_with(10**30, Limits()) == []
+    assert {each.root for each in timelines_with(turn, StoreLimits())} == {one.root, other.root}
+    assert [each.root for each in timelines_with(call, StoreLimits())] == [other.root]
+    assert timelines_with(10**30, StoreLimits()) == []
 
 
 @pytest.mark.parametrize("counter", [None, b"\0" * 40, b'{"id": "x"}'])
@@ -394,7 +396,7 @@ def test_a_timeline_is_found_from_a_subfolder_and_from_a_nested_repository(make)
     change(timeline := make(), {})
     make_checkout(f"{timeline.root}/vendor/library")
     for folder in ("", "/vendor", "/vendor/library"):
-        assert find_timeline(timeline.root + folder, Limits()).root == timeline.root
+        assert find_timeline(timeline.root + folder, StoreLimits()).root == timeline.root
 
 
 def test_a_linked_worktree_inside_a_project_has_its_own_timeline(make):
@@ -406,7 +408,7 @@ def test_a_linked_worktree_inside_a_project_has_its_own_timeline(make):
     (worktree / ".git").write_text(f"gitdir: {entry}\n")
     (entry / "gitdir").write_text(f"{worktree}/.git\n")
     (entry / "commondir").write_text("../..\n")
-    assert find_timeline(str(worktree), Limits()).root == str(worktree)
+    assert find_timeline(str(worktree), StoreLimits()).root == str(worktree)
 
 
 def test_a_checkout_that_holds_the_home_is_not_the_root_of_a_project_in_it(make, monkeypatch):
@@ -420,22 +422,22 @@ def record_a_real_file(timeline):
     Path(timeline.root, "a").write_text("1")
     with timeline.locked():
         stamp = stamp_of(os.lstat(f"{timeline.root}/a"))
-        timeline.update_manifest({"a": Entry(Version(FILE, timeline.put(b"1")), stamp)})
+        timeline.update_manifest({"a": ManifestEntry(Version(FILE, timeline.put(b"1")), stamp)})
     return change(timeline, {})
 
 
 def test_a_renamed_project_keeps_its_timeline(make):
     id = record_a_real_file(timeline := make())
     os.rename(timeline.root, renamed := f"{timeline.root}-renamed")
-    assert ids(open_timeline(renamed, Limits())) == [id]
-    assert [each.root for each in timelines_with(id, Limits())] == [renamed]
+    assert ids(open_timeline(renamed, StoreLimits())) == [id]
+    assert [each.root for each in timelines_with(id, StoreLimits())] == [renamed]
 
 
 def test_a_folder_with_the_same_inode_but_other_files_does_not_take_over_a_timeline(make):
     record_a_real_file(timeline := make())
     os.rename(timeline.root, renamed := f"{timeline.root}-renamed")
     Path(renamed, "a").write_text("another project")
-    assert not open_timeline(renamed, Limits()).exists
+    assert not open_timeline(renamed, StoreLimits()).exists
 
 
 # Limits.
@@ -479,7 +481,7 @@ def test_a_call_is_not_evicted_for_space_in_its_first_hour(make):
     timeline = make(store_bytes=450_000)
     for seed in range(3):
         change(timeline, {"a": noise(seed)})
-    timeline.limits = Limits(store_bytes=200_000)
+    timeline.limits = StoreLimits(store_bytes=200_000)
     tidy(timeline, 60)
     assert holds(timeline, noise(0))
     with pytest.raises(StoreFullError, match="store is full"):
@@ -493,7 +495,7 @@ def test_a_promise_or_an_undo_lasts_for_a_day_of_use_whatever_the_clock_and_the_
 ):
     change(timeline := make(), {"notes/a": noise(1)})
     id = change(timeline, {"notes/a": None}, **fields)
-    timeline.limits = Limits(store_bytes=1, seconds=1)
+    timeline.limits = StoreLimits(store_bytes=1, seconds=1)
     clock.now += jump
     change(timeline, {})
     tidy(timeline, 60)

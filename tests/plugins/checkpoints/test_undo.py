@@ -14,8 +14,8 @@ import pytest
 from tenterhook import PostToolUseFailure, TenterhookError, hookimpl
 from tenterhook_plugins.checkpoints import restore
 from tenterhook_plugins.checkpoints.history import DRAFT, History
-from tenterhook_plugins.checkpoints.store import Limits, open_timeline
-from tenterhook_plugins.checkpoints.undo import Options, carry_out, make_plan
+from tenterhook_plugins.checkpoints.store import StoreLimits, open_timeline
+from tenterhook_plugins.checkpoints.undo import UndoOptions, carry_out, make_plan
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.checkpoints.support import COMMIT, Place, is_promised
 
@@ -23,7 +23,7 @@ LINES = "".join(f"line {number}\n" for number in range(20))
 
 
 def timeline_of(place, **limits):
-    return open_timeline(str(place.root), Limits(**limits))
+    return open_timeline(str(place.root), StoreLimits(**limits))
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def id_of(place, text):
 
 
 def plan(place, text, limits=None, **options):
-    return make_plan(timeline_of(place, **limits or {}), id_of(place, text), Options(**options))
+    return make_plan(timeline_of(place, **limits or {}), id_of(place, text), UndoOptions(**options))
 
 
 def undo(place, text, **options):
@@ -336,7 +336,7 @@ def test_a_conflict_in_one_checkout_leaves_both_as_they_are(repository, tmp_path
     turn = id_of(repository, "Refactor")
 
     def plans():
-        return [make_plan(timeline_of(each), turn, Options()) for each in (repository, other)]
+        return [make_plan(timeline_of(each), turn, UndoOptions()) for each in (repository, other)]
 
     repository.stop(cwd=other.root)
     other.write({"app.py": "mine"})
