@@ -1,5 +1,7 @@
 """Finds installed plugins, clients, stores and commands through their entry points, and imports them."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
@@ -8,13 +10,15 @@ from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import importlib_metadata
-from importlib_metadata import IDistribution
 
 from tenterhook._errors import ConfigError, TenterhookError, describe, suggest
 from tenterhook._stores import Store
+
+if TYPE_CHECKING:
+    from importlib_metadata import IDistribution  # which version 8.0 lacks
 
 GROUP = "tenterhook"
 WORKSTATION_GROUP = "tenterhook.workstation"
