@@ -4,7 +4,7 @@ import math
 import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
@@ -13,7 +13,7 @@ from tenterhook_plugins._losses.git import Git, GitError
 
 from .scan import is_log, is_remakable
 from .sqlite import HEADER
-from .store import Change, DamagedError, Operation, Timeline, Version
+from .store import Change, DamagedError, Operation, Timeline, Version, blob_id
 from .walk import lies_in, parents_of
 
 MAX_OPEN_SECONDS = 3600  # for which a call is blamed if neither its result nor its turn's end is seen
@@ -52,6 +52,7 @@ class History:
         self._owners: dict[Change, list[Operation]] = {}
         self._owned: dict[int, set[Change]] = {}
         self._promised_losses: set[Change] = set()
+        self._owed: dict[int, set[Change]] = defaultdict(set)
         self._attribute()
 
     def calls(self, operation: Operation) -> list[Operation]:
@@ -61,15 +62,24 @@ class History:
         return [call for call in self._turns[operation.id] if not _may_be_refused(call)]
 
     def changes(
-        self, operation: Operation, everything: bool = False, *, live: bool = False, remaining: bool = False
+        self,
+        operation: Operation,
+        everything: bool = False,
+        *,
+        live: bool = False,
+        remaining: bool = False,
+        owed: bool = False,
     ) -> dict[str, list[Change]]:
         """Return each name's changes, oldest first. Changes with nothing between them are joined.
 
         `everything` adds what `left_out` lists, and `live` only the logs and databases in that.
-        `remaining` allows for what is already taken back.
+        `remaining` allows for what is already taken back. `owed` adds the losses that a call's promise
+        covers, though another deletion more likely made them.
         """
         calls = self._remaining(operation) if remaining else self.calls(operation)
         found = {change for call in calls for change in self._owned[call.id]}
+        if owed:
+            found.update(self._owed[operation.id])
         if everything:
             found.update(self._unowned(operation))
         skipped = {} if everything or live else self._live_files(operation, found)
@@ -193,6 +203,10 @@ class History:
                     owned.remove(change)
                     self._owners[change].remove(call)
         for loss in losses.values():
+            others = self._owners_of(loss)
+            if not _is_seen_to_delete(call, loss) and any(_is_seen_to_delete(each, loss) for each in others):
+                self._owed[call.id].add(loss)  # it was probably refused, but it may have run first
+                continue
             owned.add(loss)
             self._promised_losses.add(loss)
             self._owners.setdefault(loss, []).append(call)
@@ -207,12 +221,7 @@ class History:
             changes = self._by_name[name]
             was_there = changes[bisect_right(changes, call.first, key=_SNAPSHOT)].old.exists
             was_there &= not call.first < self._first_seen.get(name, call.first) <= loss.snapshot
-            if whole:
-                is_its_own = was_there or (name != target and loss.snapshot <= whole.snapshot)
-            else:  # the folder is still there, so the call may never have run
-                others = [other for other in self._owners_of(loss) if other is not call]
-                is_its_own = was_there and all(other.only is None or other.last is None for other in others)
-            if is_its_own:
+            if was_there or (whole and name != target and loss.snapshot <= whole.snapshot):
                 yield loss
 
     def _first_loss(self, call: Operation, name: str) -> Change | None:
@@ -258,13 +267,17 @@ class History:
             if all(_may_be_refused(call) and call is not operation for call in self._owners_of(change))
         ]
 
-    def _live_files(self, operation: Operation, changes: Iterable[Change]) -> dict[str, str]:
+    def _live_files(self, operation: Operation, changes: Collection[Change]) -> dict[str, str]:
         """Pick the ignored logs and databases that no call named, as a running server writes those."""
         calls = self.calls(operation)
         if any(call.kind == "undo" for call in calls):
             return {}
         named = {name for call in calls for name in (*call.named, *call.promised, *(call.only or ()))}
         names = {change.name for change in changes} & self._live.keys()
+        # One that was only moved goes back, unless a server has written it since or taken its old name.
+        gone = (change for change in changes if change.new.is_absent and change.name not in self._live)
+        moved = {change.old.ref for change in gone if change.old.is_held} - {blob_id(b"")}
+        names = {name for name in names if self._by_name[name][-1].new.ref not in moved}
         return {name: self._live[name] for name in names if not lies_in(name, named)}
 
     @cached_property
@@ -327,6 +340,12 @@ def _is_real(change: Change) -> bool:
 
 def _may_be_refused(call: Operation) -> bool:
     return call.asked and call.last is None and not call.promised
+
+
+def _is_seen_to_delete(call: Operation, loss: Change) -> bool:
+    """Say whether a call can only destroy, and a loss came between its start and its result."""
+    is_deletion = bool(call.promised) and call.only is not None
+    return is_deletion and call.last is not None and call.first < loss.snapshot <= call.last
 
 
 def _rank(call: Operation) -> int:

@@ -214,9 +214,9 @@ class _Planner:
     def _steps(self, history: History) -> dict[str, list[Change]]:
         """Return the changes to reverse. A name that is already taken back may have none."""
         operation, options = self.plan.operation, self.plan.options
-        steps = history.changes(operation, options.everything, remaining=True)
+        steps = history.changes(operation, options.everything, remaining=True, owed=True)
         if options.paths or history.is_undone(operation):  # it is asked for again, perhaps after a new loss
-            for name, changes in history.changes(operation, options.everything).items():
+            for name, changes in history.changes(operation, options.everything, owed=True).items():
                 is_due = options.force or self._current(name) == changes[-1].new
                 steps.setdefault(name, changes if is_due else [])
         return {

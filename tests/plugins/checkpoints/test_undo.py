@@ -513,6 +513,31 @@ def test_a_deletion_is_not_blamed_for_what_is_later_made_and_deleted_in_its_plac
     assert "notes/new" not in plan(place, "rm -r notes").actions
 
 
+@pytest.mark.parametrize(
+    "order", ["other result clean run", "clean other run result", "other clean run result"]
+)
+def test_a_file_that_two_calls_were_to_delete_comes_back_by_the_id_of_either(repository, order):
+    repository.write({"new/a": "only copy", "new/b": "stays"})
+    other, command = repository.call("rm new/a"), "git clean -f -- new/a"
+    steps = {
+        "other": lambda: repository.before(other),
+        "result": lambda: repository.after(other),
+        "clean": lambda: repository.before(repository.call(command)),
+        "run": lambda: repository.sh(command),
+    }
+    for step in order.split():
+        steps[step]()
+    assert list(plan(repository, "rm new/a").actions) == ["new/a"]
+    undo(repository, command)
+    assert repository.read("new/a") == "only copy"
+
+
+def test_a_refused_deletion_is_not_listed_with_what_a_later_one_deleted(place):
+    place.before(place.call("rm -r notes"))
+    place.run("rm notes/a.txt")
+    assert files_by_call(place) == {"rm notes/a.txt": ["notes/a.txt"]}
+
+
 def test_what_the_person_puts_in_a_deleted_folders_place_before_a_late_result_stays(place):
     place.before(call := place.call("rm -r notes"))
     remove(place, "notes")
@@ -653,6 +678,30 @@ def test_a_tracked_database_in_an_ignored_folder_is_rolled_back(repository):
     repository.run("./migrate", really=lambda: query(repository, "DELETE FROM customer"))
     repository.undo()
     assert query(repository, "SELECT * FROM customer") == [("kept",)]
+
+
+def test_a_database_that_a_script_moved_into_an_ignored_folder_leaves_no_copy_there(repository):
+    make_database(repository, "wal")
+    repository.sh("mv data/dev.db .")
+    before = repository.contents()
+    repository.run("./script", really="mv dev.db data")
+    repository.undo()
+    assert repository.contents() == before
+
+
+def test_a_moved_database_that_a_server_has_written_since_is_left_alone(repository):
+    make_database(repository, "wal")
+    repository.run("./script", really="mv data/dev.db data/new.db")
+    query(repository, "INSERT INTO visit VALUES (1)", "data/new.db")
+    shown = plan(repository, "./script")
+    assert (list(shown.actions), list(shown.kept)) == (["data/dev.db"], ["data/new.db"])
+    assert not shown.is_blocked
+
+
+def test_a_new_empty_log_is_not_taken_for_an_empty_file_that_was_moved(repository):
+    repository.write({"empty": ""})
+    repository.run("./script", really="rm empty; touch server.log")
+    assert list(plan(repository, "./script").kept) == ["server.log"]
 
 
 def test_an_ignored_log_is_left_alone_and_blocks_nothing(repository):
