@@ -1,7 +1,9 @@
 """When a worker starts, is reused and ends."""
 
+import fcntl
 import json
 import os
+import resource
 import signal
 import stat
 import subprocess
@@ -124,8 +126,13 @@ def test_what_dead_workers_left_is_cleared_away(home):
     assert len(worker_pids()) == 1 and not list(folder.glob("old.*"))
 
 
-def test_a_worker_holds_none_of_the_clients_pipes():
-    ours, theirs = os.pipe()
+@pytest.mark.parametrize("lowest", [3, 300])
+def test_a_worker_holds_none_of_the_clients_pipes(lowest):
+    if resource.getrlimit(resource.RLIMIT_NOFILE)[0] <= lowest:
+        pytest.skip("no descriptor can have so high a number here")
+    ours, writing_end = os.pipe()
+    theirs = fcntl.fcntl(writing_end, fcntl.F_DUPFD_CLOEXEC, lowest)
+    os.close(writing_end)
     subprocess.run(Entry().command, input=_payload(), pass_fds=[theirs], capture_output=True)
     os.close(theirs)
     os.set_blocking(ours, False)

@@ -300,6 +300,7 @@ class Attempt:
 
     def start_worker(self) -> None:
         self._queue.mark_loading(True)
+        posix.closerange(256, 65536)  # the rest of the client's pipes. Some systems take long over this
         self._channel, theirs = _socket.socketpair()
         environment = dict(posix.environ)
         # A relative entry would have Python import from the working directory, which may be a stranger's.
