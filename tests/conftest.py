@@ -11,7 +11,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-KEPT_VARIABLES = ("PATH", "TMPDIR", "GATE_COMMANDS", "PYTEST_", "PYTHONDONTWRITEBYTECODE")
+KEPT_VARIABLES = ("PATH", "TMPDIR", "GATE_COMMANDS", "OTHER_PYTHON", "PYTEST_", "PYTHONDONTWRITEBYTECODE")
 # What pip needs to reach its index, for the tests that install something.
 INDEX_VARIABLES = ("PIP_", "UV_", "SSL_CERT_")
 

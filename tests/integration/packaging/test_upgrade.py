@@ -170,9 +170,8 @@ def test_what_the_release_stored_and_installed_keeps_working(release, new_venv, 
 def test_an_environment_that_is_rebuilt_on_another_python_needs_no_new_install(wheel, home, tmp_path):
     others = (shutil.which(f"python3.{minor}") for minor in range(11, 20) if minor != sys.version_info.minor)
     working = (each for each in others if each and subprocess.run([each, "-V"]).returncode == 0)
-    other = next(working, None)
-    if other is None:
-        pytest.skip("No other version of Python is on the PATH.")
+    other = os.environ.get("OTHER_PYTHON") or next(working, None)
+    assert other, "Put another version of Python on the PATH, or name it in OTHER_PYTHON."
     machine = Machine(tmp_path / "venv/bin", home)
 
     def build(python):
