@@ -335,6 +335,12 @@ class ResultEvent(ToolEvent):
     output_size: int = 0
     """The text's length before anyone shortened it."""
     duration_ms: float | None = None
+    replaceable: bool = True
+    """False if the host cannot apply a rewrite of this output, so that the model gets the original."""
+
+    def report_secret(self, name: str) -> None:
+        """Name a secret that this hook masks, never by its value. If it leaks, the person must rotate it."""
+        self._active().add(name, "secret")
 
     def _fill_in(self, field: str) -> None:
         """Complete a result that was given in its own shape, as text, or both."""

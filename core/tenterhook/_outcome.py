@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 Decision = Literal["pass", "allow", "ask", "block"]
-NoteKind = Literal["context", "notice", "error", "rewrite", "allow", "ask", "block", "shadow"]
+NoteKind = Literal["context", "notice", "error", "rewrite", "allow", "ask", "block", "shadow", "secret"]
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,11 @@ class Outcome:
     def errors(self) -> tuple[Note, ...]:
         """What went wrong in hooks, also for the person."""
         return self._notes("error")
+
+    @property
+    def secrets(self) -> tuple[Note, ...]:
+        """The names of the secrets that plugins found in the original output."""
+        return tuple(dict.fromkeys(self._notes("secret")))
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with other values in some fields."""

@@ -33,6 +33,7 @@ Validate = Callable[[dict[str, Any]], object]
 Veto = Callable[[Outcome], str | None]
 _SKIP_ALL = sys.maxsize
 _FIELD_NAMES = {"tool_input": "input", "text": "answer"}
+_VERBS = {"context": "add context", "secret": "mask"}
 
 
 class Dispatch:
@@ -360,7 +361,7 @@ class Dispatch:
         if kind == "context" and self._final is not None:
             raise PluginError("an observer cannot add context, since the outcome is final")
         if impl.is_shadowed and kind != "notice":
-            text, kind = f"would {'add context' if kind == 'context' else kind}: {text}", "shadow"
+            text, kind = f"would {_VERBS.get(kind, kind)}: {text}", "shadow"
         self.draft.record(text, kind, impl.plugin)
 
     @cached_property

@@ -12,7 +12,7 @@ from tenterhook._events import ToolEvent, UserPromptSubmit
 from tenterhook._hooks import Hooks
 from tenterhook._outcome import Note, Outcome
 from tenterhook._process.request import Request
-from tenterhook.hosts._client import US, with_notes
+from tenterhook.hosts._client import US, Client, with_notes
 
 MAX_WAITING = 20  # in one session; the oldest lapses
 _KEY = "approvals"
@@ -59,7 +59,7 @@ class CallApproval:
         with self._client.memory(self._hooks, self._calls[0]) as memory:
             waiting = memory.setdefault(_KEY, {})
             final = [self._fingerprint(call, tool_input) for call, tool_input in pairs]
-            code = self._find_code(waiting, final) or os.urandom(3).hex()
+            code = self._find_code(waiting, final) or new_code()
             waiting[code] = {
                 "call": self._request_fingerprint(),
                 "final": final,
@@ -98,13 +98,22 @@ class CallApproval:
         return self._client.fingerprint(call.cwd, call.tool_name, _without_description(call, tool_input))
 
 
+def new_code() -> str:
+    return os.urandom(3).hex()
+
+
+def typed_code(client: Client, event: UserPromptSubmit) -> str | None:
+    """Return the code, if this prompt is `approve CODE` and comes as the person's."""
+    said = re.fullmatch(_PHRASE, client.typed(event.prompt).strip().strip("`"))
+    return said[1].lower() if said and event.source == "user" else None
+
+
 def handle_approve_prompt(
     request: Request, hooks: Hooks, event: UserPromptSubmit, outcome: Outcome
 ) -> Outcome:
     """Take a prompt for an approval, if it is one and the person typed it."""
     client = request.client
-    said = re.fullmatch(_PHRASE, client.typed(event.prompt).strip().strip("`"))
-    if said is None or outcome.blocked or event.source != "user":
+    if (code := typed_code(client, event)) is None or outcome.blocked:
         return outcome
     if variable := next(filter(os.environ.get, client.command_variables), None):
         text = (
@@ -112,15 +121,15 @@ def handle_approve_prompt(
         )
         return with_notes(outcome, Note(text, "notice", US))
     with client.memory(hooks, event) as memory:
-        if entry := memory.get(_KEY, {}).get(said[1].lower()):
+        if entry := memory.get(_KEY, {}).get(code):
             entry["approved"] = True
     if entry:
         notice = Note(f"Approved, to run once in this session:\n{entry['shown']}", "notice", US)
-        context = f"The person approved the call with the code {said[1]}. Make it again, exactly as before."
+        context = f"The person approved the call with the code {code}. Make it again, exactly as before."
         return with_notes(outcome, notice, Note(context, "context", US))
     if client.traits.can_ask:  # so it is hardly meant for us
         return outcome
-    text = f"Nothing is approved: no call in this session is waiting for the code {said[1]}."
+    text = f"Nothing is approved: no call in this session is waiting for the code {code}."
     return with_notes(outcome, Note(text, "notice", US), Note(text, "context", US))
 
 

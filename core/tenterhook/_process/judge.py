@@ -20,6 +20,7 @@ from tenterhook._loading.setup import Setup
 from tenterhook._outcome import Note, Outcome
 from tenterhook._process.approvals import CallApproval, call_as_text, handle_approve_prompt
 from tenterhook._process.handover import REMEMBER_SECONDS
+from tenterhook._process.leaks import LeakHold
 from tenterhook._process.request import PROBE_REASON, HookFlags, Reply, Request, explain
 from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer, Client, _sdk_copy
@@ -147,7 +148,9 @@ def _judge_events(request: Request, hooks: Hooks) -> Answer:
     approval = CallApproval(request, hooks, calls) if cannot_ask else None
     answers = []
     for event in request.events:
-        outcome = client.dispatch(hooks, event, partial(_dispatch, request, hooks, approval))
+        hold = LeakHold(request, hooks, event)
+        proceed = partial(_dispatch, request, hooks, approval, hold)
+        outcome = hold.dispatch(partial(client.dispatch, hooks, event, proceed))
         answers.append(Answer(event, outcome))
         if outcome.decision == "block" and not isinstance(event, ResultEvent):
             break
@@ -158,15 +161,17 @@ def _judge_events(request: Request, hooks: Hooks) -> Answer:
     return answer
 
 
-def _dispatch(request: Request, hooks: Hooks, approval: CallApproval | None, event: Event) -> Outcome:
+def _dispatch(
+    request: Request, hooks: Hooks, approval: CallApproval | None, hold: LeakHold, event: Event
+) -> Outcome:
     if isinstance(event, PreToolUse):
         return _dispatch_call(request, hooks, approval, event)
     if not isinstance(event, UserPromptSubmit):
         return hooks.dispatch(event)
     outcome = hooks.dispatch(
-        event, veto=lambda draft: request.client.veto(request.payload, Answer(event, draft))
+        event, veto=lambda draft: hold.veto() or request.client.veto(request.payload, Answer(event, draft))
     )
-    return handle_approve_prompt(request, hooks, event, outcome)
+    return outcome if hold.is_approved else handle_approve_prompt(request, hooks, event, outcome)
 
 
 def _dispatch_call(

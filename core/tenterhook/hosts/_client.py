@@ -29,7 +29,15 @@ from tenterhook._outcome import Note, Outcome
 Json = dict[str, Any]
 
 US = "tenterhook"
-_NOT_FROM_A_CLIENT = ("dry_run", "original_input", "output", "output_size", "project_dir", "metadata")
+_NOT_FROM_A_CLIENT = (
+    "dry_run",
+    "original_input",
+    "output",
+    "output_size",
+    "project_dir",
+    "metadata",
+    "replaceable",
+)
 
 
 @dataclass(frozen=True)
@@ -85,6 +93,12 @@ class Answer:
         if not isinstance(self.event, ResultEvent) or self.outcome.output in (None, self.event.output):
             return None
         return _paragraphs(self.outcome.output) or "(no output)"
+
+    @property
+    def is_unreplaced(self) -> bool:
+        """Whether a plugin rewrote a result that the client cannot replace."""
+        event = self.event
+        return isinstance(event, ResultEvent) and not event.replaceable and self.new_output is not None
 
 
 @dataclass(frozen=True)
@@ -157,6 +171,8 @@ class Client:
     traits: Traits = Traits(shows_calls=True, describes_project=True)
     events: Mapping[str, type[Event]] = {}
     """Its own name for each event that `install` subscribes to, and our class."""
+    results_event: str = ""
+    """The key in `events`, for a plain `Event`, at which a block keeps the model from reading results."""
     user_settings: str = ""
     """The person's file of hooks, in Claude Code's shape, such as "~/.acme/hooks.json"."""
     project_settings: str = ""
@@ -272,14 +288,26 @@ class Client:
 
     def shortfalls(self, answer: Answer) -> list[str]:
         """List what the plugins wanted and the client cannot do. `ClaudeLike` tells the person."""
+        found = [self._leak_warning(answer.outcome)] if answer.is_unreplaced else []
         size = self.context_size(answer)
-        if self.max_context is None or size <= self.max_context:
-            return []
-        plugins = ", ".join(dict.fromkeys(note.plugin for note in answer.outcome.context))
-        return [
-            f"The model gets only a part of the context from {plugins or answer.outcome.plugin}: "
-            f"its size is {size:,}, and the limit in {self.title} is {self.max_context:,}."
-        ]
+        if self.max_context is not None and size > self.max_context:
+            plugins = ", ".join(dict.fromkeys(note.plugin for note in answer.outcome.context))
+            found.append(
+                f"The model gets only a part of the context from {plugins or answer.outcome.plugin}: "
+                f"its size is {size:,}, and the limit in {self.title} is {self.max_context:,}."
+            )
+        return found
+
+    def _leak_warning(self, outcome: Outcome) -> str:
+        cause = f"A plugin rewrote the output of {outcome.tool_name}, but {self.title} cannot replace it."
+        if not outcome.secrets:
+            return f"{cause} The model sees the original, with anything that was to be redacted."
+        names = ", ".join(outcome.secrets)
+        if self.results_event and outcome.halt and not outcome.reason:  # our own halt, and no plugin's
+            return (
+                f"{cause} The conversation now holds these secrets, so it is safest to rotate them: {names}"
+            )
+        return f"{cause} The model sees the original, so rotate these secrets: {names}"
 
     def context_size(self, answer: Answer) -> int:
         """Measure a reply's context as the client does. By default that is its length in JavaScript."""
@@ -339,6 +367,8 @@ class ClaudeLike(Client):
                 top |= {"decision": "block", "reason": answer.reason}
         elif isinstance(event, SessionStart | SubagentStart):
             specific = {"additionalContext": answer.context}
+        elif answer.reason:
+            top |= {"decision": "block", "reason": printable(answer.reason)}
         return top, specific
 
     def _permission_decision(self, payload: Json, answer: Answer) -> Json:

@@ -84,6 +84,14 @@ def line_for(event: Event) -> bytes:
     for kind, result_fields in _RESULT_FIELDS.items():
         if isinstance(event, kind):
             fields.update({name: getattr(event, name) for name in result_fields})
+    if (
+        isinstance(event, PostToolUse | PostToolUseFailure)
+        and not event.replaceable
+        and fields["rewritten_by"]
+    ):
+        # The model gets the original. The log must neither keep its secrets nor show them as masked.
+        output = event.output.replace("[REDACTED:", "[LEAKED:")
+        fields.update(output=output, replaced=False, leaked=list(outcome.secrets))
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     record = {"version": VERSION, "time": now, "event": event.hook_event_name}
     record.update(Cleaner(secret_patterns(event)).clean(fields))

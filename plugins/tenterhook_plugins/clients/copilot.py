@@ -165,6 +165,8 @@ class Copilot(ClaudeLike):
                 kind, known["error"] = PostToolUseFailure, text
             else:
                 known["tool_response"] = text
+        if kind in (PostToolUse, PostToolUseFailure):
+            known["replaceable"] = "tool_result" in fields
         if not issubclass(kind, ToolEvent):
             return [self.build(kind, fields, **known)]
         if kind is PermissionRequest:  # which may be about a path or a URL, and no tool's input
@@ -213,7 +215,7 @@ class Copilot(ClaudeLike):
         return len(answer.feedback or "") if isinstance(answer.event, PostToolUse | PostToolUseFailure) else 0
 
     def carry_over(self, hooks: Hooks, answer: Answer) -> Answer:
-        """Tell of cut context when the agent stops, since the CLI shows no notice that comes with context."""
+        """Repeat the shortfalls at a stop, since the CLI shows no notice that comes with context."""
         if isinstance(answer.event, Stop) and not answer.reason:
             return Answer(answer.event, release_notes(self, hooks, answer.event, "notice", answer.outcome))
         warnings = [Note(text, "notice", US) for text in self.shortfalls(answer)]
@@ -232,7 +234,7 @@ class Copilot(ClaudeLike):
             top |= {key: specific[key] for key in ("permissionDecision", "permissionDecisionReason")}
         elif isinstance(event, PostToolUse | PostToolUseFailure):
             # A block's reason would take the result's place, so an objection travels as context.
-            top |= {"decision": None, "reason": None, **_replacement(fields, answer)}
+            top |= {"decision": None, "reason": None, **_replacement(answer)}
             specific = {"additionalContext": answer.feedback}
         elif isinstance(event, Stop | SubagentStop):
             specific = {key: top.get(key) for key in ("decision", "reason")}
@@ -273,16 +275,10 @@ def _result_text(fields: Json) -> str | None:
     return None if result is None else str(result.get("text_result_for_llm") or "")
 
 
-def _replacement(fields: Json, answer: Answer) -> Json:
-    if answer.new_output is None:
+def _replacement(answer: Answer) -> Json:
+    if answer.new_output is None or answer.is_unreplaced:
         return {}
-    if "tool_result" in fields:
-        return {"modifiedResult": {"resultType": "success", "textResultForLlm": answer.new_output}}
-    warning = (
-        "[tenterhook] A plugin rewrote this call's output, but Copilot cannot replace it. "
-        "The model sees the original, with anything that was to be redacted."
-    )
-    return {"systemMessage": "\n".join(filter(None, (answer.message, warning)))}
+    return {"modifiedResult": {"resultType": "success", "textResultForLlm": answer.new_output}}
 
 
 # Its payloads

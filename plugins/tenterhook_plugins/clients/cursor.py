@@ -49,10 +49,6 @@ _RENAMES = {
 }
 _MANAGED = "/Library/Application Support/Cursor" if sys.platform == "darwin" else "/etc/cursor"
 _LIMITS = "Cursor lets no hook redact a command's output or a file's text."
-_NOT_REPLACED = (
-    "[tenterhook] A plugin rewrote this call's output, but Cursor can replace only an MCP tool's result. "
-    "The model sees the original, with anything that was to be redacted."
-)
 
 
 class Cursor(Client):
@@ -102,6 +98,7 @@ class Cursor(Client):
             if kind is not PreToolUse:
                 kind, result = _result_event(payload)
                 known |= {**result, "duration_ms": payload.get("duration")}
+                known["replaceable"] = kind is PostToolUse and payload["tool_name"].startswith(_MCP)
         return [self.build(kind, payload, **known)]
 
     def can_rewrite(self, payload: Json, answer: Answer) -> bool:
@@ -121,7 +118,7 @@ class Cursor(Client):
     def reply(self, payload: Json, answer: Answer) -> Json:
         """Always print something, since it takes silence for a failure."""
         event, refusal = answer.event, answer.reason
-        shown = [answer.message]
+        shown = [answer.message, *(printable(f"[{US}] {text}") for text in self.shortfalls(answer))]
         reply: Json = {}
         if isinstance(event, PreToolUse):
             reply = _permission(payload, answer)
@@ -131,11 +128,8 @@ class Cursor(Client):
             shown.insert(0, refusal and printable(refusal))
         elif isinstance(event, PostToolUse | PostToolUseFailure):
             reply = {"additional_context": answer.feedback}
-            if answer.new_output is not None:
-                if isinstance(event, PostToolUse) and payload["tool_name"].startswith(_MCP):
-                    reply["updated_mcp_tool_output"] = _mcp_result(answer)
-                else:
-                    shown.append(_NOT_REPLACED)
+            if answer.new_output is not None and not answer.is_unreplaced:
+                reply["updated_mcp_tool_output"] = _mcp_result(answer)
         elif isinstance(event, Stop | SubagentStop) and refusal:
             reply = {"followup_message": answer.feedback}
         elif isinstance(event, SessionStart):

@@ -22,6 +22,7 @@ _NOT_SENT = {
     "original_input",
     "output",
     "output_size",
+    "replaceable",
     "project_dir",
 }
 # On these, context would not reach the model.
