@@ -32,11 +32,10 @@ class LeakHold:
     def dispatch(self, proceed: Callable[[], Outcome]) -> Outcome:
         """Put the event to the plugins with `proceed`, unless that could send what is held."""
         event = self._event
-        if self._held and (self._is_results_event or isinstance(event, PreCompact)):
-            self._update(has_ended_turn=True)
-            return Outcome(decision="block", reason=self._refusal(), plugin=US)
         if self._is_results_event:
-            return Outcome()
+            return self._end_turn() if self._held else Outcome()
+        if self._held and isinstance(event, PreCompact):
+            return Outcome(decision="block", reason=self._refusal(), plugin=US)
         if self._held and isinstance(event, StopEvent):
             if self._held["has_ended_turn"] or self._held["agent_id"] != event.agent_id:
                 return Outcome()  # no plugin may send the agent back to work
@@ -91,14 +90,16 @@ class LeakHold:
             }
         return bool(self._read())
 
+    def _end_turn(self) -> Outcome:
+        with self._client.memory(self._hooks, self._event) as memory:
+            memory.get(_KEY, {}).update(has_ended_turn=True)
+        notice = Note(self._refusal(), "notice", US)  # a headless client does not show the reason
+        return Outcome(decision="block", reason="A result holds secrets.", plugin=US, notes=(notice,))
+
     def _release(self, what_happens: str) -> Note:
         with self._client.memory(self._hooks, self._event) as memory:
             memory.pop(_KEY, None)
         return Note(f"{what_happens} these secrets, so rotate them: {self._names}", "notice", US)
-
-    def _update(self, **fields: object) -> None:
-        with self._client.memory(self._hooks, self._event) as memory:
-            memory.get(_KEY, {}).update(fields)
 
     def _read(self) -> dict[str, Any]:
         with self._client.memory(self._hooks, self._event) as memory:
