@@ -1,6 +1,7 @@
 """Keeps a record of every verdict and result, and offers commands to read and replay them.
 
-`log` writes the records. `commands` reads them through `reading`, and shows them with `table` and `replay`.
+`log` writes the records. `commands` reads them through `reading`, chooses some with `filters`, and shows
+them with `rows` and `table`, or with `replay`.
 """
 
 import os
@@ -11,13 +12,14 @@ from tenterhook import (
     PostToolUseFailure,
     PreToolUse,
     TenterhookError,
+    UserPromptSubmit,
     data_dir,
     hookimpl,
     hookspec,
 )
 from tenterhook.files import canonical
 
-from .log import append, line_for
+from .log import MAX_DAYS, MAX_MEGABYTES, append, line_for
 
 
 class AuditSpecs:
@@ -40,7 +42,9 @@ class Audit:
 
     tenterhook_hookspecs = AuditSpecs
 
-    def __init__(self, path: str | None = None, max_megabytes: float = 200, max_days: float = 90) -> None:
+    def __init__(
+        self, path: str | None = None, max_megabytes: float = MAX_MEGABYTES, max_days: float = MAX_DAYS
+    ) -> None:
         if path is not None and not os.fspath(path).strip():
             raise ValueError("path is empty")
         for name, bound in (("max_megabytes", max_megabytes), ("max_days", max_days)):
@@ -54,7 +58,8 @@ class Audit:
         outcome = event.outcome
         is_call = isinstance(event, PreToolUse | PostToolUse | PostToolUseFailure)
         is_judged = outcome.plugin or any(note.kind in ("rewrite", "shadow") for note in outcome.notes)
-        if event.dry_run or not (is_call or is_judged):
+        is_typed = isinstance(event, UserPromptSubmit) and event.source == "user"
+        if event.dry_run or not (is_call or is_typed or is_judged):
             return
         line = line_for(event)
         try:

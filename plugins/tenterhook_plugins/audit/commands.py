@@ -9,37 +9,46 @@ import click
 
 from tenterhook import Hooks, TenterhookError, printable
 
-from .log import older_parts
-from .reading import Reader, files_at, rows_of
+from .filters import Filter, filter_options
+from .log import older_parts, undo_log
+from .reading import Reader, files_at, with_undos
 from .replay import show_changes
-from .table import Filter, filter_options, show_table
+from .rows import rows_of
+from .table import show_table
 
 _EXISTING = click.Path(exists=True)
-_LIMIT_HELP = "List the last N rows of the table: 100 by default, and 0 for all."
+_LIMIT_HELP = "List the last N rows, or all for 0, in place of what fits one screen."
 
 
 def audit_command(log: str) -> click.Command:
     @click.group(invoke_without_command=True)
     @filter_options
-    @click.option("--limit", type=click.IntRange(0), default=100, metavar="N", help=_LIMIT_HELP)
+    @click.option("--limit", type=click.IntRange(0), metavar="N", help=_LIMIT_HELP)
     @click.option("--file", type=_EXISTING, help="Read this log in place of your own.")
     @click.option("--json", "as_json", is_flag=True, help="Print every matching record, one a line.")
     @click.pass_context
-    def audit(ctx: click.Context, /, limit: int, file: str | None, as_json: bool, **filters: Any) -> None:
-        """Show recorded tool calls, and totals by plugin."""
+    def audit(
+        ctx: click.Context, /, limit: int | None, file: str | None, as_json: bool, **filters: Any
+    ) -> None:
+        """Show what agents did, what was stopped, and totals by rule.
+
+        \b
+        tenterhook audit --project --since yesterday
+        tenterhook audit --decision ask --since 7d
+        """
         if ctx.invoked_subcommand:
             if file or as_json or any(filters.values()):
                 raise click.UsageError(f"Put the options after `{ctx.invoked_subcommand}`.")
             return
         reader, chosen = Reader(files_at(file) if file else _own_log(log)), Filter(**filters)
+        records = reader if file else with_undos(reader, Reader([undo_log()]))
         if as_json:
-            for record in filter(chosen.takes, reader):
+            for record in filter(chosen.takes, records):
                 reader.clear_progress()
                 sys.stdout.write(json.dumps(record) + "\n")  # click.echo would flush each line
         else:
-            rows = rows_of(filter(chosen.takes_call, reader))
-            rows = (row for row in rows if chosen.takes_verdict(row.time, row.decision, row.objection))
-            show_table(rows, limit, reader)
+            rows = filter(chosen.takes_row, rows_of(records))
+            show_table(rows, limit, reader, wants_calls=chosen.chooses_calls)
         reader.finish()
 
     @audit.command()

@@ -18,6 +18,7 @@ from tenterhook import (
     TenterhookError,
     ToolEvent,
     UserPromptSubmit,
+    data_dir,
 )
 from tenterhook.files import private_dir, wait_for_lock
 from tenterhook_plugins._calls import was_invalid
@@ -25,12 +26,14 @@ from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, 
 from tenterhook_plugins._masking.named import kind_of_field
 
 VERSION = 1
+MAX_MEGABYTES, MAX_DAYS = 200, 90  # by default
 INPUTS = ("original_input", "tool_input")
 # Characters kept of one string. Inputs get more, because they are replayed.
 MAX_INPUT, MAX_TEXT, _MIN_KEPT = 16_000, 1_000, 200
 _MAX_FIELD = 48_000  # after this much of one field, its lists and objects end early
 _KEPT_ARGUMENTS = 50  # but a tool's own arguments stay: `file_path` may come after a long `edits`
 _MAX_DEPTH = 30
+_MAX_UNDONE_FILES = 20
 _MAX_ECHOES, _MIN_ECHO_LENGTH = 20, 6
 
 _NAME_KEYS = ("name", "Name", "key", "Key")
@@ -79,8 +82,15 @@ def line_for(event: Event) -> bytes:
     )
     if shadow := shadow_notes(outcome):
         fields["shadow"] = shadow
-    if isinstance(event, UserPromptSubmit) and outcome.blocked:  # any other is in the conversation
-        fields["prompt"] = event.prompt
+    if outcome.answer is False:  # the reason then says only that the person refused
+        fields["question"] = next(
+            (note for note in outcome.notes if note.kind == "ask" and note.plugin == outcome.plugin), None
+        )
+    if isinstance(event, UserPromptSubmit):
+        if outcome.blocked:  # any other is in the conversation
+            fields["prompt"] = event.prompt
+        elif event.source == "user":
+            fields["first_line"] = event.prompt.strip()  # cut once it is masked, as a secret may span lines
     for kind, result_fields in _RESULT_FIELDS.items():
         if isinstance(event, kind):
             fields.update({name: getattr(event, name) for name in result_fields})
@@ -92,9 +102,40 @@ def line_for(event: Event) -> bytes:
         # The model gets the original. The log must neither keep its secrets nor show them as masked.
         output = event.output.replace("[REDACTED:", "[LEAKED:")
         fields.update(output=output, replaced=False, leaked=list(outcome.secrets))
+    cleaned = Cleaner(secret_patterns(event)).clean(fields)
+    if "first_line" in cleaned:
+        cleaned["first_line"] = re.split("[\r\n]", cleaned["first_line"])[0][:_MIN_KEPT]
+    return _line(event.hook_event_name, cleaned)
+
+
+def undo_log() -> str:
+    """Return the log of undos. It is apart because `undo` reads no config, and so cannot find the other."""
+    return os.path.join(data_dir(), "undos.jsonl")
+
+
+def record_undo(session: str, root: str, undone: str, files: list[str]) -> None:
+    """Note that a call or turn of a session was taken back."""
+    fields = dict.fromkeys(SESSION_FIELDS) | {
+        "session_id": session,
+        "host": "tenterhook",
+        "cwd": root,
+        "project_dir": root,
+        "permission_mode": "default",
+        "decision": "pass",
+        **dict.fromkeys(("plugin", "reason", "answer")),
+        "halt": False,
+        "rewritten_by": [],
+        "errors": [],
+        "undone": undone,
+        "file_count": len(files),
+        "files": files[:_MAX_UNDONE_FILES],
+    }
+    append(undo_log(), _line("Undo", Cleaner().clean(fields)), MAX_MEGABYTES * 1e6, MAX_DAYS)
+
+
+def _line(event_name: str, fields: dict[str, Any]) -> bytes:
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    record = {"version": VERSION, "time": now, "event": event.hook_event_name}
-    record.update(Cleaner(secret_patterns(event)).clean(fields))
+    record = {"version": VERSION, "time": now, "event": event_name, **fields}
     # The escape for a lone surrogate happens to be JSON's too.
     return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
@@ -164,7 +205,7 @@ class Cleaner:
         patterns = self._patterns
         if self._field in _REPEATED_FIELDS:
             return self._shorten(self._mask(text, _find_in_repeated(text, tuple(patterns))))
-        if self._field in ("reason", "errors", "shadow", "output"):
+        if self._field in ("reason", "question", "errors", "shadow", "output"):
             patterns = patterns + [re.compile(re.escape(echo)) for echo in self._echoes if echo in text]
         return self._shorten(self._mask(text, find_secrets(text, patterns)))
 

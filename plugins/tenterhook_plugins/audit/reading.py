@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from io import TextIOWrapper
-from itertools import islice
+from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -33,17 +33,12 @@ _TYPES: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("rewritten_by", "errors", "masked", "shortened"), (list,)),
     "answer": (bool, NoneType),
     "duration_ms": (int, float, NoneType),
-    "error_type": (str, NoneType),
+    **dict.fromkeys(("error_type", "first_line", "question", "undone"), (str, NoneType)),
+    "file_count": (int, NoneType),
+    **dict.fromkeys(("files", "leaked"), (list, NoneType)),
 }
 _CALL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")
 _CALL_TYPES = {**_TYPES, "tool_name": (str,), "tool_use_id": (str,), **dict.fromkeys(INPUTS, (dict,))}
-
-WINDOW = 20_000  # a result that comes more rows than this after its verdict gets a row of its own
-_QUESTION_WINDOW = 100
-_SUBJECTS = ("command", "file_path", "notebook_path", "url", "pattern", "query")
-_MAX_CELL = 300
-_RESULTS = ("PostToolUse", "PostToolUseFailure")
-_NAMED_ERRORS = ("unknown_tool", "invalid_input", "timeout", "interrupt")
 
 
 def files_at(path: str) -> list[str]:
@@ -63,7 +58,8 @@ class _TranscriptCalls:
     count, since plugins don't replace them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seen: set[int]) -> None:
+        self._seen = seen  # a forked or resumed session repeats the calls of another file
         self._open: dict[str, Record] = {}
         self._project_dir, self._mode = "", "default"
 
@@ -77,7 +73,9 @@ class _TranscriptCalls:
         settled = []
         for block in content if isinstance(content, list) else ():
             if block["type"] == "tool_use":
-                self._open[block["id"]] = self._record(entry, block)
+                if (identity := hash((block["id"], entry.get("timestamp")))) not in self._seen:
+                    self._seen.add(identity)
+                    self._open[block["id"]] = self._record(entry, block)
             elif block["type"] == "tool_result" and (call := self._open.pop(block["tool_use_id"], None)):
                 error = str(block.get("content")) if block.get("is_error") else ""
                 if blocked := _HOOK_BLOCK.match(error):
@@ -131,6 +129,7 @@ class Reader:
 
     def __init__(self, paths: list[str], *, transcripts: bool = False) -> None:
         self._paths, self._takes_transcripts = paths, transcripts
+        self._seen_calls: set[int] = set()
         self._damaged = self._newer = self._parsed = 0
         files = [file for path in paths for file in (*older_parts(path), path) if os.path.isfile(file)]
         self._size, self._done = sum(map(os.path.getsize, files)), 0
@@ -161,7 +160,7 @@ class Reader:
             self._progress_shows = False
 
     def _records(self, file: TextIOWrapper) -> Iterator[Record]:
-        transcript = _TranscriptCalls()
+        transcript = _TranscriptCalls(self._seen_calls)
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
             self._advance(len(line))
             try:
@@ -248,105 +247,13 @@ def _open(path: str) -> TextIOWrapper | None:
         return None
 
 
-# Rows, each of which joins the records of one call: its verdict, a client's question and its result
-
-
-def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
-    """Return the part of an input by which a person would know the call."""
-    subject = next((tool_input[key] for key in _SUBJECTS if isinstance(tool_input.get(key), str)), None)
-    if subject is None:
-        subject = json.dumps(tool_input, ensure_ascii=False, default=str)
-    return str(subject.removeprefix(cwd + "/"))
-
-
-class CallRow:
-    """Holds only what the table shows, since many rows wait in memory for their results."""
-
-    def __init__(self, record: Record) -> None:
-        self.time: str = record["time"]
-        self.session: str = record["session_id"]
-        self.agent: str | None = record.get("agent_id")
-        self.tool: str = record.get("tool_name") or record["event"]
-        subject = record.get("prompt", "")
-        if "tool_name" in record:
-            subject = subject_of(record["tool_input"], record["cwd"])
-        self.subject = str(subject)[:_MAX_CELL]
-        self.key = (self.session, self.agent, record.get("tool_use_id") or (self.tool, self.subject))
-        self.decision, self.by, self.reason, self.result = "pass", "default", "", ""
-        self.objection: str | None = None  # the decision about the result
-        self.actions: list[tuple[str, str]] = []  # (plugin, what it did)
-        self.shadow: list[str] = []  # what shadowed plugins would have done
-
-    def add(self, record: Record) -> None:
-        decision, plugin = record["decision"], record.get("plugin")
-        self.actions += [(str(rewriter), "rewrite") for rewriter in record["rewritten_by"]]
-        for note in record.get("shadow", ()):
-            self.actions.append((note["plugin"], "shadow"))
-            self.shadow.append(f"{note['plugin']} {note['text']}"[:_MAX_CELL])
-        if plugin or record["event"] == "PreToolUse":
-            self.actions.append((plugin or "default", decision))
-        if record["event"] in _RESULTS:
-            self.result = _result(record)
-            if decision != "invalid":
-                self.objection = decision if plugin else None
-                self.result += f", {plugin} objected" if plugin else ""
-                return
-        if plugin:
-            self.decision = decision
-            self.by = plugin if record.get("answer") is None else f"person ({plugin})"
-            self.reason = (record.get("reason") or "")[:_MAX_CELL]
-        if record.get("halt") and record["event"] in ("Stop", "SubagentStop"):
-            self.result = "unfinished"
-
-
-def _result(record: Record) -> str:
-    error_type: str | None = record.get("error_type")
-    if error_type is None:
-        word = "ok"
-    elif error_type in _NAMED_ERRORS:
-        word = error_type.replace("_", " ")
-    else:
-        word = "failed"
-    if (duration := record.get("duration_ms")) is None:
-        return word
-    return f"{word} {duration:.0f}ms" if duration < 1000 else f"{word} {duration / 1000:.1f}s"
-
-
-def rows_of(records: Iterable[Record]) -> Iterator[CallRow]:
-    """Join records into rows, in the order in which the calls began."""
-    rows: deque[CallRow] = deque()
-    waiting: dict[object, list[CallRow]] = {}  # some hosts give no id, or one to all the files of a patch
-    for record in records:
-        row, event = CallRow(record), record["event"]
-        earlier = None
-        if event == "PermissionRequest":  # it never has the call's id
-            recent = islice(reversed(rows), _QUESTION_WINDOW)
-            earlier = next((other for other in recent if _is_same_call(other, row)), None)
-        elif event in _RESULTS and row.key in waiting:
-            alike = waiting[row.key]
-            earlier = next((other for other in reversed(alike) if other.subject == row.subject), alike[-1])
-            _stop_waiting(waiting, earlier)
-        (earlier or row).add(record)
-        if earlier is None:
-            rows.append(row)
-            if event == "PreToolUse" and row.decision != "block":
-                waiting.setdefault(row.key, []).append(row)
-        if len(rows) > WINDOW:
-            _stop_waiting(waiting, rows[0])
-            yield rows.popleft()
-    yield from rows
-
-
-def _is_same_call(row: CallRow, question: CallRow) -> bool:
-    alike = all(
-        getattr(row, name) == getattr(question, name) for name in ("session", "agent", "tool", "subject")
-    )
-    return alike and not row.result and row.decision != "block"
-
-
-def _stop_waiting(waiting: dict[object, list[CallRow]], row: CallRow) -> None:
-    alike = waiting.get(row.key, [])
-    if row in alike:
-        alike.remove(row)
-        if not alike:
-            del waiting[row.key]
+def with_undos(log: Iterable[Record], undos: Iterable[Record]) -> Iterator[Record]:
+    """Put among a log's records, by time, the undos of the sessions that it holds."""
+    waiting, sessions = deque(undos), set()
+    for record in chain(log, [None]):
+        while waiting and (record is None or waiting[0]["time"] < record["time"]):
+            if (undo := waiting.popleft())["session_id"] in sessions:
+                yield undo
+        if record is not None:
+            sessions.add(record["session_id"])
+            yield record

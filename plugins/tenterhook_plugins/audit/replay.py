@@ -1,6 +1,7 @@
 """Puts recorded calls to today's plugins, and tells which verdicts would change."""
 
 import json
+import os
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
@@ -9,9 +10,11 @@ import click
 
 from tenterhook import Event, Hooks, PreToolUse, hookimpl
 
+from .filters import Filter
 from .log import INPUTS, SESSION_FIELDS, Cleaner, secret_patterns, shadow_notes
-from .reading import Reader, Record, subject_of
-from .table import Filter, clip, coloured, line_width, local_time, one_line, say_aligned, short_session
+from .reading import Reader, Record
+from .rows import counted, split_rule, subject_of
+from .table import aligned, clip, coloured, line_width, local_time, one_line, short_path, short_session
 
 _AS_RECORDED = (*SESSION_FIELDS, "metadata", "tool_name", "tool_use_id")
 
@@ -24,7 +27,7 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
         patterns[:] = patterns or secret_patterns(event)
 
     hooks.register(observe, "audit-replay")
-    totals: Counter[tuple[str, str, str]] = Counter()
+    totals: Counter[tuple[str, str, str, str]] = Counter()
     calls = inexact = shadowed = 0
     for record in reader:
         if record["event"] != "PreToolUse" or not chosen.takes(record):
@@ -37,11 +40,12 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
             change = {name: cleaned[name] for name in change}
             now = change["decision"] + (", with other input" if change["input_changes"] else "")
             if change["decision"] != change["was"] or change["input_changes"]:
-                totals[change["was"], now, change["plugin"] or change["was_plugin"] or "-"] += 1
+                plugin = change["plugin"] or change["was_plugin"] or "-"
+                totals[change["was"], now, plugin, split_rule(change["reason"])[0] or "-"] += 1
             shadowed += "shadow" in change
             reader.clear_progress()
             click.echo(json.dumps(change) if as_json else _described(change))
-    summary = f"Replayed {calls:,} call{'' if calls == 1 else 's'}: {totals.total():,} would change."
+    summary = f"Replayed {counted(calls, 'call')}: {totals.total():,} would change."
     if shadowed:
         summary += f" Shadowed plugins would act on {shadowed:,}."
     if inexact:
@@ -52,7 +56,7 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
     if totals and not as_json:
         click.echo()
         lines = [(*change, f"{count:,}") for change, count in totals.most_common()]
-        say_aligned([("Was", "Now", "Plugin", "Calls"), *lines], [])
+        click.echo("\n".join(aligned([("Was", "Now", "Plugin", "Rule", "Calls"), *lines])))
 
 
 def _replay(hooks: Hooks, record: Record) -> Record | None:
@@ -99,13 +103,15 @@ def _marks(record: Record, *fields: str) -> list[str]:
 def _described(change: Record) -> str:
     width = max(line_width() - 4, 40)
     where = f"{local_time(change['time'])}  {short_session(change['session_id'], change['agent_id'])}"
+    where += f"  {os.path.basename(short_path(change['cwd']))}"
     was = change["was"] + (f" ({change['was_plugin']})" if change["was_plugin"] else "")
     now = change["decision"] + (f" ({change['plugin']})" if change["plugin"] else "")
     marks = "".join(f"  [{mark}]" for mark in change["marks"])
-    details = [f"{change['tool_name']}: {subject_of(change['original_input'], change['cwd'])}"]
+    subject = subject_of(change["original_input"], change["cwd"])
+    details = [f"{change['tool_name']}: {subject}"]
     if change["input_changes"]:
         details.append(f"would run as: {json.dumps(change['tool_input'], ensure_ascii=False)}")
-    details += (change["reason"] or "").splitlines()
+    details += (change["reason"] or "").replace(f"] `{subject}` ", "] ", 1).splitlines()
     details += (f"{note['plugin']} {note['text']}" for note in change.get("shadow", ()))
     heading = f"{one_line(where)}  {one_line(was)} -> {coloured(one_line(now), change['decision'])}{marks}"
     return "\n    ".join([heading, *(clip(one_line(detail), width) for detail in details)])

@@ -13,6 +13,7 @@ import click
 
 from tenterhook import TenterhookError, printable
 from tenterhook.files import canonical, find_checkout
+from tenterhook_plugins.audit.log import record_undo
 
 from . import display, location, version1
 from .diff import LOCK_SECONDS, FileChange
@@ -129,8 +130,20 @@ def undo(
     if has_work:
         _confirm("Undo it?", yes, "Nothing was undone")
     if ids := [each.id for each in carry_out(plans) if each.only]:
+        _record(plans)
         result = "Undone, except for what is lost" if any(plan.lost for plan in plans) else "Undone"
         click.echo(f"{result}. To take this back: {' && '.join(f'tenterhook undo {each}' for each in ids)}")
+
+
+def _record(plans: list[Plan]) -> None:
+    """Leave a record for `tenterhook audit`. The undo stands even if that fails."""
+    try:
+        for plan in plans:
+            if plan.actions:
+                undone = f"{plan.operation.kind} {plan.operation.id}"
+                record_undo(plan.operation.session, plan.timeline.root, undone, sorted(plan.actions))
+    except TenterhookError as error:
+        display.warn(f"The audit log will not show this undo: {error}.")
 
 
 def _has_rows(plan: Plan) -> bool:

@@ -25,9 +25,14 @@ def enable(home, policy=None, config=""):
     user_config(home, f"enable = ['audit', 'redact']\n{config}")
 
 
-def table(output, number=0):
-    """The cells of one of the tables that a command printed, without the headings."""
-    return [re.split(r"  +", line) for line in output.split("\n\n")[number].splitlines()[1:]]
+def totals(output):
+    """The cells of the totals by rule, with their headings."""
+    return [re.split(r"  +", line) for line in output.split("\n\n")[1].splitlines() if "  " in line]
+
+
+def rows(output):
+    """The cells of each call or other event that `audit` listed."""
+    return [re.split(r"  +", line.strip()) for line in output.splitlines() if re.match(r"  \d\d:\d\d    ", line)]
 
 
 def json_lines(result):

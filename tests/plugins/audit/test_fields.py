@@ -7,7 +7,7 @@ import pytest
 from tenterhook import Event, Hooks, PreToolUse, SubagentStop, UserPromptSubmit, hookimpl, hookspec
 from tenterhook_plugins import log, summary
 from tenterhook_plugins.audit import Audit
-from tests.plugins.audit.support import enable, json_lines, log_path, records, table
+from tests.plugins.audit.support import enable, json_lines, log_path, records, rows, totals
 from tests.support.cli import cli
 from tests.support.plugins import bash, plugin, write
 from tests.support.secrets import KEY
@@ -27,8 +27,8 @@ def test_what_a_shadowed_plugin_would_do_is_recorded_shown_and_replayed(home):
     Hooks.load().dispatch(bash("ls", metadata={"tenant": "acme"}))
     assert records()[0]["shadow"] == [{"plugin": "policy", "text": "would block: Unpaid."}]
     shown = cli("audit").stdout
-    assert table(shown)[0][3:] == ["pass", "default", "-", "ls", "# policy would block: Unpaid."]
-    assert table(shown, 1) == [["default", "1", "0"], ["policy", "0", "1"]]
+    assert rows(shown)[0][1:] == ["pass", "Bash", "ls", "# policy would block: Unpaid."]
+    assert totals(shown) == [["Rule", "Plugin", "Shadow", "Latest"], ["-", "policy", "1", "ls"]]
     replayed = cli("audit", "replay").stdout
     assert (
         "policy would block: Unpaid." in replayed
@@ -63,9 +63,9 @@ def test_kinds_of_event_that_the_log_does_not_know_are_recorded(home):
         assert [note.kind for note in hooks.dispatch(event).notes] == ["block"]
     enable(home)
     shown = cli("audit")
-    assert [row[2:4] for row in table(shown.stdout)] == [
-        ["PostToolUseReview", "block"],
-        ["SubagentStop", "block"],
+    assert [row[1:3] for row in rows(shown.stdout)] == [
+        ["block", "PostToolUseReview"],
+        ["block", "SubagentStop"],
     ]
     assert not shown.stderr
 
@@ -89,9 +89,9 @@ def test_a_transcripts_date_that_has_no_local_time_costs_only_its_line(home, pro
     assert shown.exit_code == 0 and "Skipped line 1" in shown.stderr
 
 
-def test_a_rewritten_prompt_is_recorded_without_its_text():
+def test_a_rewritten_prompt_is_recorded_as_the_model_gets_it():
     Hooks([plugin("mask", rewrite_prompt=lambda event: "new"), Audit]).dispatch(
         UserPromptSubmit(prompt="old")
     )
     [record] = records()
-    assert record["rewritten_by"] == ["mask"] and "prompt" not in record
+    assert record["rewritten_by"] == ["mask"] and "prompt" not in record and record["first_line"] == "new"

@@ -12,7 +12,7 @@ from tenterhook import Hooks, PreToolUse, SessionStart, Stop, UserPromptSubmit, 
 from tenterhook_plugins.audit import Audit
 from tenterhook_plugins.audit.log import MAX_INPUT, MAX_TEXT, Cleaner
 from tenterhook_plugins.redact import Redact
-from tests.plugins.audit.support import SAMPLES, enable, log_path, records, table
+from tests.plugins.audit.support import SAMPLES, enable, log_path, records, rows
 from tests.support import agent
 from tests.support.cli import cli
 from tests.support.plugins import bash, plugin, raises, result, user_config, write
@@ -64,7 +64,7 @@ def test_a_call_leaves_its_verdict_and_its_result(project):
     assert {*verdict, "time"} >= kept[0].keys() and outcome.keys() >= kept[1].keys()
 
 
-def test_other_events_are_recorded_only_when_a_plugin_decides():
+def test_events_other_than_calls_and_prompts_are_recorded_only_when_a_plugin_decides():
     picky = plugin(
         "picky", user_prompt_submit=lambda e: "no" if "key" in e.prompt else None, stop=lambda e: "more"
     )
@@ -73,6 +73,7 @@ def test_other_events_are_recorded_only_when_a_plugin_decides():
     for event in (SessionStart(), *events, Stop(), Stop(stop_hook_active=True)):
         hooks.dispatch(event)
     assert [(each["event"], each["decision"], each["halt"], each.get("prompt")) for each in records()] == [
+        ("UserPromptSubmit", "pass", False, None),
         ("UserPromptSubmit", "block", False, "key [MASKED:github-token]"),
         ("Stop", "block", False, None),
         ("Stop", "pass", True, None),
@@ -99,13 +100,13 @@ def test_six_fates_give_six_rows_that_say_who_decided(home):
         [agent.together(*replies)], [plugin("gate", pre_tool_use=gate), Audit], ask=lambda outcome: False
     )
     enable(home)
-    assert [(*row[2:5], row[5].rstrip("0123456789.ms ")) for row in table(cli("audit").stdout)] == [
-        ("Bash", "pass", "default", "ok"),
-        ("Bash", "pass", "default", "failed"),
-        ("Bash", "block", "gate", "-"),
-        ("Bash", "block", "person (gate)", "-"),
-        ("Nope", "invalid", "tenterhook", "unknown tool"),
-        ("Bash", "invalid", "tenterhook", "invalid input"),
+    assert [(*row[1:3], row[-1].rstrip("0123456789.ms ")) for row in rows(cli("audit").stdout)] == [
+        ("pass", "Bash", "ok"),
+        ("pass", "Bash", "failed"),
+        ("block", "Bash", "gate"),
+        ("block", "Bash", "person (gate)"),
+        ("invalid", "Nope", "tenterhook, unknown tool"),
+        ("invalid", "Bash", "tenterhook, invalid input"),
     ]
 
 
@@ -123,7 +124,7 @@ def test_a_trimmer_a_redactor_and_an_auditor_work_in_any_order(order, home, proj
     assert chat.outputs == ["key [REDACTED:github-token]" + "\nxx" * (order.index(1) < order.index(0))]
     assert KEY[4:12] not in json.dumps(chat.model.requests) + log_path().read_text()
     enable(home)
-    assert len(table(cli("audit").stdout)) == 1
+    assert len(rows(cli("audit").stdout)) == 1
 
 
 @pytest.mark.parametrize("crashes", [False, True])
