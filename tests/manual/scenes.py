@@ -54,7 +54,11 @@ def a_turn():
 
 
 def a_days_work():
-    play("audit", {"ls": succeed, "pytest": fail, "sudo make install": succeed, "npm publish": succeed})
+    play(
+        "audit",
+        {"ls": succeed, "pytest": fail, "sudo make install": succeed, "npm publish": succeed},
+        "Release it",
+    )
 
 
 SCENES = {

@@ -88,7 +88,7 @@ class Row:
         rule, reason = split_rule(record.get("question") or record.get("reason"))
         is_question = decision == "ask" or answer is not None
         if not (is_question and self.was_asked):  # a client may put one question to the hooks twice
-            self.actions.append((rule, plugin, "asked" if is_question else _VERBS.get(decision, decision)))
+            self.actions.append((rule, plugin, "asked" if is_question else _VERBS.get(decision, "invalid")))
         self.was_asked |= is_question
         if is_result and decision != "invalid":
             self.objection = decision

@@ -32,7 +32,9 @@ def totals(output):
 
 def rows(output):
     """The cells of each call or other event that `audit` listed."""
-    return [re.split(r"  +", line.strip()) for line in output.splitlines() if re.match(r"  \d\d:\d\d    ", line)]
+    return [
+        re.split(r"  +", line.strip()) for line in output.splitlines() if re.match(r"  \d\d:\d\d    ", line)
+    ]
 
 
 def json_lines(result):

@@ -146,7 +146,7 @@ def test_a_key_reaches_neither_the_model_nor_the_log(crashes, project, monkeypat
     assert [
         "Output withheld" in output if crashes else "[REDACTED:" in output for output in chat.outputs
     ] == [True] * 3
-    assert len(records()) == 6 and KEY[4:12] not in json.dumps([chat.model.requests, chat.notes, records()])
+    assert len(records()) == 7 and KEY[4:12] not in json.dumps([chat.model.requests, chat.notes, records()])
 
 
 def test_every_field_is_masked_without_redact():

@@ -137,7 +137,7 @@ def test_recorded_text_cannot_control_the_terminal():
     Hooks([Audit]).dispatch(bash("[red]a[/]\x1b[2J\nb\u202e", session_id="\x1b[1m"))
     output = cli("audit").stdout
     assert (output.split()[1], rows(output)[0][3]) == (r"\x1b[1m", r"[red]a[/]\x1b[2J\nb\u202e")
-    assert cli("audit", "--json").stdout.rstrip().isprinrows()
+    assert cli("audit", "--json").stdout.rstrip().isprintable()
 
 
 @pytest.mark.parametrize(
@@ -270,8 +270,8 @@ def test_an_undo_shows_with_its_session_wherever_the_log_is_and_runs_no_plugin(h
     enable(home, config="plugins.audit.path = '~/elsewhere.jsonl'")
     hooks = Hooks.load(enable=["checkpoints"])
     event = PreToolUse(tool_name="Write", tool_input={"file_path": "a.txt", "content": "a"}, session_id="one")
-    with hooks:
-        hooks.call_tool(event, lambda _: str(write(project / "a.txt", "a")))
+    hooks.call_tool(event, lambda _: str(write(project / "a.txt", "a")))
+    hooks.close()
     enable(home, "raise SystemExit")
     assert cli("undo", "--yes").exit_code == 0 and not (project / "a.txt").exists()
     enable(home, config="plugins.audit.path = '~/elsewhere.jsonl'")
