@@ -4,6 +4,8 @@ import sys
 
 from tenterhook import _startup
 
+__version__ = "0.2.0"
+
 _startup.start_if_command()  # first, since the hook command must not depend on any import below
 
 if sys.platform == "win32":

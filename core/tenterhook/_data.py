@@ -1,10 +1,11 @@
 """Checks, copies, compares and serialises what tools take and return, which is JSON only most of the time."""
 
 import copy
+import inspect
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
-from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from types import SimpleNamespace, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
 
@@ -43,6 +44,17 @@ def conforms(value: object, annotation: Any) -> bool:
     return isinstance(value, list | tuple) and all(
         any(conforms(item, option) for option in item_types) for item in value
     )
+
+
+def resolve_annotation(annotation: Any, names: dict[str, Any]) -> Any:
+    """Evaluate an annotation that may be text. Return None if there is none, or it cannot be evaluated."""
+    if annotation in (None, inspect.Parameter.empty):
+        return None
+    try:
+        holder = SimpleNamespace(__annotations__={"it": annotation})
+        return get_type_hints(holder, names, include_extras=True)["it"]
+    except (NameError, AttributeError, TypeError, SyntaxError):  # as for a name that only mypy imports
+        return None
 
 
 def type_name(annotation: Any) -> str:

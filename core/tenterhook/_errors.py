@@ -57,6 +57,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
 
 
+def suggest_or_upgrade(name: str, known: Iterable[str]) -> str:
+    """Do as `suggest` does, for a name of ours that a later release may have."""
+    return f"{suggest(name, known)} If it is from a later tenterhook, upgrade."
+
+
 def sentence(text: str) -> str:
     """End the text with a full stop, unless it has an ending."""
     return text if text.endswith((".", "?")) else f"{text}."
@@ -80,6 +85,18 @@ def describe(error: BaseException, *, with_message: bool = True, package: str | 
         if owner not in ("tenterhook", "importlib"):
             places[owner] = f" ({frame.f_code.co_filename}:{line})"
     return text + places.get(package or "", next(iter(places.values()), ""))
+
+
+def authors_traceback(error: BaseException) -> str:
+    """Format a plugin's exception from its own first frame on. An error that we worded gives nothing."""
+    if isinstance(error, PluginError) and error.__cause__ is not None:
+        error = error.__cause__
+    if isinstance(error, TenterhookError):
+        return ""
+    start = error.__traceback__
+    while start and start.tb_frame.f_globals.get("__name__", "").startswith(("tenterhook.", "importlib")):
+        start = start.tb_next
+    return "".join(traceback.format_exception(type(error), error, start))
 
 
 def describe_for_model(error: BaseException) -> str:

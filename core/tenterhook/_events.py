@@ -34,7 +34,7 @@ class Scope(Protocol):
 
     def script(self, event: "ToolEvent") -> Script: ...
     def add(self, text: str, kind: NoteKind) -> None: ...
-    def state(self) -> StateBlock: ...
+    def state(self, key: str | None) -> StateBlock: ...
     def final_outcome(self) -> Outcome: ...
     def declared_hooks(self) -> Any: ...
     def config_paths(self) -> tuple[str, ...]: ...
@@ -156,12 +156,15 @@ class Event(_Fields):
         """Let this call skip the host's own prompt. A block or a question still wins."""
         self._active().add(reason, "allow")
 
-    def state(self) -> StateBlock:
-        """Lock this plugin's JSON dict for the session. An async hook uses `async with`. Don't nest it."""
-        return self._active().state()
+    def state(self, key: str | None = None) -> StateBlock:
+        """Lock this plugin's JSON dict for the session. An async hook uses `async with`. Don't nest it.
+
+        With a key, such as a project or a tenant, the dict is shared by all sessions that use that key.
+        """
+        return self._active().state(key)
 
     def extend_deadline(self, seconds: float) -> None:
-        """After a tool or at a stop, have a coding client wait this much longer. Elsewhere, do nothing."""
+        """Give this hook more time. A coding client grants it before or after a tool, and at a stop."""
         self._active().extend_deadline(seconds)
 
     def to_dict(self) -> dict[str, Any]:
@@ -325,6 +328,11 @@ class PreToolUse(ToolEvent):
 
 class PermissionRequest(ToolEvent):
     """The person is about to be asked about a call."""
+
+    reason: str = ""
+    """Why. It is empty if the client asks of its own accord."""
+    asked_by: str | None = None
+    """The plugin that asks, or None if the client does."""
 
 
 class ResultEvent(ToolEvent):

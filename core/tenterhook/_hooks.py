@@ -28,21 +28,25 @@ _Run = Callable[[dict[str, Any]], Any]
 class Hooks:
     """Calls exactly these plugins, in this order. `Hooks.load()` finds the installed ones instead.
 
-    A plugin is a module, an object, a class or one `@hookimpl` function.
+    A plugin is a module, an object, a class, one `@hookimpl` function or the name of an installed one.
+    `settings` has a table for each plugin that needs one, under that name or the name of its class.
     """
 
     def __init__(
         self,
         plugins: Iterable[object] = (),
         *,
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
         max_continuations: int = MAX_CONTINUATIONS,
         store: Store | str | None = None,
     ) -> None:
+        if isinstance(plugins, str):
+            raise TypeError(f"Hooks takes a list of plugins, as in Hooks([{plugins!r}]).")
         self._engine, self._is_closed = Engine(), False
         self._engine.max_continuations = max_continuations
         if store is not None:
             self._engine.store = store_for(store)
-        add_plugins(self._engine, [(plugin, None) for plugin in plugins])
+        add_plugins(self._engine, [(plugin, None) for plugin in plugins], settings)
 
     @classmethod
     def load(

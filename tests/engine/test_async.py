@@ -231,3 +231,19 @@ def test_context_variables_reach_every_hook():
     hooks.dispatch(bash())
     asyncio.run(hooks.adispatch(bash()))
     assert seen == ["acme"] * 4
+
+
+@pytest.mark.parametrize("is_async_host", [False, True])
+def test_an_approver_knows_why_it_is_asked_and_can_wait_past_its_timeout(is_async_host):
+    @hookimpl(timeout=0.1)
+    async def permission_request(event):
+        event.extend_deadline(float("inf"))
+        await asyncio.sleep(0.15)
+        return f"{event.asked_by}: {event.reason}"
+
+    seen = []
+    hooks = Hooks(
+        [plugin("p", pre_tool_use=lambda event: event.ask("why"), observe=seen.append), permission_request]
+    )
+    outcome = asyncio.run(hooks.adispatch(bash())) if is_async_host else hooks.dispatch(bash())
+    assert outcome.reason == "p: why" and seen == [bash()]

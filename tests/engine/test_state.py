@@ -169,3 +169,20 @@ def test_a_wrong_store_says_why_without_its_password(url, message):
     with pytest.raises(TenterhookError, match=message) as caught:
         Hooks.load(store=url)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_key_shares_state_between_sessions_but_not_between_keys_or_plugins():
+    def count(event):
+        with event.state(event.metadata.get("tenant")) as state:
+            state["calls"] = state.get("calls", 0) + 1
+            event.notify(str(state["calls"]))
+
+    def counts(session, tenant=None, **fields):
+        hooks = Hooks([plugin("a", pre_tool_use=count), plugin("b", pre_tool_use=count)])
+        return hooks.dispatch(bash(session_id=session, metadata={"tenant": tenant}, **fields))
+
+    calls = [("s", "acme"), ("t", "acme"), ("", "acme"), ("s", "other"), ("acme", None)]
+    assert [counts(*call).notices for call in calls] == [(n, n) for n in "12311"]
+    assert counts("s", "acme", dry_run=True).notices == ("1", "1")
+    assert counts("s", "acme").notices == ("4", "4")
+    assert "not empty" in counts("s", "").reason

@@ -205,7 +205,15 @@ def test_a_hook_after_a_tool_or_at_a_stop_can_extend_its_deadline(home):
     entry = Entry("--deadline=1")
     entry.warm_up()
     assert entry.event("after").reply["reason"] == entry.event("stop").reply["reason"] == "I took my time."
-    assert "deadline of 1 s" in entry.judge()
+    assert "deadline of 1 s" in entry.judge()  # without the launcher, the client's timeout may be short
+
+
+def test_an_approver_can_wait_for_an_answer_through_the_launcher(home):
+    slow = "event.extend_deadline(60); time.sleep(1.2); return f'No to {event.asked_by}: {event.reason}'"
+    local_plugin(home, does("event.ask('why not')") + does(slow, "permission_request"))
+    entry = Entry("--deadline=1", "--long-timeout")
+    entry.warm_up()
+    assert "No to mine: why not" in entry.judge()
 
 
 def test_no_deadline_is_extended_past_the_short_timeout_of_an_entry_without_a_name(home):

@@ -82,8 +82,11 @@ def _start_timer(wait: Wait) -> Callable[[], None]:
         return lambda: None
 
     def expire() -> None:
-        nonlocal expired
-        expired = task.cancel()
+        nonlocal expired, timer
+        if left := wait.seconds_left():  # the hook has extended its deadline
+            timer = task.get_loop().call_later(left, expire)
+        else:
+            expired = task.cancel()
 
     timer = task.get_loop().call_later(wait.timeout, expire)
 

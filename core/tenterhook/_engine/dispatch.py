@@ -66,6 +66,7 @@ class Dispatch:
         self._notes_before = 0  # how many there were when it began
         self._next_position = 0  # the hookimpls before this one have run
         self._pending: Step | None = None  # why pluggy's call ended early
+        self._wait: Wait | None = None  # for the latest async hookimpl
         self._final: Outcome | None = None  # set once the observers' turn has come
         self._position = 0  # of the hookimpl that is running
         self._saw_guesses = False  # that hookimpl was shown a script with guesses in it
@@ -142,7 +143,8 @@ class Dispatch:
     def _request_permission(self) -> Steps:
         draft = self.draft
         kind, question, earlier = draft.kind, draft.verdict, len(draft.notes)
-        draft.become(PermissionRequest)
+        assert question is not None
+        draft.become(PermissionRequest, reason=str(question), asked_by=question.plugin)
         self._refresh()
         try:
             yield from self._call_hooks(self._engine.registry.plan(PermissionRequest).verdicts)
@@ -235,7 +237,8 @@ class Dispatch:
                 self.impl = None
                 return None
             if isinstance(result, Awaitable):
-                self._next_position, self._pending = position + 1, Wait(result, impl.timeout)
+                self._next_position = position + 1
+                self._pending = self._wait = Wait(result, impl.timeout)
                 return self._pending
             return self._accept(impl, result)
         except KeyboardInterrupt:
@@ -315,7 +318,7 @@ class Dispatch:
         meaning = _meaning(impl)
         # The exception of a hook that masks text may well quote the secret that it choked on.
         may_quote = meaning.role.failure != "withholds"
-        self._engine.report(error)
+        self._engine.report(error, impl.entry, may_quote=may_quote)
         self.draft.record(impl.failure(error, with_message=may_quote), "error", impl.plugin)
         failure = "is reported" if impl.is_shadowed else meaning.role.failure
         if failure == "withholds" and meaning.field is not None:
@@ -376,9 +379,13 @@ class Dispatch:
         self._saw_guesses = certain is not script
         return script
 
-    def state(self) -> StateBlock:
-        fields = self.draft.fields
-        return self._engine.state(fields["session_id"], self._running().plugin, dry_run=fields["dry_run"])
+    def state(self, key: str | None) -> StateBlock:
+        fields, owner = self.draft.fields, self._running().plugin
+        if key is None:
+            return self._engine.state(fields["session_id"], owner, dry_run=fields["dry_run"])
+        if not isinstance(key, str) or not key:  # an empty one would join all who lack a name
+            raise PluginError("event.state() takes a key that is a string, and not empty")
+        return self._engine.shared_state(key, owner, dry_run=fields["dry_run"])
 
     def final_outcome(self) -> Outcome:
         self._running()
@@ -399,6 +406,8 @@ class Dispatch:
     def extend_deadline(self, seconds: float) -> None:
         if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
             raise PluginError(f"event.extend_deadline() takes seconds, not {seconds!r}")
+        if self._wait is not None:
+            self._wait.extend(seconds)
         if self._engine.watcher is not None:
             self._engine.watcher.extend_deadline(seconds)
 

@@ -41,9 +41,12 @@ class Draft:
         object.__setattr__(event, "_scope", scope)
         return event
 
-    def become(self, kind: type[Event]) -> None:
-        """Turn into another kind of event that has the same fields."""
-        self.kind, self.fields["hook_event_name"] = kind, kind.__name__
+    def become(self, kind: type[Event], **more: Any) -> None:
+        """Turn into another kind of event, which has `more` fields or else fewer."""
+        for name in field_types(self.kind).keys() - field_types(kind).keys():
+            self.fields.pop(name, None)
+        self.kind = kind
+        self.fields.update(more, hook_event_name=kind.__name__)
 
     def record(self, text: str, kind: NoteKind, plugin: str) -> Note:
         """Add a note. A block becomes the verdict, and the person gets a notice or an error at once."""

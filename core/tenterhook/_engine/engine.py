@@ -1,5 +1,7 @@
 """Holds everything that outlasts one event: the plugins, their state and the limits."""
 
+import hashlib
+import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -7,6 +9,7 @@ from typing import Any, Protocol
 
 from tenterhook._engine.blocking import resolve
 from tenterhook._engine.registry import CORE_SPECS, Impl, Registry
+from tenterhook._errors import PluginError, authors_traceback
 from tenterhook._outcome import Note, Outcome
 from tenterhook._stores import FileStore, MemoryStore, Store
 
@@ -88,6 +91,8 @@ class Engine:
         self.names = {KERNEL}
         """The plugins' names, each of which owns some state."""
         self.store: Store = FileStore()
+        self.keeps_sessions = True
+        """False where each session ends with this process, so that its state need not be stored."""
         self.max_continuations = MAX_CONTINUATIONS
         self.agent_settings: Mapping[str, Any] = {}
         self.config_paths: tuple[str, ...] = ()
@@ -110,8 +115,14 @@ class Engine:
 
     def state(self, session_id: str, owner: str, *, dry_run: bool) -> LockedState:
         """Return an owner's state, which is in memory for a dry run or a session without a name."""
-        store = self._memory if dry_run or not session_id else self.store
+        store = self.store if session_id and self.keeps_sessions and not dry_run else self._memory
         return LockedState(lambda: store.open(session_id, owner))
+
+    def shared_state(self, key: str, owner: str, *, dry_run: bool) -> LockedState:
+        """Return the state that an owner keeps under a key, for all sessions."""
+        name = f"key-{hashlib.sha256(key.encode(errors='surrogatepass')).hexdigest()}"
+        store = self._memory if dry_run else self.store
+        return LockedState(lambda: store.open(name, owner))
 
     def collect(self, hook: str, notify: Notify) -> list[Any]:
         """Call one of our hooks that has no event, and list what its hookimpls offer."""
@@ -123,11 +134,19 @@ class Engine:
                     if offer is not None:
                         found += list(offer) if isinstance(offer, Iterable) else [offer]
                 except (Exception, SystemExit) as error:
-                    self.report(error)
+                    self.report(error, impl.entry)
                     notify(Note(impl.failure(error), "error", impl.plugin))
         return found
 
-    def report(self, error: BaseException) -> None:
-        """Tell the watcher, if there is one, that a plugin failed."""
+    def report(self, error: BaseException, culprit: str, *, may_quote: bool = True) -> None:
+        """Give a plugin's exception to the watcher, or else log its traceback.
+
+        :param may_quote: False if its message may hold text that the plugin was to mask.
+        """
         if self.watcher is not None:
             self.watcher.failed(error)
+        elif authors_traceback(error):
+            if not may_quote:
+                text = f"{type(error).__name__}, whose message is left out since it may quote a secret"
+                error = PluginError(text).with_traceback(error.__traceback__)
+            logging.getLogger("tenterhook").error("%s failed", culprit, exc_info=error)

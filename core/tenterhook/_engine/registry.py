@@ -8,12 +8,12 @@ import copy
 import inspect
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import pluggy
 
-from tenterhook import _hookspecs
-from tenterhook._data import conforms
+from tenterhook import _events, _hookspecs
+from tenterhook._data import conforms, resolve_annotation
 from tenterhook._errors import (
     PluginError,
     StoreError,
@@ -21,7 +21,7 @@ from tenterhook._errors import (
     describe,
     describe_for_model,
     sentence,
-    suggest,
+    suggest_or_upgrade,
 )
 from tenterhook._events import Event, PostToolUse, PostToolUseFailure, PreToolUse, StopEvent, ToolEvent
 from tenterhook._markers import ASYNC_TIMEOUT_SECONDS, PROJECT, ROLES, mark_hookimpl, meaning_of
@@ -291,7 +291,7 @@ class Registry:
             impl.spec = spec
         elif not impl.is_optional:
             raise PluginError(
-                f"there is no hook named {impl.hook!r}. {suggest(impl.hook, self._specs)} "
+                f"there is no hook named {impl.hook!r}. {suggest_or_upgrade(impl.hook, self._specs)} "
                 "If another plugin declares it, use @hookimpl(optionalhook=True)."
             )
 
@@ -312,6 +312,21 @@ def _check(impl: Impl, spec: Spec) -> None:
     kind = spec.meaning.on
     if impl.matches_tool and not (kind is Event or (kind is not None and issubclass(kind, ToolEvent))):
         raise PluginError(f"{impl.hook} has no tool, so @hookimpl(tool=...) would never match.")
+    expected = _annotated_events(impl.function)
+    if kind and expected and not any(issubclass(kind, each) or issubclass(each, kind) for each in expected):
+        given = " | ".join(each.__name__ for each in _annotated_events(spec.function) or [kind])
+        raise PluginError(
+            f"{impl.hook} is given a {given}, not a {expected[0].__name__}. Mend its annotation."
+        )
+
+
+def _annotated_events(function: Callable[..., object]) -> list[type[Event]]:
+    """List the kinds of event that a function's annotation says it takes. An unclear one gives none."""
+    function = inspect.unwrap(function)
+    written = getattr(function, "__annotations__", {}).get("event")
+    annotation = resolve_annotation(written, vars(_events) | getattr(function, "__globals__", {}))
+    kinds = list(get_args(annotation) or [annotation])
+    return kinds if all(isinstance(each, type) and issubclass(each, Event) for each in kinds) else []
 
 
 def _stand_in(impl: Impl, position: int) -> Callable[..., object]:

@@ -43,7 +43,9 @@ def wait_in_background(wait: Wait) -> None:
     loop = _background_loop(os.getpid(), getattr(_thread, "depth", 0))
     running = asyncio.run_coroutine_threadsafe(run(), loop)
     try:
-        if finished.wait(wait.timeout):
+        while not finished.wait(wait.seconds_left()) and wait.seconds_left():
+            pass  # the hook has extended its deadline
+        if finished.is_set():
             wait.value, wait.error = attempt.value, attempt.error
         else:
             wait.time_out()

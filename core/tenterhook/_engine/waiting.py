@@ -1,9 +1,12 @@
 """Defines what a dispatch's steps yield, for `blocking` or `awaiting` to wait for."""
 
+import time
 from collections.abc import Awaitable, Generator
 from typing import Any
 
 from tenterhook._errors import PluginError
+
+_LONGEST_SECONDS = 1e9  # a lock refuses to wait for infinity
 
 
 class Wait:
@@ -11,8 +14,17 @@ class Wait:
 
     def __init__(self, awaitable: Awaitable[Any], timeout: float | None = None) -> None:
         self.awaitable, self.timeout = awaitable, timeout
+        self._started = time.monotonic()
         self.value: Any = None
         self.error: BaseException | None = None
+
+    def seconds_left(self) -> float | None:
+        """Return how much longer to wait, or None if there is no limit."""
+        return None if self.timeout is None else max(self._started + self.timeout - time.monotonic(), 0)
+
+    def extend(self, seconds: float) -> None:
+        if self.timeout is not None:
+            self.timeout = min(self.timeout + seconds, _LONGEST_SECONDS)
 
     def time_out(self) -> None:
         self.error = PluginError(f"it timed out after {self.timeout:g} s")

@@ -1,16 +1,15 @@
-"""Finds, reads and checks config files, and merges each plugin's settings across them."""
+"""Finds, reads and checks config files."""
 
-import inspect
 import os
 import re
 import tomllib
-import typing
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tenterhook._data import conforms, type_name
-from tenterhook._errors import ConfigError, suggest
+from tenterhook._errors import ConfigError, suggest_or_upgrade
+from tenterhook._loading.settings import without_secrets
 from tenterhook.files import PROJECT_FILE, PYPROJECT, read_text
 
 _KEYS = {
@@ -32,12 +31,6 @@ _AGENT_KEYS = {
     "command_timeout": float,
     "max_output": int,
 }
-
-HIDDEN = "[hidden]"
-_PASSWORD = r"pass(word|wd|phrase)?s?|pwd|pin"
-_SECRET = rf"{_PASSWORD}|secrets?|tokens?|(api)?keys?|credentials?|auth|authorization|cookie|dsn|webhook"
-# A URL's password, a bearer token, and `token=...` in a query or a command.
-_INSIDE_TEXT = rf"(?i)(://[^/\s:@]*:)[^/\s]+(?=@)|(\bBearer\s+|(?<![a-z])(?:{_SECRET})=)[^\s&'\"]+"
 
 
 class Config:
@@ -78,7 +71,7 @@ def check_table(table: Mapping[str, Any], types: Mapping[str, Any], source: str,
     for key, value in table.items():
         if key not in types:
             misplaced = noun != "key" and key in _KEYS
-            hint = "It belongs above the first [table] line." if misplaced else suggest(key, types)
+            hint = "It belongs above the first [table] line." if misplaced else suggest_or_upgrade(key, types)
             raise ConfigError(f"{source}: unknown {noun} {key!r}. {hint}")
         if not conforms(value, types[key]):
             shown = without_secrets(key, value)
@@ -158,94 +151,3 @@ def _parse(path: str) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
-
-
-# Plugins' settings.
-
-IsStricter = Callable[[str, Any, Any], bool]
-
-
-class Settings:
-    """One plugin's settings, merged across the layers.
-
-    A plugin's class marks the settings that can only tighten it, in `tenterhook_tightens`. Such a list
-    (marked `None`) adds up. Such a table merges by key, and is marked with a function that says whether an
-    entry is at least as strict as the one that it replaces. Any other setting may loosen. It is replaced
-    whole, unless it is a list that `tenterhook_adds_up` names.
-
-    Without the plugin, which is so if it is off, nothing is checked and nothing adds up.
-    """
-
-    def __init__(self, name: str, plugin: object = None) -> None:
-        self.name, self._plugin = name, plugin
-        self.tightening: Mapping[str, IsStricter | None] = getattr(plugin, "tenterhook_tightens", {})
-        self._adding_up: Collection[str] = getattr(plugin, "tenterhook_adds_up", ())
-        self.values: dict[str, Any] = {}
-        self.sources: dict[str, list[tuple[Any, str]]] = {}
-        """Each setting's parts, with the file that each came from."""
-
-    def add(self, table: Mapping[str, Any], source: str, may_loosen: Callable[[str], bool]) -> None:
-        """Take in one layer's table. `may_loosen` is asked about each part that does not just tighten."""
-        for key, value in table.items():
-            if key in self.tightening or may_loosen(key):
-                if self._plugin is not None:
-                    types = _setting_types(self._plugin, key)
-                    check_table({key: value}, types, source, f"[plugins.{self.name}] setting")
-                self._merge(key, value, source, may_loosen)
-
-    def _merge(self, key: str, value: Any, source: str, may_loosen: Callable[[str], bool]) -> None:
-        is_stricter = self.tightening.get(key)
-        adds_up = key in self._adding_up or (key in self.tightening and is_stricter is None)
-        if adds_up and isinstance(value, list | tuple):
-            entries = self.values[key] = list(self.values.get(key) or ())
-            if new := [entry for entry in value if entry not in entries]:
-                entries += new
-                self.sources.setdefault(key, []).append((new, source))
-        elif is_stricter is not None and isinstance(value, dict):
-            merged = self.values.setdefault(key, {})
-            for name, entry in value.items():
-                if is_stricter(name, entry, merged.get(name)) or may_loosen(f"{key}.{name}"):
-                    merged[name] = entry
-                    others = [part for part in self.sources.get(key, []) if name not in part[0]]
-                    self.sources[key] = [*others, ({name: entry}, source)]
-        elif key not in self.tightening or may_loosen(key):
-            self.values[key], self.sources[key] = value, [(value, source)]
-
-    @property
-    def files(self) -> list[str]:
-        return list(dict.fromkeys(source for parts in self.sources.values() for _, source in parts))
-
-
-def _setting_types(plugin: object, key: str) -> dict[str, Any]:
-    if not isinstance(plugin, type):
-        return {}
-    parameters = inspect.signature(plugin).parameters.values()
-    named = [item for item in parameters if item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY)]
-    try:
-        hints = typing.get_type_hints(plugin.__init__)  # type: ignore[misc]
-    except (NameError, TypeError):  # they name something imported only for type checkers
-        hints = {}
-    types = {item.name: hints.get(item.name, _type_of_default(item)) for item in named}
-    if any(item.kind is item.VAR_KEYWORD for item in parameters):
-        types.setdefault(key, Any)
-    return types
-
-
-def _type_of_default(parameter: inspect.Parameter) -> Any:
-    kind = type(parameter.default)
-    return {int: float, tuple: list}.get(kind, kind) if kind in (bool, int, float, str, list, tuple) else Any
-
-
-def without_secrets(name: str, value: Any) -> Any:
-    """Hide the secrets in a setting's value. A number can only be a password, so `max_tokens` is shown."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    pattern = _PASSWORD if isinstance(value, int | float) else _SECRET
-    if not isinstance(value, bool) and any(re.fullmatch(pattern, word.lower()) for word in words):
-        return HIDDEN
-    if isinstance(value, dict):
-        return {key: without_secrets(str(key), item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [without_secrets("", item) for item in value]
-    if isinstance(value, str):
-        return re.sub(_INSIDE_TEXT, lambda match: (match[1] or match[2]) + HIDDEN, value)
-    return value

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import importlib_metadata
 
-from tenterhook._errors import ConfigError, TenterhookError, describe, suggest
+from tenterhook._errors import ConfigError, PluginError, TenterhookError, describe, suggest
 from tenterhook._stores import Store
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ class EntryPoint(TypedDict):
     group: str
     distribution: str
     version: str
+    needs: list[str]
+    """What its distribution requires of tenterhook."""
 
 
 def scan(group: str = GROUP) -> list[EntryPoint]:
@@ -56,20 +58,46 @@ def names(group: str) -> list[str]:
 
 
 def target(group: str, name: str) -> str:
-    """Return what the entry point of one of those names points at. Two of one name are an error."""
+    """Return what the entry point of one of those names points at."""
+    return entry_point(group, name)["value"]
+
+
+def entry_point(group: str, name: str) -> EntryPoint:
+    """Return the entry point of one of those names. Two of one name are an error."""
     first, *others = (point for point in scan(group) if point["name"] == name)
     if others:
         raise TenterhookError(
             f"Both {first['distribution']} and {others[0]['distribution']} provide {name!r} in {group}. "
             "Uninstall one of the two."
         )
-    return first["value"]
+    return first
 
 
 def load(value: str) -> object:
     """Import what an entry point names: `module` or `module:attribute`."""
     with _without_working_directory():
         return importlib_metadata.EntryPoint(name="", value=value, group=GROUP).load()
+
+
+def load_plugin(point: EntryPoint) -> object:
+    """Import a plugin, unless its package asks for a later tenterhook, on which it might rely to guard."""
+    for requirement in point["needs"]:
+        if _is_too_old_for(requirement):
+            ours = importlib_metadata.version(GROUP)
+            raise PluginError(f"it needs {requirement}, and this is {ours}. Upgrade tenterhook")
+    return load(point["value"])
+
+
+def _is_too_old_for(text: str) -> bool:
+    from packaging.requirements import Requirement  # it is slow to import, and seldom needed
+    from packaging.version import Version
+
+    requirement, ours = Requirement(text), Version(importlib_metadata.version(GROUP))
+    if requirement.marker is not None and not requirement.marker.evaluate():
+        return False
+    unmet = [each for each in requirement.specifier if not each.contains(ours, prereleases=True)]
+    floors = [each.version.removesuffix(".*") for each in unmet if each.operator in (">", ">=", "~=", "==")]
+    return any(Version(floor) >= ours for floor in floors)
 
 
 def store_for(given: Store | str) -> Store:
@@ -136,8 +164,17 @@ def _entry_points(copy: _Copy) -> list[EntryPoint]:
     distribution, name, version = copy
     if not name:
         raise ValueError("it has no name or no version")
+    requirements = [] if name == GROUP else distribution.requires or []
+    needs = [each for each in requirements if re.match(r"(?i)tenterhook(?![\w.-])", each)]
     return [
-        EntryPoint(name=point.name, value=point.value, group=point.group, distribution=name, version=version)
+        EntryPoint(
+            name=point.name,
+            value=point.value,
+            group=point.group,
+            distribution=name,
+            version=version,
+            needs=needs,
+        )
         for point in distribution.entry_points
         if point.group.partition(".")[0] == GROUP
     ]

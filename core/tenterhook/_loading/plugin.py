@@ -12,9 +12,9 @@ from typing import Any
 
 from tenterhook._engine.engine import Engine
 from tenterhook._engine.registry import Impl, has_hooks, hook_classes
-from tenterhook._errors import ConfigError, PluginError, describe
+from tenterhook._errors import ConfigError, PluginError, TenterhookError, describe, suggest
 from tenterhook._loading import discovery
-from tenterhook._loading.config import Settings
+from tenterhook._loading.settings import Settings
 from tenterhook.files import canonical
 
 
@@ -41,7 +41,7 @@ class Plugin:
         plugin = cls(
             point["name"],
             origin,
-            partial(discovery.load, point["value"]),
+            partial(discovery.load_plugin, point),
             enabled=of_workstation or point["group"] == discovery.GROUP,
         )
         plugin.built_in = point["distribution"] == "tenterhook"
@@ -72,16 +72,24 @@ class Plugin:
         return None if self.failure is None else describe(self.failure)
 
 
-def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> None:
-    """Add plugins that a program holds, each with the name that it wants, if any."""
+def add_plugins(
+    engine: Engine,
+    plugins: list[tuple[object, str | None]],
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+) -> None:
+    """Add plugins that a program holds or names, each with the name that it wants, if any."""
+    named = [(plugin, wanted or _name_of(plugin)) for plugin, wanted in plugins]
+    for name in (settings or {}).keys() - {name for _, name in named}:
+        raise TenterhookError(f"There are settings for {name!r}, but no plugin was given by that name.")
     built = {}
     try:
-        for plugin, wanted in plugins:
-            name = str(wanted or getattr(plugin, "__name__", type(plugin).__name__)).rpartition(".")[2]
-            if name in engine.names:
-                name = f"{name}-{len(engine.names)}"
+        for plugin, wanted in named:
+            name = f"{wanted}-{len(engine.names)}" if wanted in engine.names else wanted
             engine.names.add(name)
-            built[name] = construct(plugin_in(plugin), Settings(name))
+            imported = plugin_in(_import_installed(plugin) if isinstance(plugin, str) else plugin)
+            own_settings = Settings(name, imported)
+            own_settings.add((settings or {}).get(wanted, {}), "settings", lambda part: True)
+            built[name] = construct(imported, own_settings)
             engine.registry.declare_hooks(built[name], name)
         for name, plugin in built.items():
             impls = engine.registry.impls_of(plugin, name)
@@ -89,7 +97,26 @@ def add_plugins(engine: Engine, plugins: list[tuple[object, str | None]]) -> Non
                 raise PluginError("it has no @hookimpl.")
             engine.registry.add(sorted(impls, key=lambda impl: impl.priority))
     except PluginError as error:
-        raise PluginError(f"Plugin {name!r} cannot load: {error}") from None
+        raise PluginError(f"Plugin {name!r} cannot load: {error}") from error.__cause__
+
+
+def _name_of(plugin: object) -> str:
+    if isinstance(plugin, str):
+        return plugin
+    return str(getattr(plugin, "__name__", type(plugin).__name__)).rpartition(".")[2]
+
+
+def _import_installed(name: str) -> object:
+    installed = discovery.names(discovery.GROUP)
+    if name not in installed:
+        raise TenterhookError(
+            f"No plugin named {name!r} is installed. If it is yours, run `pip install -e .` first. "
+            + suggest(name, installed)
+        )
+    try:
+        return discovery.load_plugin(discovery.entry_point(discovery.GROUP, name))
+    except Exception as error:
+        raise PluginError(f"{describe(error)}.") from error
 
 
 def plugin_in(imported: object) -> object:
@@ -107,21 +134,15 @@ def construct(plugin: object, settings: Settings) -> object:
     """Return the object whose hookimpls run: a class's instance, or the plugin itself."""
     if not isinstance(plugin, type):
         return plugin
+    if missing := settings.missing():
+        raise PluginError(f"it needs the setting {missing[0]!r}, in the table [plugins.{settings.name}].")
+    arguments = settings.arguments()
     try:
-        return plugin(**settings.values)
+        return plugin(**arguments)
     except (TypeError, ValueError) as error:
         if not settings.files:
             raise PluginError(describe(error)) from error
-        raise ConfigError(f"{' and '.join(settings.files)}: [plugins.{settings.name}]: {error}") from None
-
-
-def build(imported: object, values: Mapping[str, tuple[Any, str]], name: str) -> object:
-    """Construct a plugin from settings that no layer limits, each with its source."""
-    plugin = plugin_in(imported)
-    settings = Settings(name, plugin)
-    for key, (value, source) in values.items():
-        settings.add({key: value}, source, lambda part: True)
-    return construct(plugin, settings)
+        raise ConfigError(f"{' and '.join(settings.files)}: [plugins.{settings.name}]: {error}") from error
 
 
 # Importing a plugin from its file, and the files that it imports from beside it.

@@ -14,7 +14,6 @@ from tenterhook._errors import ConfigError, PluginError, TenterhookError, Untrus
 from tenterhook._loading import discovery
 from tenterhook._loading.config import (
     Config,
-    Settings,
     exists,
     explicit_path,
     find_project_file,
@@ -22,6 +21,7 @@ from tenterhook._loading.config import (
     read,
 )
 from tenterhook._loading.plugin import Plugin, construct, imported_neighbours, local_name, plugin_in
+from tenterhook._loading.settings import Settings
 from tenterhook._stores import Store
 from tenterhook._trust import is_trusted, trust_path
 from tenterhook.files import canonical, system_config_paths, user_config_path
@@ -152,7 +152,7 @@ class Setup:
                     raise
                 except BaseException as error:
                     plugin.failure = error
-                    self.engine.report(error)
+                    self.engine.report(error, plugin.name)
                     if isinstance(error, ConfigError):
                         self.errors.append(error)
         for plugin in self.plugins.values():

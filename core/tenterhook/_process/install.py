@@ -46,7 +46,7 @@ elif ! can_start || [ "$script" -nt "$0" ]; then
     (cd / && "$script" install --repair-launcher) </dev/null >/dev/null 2>&1 &&
         exec /bin/sh "$0" --repaired "$@"
 fi
-can_start && exec "$python" -I -S "$relay" "$@"
+can_start && exec "$python" -I -S "$relay" --long-timeout "$@"
 
 printf 'tenterhook cannot start, as %s is gone or broken. ' "$script" >&2
 echo 'The person must put it back, or run `tenterhook install` from where it is now.' >&2
@@ -174,7 +174,7 @@ def _updated(old: HookCommand, host: str, scope: str, kind: type[Event]) -> Hook
 def _entry(installer: Installer, path: str, event: str, command: HookCommand) -> Entry:
     kind = installer.client.events[event]
     timeout = deadline_of(command) + MARGIN_SECONDS
-    if issubclass(kind, ResultEvent | StopEvent):
+    if issubclass(kind, ToolEvent | StopEvent):
         timeout = max(timeout, MAX_TIMEOUT_SECONDS)  # for `event.extend_deadline`
     if _fails_closed(kind):
         ending = " || exit 2"  # the one status that blocks in every client

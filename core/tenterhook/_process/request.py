@@ -49,6 +49,8 @@ class HookFlags:
     client_pid: int
     """It is 0 if the entry names no client."""
     deadline: float
+    long_timeout: bool
+    """Set by the launcher, whose entries have the client wait long before a tool too."""
     config: str | None
     enable: tuple[str, ...]
     disable: tuple[str, ...]
@@ -71,6 +73,7 @@ def _parse_options(arguments: tuple[str, ...]) -> HookFlags:
     parser.add_argument("--entry", type=_not_empty, default="user")
     parser.add_argument("--client-pid", default="")
     parser.add_argument("--deadline", type=_seconds, default=DEADLINE_SECONDS)
+    parser.add_argument("--long-timeout", action="store_true")
     parser.add_argument("--config", type=_not_empty)
     parser.add_argument("--enable", type=_not_empty, action="append", default=[])
     parser.add_argument("--disable", type=_not_empty, action="append", default=[])
@@ -83,6 +86,7 @@ def _parse_options(arguments: tuple[str, ...]) -> HookFlags:
         entry=given.entry,
         client_pid=int(given.client_pid) if given.client_pid.isdecimal() else 0,
         deadline=given.deadline,
+        long_timeout=given.long_timeout,
         config=given.config,
         enable=tuple(given.enable),
         disable=tuple(given.disable),

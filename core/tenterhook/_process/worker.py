@@ -17,7 +17,7 @@ from dataclasses import dataclass
 
 from tenterhook._engine.engine import Watcher
 from tenterhook._errors import describe
-from tenterhook._events import PreToolUse, ResultEvent, SessionEnd, SessionStart, StopEvent
+from tenterhook._events import PreToolUse, ResultEvent, SessionEnd, SessionStart, StopEvent, ToolEvent
 from tenterhook._hooks import Hooks, engine_of
 from tenterhook._process import handover, judge
 from tenterhook._process.request import PLACEHOLDER, Reply, Request, UnreadablePayloadError, parse_options
@@ -50,7 +50,7 @@ class _Job:
     payload: bytes
     seconds: float
     spare_seconds: float
-    """By how much a hook after a tool or at a stop may extend `seconds`."""
+    """By how much a hook about a tool or at a stop may extend `seconds`."""
     environment: dict[bytes, bytes]
     directory: str
     address: str | None
@@ -87,7 +87,8 @@ class _RelayConnection:
             f"(`tenterhook install {options.host} --deadline SECONDS` changes it)"
         )
         self.send("fallback", (tuple(fallback), PLACEHOLDER.encode(), lateness))
-        if isinstance(request.events[0], ResultEvent | StopEvent):
+        patient = ToolEvent if options.long_timeout else ResultEvent
+        if isinstance(request.events[0], patient | StopEvent):
             self._spare_seconds = self.job.spare_seconds
         with suppress(OSError):  # this is fatal on Linux; elsewhere, `_die_after` has to do
             fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())

@@ -11,10 +11,11 @@ from typing import Any, TypeVar
 import click
 
 from tenterhook import Hooks, Note, printable
+from tenterhook._engine.engine import Watcher
 from tenterhook._errors import ConfigError
 from tenterhook._hooks import hooks_from
 from tenterhook._loading.setup import Setup
-from tenterhook._stores import FileStore, MemoryStore
+from tenterhook._stores import FileStore
 from tenterhook._trust import set_trusted
 from tenterhook.files import PYPROJECT, read_text, write_atomically
 
@@ -70,10 +71,17 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def load_setup() -> Setup:
+def load_setup(watcher: Watcher | None = None) -> Setup:
     """Load the config and plugins, and keep any problems. This never raises and never asks."""
+    watcher = watcher or Watcher()  # or tracebacks would be logged, and commands report failures themselves
     with stdout_to_stderr():  # plugins may print as they are imported
-        return Setup(given_config(), enable=given("enable"), disable=given("disable"), workstation=True)
+        return Setup(
+            given_config(),
+            enable=given("enable"),
+            disable=given("disable"),
+            watcher=watcher,
+            workstation=True,
+        )
 
 
 def load_hooks(*, ask: bool = True, keep_state: bool = True) -> Hooks:
@@ -81,20 +89,19 @@ def load_hooks(*, ask: bool = True, keep_state: bool = True) -> Hooks:
 
     :param ask: Whether to ask the person about an untrusted project, and stop if nobody agrees. If false,
         the settings that need trust are ignored, with a warning.
-    :param keep_state: If false, plugins' state stays in memory, unless the config names a store.
+    :param keep_state: If false, the session's state stays in memory, unless the config names a store.
     """
     setup = load_trusted_setup() if ask else load_setup()
     hooks = hooks_from(setup)
     if setup.untrusted is not None:
         warn(f"{setup.untrusted} Until then they are ignored.")
-    if not keep_state and isinstance(setup.engine.store, FileStore):
-        setup.engine.store = MemoryStore()
+    setup.engine.keeps_sessions = keep_state or not isinstance(setup.engine.store, FileStore)
     return hooks
 
 
-def load_trusted_setup() -> Setup:
+def load_trusted_setup(watcher: Watcher | None = None) -> Setup:
     """Load, and stop at a wrong config. About an untrusted one, ask the person if there is a terminal."""
-    setup = load_setup()
+    setup = load_setup(watcher)
     if setup.untrusted is not None and setup.project_file is not None:
         if not can_ask():
             raise setup.untrusted
@@ -105,7 +112,7 @@ def load_trusted_setup() -> Setup:
         ):
             raise click.exceptions.Exit(1)
         set_trusted(os.path.dirname(setup.project_file), True)
-        setup = load_setup()
+        setup = load_setup(watcher)
     if setup.errors:
         raise setup.errors[0]
     return setup

@@ -8,12 +8,20 @@ from typing import Any
 import click
 
 from tenterhook import Event, Outcome, PostToolUse, PostToolUseFailure, PreToolUse, Stop, UserPromptSubmit
+from tenterhook._engine.engine import Watcher
 from tenterhook._engine.registry import Spec
+from tenterhook._errors import authors_traceback
 from tenterhook._hooks import hooks_from
-from tenterhook.cli._common import load_trusted_setup, loading_options, say, show_note
+from tenterhook.cli._common import load_trusted_setup, loading_options, say, show_note, warn
 
 _COLOURS = {"block": "red", "error": "red", "ask": "yellow", "allow": "green", "pass": "green"}
 _REWRITTEN = {"tool_input": "input", "output": "output", "prompt": "prompt"}
+
+
+class _TracebackPrinter(Watcher):
+    def failed(self, error: BaseException) -> None:
+        if text := authors_traceback(error):
+            warn(text)
 
 
 @click.command()
@@ -44,7 +52,7 @@ def check(permission_mode: str, as_json: bool, **subject: Any) -> None:
     tenterhook check --stop 'All done.'
     """
     event = _event(**subject).replace(permission_mode=permission_mode, host="check", dry_run=True)
-    setup = load_trusted_setup()
+    setup = load_trusted_setup(_TracebackPrinter())
     with redirect_stdout(sys.stderr):
         hooks = hooks_from(setup)
         outcome = hooks.dispatch(event)

@@ -9,8 +9,8 @@ import click
 from tenterhook._engine.registry import CORE_SPECS
 from tenterhook._errors import ConfigError, TenterhookError, suggest
 from tenterhook._loading import config
-from tenterhook._loading.config import without_secrets
 from tenterhook._loading.plugin import Plugin
+from tenterhook._loading.settings import without_secrets
 from tenterhook._loading.setup import Setup
 from tenterhook._process.install import installer_of
 from tenterhook._trust import in_main_checkout, is_trusted, set_trusted

@@ -30,6 +30,7 @@ Json = dict[str, Any]
 
 US = "tenterhook"
 _NOT_FROM_A_CLIENT = (
+    "asked_by",
     "dry_run",
     "original_input",
     "output",

@@ -19,14 +19,12 @@ from tenterhook import (
     Hooks,
     Outcome,
     PreToolUse,
-    TenterhookError,
     hookimpl,
     printable,
 )
-from tenterhook._errors import suggest
+from tenterhook._engine.engine import Watcher
+from tenterhook._errors import authors_traceback
 from tenterhook._hooks import engine_of
-from tenterhook._loading import discovery
-from tenterhook._loading.plugin import add_plugins, build
 from tenterhook._outcome import Decision
 from tenterhook.agent import Agent
 from tenterhook.testing._model import Reply, ScriptedModel
@@ -55,7 +53,7 @@ class HookTester:
     A crashed guard blocks too, which would satisfy a test that expects a block. So a hook that fails
     raises `AssertionError`, unless `allow_errors` is set.
 
-    :param settings: For the plugins given by name, as in config: `{"large_output": {"threshold": 9}}`.
+    :param settings: A table for each plugin, as in config: `{"large_output": {"threshold": 9}}`.
     :param async_host: Have `fire` and `bash` run hooks as an async framework does: async ones on an event
         loop, and sync ones on other threads, where an object that is tied to its own thread fails.
     """
@@ -81,10 +79,9 @@ class HookTester:
             self._loop = asyncio.new_event_loop()
             weakref.finalize(self, self._loop.close)
         with self._isolated():
-            self._hooks = Hooks()
-            add_plugins(
-                engine_of(self._hooks), [*_resolve(plugins, settings or {}), (self._recorder, "tester")]
-            )
+            self._hooks = Hooks(plugins, settings=settings)
+            self._hooks.register(self._recorder, "tester")
+        engine_of(self._hooks).watcher = self._recorder
 
     def fire(self, event: Event, *, answer: bool | None = None, expect: Decision | None = None) -> Outcome:
         """Dispatch one event. Its `cwd`, `project_dir` and `session_id` default to the tester's.
@@ -144,10 +141,13 @@ class HookTester:
 
     def _check(self, history: list[tuple[Event, Outcome]]) -> None:
         __tracebackhide__ = True
+        tracebacks, self._recorder.tracebacks = "".join(self._recorder.tracebacks), []
         for event, outcome in history:
             # Giving up is reported as an error, but no hook has failed.
             if outcome.errors and not (self._allow_errors or outcome.gave_up):
-                raise AssertionError(f"A hook failed:\n{_describe(event, outcome)}")
+                raise AssertionError(
+                    f"A hook failed:\n{_describe(event, outcome)}\n{printable(tracebacks)}".strip()
+                )
 
     @contextmanager
     def _isolated(self) -> Iterator[None]:
@@ -158,31 +158,17 @@ class HookTester:
             yield
 
 
-class _Recorder:
+class _Recorder(Watcher):
     def __init__(self) -> None:
         self.history: list[tuple[Event, Outcome]] = []
+        self.tracebacks: list[str] = []
+
+    def failed(self, error: BaseException) -> None:
+        self.tracebacks.append(authors_traceback(error))
 
     @hookimpl
     def observe(self, event: Event) -> None:
         self.history.append((event, event.outcome))
-
-
-def _resolve(plugins: tuple[object, ...], settings: Settings) -> Iterator[tuple[object, str | None]]:
-    names = [plugin for plugin in plugins if isinstance(plugin, str)]
-    for name in settings.keys() - names:
-        raise TenterhookError(f"There are settings for {name!r}, but no plugin was given by that name.")
-    installed = discovery.names(discovery.GROUP) if names else []
-    for plugin in plugins:
-        if not isinstance(plugin, str):
-            yield plugin, None
-        elif plugin in installed:
-            values = {key: (value, "HookTester") for key, value in settings.get(plugin, {}).items()}
-            yield build(discovery.load(discovery.target(discovery.GROUP, plugin)), values, plugin), plugin
-        else:
-            raise TenterhookError(
-                f"No plugin named {plugin!r} is installed. If it is yours, run `pip install -e .` first. "
-                + suggest(plugin, installed)
-            )
 
 
 def _person(answer: bool | None) -> Callable[[Outcome], bool] | None:
