@@ -80,6 +80,7 @@ def _start_timer(wait: Wait) -> Callable[[], None]:
     task, expired = asyncio.current_task(), False
     if wait.timeout is None or task is None:
         return lambda: None
+    timer: asyncio.TimerHandle
 
     def expire() -> None:
         nonlocal expired, timer

@@ -118,7 +118,7 @@ def _support_typed_dicts(annotation: Any, seen: set[type]) -> None:
         inner = tuple(hints.values())
         if is_typed_dict:
             twin = typing_extensions.TypedDict(annotation.__name__, hints)  # type: ignore[misc]
-            twin.__required_keys__ = annotation.__required_keys__  # type: ignore[misc]
+            twin.__required_keys__ = annotation.__required_keys__
             annotation.__get_pydantic_core_schema__ = lambda _, handler: handler.generate_schema(twin)
     for each in inner:
         _support_typed_dicts(each, seen)
