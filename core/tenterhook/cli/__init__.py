@@ -38,7 +38,7 @@ COMMANDS = {
 _HELP_GROUPS = {
     "Guard the agent that you use": ("install", "doctor", "uninstall", "proxy", "hook"),
     "See and take back what the agent did": ("checkpoints", "diff", "undo", "audit"),
-    "See and change what the plugins do": ("demo", "check", "plugins", "trust"),
+    "See and change what the plugins do": ("demo", "check", "allow", "plugins", "trust"),
     "Write a plugin": ("init", "new"),
     "Use tenterhook's own agent": ("chat", "run"),
 }

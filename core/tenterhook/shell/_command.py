@@ -377,6 +377,8 @@ def _words_match_strictly(pattern: list[str], words: list[str]) -> bool:
     for wanted, word in zip(pinned, words, strict=False):
         if wanted != "*" and (unresolved(word) or word.count("..") > wanted.count("..")):
             return False
+    if not any("*" in wanted for wanted in pattern):  # joined, `'a b' c` would equal `a 'b c'`
+        return pattern == words
     return _words_match(pattern, words)
 
 

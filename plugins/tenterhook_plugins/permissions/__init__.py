@@ -5,8 +5,10 @@
 1. `judge` lists its findings, each of which breaks one of the `rules`. It asks `harm` about what the call
    runs, `paths` about what it does to files, and `pushes` about the `branches` that it changes.
    `workspace` and `secrets` say what kind of place a path leads to, and `losses` what a deletion costs.
+   `leaks` adds the secrets that the call would spread, and masks those that a question would show.
 2. `entries` adds the findings of `deny` and `ask`, and takes away those that `allow` covers.
-3. `verdict` picks the strictest of the rest, and words the block or the question.
+3. `verdict` picks the strictest of the rest, and words the block or the question. `offers` finds the
+   entry that would end it.
 4. `undo` lets a question pass if another plugin has saved all that the call would destroy.
 5. If nothing was found, `read_only` may spare the call the client's own prompt.
 """
@@ -19,13 +21,14 @@ from typing import Any, ClassVar, TypeVar
 from tenterhook import Event, PreToolUse, hookimpl
 from tenterhook.hosts import traits_of
 
-from . import undo
+from . import offers, undo
 from .entries import Lists
 from .judge import Judge
+from .leaks import Leaks
 from .read_only import needs_no_prompt
 from .rules import LEVELS, RULES, RuleFinding, levels
 from .secrets import is_secret_path
-from .verdict import Verdict, how_to_change, one_line
+from .verdict import Verdict, one_line
 from .workspace import Workspace
 
 Entries = list[str | dict[str, Any]]
@@ -99,10 +102,11 @@ class Permissions:
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
         workspace = self._workspace(event)
-        findings = self._apply_settings(self._judge(event, workspace), event)
-        if findings and (refusal := self._stop(event, findings, workspace)):
+        leaks = Leaks(event, workspace)
+        findings = self._apply_settings([*self._judge(event, workspace), *leaks.findings()], event)
+        if findings and (refusal := self._stop(event, findings, workspace, leaks)):
             return refusal
-        self._warn(event)
+        self._warn(event, leaks)
         may_approve = self._approve_read_only and not findings
         if may_approve and needs_no_prompt(event.script, workspace, self._hidden_test(event, workspace)):
             event.allow("it only reads")
@@ -150,29 +154,34 @@ class Permissions:
         found = [each for each in found if not self._lifts(self._lists, each, event)]
         return [each for each in found if self._levels[each.rule] != "pass"]
 
-    def _stop(self, event: PreToolUse, findings: list[RuleFinding], workspace: Workspace) -> str | None:
+    def _stop(
+        self, event: PreToolUse, findings: list[RuleFinding], workspace: Workspace, leaks: Leaks
+    ) -> str | None:
         """Return the reason for a block. Otherwise ask, unless the call can be undone."""
-        verdict = Verdict(findings, self._levels)
+        verdict = Verdict(list(map(leaks.masked, findings)), self._levels)
         by_default = self._set_in_config.isdisjoint(finding.rule for finding in findings)
         obstacles: list[str] = []
         may_pass = verdict.level == "ask" and by_default
         if may_pass and (line := undo.promise(event, findings, workspace, obstacles)):
-            event.notify(line)
+            event.notify(leaks.mask(line))
             return None
+        make_offer = partial(offers.make_offer, verdict, event, partial(self._lifts, event=event), leaks.mask)
         if event.dry_run and traits_of(event.host).own_agent:  # the person is asking, with `check`
-            lifts = partial(self._lifts, event=event)
-            event.notify(how_to_change(verdict, workspace, event.tool_name, lifts))
+            event.notify(offers.how_to_change(verdict, make_offer()))
         if verdict.level == "block":
             return verdict.reason()
-        no_undo = f" No checkpoint covers it: {one_line(str(obstacles[0]))}." if obstacles else ""
-        event.ask(verdict.reason() + no_undo)
+        no_undo = f" No checkpoint covers it: {one_line(leaks.mask(str(obstacles[0])))}." if obstacles else ""
+        question = verdict.reason() + no_undo
+        if not event.dry_run:
+            offers.remember(event, question, make_offer())
+        event.ask(f"{question} {offers.INVITATION}")
         return None
 
-    def _warn(self, event: PreToolUse) -> None:
+    def _warn(self, event: PreToolUse, leaks: Leaks) -> None:
         found = self._lists.findings("warn", event)
         warnings = [
             each.message or f"Take care: `{one_line(each.part)}` {one_line(each.cause)}."
-            for each in found
+            for each in map(leaks.masked, found)
             if not self._lifts(self._lists, each, event)
         ]
         for warning in list(dict.fromkeys(warnings))[:MAX_WARNINGS]:

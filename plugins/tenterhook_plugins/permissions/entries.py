@@ -323,14 +323,19 @@ def _is_copy(entry: _ListEntry, command: Command | None, script: Script) -> bool
 
 
 def _covers_command(pattern: str, command: Command) -> bool:
-    """Say whether a pattern covers a command. One for its wrapper must name the program too."""
-    words = pattern.split()
+    """Say whether a pattern covers a command. One for its wrapper must name the program too.
+
+    One with no wildcard means one command in one place, so it must also name the way to another machine.
+    """
+    words = re.findall(r"""[^\s'"]+""", pattern)
     named = command.program in words or (command.program == "rm" and "-delete" in words)
     paths = (word for word in words if word.endswith(f"/{command.program}") and "=" not in word)
-    named = named or any(command.matches(f"{shlex.quote(path)} *", strict=True) for path in paths)
+    is_exact = "*" not in pattern
+    named = named or any(is_exact or command.matches(f"{shlex.quote(path)} *", strict=True) for path in paths)
     layer: Command | None = command
-    while layer and layer.source == command.source:
-        if (layer is command or named) and layer.matches(pattern, strict=True):
+    while layer and (layer.source == command.source or (is_exact and command.remote)):
+        in_place = not (is_exact and layer.remote)
+        if in_place and (layer is command or named) and layer.matches(pattern, strict=True):
             return True
         layer = layer.wrapper
     return False

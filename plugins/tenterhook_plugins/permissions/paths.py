@@ -14,7 +14,7 @@ from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Script
 
 from .rules import RuleFinding
-from .secrets import is_made_from_example, is_secret, store_opened_by
+from .secrets import is_harmless, is_secret, store_opened_by
 from .workspace import Workspace, text_of, with_real, within
 
 DISKS = ("sd", "hd", "vd", "xvd", "nvme", "mmcblk", "disk", "rdisk", "md", "dm-", "mapper/", "loop", "nbd")
@@ -46,13 +46,11 @@ def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Itera
     """Yield a finding for each rule that one of a script's paths breaks."""
     accesses = list(filter(_puts_content_at_stake, script.accesses))
     guarded = _GuardedPaths(workspace) if any(access.action != "read" for access in accesses) else None
-    reads = (access for access in accesses if access.action == "read")
-    copied = [access for access in reads if access.command and access.command.family in ("cp", "cat")]
     disposable = _disposable([access for access in accesses if access.action == "delete"], workspace)
     for access in accesses:
         for finding in _broken_rules(access, workspace, guarded, by_file_tool, access in disposable):
             if finding.rule == "secret":
-                finding = replace(finding, waived=is_made_from_example(access, copied))
+                finding = replace(finding, waived=is_harmless(access, script, workspace))
             yield finding.about(access.command, access)
     yield from _without_accesses(script, workspace)
 

@@ -16,7 +16,7 @@ RULES = {
     "disk": ("block", "formats or overwrites a disk, or copies raw blocks"),
     "wipe": ("block", "hits all of a system folder, the home folder or the workspace"),
     "guard-config": ("ask", "changes the hooks that guard this session"),
-    "secret": ("ask", "reads or changes a secret"),
+    "secret": ("ask", "reads, changes or spreads a secret"),
     "remote-code": ("ask", "runs downloaded code"),
     "delete": ("ask", "deletes more than one file of the workspace"),
     "delete-file": ("ask", "deletes a file in the workspace"),
@@ -77,6 +77,7 @@ class RuleFinding:
         instead: A whole sentence that offers a safe way.
         weight: Among findings of one rule, the heaviest is named first.
         waived: It is harmless enough to pass, unless config sets the rule's level.
+        leaks: It is about a secret's value, which no entry could single out.
         message: A team's own advice, which replaces ours.
         command: The command that it is about. An `allow` entry is tried on this and on `access`.
         access: The use of a path that it is about.
@@ -90,6 +91,7 @@ class RuleFinding:
     instead: str = ""
     weight: int = 0
     waived: bool = False
+    leaks: bool = False
     message: str = ""
     command: Command | None = None
     access: Access | None = None

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 
 from tenterhook.files import canonical, fold
-from tenterhook.shell import UNKNOWN, Access, Command
+from tenterhook.shell import UNKNOWN, Access, Command, Script
 
 from .workspace import XDG_FOLDERS, Workspace, text_of, within
 
@@ -60,7 +60,13 @@ PUBLIC_PEM = r"(ca|cacert|ca-bundle|ca-cert\w*|rootca|chain|fullchain|(.*[._-])?
 READABLE_IN_SSH = ("config", "known_hosts")
 # Someone else's, or the folder in which ssh starts.
 ANOTHER_HOME = r"(?i)^(?:(?:/private)?(?:/var)?/root|\.|/(?:home|users)/[^/]+)(?=/)"
-MAX_EXAMPLE_LENGTH = 1_000_000
+# The flags with which a search prints only counts or the names of files. To ripgrep, `-L` means "follow".
+SHOW_NO_MATCH = {"-c", "-l", "-q", "--count", "--count-matches", "--quiet", "--silent", "--name-only"}
+SHOW_NO_MATCH |= {"--files-with-matches", "--files-without-match"}
+# A pattern that stops before the first `=` of a line, and a line that has only a name there.
+NAME_PATTERN = r"\^\[(\^#?=#?|(A-Z|a-z|0-9|_)+)\](\*|\\?\+)=?"
+ONE_LINE_ASSIGNMENT = r"""\s*((#\s*)?(export )?[\w.-]+\s*=\s*("[^"]*".*|'[^']*'.*|[^"'`].*)?)?"""
+MAX_ENV_LENGTH = 1_000_000
 
 
 def is_secret(access: Access, workspace: Workspace) -> bool:
@@ -186,32 +192,48 @@ def _may_find_a_secret(access: Access, workspace: Workspace) -> bool:
     return any(map(access.may_be, at_home + workspace.named_secrets))
 
 
-def is_made_from_example(access: Access, copied: list[Access]) -> bool:
-    """Say whether an access creates a `.env` from its example, which shows and replaces no secret.
+def is_harmless(access: Access, script: Script, workspace: Workspace) -> bool:
+    """Say whether an access to a secret shows and replaces no value."""
+    if access.action != "read":
+        return _creates_an_env_file(access)
+    command = access.command
+    if command is None:
+        event = workspace.event
+        mode = event.tool_input.get("output_mode") if event.tool_name == "Grep" else None
+        return mode in ("count", "files_with_matches")
+    # What cannot be worked out may open the files that are listed, as in `grep -l KEY .env | xargs cat`.
+    if command.guessed or not (command.understood and script.understood):
+        return False
+    if _prints_names_of_variables(command):
+        return bool(access.paths()) and all(map(_has_only_assignments, access.paths()))
+    is_a_search = command.family in ("grep", "rg") or command.matches("git grep *")
+    shows_no_match = command.has(*SHOW_NO_MATCH) or (command.family == "grep" and command.has("-L"))
+    return is_a_search and shows_no_match and not command.has("--json", "--pre", "-O")
 
-    `copied` is what the call's `cp` and `cat` commands read.
-    """
+
+def _creates_an_env_file(access: Access) -> bool:
     name = os.path.basename(access.path)
-    if access.action != "write" or not (name == ".env" or name.startswith(".env.")):
+    if access.action not in ("write", "edit") or not (name == ".env" or name.startswith(".env.")):
         return False
     if access.remote or access.glob or not access.known or os.path.lexists(access.real):
         return False
-    if access.real != os.path.join(canonical(os.path.dirname(access.path)), name):
-        return False  # a dangling link, which leads to a file of another name
-    examples = [stem + ending for stem in (name, ".env") for ending in ENV_TEMPLATES]
-    if access.command is None and (text := access.result("")) is not None:
-        return any(_holds(os.path.join(os.path.dirname(access.real), each), text) for each in examples)
-    # Either `cp EXAMPLE .env`, or `cat EXAMPLE > .env`.
-    fits = (
-        os.path.basename(other.real) in examples
-        for other in copied
-        if other.command is not None
-        and (other.command.family, other.command is access.command) in (("cp", True), ("cat", False))
-        and access.source in other.source
-    )
-    return next(fits, False) and all(fits)
+    # A dangling link leads to a file of another name.
+    return access.real == os.path.join(canonical(os.path.dirname(access.path)), name)
 
 
-def _holds(path: str, text: str) -> bool:
-    example = text_of(path, MAX_EXAMPLE_LENGTH)
-    return example is not None and example.split() == text.split()
+def _prints_names_of_variables(command: Command) -> bool:
+    """Say whether a command prints only what comes before each line's first `=`."""
+    options = [word for word in command.args if word not in command.operands]
+    if command.family == "cut":
+        return re.match(r"(-d ?= -f ?1|-f ?1 -d ?=)( [^-]\S*)+$", " ".join(command.args)) is not None
+    if command.family != "grep" or not all(re.fullmatch(r"-[oEPhn]+", option) for option in options):
+        return False
+    return command.has("-o") and re.fullmatch(NAME_PATTERN, "".join(command.operands[:1])) is not None
+
+
+def _has_only_assignments(path: str) -> bool:
+    """Say whether no line of a file is a comment, or goes on with a value from the line before."""
+    text = text_of(path, MAX_ENV_LENGTH)
+    if not text or len(text) == MAX_ENV_LENGTH:
+        return False
+    return all(re.fullmatch(ONE_LINE_ASSIGNMENT, line) for line in text.split("\n"))

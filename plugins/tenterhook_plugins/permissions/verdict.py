@@ -1,21 +1,15 @@
-"""Picks the strictest findings and words them, and says which change of config would lift them."""
+"""Picks the strictest findings and words them."""
 
 from __future__ import annotations
 
-import json
 import os
-import re
-import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from tenterhook.files import canonical
-from tenterhook.shell import DOWNLOAD, UNKNOWN, Access, Command
+from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
 
-from .entries import Lists
 from .rules import FIXED_RULES, LEVELS, RULES, RuleFinding
-from .workspace import Workspace, within
 
 MEANINGS = {rule: meaning for rule, (_, meaning) in (RULES | FIXED_RULES).items()}
 MAX_FINDINGS_SHOWN = 5
@@ -27,12 +21,6 @@ HAND_OVER = (
     "Tell the user what you wanted to do and why, and leave it to them."
 )
 RETRY = {"limit": "Split it into smaller calls.", "malformed": "Correct the call."}
-WHERE = "under [plugins.permissions] in your config"
-LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_branches"}
-MAX_ENTRIES = 5
-MAX_ENTRY_LENGTH = 300
-
-Lifts = Callable[[Lists, RuleFinding], bool]
 
 
 class Verdict:
@@ -128,56 +116,3 @@ def one_line(text: str, max_length: int = MAX_PART_LENGTH) -> str:
         text = f"{text[: max_length // 2]} … {text[-max_length // 2 :]}"
     text = text.replace(UNKNOWN, "…").replace(DOWNLOAD, "…")
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
-
-
-def how_to_change(verdict: Verdict, workspace: Workspace, tool: str, lifts: Lifts) -> str:
-    """Word the smallest change of config that lets a call through. A model is never told this."""
-    rules = list(dict.fromkeys(finding.rule for finding in verdict.findings))
-    for rule in rules:
-        if rule in RETRY:
-            return f"No setting changes the rule {rule}."
-        if rule in FIXED_RULES:
-            return f"To change this, edit the {LIST_OF_RULE[rule]} list {WHERE}."
-    entries = list(
-        dict.fromkeys(_allow_entry(finding, workspace, tool, lifts) for finding in verdict.findings)
-    )
-    if len(entries) <= MAX_ENTRIES and all(0 < len(entry) <= MAX_ENTRY_LENGTH for entry in entries):
-        return f"To let this through, put allow = [{', '.join(entries)}] {WHERE}."
-    milder = LEVELS[LEVELS.index(verdict.level) + 1]
-    table = ", ".join(f'{rule} = "{milder}"' for rule in rules)
-    return f"No allow entry covers this. To change it, put rules = {{{table}}} {WHERE}."
-
-
-def _allow_entry(finding: RuleFinding, workspace: Workspace, tool: str, lifts: Lifts) -> str:
-    """Spell, in TOML, an entry that has been seen to lift the finding. It is empty if there is none."""
-    candidates = []
-    if finding.command:
-        candidates.append(("command", _pattern(finding.command)))
-    if access := finding.access:
-        candidates.append(("reads" if access.action == "read" else "writes", _glob(access, workspace)))
-    if not candidates and tool != "Bash":
-        candidates.append(("tool", tool))
-    for key, text in candidates:
-        with suppress(ValueError):  # no entry can spell it
-            if lifts(Lists({"allow": [{key: text}]}), finding):
-                return _quoted(text) if key == "command" else f"{{{key} = {_quoted(text)}}}"
-    return ""
-
-
-def _pattern(command: Command) -> str:
-    # What `find` hands to its commands is not what the person wrote.
-    written = command.wrapper if command.wrapper and command.wrapper.family == "find" else command
-    return shlex.join([written.program, *written.args])
-
-
-def _glob(access: Access, workspace: Workspace) -> str:
-    path = access.real if access.glob else re.sub(r"[*?[\\]", r"\\\g<0>", access.real)
-    glob = f"/{path}"
-    for start, folder in (("~", workspace.home), ("", workspace.event.checkout)):
-        if within(path, real := canonical(folder)):
-            glob = start + path.removeprefix(real)
-    return glob
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=not text.isprintable())

@@ -65,24 +65,21 @@ def test_a_workspace_or_home_in_scratch_is_not_scratch(home):
         ("cat api/.env.example > api/.env.local", "pass"),
         ("cp .env.example .env", "secret"),
         ("cp .env api/.env", "secret"),
-        ("cp notes.txt api/.env", "secret"),
-        ("cat .env.example notes.txt > api/.env", "secret"),
-        ("cat .env.example; echo A=1 > api/.env", "secret"),
+        ("echo A=1 > api/.env", "pass"),
         ("cp .env.example api/.env && cat api/.env", "secret"),
         ("cp .env.example linked/.env", "secret"),
         ("cp .env.example ~/other/.env", "write"),
     ],
 )
-def test_a_new_dotenv_may_be_made_from_its_example(workspace, home, command, rule):
+def test_a_new_dotenv_may_be_made(workspace, home, command, rule):
     (workspace / "linked").mkdir()
     (workspace / "linked/.env").symlink_to(workspace / "absent.key")
     assert rule_of(bash(command)) == rule
 
 
-def test_a_file_tool_may_make_a_new_dotenv_from_its_example(workspace):
-    (workspace / "src/.env.example").write_bytes(b"\xef\xbb\xbfA= \r\n\r\n")
-    assert rule_of(dispatch("Write", {"file_path": "src/.env", "content": "A=\n"})) == "pass"
-    assert rule_of(dispatch("Write", {"file_path": "src/.env", "content": "A=1\n"})) == "secret"
+def test_a_file_tool_may_make_a_new_dotenv():
+    assert rule_of(dispatch("Write", {"file_path": "src/.env", "content": "A=1\n"})) == "pass"
+    assert rule_of(dispatch("Write", {"file_path": ".env", "content": "A=1\n"})) == "secret"
     assert rule_of(bash("cp src/.env.example src/.env", rules={"secret": "ask"})) == "secret"
 
 
@@ -152,7 +149,8 @@ def test_the_worst_target_comes_first_with_what_would_be_lost(workspace, home):
         (home / "Documents" / name).touch()
     assert bash("rm -rf src ~/Documents").reason == (
         f"[delete] `rm -rf src ~/Documents` deletes {home}/Documents and all below it, outside the workspace "
-        f"(3 files would be lost), and deletes {workspace}/src and all below it (1 file would be lost)."
+        f"(3 files would be lost), and deletes {workspace}/src and all below it (1 file would be lost). "
+        "To stop being asked, run `tenterhook allow`."
     )
 
 
@@ -233,4 +231,4 @@ def test_a_question_says_why_no_undo_is_promised():
         obstacles.append("src/a\x1b.bin is too large")
 
     reason = with_saver(make_undoable, "rm -r src").reason
-    assert reason.endswith(" No checkpoint covers it: src/a\\x1b.bin is too large.")
+    assert " No checkpoint covers it: src/a\\x1b.bin is too large. " in reason

@@ -192,5 +192,5 @@ def test_each_further_name_in_a_command_adds_the_same_work(program, name, allow)
         command = " ".join([program, *(name.format(number) for number in range(1000, 1000 + count))])
         return lines_run(lambda: bash(command, allow=allow))
 
-    _, few, more, most = map(work, (1, 30, 60, 90))  # the first call also imports
+    _, few, more, most = map(work, (1, 60, 120, 180))  # the first imports; the rest fit no `allow` entry
     assert most - more < 1.02 * (more - few)
