@@ -112,7 +112,7 @@ def test_an_unreadable_stop_does_not_keep_the_agent_working(payload, arguments):
 
 def test_an_event_without_a_hookspec_is_quiet_even_if_all_is_broken(project):
     (project / "tenterhook.toml").write_text("[")
-    done = run_hook(CLAUDE, sample(CLAUDE, "PostToolBatch"))
+    done = run_hook(CLAUDE, sample(CLAUDE, "StopFailure"))
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 

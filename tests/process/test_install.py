@@ -243,10 +243,10 @@ def test_the_entries_of_0_2_are_replaced_where_they_stand_and_removed(host):
     installer = installer_of(client_named(host))
     path = put(Path(installer.paths(scope)[0]), text)
     events = [entry.event for entry in installer.entries(str(path))]
-    assert set(events) == set(client_named(host).events)
+    assert set(events) == set(client_named(host).events) - {"PostToolBatch"}
     cli("install", host, *options)
     entries = installer.entries(str(path))
-    assert [entry.event for entry in entries] == events
+    assert [entry.event for entry in entries if entry.event != "PostToolBatch"] == events
     assert all(LAUNCHER in entry.command and entry.shared == bool(options) for entry in entries)
     put(path, text)
     cli("uninstall", host, *options)

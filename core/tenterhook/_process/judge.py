@@ -162,14 +162,22 @@ def _judge_events(request: Request, hooks: Hooks) -> Answer:
 
 
 def _dispatch(
-    request: Request, hooks: Hooks, approval: CallApproval | None, hold: LeakHold, event: Event
+    request: Request,
+    hooks: Hooks,
+    approval: CallApproval | None,
+    hold: LeakHold,
+    event: Event,
+    *,
+    rewrite: bool = True,
 ) -> Outcome:
     if isinstance(event, PreToolUse):
         return _dispatch_call(request, hooks, approval, event)
     if not isinstance(event, UserPromptSubmit):
-        return hooks.dispatch(event)
+        return hooks.dispatch(event, rewrite=rewrite)
     outcome = hooks.dispatch(
-        event, veto=lambda draft: hold.veto() or request.client.veto(request.payload, Answer(event, draft))
+        event,
+        rewrite=rewrite,
+        veto=lambda draft: hold.veto() or request.client.veto(request.payload, Answer(event, draft)),
     )
     return outcome if hold.is_approved else handle_approve_prompt(request, hooks, event, outcome)
 

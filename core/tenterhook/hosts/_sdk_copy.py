@@ -49,6 +49,8 @@ def claim(hooks: Hooks, payload: Mapping[str, Any], outcome: Outcome | None = No
 
 def unclaimed(hooks: Hooks, payload: Mapping[str, Any], event: Event) -> Hooks:
     """Return the hooks that the installed copy must run for this payload."""
+    if event.metadata.get("mod"):  # our mod sent it, and not to the app
+        return hooks
     names = _names(hooks)
     with suppress(OSError, TenterhookError):
         if isinstance(event, SessionStart):  # which the client sends only to us, before anything else

@@ -26,7 +26,7 @@ from tenterhook.files import canonical, find_checkout
 from tenterhook.hosts import Answer, Client
 
 Json = dict[str, Any]
-Proceed = Callable[[Event], Outcome]
+Proceed = Callable[..., Outcome]
 ToolTable = dict[str, tuple[str, dict[str, str]]]
 """For each of a client's tools, our name for it, and ours for its fields."""
 

@@ -17,6 +17,7 @@ from typing import Any
 from tenterhook import (
     Event,
     Hooks,
+    Note,
     Outcome,
     PermissionRequest,
     PostToolUse,
@@ -27,20 +28,24 @@ from tenterhook import (
     UserPromptSubmit,
 )
 from tenterhook.files import canonical, read_json
-from tenterhook.hosts import Answer, ClaudeLike, Folders, Traits, is_trusted
+from tenterhook.hosts import Answer, ClaudeLike, ExitReply, Folders, Traits, is_trusted
 from tenterhook.hosts.install import Entry, Finding, Installer, listings
 
+from ._claude_mod import MOD_FOLDER, MOD_ID, OFFLINE, WITHOUT_MOD, Mod, probe_mod
 from ._claude_results import fit_output, output_fields
 from ._common import CLAUDE_EVENTS, US, Json, Proceed, nested
 
 _SKILL = "PreSkillShellCommand"  # a shell command inside a skill, which a hook can only refuse
 _TASK_NOTIFICATION = "<task-notification>"
+_MOD_TEXT = "tenterhook_mod"  # in a payload from our mod, the text that it can still replace
+_MAX_SCREENED = 100
 _TRAITS = Traits(can_ask=True, shows_calls=True, describes_project=True, hook_folder=".claude")
 
 _FILES = ("settings.json", "settings.local.json")
 _MANAGED = ("/etc/claude-code/", "/Library/Application Support/ClaudeCode/")
 _GUARDED_NAMES = (
     *(f".claude/{name}" for name in _FILES),
+    f".claude/{MOD_FOLDER}/",
     ".mcp.json",
     "claude-code/managed-settings.json",
     "claude-code/managed-settings.d/",
@@ -58,18 +63,22 @@ class ClaudeCode(ClaudeLike):
     traits = dataclasses.replace(_TRAITS, runs_claude_hooks=True)
     embeddings: Mapping[str, Traits] = {"claude-agent-sdk": _TRAITS}
     imitated = True
-    events: Mapping[str, type[Event]] = {**CLAUDE_EVENTS, _SKILL: PreToolUse}
+    events: Mapping[str, type[Event]] = {**CLAUDE_EVENTS, _SKILL: PreToolUse, "PostToolBatch": Event}
+    results_event = "PostToolBatch"
     max_context = 10_000  # past that, the model gets a file's path and a preview
     event_variables = (
         "CLAUDE_ENV_FILE",
         "CLAUDE_EFFORT",
+        "CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS",
         "CLAUDE_CODE_MESSAGING_SOCKET",
         "CLAUDE_CODE_MESSAGING_TOKEN",
+        "COLUMNS",
+        "LINES",
     )
 
     def recognizes(self, payload: Json) -> bool:
         # An imitator gives itself away by a field that none of our events has.
-        return "prompt_id" in payload or payload.keys() <= self._field_names
+        return "prompt_id" in payload or _MOD_TEXT in payload or payload.keys() <= self._field_names
 
     @cached_property
     def _field_names(self) -> set[str]:
@@ -80,6 +89,13 @@ class ClaudeCode(ClaudeLike):
 
     def read(self, payload: Json, **known: Any) -> list[Event]:
         kind, tool = self.events[payload["hook_event_name"]], payload.get("tool_name")
+        if isinstance(scratchpad := payload.get("scratchpad_dir"), str):
+            known["metadata"] = {"scratchpad_dir": scratchpad}
+        if _MOD_TEXT in payload:
+            payload = payload | dict.fromkeys(("prompt", "error", "tool_response"), payload[_MOD_TEXT])
+            known["metadata"] = {"mod": True}
+        elif kind is PostToolUseFailure:
+            known["replaceable"] = False
         if tool == "Monitor" and "command" in (payload.get("tool_input") or ()):
             known["tool_name"] = "Bash"  # it runs a shell command too
         if kind is PostToolUse:
@@ -97,6 +113,11 @@ class ClaudeCode(ClaudeLike):
         return super().veto(payload, answer)
 
     def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
+        if event.metadata.get("mod"):
+            return self._screen(hooks, event)
+        if (notes := self._screening_notes(hooks, event)) is not None:
+            outcome = proceed(event, rewrite=False)
+            return outcome.replace(notes=(*notes, *outcome.notes))
         if isinstance(event, SubagentStop) and event.agent_type == "":
             return Outcome()  # the client's own errand, such as writing a summary
         if (result := self.result_in(event)) is not None and hooks.implements("rewrite_output"):
@@ -120,6 +141,40 @@ class ClaudeCode(ClaudeLike):
                 memory[call] = True
         return outcome
 
+    def _screen(self, hooks: Hooks, event: Event) -> Outcome:
+        """Run only the rewrites, for the mod. The settings hook that follows runs the other hooks."""
+        rewriters, notes = hooks.only("rewrite_output", "rewrite_prompt"), ()
+        if isinstance(event, UserPromptSubmit) and (result := self.result_in(event)) is not None:
+            screened = rewriters.dispatch(result)
+            event, notes = event.replace(prompt=screened.output), screened.notes
+        outcome = rewriters.dispatch(event)
+        outcome = outcome.replace(notes=(*notes, *outcome.notes))
+        if outcome.blocked or (key := self._screening_key(event, outcome.prompt)) is None:
+            return outcome
+        said = [each for each in outcome.notes if each.kind in ("context", "notice", "error")]
+        with self.memory(hooks, event) as memory:
+            recent = memory.setdefault("screened", {})
+            recent[key] = [*recent.pop(key, ()), *([str(each), each.kind, each.plugin] for each in said)]
+            for old in list(recent)[:-_MAX_SCREENED]:
+                del recent[old]
+        return outcome
+
+    def _screening_notes(self, hooks: Hooks, event: Event) -> list[Note] | None:
+        """Take what plugins said as the mod had this event rewritten. Return None if it had not."""
+        if (key := self._screening_key(event, getattr(event, "prompt", None))) is None:
+            return None
+        with self.memory(hooks, event) as memory:
+            if (held := memory.get("screened", {}).get(key)) is None:
+                return None
+            memory["screened"][key] = []  # the key stays for a second entry
+        return [Note(*each) for each in held]
+
+    def _screening_key(self, event: Event, prompt: str | None) -> str | None:
+        """Name an event that both the mod and a settings hook send. A prompt goes by its final text."""
+        if isinstance(event, PostToolUseFailure):
+            return event.tool_use_id or None
+        return self.fingerprint(prompt.strip()) if prompt is not None else None
+
     def result_in(self, event: Event) -> Event | None:
         """Read as a result what a monitor or a background subagent printed, which arrives as a prompt."""
         if not (isinstance(event, UserPromptSubmit) and event.source == "task_notification"):
@@ -140,6 +195,16 @@ class ClaudeCode(ClaudeLike):
         )
         return Outcome(decision="block", reason=reason, plugin=US, notes=screened.outcome.notes)
 
+    def reply(self, payload: Json, answer: Answer) -> Json | ExitReply | None:
+        if _MOD_TEXT not in payload:
+            return super().reply(payload, answer)
+        if answer.outcome.blocked:  # a prompt, which the settings hook will reject
+            return {"screened": True}
+        text = answer.new_output or answer.outcome.prompt
+        # A failure or a prompt goes on to a settings hook, which says what there is to say.
+        message = answer.message if isinstance(answer.event, PostToolUse) else None
+        return {"screened": True, "text": text, "message": message}
+
     def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
         event, outcome = answer.event, answer.outcome
         if self.event_name(payload) == _SKILL:
@@ -159,12 +224,7 @@ class ClaudeCode(ClaudeLike):
         event, found = answer.event, super().shortfalls(answer)
         if answer.new_output is None:
             return found
-        if isinstance(event, PostToolUseFailure):
-            found.append(
-                f"A plugin rewrote the output of a failed {event.tool_name} call, but Claude Code cannot "
-                "replace that. The model sees the original, with anything that was to be redacted."
-            )
-        elif isinstance(event, PostToolUse) and (path := nested(event.tool_response, "persistedOutputPath")):
+        if isinstance(event, PostToolUse) and (path := nested(event.tool_response, "persistedOutputPath")):
             found.append(f"A plugin rewrote this output, but Claude Code keeps the original in {path}.")
         return found
 
@@ -175,7 +235,7 @@ class ClaudeCode(ClaudeLike):
         scratch = (f"{real}/plans", f"{real}/projects/*/memory", f"{real}/agent-memory", *memory)
         return Folders(
             guarded_names=_GUARDED_NAMES,
-            guarded=(*(f"{own}/{name}" for name in _FILES), *_MANAGED),
+            guarded=(*(f"{own}/{name}" for name in _FILES), f"{own}/{MOD_FOLDER}/", *_MANAGED),
             scratch=tuple(f"{path}/" for path in scratch),
             workspaces=tuple(_workspaces(settings, project_dir)),
         )
@@ -202,6 +262,12 @@ class ClaudeCodeInstaller(Installer):
     def handler(self, entry: Entry) -> Json:
         return super().handler(entry) | ({"onFailure": "block"} if entry.guards else {})
 
+    def write(self, path: str, entries: Sequence[Entry]) -> dict[str, str | None]:
+        return super().write(path, entries) | Mod(path).write()
+
+    def remove(self, path: str) -> dict[str, str | None]:
+        return super().remove(path) | Mod(path).remove()
+
     def check(self, entries: Sequence[Entry]) -> Iterator[Finding]:
         if not entries:
             return
@@ -221,6 +287,33 @@ class ClaudeCodeInstaller(Installer):
         for path in dict.fromkeys(entry.path for entry in entries):
             if flaw := self._flaw(path):
                 yield Finding("problem", f"Claude Code drops every hook in {path}: {flaw}")
+        yield from self._check_mod(entries)
+
+    def _check_mod(self, entries: Sequence[Entry]) -> Iterator[Finding]:
+        mods = [mod for scope in ("user", "project") if (mod := Mod(self.paths(scope)[0])).is_installed()]
+        flag = {"project": " --shared" if entries[0].shared else " --project"}.get(
+            self.sources()[entries[0].path], ""
+        )
+        if not mods:
+            advice = f"Run `tenterhook install claude-code{flag}`."
+            yield Finding("warning", f"The mod is not installed, so {WITHOUT_MOD}. {advice}")
+        elif stale := [mod for mod in mods if not mod.is_current()]:
+            advice = "Run `tenterhook install claude-code` again for the settings beside it."
+            for mod in stale:
+                yield Finding("problem", f"The mod in {mod.folder} is not this version's. {advice}")
+        elif path := self._disabling_file():
+            yield Finding("warning", f"{path} switches the mod off ({MOD_ID}), so {WITHOUT_MOD}.")
+        else:
+            yield from probe_mod()
+
+    def _disabling_file(self) -> str | None:
+        """Name the file that switches the mod off, unless one that outranks it switches it on."""
+        sources = self.sources()
+        ranks = ("user", "project", "system")
+        for path in reversed(sorted(sources, key=lambda path: ranks.index(sources[path]))):
+            if (is_enabled := self.setting(path, "enabledPlugins", MOD_ID)) is not None:
+                return None if is_enabled else path
+        return None
 
     def _check_variables(self) -> Iterator[Finding]:
         for name in _WITHOUT_HOOKS:
@@ -271,12 +364,11 @@ def _ask_claude_code(path: str) -> str | None:
         project = os.path.join(home, "project")
         os.makedirs(os.path.join(project, ".claude"))
         shutil.copyfile(path, os.path.join(project, ".claude/settings.json"))
-        offline = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
         try:
             report = subprocess.run(
                 [program, "doctor"],
                 cwd=project,
-                env={"PATH": os.environ.get("PATH", ""), "HOME": home, **offline},
+                env={"PATH": os.environ.get("PATH", ""), "HOME": home, **OFFLINE},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=20,

@@ -5,7 +5,7 @@ import pytest
 from tenterhook import TenterhookError
 from tests.support.clients import SAMPLES, every_host, request_for, sample
 
-NO_HOOKSPEC = ("PostToolBatch", "StopFailure")
+NO_HOOKSPEC = "StopFailure"
 
 
 def events(host, name, **changes):

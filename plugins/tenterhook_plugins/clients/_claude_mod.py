@@ -1,0 +1,136 @@
+"""Installs and checks the mod through which Claude Code replaces what its settings hooks cannot.
+
+_claude_mod.js is the mod's code, and `ClaudeCode` answers its requests.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+
+from tenterhook import TenterhookError
+from tenterhook.files import read_text
+from tenterhook.hosts.install import Finding
+
+MOD_FOLDER = "skills/tenterhook"  # beside the settings file. The client loads it from there unasked
+MOD_ID = "tenterhook@skills-dir"
+WITHOUT_MOD = "nothing can mask a failed call's output, an @file or the output of a !command"
+OFFLINE = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
+
+_MANIFEST = ".claude-plugin/plugin.json"
+_MARK = "Written by `tenterhook install`"
+_PROBE_SECONDS = 60
+_PROBE_PLUGIN = """\
+from tenterhook import hookimpl
+
+@hookimpl
+def rewrite_output(event):
+    return event.output.replace("-as-printed", "-as-screened")
+"""
+
+
+class Mod:
+    """The mod that belongs to one settings file."""
+
+    def __init__(self, settings_path: str | Path) -> None:
+        self.folder = Path(settings_path).parent / MOD_FOLDER
+
+    def is_installed(self) -> bool:
+        return _MARK in (_text(self.folder / _MANIFEST) or "")
+
+    def is_current(self) -> bool:
+        return all(_text(Path(path)) == text for path, text in self._files().items())
+
+    def write(self) -> dict[str, str | None]:
+        """Return the changes that install or upgrade it."""
+        if os.path.lexists(self.folder / _MANIFEST) and not self.is_installed():
+            raise TenterhookError(f"The plugin in {self.folder} is not ours. Move it, and install again.")
+        return {**self._files()}
+
+    def remove(self) -> dict[str, str | None]:
+        """Return the changes that remove it. Any other file in its folder stays."""
+        return dict.fromkeys(self._files()) if self.is_installed() else {}
+
+    def _files(self) -> dict[str, str]:
+        manifest = {
+            "name": "tenterhook",
+            "version": "1.0.0",
+            "description": f"Screens what settings hooks cannot replace. {_MARK}.",
+            "author": {"name": "tenterhook"},
+        }
+        texts = {
+            _MANIFEST: json.dumps(manifest, indent=2) + "\n",
+            "hooks/hooks.json": '{"modules": ["./register.js"]}\n',
+            "hooks/register.js": (files(__package__) / "_claude_mod.js").read_text(encoding="utf-8"),
+        }
+        return {str(self.folder / name): text for name, text in texts.items()}
+
+
+def _text(path: Path) -> str | None:
+    return read_text(str(path)).replace("\r\n", "\n") if path.is_file() else None
+
+
+def probe_mod() -> Iterator[Finding]:
+    """Have Claude Code run the mod on a failed call and an @file, and see what a scripted model is sent.
+
+    It runs in an empty home, so none of the person's hooks, servers or credentials take part.
+    """
+    if (program := shutil.which("claude")) is None:
+        return
+    from tenterhook.testing import ScriptedModel  # the worker has no use for it
+
+    model = ScriptedModel([{"tool": "Bash", "input": {"command": "cat failure.txt; false"}}], strict=False)
+    arguments = ["-p", "Look at @file.txt", "--allowedTools", "Bash(cat failure.txt),Bash(false)"]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, model.serve() as url:
+        _arrange_probe(Path(home))
+        provider = {
+            "ANTHROPIC_API_KEY": "scripted",
+            "ANTHROPIC_BASE_URL": url,
+            "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1",  # or managed settings could name a real one
+        }
+        kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+        try:
+            subprocess.run(
+                [program, *arguments, "--permission-mode", "default", "--no-session-persistence"],
+                cwd=os.path.join(home, "project"),
+                env={**kept, **provider, **OFFLINE, "HOME": home, "TMPDIR": home},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_PROBE_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            yield Finding("warning", f"The mod could not be tried: {type(error).__name__} from {program}.")
+            return
+    sent = json.dumps(model.requests)
+    if "-as-printed" in sent:
+        cause = "This version of Claude Code, or its managed settings, may allow no mods."
+        yield Finding("warning", f"The mod did not run, so {WITHOUT_MOD}. {cause}")
+    elif "failure-as-screened" in sent and "file-as-screened" in sent:
+        yield Finding("ok", "the mod is live: it rewrote a failed call's output and an @file")
+    else:
+        yield Finding("info", f"the mod could not be tried: {program} did not follow a scripted model")
+
+
+def _arrange_probe(home: Path) -> None:
+    """Give a home the mod, the entries that it looks for, and a plugin that marks what it screens."""
+    launcher, settings = home / ".local/share/tenterhook/hook", home / ".claude/settings.json"
+    entry = [{"hooks": [{"type": "command", "command": shlex.join(["/bin/sh", str(launcher)])}]}]
+    ends_worker = {"SessionEnd": entry}
+    contents = {
+        **Mod(settings).write(),
+        launcher: f"exec {shlex.quote(sys.executable)} -P -m tenterhook hook --host claude-code\n",
+        settings: json.dumps({"hooks": {"PostToolUse": entry, "PostToolUseFailure": entry, **ends_worker}}),
+        home / ".config/tenterhook/config.toml": 'load = ["probe.py"]\n',
+        home / ".config/tenterhook/probe.py": _PROBE_PLUGIN,
+        home / "project/file.txt": "file-as-printed\n",
+        home / "project/failure.txt": "failure-as-printed\n",
+    }
+    for path, text in contents.items():
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(text or "", encoding="utf-8")
