@@ -206,7 +206,7 @@ def test_each_call_is_logged_with_its_verdict_and_saved_once_beside_an_installed
     attached = sdk_hooks(Hooks.load(enable=enable, disable=["mine"]), ask=lambda outcome: True)
     query(bash("rm notes", "dd if=/dev/zero of=zeros count=1"), hooks=attached)
     records = map(json.loads, (home / ".local/state/tenterhook/audit.jsonl").read_text().splitlines())
-    removal, result, refusal = records
+    removal, result, refusal = (record for record in records if "tool_name" in record)
     assert removal["decision"] in ("ask", "allow") and result["event"] == "PostToolUse"
     assert (refusal["decision"], refusal["plugin"]) == ("block", "permissions")
     [line] = cli("checkpoints", "--json").stdout.splitlines()
