@@ -18,6 +18,7 @@ from tenterhook import Hooks, PreToolUse, hookimpl
 from tenterhook_plugins.audit import Audit
 
 TARGET_MB = 200
+TARGET_REPLAY = 30  # times the parsing
 CALLS_PER_SESSION = 100
 CALLS = [
     ("Read", {"file_path": "src/module_#.py"}),
@@ -83,9 +84,9 @@ def main():
         write_log(log, home, count)
         _, parsing, _ = measure(["-c", PARSE, log], home)
         print(f"{count:,} records, {os.path.getsize(log) / 1e6:,.0f} MB; parsing them takes {parsing:.1f} s")
-        peaks = []
+        peaks, ratios = [], {}
         for options, least_lines in (
-            ([], min(100, count // 2)),
+            ([], 3),  # one screen: at least a session, a gap and the totals
             (["--limit", "0"], count // 2),
             (["--json"], count),
             (["replay"], count // 2 // len(CALLS)),
@@ -94,9 +95,11 @@ def main():
             assert lines >= least_lines, "output is missing"
             peaks.append(peak)
             name = " ".join(["audit", *options])
-            print(f"{name:16} {peak:4.0f} MB {seconds:6.1f} s ({seconds / parsing:.1f}x parsing)")
+            ratios[name] = seconds / parsing
+            print(f"{name:16} {peak:4.0f} MB {seconds:6.1f} s ({ratios[name]:.1f}x parsing)")
     print(f"highest peak: {max(peaks):.0f} MB (target: under {TARGET_MB})")
-    return int(max(peaks) >= TARGET_MB)
+    print(f"replay: {ratios['audit replay']:.0f}x parsing (target: at most {TARGET_REPLAY})")
+    return int(max(peaks) >= TARGET_MB or ratios["audit replay"] > TARGET_REPLAY)
 
 
 if __name__ == "__main__":

@@ -215,12 +215,13 @@ def _check(record: Record) -> None:
         raise ValueError("version")
     is_call = record["event"] in _CALL_EVENTS or "tool_name" in record
     for name, types in (_CALL_TYPES if is_call else _TYPES).items():
-        if not isinstance(record[name] if NoneType not in types else record.get(name), types):
+        if not isinstance(record.get(name), types):
             raise TypeError(name)
     if not isinstance(record.get("metadata", {}), dict):
         raise TypeError("metadata")
-    if not all(isinstance(note[key], str) for note in record.get("shadow", ()) for key in ("plugin", "text")):
-        raise TypeError("shadow")
+    for note in record.get("shadow", ()):
+        if not (isinstance(note["plugin"], str) and isinstance(note["text"], str)):
+            raise TypeError("shadow")
     datetime.fromisoformat(record["time"]).astimezone()  # near year 1 or 9999 there may be no local time
 
 

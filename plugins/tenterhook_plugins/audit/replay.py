@@ -14,17 +14,20 @@ from .filters import Filter
 from .log import INPUTS, SESSION_FIELDS, Cleaner, secret_patterns, shadow_notes
 from .reading import Reader, Record
 from .rows import counted, split_rule, subject_of
-from .table import aligned, clip, coloured, line_width, local_time, one_line, short_path, short_session
+from .table import aligned, clip, coloured, line_width, local_time, one_line, short_session
 
 _AS_RECORDED = (*SESSION_FIELDS, "metadata", "tool_name", "tool_use_id")
 
 
 def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool) -> None:
     patterns: list[str] = []
+    has_patterns = False
 
     @hookimpl
     def observe(event: Event) -> None:  # only an event reaches the hook that tells them
-        patterns[:] = patterns or secret_patterns(event)
+        nonlocal has_patterns
+        if not has_patterns:
+            patterns[:], has_patterns = secret_patterns(event), True
 
     hooks.register(observe, "audit-replay")
     totals: Counter[tuple[str, str, str, str]] = Counter()
@@ -103,7 +106,7 @@ def _marks(record: Record, *fields: str) -> list[str]:
 def _described(change: Record) -> str:
     width = max(line_width() - 4, 40)
     where = f"{local_time(change['time'])}  {short_session(change['session_id'], change['agent_id'])}"
-    where += f"  {os.path.basename(short_path(change['cwd']))}"
+    where += f"  {os.path.basename(change['cwd'])}"
     was = change["was"] + (f" ({change['was_plugin']})" if change["was_plugin"] else "")
     now = change["decision"] + (f" ({change['plugin']})" if change["plugin"] else "")
     marks = "".join(f"  [{mark}]" for mark in change["marks"])
@@ -111,7 +114,8 @@ def _described(change: Record) -> str:
     details = [f"{change['tool_name']}: {subject}"]
     if change["input_changes"]:
         details.append(f"would run as: {json.dumps(change['tool_input'], ensure_ascii=False)}")
-    details += (change["reason"] or "").replace(f"] `{subject}` ", "] ", 1).splitlines()
+    rule, reason = split_rule(change["reason"], subject)
+    details += (f"[{rule}] {reason}" if rule else reason).splitlines()
     details += (f"{note['plugin']} {note['text']}" for note in change.get("shadow", ()))
     heading = f"{one_line(where)}  {one_line(was)} -> {coloured(one_line(now), change['decision'])}{marks}"
     return "\n    ".join([heading, *(clip(one_line(detail), width) for detail in details)])

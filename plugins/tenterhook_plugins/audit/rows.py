@@ -27,10 +27,11 @@ def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
     return str(subject.removeprefix(cwd + "/"))
 
 
-def split_rule(reason: str | None) -> tuple[str, str]:
-    """Return the rule that a reason begins with, if any, and the rest of it."""
-    found = _RULE.match(reason or "")
-    return (found[1], found.string[found.end() :]) if found else ("", reason or "")
+def split_rule(reason: str | None, subject: str = "") -> tuple[str, str]:
+    """Return the rule that a reason begins with, if any, and the rest, without a repeat of the subject."""
+    if found := _RULE.match(reason or ""):
+        return found[1], found.string[found.end() :].removeprefix(f"`{subject}` ")
+    return "", reason or ""
 
 
 class Turn(NamedTuple):
@@ -85,7 +86,7 @@ class Row:
             self.result = "unfinished"
         if not plugin:
             return
-        rule, reason = split_rule(record.get("question") or record.get("reason"))
+        rule, reason = split_rule(record.get("question") or record.get("reason"), self.subject)
         is_question = decision == "ask" or answer is not None
         if not (is_question and self.was_asked):  # a client may put one question to the hooks twice
             self.actions.append((rule, plugin, "asked" if is_question else _VERBS.get(decision, "invalid")))
@@ -96,7 +97,7 @@ class Row:
         else:
             self.decision = decision
             self.by = (rule or plugin) if answer is None else f"person ({rule or plugin})"
-            self.reason = reason.removeprefix(f"`{self.subject}` ")[:_MAX_CELL]
+            self.reason = reason[:_MAX_CELL]
 
 
 def counted(number: int, noun: str) -> str:

@@ -158,7 +158,7 @@ def _lines(rows: Iterable[Row]) -> list[_Line]:
     lines = []
     for (day, session), members in sessions.items():
         first = members[0]
-        title = "  ".join([day, short_session(session, None), short_path(first.project), first.host])
+        title = "  ".join([day, short_session(session, None), _short_path(first.project), first.host])
         heading = _Line(_SESSION, members[-1].time, title, _aside(members, with_marks=False))
         lines.append(heading)
         turns: defaultdict[Turn | None, list[Row]] = defaultdict(list)
@@ -275,7 +275,7 @@ def coloured(text: str, kind: str) -> str:
     return click.style(text, **style) if style and text else text
 
 
-def short_path(path: str) -> str:
+def _short_path(path: str) -> str:
     home = os.path.expanduser("~")
     return f"~{path.removeprefix(home)}" if f"{path}/".startswith(f"{home}/") else path
 

@@ -118,3 +118,9 @@ def test_a_long_run_shows_progress_apart_from_its_results(home, monkeypatch):
     monkeypatch.setattr(reading, "QUIET_SECONDS", 0)
     shown = cli("audit", "replay", LOG, "--json")
     assert json_lines(shown) and "records read (" in shown.stderr
+
+
+def test_a_call_that_a_forked_session_repeats_counts_once(home, project):
+    enable(home)
+    fork = write(project / "fork.jsonl", (SAMPLES / TRANSCRIPT).read_text())
+    assert "Replayed 10 calls" in cli("audit", "replay", TRANSCRIPT, str(fork)).stdout
