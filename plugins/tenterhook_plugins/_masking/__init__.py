@@ -1,18 +1,45 @@
-"""Finds secrets in text and masks them, in linear time. `redact` and `audit` share it."""
+"""Finds secrets in text and masks them, in linear time. `redact`, `audit`, checkpoints and the gate share it.
+
+A secret is given away by its value (`known`), by its form (`tokens`), or only by its place (`named`).
+"""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
+from .known import KnownValues, known_values
 from .named import named_secrets
-from .tokens import Span, VisibleText, private_keys, tokens
+from .tokens import PLACEHOLDER_NAME, Span, VisibleText, private_keys, tokens
+
+__all__ = [
+    "IN_LOG",
+    "IN_OUTPUT",
+    "KnownValues",
+    "Secret",
+    "compile_patterns",
+    "find_secrets",
+    "known_values",
+    "mask",
+    "placeholders",
+]
 
 # What stands in a secret's place. The log has its own word, so that `redact` doesn't take a replayed
 # call for one that writes its placeholder.
 IN_OUTPUT, IN_LOG = "REDACTED", "MASKED"
 
+Kind = Literal["known", "custom", "token", "guess"]
+
+
+class Secret(NamedTuple):
+    start: int
+    end: int
+    name: str
+    """A known value's variable, or else a word such as `github-token`."""
+    kind: Kind
+
 
 def placeholders(text: str, word: str = IN_OUTPUT) -> list[re.Match[str]]:
-    return list(re.finditer(rf"\[{word}:[a-z-]{{1,32}}\]", text)) if f"[{word}:" in text else []
+    return list(re.finditer(rf"\[{word}:{PLACEHOLDER_NAME}\]", text)) if f"[{word}:" in text else []
 
 
 def compile_patterns(patterns: Iterable[str]) -> list[re.Pattern[str]]:
@@ -27,42 +54,72 @@ def compile_patterns(patterns: Iterable[str]) -> list[re.Pattern[str]]:
     return compiled
 
 
-def find_secrets(text: str, patterns: Sequence[re.Pattern[str]] = ()) -> list[Span]:
-    """Return where the secrets are, in order and without overlaps. Masked text has none."""
+def find_secrets(
+    text: str,
+    patterns: Sequence[re.Pattern[str]] = (),
+    known: KnownValues | None = None,
+    harmless: Callable[[set[str]], Collection[str]] | None = None,
+) -> list[Secret]:
+    """Return where the secrets are, in order and without overlaps. Masked text has none.
+
+    `harmless` is given the texts of the guesses, and returns those to leave alone.
+    """
     visible = VisibleText(text)
-    found = list(map(visible.in_original, _candidates(visible.text, patterns)))
+    found = [
+        Secret(*visible.in_original(span), kind)
+        for kind, spans in _candidates(visible.text, patterns, known)
+        for span in spans
+    ]
     if len(visible.text) < len(text):  # a colour code may be all that sets a token apart
-        found += *tokens(text), *_custom(text, patterns)
+        found += (Secret(*span, "token") for span in tokens(text))
+        found += (Secret(*span, "custom") for span in _custom(text, patterns))
     if not found:
         return []
-    masked = [(*match.span(), "") for word in (IN_OUTPUT, IN_LOG) for match in placeholders(text, word)]
-    merged: list[Span] = []
-    for start, end, kind in sorted(masked + found, key=lambda span: (span[0], -span[1])):
-        if not merged or start >= merged[-1][1]:
-            merged.append((start, end, kind))
-        elif end > merged[-1][1]:
-            merged[-1] = (merged[-1][0], end, merged[-1][2] or kind)
-    return [span for span in merged if span[2]]
+    secrets = _merged(text, found)
+    guesses = {text[each.start : each.end] for each in secrets if each.kind == "guess"}
+    if harmless and guesses and (cleared := harmless(guesses)):
+        return [each for each in secrets if each.kind != "guess" or text[each.start : each.end] not in cleared]
+    return secrets
 
 
-def mask(text: str, secrets: Iterable[Span], word: str = IN_OUTPUT) -> str:
+def mask(text: str, secrets: Iterable[Secret], word: str = IN_OUTPUT) -> str:
     parts: list[str] = []
     position = 0
-    for start, end, kind in secrets:
-        placeholder = f"[{word}:{kind}]"
-        if text[start:end].isdigit() and text.endswith(('":', '": '), 0, start):
-            placeholder = f'"{placeholder}"'  # it was a number, and the JSON should stay valid
+    for start, end, name, _ in secrets:
+        placeholder = f"[{word}:{name}]"
+        if text[start:end].isdigit() and (key := re.search(r'(\\*"): ?\Z', text[max(0, start - 20) : start])):
+            placeholder = f"{key[1]}{placeholder}{key[1]}"  # it was a number, and the JSON should stay valid
         parts += text[position:start], placeholder, "\n" * text.count("\n", start, end)  # lines keep numbers
         position = end
     return "".join([*parts, text[position:]])
 
 
-def _candidates(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span]:
-    yield from tokens(text)
-    yield from named_secrets(text)
-    yield from _custom(text, patterns)
+def _candidates(
+    text: str, patterns: Iterable[re.Pattern[str]], known: KnownValues | None
+) -> Iterator[tuple[Kind, Iterable[Span]]]:
+    if known:
+        yield "known", known.find(text)
+    yield "token", tokens(text)
+    yield "guess", named_secrets(text)
+    yield "custom", _custom(text, patterns)
     if "PRIVATE KEY" in text:
-        yield from private_keys(text)
+        yield "token", private_keys(text)
+
+
+def _merged(text: str, found: list[Secret]) -> list[Secret]:
+    """Join the secrets that overlap, under the surest one's name. What lies in a placeholder is dropped."""
+    certainty = {"known": 2, "custom": 1, "token": 1, "guess": 0}
+    masked = [
+        Secret(*match.span(), "", "guess") for word in (IN_OUTPUT, IN_LOG) for match in placeholders(text, word)
+    ]
+    merged: list[Secret] = []
+    for secret in sorted(masked + found, key=lambda secret: (secret.start, -secret.end)):
+        if not merged or secret.start >= merged[-1].end:
+            merged.append(secret)
+        elif (last := merged[-1]).name or secret.end > last.end:
+            surest = last if last.name and certainty[last.kind] >= certainty[secret.kind] else secret
+            merged[-1] = Secret(last.start, max(last.end, secret.end), surest.name, surest.kind)
+    return [secret for secret in merged if secret.name]
 
 
 def _custom(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[Span]:

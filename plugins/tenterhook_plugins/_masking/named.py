@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from .tokens import Span
+from .tokens import PLACEHOLDER_NAME, Span
 
 # How a name ends, in lower case, and the kind of its value.
 _ENDINGS = {
@@ -24,7 +24,7 @@ _SECRET_KEYS = ("api", "secret", "access", "private", "account", "signing", "enc
 _CURSORS = ("page", "next", "continuation", "pagination", "sync", "client", "idempotency")
 _PLACEHOLDER = (
     r"\$(?:[a-z_]+|[A-Z_][A-Z0-9_]*|\d|[({].*)|[#%]?\{.*\}|<.*>|%(?:\(\w+\))?s|%\w+%|[*x•…]+|.{0,8}\.\.\."
-    r"|true|false|null|none|None|string|\[(?:REDACTED|MASKED):[a-z-]+\]"
+    rf"|true|false|null|none|None|string|\[(?:REDACTED|MASKED):{PLACEHOLDER_NAME}\]"
 )
 # Lock files give versions to packages with names like "@inquirer/password" and "registry-auth-token".
 _VERSION = (
@@ -90,11 +90,11 @@ def named_secrets(text: str) -> Iterator[Span]:
 def _logins(text: str) -> Iterator[Span]:
     if "://" in text and "@" in text:
         for match in re.finditer(_URL_PASSWORD, text):
-            if not _is_placeholder(match[1][:-1]):
+            if not is_placeholder(match[1][:-1]):
                 yield match.start(1), match.end(1) - 1, "password"
     if "curl " in text and (" -u" in text or " --user" in text):
         for match in re.finditer(_CURL_PASSWORD, text):
-            if "curl " in text[max(0, match.start() - 500) : match.end()] and not _is_placeholder(match[1]):
+            if "curl " in text[max(0, match.start() - 500) : match.end()] and not is_placeholder(match[1]):
                 yield *match.span(1), "password"
 
 
@@ -196,7 +196,7 @@ def _scheme_length(header: str) -> int:
 
 def _is_secret(value: str, ending: str, *, sure: bool, is_data: bool) -> bool:
     """Judge a value. In data, any value under a sure name is a secret; elsewhere it must look like one."""
-    if _is_placeholder(value) or re.match(_VERSION, value):
+    if is_placeholder(value) or re.match(_VERSION, value):
         return False
     if sure and is_data:
         is_label = value[0].isupper() and (" " in value or value == ending.title())
@@ -218,7 +218,7 @@ def _is_plain_password(value: str) -> bool:
     )
 
 
-def _is_placeholder(value: str) -> bool:
+def is_placeholder(value: str) -> bool:
     """Say whether a value is a reference to a secret, or a blank to fill in."""
     return not value.strip() or re.fullmatch(_PLACEHOLDER, value) is not None
 

@@ -4,7 +4,8 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
-Span = tuple[int, int, str]  # start, end and kind
+Span = tuple[int, int, str]  # start, end and name
+PLACEHOLDER_NAME = "[A-Za-z0-9_.-]{1,64}"
 
 _ALNUM, _URLSAFE = "[A-Za-z0-9]", "[A-Za-z0-9_-]"
 # Kind, prefixes, and what follows. Most lengths are lower bounds, so that a token that was cut short or has

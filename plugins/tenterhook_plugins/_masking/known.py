@@ -1,0 +1,188 @@
+"""Keeps the values of a project's secrets, from its secret files and the environment, in memory alone."""
+
+import os
+import re
+import stat
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Collection
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from tenterhook.files import find_checkout
+
+from .search import ValueSearch
+from .tokens import Span
+from .variables import EXAMPLE_WORDS, is_random, is_secret_file, key_lines, secret_parts, variables_in
+
+MAX_FILE_BYTES = 1_000_000
+MAX_FOLDERS, MAX_DEPTH = 2_000, 6
+# The folders nearest the root are checked for new files at every event, and the rest this often.
+_NEAR_FOLDERS, _SWEEP_SECONDS = 24, 5.0
+_SETTLING_NANOSECONDS = 50_000_000  # a second change within one tick of the disk's clock would not show
+_GIT_SECONDS = 3
+_NOT_THE_PROJECTS = set(
+    """.git .hg .jj .svn node_modules .venv venv site-packages vendor Pods target __pycache__ .cache .tox
+    .mypy_cache .ruff_cache .pytest_cache .gradle .next""".split()
+)
+
+
+def known_values(project_dir: str) -> "KnownValues":
+    """Return what this process knows of a project's secrets, brought up to date."""
+    known = _of_project(project_dir)
+    known.refresh()
+    return known
+
+
+class KnownValues:
+    """A project's secret values. It only grows, since a value that has left `.env` may still be live."""
+
+    def __init__(self, root: str) -> None:
+        self._root, self._checkout = root, find_checkout(root)
+        self._lock = threading.RLock()
+        self._names: dict[str, str] = {}  # by value
+        self._search = ValueSearch()
+        self._is_public: dict[str, bool] = {}
+        self._environment: dict[str, str] = {}
+        self._stamps: dict[str, object] = {}
+        self._files: dict[str, None] = {}
+        # How far below each folder to look. A home is no project, and its folders are not ours to list.
+        self._folders = {root: 0 if Path.home().is_relative_to(root) else MAX_DEPTH}
+        if self._checkout:
+            above = (each for each in Path(root).resolve().parents if each.is_relative_to(self._checkout.root))
+            self._folders |= dict.fromkeys(map(str, above), 0)
+        self._next_sweep = 0.0
+        self.start_commit: str | None = None
+        """The commit whose text counts as public. `redact` keeps it for the session."""
+
+    def refresh(self) -> None:
+        """Learn what is new in the secret files and the environment."""
+        with self._lock:
+            folders = deque(self._folders)
+            if time.monotonic() < self._next_sweep:
+                folders = deque(list(folders)[:_NEAR_FOLDERS])
+            else:
+                self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            while folders:
+                folders += self._list(folders.popleft())
+            for path in list(self._files):
+                self.read_file(path)
+            if (environment := dict(os.environ)) != self._environment:
+                for name, value in environment.items() - self._environment.items():
+                    self._learn(name, value, in_file=False)
+                self._environment = environment
+
+    def read_file(self, path: str) -> None:
+        """Learn the values in a secret file, now and whenever it changes."""
+        with self._lock, suppress(OSError):
+            self._files[path] = None
+            status = self._if_changed(path)
+            if status and stat.S_ISREG(status.st_mode):
+                with open(path, encoding="utf-8-sig", errors="replace") as file:
+                    text = file.read(MAX_FILE_BYTES).replace("\0", "").lstrip("\ufffd")  # as UTF-16 has
+                file_name = os.path.basename(path)
+                for name, value in variables_in(file_name, text):
+                    self._learn(name, value, in_file=True)
+                self._learn_keys(file_name, text)
+
+    def find(self, text: str) -> list[Span]:
+        """Return where the values lie in a text, with their names. The spans may overlap."""
+        with self._lock:
+            found = list(self._search.find(text))
+            if unjudged := {value for _, _, value in found} - self._is_public.keys():
+                public = self._public(unjudged)
+                self._is_public |= {value: value in public for value in unjudged}
+            return [(start, end, self._names[value]) for start, end, value in found if not self._is_public[value]]
+
+    def in_tracked_files(self, values: Collection[str]) -> set[str]:
+        """Return the values that a tracked file holds as it now stands."""
+        return self._grep(values)
+
+    def head(self) -> str:
+        """Return the commit that is checked out, or nothing."""
+        return self._git("rev-parse", "--quiet", "--verify", "HEAD").strip()
+
+    def _list(self, folder: str) -> list[str]:
+        """Note the secret files in a folder that has changed, and return its new subfolders."""
+        new = []
+        with suppress(OSError):
+            if self._if_changed(folder):
+                depth = self._folders[folder]
+                for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+                    if not entry.is_dir(follow_symlinks=False):
+                        if is_secret_file(entry.name):
+                            self._files[entry.path] = None
+                    elif depth and entry.name not in _NOT_THE_PROJECTS and entry.path not in self._folders:
+                        if len(self._folders) < MAX_FOLDERS:
+                            self._folders[entry.path] = depth - 1
+                            new.append(entry.path)
+        return new
+
+    def _if_changed(self, path: str) -> os.stat_result | None:
+        status = os.stat(path)
+        stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if self._stamps.get(path) == stamp:
+            return None
+        is_settled = abs(time.time_ns() - status.st_ctime_ns) > _SETTLING_NANOSECONDS
+        self._stamps[path] = stamp if is_settled else None
+        return status
+
+    def _learn(self, name: str, value: str, *, in_file: bool) -> None:
+        for part in secret_parts(name, value, in_file=in_file):
+            self._add(name, part, in_pieces=True)
+        self._learn_keys(name, value)
+
+    def _learn_keys(self, name: str, text: str) -> None:
+        for line in key_lines(text):  # only whole lines, since a piece may be of the public half
+            self._add(name, line, in_pieces=False)
+
+    def _add(self, name: str, value: str, *, in_pieces: bool) -> None:
+        if value not in self._names:
+            self._names[value] = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:64] or "secret"
+            self._search.add(value, in_pieces=in_pieces)
+
+    def _public(self, values: set[str]) -> set[str]:
+        """Return the values that are no secret. A random one must be in a committed example file."""
+        words = {value for value in values if not is_random(value, 12)}
+        public = {word for word in words if word in self._root}
+        if self.start_commit is None:
+            self.start_commit = self.head()
+        if self.start_commit:
+            examples = [f"*.{word}{ending}" for word in EXAMPLE_WORDS for ending in ("", ".*")]
+            public |= self._grep(words - public, self.start_commit, "--")
+            public |= self._grep(values - words, self.start_commit, "--", *examples)
+        return public
+
+    def _grep(self, values: Collection[str], *where: str) -> set[str]:
+        # On stdin, as anyone can read a process's arguments. A line break would make two patterns.
+        patterns = "\n".join(value for value in values if value and value.isprintable())
+        options = "-IFoh", "--no-color", "--no-line-number", "--no-column", "-f", "-"
+        found = set(self._git("grep", *options, *where, stdin=patterns).splitlines() if patterns else ())
+        longest_matches = "\n".join(found)
+        return {value for value in values if value in found or (value.isprintable() and value in longest_matches)}
+
+    def _git(self, *arguments: str, stdin: str = "") -> str:
+        """Return what git prints. If it cannot answer, that is nothing, and so nothing is unmasked."""
+        if self._checkout is None:
+            return ""
+        command = ["git", "-C", self._checkout.root, "-c", "core.fsmonitor=false", *arguments]
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        try:
+            return subprocess.run(
+                command,
+                input=stdin,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env={**environment, "GIT_NO_LAZY_FETCH": "1"},
+                timeout=_GIT_SECONDS,
+                check=False,
+            ).stdout
+        except (OSError, subprocess.TimeoutExpired):
+            return ""
+
+
+_of_project = lru_cache(maxsize=64)(KnownValues)

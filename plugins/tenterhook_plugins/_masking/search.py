@@ -1,0 +1,148 @@
+"""Finds known values in text, however they are encoded, cut or wrapped."""
+
+import base64
+import html
+import json
+import re
+import shlex
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import NamedTuple
+from urllib.parse import quote, quote_plus, unquote
+
+from .tokens import Span
+from .variables import is_random
+
+# Every stretch of `_PIECE` characters holds a whole sample, so only every `_STRIDE`th one is looked up.
+_PIECE, _SAMPLE = 12, 7
+_STRIDE = _PIECE - _SAMPLE + 1
+_MAX_SHARING = 8  # forms to a sample. Any others are found by their next one
+_BLOCK = 512
+# What a key has in common with others of its kind: `sk-ant-api03-`, or all of a JWT but its signature.
+_COMMON_START = re.compile(r"eyJ[\w-]+\.[\w-]+\.|(?:(?:[a-z]{1,12}|[A-Z]{1,12})\d{0,2}[-_./])*")
+
+
+class _Form(NamedTuple):
+    text: str
+    value: str
+    shortest: int  # how much of it gives the value away
+
+
+class ValueSearch:
+    """Searches for many values at once. The time does not grow with the number of random ones."""
+
+    def __init__(self) -> None:
+        self._exact: list[tuple[str, str]] = []
+        self._samples: dict[str, list[tuple[_Form, int]]] = {}
+
+    def add(self, value: str, *, in_pieces: bool = True) -> None:
+        is_key = is_random(value)
+        for form in _forms(value) if in_pieces else [value]:
+            if is_key and len(squeezed := _squeeze(form)) >= _PIECE:
+                self._index(_Form(squeezed, value, len(squeezed)))
+            else:
+                self._exact.append((form, value))
+        if is_key and in_pieces:
+            own = _COMMON_START.sub("", value, count=1)
+            for form in map(_squeeze, _forms(own)):
+                self._index(_Form(form, value, max(_PIECE, _PIECE * len(form) // max(len(own), 1))))
+
+    def _index(self, form: _Form) -> None:
+        for offset in range(len(form.text) - _SAMPLE + 1):
+            sharing = self._samples.setdefault(form.text[offset : offset + _SAMPLE], [])
+            if len(sharing) < _MAX_SHARING:
+                sharing.append((form, offset))
+
+    def find(self, text: str) -> Iterator[Span]:
+        """Yield where each value lies, and the value. The spans may overlap."""
+        for form, value in self._exact:
+            start = text.find(form)
+            while start >= 0:
+                end = start + len(form)
+                if not (form.isdigit() and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())):
+                    yield start, end, value
+                start = text.find(form, end)
+        if self._samples and len(text) >= _PIECE:
+            yield from self._pieces(text)
+
+    def _pieces(self, original: str) -> Iterator[Span]:
+        squeezed, samples = _Squeezed(original), self._samples
+        text = squeezed.text
+        reached: dict[_Form, int] = {}
+        for at in [at for at in range(0, len(text), _STRIDE) if text[at : at + _SAMPLE] in samples]:
+            for form, offset in samples[text[at : at + _SAMPLE]]:
+                if at + _SAMPLE <= reached.get(form, 0):
+                    continue
+                first, last = _extend(text, at - offset, form.text, offset)
+                if last - first >= form.shortest:
+                    reached[form] = at - offset + last
+                    start, end = squeezed.place(at - offset + first), squeezed.place(reached[form] - 1) + 1
+                    # Where the value was cut, what stands next to it may agree by chance.
+                    if first and (stray := re.match(r"\S{1,3}(\s|\\n)+", original[start:end])):
+                        start += stray.end()
+                    elif first and original[start - 1 : start] == "\\":
+                        start += 1
+                    if last < len(form.text) and (stray := re.search(r"(\s|\\n)+\S{1,3}\Z", original[start:end])):
+                        end = start + stray.start()
+                    yield start, end, form.value
+
+
+def _extend(text: str, origin: int, form: str, offset: int) -> tuple[int, int]:
+    """Return the stretch of `form` around `offset` that agrees with the text, if laid on it at `origin`."""
+    if origin >= 0 and text.startswith(form, origin):
+        return 0, len(form)
+    first, last = offset, offset + _SAMPLE
+    while first > max(0, -origin) and text[origin + first - 1] == form[first - 1]:
+        first -= 1
+    while last < min(len(form), len(text) - origin) and text[origin + last] == form[last]:
+        last += 1
+    return first, last
+
+
+def _forms(value: str) -> list[str]:
+    """List the ways in which programs print a value."""
+    forms = []
+    for plain in dict.fromkeys((value, unquote(value))):
+        data = plain.encode(errors="replace")
+        escaped = json.dumps(plain)[1:-1]
+        forms += plain, plain[::-1], data.hex(), data.hex().upper()
+        forms += quote(data, safe=""), quote(data), quote_plus(data)
+        forms += html.escape(plain), html.escape(plain, quote=False), html.escape(plain).replace("#x27", "#39")
+        forms += repr(plain)[1:-1], repr(data)[2:-1], re.sub(r'(["$`\\])', r"\\\1", plain)
+        forms += shlex.quote(plain).removeprefix("'").removesuffix("'"), plain.replace("'", r"'\''")
+        forms += escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1]
+        forms.append(re.sub("[<>&]", lambda sign: f"\\u{ord(sign[0]):04x}", escaped))  # as Go writes JSON
+        for shift in range(3):  # in base64, the characters at each end depend on what stands beside it
+            encoded = base64.b64encode(bytes(shift) + data).decode()
+            encoded = encoded[(0, 2, 3)[shift] : (shift + len(data)) * 4 // 3]
+            forms += encoded, encoded.replace("+", "-").replace("/", "_")
+    return [form for form in dict.fromkeys(forms) if len(form) >= min(len(value), 8) and form]
+
+
+def _without_escaped_breaks(text: str) -> str:
+    return text.replace("\\n", "  ").replace("\\r", "  ")
+
+
+def _squeeze(text: str) -> str:
+    return "".join(_without_escaped_breaks(text).split())
+
+
+class _Squeezed:
+    """Holds text without its spaces and line breaks, and maps places back."""
+
+    def __init__(self, original: str) -> None:
+        self._spaced = spaced = _without_escaped_breaks(original)
+        blocks = ["".join(spaced[at : at + _BLOCK].split()) for at in range(0, len(spaced), _BLOCK)]
+        self.text = "".join(blocks)
+        self._starts = [0, *accumulate(map(len, blocks))]
+
+    def place(self, position: int) -> int:
+        block = bisect_right(self._starts, position) - 1
+        left, at = position - self._starts[block], block * _BLOCK
+        for word in self._spaced[at : at + _BLOCK].split():
+            at = self._spaced.index(word, at)
+            if left < len(word):
+                break
+            left, at = left - len(word), at + len(word)
+        return at + left
