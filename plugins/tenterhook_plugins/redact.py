@@ -2,21 +2,39 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from functools import partial
 
 from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, UserPromptSubmit, hookimpl
-from tenterhook_plugins._masking import compile_patterns, find_secrets, mask, placeholders
+from tenterhook_plugins._masking import (
+    KnownValues,
+    Secret,
+    compile_patterns,
+    find_secrets,
+    known_values,
+    mask,
+    placeholders,
+)
+from tenterhook_plugins._masking.variables import is_secret_file
 
-# Other people's tools are known only by their names.
-_WRITING_TOOL = "write|edit|patch|replace|insert|append|create|update|save|upload|push|put_|set_"
-_NO_FILE = ("TodoWrite", "TaskCreate", "TaskUpdate", "write_todos", "update_plan")
+# Other people's tools are known only by the words in their names.
+_READING_WORDS = set("read get list search find grep glob view show describe fetch lookup".split())
+_WRITING_WORDS = set(
+    "write edit patch replace insert append create update save upload push put set send post run execute".split()
+)
+# These hold only notes, or words for the person or a subagent.
+_TALKING_TOOLS = set(
+    """TodoWrite TaskCreate TaskUpdate write_todos update_plan ExitPlanMode AskUserQuestion Agent Task
+    SendMessage""".split()
+)
 _HARMLESS_PROGRAMS = ("cat", "cd", "echo", "grep", "head", "ls", "printf", "rg", "tail", "true", "wc")
 _MAX_FILE_BYTES = 50_000_000
+_MAX_INPUTS, _MAX_INPUT_LENGTH = 200, 100_000  # how much of the model's own text is remembered
 
 
 class Redact:
-    """Replaces tokens, private keys and passwords with `[REDACTED:kind]`.
+    """Replaces the project's secret values, tokens, private keys and passwords with `[REDACTED:NAME]`.
 
     Args:
         patterns: More regexes to mask. Where one has a group named `secret`, only that is masked.
@@ -29,21 +47,29 @@ class Redact:
         if isinstance(patterns, str):
             raise ValueError("patterns must be a list of regexes")
         self._patterns = compile_patterns(patterns or ())
+        self._inputs: deque[tuple[str, str]] = deque(maxlen=_MAX_INPUTS)  # each with its session
+        self._started: set[str] = set()  # the projects whose first commit is settled
         if prompts:  # only then, since hosts treat prompts differently once a plugin may rewrite them
 
             @hookimpl(tryfirst=True)
             def rewrite_prompt(event: UserPromptSubmit) -> str | None:
-                return self._masked(event, event.prompt, "the prompt")
+                return _masked(event, event.prompt, self._find(event, event.prompt), "the prompt")
 
             self.rewrite_prompt = rewrite_prompt
 
     @hookimpl(tryfirst=True)  # before a trimmer can cut a secret in two
     def rewrite_output(self, event: PostToolUse | PostToolUseFailure) -> str | None:
-        return self._masked(event, event.output, f"{event.tool_name}'s output")
+        written = "\n".join(_strings_in(event.original_input))
+        self._inputs.append((event.session_id, written[:_MAX_INPUT_LENGTH]))
+        secrets = self._find(event, event.output, event.reads())
+        for name in dict.fromkeys(secret.name for secret in secrets if secret.kind != "guess"):
+            event.report_secret(name)
+        return _masked(event, event.output, secrets, f"{event.tool_name}'s output")
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
-        written = Counter(_placeholders_in(event.tool_input))
+        self._known(event)  # before the call can change a secret file, or commit
+        written = _placeholders_in(event.tool_input)
         if not written or not _writes(event):
             return None
         if new := written - _already_there(event):
@@ -64,29 +90,58 @@ class Redact:
         """Mask what a check printed. A check is no tool, so `rewrite_output` does not see it."""
         return mask(text, find_secrets(text, self._patterns))
 
-    def _masked(self, event: Event, text: str, place: str) -> str | None:
-        if not (secrets := find_secrets(text, self._patterns)):
-            return None
-        kinds = ", ".join(dict.fromkeys(kind for _, _, kind in secrets))
-        event.notify(f"secrets in {place}: {kinds}")
-        return mask(text, secrets)
+    def _find(self, event: Event, text: str, paths: tuple[str, ...] = ()) -> list[Secret]:
+        known = self._known(event)
+        for path in paths:  # it may lie outside the project
+            if is_secret_file(os.path.basename(path)):
+                known.read_file(path)
+        return find_secrets(text, self._patterns, known, partial(self._harmless, event.session_id, known))
+
+    def _known(self, event: Event) -> KnownValues:
+        known = known_values(event.project_dir, event.checkout)
+        if event.project_dir not in self._started and (head := known.head()):
+            with event.state() as state:  # so that a later commit unmasks nothing, even in a new worker
+                known.start_at(state.setdefault("commit", head))
+        self._started.add(event.project_dir)
+        return known
+
+    def _harmless(self, session: str, known: KnownValues, guesses: set[str]) -> set[str]:
+        """Return the guesses that the model wrote itself, or that a tracked file holds."""
+        inputs = "\n".join(text for writer, text in self._inputs.copy() if writer == session)
+        own = {guess for guess in guesses if guess in inputs}
+        return own | known.in_tracked_files(guesses - own)
 
 
-def _placeholders_in(value: object) -> Iterator[str]:
+def _masked(event: Event, text: str, secrets: list[Secret], place: str) -> str | None:
+    if not secrets:
+        return None
+    event.notify(f"secrets in {place}: {', '.join(dict.fromkeys(secret.name for secret in secrets))}")
+    return mask(text, secrets)
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    """Yield the texts that a tool's input would write."""
     if isinstance(value, str):
-        yield from (match[0] for match in placeholders(value))
+        yield value
     elif isinstance(value, list):
         for item in value:
-            yield from _placeholders_in(item)
+            yield from _strings_in(item)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if key not in ("old_string", "oldText", "description"):  # these are not written
-                yield from _placeholders_in(item)
+            if key not in ("old_string", "oldText") and not (key == "description" and "command" in value):
+                yield from _strings_in(item)
+
+
+def _placeholders_in(value: object) -> Counter[str]:
+    return Counter(match[0] for text in _strings_in(value) for match in placeholders(text))
 
 
 def _writes(event: PreToolUse) -> bool:
+    """Say whether a call may do more than read."""
     if event.tool_name != "Bash":
-        return event.tool_name not in _NO_FILE and bool(re.search(_WRITING_TOOL, event.tool_name.lower()))
+        words = {word.lower() for word in re.findall("[A-Z]?[a-z]+", event.tool_name.rpartition("__")[2])}
+        only_reads = words & _READING_WORDS and not words & _WRITING_WORDS
+        return not (only_reads or event.tool_name in _TALKING_TOOLS)
     script = event.script
     return (
         bool(script.problems)
@@ -105,4 +160,4 @@ def _already_there(event: PreToolUse) -> Counter[str]:
     if not os.path.isfile(path) or not os.access(path, os.R_OK) or os.path.getsize(path) > _MAX_FILE_BYTES:
         return Counter()
     with open(path, encoding="utf-8", errors="replace") as file:
-        return Counter(_placeholders_in(file.read()))
+        return _placeholders_in(file.read())

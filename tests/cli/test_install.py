@@ -21,7 +21,7 @@ def test_install_asks_about_the_clients_found_and_about_nothing_else(home, tmp_p
 
 def test_install_says_what_is_on_where_it_is_stored_and_how_to_switch_it_off(home):
     assert cli("install", "claude-code").output.split("\n\n")[-2].splitlines() == [
-        "On by default: audit (a log of every call), checkpoints (for `tenterhook undo`).",
+        "On by default: audit (a log of every call), checkpoints (for `tenterhook undo`), redact (masks secrets).",
         f"Their data is in {home}/.local/state/tenterhook, where only you can read it.",
         "To switch one off: tenterhook plugins disable NAME",
     ]
@@ -29,8 +29,8 @@ def test_install_says_what_is_on_where_it_is_stored_and_how_to_switch_it_off(hom
 
 def test_install_names_another_packages_default_and_none_that_the_person_switched_off(home, site, project):
     install(site, "acme", "open('imported', 'w').close()", group="tenterhook.workstation")
-    user_config(home, 'disable = ["audit", "checkpoints"]')
+    user_config(home, 'disable = ["audit", "checkpoints", "redact"]')
     assert "On by default: acme.\n" in cli("install", "claude-code").output
     assert not (project / "imported").exists()
-    user_config(home, 'disable = ["acme", "audit", "checkpoints"]')
+    user_config(home, 'disable = ["acme", "audit", "checkpoints", "redact"]')
     assert "On by default" not in cli("install", "claude-code").output

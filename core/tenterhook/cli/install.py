@@ -36,7 +36,11 @@ _ABOUT_COMMITTING = {
     "install`. --shared writes one that you can commit.",
     "shared": "Commit the file. Where tenterhook is missing, it refuses calls and says how to install it.",
 }
-_PURPOSES = {"audit": "audit (a log of every call)", "checkpoints": "checkpoints (for `tenterhook undo`)"}
+_PURPOSES = {
+    "audit": "audit (a log of every call)",
+    "checkpoints": "checkpoints (for `tenterhook undo`)",
+    "redact": "redact (masks secrets)",
+}
 
 _project_option = click.option("--project", is_flag=True, help="Edit this folder's settings, not your own.")
 _shared_option = click.option("--shared", is_flag=True, help="As --project, for settings that you commit.")
@@ -152,7 +156,7 @@ def _say_next_steps(scope: str) -> None:
 
 
 def _say_what_is_on() -> None:
-    """Name the plugins that keep data though the person has not asked for them."""
+    """Name the plugins that run though the person has not asked for them."""
     plugins = Setup(workstation=True, imports=False).plugins
     if names := [name for name, each in sorted(plugins.items()) if each.of_workstation and each.enabled]:
         say(f"\nOn by default: {', '.join(_PURPOSES.get(name, name) for name in names)}.")

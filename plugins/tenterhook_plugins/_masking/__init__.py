@@ -26,6 +26,7 @@ __all__ = [
 # What stands in a secret's place. The log has its own word, so that `redact` doesn't take a replayed
 # call for one that writes its placeholder.
 IN_OUTPUT, IN_LOG = "REDACTED", "MASKED"
+_WORDS = IN_OUTPUT, IN_LOG, "LEAKED"  # the last is the log's, for what a client could not mask
 
 Kind = Literal["known", "custom", "token", "guess"]
 
@@ -110,7 +111,7 @@ def _merged(text: str, found: list[Secret]) -> list[Secret]:
     """Join the secrets that overlap, under the surest one's name. What lies in a placeholder is dropped."""
     certainty = {"known": 2, "custom": 1, "token": 1, "guess": 0}
     masked = [
-        Secret(*match.span(), "", "guess") for word in (IN_OUTPUT, IN_LOG) for match in placeholders(text, word)
+        Secret(*match.span(), "", "guess") for word in _WORDS for match in placeholders(text, word)
     ]
     merged: list[Secret] = []
     for secret in sorted(masked + found, key=lambda secret: (secret.start, -secret.end)):

@@ -30,10 +30,10 @@ _NOT_THE_PROJECTS = set(
 )
 
 
-def known_values(project_dir: str) -> "KnownValues":
+def known_values(project_dir: str, *worktrees: str) -> "KnownValues":
     """Return what this process knows of a project's secrets, brought up to date."""
     known = _of_project(project_dir)
-    known.refresh()
+    known.refresh(*worktrees)
     return known
 
 
@@ -55,12 +55,18 @@ class KnownValues:
             above = (each for each in Path(root).resolve().parents if each.is_relative_to(self._checkout.root))
             self._folders |= dict.fromkeys(map(str, above), 0)
         self._next_sweep = 0.0
-        self.start_commit: str | None = None
-        """The commit whose text counts as public. `redact` keeps it for the session."""
+        self._start_commit: str | None = None
 
-    def refresh(self) -> None:
+    def start_at(self, commit: str) -> None:
+        """Set the commit whose text is no secret. By default it is HEAD, when that is first needed."""
+        with self._lock:
+            self._start_commit, self._is_public = commit, {}
+
+    def refresh(self, *worktrees: str) -> None:
         """Learn what is new in the secret files and the environment."""
         with self._lock:
+            for worktree in set(worktrees) - self._folders.keys():
+                self._folders = {worktree: MAX_DEPTH, **self._folders}
             folders = deque(self._folders)
             if time.monotonic() < self._next_sweep:
                 folders = deque(list(folders)[:_NEAR_FOLDERS])
@@ -72,7 +78,7 @@ class KnownValues:
                 self.read_file(path)
             if (environment := dict(os.environ)) != self._environment:
                 for name, value in environment.items() - self._environment.items():
-                    self._learn(name, value, in_file=False)
+                    self._learn_variable(name, value, in_file=False)
                 self._environment = environment
 
     def read_file(self, path: str) -> None:
@@ -82,11 +88,15 @@ class KnownValues:
             status = self._if_changed(path)
             if status and stat.S_ISREG(status.st_mode):
                 with open(path, encoding="utf-8-sig", errors="replace") as file:
-                    text = file.read(MAX_FILE_BYTES).replace("\0", "").lstrip("\ufffd")  # as UTF-16 has
-                file_name = os.path.basename(path)
-                for name, value in variables_in(file_name, text):
-                    self._learn(name, value, in_file=True)
-                self._learn_keys(file_name, text)
+                    self.learn(os.path.basename(path), file.read(MAX_FILE_BYTES))
+
+    def learn(self, file_name: str, text: str) -> None:
+        """Learn the values in the text of a secret file."""
+        text = text.replace("\0", "").lstrip("\ufffd")  # what UTF-16 leaves, when read as UTF-8
+        with self._lock:
+            for name, value in variables_in(file_name, text):
+                self._learn_variable(name, value, in_file=True)
+            self._learn_keys(file_name, text)
 
     def find(self, text: str) -> list[Span]:
         """Return where the values lie in a text, with their names. The spans may overlap."""
@@ -130,7 +140,7 @@ class KnownValues:
         self._stamps[path] = stamp if is_settled else None
         return status
 
-    def _learn(self, name: str, value: str, *, in_file: bool) -> None:
+    def _learn_variable(self, name: str, value: str, *, in_file: bool) -> None:
         for part in secret_parts(name, value, in_file=in_file):
             self._add(name, part, in_pieces=True)
         self._learn_keys(name, value)
@@ -148,12 +158,12 @@ class KnownValues:
         """Return the values that are no secret. A random one must be in a committed example file."""
         words = {value for value in values if not is_random(value, 12)}
         public = {word for word in words if word in self._root}
-        if self.start_commit is None:
-            self.start_commit = self.head()
-        if self.start_commit:
+        if self._start_commit is None:
+            self._start_commit = self.head()
+        if self._start_commit:
             examples = [f"*.{word}{ending}" for word in EXAMPLE_WORDS for ending in ("", ".*")]
-            public |= self._grep(words - public, self.start_commit, "--")
-            public |= self._grep(values - words, self.start_commit, "--", *examples)
+            public |= self._grep(words - public, self._start_commit, "--")
+            public |= self._grep(values - words, self._start_commit, "--", *examples)
         return public
 
     def _grep(self, values: Collection[str], *where: str) -> set[str]:

@@ -24,13 +24,18 @@ _SECRET_KEYS = ("api", "secret", "access", "private", "account", "signing", "enc
 _CURSORS = ("page", "next", "continuation", "pagination", "sync", "client", "idempotency")
 _PLACEHOLDER = (
     r"\$(?:[a-z_]+|[A-Z_][A-Z0-9_]*|\d|[({].*)|[#%]?\{.*\}|<.*>|%(?:\(\w+\))?s|%\w+%|[*x•…]+|.{0,8}\.\.\."
-    rf"|true|false|null|none|None|string|\[(?:REDACTED|MASKED):{PLACEHOLDER_NAME}\]"
+    rf"|true|false|null|none|None|string|\[(?:REDACTED|MASKED|LEAKED):{PLACEHOLDER_NAME}\]"
 )
 # Lock files give versions to packages with names like "@inquirer/password" and "registry-auth-token".
 _VERSION = (
     r"(?:npm:|workspace:)?(?:(?:[\^~]|[<>=]=? ?)\d+(?:\.|$| )|v?\d{1,4}\.\d{1,4}\.\d{1,4}(?:$|[-+( ])|\*$)"
 )
-_CODE = r"[(\[{]|\):?$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
+# A form's validation rules, and its label in other languages.
+_NO_VALUE = (
+    r"(?:required|nullable|sometimes|string|confirmed)(?:\|[\w:,.]{1,80})+|required|hashed"
+    r"|Passwort|Kennwort|Contraseña|Senha|Wachtwoord|Lösenord|Hasło|Heslo|Mot de passe|Пароль|密码|パスワード"
+)
+_CODE = r"[(\[{]|^[A-Z][\w:]*<[\w&']|\):?$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
 _WORD = r"[A-Za-z_]\w{0,60}+"
 _ATTRIBUTES = rf"(?>\.{_WORD}){{1,8}}+"
 _ARGUMENT_END = r"(?:\)|,(?:\s|\\n|\Z))"
@@ -68,6 +73,10 @@ _LONG_VALUE = 200  # a longer one is never searched again for names, which would
 _SEPARATOR = r"""(\\{0,7}["'])?([ \t]{0,40}(?:=>|:=|[:=])\s{0,40}| )(\\{0,7}["'])?"""
 _BARE = r"""(?>[^\s\0"'`\\%s]|\\(?![\\nrt"']))*+"""
 _URL_PASSWORD = r"""://[^\s:/"'<>\\]{0,256}+:((?>[^\s/"<>\\@]*+@)++)"""
+# After "password": the rest of an XML tag, of PHP's define('DB_PASSWORD', and of SQL's PASSWORD.
+_ELEMENT = r">([^<>\s][^<>\n]{0,200}+)<\\?/"
+_ARGUMENT = rf"{_QUOTE},[ \t]{{0,8}}({_QUOTE})"
+_SQL_PASSWORD = r"(?:PASSWORD|IDENTIFIED(?: WITH \w{1,40})? BY|identified by|(?<=with )password)[ (]'([^'\n]{1,200}+)'"
 _CURL_PASSWORD = r""" (?:-u ?|--user[ =])["']?[^\s:"']{0,256}+:([^\s"'\\]++)"""
 
 
@@ -92,6 +101,10 @@ def _logins(text: str) -> Iterator[Span]:
         for match in re.finditer(_URL_PASSWORD, text):
             if not is_placeholder(match[1][:-1]):
                 yield match.start(1), match.end(1) - 1, "password"
+    if any(cue in text for cue in ("PASSWORD '", "PASSWORD('", "password '", " BY '", " by '")):
+        for match in re.finditer(_SQL_PASSWORD, text):
+            if not is_placeholder(match[1]):
+                yield *match.span(1), "password"
     if "curl " in text and (" -u" in text or " --user" in text):
         for match in re.finditer(_CURL_PASSWORD, text):
             if "curl " in text[max(0, match.start() - 500) : match.end()] and not is_placeholder(match[1]):
@@ -104,6 +117,8 @@ def _value_of(text: str, lower: str, position: int, ending: str) -> tuple[int, i
     if lower.startswith(_ENCODINGS, position):
         position += next(len(each) for each in _ENCODINGS if lower.startswith(each, position))
     if text.startswith(_SIGNS, position) and (value := _value_after(text, behind, position, ending)):
+        return value
+    if text.startswith((">", "'", '"', "\\"), position) and (value := _value_in_markup(text, behind, position, ending)):
         return value
     is_field = position == len(text) or text.startswith(_FIELD_ENDS, position)
     if is_field and "value" in lower[max(0, position - _REACH) : position + _REACH]:
@@ -147,6 +162,19 @@ def _value_after(text: str, behind: str, position: int, ending: str) -> tuple[in
         is_yaml = sign.startswith(": ") and (end == len(text) or text.startswith(("\n", "\r", "\\n"), end))
         is_data = is_data or (bool(quote or is_yaml) and _is_plain_password(value))
     return start, end, is_literal and _is_secret(value, ending, sure=sure, is_data=is_data)
+
+
+def _value_in_markup(text: str, behind: str, position: int, ending: str) -> tuple[int, int, bool] | None:
+    """Find the value in `<password>X</password>` or `define('DB_PASSWORD', 'X')`."""
+    lead = behind.rstrip(_NAME_CHARACTERS + ":")
+    if lead.endswith("<") and (element := re.compile(_ELEMENT).match(text, position)):
+        start, value = element.start(1), element[1].rstrip()
+    elif "define" in lead[-12:] and (argument := re.compile(_ARGUMENT).match(text, position)):
+        start, value = argument.end(), _up_to_quote(text, argument.end(), argument[1])
+    else:
+        return None
+    sure = _is_secret_name(behind, ending)
+    return start, start + len(value), sure is not None and _is_secret(value, ending, sure=sure, is_data=True)
 
 
 def _up_to_quote(text: str, start: int, quote: str) -> str:
@@ -196,7 +224,7 @@ def _scheme_length(header: str) -> int:
 
 def _is_secret(value: str, ending: str, *, sure: bool, is_data: bool) -> bool:
     """Judge a value. In data, any value under a sure name is a secret; elsewhere it must look like one."""
-    if is_placeholder(value) or re.match(_VERSION, value):
+    if is_placeholder(value) or re.match(_VERSION, value) or re.fullmatch(_NO_VALUE, value):
         return False
     if sure and is_data:
         is_label = value[0].isupper() and (" " in value or value == ending.title())

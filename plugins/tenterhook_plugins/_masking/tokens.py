@@ -7,7 +7,8 @@ from collections.abc import Iterator
 Span = tuple[int, int, str]  # start, end and name
 PLACEHOLDER_NAME = "[A-Za-z0-9_.-]{1,64}"
 
-_ALNUM, _URLSAFE = "[A-Za-z0-9]", "[A-Za-z0-9_-]"
+_ALNUM, _URLSAFE, _HEX, _BASE64 = "[A-Za-z0-9]", "[A-Za-z0-9_-]", "[a-fA-F0-9]", "[A-Za-z0-9+/=]"
+_NO_WORDS = "(?=[a-z_-]{0,24}[A-Z0-9])"  # for a prefix with which a name in code could begin
 # Kind, prefixes, and what follows. Most lengths are lower bounds, so that a token that was cut short or has
 # grown is still found. To stay linear, no unbounded repeat may come before something that can fail.
 _FORMATS = (
@@ -18,27 +19,69 @@ _FORMATS = (
     ("xai-key", "xai-", _ALNUM + "{40,}"),
     ("huggingface-token", "hf_", _ALNUM + "{30,}"),
     ("github-token", "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\w{12,}"),
-    ("gitlab-token", "glpat- gldt- glrt- glptt-", _URLSAFE + r"{16,}(?:\.\w+)*"),
+    ("gitlab-token", "glpat- gldt- glrt- glptt- gloas- glsoat- glagent-", _URLSAFE + r"{16,}(?:\.\w+)*"),
     ("aws-key-id", "AKIA ASIA", f"[A-Z0-9]{{16}}(?!{_ALNUM})"),
     ("google-key", "AIza", f"{_URLSAFE}{{30,40}}(?![A-Za-z0-9+/])"),
     ("google-token", "ya29. GOCSPX-", _URLSAFE + r"(?:\.?[\w-]){20,}"),
     ("slack-token", "xoxb- xoxp- xoxa- xoxc- xoxe- xoxr- xoxs- xapp-", r"\d[A-Za-z0-9-]{9,}"),
     ("slack-webhook", "hooks.slack.com/services/", "T[A-Za-z0-9/]{20,}"),
-    ("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_ whsec_", _ALNUM + "{16,}"),
+    ("stripe-key", "sk_live_ sk_test_ rk_live_ rk_test_ sk_prod_ rk_prod_ whsec_", _ALNUM + "{16,}"),
     ("npm-token", "npm_", _ALNUM + "{30,}"),
     ("pypi-token", "pypi-AgE", _URLSAFE + "{20,}"),
-    ("docker-token", "dckr_pat_", _URLSAFE + "{20,}"),
+    ("docker-token", "dckr_pat_ dckr_oat_", _URLSAFE + "{20,}"),
     ("sendgrid-key", "SG.", rf"{_URLSAFE}{{22}}\.{_URLSAFE}{{20,}}"),
     ("shopify-token", "shpat_ shpca_ shppa_ shpss_", "[a-fA-F0-9]{32,}"),
     ("digitalocean-token", "dop_v1_ doo_v1_ dor_v1_", "[a-f0-9]{32,}"),
-    ("vault-token", "hvs. hvb.", r"(?=[a-z_-]{0,24}[A-Z0-9])" + _URLSAFE + "{24,}"),
+    ("vault-token", "hvs. hvb.", _NO_WORDS + _URLSAFE + "{24,}"),
     ("age-key", "AGE-SECRET-KEY-1", "[A-Z0-9]{20,}"),
+    ("1password-token", "ops_eyJ", _BASE64 + "{40,}"),
+    ("adobe-secret", "p8e-", _ALNUM + "{32,}"),
+    ("airtable-token", "pat", rf"{_ALNUM}{{14}}\.{_HEX}{{64}}"),
+    ("alibaba-key-id", "LTAI", f"{_ALNUM}{{17,21}}(?![A-Za-z0-9+/])"),
+    ("artifactory-key", "AKCp", f"{_ALNUM}{{68,70}}(?![A-Za-z0-9+/])"),
+    ("bedrock-key", "ABSK bedrock-api-key-", _BASE64 + "{100,}"),
+    ("brevo-key", "xkeysib-", f"{_HEX}{{64}}{_URLSAFE}*"),
+    ("cerebras-key", "csk-", _ALNUM + "{40,}"),
+    ("clojars-token", "CLOJARS_", _ALNUM + "{60,}"),
+    ("cockroach-key", "CCDB1_", r"\w{60,}"),
+    ("databricks-token", "dapi", _HEX + r"{32,}(?:-\d)?"),
+    ("deno-token", "ddp_", _ALNUM + "{36,}"),
+    ("doppler-token", "dp.pt.", _ALNUM + "{40,}"),
+    ("dynatrace-token", "dt0c01.", rf"{_ALNUM}{{24}}\.{_ALNUM}{{20,}}"),
+    ("elastic-key", "essu_", _URLSAFE + "{60,}=*"),
+    ("figma-token", "figd_", _URLSAFE + "{38,}"),
+    ("fly-token", "FlyV1", r" [\w=,/+-]{100,}"),
+    ("grafana-token", "glsa_", rf"{_ALNUM}{{32}}\w*"),
+    ("grafana-token", "glc_", _BASE64 + "{40,}"),
+    ("heroku-key", "HRKU-", _URLSAFE + "{36,}"),
+    ("linear-key", "lin_api_", _ALNUM + "{32,}"),
+    ("mongodb-secret", "mdb_sa_sk_", _URLSAFE + "{32,}"),
+    ("notion-token", "ntn_", rf"\d{{11}}{_ALNUM}{{20,}}"),
+    ("nvidia-key", "nvapi-", _URLSAFE + "{50,}"),
+    ("openshift-token", "sha256~", _URLSAFE + "{43,}"),
+    ("perplexity-key", "pplx-", _ALNUM + "{40,}"),
+    ("planetscale-token", "pscale_tkn_ pscale_pw_ pscale_oauth_", r"[\w=.-]{32,}"),
+    ("posthog-key", "phx_", _NO_WORDS + _URLSAFE + "{43,}"),
+    ("postman-key", "PMAK-", f"{_HEX}{{24}}-{_HEX}{{20,}}"),
+    ("prefect-key", "pnu_", _ALNUM + "{36,}"),
+    ("pulumi-token", "pul-", _HEX + "{40,}"),
+    ("replicate-token", "r8_", _ALNUM + "{37,}"),
+    ("rubygems-key", "rubygems_", _HEX + "{48,}"),
+    ("sentry-token", "sntryu_", _HEX + "{32,}"),
+    ("sourcegraph-token", "sgp_", f"(?:{_HEX}{{16}}_|local_)?{_HEX}{{40,}}"),
+    ("square-token", "sq0atp-", _URLSAFE + "{22,}"),
+    ("supabase-key", "sbp_ sb_secret_", _NO_WORDS + _URLSAFE + "{31,}"),
+    ("terraform-token", ".atlasv1.", r"[\w=-]{60,}"),
+    ("together-key", "tgp_v1_", _URLSAFE + "{40,}"),
+    ("vercel-token", "vcp_ vck_ vca_ vci_ vcr_", _NO_WORDS + _URLSAFE + "{50,}"),
+    ("wandb-key", "wandb_v1_", r"\w{60,}"),
     ("private-key", "LS0tLS1CRUdJTi", r"B(?:QUklWQVRF|SU0EgUFJJ|FQyBQUklW|PUEVOU1NI)[A-Za-z0-9+/=]+"),  # PEM
     ("jwt", "eyJ", rf"(?>(?!eyJ){_URLSAFE}){{8,}}+\.eyJ{_URLSAFE}{{4,}}+(?:\.{_URLSAFE}*)?"),
 )
 _BY_PREFIX = [(prefix, kind, rest) for kind, prefixes, rest in _FORMATS for prefix in prefixes.split()]
 _ESCAPE = r"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|%[0-9A-Fa-f]{2}|\[[0-9;]*[mK])\Z"
 _TELEGRAM = rf"(?<=/bot)\d{{5,16}}:{_URLSAFE}{{30,}}|(?<!\d)\d{{8,16}}:AA{_URLSAFE}{{30,}}"
+_LONG_WORD = re.compile(r"[A-Za-z0-9_.~+/-]{15,}+|FlyV1")  # every token begins in one
 _LONG_PREFIX = 7  # such a prefix is never the end of another word
 
 _PEM_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
@@ -57,8 +100,9 @@ _CUES = ("\x1b", "\0", "\\u00")
 
 
 def tokens(text: str) -> Iterator[Span]:
-    for prefix, kind, rest in _BY_PREFIX:
-        start = text.find(prefix)
+    long_words = " ".join(_LONG_WORD.findall(text))  # far less to search, for each of so many prefixes
+    for prefix, kind, rest in _BY_PREFIX if long_words else ():
+        start = text.find(prefix) if prefix in long_words else -1
         while start >= 0:
             end = start + len(prefix)
             stands_apart = len(prefix) >= _LONG_PREFIX or _begins_word(text, start)

@@ -32,6 +32,7 @@ from tenterhook import (
 from tenterhook.files import canonical, find_checkout
 from tenterhook.hosts import traits_of
 from tenterhook_plugins._calls import was_invalid, was_refused
+from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, known_values, mask
 
 if TYPE_CHECKING:
     from tenterhook.shell import Command
@@ -44,6 +45,7 @@ TOOLS_WITHOUT_FILES = (
     "Agent AskUserQuestion BashOutput EnterPlanMode ExitPlanMode LS Skill Task TaskCreate TaskGet TaskList "
     "TaskOutput TaskUpdate TodoWrite ToolSearch WebFetch WebSearch"
 )
+MAX_TEXT = 2000  # of a prompt or a command
 MAX_WAIT_SECONDS = 1.75  # for all the hooks of one event together
 MAX_GATE_SECONDS = 1.5  # of which the hooks that judge a call may take this much
 MAX_EXIT_SECONDS = 0.5  # a child with a longer backlog finishes alone
@@ -149,8 +151,8 @@ class Checkpoints:
         if not event.dry_run:
             with self._reporting(event):
                 deadline, is_typed = time.monotonic() + MAX_WAIT_SECONDS, event.source == "user"
-                root = _root(event.checkout)
-                self._request("start_turn", event, deadline, root, event.prompt, event.prompt_id, is_typed)
+                root, prompt = _root(event.checkout), _masked(event, event.prompt)
+                self._request("start_turn", event, deadline, root, prompt, event.prompt_id, is_typed)
 
     # An observer runs last: it has the final input, knows of a block, and comes after the person's answer.
     @hookimpl
@@ -224,10 +226,8 @@ class Checkpoints:
             weakref.finalize(self, started.close)
             if self._services.setdefault(key, started) is not started:  # another thread was first
                 started.close()
-        offers: list[list[str]] = getattr(event.hook, "secret_patterns", list)()
-        patterns = [pattern for offer in offers for pattern in offer]
         project = _root(event.project_dir)
-        caller = service.Origin(event.session_id, event.agent_id, project, self._limits, patterns, deadline)
+        caller = service.Origin(event.session_id, event.agent_id, project, self._limits, deadline)
         return self._services[key].call(method, caller, *arguments, wait=wait)
 
     @contextmanager
@@ -320,7 +320,15 @@ def _call(event: ToolEvent) -> CallInfo:
         text = f"{event.tool_name} {given.get('file_path') or given.get('notebook_path') or ''}".rstrip()
     was_moved = isinstance(response, dict) and bool(response.get("backgroundTaskId"))
     background = was_moved or bool(given.get("run_in_background"))
-    return CallInfo(event.tool_use_id, text, event.tool_name in FILE_TOOLS, background)
+    return CallInfo(event.tool_use_id, text, _masked(event, text), event.tool_name in FILE_TOOLS, background)
+
+
+def _masked(event: Event, text: str) -> str:
+    """Make a prompt or a command fit to store."""
+    offers: list[list[str]] = getattr(event.hook, "secret_patterns", list)()
+    patterns = compile_patterns(pattern for offer in offers for pattern in offer)
+    text = text[: 10 * MAX_TEXT]  # the final cut comes after masking, since half a secret may be missed
+    return mask(text, find_secrets(text, patterns, known_values(event.project_dir)), IN_LOG)[:MAX_TEXT]
 
 
 def _identity(event: ToolEvent) -> tuple[object, ...]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from tenterhook import Hooks, PreToolUse, TenterhookError
 from tenterhook.files import PYPROJECT, default_config_paths, read_text
-from tenterhook_plugins._masking import compile_patterns, find_secrets, mask
+from tenterhook_plugins._masking import Secret, compile_patterns, find_secrets, known_values, mask
 from tenterhook_plugins.permissions import Permissions
 
 from .store import Change, DamagedError, Timeline, Version, blob_id
@@ -135,6 +135,7 @@ class Secrets:
         self._gates = [Hooks([Permissions()])]
         self._patterns: list[re.Pattern[str]] = []
         self._values: set[str] = set()
+        self._known = known_values(timeline.root)
         self.are_known = True
         for path in _config_files(timeline.root):
             try:
@@ -161,6 +162,7 @@ class Secrets:
                     self._names_by_content[version.ref].append(name)
                     with suppress(NotTextError):
                         text = text_of(self._timeline, name, version)
+                        self._known.learn(os.path.basename(name), text)
                         self._values |= _values_in(text, find_secrets(text, self._patterns))
 
     def hides(self, file: FileChange) -> bool:
@@ -171,7 +173,7 @@ class Secrets:
 
     def mask(self, texts: list[str]) -> list[str]:
         """Mask whole versions of a file. What is recognised in one is masked in the others too."""
-        spans = [find_secrets(text, self._patterns) for text in texts]
+        spans = [find_secrets(text, self._patterns, self._known) for text in texts]
         masked = list(map(mask, texts, spans))
         for value in sorted(self._values.union(*map(_values_in, texts, spans)), key=len, reverse=True):
             masked = [text.replace(value, "[REDACTED:secret]") for text in masked]
@@ -278,8 +280,8 @@ def _hunk_lines(
     yield from marked(" ", range(position, position + after))
 
 
-def _values_in(text: str, spans: Iterable[tuple[int, int, str]]) -> set[str]:
-    lines = (line.strip() for start, end, _ in spans for line in text[start:end].split("\n"))
+def _values_in(text: str, spans: Iterable[Secret]) -> set[str]:
+    lines = (line.strip() for span in spans for line in text[span.start : span.end].split("\n"))
     return {line for line in lines if len(line) >= MIN_SECRET_LENGTH}
 
 

@@ -17,13 +17,11 @@ from dataclasses import dataclass, field
 
 from tenterhook import TenterhookError, printable
 from tenterhook_plugins._losses.promise import Targets
-from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
 
 from . import FRESH_SECONDS, eviction, scan
 from .service import CallInfo, Message, Origin
 from .store import FREE_SHARE, BusyError, Operation, StoreLimits, Timeline, open_timeline
 
-MAX_TEXT = 2000
 MAX_NAME = 200
 MAX_NAMES = 10
 MAX_UNDOS = 5
@@ -94,7 +92,7 @@ class Recorder:
             first = self._snapshot(timeline, review=True)
             session.roots = list(filter(os.path.isdir, session.roots))
             if session.turn is None or (is_typed and not (prompt_id and prompt_id == session.prompt_id)):
-                turn = Operation("turn", first, session=self._caller.session, text=self._masked(prompt))
+                turn = Operation("turn", first, session=self._caller.session, text=prompt)
                 session.turn, session.prompt_id = timeline.save(turn).id, prompt_id
         undos = []
         for each in {self._caller.project, root, *session.roots}:
@@ -214,7 +212,7 @@ class Recorder:
         operation = self._waiting(timeline, call) or Operation("call", first)
         operation.first, operation.turn, operation.time = first, turn, time.time()
         operation.session, operation.agent = self._caller.session, self._caller.agent
-        operation.key, operation.text = self._key(call), self._masked(call.text)
+        operation.key, operation.text = self._key(call), call.masked_text
         operation.named, operation.background = sorted(targets.named), call.background
         operation.only = operation.named if targets.exact else None
         if targets.overwrites:
@@ -295,12 +293,6 @@ class Recorder:
     def _notify(self, what: str, reasons: dict[str, str]) -> None:
         names = _listed(f"{_quoted(name)} ({reasons[name]})" for name in sorted(reasons))
         self._messages.append(Message("notice", f"{what}: {names}"))
-
-    def _masked(self, text: str) -> str:
-        text = text[
-            : 10 * MAX_TEXT
-        ]  # the final cut comes after masking, since half a secret is not recognised
-        return mask(text, find_secrets(text, compile_patterns(self._caller.patterns)), IN_LOG)[:MAX_TEXT]
 
 
 def serve() -> None:

@@ -28,8 +28,6 @@ class Origin(NamedTuple):
     project: str
     """The root of the checkout in which the session began."""
     limits: tuple[float, float, float]
-    patterns: list[str]
-    """Regexes for more secrets to mask."""
     deadline: float
     """When it stops waiting, by `time.monotonic`, which all processes share."""
 
