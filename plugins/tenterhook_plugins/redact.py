@@ -6,7 +6,15 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
 
-from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, UserPromptSubmit, hookimpl
+from tenterhook import (
+    Event,
+    PostToolUse,
+    PostToolUseFailure,
+    PreToolUse,
+    ToolEvent,
+    UserPromptSubmit,
+    hookimpl,
+)
 from tenterhook_plugins._masking import (
     KnownValues,
     Secret,
@@ -19,14 +27,44 @@ from tenterhook_plugins._masking import (
 from tenterhook_plugins._masking.variables import is_secret_file
 
 # Other people's tools are known only by the words in their names.
-_READING_WORDS = set("read get list search find grep glob view show describe fetch lookup".split())
+_READING_WORDS = set(
+    ["read", "get", "list", "search", "find", "grep", "glob", "view", "show", "describe", "fetch", "lookup"]
+)
 _WRITING_WORDS = set(
-    "write edit patch replace insert append create update save upload push put set send post run execute".split()
+    [
+        "write",
+        "edit",
+        "patch",
+        "replace",
+        "insert",
+        "append",
+        "create",
+        "update",
+        "save",
+        "upload",
+        "push",
+        "put",
+        "set",
+        "send",
+        "post",
+        "run",
+        "execute",
+    ]
 )
 # These hold only notes, or words for the person or a subagent.
 _TALKING_TOOLS = set(
-    """TodoWrite TaskCreate TaskUpdate write_todos update_plan ExitPlanMode AskUserQuestion Agent Task
-    SendMessage""".split()
+    [
+        "TodoWrite",
+        "TaskCreate",
+        "TaskUpdate",
+        "write_todos",
+        "update_plan",
+        "ExitPlanMode",
+        "AskUserQuestion",
+        "Agent",
+        "Task",
+        "SendMessage",
+    ]
 )
 _HARMLESS_PROGRAMS = ("cat", "cd", "echo", "grep", "head", "ls", "printf", "rg", "tail", "true", "wc")
 _MAX_FILE_BYTES = 50_000_000
@@ -62,13 +100,13 @@ class Redact:
         written = "\n".join(_strings_in(event.original_input))
         self._inputs.append((event.session_id, written[:_MAX_INPUT_LENGTH]))
         secrets = self._find(event, event.output, event.reads())
-        for name in dict.fromkeys(secret.name for secret in secrets if secret.kind != "guess"):
-            event.report_secret(name)
+        _report(event, secrets)
         return _masked(event, event.output, secrets, f"{event.tool_name}'s output")
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
-        self._known(event)  # before the call can change a secret file, or commit
+        known = self._known(event)  # before the call can change a secret file, or commit
+        _report(event, find_secrets("\n".join(_strings_in(event.tool_input)), self._patterns, known))
         written = _placeholders_in(event.tool_input)
         if not written or not _writes(event):
             return None
@@ -112,6 +150,11 @@ class Redact:
         return own | known.in_tracked_files(guesses - own)
 
 
+def _report(event: ToolEvent, secrets: list[Secret]) -> None:
+    for name in dict.fromkeys(secret.name for secret in secrets if secret.kind != "guess"):
+        event.report_secret(name)
+
+
 def _masked(event: Event, text: str, secrets: list[Secret], place: str) -> str | None:
     if not secrets:
         return None
@@ -119,21 +162,23 @@ def _masked(event: Event, text: str, secrets: list[Secret], place: str) -> str |
     return mask(text, secrets)
 
 
-def _strings_in(value: object) -> Iterator[str]:
-    """Yield the texts that a tool's input would write."""
+def _strings_in(value: object, skipped: tuple[str, ...] = ()) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, list):
         for item in value:
-            yield from _strings_in(item)
+            yield from _strings_in(item, skipped)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if key not in ("old_string", "oldText") and not (key == "description" and "command" in value):
-                yield from _strings_in(item)
+            if key not in skipped:
+                yield from _strings_in(item, skipped)
 
 
 def _placeholders_in(value: object) -> Counter[str]:
-    return Counter(match[0] for text in _strings_in(value) for match in placeholders(text))
+    """Count the placeholders that a tool's input would write."""
+    is_command = isinstance(value, dict) and "command" in value
+    texts = _strings_in(value, ("description",) if is_command else ("old_string", "oldText"))
+    return Counter(match[0] for text in texts for match in placeholders(text))
 
 
 def _writes(event: PreToolUse) -> bool:

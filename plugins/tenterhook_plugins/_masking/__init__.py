@@ -79,7 +79,9 @@ def find_secrets(
     secrets = _merged(text, found)
     guesses = {text[each.start : each.end] for each in secrets if each.kind == "guess"}
     if harmless and guesses and (cleared := harmless(guesses)):
-        return [each for each in secrets if each.kind != "guess" or text[each.start : each.end] not in cleared]
+        return [
+            each for each in secrets if each.kind != "guess" or text[each.start : each.end] not in cleared
+        ]
     return secrets
 
 
@@ -110,9 +112,7 @@ def _candidates(
 def _merged(text: str, found: list[Secret]) -> list[Secret]:
     """Join the secrets that overlap, under the surest one's name. What lies in a placeholder is dropped."""
     certainty = {"known": 2, "custom": 1, "token": 1, "guess": 0}
-    masked = [
-        Secret(*match.span(), "", "guess") for word in _WORDS for match in placeholders(text, word)
-    ]
+    masked = [Secret(*match.span(), "", "guess") for word in _WORDS for match in placeholders(text, word)]
     merged: list[Secret] = []
     for secret in sorted(masked + found, key=lambda secret: (secret.start, -secret.end)):
         if not merged or secret.start >= merged[-1].end:

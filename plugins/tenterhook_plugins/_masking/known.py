@@ -25,8 +25,27 @@ _NEAR_FOLDERS, _SWEEP_SECONDS = 24, 5.0
 _SETTLING_NANOSECONDS = 50_000_000  # a second change within one tick of the disk's clock would not show
 _GIT_SECONDS = 3
 _NOT_THE_PROJECTS = set(
-    """.git .hg .jj .svn node_modules .venv venv site-packages vendor Pods target __pycache__ .cache .tox
-    .mypy_cache .ruff_cache .pytest_cache .gradle .next""".split()
+    [
+        ".git",
+        ".hg",
+        ".jj",
+        ".svn",
+        "node_modules",
+        ".venv",
+        "venv",
+        "site-packages",
+        "vendor",
+        "Pods",
+        "target",
+        "__pycache__",
+        ".cache",
+        ".tox",
+        ".mypy_cache",
+        ".ruff_cache",
+        ".pytest_cache",
+        ".gradle",
+        ".next",
+    ]
 )
 
 
@@ -52,7 +71,9 @@ class KnownValues:
         # How far below each folder to look. A home is no project, and its folders are not ours to list.
         self._folders = {root: 0 if Path.home().is_relative_to(root) else MAX_DEPTH}
         if self._checkout:
-            above = (each for each in Path(root).resolve().parents if each.is_relative_to(self._checkout.root))
+            above = (
+                each for each in Path(root).resolve().parents if each.is_relative_to(self._checkout.root)
+            )
             self._folders |= dict.fromkeys(map(str, above), 0)
         self._next_sweep = 0.0
         self._start_commit: str | None = None
@@ -105,7 +126,9 @@ class KnownValues:
             if unjudged := {value for _, _, value in found} - self._is_public.keys():
                 public = self._public(unjudged)
                 self._is_public |= {value: value in public for value in unjudged}
-            return [(start, end, self._names[value]) for start, end, value in found if not self._is_public[value]]
+            return [
+                (start, end, self._names[value]) for start, end, value in found if not self._is_public[value]
+            ]
 
     def in_tracked_files(self, values: Collection[str]) -> set[str]:
         """Return the values that a tracked file holds as it now stands."""
@@ -172,7 +195,9 @@ class KnownValues:
         options = "-IFoh", "--no-color", "--no-line-number", "--no-column", "-f", "-"
         found = set(self._git("grep", *options, *where, stdin=patterns).splitlines() if patterns else ())
         longest_matches = "\n".join(found)
-        return {value for value in values if value in found or (value.isprintable() and value in longest_matches)}
+        return {
+            value for value in values if value in found or (value.isprintable() and value in longest_matches)
+        }
 
     def _git(self, *arguments: str, stdin: str = "") -> str:
         """Return what git prints. If it cannot answer, that is nothing, and so nothing is unmasked."""

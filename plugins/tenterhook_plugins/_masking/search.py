@@ -60,7 +60,9 @@ class ValueSearch:
             start = text.find(form)
             while start >= 0:
                 end = start + len(form)
-                if not (form.isdigit() and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())):
+                if not (
+                    form.isdigit() and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())
+                ):
                     yield start, end, value
                 start = text.find(form, end)
         if self._samples and len(text) >= _PIECE:
@@ -83,7 +85,9 @@ class ValueSearch:
                         start += stray.end()
                     elif first and original[start - 1 : start] == "\\":
                         start += 1
-                    if last < len(form.text) and (stray := re.search(r"(\s|\\n)+\S{1,3}\Z", original[start:end])):
+                    if last < len(form.text) and (
+                        stray := re.search(r"(\s|\\n)+\S{1,3}\Z", original[start:end])
+                    ):
                         end = start + stray.start()
                     yield start, end, form.value
 
@@ -108,7 +112,11 @@ def _forms(value: str) -> list[str]:
         escaped = json.dumps(plain)[1:-1]
         forms += plain, plain[::-1], data.hex(), data.hex().upper()
         forms += quote(data, safe=""), quote(data), quote_plus(data)
-        forms += html.escape(plain), html.escape(plain, quote=False), html.escape(plain).replace("#x27", "#39")
+        forms += (
+            html.escape(plain),
+            html.escape(plain, quote=False),
+            html.escape(plain).replace("#x27", "#39"),
+        )
         forms += repr(plain)[1:-1], repr(data)[2:-1], re.sub(r'(["$`\\])', r"\\\1", plain)
         forms += shlex.quote(plain).removeprefix("'").removesuffix("'"), plain.replace("'", r"'\''")
         forms += escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1]

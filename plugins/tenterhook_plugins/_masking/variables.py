@@ -29,21 +29,102 @@ _ASSIGNMENT = re.compile(
 _PASSWORD_ENDINGS = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
 _PASSWORD_WORDS = {"PASS", "PWD", "PW", "MNEMONIC", "PIN"}
 _KEY_ENDINGS = ("KEY", "KEYS", "TOKEN", "TOKENS", "SECRETS")
-_KEY_WORDS = set("SALT PEPPER CREDENTIAL CREDENTIALS CREDS AUTH AUTHORIZATION PAT COOKIE SEED PSK".split())
-_PUBLIC_WORDS = set("PUBLIC PUB PUBKEY PUBLISHABLE ANON SITE SITEKEY PKEY".split())
+_KEY_WORDS = set(
+    [
+        "SALT",
+        "PEPPER",
+        "CREDENTIAL",
+        "CREDENTIALS",
+        "CREDS",
+        "AUTH",
+        "AUTHORIZATION",
+        "PAT",
+        "COOKIE",
+        "SEED",
+        "PSK",
+    ]
+)
+_PUBLIC_WORDS = set(["PUBLIC", "PUB", "PUBKEY", "PUBLISHABLE", "ANON", "SITE", "SITEKEY", "PKEY"])
 # What a name ends in when its value only identifies or describes something.
 _LABELS = set(
-    """ID IDS SID UUID GUID SHA SHA1 SHA256 HASH DIGEST CHECKSUM FINGERPRINT THUMBPRINT COMMIT REVISION REF
-    VERSION RELEASE TAG NAME BUCKET HOST HOSTNAME DOMAIN ENDPOINT USER USERNAME MODEL PATH DIR FILE ARN
-    ADDRESS TENANT ACCOUNT ORG PROJECT SUBSCRIPTION AUDIENCE AUD IMAGE LINEAGE ETAG CERT CRT CERTIFICATE
-    X509 CA""".split()
+    [
+        "ID",
+        "IDS",
+        "SID",
+        "UUID",
+        "GUID",
+        "SHA",
+        "SHA1",
+        "SHA256",
+        "HASH",
+        "DIGEST",
+        "CHECKSUM",
+        "FINGERPRINT",
+        "THUMBPRINT",
+        "COMMIT",
+        "REVISION",
+        "REF",
+        "VERSION",
+        "RELEASE",
+        "TAG",
+        "NAME",
+        "BUCKET",
+        "HOST",
+        "HOSTNAME",
+        "DOMAIN",
+        "ENDPOINT",
+        "USER",
+        "USERNAME",
+        "MODEL",
+        "PATH",
+        "DIR",
+        "FILE",
+        "ARN",
+        "ADDRESS",
+        "TENANT",
+        "ACCOUNT",
+        "ORG",
+        "PROJECT",
+        "SUBSCRIPTION",
+        "AUDIENCE",
+        "AUD",
+        "IMAGE",
+        "LINEAGE",
+        "ETAG",
+        "CERT",
+        "CRT",
+        "CERTIFICATE",
+        "X509",
+        "CA",
+    ]
 )
 # What may follow the telling word, as in SECRET_KEY_BASE or DB_PASSWORD_PROD.
 _QUALIFIERS = set(
-    """BASE B64 BASE64 HEX PEM JSON VALUE OLD NEW PREVIOUS PRIMARY SECONDARY PROD PRODUCTION LIVE STAGING DEV
-    TEST LOCAL""".split()
+    [
+        "BASE",
+        "B64",
+        "BASE64",
+        "HEX",
+        "PEM",
+        "JSON",
+        "VALUE",
+        "OLD",
+        "NEW",
+        "PREVIOUS",
+        "PRIMARY",
+        "SECONDARY",
+        "PROD",
+        "PRODUCTION",
+        "LIVE",
+        "STAGING",
+        "DEV",
+        "TEST",
+        "LOCAL",
+    ]
 )
-_DEFAULTS = set("postgres password passw0rd minioadmin localhost development undefined required".split())
+_DEFAULTS = set(
+    ["postgres", "password", "passw0rd", "minioadmin", "localhost", "development", "undefined", "required"]
+)
 _BLANK = re.compile(
     r"(?i)x{6}|0{12}|^your[-_ ]|[-_ ]here$|^(change|replace)[-_ ]?(me|this|with)|^placeholder|^encrypted:"
     r"|^ENC[\[(]|^(op|vault)://|\$\{|\{\{"

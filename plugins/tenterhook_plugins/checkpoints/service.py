@@ -37,6 +37,7 @@ class CallInfo(NamedTuple):
 
     id: str
     text: str
+    masked_text: str
     is_file_tool: bool
     background: bool
 
