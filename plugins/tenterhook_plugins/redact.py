@@ -24,47 +24,17 @@ from tenterhook_plugins._masking import (
     mask,
     placeholders,
 )
-from tenterhook_plugins._masking.variables import is_secret_file
+from tenterhook_plugins._masking.variables import is_secret_file, word_set
 
 # Other people's tools are known only by the words in their names.
-_READING_WORDS = set(
-    ["read", "get", "list", "search", "find", "grep", "glob", "view", "show", "describe", "fetch", "lookup"]
-)
-_WRITING_WORDS = set(
-    [
-        "write",
-        "edit",
-        "patch",
-        "replace",
-        "insert",
-        "append",
-        "create",
-        "update",
-        "save",
-        "upload",
-        "push",
-        "put",
-        "set",
-        "send",
-        "post",
-        "run",
-        "execute",
-    ]
+_READING_WORDS = word_set("read get list search find grep glob view show describe fetch lookup")
+_WRITING_WORDS = word_set(
+    "write edit patch replace insert append create update save upload push put set send post run execute"
 )
 # These hold only notes, or words for the person or a subagent.
-_TALKING_TOOLS = set(
-    [
-        "TodoWrite",
-        "TaskCreate",
-        "TaskUpdate",
-        "write_todos",
-        "update_plan",
-        "ExitPlanMode",
-        "AskUserQuestion",
-        "Agent",
-        "Task",
-        "SendMessage",
-    ]
+_TALKING_TOOLS = word_set(
+    """TodoWrite TaskCreate TaskUpdate write_todos update_plan ExitPlanMode AskUserQuestion Agent Task
+    SendMessage"""
 )
 _HARMLESS_PROGRAMS = ("cat", "cd", "echo", "grep", "head", "ls", "printf", "rg", "tail", "true", "wc")
 _MAX_FILE_BYTES = 50_000_000

@@ -16,7 +16,15 @@ from tenterhook.files import find_checkout
 
 from .search import ValueSearch
 from .tokens import Span
-from .variables import EXAMPLE_WORDS, is_random, is_secret_file, key_lines, secret_parts, variables_in
+from .variables import (
+    EXAMPLE_WORDS,
+    is_random,
+    is_secret_file,
+    key_lines,
+    secret_parts,
+    variables_in,
+    word_set,
+)
 
 MAX_FILE_BYTES = 1_000_000
 MAX_FOLDERS, MAX_DEPTH = 2_000, 6
@@ -24,28 +32,9 @@ MAX_FOLDERS, MAX_DEPTH = 2_000, 6
 _NEAR_FOLDERS, _SWEEP_SECONDS = 24, 5.0
 _SETTLING_NANOSECONDS = 50_000_000  # a second change within one tick of the disk's clock would not show
 _GIT_SECONDS = 3
-_NOT_THE_PROJECTS = set(
-    [
-        ".git",
-        ".hg",
-        ".jj",
-        ".svn",
-        "node_modules",
-        ".venv",
-        "venv",
-        "site-packages",
-        "vendor",
-        "Pods",
-        "target",
-        "__pycache__",
-        ".cache",
-        ".tox",
-        ".mypy_cache",
-        ".ruff_cache",
-        ".pytest_cache",
-        ".gradle",
-        ".next",
-    ]
+_NOT_THE_PROJECTS = word_set(
+    """.git .hg .jj .svn node_modules .venv venv site-packages vendor Pods target __pycache__ .cache .tox
+    .mypy_cache .ruff_cache .pytest_cache .gradle .next"""
 )
 
 
@@ -148,10 +137,9 @@ class KnownValues:
                     if not entry.is_dir(follow_symlinks=False):
                         if is_secret_file(entry.name):
                             self._files[entry.path] = None
-                    elif depth and entry.name not in _NOT_THE_PROJECTS and entry.path not in self._folders:
-                        if len(self._folders) < MAX_FOLDERS:
-                            self._folders[entry.path] = depth - 1
-                            new.append(entry.path)
+                    elif depth and entry.name not in _NOT_THE_PROJECTS and len(self._folders) < MAX_FOLDERS:
+                        new += [] if entry.path in self._folders else [entry.path]
+                        self._folders.setdefault(entry.path, depth - 1)
         return new
 
     def _if_changed(self, path: str) -> os.stat_result | None:

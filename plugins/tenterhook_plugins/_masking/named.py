@@ -260,7 +260,7 @@ def is_placeholder(value: str) -> bool:
 def _is_code(value: str, ending: str) -> bool:
     """Say whether an unquoted value reads as an expression, or as a name such as `Ed25519PrivateKey`."""
     is_name = _ENDINGS[ending] != "password" and value.isidentifier() and ending in value.lower()
-    return is_name or re.search(_CODE, value) is not None
+    return is_name or re.search(f"{_CODE}|{_GENERIC_TYPE}", value) is not None
 
 
 def _is_expression(text: str, start: int, name: str) -> bool:

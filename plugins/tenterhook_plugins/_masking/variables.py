@@ -8,6 +8,11 @@ from contextlib import suppress
 from .named import is_placeholder
 from .tokens import private_keys, tokens
 
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 _SECRET_FILE = re.compile(
     r"\.env([._-].*)?|.*\.env|\.envrc|\.flaskenv|\.dev\.vars(\..*)?|\.npmrc|\.yarnrc\.yml|\.pypirc|[._]netrc"
     r"|\.pgpass|\.my\.cnf|\.git-credentials|\.vault-token|kubeconfig|id_(rsa|dsa|ecdsa|ed25519)"
@@ -26,105 +31,25 @@ _ASSIGNMENT = re.compile(
     re.MULTILINE,
 )
 
+_NEVER_SECRET = ("PWD", "OLDPWD", "PYTEST_CURRENT_TEST")  # the last quotes a test's parameters
 _PASSWORD_ENDINGS = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
 _PASSWORD_WORDS = {"PASS", "PWD", "PW", "MNEMONIC", "PIN"}
 _KEY_ENDINGS = ("KEY", "KEYS", "TOKEN", "TOKENS", "SECRETS")
-_KEY_WORDS = set(
-    [
-        "SALT",
-        "PEPPER",
-        "CREDENTIAL",
-        "CREDENTIALS",
-        "CREDS",
-        "AUTH",
-        "AUTHORIZATION",
-        "PAT",
-        "COOKIE",
-        "SEED",
-        "PSK",
-    ]
-)
-_PUBLIC_WORDS = set(["PUBLIC", "PUB", "PUBKEY", "PUBLISHABLE", "ANON", "SITE", "SITEKEY", "PKEY"])
+_KEY_WORDS = word_set("SALT PEPPER CREDENTIAL CREDENTIALS CREDS AUTH AUTHORIZATION PAT COOKIE SEED PSK")
+_PUBLIC_WORDS = word_set("PUBLIC PUB PUBKEY PUBLISHABLE ANON SITE SITEKEY PKEY")
 # What a name ends in when its value only identifies or describes something.
-_LABELS = set(
-    [
-        "ID",
-        "IDS",
-        "SID",
-        "UUID",
-        "GUID",
-        "SHA",
-        "SHA1",
-        "SHA256",
-        "HASH",
-        "DIGEST",
-        "CHECKSUM",
-        "FINGERPRINT",
-        "THUMBPRINT",
-        "COMMIT",
-        "REVISION",
-        "REF",
-        "VERSION",
-        "RELEASE",
-        "TAG",
-        "NAME",
-        "BUCKET",
-        "HOST",
-        "HOSTNAME",
-        "DOMAIN",
-        "ENDPOINT",
-        "USER",
-        "USERNAME",
-        "MODEL",
-        "PATH",
-        "DIR",
-        "FILE",
-        "ARN",
-        "ADDRESS",
-        "TENANT",
-        "ACCOUNT",
-        "ORG",
-        "PROJECT",
-        "SUBSCRIPTION",
-        "AUDIENCE",
-        "AUD",
-        "IMAGE",
-        "LINEAGE",
-        "ETAG",
-        "CERT",
-        "CRT",
-        "CERTIFICATE",
-        "X509",
-        "CA",
-    ]
+_LABELS = word_set(
+    """ID IDS SID UUID GUID SHA SHA1 SHA256 HASH DIGEST CHECKSUM FINGERPRINT THUMBPRINT COMMIT REVISION REF
+    VERSION RELEASE TAG NAME BUCKET HOST HOSTNAME DOMAIN ENDPOINT USER USERNAME MODEL PATH DIR FILE ARN
+    ADDRESS TENANT ACCOUNT ORG PROJECT SUBSCRIPTION AUDIENCE AUD IMAGE LINEAGE ETAG CERT CRT CERTIFICATE
+    X509 CA"""
 )
 # What may follow the telling word, as in SECRET_KEY_BASE or DB_PASSWORD_PROD.
-_QUALIFIERS = set(
-    [
-        "BASE",
-        "B64",
-        "BASE64",
-        "HEX",
-        "PEM",
-        "JSON",
-        "VALUE",
-        "OLD",
-        "NEW",
-        "PREVIOUS",
-        "PRIMARY",
-        "SECONDARY",
-        "PROD",
-        "PRODUCTION",
-        "LIVE",
-        "STAGING",
-        "DEV",
-        "TEST",
-        "LOCAL",
-    ]
+_QUALIFIERS = word_set(
+    """BASE B64 BASE64 HEX PEM JSON VALUE OLD NEW PREVIOUS PRIMARY SECONDARY PROD PRODUCTION LIVE STAGING
+    DEV TEST LOCAL"""
 )
-_DEFAULTS = set(
-    ["postgres", "password", "passw0rd", "minioadmin", "localhost", "development", "undefined", "required"]
-)
+_DEFAULTS = word_set("postgres password passw0rd minioadmin localhost development undefined required")
 _BLANK = re.compile(
     r"(?i)x{6}|0{12}|^your[-_ ]|[-_ ]here$|^(change|replace)[-_ ]?(me|this|with)|^placeholder|^encrypted:"
     r"|^ENC[\[(]|^(op|vault)://|\$\{|\{\{"
@@ -181,18 +106,18 @@ def key_lines(text: str) -> list[str]:
 
 def secret_parts(name: str, value: str, *, in_file: bool) -> list[str]:
     """List what is secret in a variable. In a secret file, looking random can be enough."""
-    if name in ("PWD", "OLDPWD") or "-----BEGIN" in value:
+    if name in _NEVER_SECRET or "-----BEGIN" in value:
         return []
     words = re.findall(r"[A-Z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()) or [""]
     while len(words) > 1 and (words[-1] in _QUALIFIERS or words[-1].isdigit()):
         words.pop()
     parts = [value[start:end] for start, end, _ in tokens(value)]
-    if "://" in value or "@tcp(" in value or re.search(r"[;, ]\w[\w ]{0,40}=[^=]", value):
-        parts += _parts_of_address(words, value)
-    elif value.startswith('{"'):
+    if re.match(r'\{\s*"', value):
         with suppress(ValueError, RecursionError):
             for field in _fields(name, json.loads(value)):
                 parts += secret_parts(*field, in_file=in_file)
+    elif "://" in value or "@tcp(" in value or re.search(r"[;, ]\w[\w ]{0,40}=[^=]", value):
+        parts += _parts_of_address(words, value)
     else:
         parts += _parts_by_name(words, value, in_file)
     return [part for part in dict.fromkeys(parts) if _is_telling(part)]

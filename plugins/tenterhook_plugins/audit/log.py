@@ -22,7 +22,15 @@ from tenterhook import (
 )
 from tenterhook.files import private_dir, wait_for_lock
 from tenterhook_plugins._calls import was_invalid
-from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, mask
+from tenterhook_plugins._masking import (
+    IN_LOG,
+    KnownValues,
+    Secret,
+    compile_patterns,
+    find_secrets,
+    known_values,
+    mask,
+)
 from tenterhook_plugins._masking.named import kind_of_field
 
 VERSION = 1
@@ -102,7 +110,7 @@ def line_for(event: Event) -> bytes:
         # The model gets the original. The log must neither keep its secrets nor show them as masked.
         output = event.output.replace("[REDACTED:", "[LEAKED:")
         fields.update(output=output, replaced=False, leaked=list(outcome.secrets))
-    cleaned = Cleaner(secret_patterns(event)).clean(fields)
+    cleaned = Cleaner(secret_patterns(event), known_values(event.project_dir, event.checkout)).clean(fields)
     if "first_line" in cleaned:
         cleaned["first_line"] = re.split("[\r\n]", cleaned["first_line"])[0][:_MIN_KEPT]
     return _line(event.hook_event_name, cleaned)
@@ -130,7 +138,12 @@ def record_undo(session: str, root: str, undone: str, files: list[str]) -> None:
         "file_count": len(files),
         "files": files[:_MAX_UNDONE_FILES],
     }
-    append(undo_log(), _line("Undo", Cleaner().clean(fields)), MAX_MEGABYTES * 1e6, MAX_DAYS)
+    append(
+        undo_log(),
+        _line("Undo", Cleaner(known=known_values(root)).clean(fields)),
+        MAX_MEGABYTES * 1e6,
+        MAX_DAYS,
+    )
 
 
 def _line(event_name: str, fields: dict[str, Any]) -> bytes:
@@ -150,8 +163,8 @@ def _label(container: object, key: str) -> str:
 class Cleaner:
     """Makes one record's fields fit to keep, and notes which of them it masked or shortened."""
 
-    def __init__(self, patterns: Iterable[str] = ()) -> None:
-        self._patterns = compile_patterns(patterns)
+    def __init__(self, patterns: Iterable[str] = (), known: KnownValues | None = None) -> None:
+        self._patterns, self._known = compile_patterns(patterns), known
         self._echoes: set[str] = set()  # secrets from the input, which a reason or output may repeat bare
         self._changes: dict[str, dict[str, None]] = {"masked": {}, "shortened": {}}
         self._field, self._room = "", 0
@@ -180,7 +193,7 @@ class Cleaner:
             return self._container(value, key, depth)
         text = str(value)
         if key and (kind := kind_of_field(key, text)):
-            return self._shorten(self._mask(text, [(0, len(text), kind)]))
+            return self._shorten(self._mask(text, [Secret(0, len(text), kind, "guess")]))
         cleaned = self._text(text)
         is_number = isinstance(value, int | float) and abs(value) < float("inf")
         return value if is_number and (cleaned == text or not depth) else cleaned
@@ -207,10 +220,10 @@ class Cleaner:
             return self._shorten(self._mask(text, _find_in_repeated(text, tuple(patterns))))
         if self._field in ("reason", "question", "errors", "shadow", "output"):
             patterns = patterns + [re.compile(re.escape(echo)) for echo in self._echoes if echo in text]
-        return self._shorten(self._mask(text, find_secrets(text, patterns)))
+        return self._shorten(self._mask(text, find_secrets(text, patterns, self._known)))
 
-    def _mask(self, text: str, secrets: list[tuple[int, int, str]]) -> str:
-        for start, end, _ in secrets:
+    def _mask(self, text: str, secrets: list[Secret]) -> str:
+        for start, end, _, _ in secrets:
             self._note("masked")
             if _MIN_ECHO_LENGTH <= end - start <= _MIN_KEPT and len(self._echoes) < _MAX_ECHOES:
                 self._echoes.add(text[start:end])
