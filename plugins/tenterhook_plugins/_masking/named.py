@@ -35,9 +35,8 @@ _NO_VALUE = (
     r"(?:required|nullable|sometimes|string|confirmed)(?:\|[\w:,.]{1,80})+|required|hashed"
     r"|Passwort|Kennwort|Contraseña|Senha|Wachtwoord|Lösenord|Hasło|Heslo|Mot de passe|Пароль|密码|パスワード"
 )
-_CODE = (
-    r"[(\[{]|^[A-Z][\w:]*<[\w&']|\):?$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
-)
+_GENERIC_TYPE = r"^[A-Z][\w:]*<[\w&']"
+_CODE = r"[(\[{]|\):?$|,\w+:|^[A-Za-z_$][\w$]*\??\.[A-Za-z_]|^[a-z]+_[a-z0-9_]+$|^password\d$"
 _WORD = r"[A-Za-z_]\w{0,60}+"
 _ATTRIBUTES = rf"(?>\.{_WORD}){{1,8}}+"
 _ARGUMENT_END = r"(?:\)|,(?:\s|\\n|\Z))"
@@ -78,9 +77,8 @@ _URL_PASSWORD = r"""://[^\s:/"'<>\\]{0,256}+:((?>[^\s/"<>\\@]*+@)++)"""
 # After "password": the rest of an XML tag, of PHP's define('DB_PASSWORD', and of SQL's PASSWORD.
 _ELEMENT = r">([^<>\s][^<>\n]{0,200}+)<\\?/"
 _ARGUMENT = rf"{_QUOTE},[ \t]{{0,8}}({_QUOTE})"
-_SQL_PASSWORD = (
-    r"(?:PASSWORD|IDENTIFIED(?: WITH \w{1,40})? BY|identified by|(?<=with )password)[ (]'([^'\n]{1,200}+)'"
-)
+_SQL_WORDS = r"PASSWORD|IDENTIFIED(?: WITH \w{1,40})? BY|identified by|(?:with|login|encrypted) password"
+_SQL_PASSWORD = rf"(?:{_SQL_WORDS})[ (]'([^'\n]{{1,200}}+)'"
 _CURL_PASSWORD = r""" (?:-u ?|--user[ =])["']?[^\s:"']{0,256}+:([^\s"'\\]++)"""
 
 

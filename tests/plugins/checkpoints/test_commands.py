@@ -174,7 +174,7 @@ def test_no_hunk_shows_a_line_of_a_private_key(place, after):
 def test_a_password_that_moves_into_a_secret_file_is_masked_where_it_was(place):
     place.write({"app.py": 'connect("tr0ub4dor-3")\n'})
     place.run("make", really={"app.py": "connect(password)\n", ".env": "DB_PASSWORD=tr0ub4dor-3\n"})
-    assert '-connect("[REDACTED:secret]")\n' in place.cli("diff").output
+    assert '-connect("[REDACTED:DB_PASSWORD]")\n' in place.cli("diff").output
 
 
 def test_a_file_that_is_not_plain_text_gets_one_line(place):
