@@ -11,7 +11,6 @@ from tenterhook import (
     PostToolUse,
     PostToolUseFailure,
     PreToolUse,
-    ToolEvent,
     UserPromptSubmit,
     hookimpl,
 )
@@ -75,8 +74,7 @@ class Redact:
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
-        known = self._known(event)  # before the call can change a secret file, or commit
-        _report(event, find_secrets("\n".join(_strings_in(event.tool_input)), self._patterns, known))
+        self._known(event)  # before the call can change a secret file, or commit
         written = _placeholders_in(event.tool_input)
         if not written or not _writes(event):
             return None
@@ -120,7 +118,7 @@ class Redact:
         return own | known.in_tracked_files(guesses - own)
 
 
-def _report(event: ToolEvent, secrets: list[Secret]) -> None:
+def _report(event: PostToolUse | PostToolUseFailure, secrets: list[Secret]) -> None:
     for name in dict.fromkeys(secret.name for secret in secrets if secret.kind != "guess"):
         event.report_secret(name)
 

@@ -25,7 +25,16 @@ WORKSTATION_GROUP = "tenterhook.workstation"
 OPTIONAL_GROUP = "tenterhook.optional"
 COMMANDS_GROUP = "tenterhook.commands"
 STORES_GROUP = "tenterhook.stores"
-_DEFAULT_PLUGINS = ("audit", "checkpoints", "context", "large_output", "log", "permissions", "summary")
+_DEFAULT_PLUGINS = (
+    "audit",
+    "checkpoints",
+    "context",
+    "large_output",
+    "log",
+    "permissions",
+    "redact",
+    "summary",
+)
 
 
 class EntryPoint(TypedDict):
