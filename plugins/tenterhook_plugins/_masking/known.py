@@ -51,7 +51,7 @@ class KnownValues:
     def __init__(self, root: str) -> None:
         self._root, self._checkout = root, find_checkout(root)
         self._lock = threading.RLock()
-        self._names: dict[str, str] = {}  # by value
+        self._names: dict[str, dict[str, None]] = {}  # of each value, in the order of learning
         self._search = ValueSearch()
         self._is_public: dict[str, bool] = {}
         self._environment: dict[str, str] = {}
@@ -112,12 +112,16 @@ class KnownValues:
         """Return where the values lie in a text, with their names. The spans may overlap."""
         with self._lock:
             found = list(self._search.find(text))
-            if unjudged := {value for _, _, value in found} - self._is_public.keys():
-                public = self._public(unjudged)
-                self._is_public |= {value: value in public for value in unjudged}
-            return [
-                (start, end, self._names[value]) for start, end, value in found if not self._is_public[value]
-            ]
+            names = {
+                value: next(iter(self._names[value]))
+                for value in self._still_secret({span[2] for span in found})
+            }
+        return [(start, end, names[value]) for start, end, value in found if value in names]
+
+    def variables(self) -> set[str]:
+        """Name every variable that holds a secret."""
+        with self._lock:
+            return {name for value in self._still_secret(set(self._names)) for name in self._names[value]}
 
     def in_tracked_files(self, values: Collection[str]) -> set[str]:
         """Return the values that a tracked file holds as it now stands."""
@@ -162,8 +166,16 @@ class KnownValues:
 
     def _add(self, name: str, value: str, *, in_pieces: bool) -> None:
         if value not in self._names:
-            self._names[value] = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:64] or "secret"
             self._search.add(value, in_pieces=in_pieces)
+        self._names.setdefault(value, {})[re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:64] or "secret"] = (
+            None
+        )
+
+    def _still_secret(self, values: set[str]) -> set[str]:
+        if unjudged := values - self._is_public.keys():
+            public = self._public(unjudged)
+            self._is_public |= {value: value in public for value in unjudged}
+        return {value for value in values if not self._is_public[value]}
 
     def _public(self, values: set[str]) -> set[str]:
         """Return the values that are no secret. A random one must be in a committed example file."""
