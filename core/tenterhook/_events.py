@@ -296,6 +296,10 @@ class ToolEvent(Event):
         if self.original_input is _SAME_INPUT:
             vars(self)["original_input"] = self.tool_input
 
+    def report_secret(self, name: str) -> None:
+        """Say that the call's input, or the result's original output, holds the secret of this name."""
+        self._active().add(name, "secret")
+
     def commands(self, pattern: str | None = None) -> tuple[Command, ...]:
         """Return the commands that the call could run, or those that match a pattern like "git push *"."""
         return self.script.commands(pattern)
@@ -345,10 +349,6 @@ class ResultEvent(ToolEvent):
     duration_ms: float | None = None
     replaceable: bool = True
     """False if the host cannot apply a rewrite of this output, so that the model gets the original."""
-
-    def report_secret(self, name: str) -> None:
-        """Name a secret that this hook masks, never by its value. If it leaks, the person must rotate it."""
-        self._active().add(name, "secret")
 
     def _fill_in(self, field: str) -> None:
         """Complete a result that was given in its own shape, as text, or both."""

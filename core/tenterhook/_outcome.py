@@ -87,7 +87,7 @@ class Outcome:
 
     @property
     def secrets(self) -> tuple[Note, ...]:
-        """The names of the secrets that plugins found in the original output."""
+        """The names of the secrets that plugins found in a call's input, or a result's original output."""
         return tuple(dict.fromkeys(self._notes("secret")))
 
     def replace(self, **changes: Any) -> Self:

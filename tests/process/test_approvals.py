@@ -38,6 +38,14 @@ def test_the_call_is_shown_and_runs_once(host, spell):
     assert seen == [True] and not runs(host, call)
 
 
+def test_a_call_that_holds_a_secret_is_neither_stored_nor_shown(home):
+    call = bash("gemini", "publish --key plum-otter")
+    phrase = phrase_for("gemini", call, hook("rewrite_input", lambda event: event.report_secret("SHOP_KEY")))
+    stored = "".join(path.read_text() for path in home.rglob("*.json"))
+    assert "SHOP_KEY" in stored and "plum-otter" not in stored
+    assert "Bash call that holds SHOP_KEY" in say("gemini", phrase)["systemMessage"] and runs("gemini", call)
+
+
 @cannot_ask
 def test_only_that_call_in_that_session_runs(host):
     call = bash(host, "git push")

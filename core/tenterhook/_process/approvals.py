@@ -56,6 +56,9 @@ class CallApproval:
         :param finals: The inputs of the calls, after rewrites.
         """
         pairs = list(zip(self._calls, finals, strict=True))
+        shown = "\n".join(_describe_call(call, tool_input) for call, tool_input in pairs)
+        if outcome.secrets:  # which neither the state nor a notice may hold
+            shown = f"The refused {outcome.tool_name} call that holds {', '.join(outcome.secrets)}"
         with self._client.memory(self._hooks, self._calls[0]) as memory:
             waiting = memory.setdefault(_KEY, {})
             final = [self._fingerprint(call, tool_input) for call, tool_input in pairs]
@@ -63,7 +66,7 @@ class CallApproval:
             waiting[code] = {
                 "call": self._request_fingerprint(),
                 "final": final,
-                "shown": "\n".join(_describe_call(call, tool_input) for call, tool_input in pairs),
+                "shown": shown,
                 "approved": waiting.get(code, {}).get("approved", False),
             }
             for lapsed in list(waiting)[:-MAX_WAITING]:
