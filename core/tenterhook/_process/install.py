@@ -72,9 +72,12 @@ class InstallPlan:
             else:
                 os.makedirs(os.path.dirname(canonical(path)), exist_ok=True)
                 write_atomically(path, text.encode(errors="backslashreplace"))
+        top = Path(self.path).parent
         for path in self.changes:
+            parent, *ancestors = Path(path).parents
             with suppress(OSError):
-                os.rmdir(os.path.dirname(path))  # only if it is empty
+                for folder in (parent, *(each for each in ancestors if each.is_relative_to(top))):
+                    folder.rmdir()  # only if it is empty
 
 
 def installer_of(client: Client) -> Installer:

@@ -314,7 +314,7 @@ class RecentVerdicts:
     def remember(self, request: Request, verdict: Judgement) -> None:
         judged = verdict.answer
         digests = {_digest(request)}
-        if judged.new_input is not None or judged.new_output is not None:
+        if judged.new_input is not None or judged.new_output is not None or judged.outcome.prompt:
             digests.add(_digest(request, judged))  # some clients give the next entry what we rewrote
         self._recent.append(_Remembered(time.monotonic(), digests, {_entry(request)}, judged))
 

@@ -25,6 +25,7 @@ OFFLINE = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER
 
 _MANIFEST = ".claude-plugin/plugin.json"
 _MARK = "Written by `tenterhook install`"
+_IN_PLACE_OF_A_FILE = "as tenterhook's plugins left them"  # only where the mod sees no attachments
 _PROBE_SECONDS = 60
 _PROBE_PLUGIN = """\
 from tenterhook import hookimpl
@@ -113,6 +114,12 @@ def probe_mod() -> Iterator[Finding]:
         yield Finding("warning", f"The mod did not run, so {WITHOUT_MOD}. {cause}")
     elif "failure-as-screened" in sent and "file-as-screened" in sent:
         yield Finding("ok", "the mod is live: it rewrote a failed call's output and an @file")
+        if _IN_PLACE_OF_A_FILE in sent:
+            yield Finding(
+                "warning",
+                "Under managed settings, Claude Code hides some texts from the mod: the output of a !command, "
+                "and a file that it sends again after a change or a compaction.",
+            )
     else:
         yield Finding("info", f"the mod could not be tried: {program} did not follow a scripted model")
 

@@ -96,8 +96,12 @@ class Client:
         results = [text_in(result) for last in model.requests[-1:] for result in self._results(last)]
         return Run(model.requests, results, done.stdout + done.stderr, done.returncode)
 
-    def in_terminal(self, replies, until, prompt="go"):
-        """A conversation in a terminal, where the client asks about calls. It ends at `until(shown)`."""
+    def in_terminal(self, replies, until, prompt="go", then=()):
+        """A conversation in a terminal, where the client asks about calls. It ends at `until(shown)`.
+
+        `then` has pairs of a text to wait for and the keys to send.
+        """
+        then = list(then)
         model, raw, shown, limit = self._model(replies), b"", "", time.monotonic() + TIME_LIMIT / 3
         with model.serve() as url:
             headless, variables = self._launch(url, prompt, False, ())
@@ -112,6 +116,8 @@ class Client:
                     shown = " ".join(
                         re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", " ", raw.decode(errors="replace")).split()
                     )
+                    if then and then[0][0] in shown:
+                        child.send(then.pop(0)[1])
         assert until(shown), shown[-3000:]
         return Run(model.requests, [], shown, 0)
 

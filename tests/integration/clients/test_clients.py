@@ -82,16 +82,13 @@ def test_a_halt_ends_the_turn(client):
     assert len(client.run([client.bash("touch ran")]).requests) == 1 and made(client) == []
 
 
-def test_a_key_is_redacted_or_the_person_is_told(client):
+def test_a_key_is_redacted_in_a_result_and_in_a_failure(client):
     guard(client, enable=["redact", "audit"])
     (client.project / "notes").write_text(f"before {KEY} after\n")
     run = client.run([client.bash("cat notes")])
     assert "before [REDACTED" in run.results[0] and KEY not in run.received
     failed = client.run([client.bash("cat notes; exit 1")])
-    if client.host == "claude-code":
-        assert KEY in failed.received and "The model sees the original" in failed.shown
-    else:
-        assert "before [REDACTED" in failed.results[0] and KEY not in failed.received
+    assert "before [REDACTED" in failed.results[0] and KEY not in failed.received
     assert "cat notes; exit 1" in audit_log(client) and KEY not in audit_log(client)
 
 

@@ -64,6 +64,7 @@ def test_a_monitors_output_is_screened(claude, source, enable):
     calls = [{"tool": "Monitor", "input": watch}, claude.bash("sleep 3")]
     run = claude.run(calls, arguments=["--allowedTools", "Monitor"])
     assert KEY not in run.received + audit_log(claude) and "<event>1234" in run.received
+    assert run.received.count("<event>") > run.received.count("<event>1234")  # replaced, and not rejected
 
 
 def test_plan_mode_can_write_its_plan(claude):
