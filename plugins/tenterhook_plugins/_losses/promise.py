@@ -32,6 +32,9 @@ UNSETTLING = """
     . alias builtin cd declare enable eval exec export hash mount popd pushd set setopt shopt sleep source
     trap typeset unset
 """
+# The variables that change which program runs, or what its words stand for.
+STEERING = r"(?:(?:CD)?PATH|(?:cd)?path|HOME|PWD|IFS|GLOBIGNORE|POSIXLY_CORRECT|(?:BASH|GIT|LD|DYLD|XDG)\w*)"
+MAX_SLEEP_SECONDS = 10
 NOT_PLAIN = "what it would destroy is not plain from its text"
 
 
@@ -76,7 +79,10 @@ def proved_targets(event: ToolEvent, commands: Sequence[Command], root: str, dea
     everything = script.commands(wrappers=True)
     sources = {command.source for command in commands}
     places = [at for at, command in enumerate(everything) if command.source in sources]
-    if not places or not all(map(_destroys, commands)):
+    for command in commands:
+        if not _destroys(command):
+            raise UnprovedError(_why_not_covered(command))
+    if not places:
         raise UnprovedError(NOT_PLAIN)
     proven, rest = everything[: places[-1] + 1], everything[places[-1] + 1 :]
     others_follow = not all(command.read_only for command in rest)
@@ -92,6 +98,14 @@ def proved_targets(event: ToolEvent, commands: Sequence[Command], root: str, dea
     others = [each for each in script.accesses if each.command not in proven or not _destroys(each.command)]
     targets = _with_accesses(others, root, proof.destroyed, proof.destroyed | proof.changed, exact)
     return targets._replace(overwrites=proof.overwrites)
+
+
+def _why_not_covered(command: Command) -> str:
+    if command.family == "git" and not _is_discard(command):
+        return "it holds the project's files, and not git's own records"
+    if command.wrapper:
+        return f"the deletion is run by `{command.wrapper.program}`"
+    return "only a plain `rm`, `unlink` or git command is covered"
 
 
 def _with_accesses(
@@ -175,6 +189,8 @@ class _Proof:
             self._add_destruction(command)
         elif command.program == "cd" and _is_plain_cd(command) and not self.is_unseen:
             pass
+        elif _only_prepares(command):
+            self.is_unseen = True
         elif command.program in UNSETTLING.split():
             raise UnprovedError(f"`{command.program}` runs before the deletion")
         elif _only_creates_files(command):
@@ -249,6 +265,16 @@ def _only_creates_files(command: Command) -> bool:
     )
 
 
+def _only_prepares(command: Command) -> bool:
+    """Say whether it waits briefly, or sets up the environment in a way that leaves an `rm` as it is."""
+    words = " ".join(command.args)
+    if command.program == "sleep":
+        return bool(re.fullmatch(r"\d+(\.\d+)?", words)) and float(words) <= MAX_SLEEP_SECONDS
+    if command.program == "export":
+        return all(re.match(rf"(?!{STEERING}=)\w+=", word) for word in command.args)
+    return command.program in (".", "source") and bool(re.fullmatch(r"\S*env\S*/bin/activate", words))
+
+
 def _is_plain_cd(command: Command) -> bool:
     """Say whether a `cd` surely leads where the shell API says."""
     if len(command.args) != 1 or command.args[0].startswith("-"):
@@ -292,6 +318,11 @@ def _parents(path: str) -> list[str]:
 KNOWN_VARIABLE = r"\$(?:HOME|PWD|\{HOME\}|\{PWD\})(?=[/\"])"
 QUOTED = rf"""'[^']*+'|"(?>[^"\\$`]|\\.|\$\?|{KNOWN_VARIABLE})*+"|\\.|\$\?"""
 COMMENT = r"(?<![^\s;&|])#[^\n]*"
+# A here-document in which nothing is evaluated, with the rest of its first line. The last may have no end.
+HERE_DOCUMENT = (
+    r"""(?<!<)<<[ \t]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)(?=[\s;&|>])"""
+    r"""(?P<rest>(?>[^\n'"\\<`$(#]|'[^'\n]*+'|"[^"\n\\`$]*+")*+)\n(?P<body>.*?)(?:^(?P=end)$|\Z)"""
+)
 STREAM_COPY = r"[<>]&|&>"
 EVALUATED = r"""[$`()'"\\]|<<|(?<!\S)[{}](?!\S)"""
 FIRST_WORDS = r"(?:\A|[;&|\n])[ \t]*(?>(?:if|then|elif|else|time|!)[ \t]+)*+([^\s;&|]*)"
@@ -309,8 +340,17 @@ def _syntax_of(text: str) -> str:
     return re.sub(f"{QUOTED}|{COMMENT}|{STREAM_COPY}", blank, text, flags=re.DOTALL)
 
 
+def _without_here_documents(text: str) -> str:
+    def shorten(match: re.Match[str]) -> str:
+        is_text = match["end"] and (match["quote"] or not re.search(r"[$`\\]", match["body"]))
+        return f"<_{match['rest']}" if is_text else match[0]
+
+    return re.sub(f"{QUOTED}|{COMMENT}|{HERE_DOCUMENT}", shorten, text, flags=re.DOTALL | re.MULTILINE)
+
+
 def _check_plain(text: str, last: Command, others_follow: bool) -> None:
-    """Check that up to `last` nothing is assigned, substituted or repeated, and nothing runs beside it."""
+    """Check that up to `last` nothing is substituted, repeated or steered, and nothing runs beside it."""
+    text = _without_here_documents(text)
     syntax = _syntax_of(text)
     # `source` has its own spacing, and its redirections last.
     words = re.split(r" (?:\d*[<>]|&>)", last.source)[0].split()
@@ -320,7 +360,7 @@ def _check_plain(text: str, last: Command, others_follow: bool) -> None:
         raise UnprovedError(NOT_PLAIN)
     before = syntax[: ends[-1]]
     first_words = re.findall(FIRST_WORDS, before)
-    if re.search(EVALUATED, before) or any(word in LOOPS or "=" in word for word in first_words):
+    if re.search(rf"{EVALUATED}|\b{STEERING}(\+?=|\[)", before) or not LOOPS.isdisjoint(first_words):
         raise UnprovedError(NOT_PLAIN)
     is_piped = any(syntax.startswith("|", end) and not syntax.startswith("||", end) for end in ends)
     if others_follow and (is_piped or re.search(r"\bif\s", before)):
@@ -409,6 +449,14 @@ def discards_in(script: Script, deadline: float) -> Iterator[tuple[Command, Disc
                 discard = _discard(command, folder, deadline, _reach_a_gitignore(changed))
                 changed += discard.paths
                 yield command, discard
+
+
+def committed_files(path: str, deadline: float) -> set[str]:
+    """Return the files at or below a real path that are as in `HEAD` of the repository around it."""
+    try:
+        return _Repository(os.path.dirname(path), deadline).unchanged(os.path.basename(path))
+    except (UnprovedError, GitError):
+        return set()
 
 
 def _is_discard(command: Command) -> bool:
@@ -531,6 +579,14 @@ class _Repository:
         old_blobs = {} if removes else {name: each[2] for name, each in (unstaged | incoming).items()}
         blobs = {f"{self._top}/{name}": blob for name, blob in old_blobs.items() if blob.strip("0")}
         return Discard(destroyed, obstacle, moves_links, blobs=blobs)
+
+    def unchanged(self, name: str) -> set[str]:
+        """Return the paths of the committed files without changes, at or below a name in the folder."""
+        wanted = ("--", f":(literal){name or '.'}")
+        changed = self._git.fields("diff", *DIFF, "--name-only", "--relative", "HEAD", *wanted)
+        # Only under the tag H does git look for changes.
+        tracked = {each[2:] for each in self._git.fields("ls-files", "-z", "-v", *wanted) if each[0] == "H"}
+        return {os.path.join(self._folder, each) for each in tracked.difference(changed)}
 
     def _differences(self, *arguments: str) -> dict[str, list[str]]:
         """Return the old mode, the new mode and the old blob of each name in a raw diff."""

@@ -5,13 +5,19 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Command, Script
 from tenterhook_plugins._losses.disposable import DISPOSABLE, classify, has_known_name, is_cache_name
-from tenterhook_plugins._losses.promise import discards_in
+from tenterhook_plugins._losses.promise import committed_files, discards_in
 
 from .workspace import GIT_TIMEOUT_SECONDS, Workspace, ask_git
+
+MAX_FILES_COUNTED = 1_000
+COUNTING_SECONDS = 1
+COMMITTED = "committed and unchanged, so git could bring it back"
 
 
 def disposable(deletions: Sequence[Access], workspace: Workspace) -> set[Access]:
@@ -63,6 +69,69 @@ def _spares_work(access: Access, names: list[str], workspace: Workspace) -> bool
     files = (f"{checkout.root}/{name}" for name in listing.split("\0")[:-1])
     work = {file.rsplit("/", above)[0] for file in files for above in range(file.count("/"))}
     return not any(map(access.may_be, work | set(map(fold, work))))  # git may spell them unlike the disk
+
+
+def cost(access: Access) -> str:
+    """Say in a few words how many files a deletion would cost."""
+    if access.action != "delete" or "/**/" in access.path:  # repeating a `find` would take too long
+        return ""
+    paths = access.paths()
+    if paths and not access.glob:
+        paths = (access.real,)
+    seen = list(islice(_walk(paths, access.recursive), MAX_FILES_COUNTED))
+    files = list(filter(None, seen))
+    if not files:
+        return ""
+    # A repository that goes too brings nothing back, so only the one around the paths is asked.
+    around = f"{os.path.commonpath(paths)}/" if len(paths) > 1 else paths[0]
+    around = os.path.join(canonical(os.path.dirname(around)), os.path.basename(around))
+    committed = committed_files(around, time.monotonic() + COUNTING_SECONDS)
+    real = (os.path.join(canonical(os.path.dirname(file)), os.path.basename(file)) for file in files)
+    lost, is_all = sum(file not in committed for file in real), len(seen) < MAX_FILES_COUNTED
+    if not lost:
+        return COMMITTED if is_all else ""
+    return f"{'' if is_all else 'at least '}{lost:,} {'file' if lost == 1 else 'files'} would be lost"
+
+
+def _walk(paths: tuple[str, ...], recursive: bool) -> Iterator[str]:
+    """Yield each file's path, and an empty text for each folder, so that the caller can stop a long walk."""
+    pending = list(paths)
+    while pending:  # `os.walk` recurses before Python 3.12
+        path = pending.pop()
+        if os.path.islink(path) or not os.path.isdir(path):
+            yield path if os.path.lexists(path) else ""
+        elif recursive:
+            yield ""
+            with suppress(OSError), os.scandir(path) as entries:
+                pending += (entry.path for entry in islice(entries, MAX_FILES_COUNTED))
+
+
+def keeps_every_commit(command: Command, script: Script) -> bool:
+    """Say whether a `git branch -D` deletes only branches whose commits are all on one that stays."""
+    if not _deletes_branches(command) or command.wrapper or len(command.folders) != 1 or not command.cwd:
+        return False
+    commands = script.commands()
+    if command not in commands or not command.source.startswith("git "):
+        return False
+    # Any other command could first add a commit to the branch, or take one from those that stay.
+    for earlier in commands[: commands.index(command)]:
+        switches = earlier.family == "git" and earlier.args[:-1] in (("checkout",), ("switch",))
+        if not (earlier.read_only or earlier.program == "cd" or switches or _deletes_branches(earlier)):
+            return False
+    deleted = [name for each in commands if _deletes_branches(each) for name in each.operands[1:]]
+    going = {f"refs/heads/{name}" for name in deleted}
+    # Each must be spelt as git lists it, or it would not be left out of those that stay.
+    if not going <= set((ask_git(command.cwd, "for-each-ref", "--format=%(refname)", *going) or "").split()):
+        return False
+    excluded = [f"--exclude={name}" for name in deleted]
+    return ask_git(command.cwd, "rev-list", "-1", *going, "--not", *excluded, "--branches", "--remotes") == ""
+
+
+def _deletes_branches(command: Command) -> bool:
+    options = {word for word in command.args if word.startswith("-")}
+    is_plain = command.family == "git" and command.args[:1] == ("branch",) and command.understood
+    known = {"-D", "-d", "--delete", "-f", "--force", "-df", "-fd", "-q", "--quiet"}
+    return is_plain and command.has("-D", "-d", "--delete") and options <= known and len(command.operands) > 1
 
 
 def discarded(script: Script, watched_in: Callable[[str], list[str]]) -> Iterator[tuple[Command, str]]:

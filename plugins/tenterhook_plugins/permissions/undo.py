@@ -30,34 +30,40 @@ def promise(
 ) -> str | None:
     """Return the line that says how to undo the call, if a plugin has just saved all that it destroys."""
     project = canonical(workspace.project)
-    if not all(_may_be_relaxed(finding, workspace, project) for finding in questions):
+    is_only_loss = all(finding.rule in ("delete", "delete-file", "git-discard") for finding in questions)
+    if not is_only_loss or not event.hook.make_undoable.get_hookimpls():
+        return None
+    obstacles += filter(None, (_obstacle(finding, workspace, project) for finding in questions))
+    if obstacles:
         return None
     commands = tuple(dict.fromkeys(finding.command for finding in questions if finding.command))
     # What was found in inline code or in another tool's input is not in the shared script.
     shared = {None, *event.script.commands(), *event.script.accesses}
     if not all(finding.command in shared and finding.access in shared for finding in questions):
+        obstacles.append("the deletion is inside other code or input")
         return None
     line = event.hook.make_undoable(event=event, commands=commands, obstacles=obstacles)
     return line if isinstance(line, str) and line else None
 
 
-def _may_be_relaxed(finding: RuleFinding, workspace: Workspace, project: str) -> bool:
-    """Say whether a finding is only about deleting or discarding files of the project."""
-    if finding.guessed:
-        return False
+def _obstacle(finding: RuleFinding, workspace: Workspace, project: str) -> str | None:
+    """Say why a deletion or a discard is about more than the files of the project, if it is."""
     command, access = finding.command, finding.access
-    if finding.rule in ("delete", "delete-file") and access is not None:
-        return (
-            (command is None or command.family in ("rm", "unlink"))
-            and access.known
-            and not access.remote
-            and access.real.startswith(f"{project}/")
-            and not workspace.in_git(access)
+    if finding.guessed:
+        return "an unknown program runs it"
+    if any(subject.remote for subject in (command, access) if subject):
+        return "it happens on another machine or in a container"
+    if finding.rule == "git-discard" and command and command.family == "git":
+        moves = global_values(command, "-C")
+        is_inside = not command.has("--git-dir", "--work-tree") and all(
+            folder is not None and within(canonical(os.path.join(folder, *moves)), project)
+            for folder in command.folders
         )
-    if finding.rule != "git-discard" or command is None or command.family != "git":
-        return False
-    moves = global_values(command, "-C")
-    return not command.has("--git-dir", "--work-tree") and all(
-        folder is not None and within(canonical(os.path.join(folder, *moves)), project)
-        for folder in command.folders
-    )
+        return None if is_inside else "git may work outside the project"
+    if access is None or (command and command.family not in ("rm", "unlink")):
+        return "only a plain `rm`, `unlink` or git command is covered"
+    if not access.known:
+        return "the path cannot be worked out"
+    if not access.real.startswith(f"{project}/"):
+        return f"{access.real} is not inside the project"
+    return f"{access.real} belongs to version control" if workspace.in_git(access) else None
