@@ -28,6 +28,7 @@ CLOCK_SLACK = 0.02  # the disk's clock ticks more coarsely than ours
 # What these write may be older than the call, and may be a link.
 COPIERS = {"cp", "rsync", "scp", "tar", "unzip", "7z", "wget", "gunzip", "bunzip2", "unxz"}
 REMOVE_SOURCES = ("--remove-source-files", "--remove-files")
+PATH_IN_TEXT = r"""(?<![\w/])/[^\s'"`,;:()]+"""
 ANOTHER_REPOSITORY = r"(?i)work-?tree|git.dir|GIT_(INDEX|COMMON)"
 
 
@@ -82,24 +83,32 @@ class TemporaryFiles:
         """Note what a call that is about to run may make, and where it moves other files."""
         commands = self._script.commands()
         runs_mktemp = any(command.family == "mktemp" for command in commands)
-        changed = (access.real for access in self._script.accesses if access.action != "read")
-        if not (runs_mktemp or self._new or self._moved_now or any(map(self._base, changed))):
+        mentioned = {*self._named, *map(canonical, self._mentioned())}
+        if not (runs_mktemp or self._moved_now or any(map(self._base, mentioned))):
             return
         replaced = {top for top in self._made if top in self._named and self._owns_path(top)}
         # What is renamed within the session's own files stays as old as it is.
         sources = (self.top(each.real) for each in self._script.accesses if each.action == "move")
         now = time.time()
         since = min([now, *(self._made[top]["since"] for top in sources if top in self._made)])
-        call = {"started": now, "since": since, "paths": sorted({*self._new, *replaced})}
+        call = {"started": now, "since": since, "paths": sorted(self._absent(mentioned) | replaced)}
         call["copies"] = any(command.family in COPIERS for command in commands)
         if runs_mktemp:
             call["listed"] = {folder: _names_in(folder) for folder in self._folders}
         moved = [top for path in self._moved_now for top in (self._made if path == "/" else [path])]
         with memory(self._event) as state:
             keep_latest(state.setdefault("making", {}), call_key(self._event), call)
-            gone = {*self._new} - {self._scratchpad}
-            kept = (path for path in state.get("moved", ()) if not any(within(path, top) for top in gone))
+            kept = (path for path in state.get("moved", ()) if not any(within(path, top) for top in self._new))
             state["moved"] = sorted({*kept, *moved, *(self._new if "/" in self._moved_now else ())})
+
+    def _mentioned(self) -> Iterator[str]:
+        """Yield the paths that a program may take its words for, such as `/tmp/a` in `--out=/tmp/a`."""
+        for command in self._script.commands():
+            if command.read_only or command.remote:
+                continue
+            paths = {os.path.join(command.cwd or "", word) for word in (".", *command.operands)}
+            paths.update(path for text in command.inputs for path in re.findall(PATH_IN_TEXT, text))
+            yield from (path for path in paths if path.startswith(tuple(self._workspace.tmp)))
 
     def _base(self, path: str) -> str | None:
         """Return the temporary folder that a real path lies below, unless it meets a workspace or a home."""
@@ -174,7 +183,7 @@ class TemporaryFiles:
                 continue
             if sources and all(self._is_plainly_own(each, places) for each in sources):
                 continue
-            written = [each for each in accesses if each.action == "write" and not each.temporary]
+            written = [each for each in accesses if each.action == "write"]
             places |= {_fixed_part(each.real) if each.known else "/" for each in written}
             if not accesses and not command.dry_run:  # as for `xargs mv`
                 places.add("/")
@@ -182,7 +191,7 @@ class TemporaryFiles:
 
     def _is_plainly_own(self, source: Access, moved_now: set[str]) -> bool:
         if source.temporary:
-            return not source.path.count("/") > 2 and not moved_now
+            return True
         path = _fixed_part(source.real)
         moved = [*self._stored.get("moved", ()), *moved_now]
         is_mixed = any(within(path, each) or within(each, path) for each in moved)

@@ -43,10 +43,30 @@ from tests.plugins.checkpoints.support import COMMIT, IDENTITY, Place, contents_
         "mkdir -p old && cp app.py old/ && rm -r notes",
         "git checkout main -- src",
         "git restore -s main src",
+        "cat > t.sh <<'EOF' && ls\nit's $(odd) & rm -r notes\nEOF\nsh t.sh; rm t.sh app.py",
+        "cat <<EOF > app.py\nprint(1)\nEOF\nrm app.py",
+        "export A=1; B=2 sh t.sh; sleep 0; . .venv/bin/activate; rm app.py",
     ],
 )
 def test_it_passes_and_comes_back(repository, command):
     assert repository.is_undoable(command)
+
+
+@pytest.mark.parametrize(
+    ("command", "why"),
+    [
+        ("rm app.py ../a", "/a is not inside the project"),
+        ("rm $X", "the path cannot be worked out"),
+        ("rm .git/index", "belongs to version control"),
+        ("shred -u app.py", "only a plain `rm`"),
+        ("git stash drop", "not git's own records"),
+        ("ssh host rm a", "on another machine"),
+        ("make && rm -r notes", "an earlier command"),
+        ('rm -rf "D:\\Project"', "is not understood"),
+    ],
+)
+def test_a_question_says_why_no_checkpoint_covers_it(place, command, why):
+    assert why in place.before(place.call(command)).reason.partition("No checkpoint covers it: ")[2]
 
 
 def test_the_line_names_the_checkpoint(place):
@@ -108,6 +128,13 @@ def test_commands_that_cannot_be_proved_ask(repository, tmp_path):
         "rm -rf D:/Project",
         "rm -rf %TEMP%",
         "acme rm app.py",
+        "cat <<EOF\n$(mv data notes)\nEOF\nrm -r notes",
+        "cat <<'EOF' &\nEOF\nrm app.py",
+        "cat <<'A' <<B\nA\n$(ls)\nB\nrm app.py",
+        "bash <<'EOF'\nrm app.py\nEOF",
+        "PATH=. ; rm app.py",
+        "export GIT_WORK_TREE=data; git reset --hard",
+        "sleep 1; rm -r notes",
         "git stash drop",
         "tenterhook undo --yes",
         "git branch -D main",

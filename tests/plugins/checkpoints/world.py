@@ -191,7 +191,8 @@ class World:
         steps = [self._step() for _ in range(self.random.choice([1, 1, 1, 2, 3]))]
         while not steps[-1].startswith(("rm", "unlink", "git")):
             steps[-1] = self._step()
-        return self.random.choice([" && ", "; "]).join(steps)
+        written = f"cat > {shlex.quote(self.name())} <<'EOF'\nit's $(only) text & rm *\nEOF\n"
+        return self.random.choice([*[""] * 5, written]) + self.random.choice([" && ", "; "]).join(steps)
 
     def _word(self):
         name = self.name()
@@ -208,6 +209,7 @@ class World:
             f"unlink {word()}",
             f"cd {pick(['src', 'data'])}",
             pick(["ls", f"mv {word()} {word()}", f"echo x > {shlex.quote(self.new_name())}"]),
+            pick(["A=1 sh -c :", "export A=1", "sleep 0", f"cp {word()} {shlex.quote(self.new_name())}"]),
         ]
         git = [
             f"git reset --hard {pick(['', 'HEAD'])}",

@@ -125,3 +125,29 @@ def test_the_agent_may_look_at_checkpoints_but_not_undo_or_forget_them():
     )
     for program in ("tenterhook", "uv run tenterhook", "python -m tenterhook"):
         assert {words: rule_of(bash(f"{program} {words}")) for words in wanted} == wanted
+
+
+def test_only_what_git_cannot_bring_back_is_called_lost():
+    commit({"src/kept.py": "a", "src/edited.py": "a", "src/hidden.py": "a"})
+    subprocess.run(["git", "update-index", "--assume-unchanged", "src/hidden.py"], check=True)
+    write({"src/kept.py": "a", "src/edited.py": "b", "src/hidden.py": "b", "src/new.py": ""})
+    for command in ("rm src/kept.py", "rm src/k*", "rm -r tests"):
+        assert "lost" not in (reason := bash(command).reason) and "`git rm`" in reason
+    lost = {"rm src/new.py": "(1 file", "rm src/*.py": "(3 files", "rm -r src": "(3 files"}
+    for command, words in lost.items():
+        assert f"{words} would be lost)" in (reason := bash(command).reason) and "`git rm`" not in reason
+    assert "`git rm`" not in bash("rm absent.py").reason
+
+
+def test_a_branch_may_be_deleted_if_its_commits_are_all_on_one_that_stays():
+    commit({})
+    subprocess.run("git branch -m main && git branch merged && git checkout -qb one", shell=True, check=True)
+    commit({"new.py": ""})
+    subprocess.run("git branch twin && git checkout -qb own", shell=True, check=True)
+    commit({"newer.py": ""})
+    passes = ["git branch -D merged", "git switch main && git branch -D one twin", "git branch -df one"]
+    asks = ["git branch -D own", "git branch -D own one twin", "git branch -D absent", "git branch -D $B"]
+    asks += ["git commit -m a; git branch -D one", "git branch -Dr merged", "git -C a branch -D one"]
+    wanted = dict.fromkeys(passes, "pass") | dict.fromkeys(asks, "git-discard")
+    assert rules_of(wanted) == wanted
+    assert rule_of(bash(passes[0], rules={"git-discard": "ask"})) == "git-discard"
