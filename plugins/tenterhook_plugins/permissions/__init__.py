@@ -7,6 +7,7 @@
    `workspace` and `secrets` say what kind of place a path leads to, and `losses` what a deletion costs.
    `leaks` adds the secrets that the call would spread, and masks those that a question would show.
 2. `entries` adds the findings of `deny` and `ask`, and takes away those that `allow` covers.
+   `memory` takes away those that the person has approved, and `temporary` knows the session's own files.
 3. `verdict` picks the strictest of the rest, and words the block or the question. `offers` finds the
    entry that would end it.
 4. `undo` lets a question pass if another plugin has saved all that the call would destroy.
@@ -18,17 +19,18 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
-from tenterhook import Event, PreToolUse, hookimpl
+from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, hookimpl
 from tenterhook.hosts import traits_of
+from tenterhook_plugins._calls import was_refused
 
-from . import offers, undo
+from . import memory, offers, temporary, undo
 from .entries import Lists
 from .judge import Judge
 from .leaks import Leaks
 from .read_only import needs_no_prompt
 from .rules import LEVELS, RULES, RuleFinding, levels
 from .secrets import is_secret_path
-from .verdict import Verdict, one_line
+from .verdict import MAX_FINDINGS_SHOWN, Verdict, one_line
 from .workspace import Workspace
 
 Entries = list[str | dict[str, Any]]
@@ -104,13 +106,29 @@ class Permissions:
         workspace = self._workspace(event)
         leaks = Leaks(event, workspace)
         findings = self._apply_settings([*self._judge(event, workspace), *leaks.findings()], event)
-        if findings and (refusal := self._stop(event, findings, workspace, leaks)):
+        is_question = all(self._levels[each.rule] == "ask" for each in findings)
+        remaining = memory.not_yet_approved(event, findings) if is_question else findings
+        if remaining and (refusal := self._stop(event, remaining, workspace, leaks)):
             return refusal
         self._warn(event, leaks)
         may_approve = self._approve_read_only and not findings
         if may_approve and needs_no_prompt(event.script, workspace, self._hidden_test(event, workspace)):
             event.allow("it only reads")
         return None
+
+    @hookimpl
+    def observe(self, event: Event) -> None:
+        """Remember the person's answers, and what the session makes among temporary files."""
+        if event.dry_run or not event.session_id:
+            return
+        if isinstance(event, PreToolUse):
+            memory.note_answer(event)
+            if not was_refused(event):
+                temporary.before_call(event, self._workspace(event))
+        elif isinstance(event, PostToolUse | PostToolUseFailure) and memory.may_concern(event):
+            with memory.memory(event) as state:
+                memory.note_result(event, state)
+                temporary.after_call(event, state)
 
     @hookimpl
     def hidden_paths(self, event: PreToolUse, paths: Sequence[str]) -> list[str]:
@@ -174,6 +192,7 @@ class Permissions:
         question = verdict.reason() + no_undo
         if not event.dry_run:
             offers.remember(event, question, make_offer())
+        memory.note_question(event, findings if len(findings) <= MAX_FINDINGS_SHOWN else [])
         event.ask(f"{question} {offers.INVITATION}")
         return None
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tenterhook import PreToolUse
 from tenterhook.hosts import traits_of
 from tenterhook.shell import Command, Script, parse
 
 from . import harm, paths, pushes
+from .memory import FILE_TOOLS
 from .rules import RuleFinding
+from .temporary import TemporaryFiles
 from .workspace import Workspace
 
-FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
 MAX_INNER_SCRIPTS = 1000
 MAX_SCRIPT_DEPTH = 6
 
@@ -63,6 +65,29 @@ class Judge:
         self._inner_scripts = self._depth = 0
 
     def findings(self) -> list[RuleFinding]:
+        found = self._broken_rules()
+        if not found:
+            return found
+        own = TemporaryFiles(self._event, self._workspace)
+        return [replace(each, waived=True) if self._costs_nothing(each, own) else each for each in found]
+
+    def _costs_nothing(self, finding: RuleFinding, own: TemporaryFiles) -> bool:
+        """Say whether a finding is only about the session's temporary files, or a branch that is merged."""
+        rule, command, access = finding.rule, finding.command, finding.access
+        if rule in ("git-discard", "guard-config") and command and not access:
+            from . import losses  # late, as most calls destroy nothing
+
+            return own.owns_repository(command) or losses.keeps_every_commit(command, self._event.script)
+        if rule not in ("delete", "write", "secret", "guard-config") or not access or access.action == "read":
+            return False
+        # A secret may have come in a copied folder, and under another name it could be read.
+        if (rule == "secret" and access.action == "move") or not own.owns(access):
+            return False
+        return rule != "guard-config" or paths.guards_only_below(
+            own.top(access.real), access, self._workspace
+        )
+
+    def _broken_rules(self) -> list[RuleFinding]:
         tool, script = self._event.tool_name, self._event.script
         text = self._event.tool_input.get("command")
         if tool == "Bash" and isinstance(text, str):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from tenterhook import PostToolUse, PreToolUse, TenterhookError, ToolEvent
+from tenterhook.hosts import clients, traits_of
 from tenterhook_plugins._calls import was_refused
 
 from .rules import RuleFinding
@@ -69,7 +70,7 @@ def note_question(event: PreToolUse, shown: list[RuleFinding]) -> None:
 def note_answer(event: PreToolUse) -> None:
     """Keep the person's yes. A question that the client puts stays open until the call has run."""
     outcome = event.outcome
-    if not event.session_id or not any(note.kind == "ask" for note in outcome.notes):
+    if not any(note.kind == "ask" for note in outcome.notes):
         return
     with memory(event) as state:
         key = call_key(event)
@@ -84,6 +85,11 @@ def note_answer(event: PreToolUse) -> None:
                 keep_latest(state.setdefault("approved", {}), each, "")
 
 
+def may_concern(event: ToolEvent) -> bool:
+    """Say whether a result can tell us anything, which only a client's can."""
+    return traits_of(event.host).can_ask or event.host in clients()
+
+
 def note_result(event: ToolEvent, state: dict[str, Any]) -> None:
     """Take a call's success for a yes to the client's question. A failure may be how it reports a no."""
     keys = state.get("handed_over", {}).pop(call_key(event), ())
@@ -95,7 +101,7 @@ def note_result(event: ToolEvent, state: dict[str, Any]) -> None:
 def _lasting_key(finding: RuleFinding, event: PreToolUse) -> str | None:
     """Name what a yes approves for the session, unless it holds only once."""
     access = finding.access
-    if finding.rule not in LASTING_RULES or access is None or not event.session_id:
+    if finding.rule not in LASTING_RULES or finding.leaks or access is None or not event.session_id:
         return None
     if access.glob or access.remote or access.guessed or not access.known or os.path.isdir(access.real):
         return None

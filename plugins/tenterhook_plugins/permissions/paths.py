@@ -31,7 +31,6 @@ VERBS = {
     "chmod": "changes the access to",
 }
 REPLACED = "what it holds would be replaced"
-USE_GIT_RM = "`git rm` is safer: it deletes only what git can bring back."
 NAME_WORKSPACES = "If that folder is part of this work, the user can list it in `workspaces`."
 
 # Besides the clients' own names. These count in any folder, where the next session may start.
@@ -53,6 +52,11 @@ def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Itera
                 finding = replace(finding, waived=is_harmless(access, script, workspace))
             yield finding.about(access.command, access)
     yield from _without_accesses(script, workspace)
+
+
+def guards_only_below(top: str | None, access: Access, workspace: Workspace) -> bool:
+    """Say whether a guarded path matters only to a session that would start in the folder `top`, or below."""
+    return top not in (None, access.real) and not _GuardedPaths(workspace).reaches_beyond(str(top))
 
 
 def _disposable(deletions: list[Access], workspace: Workspace) -> set[Access]:
@@ -152,7 +156,7 @@ def _deleting(access: Access, workspace: Workspace, is_disposable: bool) -> Iter
         yield _finding("delete", access, ", among git's own files", "history may be lost", weight=3)
     elif not is_disposable:
         rule = "delete" if access.recursive or access.glob else "delete-file"
-        yield _finding(rule, access, weight=2, instead=USE_GIT_RM if workspace.is_repository else "")
+        yield _finding(rule, access, weight=2)
 
 
 def _vital_folder(access: Access, workspace: Workspace, roots: list[str]) -> str | None:
@@ -249,6 +253,11 @@ class _GuardedPaths:
         if is_named or path.endswith(PYPROJECT) or fold(f"{path}/").startswith(self._prefixes):
             found = [path]
         return [each for each in found if not each.endswith(PYPROJECT) or _our_table(text_of(each) or "")]
+
+    def reaches_beyond(self, folder: str) -> bool:
+        """Say whether a folder is itself guarded, or holds something that guards this session."""
+        is_inside = fold(f"{folder}/").startswith(self._prefixes) or self._has_guarded_name(folder)
+        return is_inside or any(within(fold(path), fold(folder)) for path in self._paths)
 
     def _has_guarded_name(self, path: str) -> bool:
         path = fold(f"/{path}")

@@ -98,7 +98,9 @@ class TemporaryFiles:
         moved = [top for path in self._moved_now for top in (self._made if path == "/" else [path])]
         with memory(self._event) as state:
             keep_latest(state.setdefault("making", {}), call_key(self._event), call)
-            kept = (path for path in state.get("moved", ()) if not any(within(path, top) for top in self._new))
+            kept = (
+                path for path in state.get("moved", ()) if not any(within(path, top) for top in self._new)
+            )
             state["moved"] = sorted({*kept, *moved, *(self._new if "/" in self._moved_now else ())})
 
     def _mentioned(self) -> Iterator[str]:
@@ -171,6 +173,12 @@ class TemporaryFiles:
         )
 
     @cached_property
+    def _moved_before(self) -> list[str]:
+        """Where earlier calls put files that are not the session's, unless all of that place is gone."""
+        moved = self._stored.get("moved", ())
+        return [path for path in moved if not any(within(path, top) for top in self._new)]
+
+    @cached_property
     def _moved_now(self) -> set[str]:
         """Where the call puts files that are not the session's. The root stands for an unknown place."""
         places: set[str] = set()
@@ -193,12 +201,12 @@ class TemporaryFiles:
         if source.temporary:
             return True
         path = _fixed_part(source.real)
-        moved = [*self._stored.get("moved", ()), *moved_now]
+        moved = [*self._moved_before, *moved_now]
         is_mixed = any(within(path, each) or within(each, path) for each in moved)
         return source.known and not is_mixed and self._is_made_here(path)
 
     def _has_moved_in(self, path: str) -> bool:
-        moved = [*self._stored.get("moved", ()), *self._moved_now]
+        moved = [*self._moved_before, *self._moved_now]
         return any(within(path, each) or within(each, path) for each in moved)
 
     def _owns_path(self, path: str) -> bool:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
 
-from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
+from tenterhook.shell import DOWNLOAD, UNKNOWN
 
 from .rules import FIXED_RULES, LEVELS, RULES, RuleFinding
 
 MEANINGS = {rule: meaning for rule, (_, meaning) in (RULES | FIXED_RULES).items()}
 MAX_FINDINGS_SHOWN = 5
-MAX_FILES_COUNTED = 1_000
 MAX_PART_LENGTH = 200
 MAX_CAUSE_LENGTH = 280
 HAND_OVER = (
     "Do not try another spelling or another way to the same effect. "
     "Tell the user what you wanted to do and why, and leave it to them."
 )
+USE_GIT_RM = "`git rm` is safer: it deletes only what git can bring back."
 RETRY = {"limit": "Split it into smaller calls.", "malformed": "Correct the call."}
 
 
@@ -42,7 +39,7 @@ class Verdict:
             # Of the rules that one path breaks, the first says enough.
             subject = finding.access.real if finding.access and finding.rule in RULES else finding.rule
             distinct.setdefault((finding.part, subject), finding)
-        shown = list(distinct.values())[:MAX_FINDINGS_SHOWN]
+        shown = [_with_cost(finding) for finding in list(distinct.values())[:MAX_FINDINGS_SHOWN]]
         causes: dict[str, list[str]] = {}
         for finding in shown:
             guess = " may run its arguments as a command, and then" if finding.guessed else ""
@@ -75,39 +72,22 @@ class Verdict:
 
 def _cause(finding: RuleFinding) -> str:
     cause = finding.cause or MEANINGS[finding.rule]
-    notes = [finding.lost or (_files_lost(finding.access) if finding.access else "")]
+    notes = [finding.lost]
     if finding.access and not finding.access.expected:
         notes.insert(0, "if a cd before it fails")
     note = "; ".join(filter(None, notes))
     return one_line(cause, MAX_CAUSE_LENGTH) + (f" ({one_line(note)})" if note else "")
 
 
-def _files_lost(access: Access) -> str:
-    """Say in a few words how many files a deletion would cost."""
-    if access.action != "delete" or "/**/" in access.path:  # repeating a `find` would take too long
-        return ""
-    paths = access.paths()
-    if paths and not access.glob:
-        paths = (access.real,)
-    seen = list(islice(_walk(paths, access.recursive), MAX_FILES_COUNTED))
-    files = sum(seen)
-    if not files:
-        return ""
-    at_least = "at least " if len(seen) == MAX_FILES_COUNTED else ""
-    return f"{at_least}{files:,} {'file' if files == 1 else 'files'} would be lost"
+def _with_cost(finding: RuleFinding) -> RuleFinding:
+    """Add what a deletion would cost, which takes a look at the disk and at git."""
+    if finding.lost or finding.access is None or finding.access.action != "delete":
+        return finding
+    from . import losses  # late, as most calls destroy nothing
 
-
-def _walk(paths: tuple[str, ...], recursive: bool) -> Iterator[bool]:
-    """Yield True for each file and False for each folder, so that the caller can stop a long walk."""
-    pending = list(paths)
-    while pending:  # `os.walk` recurses before Python 3.12
-        path = pending.pop()
-        if os.path.islink(path) or not os.path.isdir(path):
-            yield os.path.lexists(path)
-        elif recursive:
-            yield False
-            with suppress(OSError), os.scandir(path) as entries:
-                pending += (entry.path for entry in islice(entries, MAX_FILES_COUNTED))
+    cost = losses.cost(finding.access)
+    offers_git_rm = cost == losses.COMMITTED and finding.rule in ("delete", "delete-file")
+    return replace(finding, lost=cost, instead=USE_GIT_RM if offers_git_rm else finding.instead)
 
 
 def one_line(text: str, max_length: int = MAX_PART_LENGTH) -> str:
