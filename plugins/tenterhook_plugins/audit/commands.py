@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from tenterhook import Hooks, TenterhookError, printable
+from tenterhook_plugins._lookups import frozen_disk
 
 from .filters import Filter, filter_options
 from .log import older_parts, undo_log
@@ -68,7 +69,8 @@ def audit_command(log: str) -> click.Command:
         """
         paths = [path for file in files for path in files_at(file)] or _own_log(log)
         reader = Reader(paths, transcripts=True)
-        show_changes(hooks, reader, Filter(**filters), as_json=as_json)
+        with frozen_disk():
+            show_changes(hooks, reader, Filter(**filters), as_json=as_json)
         reader.finish()
 
     return audit

@@ -12,6 +12,7 @@ from typing import Any
 
 from tenterhook import TenterhookError, data_dir
 from tenterhook.files import canonical, find_checkout, private_dir, wait_for_lock
+from tenterhook_plugins._lookups import disk_lookup
 
 # A longer gap between two operations, or a jump of the clock, counts as this much use.
 MAX_PAUSE_SECONDS = 3600
@@ -21,6 +22,7 @@ class BusyError(TenterhookError):
     """Another process held a lock for too long."""
 
 
+@disk_lookup
 def root_for(folder: str) -> str:
     """Return the root of a folder's checkout, or the folder if it has none or that holds the home."""
     checkout = find_checkout(folder)

@@ -16,6 +16,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from tenterhook import TenterhookError, printable
+from tenterhook_plugins._lookups import disk_lookup
 from tenterhook_plugins._losses.promise import Targets
 
 from . import FRESH_SECONDS, eviction, scan
@@ -308,6 +309,7 @@ def serve() -> None:
         time.sleep(IDLE_SECONDS)
 
 
+@disk_lookup
 def verify(root: str, limits: StoreLimits) -> None:
     """Raise if nothing could be saved. A dry run creates no store, so it has no other way to know."""
     timeline = Timeline(root, limits)

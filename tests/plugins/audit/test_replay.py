@@ -1,6 +1,8 @@
 import json
+import os
 
 from tenterhook import Hooks, PreToolUse
+from tenterhook_plugins._lookups import disk_lookup, frozen_disk
 from tenterhook_plugins.audit import reading
 from tests.plugins.audit.support import SAMPLES, enable, json_lines
 from tests.support.cli import cli
@@ -124,3 +126,12 @@ def test_a_call_that_a_forked_session_repeats_counts_once(home, project):
     enable(home)
     fork = write(project / "fork.jsonl", (SAMPLES / TRANSCRIPT).read_text())
     assert "Replayed 10 calls" in cli("audit", "replay", TRANSCRIPT, str(fork)).stdout
+
+
+def test_the_disk_is_taken_as_unchanging_only_during_a_replay(project):
+    exists = disk_lookup(os.path.exists)
+    with frozen_disk():
+        assert not exists(project / "new")
+        write(project / "new", "")
+        assert not exists(project / "new") and exists(project)
+    assert exists(project / "new")
