@@ -42,11 +42,13 @@ class ToolError(TenterhookError):
         error_type: str = "tool_error",
         is_timeout: bool = False,
         output_size: int | None = None,
+        exit_code: int | None = None,
     ) -> None:
         super().__init__(message)
         self.error_type = error_type
         self.is_timeout = is_timeout
         self.output_size = output_size
+        self.exit_code = exit_code
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -14,6 +14,7 @@ from tenterhook._outcome import NoteKind, Outcome
 from tenterhook._trust import is_trusted
 from tenterhook.files import default_config_paths, matching_folder
 from tenterhook.shell import Command, Script
+from tenterhook.shell._changes import Change, Editor, changes_of
 from tenterhook.shell._script import script_of
 
 OUTSIDE_A_HOOK = "this works only inside a hook that Hooks.dispatch is running"
@@ -106,7 +107,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 class Event(_Fields):
     """The fields and effects of every event. A subclass's annotations are its fields, and are read-only."""
 
-    __slots__ = ("_scope",)  # a slot, so that `vars(event)` holds only the fields
+    __slots__ = ("_editor", "_scope")  # slots, so that `vars(event)` holds only the fields
 
     hook_event_name: str = ""
     session_id: str = ""
@@ -312,6 +313,12 @@ class ToolEvent(Event):
         """Return the paths that the call could read. A glob is as in .gitignore."""
         return self.script.reads(glob)
 
+    def changes(self, glob: str | None = None) -> tuple[Change, ...]:
+        """Before a call, return what it would do to each file that it writes. A glob is as in .gitignore."""
+        if isinstance(self, ResultEvent):
+            raise TenterhookError("changes() works only before a call. After it, writes() lists the files.")
+        return changes_of(self.script, self.tool_name, self.tool_input, getattr(self, "_editor", None), glob)
+
     @property
     def understood(self) -> bool:
         """False if `commands`, `writes` and `reads` may be incomplete."""
@@ -347,6 +354,8 @@ class ResultEvent(ToolEvent):
     output_size: int = 0
     """The text's length before anyone shortened it."""
     duration_ms: float | None = None
+    exit_code: int | None = None
+    """A command's status, where the host tells it."""
     replaceable: bool = True
     """False if the host cannot apply a rewrite of this output, so that the model gets the original."""
 
@@ -373,6 +382,12 @@ AnyEvent = TypeVar("AnyEvent", bound=Event)
 def without_text(event: AnyEvent) -> AnyEvent:
     """Mark a result as having no text. To the constructor, an empty `output` means "work it out"."""
     return from_fields(type(event), {**vars(event), "output": "", "output_size": 0})
+
+
+def with_editor(event: AnyEvent, editor: Editor) -> AnyEvent:
+    """Tell a new event of a file tool how its host changes the file, for `changes`. `replace` drops this."""
+    object.__setattr__(event, "_editor", editor)
+    return event
 
 
 class PostToolUse(ResultEvent):

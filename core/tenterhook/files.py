@@ -18,6 +18,7 @@ from tenterhook._errors import ConfigError
 __all__ = [
     "Checkout",
     "canonical",
+    "file_text",
     "find_checkout",
     "fold",
     "ignores_case",
@@ -32,6 +33,7 @@ __all__ = [
 PROJECT_FILE = "tenterhook.toml"
 PYPROJECT = "pyproject.toml"
 MAX_CONFIG_BYTES = 1_000_000
+MAX_TEXT_BYTES = 10_000_000
 _MAX_LINKS = 256  # more than any kernel follows
 _MAC_DATA = re.compile(r"/System/Volumes/Data(?=/|$)(/[^/]+)?", re.IGNORECASE)
 
@@ -266,6 +268,18 @@ def default_config_paths(project_dir: str) -> tuple[str, ...]:
 
 
 # Reading, writing and locking.
+
+
+def file_text(path: str | os.PathLike[str]) -> str | None:
+    """Return what a file holds, or None unless it is a regular, readable file of up to 10 MB of UTF-8."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_TEXT_BYTES:
+            return None
+        with open(path, "rb") as file:
+            return file.read(status.st_size).decode("utf-8-sig")  # a file of /proc has no size, and may wait
+    except (OSError, ValueError):
+        return None
 
 
 def read_text(path: str | os.PathLike[str]) -> str:

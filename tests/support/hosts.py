@@ -12,6 +12,7 @@ from tenterhook.agent import Agent
 from tenterhook.testing import ScriptedModel
 from tenterhook.testing.conformance import Run
 from tests.integration.clients.drivers import ClaudeCode, text_in
+from tests.support import file_calls
 
 TOOLS = {"run_shell": ("Bash", {"cmd": "command"})}
 
@@ -53,6 +54,7 @@ class InProcess:
 
 class OurAgent(InProcess):
     name = "tenterhook"
+    file_calls = staticmethod(file_calls.ours)
 
     def bash(self, command):
         return {"tool": "Bash", "input": {"command": command}}

@@ -5,6 +5,7 @@ import re
 from textwrap import dedent
 
 from tenterhook.testing.conformance import Run
+from tests.support.file_calls import BY_HOST
 
 ASK = """
 @hookimpl
@@ -60,6 +61,7 @@ def seen(run, asked=()):
 class Host:
     def __init__(self, client):
         self.client, self.name, self.bash = client, client.host, client.bash
+        self.file_calls = BY_HOST[client.host]
 
     def run(self, replies, prompt="Go.", answer=False):
         self.client.install()

@@ -5,12 +5,12 @@ from typing import Any
 
 from tenterhook._data import copy_data, copy_object, from_fields, refit, same
 from tenterhook._engine.engine import Notify
-from tenterhook._events import Event, Scope, StopEvent, field_types
+from tenterhook._events import Event, Scope, StopEvent, field_types, with_editor
 from tenterhook._outcome import Note, NoteKind, Outcome
 
 _INPUTS = ("tool_input", "original_input")
 _BLANK_OUTCOME = vars(Outcome())
-_IMMUTABLE_TYPES = (str, bool, int, float, str | None, float | None)
+_IMMUTABLE_TYPES = (str, bool, int, float, str | None, int | None, float | None)
 
 
 class Draft:
@@ -19,6 +19,7 @@ class Draft:
     def __init__(self, event: Event, notify: Notify | None) -> None:
         self.kind = type(event)
         self._notify = notify
+        self._editor = getattr(event, "_editor", None)
         self.notes: list[Note] = []
         self.verdict: Note | None = None
         self.halt = self.gave_up = False
@@ -39,7 +40,7 @@ class Draft:
             shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
         event = from_fields(self.kind, shown)
         object.__setattr__(event, "_scope", scope)
-        return event
+        return event if self._editor is None else with_editor(event, self._editor)
 
     def become(self, kind: type[Event], **more: Any) -> None:
         """Turn into another kind of event, which has `more` fields or else fewer."""

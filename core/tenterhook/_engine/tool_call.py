@@ -41,6 +41,7 @@ class ToolCall:
                 tool_response=result.response,
                 output=result.output or "",
                 output_size=result.output_size or 0,
+                exit_code=_exit_code(result.response),
             )
         except Exception as error:  # the tool has run, so there must be a result
             text = f"[Output withheld: the tool ran, but its result cannot be read ({type(error).__name__}).]"
@@ -59,6 +60,7 @@ class ToolCall:
             is_interrupt=error.error_type == "interrupt",
             is_timeout=error.is_timeout,
             output_size=error.output_size or 0,
+            exit_code=error.exit_code,
         )
 
     def interrupted(self, error: BaseException) -> PostToolUseFailure:
@@ -69,6 +71,11 @@ class ToolCall:
         if self._started is None:
             return self._fields
         return {**self._fields, "duration_ms": round((time.monotonic() - self._started) * 1000)}
+
+
+def _exit_code(response: object) -> int | None:
+    code = response.get("exit_code") if isinstance(response, dict) else None
+    return code if type(code) is int else None
 
 
 def _text(error: BaseException) -> str:

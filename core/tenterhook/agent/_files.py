@@ -12,6 +12,7 @@ from tenterhook.agent._output import Capture, block_end, block_start
 from tenterhook.agent._search import UTF_16_MARKS
 from tenterhook.agent._transcript import Json
 from tenterhook.files import canonical, write_atomically
+from tenterhook.shell._changes import replace_text
 
 MAX_FILE_BYTES = 50_000_000  # bytes
 PAGE_LINES = 2000
@@ -102,26 +103,11 @@ def written(path: Path, tool_input: Json) -> str:
 
 def edited(path: Path, tool_input: Json) -> str:
     """Return what the file would hold after this Edit."""
-    text = current(path)
-    # Models write LF whatever the file uses, so LF matches either ending and takes on the local one.
-    old: list[str] = re.split(r"\r?\n", tool_input["old_string"])
-    new: list[str] = re.split(r"\r?\n", tool_input["new_string"])
-    pattern = re.compile(r"\r?\n".join(map(re.escape, old)))
-    if not (found := pattern.search(text)):
-        raise ToolError(f"old_string was not found in {path}. Read the file and copy the text exactly.")
-    second_character = found.start() + (2 if found[0].startswith("\r\n") else 1)
-    if pattern.search(text, second_character) and not tool_input.get("replace_all"):
-        raise ToolError(f"old_string matches more than once in {path}. Add nearby text, or set replace_all.")
-
-    newline, last_newline = -1, text.rfind("\n")
-
-    def replacement(match: re.Match[str]) -> str:
-        nonlocal newline  # the next one, or else the last. Kept, so that a long line is searched once
-        if newline < match.start():
-            newline = text.find("\n", match.start()) if match.start() < last_newline else last_newline
-        return ("\r\n" if text.endswith("\r", 0, max(0, newline)) else "\n").join(new)
-
-    return pattern.sub(replacement, text)
+    old, new = tool_input["old_string"], tool_input["new_string"]
+    try:
+        return replace_text(current(path), old, new, bool(tool_input.get("replace_all")))
+    except LookupError as error:
+        raise ToolError(f"old_string {str(error).format(path)}") from None
 
 
 def _codec(data: bytes) -> tuple[str, str]:

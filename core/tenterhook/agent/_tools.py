@@ -160,7 +160,7 @@ class BuiltinTools:
         output, size, code, _ = self._run(["bash", "-c", "--", tool_input["command"]], seconds)
         if code:
             code = 128 - code if code < 0 else code  # a signal, reported as a shell would
-            raise _failure(f"Exit code {code}", output, size, error_type="exit_code")
+            raise _failure(f"Exit code {code}", output, size, error_type="exit_code", code=code)
         response = {"output": output, "exit_code": 0, "stdout": output, "stderr": "", "interrupted": False}
         return ToolResult(response, output=output, output_size=size)
 
@@ -222,9 +222,13 @@ class BuiltinTools:
         return finished
 
 
-def _failure(headline: str, output: str, size: int, error_type: str = "tool_error") -> ToolError:
+def _failure(
+    headline: str, output: str, size: int, error_type: str = "tool_error", code: int | None = None
+) -> ToolError:
     message, size = _with_headline(headline, output, size)
-    return ToolError(message, error_type=error_type, is_timeout=error_type == "timeout", output_size=size)
+    return ToolError(
+        message, error_type=error_type, is_timeout=error_type == "timeout", output_size=size, exit_code=code
+    )
 
 
 def _with_headline(headline: str, output: str, size: int) -> tuple[str, int]:

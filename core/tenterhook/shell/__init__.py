@@ -12,6 +12,7 @@
    `Trace`: three invocations and one opened file.
 7. `_effects` says that `rm -r` deletes its operands, and `_read_only` which commands change nothing.
 8. `_script` and `_command` present the result to plugins, and `_globs` matches its paths.
+9. `_changes` works out, if a plugin asks, what each file would hold afterwards.
 
 The engine enters through `script_of` in `_script`, which can also `record` and `restore` the paths.
 """
@@ -21,12 +22,13 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
+from tenterhook.shell._changes import Change
 from tenterhook.shell._command import Command
 from tenterhook.shell._globs import Glob
 from tenterhook.shell._script import Access, BashScript, Script
 from tenterhook.shell._values import DOWNLOAD, UNKNOWN
 
-__all__ = ["DOWNLOAD", "UNKNOWN", "Access", "Command", "Glob", "Script", "parse"]
+__all__ = ["DOWNLOAD", "UNKNOWN", "Access", "Change", "Command", "Glob", "Script", "parse"]
 
 
 def parse(

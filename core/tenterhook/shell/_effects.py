@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from tenterhook.files import find_checkout
 from tenterhook.shell._invocations import Invocation, ParsedOptions
@@ -70,7 +70,7 @@ class Effect:
     """What a program does to one of its arguments, in any folder. `action` is that of an `Access`.
 
     `change` is what is known of the new content: `("replace", text)`, `("append", text)`, `("script", text)`
-    for a stream editor, or `("edit", old, new, old, new...)`.
+    for a stream editor, or `("edit", old, new, old, new...)`. `origin` is the path that it is a copy of.
     """
 
     def __init__(
@@ -80,11 +80,13 @@ class Effect:
         recursive: bool = False,
         change: tuple[str, ...] = (),
         follows_link: bool = True,
+        origin: Value | None = None,
     ) -> None:
         self.action = action
         self.path = path
         self.recursive = recursive or path.deep
         self.change = change
+        self.origin = origin
         self.follows_link = follows_link and action not in ("delete", "move")
 
 
@@ -273,7 +275,9 @@ def _transfer(call: Invocation, program: str, paths: list[Value]) -> _Effects:
         targets = [as_glob(name) if each.glob else name for name, each in zip(names, sources, strict=True)]
         if call.name == "ditto":  # it copies what a folder holds, and not the folder
             targets.append(destination)
-    yield from (Effect("write", target, follows_link=program not in ("mv", "ln")) for target in targets)
+    origins = sources if program in ("cp", "mv", "install") and call.name != "ditto" else []
+    for target, origin in zip_longest(targets, origins):
+        yield Effect("write", target, follows_link=program not in ("mv", "ln"), origin=origin)
     if program == "rsync" and any(flag == "--del" or flag.startswith("--delete") for flag in options.flags):
         yield Effect("delete", as_glob(os.path.join(destination, "**/?*")))
 

@@ -52,6 +52,8 @@ class Opening(NamedTuple):
     state: ShellState
     content: str  # what the command would write to it
     guessed: bool
+    position: int  # how many calls come before it is written
+    certain: bool  # it is written once, with just that content, unless an earlier command fails
 
 
 class CommandResult(NamedTuple):
@@ -74,6 +76,8 @@ class Flow(ABC):
         self.budget = Budget()
         self.order = _Order()
         self.guessing = False  # inside a command that an unknown program may not run
+        self.certain = True  # outside branches and loops
+        self.doubts = 0  # counts the places where an output may not be what it is taken for
         self._loop_words_left = MAX_LOOP_WORDS
 
     @abstractmethod
@@ -90,13 +94,26 @@ class Flow(ABC):
         self.order.resume(self.order.ends.untested)
         if not node.redirects:
             return self._dispatch(node, state, stdin)
+        doubts = self.doubts
         stdin, opened = self._redirect(node.redirects, state, stdin)
         self.budget.spend(len(opened) * len(state.folders) // 4)
         result = self._dispatch(node, state, stdin)
+        position, certain = len(self.traced.calls), self.certain and self.doubts == doubts
         for redirect, path in opened:
             content = result.output if redirect.descriptor in ("", "1") else OUTPUT
-            self.traced.openings.append(Opening(redirect, path, state, content, self.guessing))
+            opening = Opening(redirect, path, state, content, self.guessing, position, certain)
+            self.traced.openings.append(opening)
+        if any(">" in redirect.operator for redirect in node.redirects):
+            self.doubts += 1  # the output is handed on all the same
         return result
+
+    @contextmanager
+    def in_doubt(self) -> Iterator[None]:
+        """Mark code that may run any number of times."""
+        outer, self.certain = self.certain, False
+        self.doubts += 1
+        yield
+        self.certain = outer
 
     def expander(self, state: ShellState, stdin: Value | None) -> Expander:
         def run(substitution: Substitution, state: ShellState) -> Value:
@@ -116,6 +133,7 @@ class Flow(ABC):
             if redirect.operator.startswith("<<"):
                 texts = {expander.text(target): None for _ in expander.readings([target])}
                 stdin = Value("\n".join(texts))
+                self.doubts += len(texts) - 1
                 continue
             for path in [path for _ in expander.readings([target]) for path in expander.fields(target)]:
                 if redirect.operator == "<" and redirect.descriptor in ("", "0"):
@@ -132,8 +150,9 @@ class Flow(ABC):
             case "chain":
                 return self._chain(node, state, stdin)
             case "pipeline":
+                doubts = self.doubts
                 for stage in node.children:
-                    with self.order.catching():
+                    with self.order.catching(), self.in_doubt() if self.doubts > doubts else nullcontext():
                         output = self.run(stage, state, stdin).output
                     stdin = Value(output)
                     stdin.piped, stdin.found = True, output.found
@@ -153,7 +172,7 @@ class Flow(ABC):
                 outputs: list[Value] = []
                 walk = {"if": self._if, "while": self._while, "for": self._for, "case": self._case}[node.kind]
                 is_loop = node.kind in ("while", "for")
-                with self.budget, self.order.catching("break") if is_loop else nullcontext():
+                with self.budget, self.in_doubt(), self.order.catching("break") if is_loop else nullcontext():
                     after = walk(node, state, stdin, outputs)
                 return CommandResult(after, after, self._joined(outputs))
             case "unparsed" if node.problem not in self.traced.problems:
@@ -181,7 +200,8 @@ class Flow(ABC):
             else:
                 self.order.resume(ends.failed)
                 skipped = _Ends(ends.ok, [], [])
-                step = self.run(link.children[0], result.failed or state, stdin)
+                with self.in_doubt():
+                    step = self.run(link.children[0], result.failed or state, stdin)
                 result = CommandResult(merge(result.ok, step.ok), step.failed)
             self.order.ends = self.order.ends.join(skipped)
             outputs.append(step.output)

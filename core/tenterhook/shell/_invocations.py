@@ -275,6 +275,7 @@ class Invocation:
         self.wrapper = wrapper
         self.environment: dict[str, str] = {}  # what `NAME=value` before it adds
         self.guessed = False  # an unknown program was given it as arguments, and may not run it
+        self.certain = True  # it runs once, on the input that we know, unless an earlier command fails
         self.previous: Steps = []  # what may have run just before it
         self.shadowed = False  # a function of the script's own runs in the program's place
         self.basename = words[0].rpartition("/")[2]

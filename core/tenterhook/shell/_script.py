@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -184,6 +184,7 @@ class Access:
     """None for a redirection or a file tool."""
     text: str
     """What is known of the text that is written, or of an edit's script or strings."""
+    _cause: Invocation | Opening | None = None
 
     def __init__(
         self, effect: Effect, folder: str, remote: bool, source: str, command: Command | None, disk: Disk
@@ -200,6 +201,7 @@ class Access:
         self.command = command
         self.text = public_text("\n".join(effect.change[1:]))
         self._effect = effect
+        self._folder = folder
         self._joined = os.path.join(folder, effect.path)
         self._disk = disk
 
@@ -363,7 +365,7 @@ class BashScript(Script):
         for folder in folders:
             access = Access(effect, folder, state.remote, source, command, self._disk)
             access.expected = folder == state.expected or state.expected not in folders or len(folders) == 1
-            access.guessed = cause.guessed
+            access.guessed, access._cause = cause.guessed, cause  # noqa: SLF001 - for `in_order`
             self._with_streams.append(access)
 
     @cached_property
@@ -437,6 +439,23 @@ def _effect_of_file_tool(tool: str, arguments: Mapping[str, Any], path: Value) -
 def _change(kind: str, texts: list[Any]) -> tuple[str, ...]:
     """Return an effect's `change`, which is unknown unless the tool was given text throughout."""
     return (kind, *texts) if texts and all(isinstance(text, str) for text in texts) else ()
+
+
+def in_order(script: Script) -> Iterator[tuple[Access, Effect, str, bool]]:
+    """Yield the local accesses that write, as they happen, each with its effect, folder and certainty."""
+    positions = {call: position for position, call in enumerate(script._by_call)}  # noqa: SLF001
+
+    def place(access: Access) -> tuple[int, int]:
+        cause = access._cause  # noqa: SLF001
+        if isinstance(cause, Opening):
+            return cause.position, 0
+        return positions.get(cause, 0), 2 if access.action == "move" else 1  # a move is a copy first
+
+    writing = (each for each in script.accesses if _is_local(each) and each.action not in ("read", "chmod"))
+    for access in sorted(writing, key=place):
+        cause, effect, folder = access._cause, access._effect, access._folder  # noqa: SLF001
+        may_keep = effect.origin and access.command and access.command.has("-n", "-i", "-u", "--no-clobber")
+        yield access, effect, folder, access.expected and (cause is None or cause.certain) and not may_keep
 
 
 # Recording what the paths stand for, since running the script changes the disk

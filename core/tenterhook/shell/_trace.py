@@ -110,7 +110,8 @@ class _Tracer(Flow):
 
     def _run_later(self, body: Node, state: ShellState) -> None:
         variables = Variables(self.builtins.set_later | state.variables.all() | {"@": (UNKNOWN,)})
-        self.run(body, state.with_variables(variables), None)
+        with self.in_doubt():
+            self.run(body, state.with_variables(variables), None)
 
     def command(self, node: Node, state: ShellState, stdin: Value | None) -> CommandResult:
         expander = self.expander(state, stdin)
@@ -165,7 +166,9 @@ class _Tracer(Flow):
         """Record an invocation, and follow what it wraps or what it does to the shell."""
         self.budget.spend(len(call.words) * len(call.state.folders) // 4 + 1)
         call.environment = environment
-        call.guessed = self.guessing
+        call.guessed, call.certain = self.guessing, self.certain
+        if call.program == "printf" and re.search("%[^s%]", "".join(call.arguments[:2])):
+            self.doubts += 1  # `_printf` puts each value in as it is
         self.traced.calls.append(call)
         self.order.add(call)
         inners = unwrap(call, self.wrappers, self.budget)

@@ -110,6 +110,28 @@ class HookTester:
         event = PreToolUse(tool_name="Bash", tool_input={"command": command})
         return self.fire(event, answer=answer, expect=expect)
 
+    def write(
+        self, path: str | Path, text: str, *, answer: bool | None = None, expect: Decision | None = None
+    ) -> Outcome:
+        """Fire `PreToolUse` for a `Write`, which is not made. A relative path starts at `project`."""
+        __tracebackhide__ = True
+        tool_input = {"file_path": str(self.project / path), "content": text}
+        return self.fire(PreToolUse(tool_name="Write", tool_input=tool_input), answer=answer, expect=expect)
+
+    def edit(
+        self,
+        path: str | Path,
+        old: str,
+        new: str,
+        *,
+        answer: bool | None = None,
+        expect: Decision | None = None,
+    ) -> Outcome:
+        """Fire `PreToolUse` for an `Edit`, which is not made. A relative path starts at `project`."""
+        __tracebackhide__ = True
+        tool_input = {"file_path": str(self.project / path), "old_string": old, "new_string": new}
+        return self.fire(PreToolUse(tool_name="Edit", tool_input=tool_input), answer=answer, expect=expect)
+
     def converse(self, *replies: Reply, prompt: str = "Go.", answer: bool | None = None) -> Conversation:
         """Take a `ScriptedModel`'s replies through the real loop. Calls that no plugin stops really run."""
         __tracebackhide__ = True

@@ -39,6 +39,21 @@ def output_fields(tool: object, response: Any) -> Json:
     return {}
 
 
+def exit_code(payload: Json) -> int | None:
+    """Return the status of a command that has ended, from what Claude Code itself puts in a result."""
+    response = payload.get("tool_response")
+    if payload.get("tool_name") not in _SHELLS:
+        return None
+    if not isinstance(response, dict):
+        headline = re.match(r"Exit code (\d{1,10})(?:\n|\Z)", str(payload.get("error")))
+        return int(headline[1]) if headline else None
+    if response.get("interrupted") or response.get("backgroundTaskId"):
+        return None
+    if response.get("returnCodeInterpretation"):  # it excuses a status of 1 from grep, diff, test or find
+        return 1 if payload["tool_name"] == "Bash" else None
+    return 0
+
+
 def fit_output(event: PostToolUse, output: str, reshaped: Any) -> Any:
     """Return the tool's response with `output` for its text. `reshaped` is the kernel's attempt at that."""
     tool, response = event.tool_name, event.tool_response

@@ -1,6 +1,10 @@
 """Does the jobs that several clients share: finding a project, renaming fields, and filling protocol gaps."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+import json
+import os
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +35,7 @@ ToolTable = dict[str, tuple[str, dict[str, str]]]
 """For each of a client's tools, our name for it, and ours for its fields."""
 
 US = "tenterhook"
+_MAX_TAIL_BYTES = 4_000_000
 FILE_TOOLS = ("Read", "Write", "Edit")
 PLUGIN_ONLY_FIELDS = ("deletes", "edits")  # they change what plugins see of a file call, and not what it does
 CLAUDE_EVENTS: Mapping[str, type[Event]] = {
@@ -66,6 +71,29 @@ def nested(table: Any, *keys: str) -> Any:
     for key in keys:
         table = table.get(key) if isinstance(table, dict) else None
     return table
+
+
+def last_records(path: str, word: str, *, awaited: str = "", seconds: float = 0) -> Iterator[Any]:
+    """Yield the JSON lines near a transcript's end that hold a word, newest first.
+
+    A client writes its transcript late, so this first waits for the `awaited` text.
+    """
+    limit = time.monotonic() + seconds
+    while awaited.encode() not in (tail := _tail(path)) and time.monotonic() < limit:
+        time.sleep(0.02)
+    end = len(tail)
+    while (found := tail.rfind(word.encode(), 0, end)) >= 0:
+        end = tail.rfind(b"\n", 0, found) + 1
+        with suppress(ValueError):  # it may be half written
+            yield json.loads(tail[end:].partition(b"\n")[0])
+
+
+def _tail(path: str) -> bytes:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            file.seek(max(os.path.getsize(path) - _MAX_TAIL_BYTES, 0))
+            return file.read()
+    return b""
 
 
 def rename_fields(given: Json, renames: Mapping[str, str], ignored: Collection[str] = ()) -> Json:

@@ -2,34 +2,107 @@
 
 import os
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import takewhile
+from operator import eq
+from typing import Any
 
-from tenterhook import PostToolUse, ToolEvent
+from tenterhook import PermissionRequest, PostToolUse, PreToolUse, ToolEvent
+from tenterhook.files import file_text
+from tenterhook.hosts import with_editor
 
 from ._common import Json
+from ._edits import PLAIN_PUNCTUATION, find_lines
 
 _HEADERS = ("*** Add File", "*** Update File", "*** Delete File", "*** Move to")
 _MAX_COPIED_CHARACTERS = 100_000  # of one result, over all of a patch's events
+# A hunk's lines are looked for in each of these forms in turn.
+_FORMS: tuple[Callable[[str], str], ...] = (
+    str,
+    str.rstrip,
+    str.strip,
+    lambda line: line.strip().translate(PLAIN_PUNCTUATION),
+)
 
 
-def patch_calls(event: ToolEvent, patch: str, folder: str) -> list[ToolEvent]:
-    """Make an event for each file of the patch, with its share of the result."""
-    calls = calls_in(patch)
-    events = [event] * len(calls)
-    if isinstance(event, PostToolUse) and len(event.output) * len(calls) > _MAX_COPIED_CHARACTERS:
-        parts = _split_result(event.output, [tool_input["file_path"] for _, tool_input in calls])
+Locate = Callable[[str], str]
+"""Gives the absolute path that a client takes a path for."""
+
+
+def below(folder: str) -> Locate:
+    return lambda path: os.path.normpath(os.path.join(folder, path))
+
+
+def patch_calls(
+    event: ToolEvent, text: str, locate: Locate, *, keeps_context: bool = False
+) -> list[ToolEvent]:
+    """Make an event for each file of the patch, with its share of the result.
+
+    With `keeps_context`, the client leaves a line of context as the file has it, and not as the patch does.
+    """
+    patch = _Patch(_files_in(text), locate, keeps_context)
+    events = [event] * len(patch.files)
+    if isinstance(event, PostToolUse) and len(event.output) * len(events) > _MAX_COPIED_CHARACTERS:
+        parts = _split_result(event.output, [file.path for file in patch.files])
         events = [event.replace(tool_response=part) for part in parts]
-    return [file_call(each, *call, folder) for each, call in zip(events, calls, strict=True)]
+    calls = []
+    for each, file in zip(events, patch.files, strict=True):
+        tool_input = file.tool_input()
+        if len(file.hunks) > 1 and isinstance(event, PreToolUse | PermissionRequest):
+            tool_input |= patch.as_one_edit(file)
+        calls.append(with_editor(file_call(each, file.tool, tool_input, locate), partial(patch.edit, file)))
+    return calls
 
 
-def file_call(event: ToolEvent, tool: str, tool_input: Json, folder: str) -> ToolEvent:
-    """Turn an event into a call of a file tool, whose path is taken from `folder`."""
-    located = {**tool_input, "file_path": os.path.normpath(os.path.join(folder, tool_input["file_path"]))}
+def file_call(event: ToolEvent, tool: str, tool_input: Json, locate: Locate) -> ToolEvent:
+    """Turn an event into a call of a file tool."""
+    located = {**tool_input, "file_path": locate(tool_input["file_path"])}
     return event.replace(tool_name=tool, tool_input=located, original_input=located)
 
 
-def calls_in(patch: str) -> list[tuple[str, Json]]:
-    """Return one call for each file. A file that is deleted or moved away is a Write of nothing."""
+@dataclass
+class _Hunk:
+    heading: str = ""
+    """A line that comes somewhere before it."""
+    lines: list[str] = field(default_factory=list)
+    """Each begins with a space, `-` or `+`."""
+    is_last: bool = False
+
+    def side(self, sign: str) -> list[str]:
+        return [line[1:] for line in self.lines if line[0] in (" ", sign)]
+
+
+@dataclass(eq=False)
+class _PatchedFile:
+    tool: str
+    path: str
+    deletes: bool
+    hunks: list[_Hunk] = field(default_factory=list)
+    moved_from: "_PatchedFile | None" = None
+
+    def add_line(self, line: str) -> None:
+        if line.startswith("@@") and self.tool == "Edit":
+            self.hunks.append(_Hunk(line[2:].removeprefix(" ")))
+        elif line.strip() == "*** End of File" and self.hunks and not line.startswith(" "):
+            self.hunks[-1].is_last = True
+        elif line[:1] == "+" or (line[:1] in ("", " ", "-") and self.tool == "Edit"):
+            self.hunks = self.hunks or [_Hunk()]
+            self.hunks[-1].lines.append(line or " ")
+
+    def tool_input(self) -> Json:
+        """Return the call's input. A file that is deleted or moved away is a Write of nothing."""
+        if self.deletes:
+            return {"file_path": self.path, "content": "", "deletes": True}
+        old, new = ([line for hunk in self.hunks for line in hunk.side(sign)] for sign in "-+")
+        if self.tool == "Write":
+            return {"file_path": self.path, "content": "".join(f"{line}\n" for line in new)}
+        strings = {"old_string": "\n".join(old), "new_string": "\n".join(new)}
+        return {"file_path": self.path, **strings, "replace_all": False}
+
+
+def _files_in(patch: str) -> list[_PatchedFile]:
     files: list[_PatchedFile] = []
     updated: _PatchedFile | None = None
     for line in patch.strip().replace("\r\n", "\n").split("\n"):
@@ -44,34 +117,90 @@ def calls_in(patch: str) -> list[tuple[str, Json]]:
             files.append(_PatchedFile(tool, path, deletes=header == "*** Delete File"))
             if not may_be_context:
                 if header == "*** Move to" and updated is not None:
-                    updated.tool = "Write"
+                    updated.tool, files[-1].moved_from = "Write", updated
                 updated = files[-1] if tool == "Edit" else None
     if not files:
         raise ValueError("the patch names no file.")
-    return [(file.tool, file.tool_input()) for file in files]
+    return files
 
 
-@dataclass(eq=False)
-class _PatchedFile:
-    tool: str
-    path: str
-    deletes: bool
-    old: list[str] = field(default_factory=list)
-    new: list[str] = field(default_factory=list)
+@dataclass
+class _Patch:
+    """Applies a patch in memory, once a plugin asks."""
 
-    def add_line(self, line: str) -> None:
-        if line[:1] in ("", " ", "-") and self.tool == "Edit":
-            self.old.append(line[1:])
-        if line[:1] == "+" or (line[:1] in ("", " ") and self.tool == "Edit"):
-            self.new.append(line[1:])
+    files: list[_PatchedFile]
+    locate: Locate
+    keeps_context: bool
 
-    def tool_input(self) -> Json:
-        if self.deletes:
-            return {"file_path": self.path, "content": "", "deletes": True}
-        if self.tool == "Write":
-            return {"file_path": self.path, "content": "".join(f"{line}\n" for line in self.new)}
-        old, new = "\n".join(self.old), "\n".join(self.new)
-        return {"file_path": self.path, "old_string": old, "new_string": new, "replace_all": False}
+    def edit(self, file: _PatchedFile, tool_input: Mapping[str, Any], before: str | None) -> str | None:
+        """Return what a file holds after the whole patch, which may name it more than once."""
+        return self._texts[self._path(file)]
+
+    def as_one_edit(self, file: _PatchedFile) -> Json:
+        """Return the strings of one Edit that reaches from the first hunk to the last, if they fit."""
+        before = file_text(self._path(file.moved_from or file))
+        if not before or (after := self._applied(file, before)) is None:
+            return {}
+        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+        start = max(_shared_lines(old, new) - 1, 0)
+        spare = max(_shared_lines(old[start:][::-1], new[start:][::-1]) - 1, 0)
+        old_string, new_string = ("".join(lines[start : len(lines) - spare]) for lines in (old, new))
+        if before.count(old_string) != 1:
+            old_string, new_string = before, after
+        return {"old_string": old_string, "new_string": new_string}
+
+    @cached_property
+    def _texts(self) -> dict[str, str | None]:
+        texts: dict[str, str | None] = {}
+        moved = {file.moved_from for file in self.files}
+        for file in self.files:
+            path, source = self._path(file), self._path(file.moved_from or file)
+            if file.tool == "Edit":
+                before = texts[source] if source in texts else file_text(source)
+                texts[source], texts[path] = None, None if before is None else self._applied(file, before)
+            elif file not in moved:
+                texts[path] = None if file.deletes else file.tool_input()["content"]
+        return texts
+
+    def _path(self, file: _PatchedFile) -> str:
+        return self.locate(file.path)
+
+    def _applied(self, file: _PatchedFile, before: str) -> str | None:
+        """Return the text with the file's hunks applied, or None if one does not fit."""
+        ending = "\r\n" if before.partition("\n")[0].endswith("\r") else "\n"
+        lines = before.replace(ending, "\n").removesuffix("\n").split("\n") if before else []
+        result, appended, copied, position = [], [], 0, 0
+        for hunk in file.hunks:
+            if hunk.heading:
+                if (found := _seek(lines, [hunk.heading], position)) is None:
+                    return None
+                position = found + 1
+            if not (old := hunk.side("-")):
+                appended += hunk.side("+")  # at the end, whatever its heading
+                continue
+            rows, found = hunk.lines, _seek(lines, old, position, hunk.is_last)
+            if found is None and rows[-1] == " ":  # a blank line that only ends the hunk
+                rows, found = rows[:-1], _seek(lines, old[:-1], position, hunk.is_last)
+            if found is None:
+                return None
+            result += lines[copied:found]
+            for row in rows:
+                if row[0] != "-":
+                    result.append(lines[found] if row[0] == " " and self.keeps_context else row[1:])
+                found += row[0] != "+"
+            copied = position = found
+        return "".join(line + ending for line in (*result, *lines[copied:], *appended))
+
+
+def _shared_lines(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
+
+
+def _seek(lines: list[str], wanted: list[str], start: int, at_end: bool = False) -> int | None:
+    """Find where some lines come next, in the strictest form that matches."""
+    start = max(start, len(lines) - len(wanted)) if at_end else start
+    places = (place for form in _FORMS for place in find_lines(lines, wanted, form, start))
+    return next(places, None) if wanted else start
 
 
 def _split_result(result: str, paths: list[str]) -> list[str]:

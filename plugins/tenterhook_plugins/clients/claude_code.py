@@ -32,9 +32,11 @@ from tenterhook.hosts import Answer, ClaudeLike, ExitReply, Folders, Traits, is_
 from tenterhook.hosts.install import Entry, Finding, Installer, listings
 
 from ._claude_mod import MOD_FOLDER, MOD_ID, OFFLINE, WITHOUT_MOD, Mod, probe_mod
-from ._claude_results import fit_output, output_fields
+from ._claude_results import exit_code, fit_output, output_fields
 from ._common import CLAUDE_EVENTS, US, Json, Proceed, nested
+from ._edits import claude_edit, claude_notebook, edited_by
 
+_EDITORS = {"Edit": claude_edit, "MultiEdit": claude_edit, "NotebookEdit": claude_notebook}
 _SKILL = "PreSkillShellCommand"  # a shell command inside a skill, which a hook can only refuse
 _TASK_NOTIFICATION = "<task-notification>"
 _MOD_TEXT = "tenterhook_mod"  # in a payload from our mod, the text that it can still replace
@@ -98,11 +100,13 @@ class ClaudeCode(ClaudeLike):
             known["replaceable"] = False
         if tool == "Monitor" and "command" in (payload.get("tool_input") or ()):
             known["tool_name"] = "Bash"  # it runs a shell command too
+        if kind in (PostToolUse, PostToolUseFailure):
+            known["exit_code"] = exit_code(payload)
         if kind is PostToolUse:
             known |= output_fields(tool, payload.get("tool_response"))
         elif kind is UserPromptSubmit and str(payload.get("prompt")).startswith(_TASK_NOTIFICATION):
             known["source"] = "task_notification"
-        return [self.build(kind, payload, **known)]
+        return [edited_by(self.build(kind, payload, **known), _EDITORS)]
 
     def can_ask(self, payload: Json) -> bool:
         return self.event_name(payload) != _SKILL

@@ -29,13 +29,23 @@ from tenterhook.hosts import Answer, ClaudeLike, ExitReply, Folders, Traits
 from tenterhook.hosts.install import Entry, Finding, Installer, Listing, listings
 from tenterhook.shell import UNKNOWN, parse
 
-from ._common import CLAUDE_EVENTS, Json, hold_notes, nested, project_folders, project_root, release_notes
-from ._patch import file_call, patch_calls
+from ._common import (
+    CLAUDE_EVENTS,
+    Json,
+    hold_notes,
+    last_records,
+    nested,
+    project_folders,
+    project_root,
+    release_notes,
+)
+from ._patch import below, file_call, patch_calls
 
 _FILES = ("hooks.json", "config.toml")
 _FILE = ".codex/hooks.json"
 _REQUIREMENTS = "/etc/codex/requirements.toml"
 _MAX_SESSION_END_SECONDS = 3
+_MAX_ROLLOUT_WAIT_SECONDS = 0.2
 _HANDLER_TYPES = ("command", "mcp_tool", "prompt", "agent")
 _WITHOUT_MATCHER = ("UserPromptSubmit", "Stop")
 _HOW_TO_TRUST = "start Codex, run /hooks and trust them there."
@@ -51,7 +61,7 @@ class Codex(ClaudeLike):
     name, title, program = "codex", "Codex", "codex"
     installer = "tenterhook_plugins.clients.codex:CodexInstaller"
     traits = Traits(shows_calls=True, describes_project=True, hook_folder=".codex", types_unseen=True)
-    # A command that failed is a PostToolUse too, and Codex does not say that it failed.
+    # A command that failed is a PostToolUse too, since only the rollout file says that it failed.
     events: Mapping[str, type[Event]] = {
         name: kind
         for name, kind in CLAUDE_EVENTS.items()
@@ -63,6 +73,8 @@ class Codex(ClaudeLike):
     def read(self, payload: Json, **known: Any) -> list[Event]:
         if payload["hook_event_name"] == "UserPromptSubmit":
             known["prompt_id"] = payload.get("turn_id")
+        elif payload["hook_event_name"] == "PostToolUse" and payload.get("tool_name") == "Bash":
+            known["exit_code"] = _exit_code(payload)
         [event] = super().read(payload, **known)
         return [*_as_our_calls(event)] if isinstance(event, ToolEvent) else [event]
 
@@ -148,19 +160,32 @@ def _exit_text(payload: Json, answer: Answer) -> str:
     return output
 
 
+def _exit_code(payload: Json) -> int | None:
+    """Look a command's status up in the session's rollout file, since no payload has it."""
+    path, call = payload.get("transcript_path"), payload.get("tool_use_id")
+    if not (isinstance(path, str) and os.path.isfile(path) and call):
+        return None
+    word = f'"id":{json.dumps(call)}'
+    for record in last_records(path, word, awaited=word, seconds=_MAX_ROLLOUT_WAIT_SECONDS):
+        item = nested(record, "payload", "item")
+        if nested(item, "id") == call and type(code := item.get("exit_code")) is int:
+            return code
+    return None
+
+
 def _as_our_calls(event: ToolEvent) -> list[ToolEvent]:
     if event.tool_name == "view_image":
-        return [file_call(event, "Read", {"file_path": event.tool_input.get("path")}, event.cwd)]
+        return [file_call(event, "Read", {"file_path": event.tool_input.get("path")}, below(event.cwd))]
     if event.tool_name == "apply_patch":
         if not isinstance(patch := event.tool_input.get("command"), str):
             raise TypeError("apply_patch needs its patch in tool_input.command.")
-        return patch_calls(event, patch, event.cwd)
+        return patch_calls(event, patch, below(event.cwd), keeps_context=True)
     calls = [event]
     for patch, folder in _shell_patches(event):
         if patch is not None and folder is not None:
             # The command's own event has its output.
             quiet = event.replace(tool_response="") if isinstance(event, PostToolUse) else event
-            calls += patch_calls(quiet, patch, folder)
+            calls += patch_calls(quiet, patch, below(folder), keeps_context=True)
     return calls
 
 

@@ -9,12 +9,12 @@ import glob
 import json
 import os
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote, urlsplit
 
 from tenterhook import (
@@ -46,13 +46,15 @@ from ._common import (
     Proceed,
     ToolTable,
     hold_notes,
+    last_records,
+    nested,
     project_root,
     release_notes,
     rename_fields,
     restore_fields,
     skip_follow_up,
 )
-from ._patch import calls_in
+from ._patch import patch_calls
 
 _PROJECT_HOOKS = ".github/hooks"
 _PROJECT_SETTINGS = (".github/copilot/settings.json", ".github/copilot/settings.local.json")
@@ -63,9 +65,8 @@ _SCRATCH = ("plan.md", "files/", "research/")
 _POLICIES = "/etc/github-copilot/policy.d"
 _CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # which it heeds too
 
-_FAILED_COMMAND = r"<shellId: [^\n]* completed with exit code -?[1-9]\d*>"
+_ENDED_COMMAND = r"<shellId: [^\n]* completed with exit code (-?\d{1,10})>"
 _IGNORED_BY_CLI = ("systemMessage", "continue", "stopReason")
-_MAX_TAIL_BYTES = 4_000_000
 _MAX_WAIT_SECONDS = 3.0
 # The first of these that a nameless payload has tells its event.
 _EVENTS_BY_FIELDS = {
@@ -159,12 +160,9 @@ class Copilot(ClaudeLike):
         if kind is SessionStart and fields.get("source") == "new":
             known["source"] = "startup"
         if kind is PostToolUse and (text := _result_text(fields)) is not None:
-            last_line = text.rstrip().rpartition("\n")[2]
-            is_shell = str(fields.get("tool_name")).lower().endswith(("bash", "powershell"))
-            if is_shell and re.fullmatch(_FAILED_COMMAND, last_line):
-                kind, known["error"] = PostToolUseFailure, text
-            else:
-                known["tool_response"] = text
+            known["exit_code"] = code = _exit_code(fields, text)
+            known["error" if code else "tool_response"] = text
+            kind = PostToolUseFailure if code else kind
         if kind in (PostToolUse, PostToolUseFailure):
             known["replaceable"] = "tool_result" in fields
         if not issubclass(kind, ToolEvent):
@@ -175,11 +173,13 @@ class Copilot(ClaudeLike):
         project_dir = known.get("project_dir") or cwd
         if not isinstance(fields.get("tool_name"), str):
             raise TypeError(f"{kind.__name__} needs tool_name.")
+        name, given = fields["tool_name"], fields.get("tool_input")
+        if (patch := _patch_in(name, given)) is not None:
+            whole = cast(ToolEvent, self.build(kind, fields, **known, tool_input={}))
+            return [*patch_calls(whole, patch, partial(_path_of, cwd=cwd))]
         return [
             self.build(kind, fields, **known, tool_name=tool, tool_input=tool_input)
-            for tool, tool_input in _as_our_calls(
-                fields["tool_name"], fields.get("tool_input"), cwd, project_dir
-            )
+            for tool, tool_input in _as_our_calls(name, given, cwd, project_dir)
         ]
 
     def identity(self, payload: Json, answer: Answer | None = None) -> bytes | None:
@@ -275,6 +275,13 @@ def _result_text(fields: Json) -> str | None:
     return None if result is None else str(result.get("text_result_for_llm") or "")
 
 
+def _exit_code(fields: Json, text: str) -> int | None:
+    """Read a command's status in the line that the CLI puts after its output."""
+    is_shell = str(fields.get("tool_name")).lower().endswith(("bash", "powershell"))
+    ended = re.fullmatch(_ENDED_COMMAND, text.rstrip().rpartition("\n")[2])
+    return int(ended[1]) if is_shell and ended else None
+
+
 def _replacement(answer: Answer) -> Json:
     if answer.new_output is None or answer.is_unreplaced:
         return {}
@@ -314,33 +321,17 @@ def _last_message(path: str, stopped_at: object = None) -> str:
 
     The CLI writes its transcript late, so this waits until it holds `stopped_at`, the stop's time.
     """
-    limit = time.monotonic() + _MAX_WAIT_SECONDS
-    tail = _tail(path)
-    while stopped_at and f'"timestamp":{stopped_at}'.encode() not in tail and time.monotonic() < limit:
-        time.sleep(0.02)
-        tail = _tail(path)
-    for line in reversed(tail.splitlines()):
-        if b'"assistant.message"' in line:
-            with suppress(ValueError, LookupError, TypeError):  # it may be half written
-                if (entry := json.loads(line))["type"] == "assistant.message":
-                    return str(entry["data"]["content"] or "")
+    awaited = f'"timestamp":{stopped_at}' if stopped_at else ""
+    for record in last_records(path, '"assistant.message"', awaited=awaited, seconds=_MAX_WAIT_SECONDS):
+        if nested(record, "type") == "assistant.message":
+            return str(nested(record, "data", "content") or "")
     return ""
-
-
-def _tail(path: str) -> bytes:
-    if os.path.isfile(path):
-        with suppress(OSError), open(path, "rb") as file:
-            file.seek(max(os.path.getsize(path) - _MAX_TAIL_BYTES, 0))
-            return file.read()
-    return b""
 
 
 # Its tools
 
 
 def _as_our_calls(name: str, given: object, cwd: str, project_dir: str) -> list[tuple[str, Json]]:
-    if (patch := _patch_in(name, given)) is not None:
-        return [(tool, _located(tool_input, cwd)) for tool, tool_input in calls_in(patch)]
     if not isinstance(given, dict):
         raise TypeError(f"the input of {name} must be a JSON object.")
     if (known := _CLI_TOOLS.get(name) or _VS_CODE_TOOLS.get(name)) is None:
@@ -403,10 +394,14 @@ def _located(tool_input: Json, cwd: str) -> Json:
     located = dict(tool_input)
     for field in _PATH_FIELDS:
         if isinstance(path := located.get(field), str) and path:
-            if path.startswith("file://"):
-                path = unquote(urlsplit(path).path)
-            located[field] = os.path.join(cwd, os.path.expanduser(path))
+            located[field] = _path_of(path, cwd)
     return located
+
+
+def _path_of(path: str, cwd: str) -> str:
+    if path.startswith("file://"):
+        path = unquote(urlsplit(path).path)
+    return os.path.join(cwd, os.path.expanduser(path))
 
 
 def _mcp_name(name: str, project_dir: str) -> str | None:

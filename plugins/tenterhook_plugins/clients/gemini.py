@@ -45,6 +45,7 @@ from ._common import (
     restore_fields,
     skip_follow_up,
 )
+from ._edits import edited_by, gemini_edit, gemini_write
 
 _TOOLS: ToolTable = {
     "run_shell_command": ("Bash", {"is_background": "run_in_background"}),
@@ -57,6 +58,8 @@ _TOOLS: ToolTable = {
     "google_web_search": ("WebSearch", {}),
     "invoke_agent": ("Agent", {"agent_name": "subagent_type"}),
 }
+_EDITORS = {"Edit": gemini_edit, "Write": gemini_write}
+_ENDING = r"(?:\nExit Code: (-?\d{1,10}))?(?:\nSignal: (\w+))?(?:\nBackground PIDs: [\d, ]+)?\Z"
 _MAX_CHARACTERS = 40_000  # Gemini's default for a command's or an MCP tool's output
 _WRAPPED = r"(?s)<untrusted_context[^>\n]*>\n(.*)\n</untrusted_context>"
 # With these, the bash that starts a hook reads no start-up file. One line from such a file voids a reply.
@@ -228,7 +231,8 @@ def _as_our_calls(payload: Json, event: ToolEvent) -> list[ToolEvent]:
         inputs = [{**tool_input, "url": url} for url in urls]
         if "url" in tool_input or not urls:
             inputs.append(tool_input)
-    return [event.replace(tool_name=tool, tool_input=each, original_input=each, cwd=cwd) for each in inputs]
+    calls = [event.replace(tool_name=tool, tool_input=each, original_input=each, cwd=cwd) for each in inputs]
+    return [edited_by(call, _EDITORS) for call in calls]
 
 
 def _as_its_input(payload: Json, tool_input: Json) -> Json:
@@ -267,11 +271,18 @@ def _read_result(payload: Json) -> tuple[type[Event], Json]:
     if error := response.get("error"):
         return PostToolUseFailure, {"error": error.get("message"), "error_type": error.get("type")}
     text = _text(response.get("llmContent"))
+    exit_code = None
     if payload.get("tool_name") == "run_shell_command":
+        has_ended = text.startswith("Output: ")
         text = re.sub(r"\AOutput: |\nProcess Group PGID: \d+\Z", "", text)
-        if re.search(r"\n(Exit Code: -?[1-9]\d*|Signal: \w+)(\nBackground PIDs: [\d, ]+)?\Z", text):
-            return PostToolUseFailure, {"error": text}
-    return PostToolUse, {"output": text or "(no output)"}
+        # A success has no line of its own, so one that the command printed must not count.
+        printed = response.get("returnDisplay")
+        ending = re.search(_ENDING, text.removeprefix(printed) if isinstance(printed, str) else text)
+        code, signal = ending.groups() if ending else (None, None)
+        exit_code = int(code or 0) if code or (has_ended and not signal) else None
+        if exit_code or signal:
+            return PostToolUseFailure, {"error": text, "exit_code": exit_code}
+    return PostToolUse, {"output": text or "(no output)", "exit_code": exit_code}
 
 
 def _replacement(payload: Json, output: str) -> str:

@@ -175,6 +175,7 @@ export const Tenterhook = async ({ client, directory }) => {
       const reply = await send(result, session, hasFailed ? "PostToolUseFailure" : "PostToolUse", {
         ...(await callOf(tool, callID, args)),
         [hasFailed ? "error" : "tool_response"]: text,
+        exit_code: tool === "bash" ? result.metadata?.exit : undefined,
       });
       const remarks = remarksOn(session, callID, reply);
       if (isMcp) result.content = amended(result.content, reply.output, remarks);

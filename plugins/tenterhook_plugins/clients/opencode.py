@@ -12,8 +12,9 @@ from tenterhook.hosts import Answer, Folders, Traits
 from tenterhook.hosts.install import Finding
 
 from ._common import Json, ToolTable, project_folders
+from ._edits import edited_by, opencode_edit
 from ._javascript import EVENTS, FILE_NAME, JavaScriptClient, JavaScriptInstaller, Tools
-from ._patch import patch_calls
+from ._patch import below, patch_calls
 
 _PLUGIN = f"plugins/{FILE_NAME}"
 _CONFIG_FILES = ("opencode.json", "opencode.jsonc")
@@ -54,7 +55,8 @@ class OpencodeTools(Tools):
             folder = os.path.normpath(os.path.join(event.cwd, tool_input.pop("workdir", None) or ""))
             return [self.renamed(event.replace(cwd=folder), tool_input)]
         names = _mcp_names(event.tool_name, payload.get("mcp_servers", ()))
-        return [event.replace(tool_name=name) for name in names] or super().as_ours(payload, event)
+        calls = [event.replace(tool_name=name) for name in names] or super().as_ours(payload, event)
+        return [edited_by(call, {"Edit": opencode_edit}) for call in calls]
 
     def as_theirs(self, payload: Json, tool_input: Json) -> Json:
         renamed = super().as_theirs(payload, tool_input)
@@ -70,7 +72,7 @@ class OpencodeTools(Tools):
         if not isinstance(patch := event.tool_input.get("patchText"), str):
             raise TypeError("apply_patch needs its patch in patchText.")
         patch = re.sub(_HEADER, lambda header: f"{header[1]}: {header[2].strip(_SPACES)}", patch)
-        return patch_calls(event, patch, event.cwd)
+        return patch_calls(event, patch, below(event.cwd))
 
 
 def _mcp_names(tool: str, servers: list[str]) -> list[str]:

@@ -87,6 +87,7 @@ export default function (pi) {
     let reply;
     try {
       const result = { [event.isError ? "error" : "tool_response"]: textIn(event.content) };
+      if (["bash", "powershell"].includes(event.toolName)) result.exit_code = event.structuredContent?.exit_code;
       reply = await send(ctx, name, { ...callOf(event), ...result });
     } catch (error) {
       reply = failed(name, error); // if we threw, the model would get the original

@@ -4,16 +4,18 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 from unicodedata import normalize
 from urllib.parse import unquote, urlsplit
 
 from tenterhook import ToolEvent
-from tenterhook.hosts import Folders, Traits
+from tenterhook.hosts import Folders, Traits, with_editor
 from tenterhook.hosts.install import Finding
 
 from ._common import Json, ToolTable
+from ._edits import pi_edit
 from ._javascript import FILE_NAME, JavaScriptClient, JavaScriptInstaller, Tools
 
 _EXTENSION = f"extensions/{FILE_NAME}"
@@ -40,7 +42,9 @@ class PiTools(Tools):
         given = event.tool_input
         if event.tool_name == "edit":
             edits = given.get("edits") or [{}]
-            return [self.renamed(event, {**_only(edit, _EDIT), **_only(given, _PATH)}) for edit in edits]
+            calls = [self.renamed(event, {**_only(edit, _EDIT), **_only(given, _PATH)}) for edit in edits]
+            editor = partial(pi_edit, [call.tool_input for call in calls])
+            return [with_editor(call, editor) for call in calls]
         if event.tool_name == "bash":
             given = _with_timeout(given, 1000)
         return [self.renamed(event, given)]

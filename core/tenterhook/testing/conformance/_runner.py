@@ -48,6 +48,9 @@ class Host(Protocol):
     - `run_subagent(replies)`: the agent starts one subagent, whose model gives these replies.
     - `run_compaction()`: the conversation is compacted.
     - `run_notification()`: the client calls for the person's attention.
+
+    A host that has file tools adds `file_calls()`, which makes some files in the working directory and
+    returns replies that change each of them once.
     """
 
     @property
@@ -99,6 +102,12 @@ def observed(event: str | None = None) -> list[dict[str, Any]]:
     path = Path.home() / "observed.jsonl"
     lines = map(json.loads, path.read_text(encoding="utf-8").splitlines() if path.exists() else [])
     return [line for line in lines if event in (None, line["event"])]
+
+
+def recorded(key: str) -> list[dict[str, Any]]:
+    """List the lines with this key that the `changes` plugin wrote down."""
+    lines = (Path.home() / "changes.jsonl").read_text(encoding="utf-8").split("\n")[:-1]
+    return [line for line in map(json.loads, lines) if key in line]
 
 
 def verdicts() -> list[tuple[str, str, str | None]]:

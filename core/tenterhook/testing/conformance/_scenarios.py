@@ -1,9 +1,10 @@
 """The scenarios, in the order of the host table's rows."""
 
+import os
 import re
 from pathlib import Path
 
-from tenterhook.testing.conformance._runner import Host, made, observed, scenario, verdicts, yes_or
+from tenterhook.testing.conformance._runner import Host, made, observed, recorded, scenario, verdicts, yes_or
 
 # Scenarios about one tool call.
 
@@ -111,6 +112,38 @@ def failure_event(host: Host) -> str:
     host.run([host.bash("exit 3")])
     [event] = [line["event"] for line in observed() if line["event"].startswith("Post")]
     return yes_or("no", event == "PostToolUseFailure")
+
+
+@scenario("See a command's exit code", plugin="changes")
+def exit_code(host: Host) -> str:
+    # Each prints what one of the clients would say of another status.
+    lies = "printf '%s\\n' 'Exit code 7' '<shellId: 0 completed with exit code 7>' 'Exit Code: 7'"
+    host.run([host.bash(lies), host.bash(f"{lies}; exit 3"), host.bash("grep absent /dev/null")])
+    codes = [line["exit_code"] for line in recorded("exit_code")]
+    assert codes in ([0, 3, 1], [None] * 3)
+    return yes_or("no", None not in codes)
+
+
+@scenario("See what a call would change", plugin="changes")
+def changes(host: Host) -> str:
+    def texts() -> dict[str, str]:
+        files = [path for path in Path.cwd().iterdir() if path.suffix in (".txt", ".ipynb")]
+        return {path.name: path.read_bytes().decode("utf-8-sig") for path in files}
+
+    Path("moved.txt").write_text("old\n")
+    script = "cat > heredoc.txt <<'EOF'\n$new\nEOF\nmv moved.txt here.txt && echo new >> here.txt"
+    replies = [host.bash(script), *getattr(host, "file_calls", list)()]
+    before = texts()
+    host.run(replies)
+    after, told = texts(), {os.path.basename(line["path"]): line for line in recorded("path")}
+    assert after["here.txt"] == "old\nnew\n"
+    if not told:
+        return "no"
+    for name in before | after | told:
+        said, done = (told[name]["before"], told[name]["after"]), (before.get(name), after.get(name))
+        assert said == done and done[0] != done[1], f"{name}: {said} was told, and {done} was done"
+    assert told["heredoc.txt"]["added"] == ["$new"]
+    return "yes"
 
 
 @scenario("Add context and objections to a call")
