@@ -57,10 +57,6 @@ class Workspace:
         return with_real([self.event.project_dir, self.project])
 
     @cached_property
-    def is_repository(self) -> bool:
-        return self.checkout_of(self.project) is not None
-
-    @cached_property
     def _other_checkouts(self) -> list[str]:
         checkout = self.checkout_of(self.event.project_dir)
         return checkout.worktrees()[1:] if checkout else []
