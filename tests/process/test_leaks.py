@@ -101,6 +101,12 @@ def test_the_log_shows_a_leak_and_never_a_mask(project, text, leaked):
     assert (record["replaced"], record["leaked"], record["output"]) == (False, leaked, "[LEAKED:SALT]")
 
 
+def test_the_log_does_not_show_as_withheld_what_the_model_read(project):
+    reply = fail("nothing much", hook("rewrite_output", lambda event: 1 / 0), Audit("log"))
+    assert "The model sees the original" in reply["systemMessage"]
+    assert json.loads((project / "log").read_text())["replaced"] is False
+
+
 def test_the_log_shows_no_leak_for_a_failure_that_nobody_rewrote(project):
     fail("nothing much", Audit("log"))
     assert json.loads((project / "log").read_text()).keys().isdisjoint({"replaced", "leaked"})

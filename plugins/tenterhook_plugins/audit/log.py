@@ -102,14 +102,8 @@ def line_for(event: Event) -> bytes:
     for kind, result_fields in _RESULT_FIELDS.items():
         if isinstance(event, kind):
             fields.update({name: getattr(event, name) for name in result_fields})
-    if (
-        isinstance(event, PostToolUse | PostToolUseFailure)
-        and not event.replaceable
-        and fields["rewritten_by"]
-    ):
-        # The model gets the original. The log must neither keep its secrets nor show them as masked.
-        output = event.output.replace("[REDACTED:", "[LEAKED:")
-        fields.update(output=output, replaced=False, leaked=list(outcome.secrets))
+    if isinstance(event, PostToolUse | PostToolUseFailure) and not event.replaceable:
+        fields.update(_leak_fields(event))
     cleaned = Cleaner(secret_patterns(event), known_values(event.project_dir, event.checkout)).clean(fields)
     if "first_line" in cleaned:
         cleaned["first_line"] = re.split("[\r\n]", cleaned["first_line"])[0][:_MIN_KEPT]
@@ -151,6 +145,16 @@ def _line(event_name: str, fields: dict[str, Any]) -> bytes:
     record = {"version": VERSION, "time": now, "event": event_name, **fields}
     # The escape for a lone surrogate happens to be JSON's too.
     return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+
+
+def _leak_fields(event: PostToolUse | PostToolUseFailure) -> dict[str, Any]:
+    """Mark a rewrite that the client cannot apply. The log must neither keep secrets nor show them masked."""
+    outcome = event.outcome
+    is_withheld = outcome.errors and event.output.startswith("[Output withheld")
+    if not (is_withheld or any(note.kind == "rewrite" for note in outcome.notes)):
+        return {}
+    output = event.output.replace("[REDACTED:", "[LEAKED:")
+    return {"output": output, "replaced": False, "leaked": list(outcome.secrets)}
 
 
 def _label(container: object, key: str) -> str:
