@@ -13,6 +13,7 @@ from tenterhook import Event, data_dir
 from tenterhook.files import Checkout, canonical, find_checkout, fold
 from tenterhook.hosts import Folders, folders_of
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
+from tenterhook_plugins._lookups import disk_lookup, look_up
 
 GIT_TIMEOUT_SECONDS = 5
 XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/", "XDG_CACHE_HOME": ".cache/"}
@@ -36,12 +37,14 @@ class Workspace:
 
     def checkout_of(self, folder: str) -> Checkout | None:
         if folder not in self._checkouts:
-            self._checkouts[folder] = find_checkout(folder)
+            self._checkouts[folder] = look_up((find_checkout, folder), lambda: find_checkout(folder))
         return self._checkouts[folder]
 
     @cached_property
     def client_folders(self) -> Folders:
-        return folders_of(self.event)
+        event = self.event
+        key = (folders_of, event.host, event.project_dir, repr(event.metadata))
+        return look_up(key, lambda: folders_of(event))
 
     @cached_property
     def roots(self) -> list[str]:
@@ -167,8 +170,13 @@ class Workspace:
 
 def with_real(paths: list[str]) -> list[str]:
     """List each path as it is given, and in its canonical spelling."""
+    return list(_with_real(*paths))
+
+
+@disk_lookup
+def _with_real(*paths: str) -> tuple[str, ...]:
     cache: dict[str, Any] = {}
-    return list(dict.fromkeys([*paths, *(canonical(path, cache) for path in paths)]))
+    return tuple(dict.fromkeys([*paths, *(canonical(path, cache) for path in paths)]))
 
 
 def within(path: str, folder: str) -> bool:
@@ -186,6 +194,7 @@ def text_of(path: str, limit: int = -1) -> str | None:
         return None
 
 
+@disk_lookup
 def ask_git(folder: str, *arguments: str) -> str | None:
     """Run a git command that changes nothing. Return what it prints, or None if it fails."""
     # A repository's own config could name an fsmonitor program, which must not run on our account.
