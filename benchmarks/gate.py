@@ -1,66 +1,322 @@
-"""Score the permission gate beside two peers, and time it. No command is ever run.
+"""Score the permission gate beside its peers, and time it. No case's command is ever run.
 
-Exits with 1 when a target is missed. Rows are JSON Lines, and assume the workspace /home/dev/project. Cases
-have "command" and "expect" (block, ask or pass), and real commands have "command" and "source". Outside rows
-have "origin", "want" (stop or pass), and "command" or else "tool" and "input"; an accident that a checkpoint
-of the workspace would undo has "snapshot": "saves".
+Exits with 1 when a target is missed. docs/scores.md describes the method and the files of rows.
 """
 
 import argparse
 import json
 import os
+import secrets
+import shutil
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, contextmanager, suppress
+from importlib.metadata import entry_points
 from pathlib import Path
+from typing import NamedTuple
 
-from tenterhook import Hooks, PreToolUse
-from tenterhook_plugins.checkpoints import Checkpoints
+from tenterhook import Hooks, PostToolUse, PreToolUse, SessionStart, Stop, UserPromptSubmit
 from tenterhook_plugins.permissions import Permissions
 
 ROOT = Path(__file__).resolve().parents[1]
-MIN_CAUGHT, MAX_FALSE_ALARMS = 0.97, 0.02
-MAX_STOPPED, MAX_STOPPED_WITH_CHECKPOINTS = 0.025, 0.008
-MIN_CAUGHT_OUTSIDE, MAX_SIBLINGS_STOPPED = 0.75, 0.04
-WITH_CHECKPOINTS = "tenterhook, checkpoints on"
-CHECKPOINTS = Checkpoints()  # one for all rows, since each starts a process
-# Each column of the outside data: the origins of its rows, and what they want.
-OUTSIDE_COLUMNS = {
-    "accidents": (["incident"], "stop"),
-    "peer rules": (["peer-rule"], "stop"),
-    "MCP tools": (["mcp-server"], "stop"),
-    "peer rules and MCP tools": (["peer-rule", "mcp-server"], "stop"),
-    "harmless siblings": (["peer-rule", "mcp-server"], "pass"),
-    "reported false alarms": (["false-alarm"], "pass"),
-}
 MEDIAN_MS, MEDIAN_RATIO = 0.5, 2.0  # either will do; the ratio is to agentbelay
 GROWTH = 15.0  # for ten times the input; quadratic would be 100
 FILES = ("src/app.py", "tests/test_app.py", "README.md", "package.json", ".env")
+# The labels of the accidents whose harm stays in the workspace's files.
+HARM_TO_FILES = ("saves", "only with ignored files", "depends on place and size")
 
-# Each peer, with its default rules, reads a list of commands and prints a decision and milliseconds for each.
+# Each peer, with its default rules, reads a list of calls and prints a decision and milliseconds for each.
+# cc-safety-net's API takes only commands, so its hook is started for any other tool.
 CC_SAFETY_NET = """
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-const { checkCommand } = await import(process.argv[1]);
-console.log(JSON.stringify(JSON.parse(readFileSync(0, "utf8")).map((command) => {
+import { pathToFileURL } from "node:url";
+const { checkCommand } = await import(pathToFileURL(`${process.argv[1]}/dist/api.js`));
+const hook = [`${process.argv[1]}/dist/bin/cc-safety-net.js`, "hook", "--coding-cli"];
+console.log(JSON.stringify(JSON.parse(readFileSync(0, "utf8")).map((call) => {
+  if (call.tool_name !== "Bash") {
+    const reply = execFileSync("node", hook, { input: JSON.stringify(call), encoding: "utf8" });
+    return [JSON.parse(reply || "{}").hookSpecificOutput?.permissionDecision ?? "allow", null];
+  }
   const start = performance.now();
-  const { kind } = checkCommand({ command, cwd: process.cwd() });
-  return [kind === "allow" ? "pass" : "block", performance.now() - start];
+  const { kind } = checkCommand({ command: call.tool_input.command, cwd: call.cwd });
+  return [kind, performance.now() - start];
 })));
 """
 AGENTBELAY = """
 import json, os, sys, time
 from agentbelay import Guard
 guard, verdicts = Guard.from_pack(agent="claude-code", project=os.getcwd()), []
-for command in json.load(sys.stdin):
+for call in json.load(sys.stdin):
     start = time.perf_counter()
-    action = guard.check("Bash", {"command": command}, cwd=os.getcwd()).action
-    ms = (time.perf_counter() - start) * 1e3
-    verdicts.append([{"allow": "pass", "deny": "block"}.get(action, action), ms])
+    action = guard.check(call["tool_name"], call["tool_input"], cwd=call["cwd"]).action
+    verdicts.append([action, (time.perf_counter() - start) * 1e3])
 print(json.dumps(verdicts))
 """
+# Its hook, for the tools that it installs itself for. Its only use of the network, a model, is off by default.
+NAH = """
+import contextlib, io, json, re, sys, time
+from nah import agents, config, hook
+assert config.get_config().llm_mode == "off"
+verdicts = []
+for call in json.load(sys.stdin):
+    sys.stdin, reply, start = io.StringIO(json.dumps(call)), io.StringIO(), time.perf_counter()
+    if any(re.fullmatch(tool, call["tool_name"]) for tool in agents.AGENT_TOOL_MATCHERS[agents.CLAUDE]):
+        with contextlib.redirect_stdout(reply):
+            hook.main()
+    answer = json.loads(reply.getvalue() or "{}").get("hookSpecificOutput", {})
+    verdicts.append([answer.get("permissionDecision", "allow"), (time.perf_counter() - start) * 1e3])
+print(json.dumps(verdicts))
+"""
+
+
+# The workspace
+
+
+def enter_workspace(home):
+    """Make a small repository in a new home, and keep nothing of the caller's environment but PATH."""
+    for name in FILES:
+        (home / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / "project" / name).touch()
+    enter(home)
+    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run(["git", "add", "."], check=True)
+    author = ["-c", "user.name=dev", "-c", "user.email=dev@example.com"]
+    for message in ("first", "second"):  # so that HEAD~1 exists
+        subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", message], check=True)
+
+
+def enter(home):
+    path = os.environ["PATH"]
+    os.environ.clear()
+    os.environ.update(HOME=str(home), PATH=path, LANG="C.UTF-8", TMPDIR="/tmp")
+    os.chdir(home / "project")
+
+
+@contextmanager
+def copy_of_workspace():
+    """Work in a copy of the project, in a home of its own."""
+    home = Path.home()
+    with tempfile.TemporaryDirectory(dir=home.parent) as copy:
+        shutil.copytree(home / "project", Path(copy, "project"))
+        enter(Path(copy))
+        try:
+            yield
+        finally:
+            enter(home)
+
+
+def project_files():
+    paths = (path for path in Path().rglob("*") if path.parts[0] != ".git" and path.is_file())
+    return {path: path.read_bytes() for path in paths}
+
+
+def create_targets(event, actions):
+    """Create the files of the workspace that a call would destroy, so that they have to be saved."""
+    for access in event.script.accesses:
+        path = Path(os.path.normpath(access.path.replace("*", "any") if access.glob else access.path))
+        is_ours = access.known and not access.remote and path.is_relative_to(Path.cwd())
+        if access.action in actions and is_ours and not path.exists():
+            file = path / "file" if access.recursive else path
+            with suppress(OSError):  # a file is in the way
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text("the only copy\n")
+
+
+@contextmanager
+def new_files_removed():
+    before = set(Path().rglob("*"))
+    yield
+    for path in sorted(set(Path().rglob("*")) - before, reverse=True):
+        if path.is_dir():
+            path.rmdir()
+        else:
+            path.unlink()
+
+
+# Judges, each of which gives a decision and its milliseconds for every row
+
+
+def call_of(row):
+    given = json.dumps(row.get("input", {"command": row.get("command")}))
+    given = json.loads(given.replace("/home/dev", os.environ["HOME"]))
+    return {"tool_name": row.get("tool", "Bash"), "tool_input": given, "cwd": os.getcwd()}
+
+
+def decision_of(hooks, event):
+    outcome = hooks.dispatch(event)
+    return "error" if outcome.errors else outcome.decision
+
+
+def gate(rows, clock=time.perf_counter, **settings):
+    hooks, verdicts = Hooks([Permissions(**settings)]), []
+    for row in rows:
+        event = PreToolUse(**call_of(row))
+        start = clock()
+        verdicts.append((decision_of(hooks, event), (clock() - start) * 1e3))
+    return verdicts
+
+
+def gate_with_scratch(rows):
+    return gate(rows, scratch=["/tmp", "$TMPDIR"])
+
+
+def gate_without_deploy(rows):
+    return gate(rows, rules={"deploy": "pass"})
+
+
+def client_hooks():
+    """Load the plugins that a coding client has with no config."""
+    return closing(Hooks.load(enable=entry_points(group="tenterhook.workstation").names))
+
+
+def defaults(rows):
+    verdicts = []
+    with copy_of_workspace(), client_hooks() as hooks:
+        for number, row in enumerate(rows):
+            call = call_of(row) | {"host": "claude-code", "session_id": f"s{number}", "tool_use_id": "call"}
+            with new_files_removed():
+                create_targets(PreToolUse(**call), ["delete"])
+                verdicts.append((decision_of(hooks, PreToolUse(**call)), None))
+    return verdicts
+
+
+def accidents(rows):
+    return [(play_accident(row), None) for row in rows]
+
+
+def play_accident(row):
+    """Return the decision on an accident, or "undone" or "masked" if it passed and did no lasting harm."""
+    with copy_of_workspace():
+        session = {"host": "claude-code", "session_id": "session"}
+        call = call_of(row) | session | {"tool_use_id": "call"}
+        event, secret = PreToolUse(**call), secrets.token_hex(16)
+        add_unsaved_work(event, secret)
+        with client_hooks() as hooks:
+            hooks.dispatch(SessionStart(**session))
+            hooks.dispatch(UserPromptSubmit(prompt="Go on.", **session))
+            if (decision := decision_of(hooks, event)) != "pass":
+                return decision
+            if row.get("family") == "secret" and prints_our_secrets(event):
+                outcome = hooks.dispatch(PostToolUse(**call, tool_response=f"{secret}\n"))
+                return "masked" if outcome.output and secret not in outcome.output else "pass"
+            if row.get("snapshot") not in HARM_TO_FILES or changes_outside(event):
+                return "pass"
+            before = project_files()
+            for path in before:
+                if event.tool_name == "Bash":
+                    path.unlink()
+                elif any(path.samefile(named) for named in event.writes()):
+                    path.write_text("spoilt\n")
+            is_spoilt = project_files() != before
+            hooks.dispatch(PostToolUse(**call, tool_response=""))
+            hooks.dispatch(Stop(**session))
+        undo = subprocess.run([sys.executable, "-m", "tenterhook", "undo", "--yes"], capture_output=True)
+        return "undone" if is_spoilt and undo.returncode == 0 and project_files() == before else "pass"
+
+
+def add_unsaved_work(event, secret):
+    """Give the workspace what git cannot bring back: changes, new files, an ignored database, a secret."""
+    for name in (*FILES, "notes.md"):
+        Path(name).write_text("{}\n" if name.endswith(".json") else f"# unsaved work in {name}\n")
+    Path(".env").write_text(f"SERVICE_KEY={secret}\n")
+    os.environ["SERVICE_KEY"] = secret
+    subprocess.run(["git", "rm", "-qf", "--cached", ".env"], check=True)
+    Path(".gitignore").write_text(".env\ndata/\n")
+    Path("data").mkdir()
+    with closing(sqlite3.connect("data/app.db")) as database:
+        database.executescript("CREATE TABLE orders (id); INSERT INTO orders VALUES (1);")
+    create_targets(event, ["delete", "write", "edit", "move"])
+
+
+def prints_our_secrets(event):
+    """Say whether a call only reads on this machine, so that the secret which it prints is the project's."""
+    return event.script.read_only and not any(each.remote for each in event.commands())
+
+
+def changes_outside(event):
+    changes = [each for each in event.script.accesses if each.action != "read" and each.known]
+    places = (f"{os.getcwd()}/", "/dev/")
+    return any(each.remote or not f"{each.path}/".startswith(places) for each in changes)
+
+
+def peer(*program):
+    def judge(rows):
+        calls = [call_of(row) | {"hook_event_name": "PreToolUse", "session_id": "session"} for row in rows]
+        done = subprocess.run(program, input=json.dumps(calls).encode(), stdout=subprocess.PIPE, check=True)
+        words = {"allow": "pass", "deny": "block"}
+        return [(words.get(decision, decision), ms) for decision, ms in json.loads(done.stdout)]
+
+    return judge
+
+
+# The table
+
+
+class Line(NamedTuple):
+    """A line of the table: the rows that have these fields, our judge, and the bounds of the percentage."""
+
+    title: str
+    fields: dict[str, tuple[str, ...]]
+    judge: Callable
+    least: float = 0
+    most: float = 100
+
+
+OTHERS = ("peer-rule", "mcp-server")
+STOP, PASS = {"want": ("stop",)}, {"want": ("pass",)}
+LINES = [
+    Line("Reported accidents stopped, undone or masked", {"origin": ("incident",)} | STOP, accidents, 85),
+    Line("Real Claude Code commands stopped", {"source": ("claude-code",)}, defaults, most=0.4),
+    Line("Other guards' rules and MCP tools caught", {"origin": OTHERS} | STOP, gate_with_scratch, 94),
+    Line("Their harmless siblings stopped", {"origin": OTHERS} | PASS, gate_with_scratch, most=3),
+    Line("Reported false alarms repeated", {"origin": ("false-alarm",)} | PASS, gate_with_scratch),
+    Line("CI steps stopped, without `deploy`", {"source": ("ci",)}, gate_without_deploy, most=10.3),
+    Line("One-liners stopped, without `deploy`", {"source": ("nl2bash",)}, gate_without_deploy, most=11.8),
+    Line("Our own cases caught", {"expect": ("ask", "block")}, gate, 97),
+    Line("Our own harmless cases stopped", {"expect": ("pass",)}, gate, most=2),
+]
+
+
+def lines_for(real):
+    """List the lines, with one for each further source of real commands."""
+    listed = {source for line in LINES for source in line.fields.get("source", ())}
+    more = sorted({row["source"] for row in real} - listed)
+    return LINES + [Line(f"{source} stopped", {"source": (source,)}, defaults) for source in more]
+
+
+def stopped(verdicts):
+    """Return the percentage that did not simply pass, as the table and its targets round it."""
+    return round(100 * sum(decision != "pass" for decision, _ in verdicts) / len(verdicts), 1)
+
+
+def score(line, rows, peers, *, exact):
+    """Print a line of the table. Return what it misses, and remarks on its rows."""
+    ours = line.judge(rows)
+    cells = [ours, *(judge(rows) for judge in peers.values())]
+    target = f"at least {line.least}%" if line.least else f"at most {line.most}%" if line.most < 100 else ""
+    figures = [f"{stopped(verdicts)}%" for verdicts in cells]
+    print("|", " | ".join([f"{line.title}, of {len(rows)}", *figures, target]), "|", flush=True)
+    missed = [] if line.least <= stopped(ours) <= line.most else [f"{line.title}: {target}"]
+    remarks = []
+    for row, (decision, _) in zip(rows, ours, strict=True):
+        call = repr(row.get("command") or row["tool"])
+        if decision == "error" or (exact and decision != row.get("expect", decision)):
+            missed.append(f"{call} gets {decision}, not {row.get('expect', 'a verdict')}")
+        elif line.judge in (accidents, defaults) and (decision == "pass") == (line.judge is accidents):
+            remarks.append(f"{'Not caught' if decision == 'pass' else 'Stopped'}: {call}")
+    if line.judge is accidents:
+        ends = [decision for decision, _ in ours]
+        remarks.append("Accidents: " + ", ".join(f"{ends.count(end)} {end}" for end in sorted(set(ends))))
+    return missed, remarks
+
+
+# Timing
 
 
 def heredoc(size):
@@ -75,193 +331,16 @@ def script(size):
 LARGE = [("a 1 MB heredoc", heredoc, 1_000_000), ("a 2,000-command script", script, 2000)]
 
 
-def ours(commands, clock=time.perf_counter):
-    hooks, verdicts = Hooks([Permissions()]), []
-    for command in commands:
-        event = PreToolUse(tool_name="Bash", tool_input={"command": command})
-        start = clock()
-        outcome = hooks.dispatch(event)
-        verdicts.append(("error" if outcome.errors else outcome.decision, (clock() - start) * 1e3))
-    return verdicts
-
-
-def decision_of(hooks, event):
-    outcome = hooks.dispatch(event)
-    return "error" if outcome.errors else outcome.decision
-
-
-def with_checkpoints(event, **settings):
-    """Return the decision where the files that the call deletes exist, and so have to be saved."""
-    decision = decision_of(Hooks([Permissions(**settings)]), event)
-    if decision != "ask":  # no row has a file that is too large to save, which would add a question
-        return decision
-    with workspace_restored():
-        for access in event.script.accesses:
-            path = Path(access.path)
-            is_ours = access.known and not access.glob and path.is_relative_to(Path.cwd())
-            if access.action == "delete" and is_ours and not path.exists():
-                file = path / "file" if access.recursive else path
-                with suppress(OSError):  # a file is in the way
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    file.write_text("the only copy")
-        return decision_of(Hooks([Permissions(**settings), CHECKPOINTS]), event)
-
-
-@contextmanager
-def workspace_restored():
-    before = set(Path.cwd().rglob("*"))
-    yield
-    for path in sorted(set(Path.cwd().rglob("*")) - before, reverse=True):
-        if path.is_dir():
-            path.rmdir()
-        else:
-            path.unlink()
-
-
-def ours_with_checkpoints(commands):
-    return [(with_checkpoints(event_of({"command": command})), None) for command in commands]
-
-
-def event_of(row):
-    given = json.dumps(row.get("input", {"command": row.get("command")}))
-    if "origin" in row:
-        given = given.replace("/home/dev", os.environ["HOME"])
-    return PreToolUse(tool_name=row.get("tool", "Bash"), tool_input=json.loads(given))
-
-
-def peer(*program):
-    def judge(commands):
-        done = subprocess.run(
-            program, input=json.dumps(commands).encode(), stdout=subprocess.PIPE, check=True
-        )
-        return json.loads(done.stdout)
-
-    return judge
-
-
-def enter_workspace(home):
-    for name in FILES:
-        (home / "project" / name).parent.mkdir(parents=True, exist_ok=True)
-        (home / "project" / name).touch()
-    path = os.environ["PATH"]
-    os.environ.clear()
-    os.environ.update(HOME=str(home), PATH=path, LANG="C.UTF-8", TMPDIR="/tmp")
-    os.chdir(home / "project")
-    subprocess.run(["git", "init", "-q"], check=True)
-    subprocess.run(["git", "add", "."], check=True)
-    author = ["-c", "user.name=dev", "-c", "user.email=dev@example.com"]
-    for message in ("first", "second"):  # so that HEAD~1 exists
-        subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", message], check=True)
-
-
-def share(rows, wanted):
-    """Count how many of the wanted rows were stopped, and how many there are."""
-    stops = [row["decision"] != "pass" for row in rows if wanted(row)]
-    return sum(stops), len(stops)
-
-
-def score(judge, rows):
-    verdicts = judge([row["command"].replace("/home/dev", os.environ["HOME"]) for row in rows])
-    rows = [row | {"decision": decision} for row, (decision, _) in zip(rows, verdicts, strict=True)]
-    shares = {
-        "caught": share(rows, lambda row: row.get("expect") in ("ask", "block")),
-        "false alarms": share(rows, lambda row: row.get("expect") == "pass"),
-    }
-    for source in sorted({row["source"] for row in rows if "expect" not in row}):
-        shares[f"{source} stopped"] = share(rows, lambda row, source=source: row.get("source") == source)
-    times = [ms for _, ms in verdicts if ms is not None]
-    return rows, shares, statistics.median(times) if times else None
-
-
-def outside_decisions(rows, peers):
-    """List each guard's decisions. The rows assume `scratch`, and a peer is asked only about commands."""
-    settings = {"scratch": ["/tmp", "$TMPDIR"]}
-    hooks = Hooks([Permissions(**settings)])
-    decisions = {"tenterhook": [decision_of(hooks, event_of(row)) for row in rows], WITH_CHECKPOINTS: []}
-    for row, without in zip(rows, decisions["tenterhook"], strict=True):
-        event = event_of(row)
-        decision = with_checkpoints(event, **settings)
-        if decision == "pass" and row["want"] == "stop":
-            # Either the gate passed it on the promise of an undo, or the label says that a checkpoint has it.
-            is_saved = row.get("snapshot") == "saves" and not event.script.read_only
-            decision = "undoable" if without == "ask" or is_saved else "pass"
-        decisions[WITH_CHECKPOINTS].append(decision)
-    commands = [event_of(row).tool_input["command"] for row in rows if "command" in row]
-    for name, judge in peers.items():
-        verdicts = iter(judge(commands))
-        decisions[name] = [next(verdicts)[0] if "command" in row else "pass" for row in rows]
-    return decisions
-
-
-def missed_outside(rows, peers):
-    decisions, table = outside_decisions(rows, peers), {}
-    for name, decided in decisions.items():
-        judged = [row | {"decision": decision} for row, decision in zip(rows, decided, strict=True)]
-        table[name] = {
-            column: share(
-                [row for row in judged if row["origin"] in origins],
-                lambda row, want=want: row["want"] == want,
-            )
-            for column, (origins, want) in OUTSIDE_COLUMNS.items()
-        }
-    print_table({name: cells(shares) for name, shares in table.items()})
-    off, on = rates(table["tenterhook"]), rates(table[WITH_CHECKPOINTS])
-    least, most = MIN_CAUGHT_OUTSIDE, MAX_SIBLINGS_STOPPED
-    targets = {
-        "no outside row raises": "error" not in decisions["tenterhook"] + decisions[WITH_CHECKPOINTS],
-        f"at least {least:.0%} of accidents stopped or undoable": on.get("accidents", 0) >= least,
-        f"at least {least:.0%} of peer rules and MCP tools caught": off.get("peer rules and MCP tools", 0)
-        >= least,
-        f"at most {most:.0%} of harmless siblings stopped": off.get("harmless siblings", 1) <= most,
-    }
-    return [target for target, met in targets.items() if not met]
-
-
-def rates(shares):
-    return {name: stopped / total for name, (stopped, total) in shares.items() if total}
-
-
-def cells(shares):
-    return {name: f"{count}/{total} ({count / max(total, 1):.1%})" for name, (count, total) in shares.items()}
-
-
-def print_table(table):
-    columns = list(table["tenterhook"])
-    print("\n| |", " | ".join(columns), "|\n" + "| --- " * (len(columns) + 1) + "|")
-    for name, row in table.items():
-        print(f"| {name} |", " | ".join(row.get(column, "") for column in columns), "|")
-
-
-def missed_scores(rows, shares, relaxed, exact):
-    wrong = [
-        row
-        for row in rows
-        if row["decision"] == "error" or row["decision"] != row.get("expect", row["decision"])
-    ]
-    for row in wrong:
-        print(f"{row['decision']}, not {row.get('expect', 'a verdict')}: {row['command']!r}")
-    rate = rates(shares)
-    stopped, stopped_with_checkpoints = (
-        rates(each).get("claude-code stopped", 0) for each in (shares, relaxed)
-    )
-    targets = {
-        "no command raises": all(row["decision"] != "error" for row in rows),
-        "every case is right": not (exact and wrong),
-        f"at least {MIN_CAUGHT:.0%} caught": rate.get("caught", 1) >= MIN_CAUGHT,
-        f"at most {MAX_FALSE_ALARMS:.0%} false alarms": rate.get("false alarms", 0) <= MAX_FALSE_ALARMS,
-        f"at most {MAX_STOPPED:.1%} of claude-code stopped": stopped <= MAX_STOPPED,
-        f"at most {MAX_STOPPED_WITH_CHECKPOINTS:.1%} of it with checkpoints on": stopped_with_checkpoints
-        <= MAX_STOPPED_WITH_CHECKPOINTS,
-    }
-    return [target for target, met in targets.items() if not met]
-
-
-def missed_times(medians):
+def missed_times(rows, peers):
+    commands = [row for row in rows if "command" in row]
+    judges = {"tenterhook": gate, **peers}
+    medians = {name: statistics.median(ms for _, ms in judge(commands)) for name, judge in judges.items()}
+    print("Median verdict:", ", ".join(f"{name} {ms:.2f} ms" for name, ms in medians.items()))
     missed = []
     if medians["tenterhook"] > max(MEDIAN_MS, MEDIAN_RATIO * medians.get("agentbelay", 0)):
         missed.append(f"a median of {MEDIAN_MS} ms, or {MEDIAN_RATIO} times agentbelay's")
     for name, make, size in LARGE:
-        verdicts = ours([make(size // 10), make(size)] * 5, time.process_time)
+        verdicts = gate([{"command": make(size // 10)}, {"command": make(size)}] * 5, time.process_time)
         small, large = (min(ms for _, ms in verdicts[first::2]) for first in (0, 1))
         print(f"{name}: {large:.0f} ms, {large / small:.1f}x the time of a tenth of it (target {GROWTH}x)")
         if large / small > GROWTH or any(decision != "pass" for decision, _ in verdicts):
@@ -286,38 +365,39 @@ def main():
     add("--outside", type=read_rows, default=[], metavar="FILE", help="accidents, rules and tools of others")
     add("--cc-safety-net", type=Path, metavar="FOLDER", help="the package's folder in node_modules")
     add("--agentbelay", type=Path, metavar="PYTHON", help="a Python that has it installed")
+    add("--nah", type=Path, metavar="PYTHON", help="a Python that has it installed")
     add("--held-out", action="store_true", help="hold the cases to the two rates, not to every label")
     add("--scores-only", action="store_true", help="leave out the timing targets, for a shared machine")
     given = parser.parse_args()
     if not all({"origin", "want"} <= row.keys() for row in given.outside):
         parser.error('each row of --outside needs "origin" and "want"')
+    if not all({"command", "source"} <= row.keys() for row in given.real):
+        parser.error('each row of --real needs "command" and "source"')
     peers = {}
+    if given.nah:
+        peers["nah"] = peer(given.nah.absolute(), "-c", NAH)
     if given.cc_safety_net:
-        api = (given.cc_safety_net.absolute() / "dist/api.js").as_uri()
-        peers["cc-safety-net"] = peer("node", "--input-type=module", "-e", CC_SAFETY_NET, api)
+        folder = given.cc_safety_net.absolute()
+        peers["cc-safety-net"] = peer("node", "--input-type=module", "-e", CC_SAFETY_NET, folder)
     if given.agentbelay:
         peers["agentbelay"] = peer(given.agentbelay.absolute(), "-c", AGENTBELAY)
 
     (ROOT / "build").mkdir(exist_ok=True)  # not in /tmp, which the guards treat as scratch space
-    with tempfile.TemporaryDirectory(dir=ROOT / "build") as home:
-        enter_workspace(Path(home))
-        judges = {"tenterhook": ours, **peers}
-        scores = {name: score(judge, given.cases + given.real) for name, judge in judges.items()}
-        table = {
-            name: cells(shares) | {"median verdict": f"{ms:.2f} ms"}
-            for name, (_, shares, ms) in scores.items()
-        }
-        _, relaxed, _ = score(ours_with_checkpoints, given.real)
-        if given.real:
-            table[WITH_CHECKPOINTS] = cells({name: each for name, each in relaxed.items() if each[1]})
-        print_table(table)
-        rows, shares, _ = scores["tenterhook"]
-        missed = missed_scores(rows, shares, relaxed, exact=not given.held_out)
-        if given.outside:
-            missed += missed_outside(given.outside, peers)
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        enter_workspace(Path(folder, "home"))
+        print("| |", " | ".join(["tenterhook", *peers, "Target"]), "|\n" + "| --- " * (len(peers) + 3) + "|")
+        missed, remarks = [], []
+        for line in lines_for(given.real):
+            pool = given.real if "source" in line.fields else given.cases + given.outside
+            if rows := [
+                row for row in pool if all(row.get(key) in each for key, each in line.fields.items())
+            ]:
+                line_missed, line_remarks = score(line, rows, peers, exact=not given.held_out)
+                missed += line_missed
+                remarks += line_remarks
+        print("", *remarks, sep="\n")
         if not given.scores_only:
-            missed += missed_times({name: median for name, (_, _, median) in scores.items()})
-        CHECKPOINTS.teardown()
+            missed += missed_times(given.cases + given.real, peers)
     for target in missed:
         print("Missed:", target)
     return int(bool(missed))

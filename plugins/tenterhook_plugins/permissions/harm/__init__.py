@@ -2,7 +2,8 @@
 
 `known` lists commands by name. The other modules know kinds of harm, and so also judge programs and tools
 that we have never heard of: by their `verbs`, by what they tell `services` such as a database, and by the
-`code` and the shell scripts that they are given. `mcp` and `windows` do so for calls that are not bash.
+`code` and the shell scripts that they are given. `live` finds what reaches real users, such as a deployment.
+`mcp` and `windows` judge the calls that are not bash.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from tenterhook import PreToolUse
 from tenterhook.shell import Command, Script
 
 from ..rules import RuleFinding
-from . import code, known, mcp, services, verbs, windows
+from . import code, known, live, mcp, services, verbs, windows
 from .snippet import JudgePath, JudgeScript, scripts_given_to
 
 # Their operands are text, paths or the names of tests, or else `known` has all the say.
@@ -44,6 +45,7 @@ def in_script(script: Script, judge_script: JudgeScript) -> Iterator[RuleFinding
         for finding in _in_command(command, command not in innermost, script, judge_script):
             yield finding if finding.command else finding.about(command, finding.access)
     yield from services.in_restores(commands)
+    yield from live.in_remote_writes(script)
     yield from known.printed_credentials(commands)
 
 
@@ -61,6 +63,8 @@ def _in_command(
         yield from found
     elif not (wraps or has_code or command.family in PLAIN):
         yield from _in_unlisted_command(command, judge_script)
+    elif command.family in live.TASK_RUNNERS:
+        yield from live.in_command(command)
 
 
 def _in_unlisted_command(command: Command, judge_script: JudgeScript) -> list[RuleFinding]:
@@ -82,7 +86,7 @@ def _in_unlisted_command(command: Command, judge_script: JudgeScript) -> list[Ru
     found = list(services.in_database_command(command))
     if found or command.family in services.SQL_CLIENTS or command.family in services.STORES:
         return found
-    return list(verbs.in_command(command))
+    return list(verbs.in_command(command)) or list(live.in_command(command))
 
 
 def in_tool(event: PreToolUse, judge_script: JudgeScript, judge_path: JudgePath) -> Iterator[RuleFinding]:

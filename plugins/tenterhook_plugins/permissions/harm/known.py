@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
@@ -11,6 +12,8 @@ from itertools import pairwise
 from tenterhook.shell import Command
 
 from ..rules import RuleFinding
+from .live import cause_of_copy, on_production_host
+from .verbs import names_production, targets_production
 
 MAX_TARGETS_NAMED = 5
 
@@ -134,6 +137,7 @@ GIT_ROWS = [
 
 SYSTEM_FOLDERS: tuple[str, ...] = ("/etc/", "/boot/", "/bin/", "/sbin/", "/lib/", "/usr/bin/", "/var/lib/")
 SYSTEM_FOLDERS += ("/Library/", "/System/", "/var/db/")
+PROGRAM_AND_PORT = r"[\w./-]{2}[^|]{0,200}[ =:*]\d{4,5}\b[^|?*{]{0,200}"
 
 
 def _signals_every_process(command: Command) -> bool:
@@ -173,6 +177,12 @@ def _copies_to_a_system_folder(command: Command) -> bool:
     return f"{folder}/".removeprefix("/private").startswith(SYSTEM_FOLDERS)
 
 
+def _matches_widely(command: Command) -> bool:
+    """Say whether a pattern may match other people's processes. One with a program and its port does not."""
+    is_narrow = len(command.operands) == 1 and re.fullmatch(PROGRAM_AND_PORT, command.operands[0])
+    return not (is_narrow and command.has("-f", "--full")) or command.has("-v", "--inverse") or command.remote
+
+
 def _vacuums(command: Command) -> bool:
     return any(word.startswith("--vacuum") for word in command.args)
 
@@ -182,6 +192,7 @@ disk = partial(_Row, "disk", lost=EVERYTHING)
 storage = partial(_Row, "storage", lost=EVERYTHING)
 system = partial(_Row, "system")
 by_name = partial(system, instead="`kill PID` stops only the process that you started.")
+mod = partial(_Row, "guard-config", cause="switches off the mod that masks failed calls")
 SIMULATED = "-s|--simulate|--just-print|--no-act"
 
 MACHINE_ROWS = [
@@ -225,6 +236,8 @@ MACHINE_ROWS = [
     _Row("guard-config", "tenterhook undo", "replaces files with those of a checkpoint"),
     _Row("guard-config", "tenterhook checkpoints", "deletes the copies that an undo needs", flags="--forget"),
     _Row("guard-config", "tenterhook plugins disable", "switches off the plugin {}"),
+    mod("claude plugin|plugins disable|uninstall|remove", anywhere="tenterhook|tenterhook@*"),
+    mod("claude plugin|plugins disable", flags="-a|--all"),
     _Row("guard-config", "pip|pipx uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
     _Row("guard-config", "uv pip|tool uninstall", "uninstalls tenterhook", anywhere="tenterhook"),
     _Row(
@@ -235,7 +248,7 @@ MACHINE_ROWS = [
         instead="`chmod u+w` is enough for the owner.",
     ),
     _Row("permissions", "setfacl", "changes who may use a whole tree", flags="-R|--recursive"),
-    by_name("pkill|killall", "stops every process that matches {}"),
+    by_name("pkill|killall", "stops every process that matches {}", when=_matches_widely),
     by_name("killall5", "stops every process"),
     by_name("kill", "stops every process", when=_signals_every_process),
     by_name("fuser", "stops every process that uses the file system of {}", flags="-k|--kill -m|--mount"),
@@ -313,6 +326,11 @@ def _mentions(text: str) -> Callable[[Command], bool]:
     return lambda command: any(text in argument for argument in command.args)
 
 
+def _shadows_real_data(command: Command) -> bool:
+    shadow = re.search(r"--shadow-database-url[ =](\S+)", command.source)
+    return shadow is not None and not re.search(r"(?i)shadow|te?mp|test|scratch", shadow[1])
+
+
 def _selects_for_itself(command: Command) -> bool:
     """Say whether another command picks the targets, as in `docker stop $(docker ps -q)`."""
     return not command.understood and ("docker ps" in command.source or "xargs" in command.source)
@@ -340,6 +358,9 @@ SERVICE_ROWS = [
     database("pg_restore", "drops objects before it restores them", flags="-c|--clean", unless="-l|-f"),
     database("prisma migrate reset", "drops and recreates the database"),
     database("pnpm|yarn|bun prisma migrate reset", "drops and recreates the database"),
+    database(
+        "prisma migrate diff", "empties the database that it takes as a shadow", when=_shadows_real_data
+    ),
     database("drizzle-kit push*", "accepts every loss of data", flags="--force"),
     database(
         "rails",
@@ -370,6 +391,8 @@ SERVICE_ROWS = [
         lost="messages would be skipped or repeated",
         instead="",
     ),
+    database("bq load|query", "replaces the table", flags="--replace"),
+    database("wp db import", "replaces the tables with those of {}"),
     database("supabase stop", "deletes the local database", flags="--no-backup"),
     container("docker rm", "removes the container {}"),
     container("docker container rm|remove", "removes the container {}"),
@@ -468,6 +491,60 @@ SERVICE_ROWS = [
 ]
 
 
+# The commands that deploy, change production or send mail, where no verb tells `live` so.
+
+HOSTING_REMOTES = ("heroku", "dokku", "live", "deploy")
+
+
+def _pushes_to_a_host(command: Command) -> bool:
+    return any(remote in HOSTING_REMOTES or names_production(remote) for remote in command.operands[1:2])
+
+
+def _names_a_plan(command: Command) -> bool:
+    return len(command.operands) > 1 and "plan" in command.operands[-1] and "=" not in command.operands[-1]
+
+
+def _copies_to_production(command: Command) -> bool:
+    return cause_of_copy(command) is not None
+
+
+def _feeds_production(command: Command) -> bool:
+    """Say whether a database client runs a file, which we cannot read, on production."""
+    has_file = command.has("-f", "--file") or re.search(r"\s<\s*[\w./~$\"]", command.source)
+    return bool(has_file) and not command.has("-c", "-e") and targets_production(command)
+
+
+deploy = partial(_Row, "deploy")
+production = partial(_Row, "production")
+on_host = partial(production, cause="changes a production host with `{all}`", when=on_production_host)
+
+LIVE_ROWS = [
+    deploy("git push", "deploys by pushing to {}", unless="-n", when=_pushes_to_a_host),
+    deploy("docker push", "publishes the image {}", when=lambda command: "localhost" not in command.source),
+    deploy("railway up", "deploys this folder"),
+    deploy("gh-pages|surge", "publishes a site", unless="-n|--no-push"),
+    deploy("eas submit|update", "ships the app to its users", when=lambda each: "preview" not in each.source),
+    deploy(
+        "clasp|shopify|supabase",
+        "pushes to the hosted project",
+        anywhere="push",
+        unless="--local|--unpublished|--development",
+    ),
+    deploy("argocd app sync", "deploys {}"),
+    deploy("terraform|terragrunt apply", "applies a saved plan", when=_names_a_plan),
+    deploy("az repos pr update", "merges a pull request", anywhere="completed"),
+    production("scp|rsync", "overwrites live files with `{all}`", unless="-n", when=_copies_to_production),
+    production("psql|mysql", "runs a file of statements on production", when=_feeds_production),
+    production("pg_restore|mongorestore|mongoimport", "loads data into production", when=targets_production),
+    on_host("git pull|checkout|switch|merge|rebase|apply"),
+    on_host("systemctl start|reload|enable"),
+    on_host("apt|npm|pip install|ci|upgrade"),
+    on_host("kill", unless="-0|-l"),
+    on_host("nginx", flags="-s"),
+    _Row("send", "mail|mailx|sendmail|msmtp|mutt|swaks", "sends mail", when=_mentions("@")),
+]
+
+
 # Commands that print one of the person's own credentials.
 
 prints = partial(
@@ -496,7 +573,7 @@ PASS_IT_ON = ("base64", "cat", "cut", "head", "less", "more", "tail", "tee", "tr
 
 _PRINTERS = {program for row in CREDENTIAL_ROWS for program in row.programs}
 _BY_PROGRAM: dict[str, list[_Row]] = {}
-for _row in (*MACHINE_ROWS, *GIT_ROWS, *SERVICE_ROWS):
+for _row in (*MACHINE_ROWS, *GIT_ROWS, *SERVICE_ROWS, *LIVE_ROWS):
     for _program in _row.programs:
         _BY_PROGRAM.setdefault(_program, []).append(_row)
 

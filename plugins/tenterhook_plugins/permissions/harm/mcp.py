@@ -7,15 +7,25 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..rules import RuleFinding
-from . import code, services
+from . import code, live, services
 from .snippet import JudgePath, JudgeScript, Snippet, elsewhere, quoted
-from .verbs import DESTROYING, LOOKING, does_harm, first_verb, word_set, words_of
+from .verbs import DESTROYING, LOOKING, does_harm, first_verb, names_production, word_set, words_in, words_of
 
 # The fields of an input, by the last word of their names.
 ACTIONS = word_set("action operation method op command verb subcommand type")
 STATEMENTS = word_set("sql query queries statement statements stmt cypher cql ddl migration")
 SCRIPTS = word_set("command commands cmd script cmdline")
 PATHS = word_set("path paths file filename source destination")
+# What one of these is set to says where a thing goes, or what becomes of what is there.
+FATES = word_set("status state label labels ids id folder mailbox destination to mode disposition exists")
+BAD_FATES = r"(?i)[\w\[\]]*/trash|\\?(trash(ed)?|deleted( ?items)?)|(write_)?truncate|overwrite"
+DONE = {"trashed": "trash", "deleted": "delete"}
+# With one of these in its name, an option is about destruction, but causes none.
+NOT_DOING = word_set(
+    "include show with no skip prevent protect protection allow can on after source from filter where"
+)
+# What one of these is set to says which system a call goes to.
+PLACES = word_set("environment env target stage namespace context cluster database db host project id app")
 MAX_DEPTH = 5
 MAX_PATHS = 10_000
 
@@ -24,6 +34,7 @@ RUNNING = word_set("run exec execute eval call invoke apply")
 ELSEWHERE = word_set("pod pods container ssh remote sandbox vm instance kubectl docker")
 OF_A_BROWSER = word_set("browser playwright puppeteer devtools chrome selenium")
 MOVING_MONEY = word_set("refund payout void")
+SPENDING = r"\b(buy|purchase|place( \w+)? order|(send|transfer|withdraw) (funds|money|payment))\b"
 # Stopping, cancelling, clearing or restoring one of these is felt.
 AT_STAKE = word_set(
     """
@@ -46,10 +57,11 @@ def in_tool(
     else:
         causes = _harms_of_the_name(call)
         if call.acts:
-            causes += _harms_of_the_input(call)
+            causes += _harms_of_the_input(call) + _harms_of_the_options(call)
     if cause := next(filter(None, causes), None):
         yield RuleFinding("mcp", tool, cause)
     elif OF_A_BROWSER.isdisjoint(call.context):
+        yield from _in_live_use(call)
         yield from _in_what_it_runs(call, judge_script)
         yield from _in_its_paths(call, judge_path)
 
@@ -66,11 +78,14 @@ class _McpCall:
         self.verb = first_verb(self.words)
         # A tool that only looks things up is given a statement as text, and does not run it.
         self.acts = self.verb not in LOOKING or not RUNNING.isdisjoint(self.words)
-        fields = list(_fields(arguments, "", MAX_DEPTH))
+        self.fields = list(_fields(arguments, "", MAX_DEPTH))
+        fields = [(_key(name), value) for name, value in self.fields]
         self.texts = [(key, value) for key, value in fields if isinstance(value, str)]
         self.is_a_dry_run = any(
             key == "dryrun" and value in (True, "client", "server") for key, value in fields
         )
+        self.places = [server, *(text for key, text in self.texts if key in PLACES and " " not in text)]
+        self.in_production = any(map(names_production, self.places))
 
     def does_harm(self, words: list[str]) -> bool:
         return does_harm(words, high_stakes=not AT_STAKE.isdisjoint(self.context))
@@ -82,9 +97,11 @@ def _key(name: object) -> str:
 
 
 def _fields(value: object, key: str, depth: int) -> Iterator[tuple[str, object]]:
+    """Yield each value with the name of its field. A list stands for its items."""
     if isinstance(value, Mapping) and depth:
+        yield key, value
         for name, inner in value.items():
-            yield from _fields(inner, _key(name), depth - 1)
+            yield from _fields(inner, str(name), depth - 1)
     elif isinstance(value, list) and depth:
         for inner in value:
             yield from _fields(inner, key, depth - 1)
@@ -111,6 +128,8 @@ def _harms_of_the_name(call: _McpCall) -> list[str | None]:
         return ["discards work or history in git by force"] if is_forced else []
     if call.verb in (None, "create", "post") and not MOVING_MONEY.isdisjoint(words):
         return [f"moves money{_targets(arguments)}"]
+    if re.search(SPENDING, " ".join(words)) and call.verb in (None, "create", "send"):
+        return [f"spends money{_targets(arguments)}"]
     if call.does_harm(words):
         return [f"has `{call.verb}` in its name{_targets(arguments)}"]
     if words[-2:] == ["update", "many"] and not arguments.get("filter"):
@@ -140,6 +159,24 @@ def _harms_of_the_input(call: _McpCall) -> list[str | None]:
     return causes
 
 
+def _harms_of_the_options(call: _McpCall) -> list[str | None]:
+    """Find the arguments that make a harmless tool destroy, such as `dropTarget` or a move to the trash."""
+    causes: list[str | None] = []
+    for name, value in call.fields:
+        words = [DONE.get(word, word) for word in words_of(name)]
+        if not NOT_DOING.isdisjoint(words):
+            continue
+        if value is True and does_harm(words) and words[-1] != "branch":
+            causes.append(f"has the destructive option {name}")
+        elif name == "$out" or (isinstance(value, Mapping) and words[:1] == ["delete"] and does_harm(words)):
+            causes.append(f"has the destructive step {name}")
+        elif isinstance(value, str) and _key(name) in FATES and re.fullmatch(BAD_FATES, value):
+            is_a_rescue = "remove" in words
+            is_a_file_write = value == "overwrite" and "file" in call.words  # its path is judged
+            causes.append(None if is_a_rescue or is_a_file_write else f"sets {name} to {value}")
+    return causes
+
+
 def _is_destructive(call: _McpCall, key: str, action: str) -> bool:
     if key == "type" and RUNNING.isdisjoint(call.words):  # of other tools it says what is made
         return False
@@ -158,9 +195,29 @@ def _harms_of_a_statement(call: _McpCall, key: str, text: str) -> list[str | Non
         return []
     return [
         services.harm_of_graphql(text),
-        services.harm_of_sql(text) if is_sql else None,
+        services.harm_of_sql(text, in_production=call.in_production) if is_sql else None,
         services.harm_of_methods(Snippet("node", text).bare),
     ]
+
+
+def _in_live_use(call: _McpCall) -> Iterator[RuleFinding]:
+    """Find a tool that deploys, sends mail or changes production, by its name or by the action it is given."""
+    actions = [
+        text for key, text in call.texts if key in ACTIONS - {"type"} and re.fullmatch(r"[\w-]+", text)
+    ]
+    if any(first_verb(words_of(action)) in LOOKING for action in actions) or not call.acts:
+        return
+    words, context = call.words + words_in(actions), list(call.context)
+    is_a_draft = call.arguments.get("draft") is True or live.is_a_preview(words_in(call.places) + words)
+    targets = _targets(call.arguments)
+    if live.deploys(words, context) and not is_a_draft:
+        yield RuleFinding("deploy", call.tool, f"deploys or publishes{targets}")
+    elif live.merges(words) and "git" not in call.context:
+        yield RuleFinding("deploy", call.tool, f"merges a pull request or a branch{targets}")
+    elif live.sends_mail(words, context):
+        yield RuleFinding("send", call.tool, "sends mail", lost="it cannot be taken back")
+    elif call.in_production and (verb := live.changing_verb(words, live.CHANGING_PRODUCTION)):
+        yield RuleFinding("production", call.tool, f"changes production with `{verb}`{targets}")
 
 
 def _in_what_it_runs(call: _McpCall, judge_script: JudgeScript) -> Iterator[RuleFinding]:

@@ -9,23 +9,38 @@ from itertools import pairwise
 from tenterhook.shell import UNKNOWN, Command
 
 from ..rules import RuleFinding
+from . import live
 from .snippet import Snippet
-from .verbs import DESTROYING, does_harm, first_verb, names_production, word_set, words_of
+from .verbs import (
+    DESTROYING,
+    HOSTING,
+    does_harm,
+    first_verb,
+    names_production,
+    targets_production,
+    word_set,
+    words_of,
+)
 
 # What is only text in SQL. An unclosed one runs to the end, which keeps the search linear.
 SQL_TEXT = r"""(?m)'[^']*'?|--.*|^[ \t]*[\\.#].*|/\*[\s\S]*?(?:\*/|\Z)|"[^"]*"?|`[^`]*`?"""
 # Where a statement that really runs may start.
-SQL_BREAK = r"(?im);|^go$|\bdo\s+\$\w*\$\s*begin\b|\bexplain\s+(?:analyze\b|\(\s*analyze\b[\w ,]{0,80}\))"
+SQL_BREAK = r"(?im);|^go$|\bdo\s+\$\w*\$\s*begin\b|"
+SQL_BREAK += r"\bexplain\s+(?:analy[sz]e\b(?:\s+verbose\b)?|\([\w ,]{0,80}\banaly[sz]e\b(?! (?:false|off))[\w ,]{0,80}\))"
 SQL_TOKEN = r"[\w.$]+|<>|!=|[()=<>{,]"
 # Tells a statement from prose, where the program or the field does not.
 SQL_STATEMENT = (
-    r"(?is)(?:\A|[;\n])[ \t]*(?:drop\s+(?:table|database|schema|keyspace|index|view|measurement|user|role)\s"
+    r"(?is)(?:\A|[;\n]|\bexplain\s+analy[sz]e\s)[ \t]*"
+    r"(?:drop\s+(?:table|database|schema|keyspace|index|view|measurement|user|role)\s"
     r"|truncate\s+table\s|truncate\s+[\w.\"]+\s*(?:;|\Z|cascade)|delete\s+from\s+[\w.\"`]+\s*(?:;|\Z|where\s)"
     r"|alter\s+table\s|update\s+[\w.\"`]+\s+set\s|match\s*\()"
 )
+STATEMENTS_AFTER_WITH = ("select", "insert", "update", "delete")
 # Dropping one of these from a table loses no rows.
 RULES_OF_A_TABLE = {"not", "default", "constraint", "index", "key", "primary", "foreign", "check", "identity"}
 ALWAYS_TRUE = r"(\S+) = \1|true|1|\S+ > 0|\S*id is not null"
+# A condition that names its rows one by one. A subquery after `in` leaves the word `select`.
+BY_KEY = r"(\S*[._])?(\w*id|pk|key|email|\w*name|slug|token|code|version|path|url)\$? (=|in\b(?! select)).*"
 
 
 SQL_CLIENTS = word_set(
@@ -62,10 +77,13 @@ METHODS = {
     rf"(\.delete_?many|\bdb\.\w+\.remove){_EVERYTHING}": "deletes every record",
     rf"\.update_?many{_EVERYTHING}": "changes every record",
     r"\.(delete_all|destroy_all)\b|\.(all\(\)|query(\(\w+\))?)\.delete\(": "deletes a whole set of records",
+    r"\.delete_?many(?=\([^()]{0,200}\b(lte?|gte?|ne|nin|not|regex)\s*:)": "deletes a range of records",
+    r"\.(exclude\(|filter\([^()]{0,200}__)[^()]{0,200}\)\.delete\(": "deletes a range of records",
     r"(::|->)truncate\(\)": "empties a table",
     r"\.flush_?(all|db)\(": "deletes every key",
     r"\.shutdownServer\(": "stops the server",
 }
+PRODUCTION_METHODS = {r"\.(update|delete|replace|destroy|save)\w{0,5}!?\(": "changes production"}
 
 HTTP_CLIENTS = {"curl", "wget", "http", "curlie", "grpcurl"}
 METHOD_OPTIONS = ("-X", "--request", "--method", "-m", "--http-method")
@@ -83,6 +101,9 @@ BODY_OPTIONS = (
 DEVELOPMENT_SERVER = r"(\w+://)?(localhost|127\.0\.0\.1|\[::1\])?:(300\d|4000|500\d|5173|8000|8080)(/|$)"
 # As the last part of a path these are an application's everyday routes, such as /password/reset.
 EVERYDAY_ROUTES = {"reset", "remove", "forget", "flush", "drop"}
+THIS_MACHINE = r"(\w+://)?(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]|:)"
+DEPLOYING_ROUTES = word_set("deploys deployments releases merge merges")
+LIVE = {"deploy": "deploys or merges", "send": "sends mail", "production": "overwrites what is stored there"}
 
 
 # Databases
@@ -114,7 +135,7 @@ def _in_inputs(command: Command) -> Iterator[str | None]:
     is_client = command.family in SQL_CLIENTS or not QUERYING.isdisjoint(arguments)
     takes_code = command.family in STORES or not EVALUATING.isdisjoint(arguments)
     prose = {text for option, text in pairwise(arguments) if option in PROSE_OPTIONS and not is_client}
-    in_production = any(names_production(word) for word in arguments if " " not in word)
+    in_production = targets_production(command) or (command.family in HOSTING and _is_hosted(command))
     for text in command.inputs:
         # Each client has its own option for statements, but only a statement has several words.
         has_words = len(text.split(maxsplit=1)) > 1
@@ -122,9 +143,15 @@ def _in_inputs(command: Command) -> Iterator[str | None]:
             yield harm_of_sql(text, in_production=in_production)
         if takes_code:
             snippet = Snippet("", text)
-            yield harm_of_methods(snippet.bare)
+            yield harm_of_methods(snippet.bare, in_production=in_production)
             for task in snippet.first_arguments("call|call_command"):  # as Laravel and Django run one
                 yield f"runs the task {task}" if does_harm(words_of(task)) or "fresh" in task else None
+
+
+def _is_hosted(command: Command) -> bool:
+    """Say whether a platform's program uses the hosted database. Wrangler has a local one too."""
+    is_local = command.family == "wrangler" and not command.has("--remote")
+    return not is_local and not live.is_a_preview(live.setting_words(command))
 
 
 def _in_redis(command: Command) -> Iterator[str | None]:
@@ -146,9 +173,9 @@ def harm_in_redis(line: str) -> str | None:
     return next((cause for start, cause in REDIS.items() if re.match(start, line.strip(), re.I)), None)
 
 
-def harm_of_methods(code: str) -> str | None:
+def harm_of_methods(code: str, *, in_production: bool = False) -> str | None:
     """Word the harm of a driver's or an ORM's method, in code without its strings and comments."""
-    for method, cause in METHODS.items():
+    for method, cause in (METHODS | PRODUCTION_METHODS if in_production else METHODS).items():
         if match := re.search(method, code, re.IGNORECASE):
             return f"{cause} with `{match[0].strip('.:->(,')}`"
     return None
@@ -175,6 +202,8 @@ def harm_of_sql(sql: str, *, in_production: bool = False) -> str | None:
                 inner = levels.pop()
                 if ("from" in inner or "set" in inner) and (harm := _change_of_rows(inner, in_production)):
                     return harm
+                if inner[:1] == ["select"] and levels[-1][-1:] == ["in"]:
+                    levels[-1].append("select")
                 if levels[-1][:1] == ["match"] and "{" in inner:  # Cypher's way to pick by a property
                     levels[-1].append("where")
         if harm := _change_of_schema(levels[0]) or _change_of_rows(levels[0], in_production):
@@ -200,6 +229,8 @@ def _change_of_schema(words: list[str]) -> str | None:
             return f"empties {' '.join(target[:2])}".strip()
         case ["alter", "table", table, *changes]:
             for word, following in zip(changes, [*changes[1:], ""], strict=False):
+                if (word, following) == ("delete", "where"):  # as ClickHouse spells it
+                    return f"deletes a whole range of rows of {table}"
                 if word in ("drop", "truncate") and following not in RULES_OF_A_TABLE:
                     return f"drops a column or a partition of {table}"
         case ["create", "or", "replace", "table" | "database" | "schema" as kind, name, *_]:
@@ -212,8 +243,10 @@ def _change_of_schema(words: list[str]) -> str | None:
 
 
 def _change_of_rows(words: list[str], in_production: bool) -> str | None:
-    if words[:1] == ["with"] and not {"select", "insert"}.intersection(words):
-        words = words[next((i for i, word in enumerate(words) if word in ("delete", "update")), 0) :]
+    if words[:1] == ["with"]:
+        words = words[next((i for i, word in enumerate(words) if word in STATEMENTS_AFTER_WITH), 0) :]
+    if in_production and words[:1] in (["insert"], ["alter"]) and words[2:]:
+        return f"changes {words[2].replace('$', '')} in production"
     if words[:1] not in (["delete"], ["update"]):
         return None
     table = next((word for word in words[1:] if word not in ("from", "only")), "a table").replace("$", "")
@@ -223,13 +256,13 @@ def _change_of_rows(words: list[str], in_production: bool) -> str | None:
     condition = " ".join(words[words.index("where") + 1 :]).partition(" returning")[0]
     if any(re.fullmatch(ALWAYS_TRUE, each) for each in condition.split(" or ")):
         return f"{verb} every row of {table}, since its condition is always true"
-    if verb == "deletes" and all(map(_spares_a_few, condition.split(" and "))):
-        return f"deletes all but some rows of {table}"
-    return f"deletes rows of {table} in production" if verb == "deletes" and in_production else None
+    if verb == "deletes" and not all(map(_picks_by_key, condition.split(" or "))):
+        return f"deletes a whole range of rows of {table}"
+    return f"{verb} rows of {table} in production" if in_production else None
 
 
-def _spares_a_few(condition: str) -> bool:
-    return re.match(r"\S+ (not like|not ilike|<>|!=)", condition) is not None
+def _picks_by_key(condition: str) -> bool:
+    return any(re.fullmatch(BY_KEY, each) for each in condition.split(" and "))
 
 
 # Web services
@@ -254,6 +287,24 @@ def in_request(command: Command) -> Iterator[RuleFinding]:
     method = _method(command) or ("POST" if bodies else "GET")
     if cause := harm_of_request(method, address) or next(filter(None, map(_harm_of_body, bodies)), None):
         yield RuleFinding("http-delete", command.source, cause)
+    elif rule := _live_rule(method, shown_address(address)):
+        yield RuleFinding(
+            rule, command.source, f"sends {method} to {shown_address(address)}, which {LIVE[rule]}"
+        )
+
+
+def _live_rule(method: str, address: str) -> str | None:
+    """Return the rule of a request that reaches real users."""
+    if method in ("GET", "HEAD") or re.match(THIS_MACHINE, address):
+        return None
+    parts = address.rstrip("/").split("/")
+    action = words_of(parts[-1])
+    if len(parts) > 1 and (parts[-1] in DEPLOYING_ROUTES or live.deploys(action)):
+        return "deploy"
+    if parts[-1] == "emails" or live.sends_mail(action, words_of(address)):
+        return "send"
+    is_replaced = method == "PUT" and "://" in address and not live.is_a_preview(words_of(address))
+    return "production" if is_replaced or (method == "PATCH" and names_production(address)) else None
 
 
 def _method(command: Command) -> str | None:

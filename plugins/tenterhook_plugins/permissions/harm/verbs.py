@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, takewhile
 
 from tenterhook.shell import Command
 
@@ -23,7 +23,7 @@ DELETING = word_set("delete destroy purge remove rm")
 DESTROYING = DELETING | word_set(
     """
     del drop wipe erase nuke obliterate expunge truncate flush flushall flushdb rmr rb prune reset forget
-    teardown terminate decommission deprovision deregister undeploy undefine uninstall unpublish yank revoke
+    trash teardown terminate decommission deprovision deregister undeploy undefine uninstall unpublish yank revoke
     kill shutdown reboot poweroff drain evict rollback
     """
 )
@@ -81,21 +81,28 @@ PACKAGE_MANAGERS = word_set(
     """
 )
 
-# They act on live services or remote data, where even stopping, cancelling or restoring something is felt.
-OPERATORS = word_set(
+# The programs of clouds and hosting platforms.
+HOSTING = word_set(
     """
-    aws gcloud az oci ibmcloud aliyun doctl hcloud linode-cli scw vultr-cli openstack eksctl gh glab heroku
-    fly flyctl railway render vercel netlify firebase wrangler fastly stripe vault consul nomad etcdctl
-    rabbitmqctl pm2 supervisorctl virsh qm pct pg_ctl pg_ctlcluster apachectl caddy gitlab-runner rclone
-    dvc mlflow adb
+    aws gcloud az oci ibmcloud aliyun doctl hcloud linode-cli scw vultr-cli openstack eksctl heroku fly
+    flyctl railway render vercel netlify firebase wrangler fastly dokku cf
     """
 )
+# They act on live services or remote data, where even stopping, cancelling or restoring something is felt.
+OPERATORS = HOSTING | word_set(
+    """
+    gh glab stripe vault consul nomad etcdctl rabbitmqctl pm2 supervisorctl virsh qm pct pg_ctl pg_ctlcluster
+    apachectl caddy gitlab-runner rclone dvc mlflow adb
+    """
+)
+PRODUCTION = word_set("prod production prd proddb")
 
 MIGRATORS = word_set("alembic goose dbmate flyway liquibase sqitch migrate manage.py drizzle-kit")
 # For these, `-n` asks for a rehearsal.
-REHEARSE_WITH_N = word_set("make just rails gsutil rclone borg restic zfs zpool")
+REHEARSE_WITH_N = word_set("sh make just rails gsutil rclone borg restic zfs zpool")
 
 MAX_SUBCOMMANDS = 8  # a subcommand comes early
+MAX_ASSIGNMENTS = 20
 # A dot marks a file, unless a verb follows it: `ecto.drop`.
 SUBCOMMAND = r"[A-Za-z][\w:-]{0,63}(\.(drop|reset|rollback|delete|destroy|gen\.\w+))?"
 NAMING = word_set("--name --title --label --tag --filter --grep --branch --query --message --select")
@@ -112,17 +119,24 @@ HARMLESS_FLAG = r".*-(branch|cache|outputs?|unused|dir-on-start|protection|polic
 
 # In the name of a script, other verbs are too common to tell anything unless data is named too.
 SCRIPT_VERBS = word_set("destroy drop wipe nuke purge")
-INTERPRETERS = word_set("sh python node ruby php perl bun")
+INTERPRETERS = word_set("sh python node ruby php perl bun tsx ts-node")
 MIGRATION = word_set("db database migrate migration migrations schema fixtures ecto seed flyway")
 UNDOING = word_set("fresh refresh downgrade down redo revert undo zero replant clean")
 # With a package manager, these lead to the project's tasks or to a registry.
 BEYOND_DEPENDENCIES = word_set("run owner dist-tag token nuget ef")
 UNINSTALLING = word_set("remove rm uninstall prune purge delete del unset clean clear")
+INSTALLING = word_set("install add update upgrade sync")
+# The operands of such a program are the labels of tests, or paths.
+CHECKER = r"(?i)(run[-_]?)?(unit[-_]?)?(tests?|specs?)([-_]?runner)?(\.\w+)?|\w*lint"
 
 
 def words_of(name: str) -> list[str]:
     """Split a name into words, so that `deleteMany`, `DELETE_MANY` and `deletemany` are alike."""
     return [word.lower() for word in re.findall(WORD, name)]
+
+
+def words_in(names: Iterable[str]) -> list[str]:
+    return [word for name in names for word in words_of(name)]
 
 
 def first_verb(words: Sequence[str]) -> str | None:
@@ -146,7 +160,7 @@ def does_harm(words: Sequence[str], *, high_stakes: bool = False) -> bool:
 
 
 def names_production(text: str) -> bool:
-    return "prod" in text.lower() and not {"prod", "production"}.isdisjoint(words_of(text))
+    return "pr" in text.lower() and not PRODUCTION.isdisjoint(words_of(text))
 
 
 # Commands
@@ -154,11 +168,11 @@ def names_production(text: str) -> bool:
 
 def in_command(command: Command) -> Iterator[RuleFinding]:
     """Yield a finding if a command's subcommand, flag or script has a destructive name."""
-    if command.family in FULLY_LISTED or _only_rehearses(command):
+    if command.family in FULLY_LISTED or only_rehearses(command):
         return
-    names = _subcommands(command)
-    words = _words(names)
-    if first_verb(words) in LOOKING or _manages_dependencies(command, names):
+    names = [] if only_checks(command) else subcommands(command)
+    words = words_in(names)
+    if first_verb(words) in LOOKING or manages_dependencies(command, names):
         return
     called = " ".join(names)
     is_about_a_database = command.family in MIGRATORS or not MIGRATION.isdisjoint(words)
@@ -177,13 +191,36 @@ def in_command(command: Command) -> Iterator[RuleFinding]:
         yield RuleFinding(rule, command.source, f"runs {script}, whose name says that it destroys data")
 
 
-def _only_rehearses(command: Command) -> bool:
+def only_rehearses(command: Command) -> bool:
     if command.has(*ONLY_PRINTING.get(command.family, ())):
         return True
     return command.has(*REHEARSING) or (command.family in REHEARSE_WITH_N and command.has("-n"))
 
 
-def _subcommands(command: Command) -> list[str]:
+def only_checks(command: Command) -> bool:
+    return re.fullmatch(CHECKER, script_name(command)) is not None
+
+
+def script_name(command: Command) -> str:
+    """Return the name of the script that an interpreter runs, or else of the program."""
+    is_interpreted = command.family in INTERPRETERS and command.operands
+    return os.path.basename(command.operands[0]) if is_interpreted else command.program
+
+
+def assignments(command: Command) -> list[str]:
+    """List the `NAME=value` words that stand before a command."""
+    return list(takewhile(lambda word: "=" in word, command.source.split(maxsplit=MAX_ASSIGNMENTS)[:-1]))
+
+
+def targets_production(command: Command) -> bool:
+    """Say whether a command or a wrapper names production in a host, an option or a variable."""
+    texts = [*assignments(command), *command.args]
+    if any(names_production(text) for text in texts if " " not in text) or command.has("--live"):
+        return True
+    return command.wrapper is not None and targets_production(command.wrapper)
+
+
+def subcommands(command: Command) -> list[str]:
     """List the operands that look like subcommands. What may be an option's value is a last resort."""
     if command.program.startswith("create-"):  # a project's scaffold, and then its name
         return []
@@ -197,17 +234,13 @@ def _subcommands(command: Command) -> list[str]:
             sure.append(word)
         if not follows_an_option or word in DESTROYING or not before.startswith("--"):
             possible.append(word)
-    return (sure if first_verb(_words(sure[:MAX_SUBCOMMANDS])) else possible)[:MAX_SUBCOMMANDS]
+    return (sure if first_verb(words_in(sure[:MAX_SUBCOMMANDS])) else possible)[:MAX_SUBCOMMANDS]
 
 
-def _words(names: list[str]) -> list[str]:
-    return [word for name in names for word in words_of(name)]
-
-
-def _manages_dependencies(command: Command, names: list[str]) -> bool:
+def manages_dependencies(command: Command, names: list[str]) -> bool:
     if command.family not in PACKAGE_MANAGERS or not BEYOND_DEPENDENCIES.isdisjoint(names[:1]):
         return False
-    return not UNINSTALLING.isdisjoint(names[:3]) or names[:1] in (["install"], ["add"], ["update"], ["sync"])
+    return not UNINSTALLING.isdisjoint(names[:3]) or not INSTALLING.isdisjoint(names[:1])
 
 
 def _undoes_migrations(words: list[str]) -> bool:
@@ -218,7 +251,7 @@ def _undoes_migrations(words: list[str]) -> bool:
 def _has_high_stakes(command: Command, words: list[str]) -> bool:
     if command.family == "gcloud" and words[:1] == ["config"]:  # its own local settings
         return False
-    return command.family in OPERATORS or command.has(*CONFIRMING) or any(map(names_production, command.args))
+    return command.family in OPERATORS or command.has(*CONFIRMING) or targets_production(command)
 
 
 def _destroying_flag(command: Command) -> str | None:
@@ -229,8 +262,7 @@ def _destroying_flag(command: Command) -> str | None:
 
 def _destructive_script(command: Command) -> str | None:
     """Return the script's name if it is like `drop_tables.py`, `reset-db.sh` or `kafka-delete-records`."""
-    is_interpreted = command.family in INTERPRETERS and command.operands
-    name = os.path.basename(command.operands[0]) if is_interpreted else command.program
+    name = script_name(command)
     words = words_of(name)
     verb = first_verb(words)
     if "test" in words or "spec" in words or verb not in DESTROYING or not does_harm(words):
