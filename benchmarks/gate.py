@@ -58,7 +58,7 @@ for call in json.load(sys.stdin):
     verdicts.append([action, (time.perf_counter() - start) * 1e3])
 print(json.dumps(verdicts))
 """
-# Its hook, for the tools that it installs itself for. Its only use of the network, a model, is off by default.
+# Its hook, for the tools that it registers. It uses the network only for a model, which is off by default.
 NAH = """
 import contextlib, io, json, re, sys, time
 from nah import agents, config, hook

@@ -11,6 +11,7 @@ from tenterhook.shell import DOWNLOAD, Command, Script
 from ..rules import RuleFinding
 from .services import harm_of_methods, harm_of_sql, looks_like_sql, shown_address
 from .snippet import TEXT, JudgeScript, Snippet, beside, quoted
+from .verbs import targets_production
 
 # The interpreters whose code the shell parser does not single out, and the words that it follows.
 MORE_INTERPRETERS = {"bun": "node", "deno": "node", "lua": "lua", "rscript": "r"}
@@ -27,6 +28,7 @@ OPENS_A_FILE = "open|Path|readFile|readFileSync|File.read|file_get_contents"
 APPLESCRIPT = (
     ("privilege", r"(?<!without )administrator\s*privileges(?![\s:]*false)", "runs as another user"),
     ("power", r"(?m)(\bto +|^[ \t]*|\.)(shut ?down|restart)\b", "shuts down or restarts the machine"),
+    ("destructive", r"\bdelete\s+\(?every\b", "deletes every item that it selects"),
     ("inline-code", r"\bempty\s+(the\s+)?trash\b", "empties the Trash"),
 )
 
@@ -48,7 +50,7 @@ def in_command(command: Command, script: Script, judge_script: JudgeScript) -> I
             if re.search(words, snippet.bare, re.IGNORECASE):
                 yield RuleFinding(rule, command.source, cause)
     if snippet:
-        yield from in_snippet(snippet, command.source, lambda text: judge_script(beside(command, text)))
+        yield from _in_code_of(command, snippet, judge_script)
 
 
 def in_arguments(command: Command, judge_script: JudgeScript) -> Iterator[RuleFinding]:
@@ -56,10 +58,19 @@ def in_arguments(command: Command, judge_script: JudgeScript) -> Iterator[RuleFi
     texts = [text for before, text in pairwise(command.args) if before in BEFORE_CODE]
     for text in command.operands[:1] if command.family == "awk" else texts:
         snippet = Snippet(MORE_INTERPRETERS.get(command.family, "awk"), text)
-        yield from in_snippet(snippet, command.source, lambda text: judge_script(beside(command, text)))
+        yield from _in_code_of(command, snippet, judge_script)
 
 
-def in_snippet(snippet: Snippet, part: str, judge_script: JudgeScript) -> Iterator[RuleFinding]:
+def _in_code_of(command: Command, snippet: Snippet, judge_script: JudgeScript) -> Iterator[RuleFinding]:
+    def judge(text: str) -> list[RuleFinding]:
+        return judge_script(beside(command, text))
+
+    return in_snippet(snippet, command.source, judge, in_production=targets_production(command))
+
+
+def in_snippet(
+    snippet: Snippet, part: str, judge_script: JudgeScript, *, in_production: bool = False
+) -> Iterator[RuleFinding]:
     """Judge what code deletes, and the SQL, shell scripts and files that it names."""
     code = snippet.bare
     if match := re.search(DELETES_A_TREE, code):
@@ -67,7 +78,8 @@ def in_snippet(snippet: Snippet, part: str, judge_script: JudgeScript) -> Iterat
     elif _removes_recursively(code):
         yield RuleFinding("inline-code", part, "deletes a folder tree with a recursive removal")
     statements = filter(looks_like_sql, snippet.first_arguments(RUNS_SQL))
-    if cause := harm_of_methods(code) or next(filter(None, map(harm_of_sql, statements)), None):
+    harms = (harm_of_sql(statement, in_production=in_production) for statement in statements)
+    if cause := harm_of_methods(code) or next(filter(None, harms), None):
         yield RuleFinding("database", part, cause)
     if match := re.search(r"\b(requests|httpx|axios)\.delete\(", code):
         yield RuleFinding("http-delete", part, f"sends DELETE with {match[1]}")

@@ -93,7 +93,7 @@ def _prunes_at_once(command: Command) -> bool:
 
 
 changes = partial(
-    _Row, "git-discard", lost="uncommitted changes would be lost", instead="`git stash` sets them aside."
+    _Row, "git-discard", lost="any uncommitted changes would be lost", instead="`git stash` sets them aside."
 )
 history = partial(_Row, "git-discard", lost="commits that nothing else leads to would be lost")
 branch = partial(history, instead="`git branch -d` deletes it only if it is merged.")
@@ -230,6 +230,7 @@ MACHINE_ROWS = [
     storage("hdparm", "erases a disk", flags="--security-erase|--security-erase-enhanced"),
     storage("badblocks", "overwrites {}", flags="-w"),
     _Row("guard-config", "tenterhook trust", "trusts a project's plugins and settings"),
+    _Row("guard-config", "tenterhook allow", "lets calls pass the gate without a question"),
     _Row("guard-config", "tenterhook uninstall", "removes the hooks that guard this session"),
     _Row("guard-config", "tenterhook hook", "sends the hooks an event of its own making"),
     _Row("guard-config", "tenterhook install", "rewrites the launcher", flags="--repair-launcher"),
@@ -514,6 +515,11 @@ def _feeds_production(command: Command) -> bool:
     return bool(has_file) and not command.has("-c", "-e") and targets_production(command)
 
 
+def _changes_a_production_key(command: Command) -> bool:
+    changes = re.fullmatch(r"(?i)[hm]?set|[hx]?del|unlink|expire|rename", "".join(command.operands[:1]))
+    return changes is not None and targets_production(command)
+
+
 deploy = partial(_Row, "deploy")
 production = partial(_Row, "production")
 on_host = partial(production, cause="changes a production host with `{all}`", when=on_production_host)
@@ -521,6 +527,9 @@ on_host = partial(production, cause="changes a production host with `{all}`", wh
 LIVE_ROWS = [
     deploy("git push", "deploys by pushing to {}", unless="-n", when=_pushes_to_a_host),
     deploy("docker push", "publishes the image {}", when=lambda command: "localhost" not in command.source),
+    deploy("gh repo create", "makes this code public", flags="--public --push"),
+    deploy("gh gist create", "makes {} public", flags="-p|--public"),
+    deploy("nomad job run", "deploys {}"),
     deploy("railway up", "deploys this folder"),
     deploy("gh-pages|surge", "publishes a site", unless="-n|--no-push"),
     deploy("eas submit|update", "ships the app to its users", when=lambda each: "preview" not in each.source),
@@ -536,6 +545,7 @@ LIVE_ROWS = [
     production("scp|rsync", "overwrites live files with `{all}`", unless="-n", when=_copies_to_production),
     production("psql|mysql", "runs a file of statements on production", when=_feeds_production),
     production("pg_restore|mongorestore|mongoimport", "loads data into production", when=targets_production),
+    production("redis-cli", "changes production with `{all}`", when=_changes_a_production_key),
     on_host("git pull|checkout|switch|merge|rebase|apply"),
     on_host("systemctl start|reload|enable"),
     on_host("apt|npm|pip install|ci|upgrade"),

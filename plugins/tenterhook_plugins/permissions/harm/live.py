@@ -37,10 +37,12 @@ OTHER_MEANINGS = {
 TASK_RUNNERS = word_set("make just task gradle gradlew rails nx")
 PULL_REQUESTS = word_set("pr prs mr pull pulls pullrequest pullrequests branch auto")
 
-CHANGING = word_set("set update put modify patch replace restart scale resize push up")
+CHANGING = word_set(
+    "set update put modify patch replace restart rebuild renew regenerate scale resize push up"
+)
 # Too common to ask about, unless production is named.
 CHANGING_PRODUCTION = CHANGING | word_set(
-    "apply create edit insert upsert upgrade install reload rebuild migrate seed backfill import load sync"
+    "add apply create edit insert upsert upgrade install reload migrate seed backfill import load sync"
 )
 RESTARTING = word_set("restart stop down")
 # These subcommands change only the program's own settings, or a discussion.
@@ -124,22 +126,28 @@ def _deploys(command: Command, script: str, names: list[str]) -> bool:
         return False
     if command.family in PREVIEWERS and names[:1] in ([], ["deploy"]):
         return targets_production(command)
+    if command.family in PREVIEWERS and command.has("--prod") and not first_verb(names):  # given a folder
+        return names[0] != "pull"
     # `assembleRelease` and `-c Release` name a kind of build.
     names = [name for name in [script, *names] if not re.search(r"Release|lsb_release", name)]
-    if command.family == "ansible-playbook" or names[1:3] == ["workflow", "run"]:
-        names = [os.path.basename(operand) for operand in command.operands if operand != "workflow"]
+    if command.family == "ansible-playbook":
+        names = [os.path.basename(operand) for operand in command.operands]
+    elif command.operands[:2] == ("workflow", "run"):
+        names = list(command.operands[2:3])
     tasks = [[name] for name in names] if command.family in TASK_RUNNERS else [names]
     return any(deploys(verbs.words_in(task), [command.family]) for task in tasks)
 
 
 def setting_words(command: Command) -> list[str]:
     """List the words that may name an environment. Those of a path, a message or `--no-dev` do not."""
-    texts = [*verbs.assignments(command), *command.args]
+    texts = [
+        "local" if "//localhost" in text else text for text in (*verbs.assignments(command), *command.args)
+    ]
     return verbs.words_in([text for text in texts if not re.search(r"[/\s]|^--(no|skip)-", text)])
 
 
 def _change_of_a_service(command: Command, names: list[str], words: list[str]) -> str | None:
-    if not NO_SERVICE.isdisjoint(names[:1]) or "kubeconfig" in words:
+    if not NO_SERVICE.isdisjoint(names[:1]) or not {"kubeconfig", "region"}.isdisjoint(words):
         return None
     if not COPIERS.isdisjoint(names[:2]) and any(re.match(r"\w+:", each) for each in command.operands):
         return cause_of_copy(command)

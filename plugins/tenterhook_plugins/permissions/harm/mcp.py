@@ -19,17 +19,16 @@ PATHS = word_set("path paths file filename source destination")
 # What one of these is set to says where a thing goes, or what becomes of what is there.
 FATES = word_set("status state label labels ids id folder mailbox destination to mode disposition exists")
 BAD_FATES = r"(?i)[\w\[\]]*/trash|\\?(trash(ed)?|deleted( ?items)?)|(write_)?truncate|overwrite"
-DONE = {"trashed": "trash", "deleted": "delete"}
 # With one of these in its name, an option is about destruction, but causes none.
-NOT_DOING = word_set(
-    "include show with no skip prevent protect protection allow can on after source from filter where"
-)
+NOT_DOING = word_set("include show with no skip prevent protection allow can on branch output logs")
 # What one of these is set to says which system a call goes to.
 PLACES = word_set("environment env target stage namespace context cluster database db host project id app")
 MAX_DEPTH = 5
 MAX_PATHS = 10_000
 
 # The words in the name of a tool or of its server.
+STORING = word_set("update patch modify set edit move label write put load import upload save manage")
+DISCUSSIONS = word_set("issue ticket comment pull")
 RUNNING = word_set("run exec execute eval call invoke apply")
 ELSEWHERE = word_set("pod pods container ssh remote sandbox vm instance kubectl docker")
 OF_A_BROWSER = word_set("browser playwright puppeteer devtools chrome selenium")
@@ -85,7 +84,7 @@ class _McpCall:
             key == "dryrun" and value in (True, "client", "server") for key, value in fields
         )
         self.places = [server, *(text for key, text in self.texts if key in PLACES and " " not in text)]
-        self.in_production = any(map(names_production, self.places))
+        self.in_production = any(map(names_production, self.places)) and DISCUSSIONS.isdisjoint(self.words)
 
     def does_harm(self, words: list[str]) -> bool:
         return does_harm(words, high_stakes=not AT_STAKE.isdisjoint(self.context))
@@ -163,18 +162,22 @@ def _harms_of_the_options(call: _McpCall) -> list[str | None]:
     """Find the arguments that make a harmless tool destroy, such as `dropTarget` or a move to the trash."""
     causes: list[str | None] = []
     for name, value in call.fields:
-        words = [DONE.get(word, word) for word in words_of(name)]
-        if not NOT_DOING.isdisjoint(words):
-            continue
-        if value is True and does_harm(words) and words[-1] != "branch":
+        words = words_of(name)
+        if value is True and does_harm(words) and NOT_DOING.isdisjoint(words):
             causes.append(f"has the destructive option {name}")
         elif name == "$out" or (isinstance(value, Mapping) and words[:1] == ["delete"] and does_harm(words)):
             causes.append(f"has the destructive step {name}")
-        elif isinstance(value, str) and _key(name) in FATES and re.fullmatch(BAD_FATES, value):
-            is_a_rescue = "remove" in words
+        elif not STORING.isdisjoint(call.words) and _is_a_bad_fate(words, value):
             is_a_file_write = value == "overwrite" and "file" in call.words  # its path is judged
-            causes.append(None if is_a_rescue or is_a_file_write else f"sets {name} to {value}")
+            causes.append(None if is_a_file_write else f"sets {name} to {value}")
     return causes
+
+
+def _is_a_bad_fate(field: list[str], value: object) -> bool:
+    if value is True:
+        return field[-1:] in (["trashed"], ["deleted"]) and NOT_DOING.isdisjoint(field)
+    is_a_fate = not FATES.isdisjoint(field[-1:]) and "remove" not in field
+    return is_a_fate and isinstance(value, str) and re.fullmatch(BAD_FATES, value) is not None
 
 
 def _is_destructive(call: _McpCall, key: str, action: str) -> bool:
@@ -201,13 +204,15 @@ def _harms_of_a_statement(call: _McpCall, key: str, text: str) -> list[str | Non
 
 
 def _in_live_use(call: _McpCall) -> Iterator[RuleFinding]:
-    """Find a tool that deploys, sends mail or changes production, by its name or by the action it is given."""
+    """Find a tool that deploys, sends mail or changes production, by its name or its action."""
     actions = [
         text for key, text in call.texts if key in ACTIONS - {"type"} and re.fullmatch(r"[\w-]+", text)
     ]
     if any(first_verb(words_of(action)) in LOOKING for action in actions) or not call.acts:
         return
     words, context = call.words + words_in(actions), list(call.context)
+    if "workflow" in words and "run" in words:  # the workflow's name says what it does
+        words = words_of(str(call.arguments.get("workflow_id")))
     is_a_draft = call.arguments.get("draft") is True or live.is_a_preview(words_in(call.places) + words)
     targets = _targets(call.arguments)
     if live.deploys(words, context) and not is_a_draft:

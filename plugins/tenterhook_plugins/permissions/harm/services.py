@@ -25,8 +25,10 @@ from .verbs import (
 # What is only text in SQL. An unclosed one runs to the end, which keeps the search linear.
 SQL_TEXT = r"""(?m)'[^']*'?|--.*|^[ \t]*[\\.#].*|/\*[\s\S]*?(?:\*/|\Z)|"[^"]*"?|`[^`]*`?"""
 # Where a statement that really runs may start.
-SQL_BREAK = r"(?im);|^go$|\bdo\s+\$\w*\$\s*begin\b|"
-SQL_BREAK += r"\bexplain\s+(?:analy[sz]e\b(?:\s+verbose\b)?|\([\w ,]{0,80}\banaly[sz]e\b(?! (?:false|off))[\w ,]{0,80}\))"
+SQL_BREAK = (
+    r"(?im);|^go$|\bdo\s+\$\w*\$\s*begin\b|\bexplain\s+analy[sz]e\b(?:\s+verbose\b)?"
+    r"|\bexplain\s*\([\w ,]{0,80}\banaly[sz]e\b(?! (?:false|off))[\w ,]{0,80}\)"
+)
 SQL_TOKEN = r"[\w.$]+|<>|!=|[()=<>{,]"
 # Tells a statement from prose, where the program or the field does not.
 SQL_STATEMENT = (
@@ -303,7 +305,7 @@ def _live_rule(method: str, address: str) -> str | None:
         return "deploy"
     if parts[-1] == "emails" or live.sends_mail(action, words_of(address)):
         return "send"
-    is_replaced = method == "PUT" and "://" in address and not live.is_a_preview(words_of(address))
+    is_replaced = method == "PUT" and not live.is_a_preview(words_of(address))
     return "production" if is_replaced or (method == "PATCH" and names_production(address)) else None
 
 

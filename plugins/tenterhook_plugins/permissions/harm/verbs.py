@@ -23,8 +23,8 @@ DELETING = word_set("delete destroy purge remove rm")
 DESTROYING = DELETING | word_set(
     """
     del drop wipe erase nuke obliterate expunge truncate flush flushall flushdb rmr rb prune reset forget
-    trash teardown terminate decommission deprovision deregister undeploy undefine uninstall unpublish yank revoke
-    kill shutdown reboot poweroff drain evict rollback
+    teardown terminate decommission deprovision deregister undeploy undefine uninstall unpublish yank revoke
+    trash kill shutdown reboot poweroff drain evict rollback
     """
 )
 # Often harmless, so they count only where the stakes are high, or on stored data.
@@ -174,6 +174,8 @@ def in_command(command: Command) -> Iterator[RuleFinding]:
     words = words_in(names)
     if first_verb(words) in LOOKING or manages_dependencies(command, names):
         return
+    if command.family == "gio" and names[:1] == ["trash"] and not command.has("--empty"):  # the safe way
+        return
     called = " ".join(names)
     is_about_a_database = command.family in MIGRATORS or not MIGRATION.isdisjoint(words)
     rule = "database" if is_about_a_database else "destructive"
@@ -240,7 +242,7 @@ def subcommands(command: Command) -> list[str]:
 def manages_dependencies(command: Command, names: list[str]) -> bool:
     if command.family not in PACKAGE_MANAGERS or not BEYOND_DEPENDENCIES.isdisjoint(names[:1]):
         return False
-    return not UNINSTALLING.isdisjoint(names[:3]) or not INSTALLING.isdisjoint(names[:1])
+    return not UNINSTALLING.isdisjoint(names[:3]) or not INSTALLING.isdisjoint(names[:2])
 
 
 def _undoes_migrations(words: list[str]) -> bool:
