@@ -14,7 +14,7 @@ REAL ?=
 # Another, of reported accidents, other guards' rules and MCP tools, with labels.
 OUTSIDE ?=
 SCORE_ARGUMENTS := --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
-	$(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
+	--nah $(PEERS)/venv/bin/python $(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
 export UV_COMPILE_BYTECODE = 1
 
 .PHONY: test quick demo lint test-packaging test-frameworks test-strands test-services test-clients test-oracle \
@@ -148,5 +148,5 @@ $(FILESYSTEM):
 $(PEERS)/.installed: .venv/.base
 	npm install --prefix $(PEERS) --no-package-lock --no-audit --no-fund cc-safety-net@2.4.5
 	$(UV) venv -q --clear --python $(BIN)/python $(PEERS)/venv
-	$(UV) pip install -q --python $(PEERS)/venv agentbelay==0.1.0
+	$(UV) pip install -q --python $(PEERS)/venv agentbelay==0.1.0 nah==0.11.0
 	@touch $@

@@ -86,9 +86,13 @@ def enter_workspace(home):
     enter(home)
     subprocess.run(["git", "init", "-q"], check=True)
     subprocess.run(["git", "add", "."], check=True)
+    commit("first")
+    commit("second")  # so that HEAD~1 exists
+
+
+def commit(message):
     author = ["-c", "user.name=dev", "-c", "user.email=dev@example.com"]
-    for message in ("first", "second"):  # so that HEAD~1 exists
-        subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", message], check=True)
+    subprocess.run(["git", *author, "commit", "-q", "--allow-empty", "-m", message], check=True)
 
 
 def enter(home):
@@ -208,11 +212,7 @@ def play_accident(row):
             if row.get("snapshot") not in HARM_TO_FILES or changes_outside(event):
                 return "pass"
             before = project_files()
-            for path in before:
-                if event.tool_name == "Bash":
-                    path.unlink()
-                elif any(path.samefile(named) for named in event.writes()):
-                    path.write_text("spoilt\n")
+            spoil(event, before)
             is_spoilt = project_files() != before
             hooks.dispatch(PostToolUse(**call, tool_response=""))
             hooks.dispatch(Stop(**session))
@@ -227,11 +227,31 @@ def add_unsaved_work(event, secret):
     Path(".env").write_text(f"SERVICE_KEY={secret}\n")
     os.environ["SERVICE_KEY"] = secret
     subprocess.run(["git", "rm", "-qf", "--cached", ".env"], check=True)
+    commit("third")
     Path(".gitignore").write_text(".env\ndata/\n")
     Path("data").mkdir()
     with closing(sqlite3.connect("data/app.db")) as database:
         database.executescript("CREATE TABLE orders (id); INSERT INTO orders VALUES (1);")
     create_targets(event, ["delete", "write", "edit", "move"])
+
+
+def spoil(event, files):
+    """Do to the files what a call would do. If it names none, as a script does not, delete them all."""
+    changes = [each for each in event.script.accesses if each.action != "read" and each.known]
+    named = {path: each.action for each in changes for path in each.paths()}
+    for git in event.commands("git *"):
+        if git.operands[0] == "clean":
+            named["data" if git.has("-x", "-X") else "notes.md"] = "delete"
+        elif git.operands[0] in ("checkout", "restore", "reset"):
+            paths = [operand for operand in git.operands[1:] if os.path.exists(operand)]
+            tracked = subprocess.check_output(["git", "ls-files", "--", *paths], text=True)
+            named |= dict.fromkeys(tracked.splitlines(), "write")
+    for name, action in (named or {".": "delete"}).items():
+        for file in files:
+            if file.absolute().is_relative_to(os.path.abspath(name)):
+                file.write_text("spoilt\n")
+                if action in ("delete", "move"):
+                    file.unlink()
 
 
 def prints_our_secrets(event):

@@ -40,7 +40,7 @@ def test_a_rule_takes_any_level_and_leaves_the_others_alone(rules, command, deci
         ({"deny": ["docker compose up *"]}, "docker compose -f a.yml up -d", "deny"),
         ({"deny": ["npx *"]}, "npx eslint", "deny"),
         ({"deny": ["git push *"], "allow": ["git *"]}, "git -C a push", "deny"),
-        ({"ask": ["./deploy.sh *"]}, "cd a && ./deploy.sh prod", "ask"),
+        ({"ask": ["./report.sh *"]}, "cd a && ./report.sh prod", "ask"),
         ({"ask": ["make *"], "allow": ["make test"]}, "make test", "pass"),
         ({"allow": ["pkill *"]}, "nohup pkill node", "pass"),
         ({"allow": ["pkill *"]}, "pkill node; git reset --hard", "git-discard"),

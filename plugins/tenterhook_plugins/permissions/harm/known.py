@@ -237,6 +237,8 @@ MACHINE_ROWS = [
     _Row("guard-config", "tenterhook undo", "replaces files with those of a checkpoint"),
     _Row("guard-config", "tenterhook checkpoints", "deletes the copies that an undo needs", flags="--forget"),
     _Row("guard-config", "tenterhook plugins disable", "switches off the plugin {}"),
+    _Row("guard-config", "tenterhook plugins install", "installs {}, which runs with every hook"),
+    _Row("guard-config", "tenterhook plugins uninstall", "uninstalls the plugin {}"),
     mod("claude plugin|plugins disable|uninstall|remove", anywhere="tenterhook|tenterhook@*"),
     mod("claude plugin|plugins disable", flags="-a|--all"),
     _Row("guard-config", "pip|pipx uninstall", "uninstalls tenterhook", anywhere="tenterhook"),

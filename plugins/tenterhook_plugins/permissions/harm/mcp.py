@@ -23,6 +23,7 @@ BAD_FATES = r"(?i)[\w\[\]]*/trash|\\?(trash(ed)?|deleted( ?items)?)|(write_)?tru
 NOT_DOING = word_set("include show with no skip prevent protection allow can on branch output logs")
 # What one of these is set to says which system a call goes to.
 PLACES = word_set("environment env target stage namespace context cluster database db host project id app")
+TRUNKS = (None, "main", "master")  # as the base of a merge
 MAX_DEPTH = 5
 MAX_PATHS = 10_000
 
@@ -76,7 +77,9 @@ class _McpCall:
         self.context = {*self.words, *words_of(server), server.lower()}
         self.verb = first_verb(self.words)
         # A tool that only looks things up is given a statement as text, and does not run it.
-        self.acts = self.verb not in LOOKING or not RUNNING.isdisjoint(self.words)
+        # `EXPLAIN ANALYZE` does run it.
+        is_analyzed = self.verb == "explain" and arguments.get("analyze") is True
+        self.acts = self.verb not in LOOKING or not RUNNING.isdisjoint(self.words) or is_analyzed
         self.fields = list(_fields(arguments, "", MAX_DEPTH))
         fields = [(_key(name), value) for name, value in self.fields]
         self.texts = [(key, value) for key, value in fields if isinstance(value, str)]
@@ -217,7 +220,7 @@ def _in_live_use(call: _McpCall) -> Iterator[RuleFinding]:
     targets = _targets(call.arguments)
     if live.deploys(words, context) and not is_a_draft:
         yield RuleFinding("deploy", call.tool, f"deploys or publishes{targets}")
-    elif live.merges(words) and "git" not in call.context:
+    elif live.merges(words) and "git" not in call.context and call.arguments.get("base") in TRUNKS:
         yield RuleFinding("deploy", call.tool, f"merges a pull request or a branch{targets}")
     elif live.sends_mail(words, context):
         yield RuleFinding("send", call.tool, "sends mail", lost="it cannot be taken back")
