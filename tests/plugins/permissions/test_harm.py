@@ -46,7 +46,7 @@ def test_each_labelled_call_of_an_unlisted_program_or_tool_gets_its_decision(hea
         ("npm run deploy", "deploy", "deploys or releases with `run deploy`"),
         ("gh pr merge 60 --squash", "deploy", "merges a pull request"),
         ("scp app.js prod:/var/www/app.js", "production", "overwrites live files"),
-        ("ssh me@prod 'echo a > ~/app/a'", "production", "changes ~/app/a on prod"),
+        ("ssh me@prod 'git pull'", "production", "changes a production host with `pull`"),
         ("helm upgrade a b -n prod", "production", "changes production with `upgrade`"),
         ("mcp__gmail__send_email {}", "send", "sends mail"),
         ('mcp__a__rename {"dropTarget": true}', "mcp", "has the destructive option dropTarget"),
