@@ -195,6 +195,14 @@ def observe(event: Event) -> None:
 
 
 @hookspec
+def mask_text(event: Event, text: str) -> str | None:
+    """Fires for each context, reason and notice that a plugin gives, and a prompt that a rewrite rejects.
+
+    A string replaces the text. Each hookimpl gets the previous one's text. A failure withholds it.
+    """
+
+
+@hookspec
 def hidden_paths(event: PreToolUse, paths: Sequence[str]) -> Iterable[str] | None:
     """Fires when the Grep of tenterhook's own agent is about to search the files of a folder.
 

@@ -11,6 +11,7 @@ from tenterhook import (
     PostToolUse,
     PostToolUseFailure,
     PreToolUse,
+    ToolEvent,
     UserPromptSubmit,
     hookimpl,
 )
@@ -37,7 +38,7 @@ _TALKING_TOOLS = word_set(
 )
 _HARMLESS_PROGRAMS = ("cat", "cd", "echo", "grep", "head", "ls", "printf", "rg", "tail", "true", "wc")
 _MAX_FILE_BYTES = 50_000_000
-_MAX_INPUTS, _MAX_INPUT_LENGTH = 200, 100_000  # how much of the model's own text is remembered
+_MAX_INPUTS, _MAX_INPUT_LENGTH = 200, 50_000  # how much of the model's own text is remembered
 
 
 class Redact:
@@ -60,21 +61,26 @@ class Redact:
 
             @hookimpl(tryfirst=True)
             def rewrite_prompt(event: UserPromptSubmit) -> str | None:
-                return _masked(event, event.prompt, self._find(event, event.prompt), "the prompt")
+                secrets = self._find(event, event.prompt, self._known(event))
+                return _masked(event, event.prompt, secrets, "the prompt")
 
             self.rewrite_prompt = rewrite_prompt
 
     @hookimpl(tryfirst=True)  # before a trimmer can cut a secret in two
     def rewrite_output(self, event: PostToolUse | PostToolUseFailure) -> str | None:
-        written = "\n".join(_strings_in(event.original_input))
-        self._inputs.append((event.session_id, written[:_MAX_INPUT_LENGTH]))
-        secrets = self._find(event, event.output, event.reads())
+        known = self._known(event)
+        for path in event.reads():  # it may lie outside the project
+            if is_secret_file(os.path.basename(path)):
+                known.read_file(path)
+        secrets = self._find(event, event.output, known)
+        self._inputs.append((event.session_id, _models_input(event)))
         _report(event, secrets)
         return _masked(event, event.output, secrets, f"{event.tool_name}'s output")
 
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
-        self._known(event)  # before the call can change a secret file, or commit
+        known = self._known(event)  # before the call can change a secret file, or commit
+        _report(event, find_secrets("\n".join(_strings_in(event.tool_input)), self._patterns, known))
         written = _placeholders_in(event.tool_input)
         if not written or not _writes(event):
             return None
@@ -91,17 +97,12 @@ class Redact:
         """Give the audit log our patterns, since what the model may not see does not belong there."""
         return [pattern.pattern for pattern in self._patterns]
 
-    @hookimpl(optionalhook=True)
-    def mask_check_output(self, text: str) -> str:
-        """Mask what a check printed. A check is no tool, so `rewrite_output` does not see it."""
-        return mask(text, find_secrets(text, self._patterns))
+    @hookimpl
+    def mask_text(self, event: Event, text: str) -> str:
+        return mask(text, self._find(event, text, known_values(event.project_dir)))
 
-    def _find(self, event: Event, text: str, paths: tuple[str, ...] = ()) -> list[Secret]:
-        known = self._known(event)
-        for path in paths:  # it may lie outside the project
-            if is_secret_file(os.path.basename(path)):
-                known.read_file(path)
-        return find_secrets(text, self._patterns, known, partial(self._harmless, event.session_id, known))
+    def _find(self, event: Event, text: str, known: KnownValues) -> list[Secret]:
+        return find_secrets(text, self._patterns, known, partial(self._harmless, event, known))
 
     def _known(self, event: Event) -> KnownValues:
         known = known_values(event.project_dir, event.checkout)
@@ -111,14 +112,19 @@ class Redact:
         self._started.add(event.project_dir)
         return known
 
-    def _harmless(self, session: str, known: KnownValues, guesses: set[str]) -> set[str]:
+    def _harmless(self, event: Event, known: KnownValues, guesses: set[str]) -> set[str]:
         """Return the guesses that the model wrote itself, or that a tracked file holds."""
-        inputs = "\n".join(text for writer, text in self._inputs.copy() if writer == session)
-        own = {guess for guess in guesses if guess in inputs}
+        inputs = [text for session, text in self._inputs.copy() if session == event.session_id]
+        written = "\n".join([*inputs, _models_input(event)])
+        own = {guess for guess in guesses if guess in written}
         return own | known.in_tracked_files(guesses - own)
 
 
-def _report(event: PostToolUse | PostToolUseFailure, secrets: list[Secret]) -> None:
+def _models_input(event: Event) -> str:
+    return "\n".join(_strings_in(getattr(event, "original_input", {})))[:_MAX_INPUT_LENGTH]
+
+
+def _report(event: ToolEvent, secrets: list[Secret]) -> None:
     for name in dict.fromkeys(secret.name for secret in secrets if secret.kind != "guess"):
         event.report_secret(name)
 

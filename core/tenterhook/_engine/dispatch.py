@@ -10,7 +10,7 @@ from tenterhook._data import copy_data, copy_object, jsonable, same
 from tenterhook._engine.blocking import run_steps
 from tenterhook._engine.draft import Draft, strongest
 from tenterhook._engine.engine import KERNEL, Engine, Notify
-from tenterhook._engine.registry import Impl, Registry
+from tenterhook._engine.registry import CORE_SPECS, Impl, Registry
 from tenterhook._engine.scripts import Scripts
 from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait
 from tenterhook._errors import PluginError, TenterhookError, ToolError
@@ -288,7 +288,8 @@ class Dispatch:
 
         The second time it is shown no guesses, so if it blocks again, the block stands.
         """
-        self.draft.record(block.reason.strip() or f"{impl.plugin} objects to this call", "ask", impl.plugin)
+        reason = self._masked(block.reason.strip() or f"{impl.plugin} objects to this call")
+        self.draft.record(reason, "ask", impl.plugin)
         self._judged_twice.append(impl)
         self._next_position, self._pending = self._position, LEAVE_LOOP
 
@@ -319,7 +320,7 @@ class Dispatch:
         # The exception of a hook that masks text may well quote the secret that it choked on.
         may_quote = meaning.role.failure != "withholds"
         self._engine.report(error, impl.entry, may_quote=may_quote)
-        self.draft.record(impl.failure(error, with_message=may_quote), "error", impl.plugin)
+        self.draft.record(self._masked(impl.failure(error, with_message=may_quote)), "error", impl.plugin)
         failure = "is reported" if impl.is_shadowed else meaning.role.failure
         if failure == "withholds" and meaning.field is not None:
             name = _FIELD_NAMES.get(meaning.field, meaning.field).capitalize()
@@ -332,13 +333,32 @@ class Dispatch:
         return None
 
     def _block(self, impl: Impl, block: Block) -> Block | None:
-        reason = block.reason if block.reason.strip() else f"Blocked by {impl.plugin}"
+        reason = self._masked(block.reason) if block.reason.strip() else f"Blocked by {impl.plugin}"
         if impl.is_shadowed:
             self.draft.record(f"would block: {reason}", "shadow", impl.plugin)
             return None
         self._next_position, self.draft.halt = _SKIP_ALL, bool(block.halt)
         self.draft.record(reason, "block", impl.plugin)
+        if _meaning(impl).field == "prompt":  # the rewrites that are skipped might have masked it
+            self.draft.rewrite("prompt", self._masked(self.draft.fields["prompt"]))
+            self._refresh()
         return block
+
+    def _masked(self, text: str) -> str:
+        """Put a plugin's words through the `mask_text` hooks."""
+        spec = CORE_SPECS["mask_text"]
+        for impl in self._engine.registry.impls:
+            if impl.spec is spec and not impl.is_shadowed:
+                given = {"event": self._event, "text": text}
+                try:
+                    result = impl.function(*(given[name] for name in impl.arguments))
+                    if not isinstance(result, str | None):
+                        raise PluginError(f"it returned a {type(result).__name__}, not a str")
+                except Exception as error:
+                    self._engine.report(error, impl.entry, may_quote=False)
+                    return f"[Text withheld. {impl.failure(error, with_message=False)}]"
+                text = text if result is None else result
+        return text
 
     def _refresh(self) -> None:
         """Give the next hookimpl a new copy of the event."""
@@ -363,6 +383,7 @@ class Dispatch:
             raise PluginError(f"event.{kind}() does not work in {impl.hook}, where nobody is asked")
         if kind == "context" and self._final is not None:
             raise PluginError("an observer cannot add context, since the outcome is final")
+        text = self._masked(text)
         if impl.is_shadowed and kind != "notice":
             text, kind = f"would {_VERBS.get(kind, kind)}: {text}", "shadow"
         self.draft.record(text, kind, impl.plugin)

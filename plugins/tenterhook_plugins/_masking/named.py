@@ -79,6 +79,7 @@ _ELEMENT = r">([^<>\s][^<>\n]{0,200}+)<\\?/"
 _ARGUMENT = rf"{_QUOTE},[ \t]{{0,8}}({_QUOTE})"
 _SQL_WORDS = r"PASSWORD|IDENTIFIED(?: WITH \w{1,40})? BY|identified by|(?:with|login|encrypted) password"
 _SQL_PASSWORD = rf"(?:{_SQL_WORDS})[ (]'([^'\n]{{1,200}}+)'"
+_STOCK_LOGIN = r"://(?:(postgres|guest|root|admin|test):\1|user(?:name)?:pass(?:word)?)@\Z"
 _CURL_PASSWORD = r""" (?:-u ?|--user[ =])["']?[^\s:"']{0,256}+:([^\s"'\\]++)"""
 
 
@@ -101,7 +102,7 @@ def named_secrets(text: str) -> Iterator[Span]:
 def _logins(text: str) -> Iterator[Span]:
     if "://" in text and "@" in text:
         for match in re.finditer(_URL_PASSWORD, text):
-            if not is_placeholder(match[1][:-1]):
+            if not is_placeholder(match[1][:-1]) and not re.match(_STOCK_LOGIN, match[0]):
                 yield match.start(1), match.end(1) - 1, "password"
     if any(cue in text for cue in ("PASSWORD '", "PASSWORD('", "password '", " BY '", " by '")):
         for match in re.finditer(_SQL_PASSWORD, text):

@@ -31,11 +31,14 @@ _ASSIGNMENT = re.compile(
     re.MULTILINE,
 )
 
-_NEVER_SECRET = ("PWD", "OLDPWD", "PYTEST_CURRENT_TEST")  # the last quotes a test's parameters
+# Python's Docker images keep a fingerprint in GPG_KEY, and pytest's variable quotes a test's parameters.
+_NEVER_SECRET = ("PWD", "OLDPWD", "GPG_KEY", "PYTEST_CURRENT_TEST")
 _PASSWORD_ENDINGS = ("SECRET", "PASSWORD", "PASSWD", "PASSPHRASE")
 _PASSWORD_WORDS = {"PASS", "PWD", "PW", "MNEMONIC", "PIN"}
 _KEY_ENDINGS = ("KEY", "KEYS", "TOKEN", "TOKENS", "SECRETS")
 _KEY_WORDS = word_set("SALT PEPPER CREDENTIAL CREDENTIALS CREDS AUTH AUTHORIZATION PAT COOKIE SEED PSK")
+# After one of these, a key or a token is no cache key or cookie name, even if it reads like one.
+_SURE_WORDS = word_set("SECRET API SIGNING ENCRYPTION MASTER PRIVATE ACCESS AUTH ADMIN JWT")
 _PUBLIC_WORDS = word_set("PUBLIC PUB PUBKEY PUBLISHABLE ANON SITE SITEKEY PKEY")
 # What a name ends in when its value only identifies or describes something.
 _LABELS = word_set(
@@ -52,13 +55,16 @@ _QUALIFIERS = word_set(
 _DEFAULTS = word_set("postgres password passw0rd minioadmin localhost development undefined required")
 _BLANK = re.compile(
     r"(?i)x{6}|0{12}|^your[-_ ]|[-_ ]here$|^(change|replace)[-_ ]?(me|this|with)|^placeholder|^encrypted:"
-    r"|^ENC[\[(]|^(op|vault)://|\$\{|\{\{"
+    r"|^(dummy|fake|example|not)[-_ ]|^ENC[\[(]|^(op|vault)://|^arn:|\$\{|\{\{"
 )
-_IDENTIFIER = re.compile(r"(price|prod|plan|acct|cus|org|proj|asst|vs|team|prj|pk|pk_live|pk_test)[_-]\w+")
-_SLUG = re.compile(r"[_.]*[a-z]+\d{0,4}([-_./: ]+([a-z]+\d{0,4}|\d{1,4}))+|[A-Z][A-Za-z]*([-_.][A-Za-z]+)+")
+_IDENTIFIER = re.compile(r"(price|prod|plan|acct|cus|org|proj|asst|team|prj|pk_live|pk_test)[_-]\w+|0x\w{40}")
+_SLUG = re.compile(r"[_.]*[a-z]+\d{0,4}([-_./: ]+([a-z]+\d{0,4}|\d{1,4}))+|_*[A-Z][A-Za-z]*([-_.][A-Za-z]+)+")
 _FILE_NAME = re.compile(r"\S*\.(key|pem|json|csv|p8|p12|txt|ya?ml)|(~|\.{0,2})/[a-z_.][\w.-]*(/[\w.-]+)*")
-_LOGIN = re.compile(r"(?:://|^(?=\S*@tcp\())([^\s:/@]*+)(?::([^\s/]*))?@")
-_PARAMETER = re.compile(r"(?i)(?:^|[?&;, ])[\w.-]*(?:key|token|secret|password|pwd|sig)=([^&;,\s]+)")
+_LOGIN = re.compile(r"(?:://|^(?=\S*@tcp\())([^\s:/@]*+)(?::([^\s/]{0,500}|(?!\d+/)[^\s@]{1,500}))?@")
+_PARAMETER = re.compile(
+    r"(?i)(key|token|secret|password|pwd|sig|signature|authorization)="
+    r"(?:(?:bearer|basic)(?: |%20))?([^&;,\s]+)"
+)
 
 
 def is_secret_file(name: str) -> bool:
@@ -128,8 +134,12 @@ def _parts_of_address(words: list[str], value: str) -> Iterator[str]:
     for user, password in _LOGIN.findall(value):
         yield from [password] if password else []
         yield from [user] if is_random(user, 20 if password else 16) else []
-    yield from _PARAMETER.findall(value)
-    if not {"WEBHOOK", "HOOK", "RPC", "PING"}.isdisjoint(words) or re.search(r"hooks?[./]", value):
+    for parameter in _PARAMETER.finditer(value):
+        if parameter[1].lower() != "key" or len(parameter[2]) >= 16:  # a short one may be a sort key
+            yield parameter[2]
+    if not {"WEBHOOK", "HOOK", "RPC", "PING"}.isdisjoint(words) or re.search(
+        r"hooks?[./]|/v\d/[\w-]+$", value
+    ):
         yield from (part for part in value.partition("?")[0].split("/")[3:] if is_random(part, 20))
     if words[-1].endswith(_PASSWORD_ENDINGS) and "://" not in value:  # it only looked like one
         yield value
@@ -140,7 +150,7 @@ def _parts_by_name(words: list[str], value: str, in_file: bool) -> list[str]:
     is_password = last.endswith(_PASSWORD_ENDINGS) or last in _PASSWORD_WORDS
     if _FILE_NAME.fullmatch(value) and not (value[0] == "/" and is_random(value) and "." not in value):
         return []
-    if is_password:
+    if is_password or words[-2:] == ["PASSWORD", "HASH"]:
         return [value]
     if not _PUBLIC_WORDS.isdisjoint(words) or _IDENTIFIER.fullmatch(value):
         return []
@@ -149,7 +159,9 @@ def _parts_by_name(words: list[str], value: str, in_file: bool) -> list[str]:
         value = re.sub(r"(?i)^(bearer|basic|token) ", "", value)
         if listed := [part for part in re.split(r", ?", value) if part != value and is_random(part)]:
             return listed
-        return [value] if is_random(value, 12) or (len(value) >= 16 and not _SLUG.fullmatch(value)) else []
+        is_sure = last.endswith(_KEY_ENDINGS) and not _SURE_WORDS.isdisjoint(words[-2:])
+        is_long = len(value) >= 16 and (is_sure or not _SLUG.fullmatch(value))
+        return [value] if is_long or is_random(value, 12) else []
     if not in_file or is_label or not {"CERT", "CRT", "CERTIFICATE"}.isdisjoint(words):
         return []
     if re.search(r"sha\d+[:-]|^ssh-|^arn:|\.[a-z]{2,}$", value):  # a digest, a public key or a host

@@ -143,6 +143,7 @@ def test_only_the_value_is_masked(place):
         "grep 'PASSWORD=' .env && echo 'found'",
         "Use --password to give one, or --password --verbose.",
         "https://example.com:8080/@ann git@example.com:a/b.git https://ann:${TOKEN}@example.com",
+        "postgres://postgres:postgres@localhost/shop https://user:password@example.com",
         "docker run -u 1000:1000 image",
         f"task-{noise(30)} sk-learn npm_config_registry hf_hub_download",
         pem("CERTIFICATE") + pem("PUBLIC KEY"),

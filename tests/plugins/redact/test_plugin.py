@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tenterhook import Hooks, PostToolUseFailure, PreToolUse, TenterhookError, UserPromptSubmit
+from tenterhook import Block, Hooks, PostToolUseFailure, PreToolUse, TenterhookError, UserPromptSubmit
 from tenterhook_plugins.redact import Redact
 from tests.support import agent
 from tests.support.plugins import bash, plugin, result, user_config, write
@@ -131,3 +131,33 @@ def test_prompts_are_masked_only_if_asked():
     assert plain.dispatch(prompt).prompt == prompt.prompt
     outcome = masking.dispatch(prompt)
     assert (outcome.prompt, outcome.notices) == (f"use {HIDDEN}", ("secrets in the prompt: github-token",))
+
+
+def test_a_plugins_context_objection_notice_and_failure_are_masked():
+    def post_tool_use(event):
+        event.add_context(f"context {KEY}")
+        event.notify(f"notice {KEY}")
+        return f"objection {KEY}"
+
+    def observe(event):
+        raise ValueError(KEY)
+
+    outcome = Hooks([Redact, plugin("a", post_tool_use=post_tool_use, observe=observe)]).dispatch(
+        result("ok")
+    )
+    assert [note.kind for note in outcome.notes if HIDDEN in note] == ["context", "notice", "block", "error"]
+
+
+def test_observers_get_a_masked_prompt_when_an_earlier_rewrite_rejects_it():
+    seen = []
+    early = plugin(
+        "a", rewrite_prompt=lambda event: Block("no"), observe=lambda event: seen.append(event.prompt)
+    )
+    assert Hooks([Redact, early]).dispatch(UserPromptSubmit(prompt=KEY)).blocked
+    assert seen == [HIDDEN]
+
+
+def test_a_block_stands_and_its_reason_is_withheld_if_masking_fails():
+    broken = plugin("a", mask_text=lambda text: int(text), pre_tool_use=lambda event: KEY)
+    outcome = Hooks([broken]).dispatch(bash())
+    assert outcome.blocked and outcome.reason.startswith("[Text withheld") and KEY not in str(outcome.notes)
