@@ -1,8 +1,9 @@
-"""Tells a person how to add the libraries of one of our extras."""
+"""Spells the commands that add packages to tenterhook's environment, whichever installer made it."""
 
 import os
 import shlex
 import sys
+from typing import Literal
 
 from importlib_metadata import distribution
 
@@ -12,15 +13,19 @@ def install_command(extra: str) -> str:
 
     It names the libraries themselves, since an installer would look for tenterhook on PyPI, where it is not.
     """
-    ours = distribution("tenterhook")
-    requirements = (each.partition(";") for each in ours.requires or ())
+    requirements = (each.partition(";") for each in distribution("tenterhook").requires or ())
     libraries = [library.strip() for library, _, marker in requirements if f'extra == "{extra}"' in marker]
     if not libraries:
         raise ValueError(f"tenterhook has no extra named {extra!r}.")
+    return shlex.join([*installer_command("install"), *libraries])
+
+
+def installer_command(verb: Literal["install", "uninstall"]) -> list[str]:
+    """Return the start of a command that changes the packages in tenterhook's environment."""
     if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
-        installer = ["pipx", "inject", os.path.basename(sys.prefix)]
-    elif (ours.read_text("INSTALLER") or "").strip() == "uv":  # its environments have no pip
-        installer = ["uv", "pip", "install", "--python", sys.executable]
-    else:
-        installer = [sys.executable, "-m", "pip", "install"]
-    return shlex.join([*installer, *libraries])
+        return ["pipx", "inject" if verb == "install" else "uninject", os.path.basename(sys.prefix)]
+    if (
+        distribution("tenterhook").read_text("INSTALLER") or ""
+    ).strip() == "uv":  # its environments have no pip
+        return ["uv", "pip", verb, "--python", sys.executable]
+    return [sys.executable, "-m", "pip", verb, *(["--yes"] if verb == "uninstall" else [])]

@@ -6,7 +6,7 @@ import pexpect
 import pytest
 
 from tests.support.cli import cli
-from tests.support.plugins import install, user_config, write
+from tests.support.plugins import gate_source, install, user_config, write
 
 
 def listing(*arguments):
@@ -146,3 +146,27 @@ def test_two_plugins_of_one_name_can_be_listed_and_switched_off(site):
     assert "dist_limits 1.0" in listing()["limits"]["error"]
     assert cli("plugins", "disable", "limits").exit_code == 0
     assert json.loads(cli("check", "ls", "--json").stdout)["decision"] == "pass"
+
+
+def test_show_gives_the_description_hooks_and_defaults_of_a_plugin_that_is_off():
+    shown = cli("plugins", "show", "limits").stdout
+    assert shown.startswith("limits  off  tenterhook ") and "pre_tool_use" in shown.partition("Hooks: ")[2]
+    assert "[plugins.limits]:\n  max_tool_calls: int | None = None\n" in shown
+    assert "Did you mean 'limits'" in cli("plugins", "show", "limit").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["install", "Tenterhook>=9"], "is no plugin package"),
+        (["install", "--", "--index-url=x"], "is no plugin package"),
+        (["uninstall", "permissions", "--yes"], "tenterhook plugins disable permissions"),
+        (["uninstall", "tenterhook", "--yes"], "No installed package provides"),
+        (["uninstall", "acme", "--yes"], "requires 'acme'"),
+    ],
+)
+def test_no_installer_runs_for_what_would_break_the_guard(arguments, message, site, home):
+    install(site, "acme", gate_source("No."))
+    user_config(home, 'require = ["acme"]')
+    done = cli("plugins", *arguments)
+    assert done.exit_code != 0 and message in done.stderr

@@ -339,6 +339,11 @@ def _stand_in(impl: Impl, position: int) -> Callable[..., object]:
     return guarded
 
 
+def hook_names(plugin: object) -> list[str]:
+    """List the hooks that a plugin implements, even if it is a class that has not been constructed."""
+    return sorted({impl.hook for impl in _impls_in(plugin, "", "")})
+
+
 def hook_classes(module: object) -> list[type]:
     """List the plugin classes that a module defines."""
     return [

@@ -71,7 +71,7 @@ def stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def load_setup(watcher: Watcher | None = None) -> Setup:
+def load_setup(watcher: Watcher | None = None, *, imports: bool = True) -> Setup:
     """Load the config and plugins, and keep any problems. This never raises and never asks."""
     watcher = watcher or Watcher()  # or tracebacks would be logged, and commands report failures themselves
     with stdout_to_stderr():  # plugins may print as they are imported
@@ -81,6 +81,7 @@ def load_setup(watcher: Watcher | None = None) -> Setup:
             disable=given("disable"),
             watcher=watcher,
             workstation=True,
+            imports=imports,
         )
 
 

@@ -1,19 +1,22 @@
-"""Runs `tenterhook plugins`, which lists and switches plugins, and `tenterhook trust`."""
+"""Runs `tenterhook plugins`, which lists, describes and switches plugins, and `tenterhook trust`."""
 
+import inspect
 import json
 import os
 from typing import Any
 
 import click
 
-from tenterhook._engine.registry import CORE_SPECS
-from tenterhook._errors import ConfigError, TenterhookError, suggest
+from tenterhook._data import type_name
+from tenterhook._engine.registry import CORE_SPECS, hook_names
+from tenterhook._errors import ConfigError, TenterhookError, describe, suggest
 from tenterhook._loading import config
-from tenterhook._loading.plugin import Plugin
-from tenterhook._loading.settings import without_secrets
+from tenterhook._loading.plugin import Plugin, plugin_in
+from tenterhook._loading.settings import parameters, without_secrets
 from tenterhook._loading.setup import Setup
 from tenterhook._process.install import installer_of
 from tenterhook._trust import in_main_checkout, is_trusted, set_trusted
+from tenterhook.cli import packages
 from tenterhook.cli._common import editing_config, given_config, load_setup, loading_options, say, warn
 from tenterhook.files import PROJECT_FILE, read_json, user_config_path
 from tenterhook.hosts._find import client_named
@@ -25,7 +28,7 @@ from tenterhook.hosts.install import listings
 @loading_options
 @click.pass_context
 def plugins(ctx: click.Context, as_json: bool) -> None:
-    """List the plugins, or switch one on or off."""
+    """List, install and switch plugins."""
     if ctx.invoked_subcommand:
         return
     setup = load_setup()
@@ -131,6 +134,33 @@ def _short(path: str, scope: str) -> str:
         return os.path.relpath(path)
     home = os.path.join(os.path.expanduser("~"), "")
     return f"~/{path.removeprefix(home)}" if path.startswith(home) else path
+
+
+@plugins.command()
+@click.argument("name")
+def show(name: str) -> None:
+    """Describe a plugin, with its hooks, settings and defaults."""
+    setup = load_setup(imports=False)
+    if (plugin := setup.plugins.get(name)) is None:
+        raise ConfigError(f"There is no plugin named {name!r}. {suggest(name, setup.plugins)}")
+    say(f"{name}  {'on' if plugin.enabled else 'off'}  {plugin.origin}")
+    try:
+        imported = plugin_in(plugin.importer())
+    except Exception as error:
+        raise TenterhookError(f"It cannot load: {describe(error)}.") from None
+    if description := imported.__doc__ or getattr(inspect.getmodule(imported), "__doc__", None):
+        say(f"\n{inspect.cleandoc(description)}")
+    say(f"\nHooks: {', '.join(hook_names(imported)) or 'none'}")
+    settings = parameters(imported)
+    say(f"\nSettings, in the table [plugins.{name}]:" if settings else "\nIt has no settings.")
+    for key, each in settings.items():
+        kind = "" if each.annotation is each.empty else f": {type_name(each.annotation)}"
+        default = f" = {without_secrets(key, each.default) if each.default else each.default!r}"
+        say(f"  {key}{kind}{'  # required' if each.default is each.empty else default}")
+
+
+plugins.add_command(packages.install)
+plugins.add_command(packages.uninstall)
 
 
 # Switching a plugin on or off.
