@@ -51,9 +51,8 @@ def test_plugins_come_and_go_and_outlast_an_upgrade(installer, tools, new_venv, 
     package(project, "first", gate_source("First."), dependencies=["tenterhook>=0.2"])
     assert "first is on" in run("tenterhook plugins install ./first")
     second = package(project, "second", gate_source("Second."), "tenterhook.optional")
-    run(
-        f"cd {second} && git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm A"
-    )
+    commit = "git -c user.name=test -c user.email=test@example.com commit -qm First"
+    run(f"cd {second} && git init -q && git add . && {commit}")
     assert "plugins enable second" in run(f"tenterhook plugins install git+{second.as_uri()}")
 
     package(project, "broken", "import absent_library")
