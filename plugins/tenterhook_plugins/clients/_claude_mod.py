@@ -1,6 +1,7 @@
-"""Installs and checks the mod through which Claude Code replaces what its settings hooks cannot.
+"""Installs, answers and checks the mod through which Claude Code replaces what its settings hooks cannot.
 
-_claude_mod.js is the mod's code, and `ClaudeCode` answers its requests.
+_claude_mod.js is the mod's code. It sends a payload to our settings entry's own command, and only the
+rewrites run. If a settings hook then sends the same event, only the other hooks do.
 """
 
 import json
@@ -10,22 +11,27 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from tenterhook import TenterhookError
+from tenterhook import Event, Hooks, Note, PostToolUse, PostToolUseFailure, TenterhookError, UserPromptSubmit
 from tenterhook.files import read_text
+from tenterhook.hosts import Answer, Client
 from tenterhook.hosts.install import Finding
+
+from ._common import Json
 
 MOD_FOLDER = "skills/tenterhook"  # beside the settings file. The client loads it from there unasked
 MOD_ID = "tenterhook@skills-dir"
+MOD_TEXT = "tenterhook_mod"  # in a payload from the mod, the text that it can still replace
 WITHOUT_MOD = "nothing can mask a failed call's output, an @file or the output of a !command"
 OFFLINE = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"}
 
 _MANIFEST = ".claude-plugin/plugin.json"
 _MARK = "Written by `tenterhook install`"
 _IN_PLACE_OF_A_FILE = "as tenterhook's plugins left them"  # only where the mod sees no attachments
+_MAX_SCREENINGS = 100  # that a session remembers
 _PROBE_SECONDS = 60
 _PROBE_PLUGIN = """\
 from tenterhook import hookimpl
@@ -77,6 +83,53 @@ def _text(path: Path) -> str | None:
     return read_text(str(path)).replace("\r\n", "\n") if path.is_file() else None
 
 
+# Its requests
+
+
+def mod_reply(answer: Answer) -> Json:
+    """Give the mod its new text. A failure or a prompt goes on to a settings hook, which says the rest."""
+    if answer.outcome.blocked:  # a prompt, which that hook will reject
+        return {"screened": True}
+    message = answer.message if isinstance(answer.event, PostToolUse) else None
+    return {"screened": True, "text": answer.new_output or answer.outcome.prompt, "message": message}
+
+
+def record_screening(client: Client, hooks: Hooks, event: Event, notes: Iterable[Note]) -> None:
+    """Remember that an event has been rewritten, and what the plugins said about it."""
+    if key := _screening_key(event):
+        said = [
+            [str(note), note.kind, note.plugin]
+            for note in notes
+            if note.kind in ("context", "notice", "error")
+        ]
+        with client.memory(hooks, event) as memory:
+            recent = memory.setdefault("screened", {})
+            recent[key] = [*recent.pop(key, ()), *said]
+            for old in list(recent)[:-_MAX_SCREENINGS]:
+                del recent[old]
+
+
+def take_screening(client: Client, hooks: Hooks, event: Event) -> list[Note] | None:
+    """Return what the plugins said as they rewrote this event, or None if the mod has not sent it."""
+    if not (key := _screening_key(event)):
+        return None
+    with client.memory(hooks, event) as memory:
+        if (said := memory.get("screened", {}).get(key)) is None:
+            return None
+        memory["screened"][key] = []  # the key stays, for an entry with other plugins
+    return [Note(*each) for each in said]
+
+
+def _screening_key(event: Event) -> str:
+    """Name an event that a settings hook sends too. A prompt has no id yet, so it goes by its final text."""
+    if isinstance(event, UserPromptSubmit):
+        return Client.fingerprint(event.prompt.strip())
+    return event.tool_use_id if isinstance(event, PostToolUseFailure) else ""
+
+
+# The proof for `doctor`
+
+
 def probe_mod() -> Iterator[Finding]:
     """Have Claude Code run the mod on a failed call and an @file, and see what a scripted model is sent.
 
@@ -117,8 +170,8 @@ def probe_mod() -> Iterator[Finding]:
         if _IN_PLACE_OF_A_FILE in sent:
             yield Finding(
                 "warning",
-                "Under managed settings, Claude Code hides some texts from the mod: the output of a !command, "
-                "and a file that it sends again after a change or a compaction.",
+                "Under managed settings, Claude Code hides some texts from the mod: the output of a "
+                "!command, and a file that it sends again after a change or a compaction.",
             )
     else:
         yield Finding("info", f"the mod could not be tried: {program} did not follow a scripted model")
@@ -128,11 +181,11 @@ def _arrange_probe(home: Path) -> None:
     """Give a home the mod, the entries that it looks for, and a plugin that marks what it screens."""
     launcher, settings = home / ".local/share/tenterhook/hook", home / ".claude/settings.json"
     entry = [{"hooks": [{"type": "command", "command": shlex.join(["/bin/sh", str(launcher)])}]}]
-    ends_worker = {"SessionEnd": entry}
+    events = ("SessionStart", "PostToolUse", "PostToolUseFailure", "SessionEnd")  # the last ends the worker
     contents = {
         **Mod(settings).write(),
         launcher: f"exec {shlex.quote(sys.executable)} -P -m tenterhook hook --host claude-code\n",
-        settings: json.dumps({"hooks": {"PostToolUse": entry, "PostToolUseFailure": entry, **ends_worker}}),
+        settings: json.dumps({"hooks": dict.fromkeys(events, entry)}),
         home / ".config/tenterhook/config.toml": 'load = ["probe.py"]\n',
         home / ".config/tenterhook/probe.py": _PROBE_PLUGIN,
         home / "project/file.txt": "file-as-printed\n",

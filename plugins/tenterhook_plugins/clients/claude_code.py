@@ -17,7 +17,6 @@ from typing import Any
 from tenterhook import (
     Event,
     Hooks,
-    Note,
     Outcome,
     PermissionRequest,
     PostToolUse,
@@ -31,16 +30,25 @@ from tenterhook.files import canonical, read_json
 from tenterhook.hosts import Answer, ClaudeLike, ExitReply, Folders, Traits, is_trusted
 from tenterhook.hosts.install import Entry, Finding, Installer, listings
 
-from ._claude_mod import MOD_FOLDER, MOD_ID, OFFLINE, WITHOUT_MOD, Mod, probe_mod
+from ._claude_mod import (
+    MOD_FOLDER,
+    MOD_ID,
+    MOD_TEXT,
+    OFFLINE,
+    WITHOUT_MOD,
+    Mod,
+    mod_reply,
+    probe_mod,
+    record_screening,
+    take_screening,
+)
 from ._claude_results import exit_code, fit_output, output_fields
-from ._common import CLAUDE_EVENTS, US, Json, Proceed, nested
+from ._common import CLAUDE_EVENTS, US, Json, Proceed, nested, project_folders
 from ._edits import claude_edit, claude_notebook, edited_by
 
 _EDITORS = {"Edit": claude_edit, "MultiEdit": claude_edit, "NotebookEdit": claude_notebook}
 _SKILL = "PreSkillShellCommand"  # a shell command inside a skill, which a hook can only refuse
 _TASK_NOTIFICATION = "<task-notification>"
-_MOD_TEXT = "tenterhook_mod"  # in a payload from our mod, the text that it can still replace
-_MAX_SCREENED = 100
 _TRAITS = Traits(can_ask=True, shows_calls=True, describes_project=True, hook_folder=".claude")
 
 _FILES = ("settings.json", "settings.local.json")
@@ -80,7 +88,7 @@ class ClaudeCode(ClaudeLike):
 
     def recognizes(self, payload: Json) -> bool:
         # An imitator gives itself away by a field that none of our events has.
-        return "prompt_id" in payload or _MOD_TEXT in payload or payload.keys() <= self._field_names
+        return "prompt_id" in payload or MOD_TEXT in payload or payload.keys() <= self._field_names
 
     @cached_property
     def _field_names(self) -> set[str]:
@@ -93,8 +101,8 @@ class ClaudeCode(ClaudeLike):
         kind, tool = self.events[payload["hook_event_name"]], payload.get("tool_name")
         if isinstance(scratchpad := payload.get("scratchpad_dir"), str):
             known["metadata"] = {"scratchpad_dir": scratchpad}
-        if _MOD_TEXT in payload:
-            payload = payload | dict.fromkeys(("prompt", "error", "tool_response"), payload[_MOD_TEXT])
+        if MOD_TEXT in payload:
+            payload = payload | dict.fromkeys(("prompt", "error", "tool_response"), payload[MOD_TEXT])
             known["metadata"] = {"mod": True}
         elif kind is PostToolUseFailure:
             known["replaceable"] = False
@@ -108,6 +116,13 @@ class ClaudeCode(ClaudeLike):
             known["source"] = "task_notification"
         return [edited_by(self.build(kind, payload, **known), _EDITORS)]
 
+    def identity(self, payload: Json, answer: Answer | None = None) -> bytes | None:
+        if MOD_TEXT not in payload:
+            return None
+        # The mod gives each entry the text as the one before has left it.
+        text = (answer and mod_reply(answer).get("text")) or payload[MOD_TEXT]
+        return self.fingerprint(payload | {MOD_TEXT: text}).encode()
+
     def can_ask(self, payload: Json) -> bool:
         return self.event_name(payload) != _SKILL
 
@@ -119,7 +134,7 @@ class ClaudeCode(ClaudeLike):
     def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
         if event.metadata.get("mod"):
             return self._screen(hooks, event)
-        if (notes := self._screening_notes(hooks, event)) is not None:
+        if (notes := take_screening(self, hooks, event)) is not None:
             outcome = proceed(event, rewrite=False)
             return outcome.replace(notes=(*notes, *outcome.notes))
         if isinstance(event, SubagentStop) and event.agent_type == "":
@@ -147,37 +162,15 @@ class ClaudeCode(ClaudeLike):
 
     def _screen(self, hooks: Hooks, event: Event) -> Outcome:
         """Run only the rewrites, for the mod. The settings hook that follows runs the other hooks."""
-        rewriters, notes = hooks.only("rewrite_output", "rewrite_prompt"), ()
-        if isinstance(event, UserPromptSubmit) and (result := self.result_in(event)) is not None:
-            screened = rewriters.dispatch(result)
-            event, notes = event.replace(prompt=screened.output), screened.notes
+        rewriters, before = hooks.only("rewrite_output", "rewrite_prompt"), Outcome()
+        if (result := self.result_in(event)) is not None:
+            before = rewriters.dispatch(result)
+            event = event.replace(prompt=before.output)
         outcome = rewriters.dispatch(event)
-        outcome = outcome.replace(notes=(*notes, *outcome.notes))
-        if outcome.blocked or (key := self._screening_key(event, outcome.prompt)) is None:
-            return outcome
-        said = [each for each in outcome.notes if each.kind in ("context", "notice", "error")]
-        with self.memory(hooks, event) as memory:
-            recent = memory.setdefault("screened", {})
-            recent[key] = [*recent.pop(key, ()), *([str(each), each.kind, each.plugin] for each in said)]
-            for old in list(recent)[:-_MAX_SCREENED]:
-                del recent[old]
+        if not outcome.blocked:
+            rewritten = event if outcome.prompt is None else event.replace(prompt=outcome.prompt)
+            record_screening(self, hooks, rewritten, [*before.notes, *outcome.notes])
         return outcome
-
-    def _screening_notes(self, hooks: Hooks, event: Event) -> list[Note] | None:
-        """Take what plugins said as the mod had this event rewritten. Return None if it had not."""
-        if (key := self._screening_key(event, getattr(event, "prompt", None))) is None:
-            return None
-        with self.memory(hooks, event) as memory:
-            if (held := memory.get("screened", {}).get(key)) is None:
-                return None
-            memory["screened"][key] = []  # the key stays for a second entry
-        return [Note(*each) for each in held]
-
-    def _screening_key(self, event: Event, prompt: str | None) -> str | None:
-        """Name an event that both the mod and a settings hook send. A prompt goes by its final text."""
-        if isinstance(event, PostToolUseFailure):
-            return event.tool_use_id or None
-        return self.fingerprint(prompt.strip()) if prompt is not None else None
 
     def result_in(self, event: Event) -> Event | None:
         """Read as a result what a monitor or a background subagent printed, which arrives as a prompt."""
@@ -200,14 +193,7 @@ class ClaudeCode(ClaudeLike):
         return Outcome(decision="block", reason=reason, plugin=US, notes=screened.outcome.notes)
 
     def reply(self, payload: Json, answer: Answer) -> Json | ExitReply | None:
-        if _MOD_TEXT not in payload:
-            return super().reply(payload, answer)
-        if answer.outcome.blocked:  # a prompt, which the settings hook will reject
-            return {"screened": True}
-        text = answer.new_output or answer.outcome.prompt
-        # A failure or a prompt goes on to a settings hook, which says what there is to say.
-        message = answer.message if isinstance(answer.event, PostToolUse) else None
-        return {"screened": True, "text": text, "message": message}
+        return mod_reply(answer) if MOD_TEXT in payload else super().reply(payload, answer)
 
     def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
         event, outcome = answer.event, answer.outcome
@@ -294,30 +280,40 @@ class ClaudeCodeInstaller(Installer):
         yield from self._check_mod(entries)
 
     def _check_mod(self, entries: Sequence[Entry]) -> Iterator[Finding]:
-        mods = [mod for scope in ("user", "project") if (mod := Mod(self.paths(scope)[0])).is_installed()]
-        flag = {"project": " --shared" if entries[0].shared else " --project"}.get(
-            self.sources()[entries[0].path], ""
-        )
-        if not mods:
-            advice = f"Run `tenterhook install claude-code{flag}`."
+        # The person's own copy hides a project's.
+        mods = {scope: Mod(self.paths(scope)[0]) for scope in ("user", "project")}
+        scope = next((scope for scope, mod in mods.items() if mod.is_installed()), None)
+        flag = " --shared" if any(entry.shared for entry in entries) else " --project"
+        if scope is None:
+            is_projects = all(self.sources()[entry.path] == "project" for entry in entries)
+            advice = f"Run `tenterhook install claude-code{flag if is_projects else ''}`."
             yield Finding("warning", f"The mod is not installed, so {WITHOUT_MOD}. {advice}")
-        elif stale := [mod for mod in mods if not mod.is_current()]:
-            advice = "Run `tenterhook install claude-code` again for the settings beside it."
-            for mod in stale:
-                yield Finding("problem", f"The mod in {mod.folder} is not this version's. {advice}")
+        elif not mods[scope].is_current():
+            advice = f"Run `tenterhook install claude-code{flag if scope == 'project' else ''}`."
+            yield Finding("problem", f"The mod in {mods[scope].folder} is not this version's. {advice}")
         elif path := self._disabling_file():
             yield Finding("warning", f"{path} switches the mod off ({MOD_ID}), so {WITHOUT_MOD}.")
+        elif scope == "project" and not self._is_folder_accepted():
+            yield Finding(
+                "warning", "Claude Code skips the project's mod until you accept this folder there."
+            )
         else:
             yield from probe_mod()
 
+    def _is_folder_accepted(self) -> bool:
+        """Say whether the person has told Claude Code that they trust this folder."""
+        state = os.path.join(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
+        return any(
+            self.setting(state, "projects", each, "hasTrustDialogAccepted") for each in project_folders()
+        )
+
     def _disabling_file(self) -> str | None:
         """Name the file that switches the mod off, unless one that outranks it switches it on."""
-        sources = self.sources()
-        ranks = ("user", "project", "system")
-        for path in reversed(sorted(sources, key=lambda path: ranks.index(sources[path]))):
+        sources, ranks, found = self.sources(), ("user", "project", "system"), None
+        for path in sorted(sources, key=lambda path: ranks.index(sources[path])):
             if (is_enabled := self.setting(path, "enabledPlugins", MOD_ID)) is not None:
-                return None if is_enabled else path
-        return None
+                found = None if is_enabled else path
+        return found
 
     def _check_variables(self) -> Iterator[Finding]:
         for name in _WITHOUT_HOOKS:

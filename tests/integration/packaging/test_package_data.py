@@ -9,5 +9,5 @@ import pytest
 def test_the_wheel_has_the_javascript_that_install_writes(wheel):
     with ZipFile(wheel) as archive:
         scripts = {name for name in archive.namelist() if name.endswith(".js")}
-    wanted = ("_javascript.js", "opencode.js", "pi.js")
+    wanted = ("_claude_mod.js", "_javascript.js", "opencode.js", "pi.js")
     assert scripts >= {f"tenterhook_plugins/clients/{name}" for name in wanted}
