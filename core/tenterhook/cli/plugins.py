@@ -17,8 +17,15 @@ from tenterhook._loading.setup import Setup
 from tenterhook._process.install import installer_of
 from tenterhook._trust import in_main_checkout, is_trusted, set_trusted
 from tenterhook.cli import packages
-from tenterhook.cli._common import editing_config, given_config, load_setup, loading_options, say, warn
-from tenterhook.files import PROJECT_FILE, read_json, user_config_path
+from tenterhook.cli._common import (
+    editing_config,
+    load_setup,
+    loading_options,
+    project_config_path,
+    say,
+    warn,
+)
+from tenterhook.files import read_json, user_config_path
 from tenterhook.hosts._find import client_named
 from tenterhook.hosts.install import listings
 
@@ -186,8 +193,7 @@ def _switch_command(key: str, opposite: str, summary: str) -> click.Command:
                     table["disable"] = [entry for entry in table.get("disable", []) if entry != name]
             project = True
         if project:
-            found = config.explicit_path(given_config()) or config.find_project_file(".")
-            path = found or os.path.abspath(PROJECT_FILE)
+            path = project_config_path()
         _edit(path, name, add_to=key, remove_from=opposite, absent=absent)
         say(f"{key.capitalize()}d {name} in {path}")
         _warn_if_overruled(name, key == "enable")

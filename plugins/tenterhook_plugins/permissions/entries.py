@@ -64,7 +64,9 @@ class Lists:
     def allows(self, finding: RuleFinding, event: ToolEvent, judge: JudgeText) -> bool:
         """Say whether an `allow` entry lifts a finding. `judge` gives the findings of a shell command."""
         tool, script = event.tool_name, event.script
-        return finding.rule not in NEVER_ALLOWED and any(
+        if finding.rule in NEVER_ALLOWED or finding.leaks:
+            return False
+        return any(
             (entry.is_name_of(tool) or (entry.matches_tool(tool) and _covers(entry, finding, script)))
             and (finding.rule not in ALLOWED_BY_NAME or _names_its_object(entry, finding, judge))
             for entry in self._entries["allow"]

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from urllib.parse import unquote
 
 from tenterhook import PreToolUse
-from tenterhook_plugins._masking import find_secrets, mask
+from tenterhook.shell import UNKNOWN, Access, Command, Script
+from tenterhook_plugins._losses.git import Git, GitError
+from tenterhook_plugins._masking import KnownValues, find_secrets, known_values, mask
 
 from .entries import KEY_OF_TOOL
 from .harm.verbs import word_set, words_of
 from .rules import RuleFinding
-from .secrets import is_secret
-from .workspace import Workspace
+from .secrets import is_secret, is_secret_path
+from .staging import staged_by
+from .workspace import GIT_TIMEOUT_SECONDS, Workspace, ask_git, text_of
 
 # The last word in the name of a field that holds a path.
 PATH_FIELDS = word_set("path paths file files filename filepath attachment attachments source src uri url")
@@ -24,17 +29,39 @@ LOGIN_FIELDS = word_set("key identity cert certificate credentials kubeconfig en
 LISTING_TOOLS = word_set("list ls glob tree info stat exists")
 MAX_PATH_LENGTH = 4096
 
+# What these are handed goes only to their output, or to the files that they write.
+PASS_TEXT_ON = word_set(
+    "echo printf printenv env cat tee sponge sed awk jq tr cut sort head tail base64 grep"
+)
+# These options take prose for others to read, where a variable is no way to log in.
+PROSE_OPTIONS = {"git": ("-m", "--message"), "gh": ("-b", "--body", "-t", "--title", "--notes")}
+# How a token shows that it was made up: by a word, or by an end that is too regular.
+MADE_UP = r"(?i)example|fake|dummy|sample|placeholder|invalid|xxxxx|(?<!^[sr]k_)test|eyJzdWIiOiIxMjM0NTY3ODkw"
+REGULAR_END = r"(?i:abcdef)|123456|^[a-z_-]+\d{0,3}$"
+MAX_TEXT_SEARCHED = 10_000_000
+QUOTED_LENGTH = 30_000  # far more than a question shows from either end of a text
+KEEP_IT_OUT = "Keep it in a file that git ignores, and name its variable instead."
+
+Found = dict[str, str]  # each secret's name, by its text
+
 
 class Leaks:
-    """Looks for secrets in one call."""
+    """Looks for secrets in one call. No finding holds a value, once it is `masked`."""
 
     def __init__(self, event: PreToolUse, workspace: Workspace) -> None:
         self._event = event
         self._workspace = workspace
-        self.mask = cache(self._mask)  # a command's findings all quote it
+        # A command's findings all quote it, and its paths may repeat.
+        self.mask, self._is_ignored = cache(self._mask), cache(self._check_ignored)
+
+    @cached_property
+    def _known(self) -> KnownValues:
+        return known_values(self._event.project_dir, self._event.checkout)
 
     def _mask(self, text: str) -> str:
-        return mask(text, find_secrets(text))
+        if len(text) > 2 * QUOTED_LENGTH:
+            text = f"{text[:QUOTED_LENGTH]} … {text[-QUOTED_LENGTH:]}"
+        return mask(text, find_secrets(text, known=self._known)) if text else text
 
     def masked(self, finding: RuleFinding) -> RuleFinding:
         """Mask a finding's words. This comes before they are shortened, which could cut a secret in two."""
@@ -44,8 +71,119 @@ class Leaks:
         return replace(finding, part=part, cause=cause, lost=lost, instead=instead)
 
     def findings(self) -> Iterator[RuleFinding]:
-        if self._event.tool_name not in KEY_OF_TOOL:
+        event = self._event
+        tool, script = event.tool_name, event.script
+        if tool == "Bash" and not script.too_large:
+            yield from self._in_script(script, str(event.tool_input.get("command")))
+            yield from self._in_staging(script)
+        elif KEY_OF_TOOL.get(tool) == "writes":
+            if found := self._secrets_in(text for _, text in _texts(event.tool_input)):
+                yield from self._in_writes(found, script.accesses)
+        elif tool not in KEY_OF_TOOL and tool != "Glob":
             yield from self._in_paths()
+            if found := self._secrets_in(text for _, text in _texts(event.tool_input)):
+                yield _leak(tool, "is given {}", found)
+
+    def _secrets_in(self, texts: Iterable[str]) -> Found:
+        """Find known values, and tokens but for fixtures, which look made up or are committed already."""
+        text = "\n".join(texts)
+        secrets = [(text[each.start : each.end], each) for each in find_secrets(text, known=self._known)]
+        tokens = {value for value, each in secrets if each.kind == "token" and not _is_made_up(value)}
+        tokens -= self._committed(tokens)
+        return {value: each.name for value, each in secrets if each.kind == "known" or value in tokens}
+
+    def _committed(self, tokens: set[str]) -> set[str]:
+        if not tokens or (checkout := self._workspace.checkout_of(self._event.checkout)) is None:
+            return set()
+        git = Git(checkout.root, time.monotonic() + GIT_TIMEOUT_SECONDS)
+        options = ("-IFoh", "--no-color", "--no-line-number", "--no-column", "-f", "-")
+        try:  # on stdin, as anyone can read a process's arguments
+            found = git.run("grep", *options, "HEAD", "--", stdin=os.fsencode("\n".join(tokens)), ok=(0, 1))
+        except GitError:  # as before the first commit
+            return set()
+        return set(os.fsdecode(found).splitlines())
+
+    # Writing and sending
+
+    def _in_script(self, script: Script, text: str) -> Iterator[RuleFinding]:
+        spelt_out = self._secrets_in([text])
+        commands = script.commands()
+        unplaced = dict(spelt_out)
+        may_print = any(access.action in ("write", "edit") for access in script.accesses)
+        for place, command in enumerate(commands):
+            given = "\n".join((command.source, *command.inputs)) if spelt_out else ""
+            found = {value: name for value, name in spelt_out.items() if value in given}
+            unplaced = {value: name for value, name in unplaced.items() if value not in found}
+            if command.family in PASS_TEXT_ON or command.read_only:
+                if may_print and command.family != "grep":
+                    found |= self._variables(_printed_by(command, text))
+                if found:
+                    yield from self._in_writes(found, _destinations(script, commands, place))
+                continue
+            if command.family in PROSE_OPTIONS and not command.understood:
+                prose = command.values(*PROSE_OPTIONS[command.family])
+                found |= self._variables(name for words in prose for name in _names_in(words))
+            if found:
+                yield _leak(command.source, f"hands {{}} to {command.program}", found).about(command)
+        if unplaced:
+            yield _leak(text, "spells out {}", unplaced)
+
+    def _variables(self, names: Iterable[str]) -> Found:
+        """Pick the variables that hold a known value. An empty name stands for the whole environment."""
+        wanted = set(names)
+        secret = self._known.variables() if wanted else set()
+        picked = secret & (wanted | set(os.environ) if "" in wanted else wanted)
+        return {UNKNOWN + name: name for name in sorted(picked)}
+
+    def _in_writes(self, found: Found, accesses: Iterable[Access]) -> Iterator[RuleFinding]:
+        for access in accesses:
+            if access.action not in ("write", "edit") or access.temporary:
+                continue
+            is_local = access.known and not access.remote
+            before = (is_local and text_of(access.real, MAX_TEXT_SEARCHED)) or ""
+            new = {value: name for value, name in found.items() if value not in before}
+            if new and not (is_local and self._is_ignored(access.real)):
+                finding = _leak(
+                    access.source, f"writes {{}} to {access.real}, which git does not ignore", new
+                )
+                yield finding.about(access.command, access)
+
+    def _check_ignored(self, path: str) -> bool:
+        """Say whether git leaves a file out. Outside a repository, a secret file counts as left out."""
+        if (checkout := self._workspace.checkout_of(os.path.dirname(path))) is None:
+            return is_secret_path(path, self._workspace)
+        return ask_git(checkout.root, "check-ignore", "--quiet", "--", path) is not None
+
+    # Staging and committing
+
+    def _in_staging(self, script: Script) -> Iterator[RuleFinding]:
+        for command in script.commands():
+            try:
+                yield from self._in_git_command(command) if command.family == "git" else ()
+            except TimeoutError:
+                cause = "could not be checked for secrets, as git took too long"
+                yield RuleFinding("secret", command.source, cause, leaks=True, command=command)
+
+    def _in_git_command(self, command: Command) -> Iterator[RuleFinding]:
+        verb = "commits" if command.operands[:1] == ("commit",) else "stages"
+        texts, room = {}, MAX_TEXT_SEARCHED
+        for staged in staged_by(command):
+            if staged.is_new and is_secret_path(staged.path, self._workspace, reading=True):
+                cause, instead = f"{verb} {staged.path}, a secret", "List it in .gitignore."
+                for access in self._reading(staged.path)[:1]:
+                    yield RuleFinding("secret", command.source, cause, instead=instead).about(command, access)
+            elif room > 0:
+                texts[staged] = staged.text()
+                room -= len(texts[staged])
+        found = self._secrets_in(texts.values()) if texts else {}
+        for staged, text in texts.items() if found else ():
+            if held := {value: name for value, name in found.items() if value in text}:
+                yield _leak(command.source, f"{verb} {{}} in {staged.path}", held).about(command)
+
+    # Secret files
+
+    def _reading(self, path: str) -> tuple[Access, ...]:
+        return self._event.replace(tool_name="Read", tool_input={"file_path": path}).script.accesses
 
     def _in_paths(self) -> Iterator[RuleFinding]:
         """Find the secret files that any other tool is given, since it may show or upload them."""
@@ -60,11 +198,56 @@ class Leaks:
             path = unquote(text.removeprefix("file://")) if text.startswith("file://") else text
             if (is_elsewhere and key == "path") or len(path) > MAX_PATH_LENGTH or re.search(r"://|\n", path):
                 continue
-            for access in event.replace(tool_name="Read", tool_input={"file_path": path}).script.accesses:
+            for access in self._reading(path):
                 if is_secret(access, self._workspace):
                     yield RuleFinding(
                         "secret", event.tool_name, f"is given {access.real}, a secret", access=access
                     )
+
+
+def _leak(part: str, cause: str, found: Found) -> RuleFinding:
+    """Make a finding, with the secrets' names in the place of `{}`."""
+    first, *others = dict.fromkeys(found.values())
+    names = f"the secret {first}" + (f" and {len(others)} more" if others else "")
+    return RuleFinding("secret", part, cause.replace("{}", names, 1), instead=KEEP_IT_OUT, leaks=True)
+
+
+def _is_made_up(token: str) -> bool:
+    end = token[-16:]
+    return bool(re.search(MADE_UP, token) or re.search(REGULAR_END, end)) or len(set(end)) < len(end) / 4
+
+
+def _names_in(text: str) -> list[str]:
+    """List the variables whose values a text stands for. `${#A}` and `${A:+set}` show none."""
+    return re.findall(r"(?<!\\)\$\{?+(\w++)(?!:?\+)", text)
+
+
+def _printed_by(command: Command, script_text: str) -> list[str]:
+    """List the variables that a command may print."""
+    if command.family in ("env", "printenv"):
+        return list(command.operands) if command.family == "printenv" and command.operands else [""]
+    names = [] if command.understood else _names_in(re.sub(r"""'[^']*'|("[^"]*")""", r"\1", command.source))
+    if "<<" in command.source and UNKNOWN in (command.stdin or ""):  # a heredoc's body is not in its source
+        names += _names_in(script_text)
+    return names
+
+
+def _destinations(script: Script, commands: tuple[Command, ...], place: int) -> list[Access]:
+    """List what is written by the command at a place, by the filters after it, or by a group around them."""
+    pipeline = [commands[place]]
+    for command in commands[place + 1 :]:
+        if command.stdin is None or "<<" in command.source:
+            break
+        if command.family not in PASS_TEXT_ON:  # it uses the text, as `docker login --password-stdin` does
+            return []
+        pipeline.append(command)
+    return [
+        access
+        for access in script.accesses
+        if access.command in pipeline
+        or (access.command is None and any(access.source in each.source for each in pipeline))
+        or (access.command is None and not any(access.source in each.source for each in commands))
+    ]
 
 
 def _texts(arguments: Mapping[str, object]) -> Iterator[tuple[str, str]]:

@@ -73,7 +73,7 @@ def _entry_for(finding: RuleFinding, event: PreToolUse) -> Entry:
     if finding.rule in NEVER_ALLOWED:
         raise _NoEntryError(f"no entry lifts the rule {finding.rule}")
     if finding.leaks:
-        raise _NoEntryError("an entry would let any other secret go the same way")
+        raise _NoEntryError("no entry lets a secret's value go anywhere")
     if tool not in KEY_OF_TOOL:
         if event.tool_input or not re.fullmatch(r"mcp__[\w-]+__[\w.-]+|(?!mcp__)\w+", tool):
             raise _NoEntryError(f"an entry would cover every call of {tool}, whatever its arguments")

@@ -1,0 +1,106 @@
+"""Lists what a `git add` or a `git commit` would record. No program in git's config is run."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import time
+from dataclasses import dataclass
+
+from tenterhook.files import find_checkout
+from tenterhook.shell import Command
+
+from .branches import folder_of
+from .workspace import GIT_TIMEOUT_SECONDS, ask_git, text_of
+
+MAX_FILE_LENGTH = 1_000_000
+DIFF = (
+    f"-c core.bigFileThreshold={MAX_FILE_LENGTH} -c core.quotePath=true -c diff.autoRefreshIndex=false "
+    "diff -U0 --diff-filter=AMT --no-color --no-prefix --no-relative --no-renames --no-ext-diff "
+    "--no-textconv --ignore-submodules"
+).split()
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A file that would be recorded. `added` is None if it is untracked, and so is new throughout."""
+
+    path: str
+    is_new: bool
+    added: str | None = None
+
+    def text(self) -> str:
+        """Return the lines that are new to git."""
+        if self.added is not None:
+            return self.added
+        return "" if os.path.islink(self.path) else text_of(self.path, MAX_FILE_LENGTH) or ""
+
+
+def staged_by(command: Command) -> list[Staged]:
+    """List the files that a command would stage or commit. Raise TimeoutError if git is too slow to say."""
+    subcommand, *pathspecs = command.operands or [""]
+    adds = subcommand in ("add", "stage") and not command.has("-n")
+    folder = folder_of(command) if command.family == "git" and (adds or subcommand == "commit") else None
+    if folder is None or command.dry_run:
+        return []
+    # A file that is named may not be there yet, and nor may the repository.
+    named = [os.path.normpath(os.path.join(folder, name)) for name in pathspecs] if adds else []
+    if (checkout := find_checkout(folder)) is None:
+        return [Staged(path, is_new=True) for path in named]
+    if not command.understood and any(re.search("[$`…]", name) for name in pathspecs):
+        pathspecs = [":/"]
+    git = _Git(folder, checkout.root)
+    if not adds:
+        changed = git.changes("--", *pathspecs) if pathspecs or command.has("-a", "--all") else []
+        leaves_the_rest = pathspecs and not command.has("-i", "--include")
+        return git.changes("--cached", "--", *(pathspecs if leaves_the_rest else ())) + changed
+    if not pathspecs and not command.has("-A", "--all", "-u", "--update", "--pathspec-from-file"):
+        return []
+    found = git.changes("--", *pathspecs)
+    if not command.has("-u", "--update"):
+        forced = command.has("-f", "--force")
+        new = git.untracked(pathspecs or [":/"], with_ignored=forced)
+        new += (path for path in named if forced and not os.path.lexists(path))
+        found += (Staged(path, is_new=True) for path in new)
+    return found
+
+
+class _Git:
+    """Asks git under the person's own config, since their global ignore file decides what is staged."""
+
+    def __init__(self, folder: str, top: str) -> None:
+        self._folder, self._top = folder, top
+        self._options = ["--no-optional-locks"]
+        for key in self._ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.").split("\0")[:-1]:
+            self._options += ["-c", f"{key}={'false' if key.endswith('.required') else ''}"]
+
+    def _ask(self, *arguments: str) -> str:
+        """Return git's output. Where it refuses, as for a path outside the checkout, so would the command."""
+        deadline = time.monotonic() + GIT_TIMEOUT_SECONDS
+        output = ask_git(self._folder, *self._options, *arguments)
+        if output is None and time.monotonic() >= deadline:
+            raise TimeoutError
+        return output or ""
+
+    def untracked(self, pathspecs: list[str], with_ignored: bool) -> list[str]:
+        options = () if with_ignored else ("--exclude-standard",)
+        listing = self._ask("ls-files", "-z", "--others", "--full-name", *options, "--", *pathspecs)
+        return [os.path.join(self._top, name) for name in listing.split("\0")[:-1]]
+
+    def changes(self, *arguments: str) -> list[Staged]:
+        """List the files in a diff, each with the lines that it gains."""
+        patch = self._ask(*DIFF, *arguments)
+        found = []
+        for part in re.split(r"(?m)^diff --git ", patch)[1:]:
+            header, _, hunks = part.partition("\n@@")
+            names = header.partition("\n")[0]  # the same name twice, as renames are off
+            path = os.path.join(self._top, _unquoted(names[len(names) // 2 + 1 :]))
+            added = "\n".join(line[1:] for line in hunks.split("\n") if line.startswith("+"))
+            found.append(Staged(path, "\nnew file mode " in header, added))
+        return found
+
+
+def _unquoted(name: str) -> str:
+    """Read a name that git has quoted as C does."""
+    return os.fsdecode(ast.literal_eval(f"b{name}")) if name.startswith('"') else name
