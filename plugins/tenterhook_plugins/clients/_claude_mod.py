@@ -171,7 +171,7 @@ def probe_mod() -> Iterator[Finding]:
             yield Finding(
                 "warning",
                 "Under managed settings, Claude Code hides some texts from the mod: the output of a "
-                "!command, and a file that it sends again after a change or a compaction.",
+                "!command, and a file that it sends again after a change.",
             )
     else:
         yield Finding("info", f"the mod could not be tried: {program} did not follow a scripted model")
@@ -183,7 +183,7 @@ def _arrange_probe(home: Path) -> None:
     entry = [{"hooks": [{"type": "command", "command": shlex.join(["/bin/sh", str(launcher)])}]}]
     events = ("SessionStart", "PostToolUse", "PostToolUseFailure", "SessionEnd")  # the last ends the worker
     contents = {
-        **Mod(settings).write(),
+        **{Path(path): text for path, text in Mod(settings).write().items()},
         launcher: f"exec {shlex.quote(sys.executable)} -P -m tenterhook hook --host claude-code\n",
         settings: json.dumps({"hooks": dict.fromkeys(events, entry)}),
         home / ".config/tenterhook/config.toml": 'load = ["probe.py"]\n',
@@ -192,5 +192,5 @@ def _arrange_probe(home: Path) -> None:
         home / "project/failure.txt": "failure-as-printed\n",
     }
     for path, text in contents.items():
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(text or "", encoding="utf-8")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text or "", encoding="utf-8")
