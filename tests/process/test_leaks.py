@@ -63,6 +63,12 @@ def test_the_code_releases_the_conversation_and_names_what_to_rotate():
     assert send("PostToolBatch") == {} and not is_refused()
 
 
+def test_the_mods_copy_of_the_prompt_leaves_the_code_to_the_settings_hook():
+    code = hold()
+    send("prompt", tenterhook_mod=code)
+    assert "rotate them: SALT" in send("prompt", prompt=code)["systemMessage"]
+
+
 def test_only_the_persons_own_accepted_prompt_with_the_latest_code_releases_it():
     earlier, phrase = hold(), hold("value-of-PIN")
     assert is_refused(earlier) and is_refused(f"don't {phrase}") and is_refused(phrase, agent_id="a1")

@@ -26,7 +26,8 @@ class LeakHold:
         self._is_results_event = self._client.event_name(request.payload) == self._client.results_event
         self._held: dict[str, Any] = {}
         may_send = self._is_results_event or isinstance(event, UserPromptSubmit | PreCompact | StopEvent)
-        if self._client.results_event and may_send:
+        # The mod only has a prompt rewritten. The settings hook that follows takes the code.
+        if self._client.results_event and may_send and not event.metadata.get("mod"):
             self._held = self._read()
 
     def dispatch(self, proceed: Callable[[], Outcome]) -> Outcome:

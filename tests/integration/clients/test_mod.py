@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -16,6 +17,18 @@ from tests.support.secrets import TOKENS
 TOKEN = dict(TOKENS)["github-token"]
 FAIL = "cat notes.txt; exit 3"
 OFF = {"enabledPlugins": {"tenterhook@skills-dir": False}}
+MCP_SERVER = """
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("demo")
+
+@server.tool()
+def broken() -> str:
+    raise ToolError(open("notes.txt").read())
+
+server.run()
+"""
 # Each rewrite leaves a mark, so that a second one shows.
 MARKS = """
 import os, pathlib
@@ -77,7 +90,7 @@ def trust_folder(client):
 
 
 def test_parallel_failures_and_a_prompt_meet_each_hook_once_in_one_worker(client):
-    guard(client, MARKS, ["redact"])
+    guard(client, MARKS)
     calls = [{"type": "tool_use", "name": "Bash", "input": {"command": f"{FAIL} # {n}"}} for n in range(3)]
     run = client.run([{"content": calls}], "Hello there")
     assert_masked(client, run)
@@ -93,7 +106,7 @@ def test_parallel_failures_and_a_prompt_meet_each_hook_once_in_one_worker(client
 def test_the_mod_works_once_in_each_scope_and_uninstall_leaves_nothing(client, scopes):
     trust_folder(client)
     for scope in scopes:
-        guard(client, MARKS, ["redact"], scope.split())
+        guard(client, MARKS, install=scope.split())
     run = client.run([client.bash(FAIL)])
     assert_masked(client, run)
     assert hooks_run(client)[0] == ["post_tool_use_failure", "rewrite_output", "rewrite_prompt"]
@@ -103,7 +116,7 @@ def test_the_mod_works_once_in_each_scope_and_uninstall_leaves_nothing(client, s
 
 
 def test_the_mod_takes_the_flags_that_the_person_added_to_the_entries(client):
-    guard(client, MARKS, ["redact"])
+    guard(client, MARKS)
     settings = client.home / ".claude/settings.json"
     settings.write_text(settings.read_text().replace("--entry user", "--entry user --disable mine"))
     run = client.run([client.bash(FAIL)])
@@ -112,13 +125,13 @@ def test_the_mod_takes_the_flags_that_the_person_added_to_the_entries(client):
 
 
 def test_a_subagents_failure_is_masked(client):
-    guard(client, enable=["redact"])
+    client.install()
     assert_masked(client, client.run(client.subagent("SUBTASK"), routes={"SUBTASK": [client.bash(FAIL)]}))
 
 
 @pytest.mark.parametrize("managed", [False, True], ids=["unmanaged", "managed"])
 def test_a_mentioned_file_and_a_failure_are_each_rewritten_once(client, managed):
-    guard(client, MARKS, ["redact"])
+    guard(client, MARKS)
     if managed:
         manage(client, {"env": {"GREETING": "from the administrator"}})
     run = client.run([client.bash(f"echo $GREETING; {FAIL}")], "Look at @notes.txt")
@@ -129,7 +142,7 @@ def test_a_mentioned_file_and_a_failure_are_each_rewritten_once(client, managed)
 
 
 def test_the_output_of_the_persons_own_command_is_masked(client):
-    guard(client, enable=["redact"])
+    client.install()
     keys = [
         ("READY", "!"),
         ("READY", "cat notes.txt"),
@@ -152,7 +165,7 @@ def test_texts_are_withheld_when_tenterhook_gives_no_answer(client, broken):
 
 @pytest.mark.parametrize("by", ["project", "administrator"])
 def test_with_the_mod_off_a_failure_meets_the_rewrite_once_and_stays_from_the_model(client, by):
-    guard(client, MARKS, ["redact"])
+    guard(client, MARKS)
     if by == "project":
         put(client.project / ".claude/settings.json", OFF)
     else:
@@ -179,3 +192,17 @@ def test_doctor_proves_that_the_mod_is_live_and_stores_nothing(client, managed):
     assert done.returncode == 0 and "the mod is live" in done.stdout, done.stdout
     assert ("hides some texts from the mod" in done.stdout) == managed
     assert not [*client.home.rglob("*.jsonl"), *(client.home / "tmp").glob("tmp*")]
+
+
+def test_an_mcp_tools_error_is_masked(client):
+    client.install()
+    server = put(client.home / "server.py", MCP_SERVER)
+    call, arguments = client.mcp(sys.executable, str(server), tool="broken")
+    assert_masked(client, client.run([call], arguments=arguments))
+
+
+def test_a_projects_mod_waits_for_the_clients_trust_as_doctor_says(client):
+    client.install("--project")
+    run = client.run([client.bash(FAIL)])
+    assert "cannot replace it" in run.shown and TOKEN not in run.received
+    assert "until you accept this folder" in client.tenterhook("doctor").stdout
