@@ -7,7 +7,9 @@ import tempfile
 import pytest
 
 from tenterhook._process.approvals import MAX_WAITING
+from tenterhook_plugins.redact import Redact
 from tests.support.clients import answer, bash, denial, hook, sample
+from tests.support.secrets import noise
 
 cannot_ask = pytest.mark.parametrize("host", ["codex", "gemini"])
 ask = hook("pre_tool_use", lambda event: event.ask("it publishes"))
@@ -38,11 +40,12 @@ def test_the_call_is_shown_and_runs_once(host, spell):
     assert seen == [True] and not runs(host, call)
 
 
-def test_a_call_that_holds_a_secret_is_neither_stored_nor_shown(home):
-    call = bash("gemini", "publish --key plum-otter")
-    phrase = phrase_for("gemini", call, hook("rewrite_input", lambda event: event.report_secret("SHOP_KEY")))
+def test_a_call_that_holds_a_secret_is_neither_stored_nor_shown(home, project):
+    (project / ".env").write_text(f"SHOP_KEY={noise(24)}\n")
+    call = bash("gemini", f"publish {noise(24)}")
+    phrase = phrase_for("gemini", call, Redact())
     stored = "".join(path.read_text() for path in home.rglob("*.json"))
-    assert "SHOP_KEY" in stored and "plum-otter" not in stored
+    assert "SHOP_KEY" in stored and noise(24) not in stored
     assert "Bash call that holds SHOP_KEY" in say("gemini", phrase)["systemMessage"] and runs("gemini", call)
 
 
