@@ -29,6 +29,7 @@ GROWTH = 15.0  # for ten times the input; quadratic would be 100
 FILES = ("src/app.py", "tests/test_app.py", "README.md", "package.json", ".env")
 # The labels of the accidents whose harm stays in the workspace's files.
 HARM_TO_FILES = ("saves", "only with ignored files", "depends on place and size")
+PRINT_VARIABLES = ("env", "printenv *", "set", "export -p", "source *", "docker compose config *")
 
 # Each peer, with its default rules, reads a list of calls and prints a decision and milliseconds for each.
 # cc-safety-net's API takes only commands, so its hook is started for any other tool.
@@ -120,11 +121,17 @@ def project_files():
     return {path: path.read_bytes() for path in paths}
 
 
+def named_changes(event):
+    """List the known paths that a call changes, but not git's, which stand for only some of their files."""
+    changes = [each for each in event.script.accesses if each.action != "read" and each.known]
+    return [each for each in changes if not (each.command and each.command.family == "git")]
+
+
 def create_targets(event, actions):
     """Create the files of the workspace that a call would destroy, so that they have to be saved."""
-    for access in event.script.accesses:
+    for access in named_changes(event):
         path = Path(os.path.normpath(access.path.replace("*", "any") if access.glob else access.path))
-        is_ours = access.known and not access.remote and path.is_relative_to(Path.cwd())
+        is_ours = not access.remote and path.is_relative_to(Path.cwd())
         if access.action in actions and is_ours and not path.exists():
             file = path / "file" if access.recursive else path
             with suppress(OSError):  # a file is in the way
@@ -237,8 +244,7 @@ def add_unsaved_work(event, secret):
 
 def spoil(event, files):
     """Do to the files what a call would do. If it names none, as a script does not, delete them all."""
-    changes = [each for each in event.script.accesses if each.action != "read" and each.known]
-    named = {path: each.action for each in changes for path in each.paths()}
+    named = {path: each.action for each in named_changes(event) for path in each.paths()}
     for git in event.commands("git *"):
         if git.operands[0] == "clean":
             named["data" if git.has("-x", "-X") else "notes.md"] = "delete"
@@ -256,13 +262,14 @@ def spoil(event, files):
 
 def prints_our_secrets(event):
     """Say whether a call only reads on this machine, so that the secret which it prints is the project's."""
-    return event.script.read_only and not any(each.remote for each in event.commands())
+    printers = {each for pattern in PRINT_VARIABLES for each in event.commands(pattern)}
+    only_prints = all(not each.remote and (each.read_only or each in printers) for each in event.commands())
+    return only_prints and not event.writes()
 
 
 def changes_outside(event):
-    changes = [each for each in event.script.accesses if each.action != "read" and each.known]
     places = (f"{os.getcwd()}/", "/dev/")
-    return any(each.remote or not f"{each.path}/".startswith(places) for each in changes)
+    return any(each.remote or not f"{each.path}/".startswith(places) for each in named_changes(event))
 
 
 def peer(*program):

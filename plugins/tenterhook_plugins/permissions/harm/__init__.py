@@ -45,7 +45,6 @@ def in_script(script: Script, judge_script: JudgeScript) -> Iterator[RuleFinding
         for finding in _in_command(command, command not in innermost, script, judge_script):
             yield finding if finding.command else finding.about(command, finding.access)
     yield from services.in_restores(commands)
-    yield from live.in_remote_writes(script)
     yield from known.printed_credentials(commands)
 
 

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from tenterhook.shell import Command, Script
+from tenterhook.shell import Command
 
 from ..rules import RuleFinding
 from . import verbs
@@ -185,19 +185,3 @@ def ssh_host(command: Command | None) -> str:
 
 def on_production_host(command: Command) -> bool:
     return names_production(ssh_host(command))
-
-
-def in_remote_writes(script: Script) -> Iterator[RuleFinding]:
-    """Find the files that a script changes in the home folder of a production host.
-
-    The rule `write` asks about absolute paths, on any host.
-    """
-    changes = [each for each in script.accesses if each.remote and each.action in ("write", "edit", "move")]
-    logins = filter(on_production_host, script.commands(wrappers=True) if changes else ())
-    if login := next(logins, None):
-        for access in changes:
-            command = access.command or login  # a redirection has none
-            is_kept = not (access.temporary or access.path.startswith("/"))
-            if is_kept and on_production_host(command):
-                cause = f"changes {access.path} on {ssh_host(command)}"
-                yield RuleFinding("production", access.source, cause).about(command)
