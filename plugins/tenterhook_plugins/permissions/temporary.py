@@ -91,17 +91,19 @@ class TemporaryFiles:
         sources = (self.top(each.real) for each in self._script.accesses if each.action == "move")
         now = time.time()
         since = min([now, *(self._made[top]["since"] for top in sources if top in self._made)])
-        call = {"started": now, "since": since, "paths": sorted(self._absent(mentioned) | replaced)}
+        call: dict[str, Any] = {
+            "started": now,
+            "since": since,
+            "paths": sorted(self._absent(mentioned) | replaced),
+        }
         call["copies"] = any(command.family in COPIERS for command in commands)
         if runs_mktemp:
             call["listed"] = {folder: _names_in(folder) for folder in self._folders}
-        moved = [top for path in self._moved_now for top in (self._made if path == "/" else [path])]
+        moved = {*self._made, *call["paths"]} if "/" in self._moved_now else self._moved_now
+        gone = {*self._stored.get("moved", ())} - {*self._moved_before}
         with memory(self._event) as state:
             keep_latest(state.setdefault("making", {}), call_key(self._event), call)
-            kept = (
-                path for path in state.get("moved", ()) if not any(within(path, top) for top in self._new)
-            )
-            state["moved"] = sorted({*kept, *moved, *(self._new if "/" in self._moved_now else ())})
+            state["moved"] = sorted({*state.get("moved", ())} - gone | moved)
 
     def _mentioned(self) -> Iterator[str]:
         """Yield the paths that a program may take its words for, such as `/tmp/a` in `--out=/tmp/a`."""
@@ -173,6 +175,12 @@ class TemporaryFiles:
         )
 
     @cached_property
+    def _linked_now(self) -> list[str]:
+        """Where the call makes links, which cannot be followed yet."""
+        links = (each for each in self._script.accesses if each.command and each.command.family == "ln")
+        return [_fixed_part(each.real) if each.known else "/" for each in links]
+
+    @cached_property
     def _moved_before(self) -> list[str]:
         """Where earlier calls put files that are not the session's, unless all of that place is gone."""
         moved = self._stored.get("moved", ())
@@ -182,13 +190,12 @@ class TemporaryFiles:
     def _moved_now(self) -> set[str]:
         """Where the call puts files that are not the session's. The root stands for an unknown place."""
         places: set[str] = set()
-        for command in self._script.commands():
-            if command.remote or not (command.family in ("mv", "git") or command.has(*REMOVE_SOURCES)):
-                continue
-            accesses = [access for access in self._script.accesses if access.command is command]
+        moves: dict[Command, list[Access]] = {each: [] for each in self._script.commands() if _moves(each)}
+        for access in self._script.accesses:
+            if access.command and access.command in moves:
+                moves[access.command].append(access)
+        for command, accesses in moves.items():
             sources = [each for each in accesses if each.action in ("move", "read")]
-            if command.family == "git" and command.operands[:1] != ("mv",):
-                continue
             if sources and all(self._is_plainly_own(each, places) for each in sources):
                 continue
             written = [each for each in accesses if each.action == "write"]
@@ -206,7 +213,7 @@ class TemporaryFiles:
         return source.known and not is_mixed and self._is_made_here(path)
 
     def _has_moved_in(self, path: str) -> bool:
-        moved = [*self._moved_before, *self._moved_now]
+        moved = [*self._moved_before, *self._moved_now, *self._linked_now]
         return any(within(path, each) or within(each, path) for each in moved)
 
     def _owns_path(self, path: str) -> bool:
@@ -264,6 +271,11 @@ def _scratchpad(event: ToolEvent) -> str | None:
     folder = event.metadata.get("scratchpad_dir")
     is_usable = isinstance(folder, str) and os.path.isabs(folder) and is_tracked(event)
     return canonical(str(folder)) if is_usable else None
+
+
+def _moves(command: Command) -> bool:
+    is_git_mv = command.family == "git" and command.operands[:1] == ("mv",)
+    return not command.remote and (command.family == "mv" or is_git_mv or command.has(*REMOVE_SOURCES))
 
 
 def _repositories_made_by(command: Command) -> set[str]:

@@ -70,6 +70,7 @@ def test_a_coding_client_may_create_a_temporary_path_but_not_change_another(sess
     wanted |= {"touch @/theirs.txt; rm @/theirs.txt": "delete", "echo > @/a; sh @/a; rm @/a": "pass"}
     wanted |= {"mkdir @/w && mv src @/w && rm -r @/w": "delete", "cp -r src @/w && rm -r @/w": "pass"}
     wanted |= {"ln -s ~ @/l && rm -r @/l/": "delete", "cp -a src @/w && rm -r @/w/link/a": "delete"}
+    wanted |= {"ln -s ~/project @/l && cd @/l && git reset --hard": "git-discard"}
     wanted |= {"git clone a @/w && cd @/w && git reset --hard": "pass"}
     wanted |= {"git worktree add @/w && cd @/w && git stash clear": "git-discard"}
     assert session.rules(wanted) == wanted
