@@ -8,6 +8,8 @@ EDITS = {
     "one": ("a\nb\nc\n", "b", "B\n$& \\1", False),
     "unended": ("a\nb", "b", "c\n", False),
     "emptied": ("a\nb\nc\n", "b", "", False),
+    "clipped": ("a\nb c\nd\n", " c", "", False),
+    "lines": ("a\nb\nc\nd", "b\nc", "", False),
     "crlf": ("\ufeffa\r\nb\r\nc\r\n", "b\nc", "x\ny\nz", False),
     "spaces": ("a\nb\n", "b", "c  \nd", False),
 }
@@ -23,6 +25,9 @@ HUNKS = {
         "@@\n-def f():\n+def F():\n@@ def g():\n-    x\n+    y",
     ),
     "loose": ("  a  \nb\n\u201cc\u201d\n", '@@\n a\n-b\n+B\n "c"'),
+    "padded": ("a  \nb\n\u201cc\u201d\n", '@@\n a\n-b\n+B\n "c"'),
+    "outdented": ("if a:\n    b\n    c\n", "@@\n-b\n+B\n+  C\n c"),
+    "headed": ("a\nb\n", "@@ a\n+c"),
     "last": ("x\ny\nx", "@@\n-x\n+z\n*** End of File"),
     "appended": ("a\nb\n", "@@\n+c"),
     "blank": ("a\nb\n", "@@\n-b\n+c\n"),
@@ -80,7 +85,7 @@ def claude_code():
 
 def codex():
     inline = f"*** Begin Patch\n*** Update File: {put('inline', 'a')}\n@@\n-a\n+b\n*** End Patch"
-    shell = call("exec_command", cmd=f"true; apply_patch <<'EOF'\n{inline}\nEOF")
+    shell = call("exec_command", cmd=f"apply_patch <<'EOF'\n{inline}\nEOF")
     return [{"tool": "apply_patch", "input": patch()}, shell]
 
 

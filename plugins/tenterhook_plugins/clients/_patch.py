@@ -36,11 +36,11 @@ def below(folder: str) -> Locate:
 
 
 def patch_calls(
-    event: ToolEvent, text: str, locate: Locate, *, keeps_context: bool = False
+    event: ToolEvent, text: str, locate: Locate, *, keeps_context: bool = True
 ) -> list[ToolEvent]:
     """Make an event for each file of the patch, with its share of the result.
 
-    With `keeps_context`, the client leaves a line of context as the file has it, and not as the patch does.
+    Without `keeps_context`, the client writes lines of context and line endings as the patch has them.
     """
     patch = _Patch(_files_in(text), locate, keeps_context)
     events = [event] * len(patch.files)
@@ -167,7 +167,7 @@ class _Patch:
 
     def _applied(self, file: _PatchedFile, before: str) -> str | None:
         """Return the text with the file's hunks applied, or None if one does not fit."""
-        ending = "\r\n" if before.partition("\n")[0].endswith("\r") else "\n"
+        ending = "\r\n" if self.keeps_context and before.partition("\n")[0].endswith("\r") else "\n"
         lines = before.replace(ending, "\n").removesuffix("\n").split("\n") if before else []
         result, appended, copied, position = [], [], 0, 0
         for hunk in file.hunks:

@@ -179,13 +179,13 @@ def _as_our_calls(event: ToolEvent) -> list[ToolEvent]:
     if event.tool_name == "apply_patch":
         if not isinstance(patch := event.tool_input.get("command"), str):
             raise TypeError("apply_patch needs its patch in tool_input.command.")
-        return patch_calls(event, patch, below(event.cwd), keeps_context=True)
+        return patch_calls(event, patch, below(event.cwd))
     calls = [event]
     for patch, folder in _shell_patches(event):
         if patch is not None and folder is not None:
             # The command's own event has its output.
             quiet = event.replace(tool_response="") if isinstance(event, PostToolUse) else event
-            calls += patch_calls(quiet, patch, below(folder), keeps_context=True)
+            calls += patch_calls(quiet, patch, below(folder))
     return calls
 
 

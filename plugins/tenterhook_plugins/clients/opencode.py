@@ -72,7 +72,8 @@ class OpencodeTools(Tools):
         if not isinstance(patch := event.tool_input.get("patchText"), str):
             raise TypeError("apply_patch needs its patch in patchText.")
         patch = re.sub(_HEADER, lambda header: f"{header[1]}: {header[2].strip(_SPACES)}", patch)
-        return patch_calls(event, patch, below(event.cwd))
+        patch = re.sub(r"(?m)^(\*\*\* End of File)?\n", "", patch)  # it heeds neither
+        return patch_calls(event, patch, below(event.cwd), keeps_context=False)
 
 
 def _mcp_names(tool: str, servers: list[str]) -> list[str]:

@@ -139,9 +139,10 @@ def changes(host: Host) -> str:
     assert after["here.txt"] == "old\nnew\n"
     if not told:
         return "no"
-    for name in before | after | told:
-        said, done = (told[name]["before"], told[name]["after"]), (before.get(name), after.get(name))
-        assert said == done and done[0] != done[1], f"{name}: {said} was told, and {done} was done"
+    said = {(name, line["before"], line["after"]) for name, line in told.items()}
+    done = {(name, before.get(name), after.get(name)) for name in before | after}
+    assert said == done, f"plugins were told {said - done}, but the host did {done - said}"
+    assert not before.items() & after.items()
     assert told["heredoc.txt"]["added"] == ["$new"]
     return "yes"
 
