@@ -81,7 +81,8 @@ class _Files:
         self._contents: dict[str, _Content] = {}
         self._known_lines: defaultdict[str, list[str]] = defaultdict(list)  # in case the whole is unknown
         self._new_folders: set[str] = set()
-        self._read: dict[Path, str | None] = {}
+        self._notebooks: set[str] = set()  # whose new lines are those of a cell
+        self._parents: set[str] = set()  # of the files that are written
         self._characters_left = MAX_CHARACTERS
         self._disk = Disk("/")
 
@@ -93,8 +94,8 @@ class _Files:
         before, after = self._text(Path(real)), self._text(content)
         if content is _Gap.ABSENT:
             added = []
-        elif after is None or real.endswith(".ipynb"):  # a notebook's lines are those of its cells
-            added = self._known_lines[real] or _new_lines(before, after)
+        elif after is None or real in self._notebooks:
+            added = self._known_lines[real]
         else:
             added = _new_lines(before, after)
         return Change(self.names[real], before, after, tuple(added))
@@ -106,10 +107,12 @@ class _Files:
         edits = given.get("edits") if tool == "MultiEdit" else [given]
         edits = [each for each in edits if isinstance(each, Mapping)] if isinstance(edits, list) else []
         text = self._text(Path(access.real))
+        if tool == "NotebookEdit":
+            self._notebooks.add(access.real)
         for edit in edits:
             new = edit.get({"Write": "content", "NotebookEdit": "new_source"}.get(tool, "new_string"))
             old = edit.get("old_string") if tool in ("Edit", "MultiEdit") else ""
-            if isinstance(new, str) and (tool != "Write" or editor):
+            if isinstance(new, str):
                 self._known_lines[access.real] += _new_lines(old if isinstance(old, str) else "", new)
             if editor is not None:
                 text = editor(edit, text)
@@ -171,7 +174,8 @@ class _Files:
 
     def _files_at(self, real: str) -> list[str]:
         """List what to add to a path to name each of its files. A folder with too many stands for itself."""
-        made = [path.removeprefix(real) for path in self._contents if path.startswith(f"{real}/")]
+        written = self._contents if real in self._parents else ()
+        made = [path.removeprefix(real) for path in written if path.startswith(f"{real}/")]
         if not _is_folder(real):
             return made or [""]
         found = list(islice(_entries_below(real), MAX_FOLDER_FILES + 1))
@@ -182,6 +186,8 @@ class _Files:
     def _set(self, path: str, real: str, content: _Content) -> None:
         self.names.setdefault(real, path)
         self._contents[real] = content
+        while (real := os.path.dirname(real)) not in self._parents:
+            self._parents.add(real)
 
     def _content(self, real: str) -> _Content:
         return self._contents.get(real, Path(real) if os.path.lexists(real) else _Gap.ABSENT)
@@ -189,10 +195,9 @@ class _Files:
     def _text(self, content: _Content) -> str | None:
         if not isinstance(content, Path):
             return content.removeprefix("\ufeff") if isinstance(content, str) else None
-        if content not in self._read:
-            self._read[content] = file_text(content) if self._characters_left > 0 else None
-            self._characters_left -= len(self._read[content] or "")
-        return self._read[content]
+        text = file_text(content) if self._characters_left > 0 else None
+        self._characters_left -= len(text or "")
+        return text
 
 
 def _is_folder(path: str) -> bool:

@@ -5,7 +5,9 @@ Each function gives None where the client would refuse the edit, or would go by 
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from itertools import accumulate
 from typing import Any, TypeVar
 from unicodedata import normalize
 
@@ -28,14 +30,19 @@ def edited_by(event: AnyEvent, editors: Mapping[str, Editor]) -> AnyEvent:
     return with_editor(event, editor) if editor else event
 
 
-def find_lines(
-    lines: list[str], wanted: list[str], form: Callable[[str], str], start: int = 0
-) -> Iterator[int]:
-    """Yield each index at which some lines stand, when all are compared in a form such as `str.strip`."""
-    wanted = list(map(form, wanted))
-    for index in range(start, len(lines) - len(wanted) + 1):
-        if all(form(lines[index + offset]) == line for offset, line in enumerate(wanted)):
-            yield index
+class LineIndex:
+    """Finds runs of lines in linear time, comparing them in a form such as `str.strip`."""
+
+    def __init__(self, lines: list[str], form: Callable[[str], str]) -> None:
+        formed = [f"\n{form(line)}" for line in lines]
+        self._form, self._text = form, "".join([*formed, "\n"])
+        self._offsets = list(accumulate(map(len, formed), initial=0))
+
+    def find(self, wanted: list[str], start: int = 0) -> int | None:
+        """Return the first index, from `start` on, at which these lines stand."""
+        needle = "".join(f"\n{self._form(line)}" for line in wanted) + "\n"
+        offset = self._text.find(needle, self._offsets[start])
+        return None if offset < 0 else bisect_left(self._offsets, offset)
 
 
 def _editor(replace: Callable[[str, str, str, bool], str | None]) -> Editor:
@@ -69,10 +76,18 @@ def _exactly(text: str, old: str, new: str, everywhere: bool) -> str | None:
 
 @_editor
 def claude_edit(text: str, old: str, new: str, everywhere: bool) -> str | None:
-    """Replace exact text. Deleting a line's text takes its newline too."""
+    """Replace exact text. Deleting the end of a line takes its newline too."""
     if (everywhere or text.count(old) == 1) and not new and not old.endswith("\n") and f"{old}\n" in text:
         old += "\n"
     return _exactly(text, old, new, everywhere)
+
+
+@_editor
+def copilot_edit(text: str, old: str, new: str, everywhere: bool) -> str | None:
+    """Replace exact text, once. Deleting whole lines takes their last newline too."""
+    if not new and not old.endswith("\n") and text.count(old) == 1 and f"\n{old}\n" in f"\n{text}":
+        old += "\n"
+    return _exactly(text, old, new, everywhere=False)
 
 
 def claude_notebook(given: Input, text: str | None) -> str | None:
@@ -101,10 +116,10 @@ def gemini_edit(text: str, old: str, new: str, everywhere: bool) -> str | None:
         after = _exactly(text, old, new, everywhere)
     else:
         lines, wanted = re.findall(r".*\n|.+", text), old.split("\n")
-        if len(places := list(find_lines(lines, wanted, str.strip))) != 1:
+        index = LineIndex(lines, str.strip)
+        if (start := index.find(wanted)) is None or index.find(wanted, start + 1) is not None:
             return None
-        start, end = places[0], places[0] + len(wanted)
-        own, its = _indent(new), _indent(lines[start])
+        own, its, end = indent_of(new), indent_of(lines[start]), start + len(wanted)
         block = "\n".join(
             line.strip() and its + (line.removeprefix(own) if line.startswith(own) else line.lstrip())
             for line in new.split("\n")
@@ -118,7 +133,7 @@ def gemini_write(given: Input, text: str | None) -> str | None:
     return _with_endings_of(text or "", new) if isinstance(new := given.get("content"), str) else None
 
 
-def _indent(line: str) -> str:
+def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
@@ -127,7 +142,7 @@ def opencode_edit(text: str, old: str, new: str, everywhere: bool) -> str | None
     """Replace exact text, or else lines that are indented otherwise."""
     if old not in text:
         lines, wanted = text.split("\n"), old.removesuffix("\n").split("\n")
-        if (start := next(find_lines(lines, wanted, str.strip), None)) is None:
+        if (start := LineIndex(lines, str.strip).find(wanted)) is None:
             return None
         old = "\n".join(lines[start : start + len(wanted)])
     if everywhere:  # JavaScript's `replaceAll` reads these patterns

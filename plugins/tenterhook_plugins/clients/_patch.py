@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -14,7 +14,7 @@ from tenterhook.files import file_text
 from tenterhook.hosts import with_editor
 
 from ._common import Json
-from ._edits import PLAIN_PUNCTUATION, find_lines
+from ._edits import PLAIN_PUNCTUATION, LineIndex, indent_of
 
 _HEADERS = ("*** Add File", "*** Update File", "*** Delete File", "*** Move to")
 _MAX_COPIED_CHARACTERS = 100_000  # of one result, over all of a patch's events
@@ -35,14 +35,19 @@ def below(folder: str) -> Locate:
     return lambda path: os.path.normpath(os.path.join(folder, path))
 
 
-def patch_calls(
-    event: ToolEvent, text: str, locate: Locate, *, keeps_context: bool = True
-) -> list[ToolEvent]:
-    """Make an event for each file of the patch, with its share of the result.
+@dataclass(frozen=True)
+class Dialect:
+    """How a client applies a patch. The defaults are Codex's."""
 
-    Without `keeps_context`, the client writes lines of context and line endings as the patch has them.
-    """
-    patch = _Patch(_files_in(text), locate, keeps_context)
+    keeps_context: bool = True
+    """Lines of context and line endings stay as the file has them, and not as the patch does."""
+    fits_in: bool = False
+    """New lines get the indentation that a hunk lacks, and follow its heading. No last newline is added."""
+
+
+def patch_calls(event: ToolEvent, text: str, locate: Locate, dialect: Dialect) -> list[ToolEvent]:
+    """Make an event for each file of the patch, with its share of the result."""
+    patch = _Patch(_files_in(text), locate, dialect)
     events = [event] * len(patch.files)
     if isinstance(event, PostToolUse) and len(event.output) * len(events) > _MAX_COPIED_CHARACTERS:
         parts = _split_result(event.output, [file.path for file in patch.files])
@@ -130,7 +135,7 @@ class _Patch:
 
     files: list[_PatchedFile]
     locate: Locate
-    keeps_context: bool
+    dialect: Dialect
 
     def edit(self, file: _PatchedFile, tool_input: Mapping[str, Any], before: str | None) -> str | None:
         """Return what a file holds after the whole patch, which may name it more than once."""
@@ -167,40 +172,50 @@ class _Patch:
 
     def _applied(self, file: _PatchedFile, before: str) -> str | None:
         """Return the text with the file's hunks applied, or None if one does not fit."""
-        ending = "\r\n" if self.keeps_context and before.partition("\n")[0].endswith("\r") else "\n"
+        is_crlf = self.dialect.keeps_context and before.partition("\n")[0].endswith("\r")
+        ending = "\r\n" if is_crlf else "\n"
         lines = before.replace(ending, "\n").removesuffix("\n").split("\n") if before else []
+        seek = partial(_seek, cache(partial(LineIndex, lines)))
         result, appended, copied, position = [], [], 0, 0
         for hunk in file.hunks:
             if hunk.heading:
-                if (found := _seek(lines, [hunk.heading], position)) is None:
+                if (found := seek([hunk.heading], position)) is None:
                     return None
                 position = found + 1
-            if not (old := hunk.side("-")):
-                appended += hunk.side("+")  # at the end, whatever its heading
+            rows, old = hunk.lines, hunk.side("-")
+            if not old and not (hunk.heading and self.dialect.fits_in):
+                appended += hunk.side("+")
                 continue
-            rows, found = hunk.lines, _seek(lines, old, position, hunk.is_last)
+            found = seek(old, max(position, len(lines) - len(old)) if hunk.is_last else position)
             if found is None and rows[-1] == " ":  # a blank line that only ends the hunk
-                rows, found = rows[:-1], _seek(lines, old[:-1], position, hunk.is_last)
+                rows, old, found = rows[:-1], old[:-1], seek(old[:-1], position)
             if found is None:
                 return None
-            result += lines[copied:found]
-            for row in rows:
-                if row[0] != "-":
-                    result.append(lines[found] if row[0] == " " and self.keeps_context else row[1:])
-                found += row[0] != "+"
-            copied = position = found
-        return "".join(line + ending for line in (*result, *lines[copied:], *appended))
+            result += [*lines[copied:found], *self._replacement(rows, lines[found : found + len(old)])]
+            copied = position = found + len(old)
+        after = "".join(line + ending for line in (*result, *lines[copied:], *appended))
+        return after.removesuffix(ending) if self.dialect.fits_in and before[-1:] not in "\n" else after
+
+    def _replacement(self, rows: list[str], matched: list[str]) -> Iterator[str]:
+        """Yield the lines that take the place of those that a hunk matched."""
+        pairs = zip((row[1:] for row in rows if row[0] != "+"), matched, strict=True)
+        own, its = next(((own, its) for own, its in pairs if own.strip()), ("", ""))
+        missing = indent_of(its)[len(indent_of(own)) :] if self.dialect.fits_in else ""
+        originals = iter(matched)
+        for sign, line in ((row[0], row[1:]) for row in rows):
+            original = line and missing + line if sign == "+" else next(originals)
+            if sign != "-":
+                yield original if self.dialect.keeps_context else line
 
 
 def _shared_lines(one: list[str], other: list[str]) -> int:
     return sum(takewhile(bool, map(eq, one, other)))
 
 
-def _seek(lines: list[str], wanted: list[str], start: int, at_end: bool = False) -> int | None:
+def _seek(index_of: Callable[[Callable[[str], str]], LineIndex], wanted: list[str], start: int) -> int | None:
     """Find where some lines come next, in the strictest form that matches."""
-    start = max(start, len(lines) - len(wanted)) if at_end else start
-    places = (place for form in _FORMS for place in find_lines(lines, wanted, form, start))
-    return next(places, None) if wanted else start
+    places = (index_of(form).find(wanted, start) for form in _FORMS)
+    return next((place for place in places if place is not None), None)
 
 
 def _split_result(result: str, paths: list[str]) -> list[str]:

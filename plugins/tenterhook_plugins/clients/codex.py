@@ -39,7 +39,7 @@ from ._common import (
     project_root,
     release_notes,
 )
-from ._patch import below, file_call, patch_calls
+from ._patch import Dialect, below, file_call, patch_calls
 
 _FILES = ("hooks.json", "config.toml")
 _FILE = ".codex/hooks.json"
@@ -179,13 +179,13 @@ def _as_our_calls(event: ToolEvent) -> list[ToolEvent]:
     if event.tool_name == "apply_patch":
         if not isinstance(patch := event.tool_input.get("command"), str):
             raise TypeError("apply_patch needs its patch in tool_input.command.")
-        return patch_calls(event, patch, below(event.cwd))
+        return patch_calls(event, patch, below(event.cwd), Dialect())
     calls = [event]
     for patch, folder in _shell_patches(event):
         if patch is not None and folder is not None:
             # The command's own event has its output.
             quiet = event.replace(tool_response="") if isinstance(event, PostToolUse) else event
-            calls += patch_calls(quiet, patch, below(folder))
+            calls += patch_calls(quiet, patch, below(folder), Dialect())
     return calls
 
 

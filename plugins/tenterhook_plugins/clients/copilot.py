@@ -54,7 +54,8 @@ from ._common import (
     restore_fields,
     skip_follow_up,
 )
-from ._patch import patch_calls
+from ._edits import copilot_edit, edited_by
+from ._patch import Dialect, patch_calls
 
 _PROJECT_HOOKS = ".github/hooks"
 _PROJECT_SETTINGS = (".github/copilot/settings.json", ".github/copilot/settings.local.json")
@@ -176,9 +177,10 @@ class Copilot(ClaudeLike):
         name, given = fields["tool_name"], fields.get("tool_input")
         if (patch := _patch_in(name, given)) is not None:
             whole = cast(ToolEvent, self.build(kind, fields, **known, tool_input={}))
-            return [*patch_calls(whole, patch, partial(_path_of, cwd=cwd))]
+            return [*patch_calls(whole, patch, partial(_path_of, cwd=cwd), Dialect(fits_in=True))]
+        editors = {"Edit": copilot_edit} if name in _CLI_TOOLS else {}
         return [
-            self.build(kind, fields, **known, tool_name=tool, tool_input=tool_input)
+            edited_by(self.build(kind, fields, **known, tool_name=tool, tool_input=tool_input), editors)
             for tool, tool_input in _as_our_calls(name, given, cwd, project_dir)
         ]
 

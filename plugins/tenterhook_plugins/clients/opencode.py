@@ -14,7 +14,7 @@ from tenterhook.hosts.install import Finding
 from ._common import Json, ToolTable, project_folders
 from ._edits import edited_by, opencode_edit
 from ._javascript import EVENTS, FILE_NAME, JavaScriptClient, JavaScriptInstaller, Tools
-from ._patch import below, patch_calls
+from ._patch import Dialect, below, patch_calls
 
 _PLUGIN = f"plugins/{FILE_NAME}"
 _CONFIG_FILES = ("opencode.json", "opencode.jsonc")
@@ -73,7 +73,7 @@ class OpencodeTools(Tools):
             raise TypeError("apply_patch needs its patch in patchText.")
         patch = re.sub(_HEADER, lambda header: f"{header[1]}: {header[2].strip(_SPACES)}", patch)
         patch = re.sub(r"(?m)^(\*\*\* End of File)?\n", "", patch)  # it heeds neither
-        return patch_calls(event, patch, below(event.cwd), keeps_context=False)
+        return patch_calls(event, patch, below(event.cwd), Dialect(keeps_context=False))
 
 
 def _mcp_names(tool: str, servers: list[str]) -> list[str]:

@@ -80,7 +80,8 @@ class ServedOpencode(Host):
         client = self.client
         client.install("--project")
         plugin = client.project / ".opencode/plugins/tenterhook.js"
-        plugin.write_text(plugin.read_text().replace('"command": "', f'"command": "HOME={client.home} '))
+        own_home = f'"command": "export HOME={client.home}; '
+        plugin.write_text(plugin.read_text().replace('"command": "', own_home))
         here = {"directory": str(client.project)}
         with model.serve() as url, httpx2.Client(base_url=self.url, params=here, timeout=TIME_LIMIT) as api:
             client.configure(client.project, url)
