@@ -54,7 +54,7 @@ from ._common import (
     restore_fields,
     skip_follow_up,
 )
-from ._edits import copilot_edit, edited_by
+from ._edits import Editor, copilot_edit, edited_by
 from ._patch import Dialect, patch_calls
 
 _PROJECT_HOOKS = ".github/hooks"
@@ -120,6 +120,11 @@ _VS_CODE_TOOLS: ToolTable = {
 }
 # A field that lists several places, and ours for one of them.
 _LISTS = {"Grep": ("paths", "path"), "Glob": ("paths", "path"), "WebFetch": ("urls", "url")}
+_EDITORS: dict[str, Editor] = {
+    "edit": copilot_edit,
+    "Edit": copilot_edit,
+    "multi_replace_string_in_file": lambda given, text: None,  # each event has only one of its edits
+}
 _PATH_FIELDS = ("file_path", "notebook_path")
 
 
@@ -178,7 +183,7 @@ class Copilot(ClaudeLike):
         if (patch := _patch_in(name, given)) is not None:
             whole = cast(ToolEvent, self.build(kind, fields, **known, tool_input={}))
             return [*patch_calls(whole, patch, partial(_path_of, cwd=cwd), Dialect(fits_in=True))]
-        editors = {"Edit": copilot_edit} if name in _CLI_TOOLS else {}
+        editors = {"Edit": _EDITORS[name]} if name in _EDITORS else {}
         return [
             edited_by(self.build(kind, fields, **known, tool_name=tool, tool_input=tool_input), editors)
             for tool, tool_input in _as_our_calls(name, given, cwd, project_dir)
