@@ -225,7 +225,7 @@ class History:
                 yield loss
 
     def _first_loss(self, call: Operation, name: str) -> Change | None:
-        """Find when a file was deleted, or became what a git command was to put in its place."""
+        """Find when a file was deleted, or became what the call was to put in its place."""
         changes = self._by_name.get(name, [])
         replacement = call.details.get("overwrites", {}).get(name)
         start = bisect_right(changes, call.first, key=_SNAPSHOT)
