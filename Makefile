@@ -13,6 +13,9 @@ FILESYSTEM := .tools/servers/node_modules/.bin/mcp-server-filesystem
 REAL ?=
 # Another, of reported accidents, other guards' rules and MCP tools, with labels.
 OUTSIDE ?=
+# Labelled variables, and repositories that hold no real secret, for benchmarks/redact.py.
+ENV_CASES ?=
+REPOSITORIES ?= $(PEERS)/node_modules
 SCORE_ARGUMENTS := --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
 	--nah $(PEERS)/venv/bin/python $(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
 export UV_COMPILE_BYTECODE = 1
@@ -88,7 +91,7 @@ bench-%: .venv/.frameworks $(FILESYSTEM) .tools/valkey/.installed $(PEERS)/.inst
 bench-startup: ARGUMENTS = --safety-net $(PEERS)/node_modules/.bin/cc-safety-net --belay $(PEERS)/venv/bin/belay
 bench-gate: ARGUMENTS = $(SCORE_ARGUMENTS)
 bench-proxy: ARGUMENTS = $(FILESYSTEM)
-bench-redact: ARGUMENTS = .venv/lib $(PEERS)/node_modules
+bench-redact: ARGUMENTS = $(if $(ENV_CASES),--cases $(ENV_CASES)) $(REPOSITORIES)
 
 demo-svg: .venv/.test
 	$(BIN)/python docs/demo_svg.py

@@ -77,7 +77,7 @@ def _left_to_the_app(hooks: Hooks, shared: list[Impl], event: Event) -> list[Imp
         if impl.runs_for(getattr(event, "tool_name", None))
     }
     ours = [role for impl, role in roles.items() if impl not in shared]
-    if any(role.rewrites for role in ours):
+    if any(role.rewrites and role.refuses for role in ours):  # not a filter, such as `redact`
         return []
     return [impl for impl in shared if impl in roles and not (ours and roles[impl].rewrites)]
 
