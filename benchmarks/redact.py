@@ -64,7 +64,10 @@ AWKWARD = [
     *(("curl ", piece) for piece in (" -u ", " -u a:", " -u")),
     *(("", piece) for piece in (BEGIN, END, BEGIN + "\nA", "-----BEGIN PRIVATE KEY", f"{'a ' * 999}{END}")),
     *((BEGIN, piece) for piece in ("A", "A\n", "\\", "\\n", " ")),
-    *(("", piece) for piece in ("<password>", "define('PASSWORD','", "PASSWORD '", " pat", "ABSK", "FlyV1 ")),
+    *(
+        ("", piece)
+        for piece in ("<password>", "define('PASSWORD','", "PASSWORD '", " pat", "ABSK", "A_KEY=aB3")
+    ),
     *(("", piece) for piece in (VALUES[0], VALUES[1][:11], VALUES[2][:60], " ".join(VALUES[1]), VALUES[-1])),
 ]
 

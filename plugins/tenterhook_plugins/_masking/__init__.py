@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from .known import KnownValues, known_values
 from .named import named_secrets
 from .tokens import PLACEHOLDER_NAME, Span, VisibleText, private_keys, tokens
+from .variables import printed_variables
 
 __all__ = [
     "IN_LOG",
@@ -104,6 +105,7 @@ def _candidates(
         yield "known", known.find(text)
     yield "token", tokens(text)
     yield "guess", named_secrets(text)
+    yield "guess", printed_variables(text)
     yield "custom", _custom(text, patterns)
     if "PRIVATE KEY" in text:
         yield "token", private_keys(text)

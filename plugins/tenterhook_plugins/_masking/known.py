@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Collection
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 from tenterhook.files import find_checkout
@@ -28,8 +29,8 @@ from .variables import (
 
 MAX_FILE_BYTES = 1_000_000
 MAX_FOLDERS, MAX_DEPTH = 2_000, 6
-# The folders nearest the root are checked for new files at every event, and the rest this often.
-_NEAR_FOLDERS, _SWEEP_SECONDS = 24, 5.0
+# So many folders and files, nearest the root first, are checked at every event, and the rest this often.
+_NEAREST, _SWEEP_SECONDS = 24, 5.0
 _SETTLING_NANOSECONDS = 50_000_000  # a second change within one tick of the disk's clock would not show
 _GIT_SECONDS = 3
 _NOT_THE_PROJECTS = word_set(
@@ -77,19 +78,18 @@ class KnownValues:
         with self._lock:
             for worktree in set(worktrees) - self._folders.keys():
                 self._folders = {worktree: MAX_DEPTH, **self._folders}
-            folders = deque(self._folders)
-            if time.monotonic() < self._next_sweep:
-                folders = deque(list(folders)[:_NEAR_FOLDERS])
-            else:
-                self._next_sweep = time.monotonic() + _SWEEP_SECONDS
-            while folders:
-                folders += self._list(folders.popleft())
-            for path in list(self._files):
-                self.read_file(path)
             if (environment := dict(os.environ)) != self._environment:
-                for name, value in environment.items() - self._environment.items():
+                for name, value in sorted(environment.items() - self._environment.items()):
                     self._learn_variable(name, value, in_file=False)
                 self._environment = environment
+            is_sweep = time.monotonic() >= self._next_sweep
+            if is_sweep:
+                self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            folders = deque(islice(self._folders, None if is_sweep else _NEAREST))
+            while folders:
+                folders += self._list(folders.popleft())
+            for path in list(islice(self._files, None if is_sweep else _NEAREST)):
+                self.read_file(path)
 
     def read_file(self, path: str) -> None:
         """Learn the values in a secret file, now and whenever it changes."""
@@ -105,7 +105,9 @@ class KnownValues:
         text = text.replace("\0", "").lstrip("\ufffd")  # what UTF-16 leaves, when read as UTF-8
         with self._lock:
             for name, value in variables_in(file_name, text):
-                self._learn_variable(name, value, in_file=True)
+                self._learn_variable(
+                    name, value, in_file=not file_name.endswith(".tfstate")
+                )  # it is full of ids
             self._learn_keys(file_name, text)
 
     def find(self, text: str) -> list[Span]:
@@ -132,7 +134,7 @@ class KnownValues:
         return self._git("rev-parse", "--quiet", "--verify", "HEAD").strip()
 
     def _list(self, folder: str) -> list[str]:
-        """Note the secret files in a folder that has changed, and return its new subfolders."""
+        """Read the secret files in a folder that has changed, and return its new subfolders."""
         new = []
         with suppress(OSError):
             if self._if_changed(folder):
@@ -140,7 +142,7 @@ class KnownValues:
                 for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
                     if not entry.is_dir(follow_symlinks=False):
                         if is_secret_file(entry.name):
-                            self._files[entry.path] = None
+                            self.read_file(entry.path)
                     elif depth and entry.name not in _NOT_THE_PROJECTS and len(self._folders) < MAX_FOLDERS:
                         new += [] if entry.path in self._folders else [entry.path]
                         self._folders.setdefault(entry.path, depth - 1)
@@ -157,16 +159,16 @@ class KnownValues:
 
     def _learn_variable(self, name: str, value: str, *, in_file: bool) -> None:
         for part in secret_parts(name, value, in_file=in_file):
-            self._add(name, part, in_pieces=True)
+            self._add(name, part, plain_only=False)
         self._learn_keys(name, value)
 
     def _learn_keys(self, name: str, text: str) -> None:
         for line in key_lines(text):  # only whole lines, since a piece may be of the public half
-            self._add(name, line, in_pieces=False)
+            self._add(name, line, plain_only=True)
 
-    def _add(self, name: str, value: str, *, in_pieces: bool) -> None:
+    def _add(self, name: str, value: str, *, plain_only: bool) -> None:
         if value not in self._names:
-            self._search.add(value, in_pieces=in_pieces)
+            self._search.add(value, plain_only=plain_only)
         self._names.setdefault(value, {})[re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:64] or "secret"] = (
             None
         )

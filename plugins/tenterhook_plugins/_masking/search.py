@@ -19,6 +19,7 @@ _PIECE, _SAMPLE = 12, 7
 _STRIDE = _PIECE - _SAMPLE + 1
 _MAX_SHARING = 8  # forms to a sample. Any others are found by their next one
 _BLOCK = 512
+_MAX_ENCODED = 20_000  # characters of values. Any more are searched for only as they stand, to bound memory
 # What a key has in common with others of its kind: `sk-ant-api03-`, or all of a JWT but its signature.
 _COMMON_START = re.compile(r"eyJ[\w-]+\.[\w-]+\.|(?:(?:[a-z]{1,12}|[A-Z]{1,12})\d{0,2}[-_./])*")
 
@@ -35,18 +36,22 @@ class ValueSearch:
     def __init__(self) -> None:
         self._exact: list[tuple[str, str]] = []
         self._samples: dict[str, list[tuple[_Form, int]]] = {}
+        self._room = _MAX_ENCODED
 
-    def add(self, value: str, *, in_pieces: bool = True) -> None:
+    def add(self, value: str, *, plain_only: bool = False) -> None:
+        plain_only = plain_only or len(value) > self._room
+        self._room -= 0 if plain_only else len(value)
         is_key = is_random(value)
-        for form in _forms(value) if in_pieces else [value]:
-            if is_key and len(squeezed := _squeeze(form)) >= _PIECE:
-                self._index(_Form(squeezed, value, len(squeezed)))
-            else:
-                self._exact.append((form, value))
-        if is_key and in_pieces:
-            own = _COMMON_START.sub("", value, count=1)
+        own = _COMMON_START.sub("", value, count=1) if is_key and not plain_only else ""
+        if len(own) >= _PIECE:
             for form in map(_squeeze, _forms(own)):
-                self._index(_Form(form, value, max(_PIECE, _PIECE * len(form) // max(len(own), 1))))
+                self._index(_Form(form, value, max(_PIECE, _PIECE * len(form) // len(own))))
+        if own != value:
+            for form in [value] if plain_only else _forms(value):
+                if is_key and len(squeezed := _squeeze(form)) >= _PIECE:
+                    self._index(_Form(squeezed, value, len(squeezed)))
+                else:
+                    self._exact.append((form, value))
 
     def _index(self, form: _Form) -> None:
         for offset in range(len(form.text) - _SAMPLE + 1):
@@ -60,9 +65,8 @@ class ValueSearch:
             start = text.find(form)
             while start >= 0:
                 end = start + len(form)
-                if not (
-                    form.isdigit() and (text[start - 1 : start].isdigit() or text[end : end + 1].isdigit())
-                ):
+                beside = text[start - 1 : start], text[end : end + 1]
+                if not (form.isdigit() and any(map(str.isdigit, beside))):  # as in a longer number
                     yield start, end, value
                 start = text.find(form, end)
         if self._samples and len(text) >= _PIECE:
@@ -77,19 +81,24 @@ class ValueSearch:
                 if at + _SAMPLE <= reached.get(form, 0):
                     continue
                 first, last = _extend(text, at - offset, form.text, offset)
-                if last - first >= form.shortest:
-                    reached[form] = at - offset + last
+                if last - first < form.shortest:
+                    continue
+                reached[form] = at - offset + last
+                is_cut = first > 0, last < len(form.text)
+                if not any(is_cut) or is_random(form.text[first:last], 10):  # words are no giveaway
                     start, end = squeezed.place(at - offset + first), squeezed.place(reached[form] - 1) + 1
-                    # Where the value was cut, what stands next to it may agree by chance.
-                    if first and (stray := re.match(r"\S{1,3}(\s|\\n)+", original[start:end])):
-                        start += stray.end()
-                    elif first and original[start - 1 : start] == "\\":
-                        start += 1
-                    if last < len(form.text) and (
-                        stray := re.search(r"(\s|\\n)+\S{1,3}\Z", original[start:end])
-                    ):
-                        end = start + stray.start()
-                    yield start, end, form.value
+                    yield *_trimmed(original, start, end, *is_cut), form.value
+
+
+def _trimmed(text: str, start: int, end: int, start_is_cut: bool, end_is_cut: bool) -> tuple[int, int]:
+    """Leave out what agrees with a cut value by chance: the start of the next word, or half an escape."""
+    if start_is_cut and (stray := re.match(r"\S{1,3}(\s|\\n)+", text[start:end])):
+        start += stray.end()
+    elif start_is_cut and text[start - 1 : start] == "\\":
+        start += 1
+    if end_is_cut and (stray := re.search(r"(?<!\s)(\s|\\n){1,80}\S{1,3}\Z", text[start:end])):
+        end = start + stray.start()
+    return start, end
 
 
 def _extend(text: str, origin: int, form: str, offset: int) -> tuple[int, int]:

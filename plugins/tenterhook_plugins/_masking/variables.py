@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from .named import is_placeholder
-from .tokens import private_keys, tokens
+from .tokens import Span, private_keys, tokens
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -49,7 +49,7 @@ _LABELS = word_set(
 )
 # What may follow the telling word, as in SECRET_KEY_BASE or DB_PASSWORD_PROD.
 _QUALIFIERS = word_set(
-    """BASE B64 BASE64 HEX PEM JSON VALUE OLD NEW PREVIOUS PRIMARY SECONDARY PROD PRODUCTION LIVE STAGING
+    """BASE B64 BASE64 HEX PEM JSON DATA VALUE OLD NEW PREVIOUS PRIMARY SECONDARY PROD PRODUCTION LIVE STAGING
     DEV TEST LOCAL"""
 )
 _DEFAULTS = word_set("postgres password passw0rd minioadmin localhost development undefined required")
@@ -65,6 +65,7 @@ _PARAMETER = re.compile(
     r"(?i)(key|token|secret|password|pwd|sig|signature|authorization)="
     r"(?:(?:bearer|basic)(?: |%20))?([^&;,\s]+)"
 )
+_PRINTED = re.compile(r"""([A-Z](?<![A-Z0-9_].)[A-Z0-9_]{2,80}+)=["']?([^\s\0"'\\]{16,2000}+)""")
 
 
 def is_secret_file(name: str) -> bool:
@@ -129,6 +130,14 @@ def secret_parts(name: str, value: str, *, in_file: bool) -> list[str]:
     return [part for part in dict.fromkeys(parts) if _is_telling(part)]
 
 
+def printed_variables(text: str) -> Iterator[Span]:
+    """Find the random secrets in a listing of some other environment, such as a container's."""
+    for match in _PRINTED.finditer(text):
+        for part in secret_parts(match[1], match[2], in_file=False) if is_random(match[2]) else ():
+            if is_random(part) and (start := text.find(part, *match.span(2))) >= 0:
+                yield start, start + len(part), "secret"
+
+
 def _parts_of_address(words: list[str], value: str) -> Iterator[str]:
     """Yield the credentials in a URL or a connection string."""
     for user, password in _LOGIN.findall(value):
@@ -185,7 +194,7 @@ def is_random(text: str, length: int = 16) -> bool:
             return True
         # Words, versions and sizes make short parts, as in Llama-4-Scout-17B.
         body = "".join(part for part in re.split("[_-]", run) if len(part) > 8 or not _is_word(part))
-        changes = len(re.findall(r"[a-z]+|[A-Z]+[a-z]?|[0-9]+", body))
+        changes = len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", body))
         if len(body) >= length and changes >= len(body) / 4 and re.search(r"\d|[A-Z]{2}", body):
             return True
     return False

@@ -166,6 +166,14 @@ def test_a_cut_or_wrapped_value_is_masked_and_its_common_prefix_is_not(project, 
     assert shown(text) == expected.replace("@", "[REDACTED:A_KEY]")
 
 
+def test_the_words_in_a_password_are_not_masked_alone(project):
+    write(project / ".env", "A_PASSWORD=MyCornerShopApp2024xQ7")
+    assert (
+        shown("class MyCornerShopApp: MyCornerShopApp2024xQ7")
+        == "class MyCornerShopApp: [REDACTED:A_PASSWORD]"
+    )
+
+
 def test_overlapping_values_leave_no_tail_and_masking_twice_changes_nothing(project):
     write(project / ".env", "A_PASSWORD=correct-horse\nB_PASSWORD=correct-horse-battery")
     assert shown("B_PASSWORD=correct-horse-battery") == "B_PASSWORD=[REDACTED:B_PASSWORD]"

@@ -97,6 +97,8 @@ def test_a_token_is_masked_whole_wherever_it_stands(kind, token):
         "CREATE ROLE app WITH LOGIN PASSWORD '«hunter»';",
         "alter user app with password '«hunter»';",
         "CREATE USER 'app'@'%' IDENTIFIED BY '«hunter»';",
+        f"HOME=/root\nSESSION_SALT=«{noise(24)}»\nBUILD={noise(25)}",
+        f'declare -x SENTRY_DSN="https://«{noise(32)}»@ingest.example/1"',
         "DB_PASSWORD=«my.word»\nA=1",
         "DB_PASSWORD=«ab(cd)»\nA=1",
     ],
