@@ -82,7 +82,12 @@ def test_a_command_from_an_entry_point_can_load_the_hooks_without_asking(site, p
     write(project / "tenterhook.toml", 'disable = ["permissions"]')
     done = cli("--disable=checkpoints", "rescue", "--load")
     assert done.stdout == "True\n" and "Until then they are ignored" in done.stderr
-    assert cli("--disable=permissions", "--disable=checkpoints", "rescue", "--load").stdout == "False\n"
+    assert (
+        cli(
+            *(f"--disable={name}" for name in ("permissions", "checkpoints", "redact")), "rescue", "--load"
+        ).stdout
+        == "False\n"
+    )
 
 
 def test_a_command_that_cannot_be_imported_says_why_and_leaves_the_help_working(site):
