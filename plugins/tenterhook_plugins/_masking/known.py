@@ -32,7 +32,7 @@ MAX_FOLDERS, MAX_DEPTH = 2_000, 6
 # So many folders and files, nearest the root first, are checked at every event, and the rest this often.
 _NEAREST, _SWEEP_SECONDS = 24, 5.0
 _SETTLING_NANOSECONDS = 50_000_000  # a second change within one tick of the disk's clock would not show
-_GIT_SECONDS = 3
+_GIT_SECONDS, _MAX_SHORT = 3, 10
 _NOT_THE_PROJECTS = word_set(
     """.git .hg .jj .svn node_modules .venv venv site-packages vendor Pods target __pycache__ .cache .tox
     .mypy_cache .ruff_cache .pytest_cache .gradle .next"""
@@ -131,7 +131,7 @@ class KnownValues:
 
     def head(self) -> str:
         """Return the commit that is checked out, or nothing."""
-        return self._git("rev-parse", "--quiet", "--verify", "HEAD").strip()
+        return (self._git("rev-parse", "--quiet", "--verify", "HEAD") or "").strip()
 
     def _list(self, folder: str) -> list[str]:
         """Read the secret files in a folder that has changed, and return its new subfolders."""
@@ -192,19 +192,24 @@ class KnownValues:
         return public
 
     def _grep(self, values: Collection[str], *where: str) -> set[str]:
-        # On stdin, as anyone can read a process's arguments. A line break would make two patterns.
-        patterns = "\n".join(value for value in values if value and value.isprintable())
-        options = "-IFoh", "--no-color", "--no-line-number", "--no-column", "-f", "-"
-        found = set(self._git("grep", *options, *where, stdin=patterns).splitlines() if patterns else ())
-        longest_matches = "\n".join(found)
-        return {
-            value for value in values if value in found or (value.isprintable() and value in longest_matches)
+        """Return the values that git finds. They go on stdin, as anyone can read a process's arguments."""
+        lines = sorted(value for value in values if value and value.isprintable())
+        # A very short value is everywhere, so listing its matches would take long.
+        short = [value for value in lines if len(value) < 4][:_MAX_SHORT]
+        found = {
+            value for value in short if self._git("grep", "-IFq", "-f-", *where, stdin=value) is not None
         }
+        if others := [value for value in lines if len(value) >= 4]:
+            options = "-IFoh", "--no-color", "--no-line-number", "--no-column", "-f-"
+            printed = self._git("grep", *options, *where, stdin="\n".join(others)) or ""
+            matches = "\n".join(set(printed.splitlines()))  # of two that overlap, only the longer
+            found.update(value for value in others if value in matches)
+        return found
 
-    def _git(self, *arguments: str, stdin: str = "") -> str:
-        """Return what git prints. If it cannot answer, that is nothing, and so nothing is unmasked."""
+    def _git(self, *arguments: str, stdin: str = "") -> str | None:
+        """Return what git prints, or None if it fails. Then nothing is unmasked."""
         if self._checkout is None:
-            return ""
+            return None
         command = ["git", "-C", self._checkout.root, "-c", "core.fsmonitor=false", *arguments]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
         try:
@@ -216,10 +221,10 @@ class KnownValues:
                 errors="replace",
                 env={**environment, "GIT_NO_LAZY_FETCH": "1"},
                 timeout=_GIT_SECONDS,
-                check=False,
+                check=True,
             ).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            return ""
+        except (OSError, subprocess.SubprocessError):
+            return None
 
 
 _of_project = lru_cache(maxsize=64)(KnownValues)

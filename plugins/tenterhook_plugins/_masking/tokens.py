@@ -144,7 +144,7 @@ def _after_begin(text: str, last: int, end: int, closed: bool) -> Iterator[Span]
             return
         is_full = _is_full_line(run[0])
         is_next = _LINE_BREAK.fullmatch(text, last, run.start()) or (in_body and closed)
-        if is_full or (is_next and _LINE_END.match(text, run.end())):
+        if is_full or (is_next and _LINE_END.match(text, run.end()) and run[0].strip("Xx")):  # no blank
             yield *run.span(), "private-key"
             last, in_body = run.end(), in_body or is_full
 

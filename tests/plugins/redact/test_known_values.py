@@ -220,8 +220,9 @@ def test_a_word_in_the_projects_path_is_no_secret(project):
 
 def test_a_guess_is_dropped_if_a_tracked_file_holds_it_but_not_an_untracked_one(project):
     commit(project, **{"test_login.py": "pass"})
-    write(project / "test_login.py", f'password = "fixture1" # {KEY}')
+    write(project / "test_login.py", f'password = "fixture1" # {KEY} x9')
     write(project / "output.log", 'password = "hunter22"')
+    assert shown("PASSWORD=x9 PASSWORD=y8z") == "PASSWORD=x9 PASSWORD=[REDACTED:password]"
     expected = 'password = "fixture1"\npassword = "[REDACTED:password]" [REDACTED:github-token]'
     assert shown(f'password = "fixture1"\npassword = "hunter22" {KEY}') == expected
 

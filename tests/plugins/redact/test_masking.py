@@ -148,6 +148,7 @@ def test_only_the_value_is_masked(place):
         "postgres://postgres:postgres@localhost/shop https://user:password@example.com",
         "docker run -u 1000:1000 image",
         f"task-{noise(30)} sk-learn npm_config_registry hf_hub_download",
+        pem(lines=["XXXX", "XXXX"]),
         pem("CERTIFICATE") + pem("PUBLIC KEY"),
         f"if line == '{pem().splitlines()[0]}':\n    return\nelif line == '{pem().splitlines()[-1]}':\n",
     ],
