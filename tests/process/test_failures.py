@@ -130,7 +130,8 @@ def test_a_python_that_prints_as_it_starts_spoils_nothing(site):
 
 
 @pytest.mark.parametrize(
-    ("command", "flags", "status"), [("sudo ls", (), 2), ("ls", ("--enable=redact",), 2), ("ls", (), 0)]
+    ("command", "flags", "status"),
+    [("sudo ls", ("--disable=redact",), 2), ("ls", (), 2), ("ls", ("--disable=redact",), 0)],
 )
 def test_a_hook_command_whose_python_prints_refuses_by_its_exit_status(command, flags, status, site):
     (site / "sitecustomize.py").write_text("print('hello')")

@@ -136,7 +136,7 @@ def test_both_entries_replace_the_output_and_no_file_holds_it(home):
     payload = sample(CLAUDE, "after", tool_response={"stdout": f"hello {KEY}", "stderr": ""})
     for name in ("user", "project"):
         reply = Entry(name=name).send(payload).reply
-        assert reply["hookSpecificOutput"]["updatedToolOutput"]["stdout"] == f"goodbye {KEY}"
+        assert reply["hookSpecificOutput"]["updatedToolOutput"]["stdout"] == "goodbye [REDACTED:github-token]"
     stored = [path.read_bytes() for path in Path(data_dir()).rglob("*") if path.is_file()]
     assert KEY.encode() not in b"".join(stored)
 
