@@ -152,7 +152,9 @@ def add_to_setting(
     if not isinstance(present, list):
         raise ConfigError(f"{path}: [plugins.{plugin}] setting {key!r} must be a list.")
     if new := [item for item in items if item not in present]:
-        with editing_config(path, review=lambda lines: _review(path, lines, yes)) as table:
+        with editing_config(
+            path, review=lambda lines: _review(f"{plugin}.{key} in {path}", lines, yes)
+        ) as table:
             _append(table, plugin, key, new)
         say("Written.")
     else:
@@ -173,13 +175,17 @@ def _append(table: Any, plugin: str, key: str, items: list[str | dict[str, str]]
         table = table.setdefault(name, tomlkit.inline_table() if isinstance(table, InlineTable) else header)
     array = table.setdefault(key, tomlkit.array())
     for item in items:
-        if isinstance(array, AoT) and isinstance(item, str):
+        if isinstance(item, dict) and not isinstance(array, AoT):
+            array.append(inline := tomlkit.inline_table())  # which spaces its keys, as a dict's would not be
+            inline.update(item)
+        elif isinstance(item, str) and isinstance(array, AoT):
             raise ConfigError(f"[[plugins.{plugin}.{key}]] holds only tables. Add {item!r} to it by hand.")
-        array.append(item)
+        else:
+            array.append(item)
 
 
-def _review(path: str, lines: list[str], yes: bool) -> None:
-    say(f"In {path}:")
+def _review(place: str, lines: list[str], yes: bool) -> None:
+    say(f"For {place}:")
     for line in lines:
         say(f"  {line}".rstrip(), "green" if line.startswith("+") else "red")
     if yes:

@@ -47,7 +47,8 @@ def _for_latest_question() -> list[offers.Entry]:
     question, offer = found
     click.echo(f"The latest question:\n  {printable(question)}\n")
     if not offer.entries:
-        raise TenterhookError(f"No entry covers just this: {offer.obstacle}.\n{NAME_ONE}")
+        hint = f"\n{NAME_ONE}" if offer.wider_would_work else ""
+        raise TenterhookError(f"No entry covers just this: {offer.obstacle}.{hint}")
     return offer.entries
 
 

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property
+from glob import iglob
+from itertools import islice
 from urllib.parse import unquote
 
 from tenterhook import PreToolUse
@@ -38,6 +40,7 @@ PROSE_OPTIONS = {"git": ("-m", "--message"), "gh": ("-b", "--body", "-t", "--tit
 # How a token shows that it was made up: by a word, or by an end that is too regular.
 MADE_UP = r"(?i)example|fake|dummy|sample|placeholder|invalid|xxxxx|(?<!^[sr]k_)test|eyJzdWIiOiIxMjM0NTY3ODkw"
 REGULAR_END = r"(?i:abcdef)|123456|^[a-z_-]+\d{0,3}$"
+MAX_FILES_READ = 100  # for each entry of the `secrets` setting
 MAX_TEXT_SEARCHED = 10_000_000
 QUOTED_LENGTH = 30_000  # far more than a question shows from either end of a text
 KEEP_IT_OUT = "Keep it in a file that git ignores, and name its variable instead."
@@ -56,7 +59,13 @@ class Leaks:
 
     @cached_property
     def _known(self) -> KnownValues:
-        return known_values(self._event.project_dir, self._event.checkout)
+        known = known_values(self._event.project_dir, self._event.checkout)
+        for pattern in self._workspace.named_secrets:  # a bare name is looked for only at the project's top
+            for path in islice(
+                iglob(pattern.removeprefix("*/"), root_dir=self._event.checkout), MAX_FILES_READ
+            ):
+                known.read_file(os.path.join(self._event.checkout, path))
+        return known
 
     def _mask(self, text: str) -> str:
         if len(text) > 2 * QUOTED_LENGTH:

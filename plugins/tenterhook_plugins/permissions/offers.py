@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -25,7 +26,7 @@ from .workspace import within
 Entry = str | dict[str, str]
 Lifts = Callable[[Lists, RuleFinding], bool]
 
-INVITATION = "To stop being asked, run `tenterhook allow`."
+INVITATION = "If this need not be asked, see `tenterhook allow`."
 WHERE = "under [plugins.permissions] in your config"
 LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_branches"}
 SETS_VARIABLES = ("export", "declare", "typeset", "source", "eval")
@@ -41,6 +42,7 @@ class Offer:
 
     entries: list[Entry]
     obstacle: str = ""
+    wider_would_work: bool = True
 
 
 class _NoEntryError(Exception):
@@ -49,6 +51,10 @@ class _NoEntryError(Exception):
 
 def make_offer(verdict: Verdict, event: PreToolUse, lifts: Lifts, mask: Callable[[str], str]) -> Offer:
     """Find entries that lift all of a verdict's findings, and cover no more than those."""
+    for finding in verdict.findings:
+        if finding.leaks or finding.rule in NEVER_ALLOWED:
+            about = "spreads a secret's value" if finding.leaks else f"breaks the rule {finding.rule}"
+            return Offer([], f"it {about}, which no entry can allow", wider_would_work=False)
     entries: dict[str, Entry] = {}
     try:
         for finding in verdict.findings:
@@ -70,10 +76,6 @@ def make_offer(verdict: Verdict, event: PreToolUse, lifts: Lifts, mask: Callable
 
 def _entry_for(finding: RuleFinding, event: PreToolUse) -> Entry:
     tool, access, script = event.tool_name, finding.access, event.script
-    if finding.rule in NEVER_ALLOWED:
-        raise _NoEntryError(f"no entry lifts the rule {finding.rule}")
-    if finding.leaks:
-        raise _NoEntryError("no entry lets a secret's value go anywhere")
     if tool not in KEY_OF_TOOL:
         if event.tool_input or not re.fullmatch(r"mcp__[\w-]+__[\w.-]+|(?!mcp__)\w+", tool):
             raise _NoEntryError(f"an entry would cover every call of {tool}, whatever its arguments")
@@ -168,10 +170,8 @@ def how_to_change(verdict: Verdict, offer: Offer) -> str:
         return f"To let this through, put allow = [{', '.join(map(as_toml, offer.entries))}] {WHERE}."
     milder = LEVELS[LEVELS.index(verdict.level) + 1]
     table = ", ".join(f'{rule} = "{milder}"' for rule in rules)
-    return (
-        f"No allow entry covers just this: {offer.obstacle}. "
-        f"Write a wider one, or put rules = {{{table}}} {WHERE}."
-    )
+    start = "Write a wider one, or" if offer.wider_would_work else "To change it,"
+    return f"No allow entry covers just this: {offer.obstacle}. {start} put rules = {{{table}}} {WHERE}."
 
 
 # The latest question of each project.
@@ -187,7 +187,7 @@ def _path_for(project: str) -> Path:
 
 def remember(event: PreToolUse, question: str, offer: Offer) -> None:
     """Keep a question as its project's latest. One that cannot be kept is still asked."""
-    record = {"version": FORMAT_VERSION, "question": question, **asdict(offer)}
+    record = {"version": FORMAT_VERSION, "question": question, "offer": asdict(offer)}
     try:
         private_dir(str(_folder()))
         for project in {canonical(event.project_dir), canonical(event.checkout)}:
@@ -204,7 +204,8 @@ def latest(folder: str) -> tuple[str, Offer] | None:
     path = next(filter(Path.exists, (_path_for(str(each)) for each in (start, *start.parents))), None)
     if path is None:
         return None
-    match read_json(path):
-        case {"version": 1, "question": str(question), "entries": list(entries), "obstacle": str(obstacle)}:
-            return question, Offer(entries, obstacle)
+    record = read_json(path)
+    with suppress(KeyError, TypeError):
+        if record["version"] == FORMAT_VERSION:
+            return str(record["question"]), Offer(**record["offer"])
     raise TenterhookError(f"{path} is not in a format that this version knows. Delete it, or name an entry.")

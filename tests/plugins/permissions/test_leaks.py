@@ -107,6 +107,12 @@ def test_a_variable_may_be_used_but_not_written_down(repository, monkeypatch):
     assert wrong(asks, passes) == []
 
 
+def test_the_values_in_a_file_that_config_calls_secret_are_known(workspace):
+    (workspace / "vault.conf").write_text(f"password = {noise(22)}\n")
+    assert rule_of(dispatch(*write("README.md", noise(22)))) == "pass"
+    assert rule_of(dispatch(*write("README.md", noise(22)), secrets=["vault.*"])) == "secret"
+
+
 def test_fixtures_draw_no_question(repository):
     made_up = ["ghp_" + "x" * 36, "AKIA" + "IOSFODNN7EXAMPLE", "sk-ant-" + "test-key-for-unit-tests"]
     made_up += ["sk-" + "abcdefghijklmnopqrstuvwxyz123456", FIXTURE, 'password = "hunter2hunter2"']

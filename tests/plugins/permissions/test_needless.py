@@ -150,7 +150,7 @@ def test_the_worst_target_comes_first_with_what_would_be_lost(workspace, home):
     assert bash("rm -rf src ~/Documents").reason == (
         f"[delete] `rm -rf src ~/Documents` deletes {home}/Documents and all below it, outside the workspace "
         f"(3 files would be lost), and deletes {workspace}/src and all below it (1 file would be lost). "
-        "To stop being asked, run `tenterhook allow`."
+        "If this need not be asked, see `tenterhook allow`."
     )
 
 
