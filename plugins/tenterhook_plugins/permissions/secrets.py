@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import product
 
+from tenterhook import ToolEvent
 from tenterhook.files import canonical, fold
 from tenterhook.shell import UNKNOWN, Access, Command, Script
 
@@ -199,8 +200,9 @@ def is_harmless(access: Access, script: Script, workspace: Workspace) -> bool:
     command = access.command
     if command is None:
         event = workspace.event
-        mode = event.tool_input.get("output_mode") if event.tool_name == "Grep" else None
-        return mode in ("count", "files_with_matches")
+        if not isinstance(event, ToolEvent) or event.tool_name != "Grep":
+            return False
+        return event.tool_input.get("output_mode") in ("count", "files_with_matches")
     # What cannot be worked out may open the files that are listed, as in `grep -l KEY .env | xargs cat`.
     if command.guessed or not (command.understood and script.understood):
         return False
