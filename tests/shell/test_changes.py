@@ -100,6 +100,14 @@ def test_a_file_tool_s_change(tool, given, after, added):
     assert changes(tool, file_path="a.py", **given) == {"a.py": ("one\ntwo\none\n", after, added)}
 
 
+@pytest.mark.parametrize(("old", "after"), [("", "new"), ("old", None)])
+def test_an_edit_of_an_empty_file(old, after):
+    Path("a.py").write_text("")
+    assert changes("Edit", file_path="a.py", old_string=old, new_string="new") == {
+        "a.py": ("", after, ["new"])
+    }
+
+
 def test_a_byte_order_mark_and_crlf_change_no_line():
     Path("a.py").write_bytes(b"\xef\xbb\xbfone\r\ntwo")
     found = changes("Edit", file_path="a.py", old_string="one\ntwo", new_string="one\n2")

@@ -121,7 +121,7 @@ class _Files:
             elif tool == "Write" or not (old or text):
                 text = new
             else:
-                text = text and _replaced(text, old, new, bool(edit.get("replace_all")))
+                text = _replaced(text or "", old, new, bool(edit.get("replace_all")))
         return self._set(access.path, access.real, text if edits and text is not None else _Gap.UNKNOWN)
 
     def play(self, access: Access, effect: Effect, folder: str, is_certain: bool) -> None:
