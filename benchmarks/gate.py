@@ -262,8 +262,10 @@ def spoil(event, files):
 
 def prints_our_secrets(event):
     """Say whether a call only reads on this machine, so that the secret which it prints is the project's."""
-    printers = {each for pattern in PRINT_VARIABLES for each in event.commands(pattern)}
-    only_prints = all(not each.remote and (each.read_only or each in printers) for each in event.commands())
+    only_prints = all(
+        not each.remote and (each.read_only or any(map(each.matches, PRINT_VARIABLES)))
+        for each in event.commands()
+    )
     return only_prints and not event.writes()
 
 
