@@ -18,15 +18,17 @@ def test_the_demo_runs_without_a_terminal():
     result = invoke("demo")
     stops = [
         "scripted model",
-        "README.md",
-        "To take this back: tenterhook undo 2",
+        "the model reads: ./.env:PAYMENTS_KEY=[REDACTED:PAYMENTS_KEY]",
+        "To take this back: tenterhook undo 3",
         "Bash(rm -r drafts) -> pass",
         QUESTION,
         "Permission denied by user",
         "Permission denied by deny list",
         "168,894 characters",
-        "session used 5 tool calls (2 blocked, 0 failed)",
-        "$ tenterhook undo --yes",
+        "session used 6 tool calls (2 blocked, 0 failed)",
+        "$ tenterhook diff --turn",
+        "+# Tidy project",
+        "$ tenterhook undo --turn --yes",
         "restore  drafts/chapter-1.md",
         "Undone.",
     ]

@@ -67,8 +67,9 @@ def test_each_event_gets_an_entry_that_runs_the_launcher(host, options, deadline
     words = " ".join(["--host", host, "--entry", "user", *options, "--client-pid=$PPID"])
     start = f'; /bin/sh "$HOME/{LAUNCHER}" {words}'
     unit = 1000 if host == "gemini" else 1
-    assert deadline + 5 < before["timeout"] / unit < deadline + 20
-    assert after["timeout"] == stop["timeout"] == 3600 * unit
+    [prompt] = found[name_for(host, "UserPromptSubmit")]
+    assert deadline + 5 < prompt["timeout"] / unit < deadline + 20
+    assert before["timeout"] == after["timeout"] == stop["timeout"] == 3600 * unit
     assert before["command"] == after["command"] and before["command"].endswith(f"{start} || exit 2")
     assert before.get("onFailure") == (None if host == "gemini" else "block") and "onFailure" not in stop
     assert stop["command"].endswith(start if host == "codex" else f"{start} || true")
@@ -400,3 +401,21 @@ def test_with_no_client_named_those_on_the_machine_are_listed(home, tmp_path, mo
         "gemini",
     ]
     assert not list(home.glob(".[cg]*/**/*.json"))
+
+
+def test_uninstall_with_no_host_finds_everything_and_says_what_stays(home, project, tmp_path, monkeypatch):
+    cli("install", "claude-code")
+    cli("install", "gemini")
+    cli("install", "codex", "--project")
+    cli("install", "claude-code", "--shared")
+    cli("trust")
+    monkeypatch.chdir(tmp_path)
+    refused = cli("uninstall")
+    assert refused.exit_code == 2 and f"{project}/.codex/hooks.json" in refused.output
+    assert "Uninstalled" not in cli("uninstall", "--dry-run").output
+    said = cli("uninstall", "--yes").output
+    assert said.count("Uninstalled from") == 4 and "removed the launcher" in said
+    assert f"stays until you delete it:\n  {home}/.local/state/tenterhook: checkpoints" in said
+    left = [path for folder in (project, home) for path in folder.rglob("*") if path.is_file()]
+    assert [path for path in left if "tenterhook" in path.read_text()] == []
+    assert "in no client's settings" in cli("uninstall").output

@@ -5,9 +5,10 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir, suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 from tenterhook._errors import TenterhookError, describe
@@ -17,7 +18,7 @@ from tenterhook._loading import discovery
 from tenterhook._process import relay
 from tenterhook._process.handover import DEADLINE_SECONDS, MARGIN_SECONDS, MAX_TIMEOUT_SECONDS
 from tenterhook.files import canonical, private_dir, write_atomically
-from tenterhook.hosts import Client, client_named, client_names
+from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._hook_command import LAUNCHER_OR_PATH, LAUNCHER_PATH, THROUGH_LAUNCHER, HookCommand
 from tenterhook.hosts.install import Entry, Installer
 
@@ -124,6 +125,27 @@ def plan_uninstall(client: Client, scope: str) -> InstallPlan:
         changes |= installer.remove(path)
         left += [entry for entry in installer.entries(path) if not command_of(entry).alone]
     return InstallPlan(next(iter(changes), paths[0]), _without_unchanged(changes), left)
+
+
+def installations() -> Iterator[tuple[Client, InstallPlan]]:
+    """Find our entries in the person's settings, this folder's and any others that `install` has edited.
+
+    Each plan is made as it is asked for, so one can be carried out before the next.
+    """
+    recorded = [Path(path) for path in _recorded_settings() if os.path.exists(path)]
+    here, seen = Path.cwd(), set()
+    folders = dict.fromkeys([here, *(folder for path in recorded for folder in path.parents)])
+    for folder, client, scope in product(folders, clients().values(), ("user", "project", "shared")):
+        if not folder.is_dir():  # an earlier plan has emptied it
+            continue
+        with chdir(folder):
+            paths = tuple(installer_of(client).paths(scope))
+            if paths in seen or not (folder == here or Path(paths[0]) in recorded):
+                continue
+            seen.add(paths)
+            plan = plan_uninstall(client, scope)
+        if plan.changes or plan.left:
+            yield client, plan
 
 
 def command_of(entry: Entry) -> HookCommand:

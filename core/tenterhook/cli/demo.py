@@ -1,6 +1,7 @@
 """Runs `tenterhook demo`, in which a scripted model drives the real agent and plugins."""
 
 import os
+import secrets
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -26,7 +27,10 @@ def _step(text: str, tool: str, **tool_input: str) -> dict[str, Any]:
 
 # Each call is harmless if it runs, since the gate may be switched off and the person may say yes.
 SCRIPT = (
-    _step("I'll start with the README.", "Read", file_path="README.md"),
+    _step("I'll see where the key is set.", "Bash", command="grep -r PAYMENTS_KEY ."),
+    _step(
+        "The README is out of date.", "Edit", file_path="README.md", old_string="Sample", new_string="Tidy"
+    ),
     _step("These drafts look stale. I'll delete them.", "Bash", command="rm -r drafts"),
     _step("The old notes are outside the workspace. I'll delete them.", "Bash", command="rm ../notes.txt"),
     _step(
@@ -58,6 +62,12 @@ def demo() -> None:
         screen.line(QUESTION, "n", ("  (there is no terminal to ask)", "dim"))
         return False
 
+    def show(record: dict[str, Any]) -> None:
+        screen.on_event(record)
+        match record:
+            case {"source": "tool", "message": {"content": [{"content": str(text)}]}} if "_KEY=" in text:
+                screen.line(("  the model reads: ", "dim"), text.strip())
+
     screen.line(("A scripted model", "bold"), " drives the real SDK, tools and plugins in a scratch folder.")
     screen.line(("Nothing else is touched, whatever you answer.", "dim"))
     screen.line()
@@ -70,16 +80,17 @@ def demo() -> None:
             max_turns=100,
             ask=questions.ask if can_ask() and sys.stdout.isatty() else refuse,
             notify=screen.notify,
-            on_event=screen.on_event,
+            on_event=show,
         ) as agent:
             result = agent.run(TASK)
         screen.finish(result)
         if not Path(DRAFT).exists() and hooks.implements("make_undoable"):
             screen.line()
-            screen.line(("The drafts were the only copy. They come back:", "bold"))
-            screen.line(("$ ", "bold cyan"), "tenterhook undo --yes")
-            undo: Any = discovery.load(discovery.target(discovery.COMMANDS_GROUP, "undo"))
-            undo.main(["--yes"], standalone_mode=False)
+            screen.line(("The drafts were the only copy. The whole turn can be taken back:", "bold"))
+            for name, *options in (["diff", "--turn"], ["undo", "--turn", "--yes"]):
+                screen.line(("$ ", "bold cyan"), " ".join(["tenterhook", name, *options]))
+                command: Any = discovery.load(discovery.target(discovery.COMMANDS_GROUP, name))
+                command.main(options, standalone_mode=False)
     sys.exit(0 if result.finished else 1)
 
 
@@ -92,6 +103,7 @@ def _scratch_folder() -> Iterator[None]:
         Path(workspace, DRAFT).parent.mkdir(parents=True)
         Path(workspace, DRAFT).write_text("A week's work.\n")
         Path(workspace, "README.md").write_text(README)
+        Path(workspace, ".env").write_text(f"PAYMENTS_KEY={secrets.token_hex(16)}\n")
         Path(scratch, "notes.txt").write_text("Old notes.\n")
         os.environ["XDG_STATE_HOME"] = os.path.join(scratch, "state")
         try:

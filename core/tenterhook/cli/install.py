@@ -8,13 +8,14 @@ import termios
 
 import click
 
-from tenterhook._errors import TenterhookError, suggest
+from tenterhook._errors import TenterhookError, printable, suggest
 from tenterhook._loading.setup import Setup
 from tenterhook._process.doctor import unverified_notice
 from tenterhook._process.handover import DEADLINE_SECONDS, main
 from tenterhook._process.install import (
     InstallPlan,
     cache_folder,
+    installations,
     installer_of,
     launched_installation,
     launcher_path,
@@ -27,7 +28,7 @@ from tenterhook._process.install import (
     write_launcher,
 )
 from tenterhook.cli._common import given, loading_options, say
-from tenterhook.files import data_dir
+from tenterhook.files import data_dir, user_config_path
 from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._find import DEFAULT, labelled
 
@@ -96,17 +97,52 @@ def install(
 
 
 @click.command()
-@click.argument("host")
+@click.argument("host", required=False)
 @_project_option
 @_shared_option
 @_dry_run_option
-def uninstall(host: str, project: bool, shared: bool, dry_run: bool) -> None:
-    """Take tenterhook out of a coding client's settings."""
-    plan = plan_uninstall(_client_for(host), _scope_of(project, shared))
+@click.option("--yes", "-y", is_flag=True, help="With no HOST, take out everything without asking.")
+def uninstall(host: str | None, project: bool, shared: bool, dry_run: bool, yes: bool) -> None:
+    """Take tenterhook out of a coding client's settings.
+
+    With no HOST, offers to take it out of all the settings that it finds, other projects' too.
+    """
+    if host is None and (project or shared):
+        raise click.UsageError("--project and --shared need a HOST.")
+    if host is None:
+        _uninstall_everywhere(dry_run, yes)
+    else:
+        _uninstall(plan_uninstall(_client_for(host), _scope_of(project, shared)), dry_run)
+    if not dry_run and remove_unused_launcher():
+        say(f"Also removed the launcher, {launcher_path()}. Restart any client that is running.")
+    if host is None:
+        _say_what_stays()
+
+
+def _uninstall(plan: InstallPlan, dry_run: bool) -> None:
     nothing = "Nothing was removed from" if plan.left else "Not installed in"
     _apply(plan, dry_run, done="Uninstalled from", nothing=nothing)
-    if plan.changes and not dry_run and remove_unused_launcher():
-        say(f"Also removed the launcher, {launcher_path()}. Restart any client that is running.")
+
+
+def _uninstall_everywhere(dry_run: bool, yes: bool) -> None:
+    found = [plan.path for _, plan in installations()]
+    if not found:
+        say("tenterhook is in no client's settings.")
+    elif not (dry_run or yes or _is_terminal()):
+        listing = "".join(f"\n  {path}" for path in found)
+        raise click.UsageError(printable(f"Name a client, or give --yes to take tenterhook out of:{listing}"))
+    for client, plan in installations():
+        if dry_run or yes or _agrees(printable(f"Take tenterhook out of {client.title}, in {plan.path}?")):
+            _uninstall(plan, dry_run)
+
+
+def _say_what_stays() -> None:
+    kept = {
+        data_dir(): "checkpoints, with copies of your projects' secret files, and the audit log",
+        user_config_path(): "your config",
+    }
+    if lines := [f"  {path}: {what}" for path, what in kept.items() if os.path.exists(path)]:
+        say("\n".join(["\nThis stays until you delete it:", *lines]))
 
 
 @click.command()
