@@ -48,7 +48,8 @@ class ValueSearch:
                 self._index(_Form(form, value, max(_PIECE, _PIECE * len(form) // len(own))))
         if own != value:
             for form in [value] if plain_only else _forms(value):
-                if is_key and len(squeezed := _squeeze(form)) >= _PIECE:
+                # Without its spaces, ordinary text could spell a value of plain words, but not its encodings.
+                if (is_key or form != value) and len(squeezed := _squeeze(form)) >= _PIECE:
                     self._index(_Form(squeezed, value, len(squeezed)))
                 else:
                     self._exact.append((form, value))
@@ -115,7 +116,7 @@ def _extend(text: str, origin: int, form: str, offset: int) -> tuple[int, int]:
 
 def _forms(value: str) -> list[str]:
     """List the ways in which programs print a value."""
-    forms = []
+    forms: list[str] = []
     for plain in dict.fromkeys((value, unquote(value))):
         data = plain.encode(errors="replace")
         escaped = json.dumps(plain)[1:-1]
