@@ -107,7 +107,7 @@ def _fields(name: str, data: object) -> Iterator[tuple[str, str]]:
 
 def key_lines(text: str) -> list[str]:
     """List the lines of the private keys in a text, but for their public start."""
-    lines = [text[start:end] for start, end, _ in private_keys(text)]
+    lines = [text[start:end] for start, end, _ in sorted(set(private_keys(text)))]
     del lines[: len(lines) // 4]  # an RSA key begins with what its certificate holds too
     return [line for line in lines if len(line) >= 32 and not line.startswith("b3BlbnNzaC1rZXktdjE")]
 
