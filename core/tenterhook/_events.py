@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import MISSING, dataclass
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar, dataclass_transform
@@ -32,6 +32,8 @@ class StateBlock(Protocol):
 
 class Scope(Protocol):
     """The dispatch that an event belongs to. All but `script` work only while a hook runs."""
+
+    is_repeat: bool
 
     def script(self, event: "ToolEvent") -> Script: ...
     def add(self, text: str, kind: NoteKind) -> None: ...
@@ -107,7 +109,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 class Event(_Fields):
     """The fields and effects of every event. A subclass's annotations are its fields, and are read-only."""
 
-    __slots__ = ("_editor", "_scope")  # slots, so that `vars(event)` holds only the fields
+    __slots__ = ("_editor", "_scope", "_standard_calls")  # slots, so that `vars(event)` holds only the fields
 
     hook_event_name: str = ""
     session_id: str = ""
@@ -116,6 +118,8 @@ class Event(_Fields):
     """Where the agent is now. By default, this process's working directory."""
     project_dir: str = ""
     """Where the session began: the workspace. By default, `cwd`."""
+    has_folder: bool = True
+    """False in an adapter with no `cwd=`, where `cwd` is only where the server runs: don't tell the model."""
     permission_mode: str = "default"
     agent_id: str | None = None
     """Set when a subagent acts."""
@@ -336,6 +340,11 @@ class ToolEvent(Event):
 class PreToolUse(ToolEvent):
     """A tool is about to run."""
 
+    @property
+    def is_repeat(self) -> bool:
+        """Whether the gates have seen this call already, as before a pause. Judge it, but don't count it."""
+        return self._active().is_repeat
+
 
 class PermissionRequest(ToolEvent):
     """The person is about to be asked about a call."""
@@ -387,6 +396,15 @@ def without_text(event: AnyEvent) -> AnyEvent:
 def with_editor(event: AnyEvent, editor: Editor) -> AnyEvent:
     """Tell a new event of a file tool how its host changes the file, for `changes`. `replace` drops this."""
     object.__setattr__(event, "_editor", editor)
+    return event
+
+
+StandardCalls = Callable[[str, dict[str, Any]], list[tuple[str, dict[str, Any]]]]
+
+
+def with_standard_calls(event: AnyEvent, standard_calls: StandardCalls) -> AnyEvent:
+    """Have the gates judge a call also as the calls of standard tools that its name and input amount to."""
+    object.__setattr__(event, "_standard_calls", standard_calls)
     return event
 
 

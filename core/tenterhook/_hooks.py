@@ -20,7 +20,7 @@ from tenterhook._loading.discovery import store_for
 from tenterhook._loading.plugin import add_plugins
 from tenterhook._loading.setup import Setup
 from tenterhook._outcome import Note, Outcome, ToolReply
-from tenterhook._stores import Store
+from tenterhook._stores import FileStore, ProgramStore, Store
 
 _Run = Callable[[dict[str, Any]], Any]
 
@@ -44,8 +44,7 @@ class Hooks:
             raise TypeError(f"Hooks takes a list of plugins, as in Hooks([{plugins!r}]).")
         self._engine, self._is_closed = Engine(), False
         self._engine.max_continuations = max_continuations
-        if store is not None:
-            self._engine.store = store_for(store)
+        self._engine.store = ProgramStore() if store is None else store_for(store)
         add_plugins(self._engine, [(plugin, None) for plugin in plugins], settings)
 
     @classmethod
@@ -68,6 +67,8 @@ class Hooks:
         setup = Setup(config, project_dir, enable, disable, settings=settings, store=store)
         if setup.untrusted is not None:
             raise setup.untrusted
+        if store is None and type(setup.engine.store) is FileStore:
+            setup.engine.store = ProgramStore()
         return hooks_from(setup, cls)
 
     def register(self, plugin: object, name: str | None = None) -> None:
@@ -109,13 +110,15 @@ class Hooks:
             raises, so does this method, and observers see nothing yet.
         :param notify: Called with each notice and error as it happens, perhaps on another thread.
         :param resume: The outcome that `ask` was given before it raised. The call carries on from the
-            question, and no earlier hook runs again. A settled outcome stands, and no hook runs.
+            question, and after a yes the gates judge it again: a block wins, and a new question is left
+            open. An outcome that let the call run is judged again too, and a block stands.
         :param approved: The person has approved this input already, so a rewrite makes the call a question.
+            With `resume`, that is the answer, and `ask` gets only a new question.
         :param rewrite: False if the hooks have rewritten this already, so that it is only judged.
         :param veto: For a host that cannot carry out every outcome. It is called with one that no plugin
             blocks, before the person is asked. A reason that it returns blocks the event.
         """
-        if resume is not None and _is_settled(resume, event):
+        if resume is not None and _is_settled(resume, event) and resume.blocked:
             return resume
         dispatch = Dispatch(
             self._engine,
@@ -141,7 +144,7 @@ class Hooks:
         veto: Veto | None = None,
     ) -> Outcome:
         """Do as `dispatch` does. Async hookimpls run on this loop, and sync ones on a thread."""
-        if resume is not None and _is_settled(resume, event):
+        if resume is not None and _is_settled(resume, event) and resume.blocked:
             return resume
         dispatch = Dispatch(
             self._engine,

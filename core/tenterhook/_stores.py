@@ -65,6 +65,40 @@ class FileStore:
         return edit(os.path.join(folder, f"{_file_name(owner)}.json"))
 
 
+class ProgramStore(FileStore):
+    """Keeps state on disk, or in memory where the data folder cannot be written, as in many containers."""
+
+    def __init__(self) -> None:
+        self._memory: MemoryStore | None = None
+        self._choosing = threading.Lock()
+
+    def open(self, session_id: str, owner: str) -> AbstractContextManager[dict[str, Any]]:
+        if self._memory is None and not _can_write(os.path.join(data_dir(), "state")):
+            self._fall_back()
+        return (
+            super().open(session_id, owner) if self._memory is None else self._memory.open(session_id, owner)
+        )
+
+    def _fall_back(self) -> None:
+        import logging
+
+        with self._choosing:
+            if self._memory is None:
+                self._memory = MemoryStore()
+                logging.getLogger("tenterhook").warning(
+                    "%s cannot be written, so state is kept in this process's memory. To keep budgets and "
+                    "paused calls past its end, pass store= or set XDG_STATE_HOME.",
+                    data_dir(),
+                )
+
+
+def _can_write(folder: str) -> bool:
+    try:
+        return os.access(private_dir(folder), os.W_OK)
+    except OSError:
+        return False
+
+
 def _file_name(name: str) -> str:
     """Return a readable file name that is safe for any `name`, and distinct on a disk that ignores case."""
     return f"{re.sub('[^A-Za-z0-9_-]', '_', name)[:100]}-{crc32(ascii(name).encode()):08x}"

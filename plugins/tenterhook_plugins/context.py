@@ -19,6 +19,8 @@ class Context:
 
     @hookimpl
     def user_prompt_submit(self, event: UserPromptSubmit) -> None:
+        if not event.has_folder:
+            return
         if not traits_of(event.host).describes_project:
             event.notify(f"working in {event.cwd}")
         event.add_context(f"Working directory: {event.cwd}")

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from typing import Any
 
 from tenterhook import (
     Event,
@@ -47,9 +48,9 @@ class Limits:
             return None
         with event.state() as state:
             # Counted here, under the lock, so that calls side by side cannot all take the last place.
-            # One that was paused for a question comes by again, and has its place already.
+            # One that was paused for a question, or edited, comes by again and has its place already.
             judging, key = state.setdefault("judging", []), _call_key(event)
-            if not (event.tool_use_id and key in judging):
+            if not (event.is_repeat or (event.tool_use_id and key in judging)):
                 judging.append(key)
                 state["calls"] = state.get("calls", 0) + 1
             calls, failures = state["calls"], state.get("failures", {}).get(_fingerprint(event), 0)
@@ -115,12 +116,13 @@ def _resets_failures(event: Event) -> bool:
     return isinstance(event, PostToolUse) and bool(event.writes())
 
 
-def _fingerprint(event: ToolEvent) -> str:
+def _fingerprint(event: ToolEvent, tool_input: dict[str, Any] | None = None) -> str:
     """Return a key that is the same for calls that do the same, whatever a command's description."""
-    arguments = event.tool_input.get("command") if event.tool_name == "Bash" else event.tool_input
+    given = event.tool_input if tool_input is None else tool_input
+    arguments = given.get("command") if event.tool_name == "Bash" else given
     text = json.dumps([event.tool_name, arguments], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _call_key(event: ToolEvent) -> str:
-    return f"{event.tool_use_id}:{_fingerprint(event)}"
+    return f"{event.tool_use_id}:{_fingerprint(event, event.original_input)}"

@@ -19,6 +19,7 @@ from tenterhook._events import (
     Event,
     PermissionRequest,
     PreToolUse,
+    StandardCalls,
     StateBlock,
     StopEvent,
     SubagentStop,
@@ -60,6 +61,8 @@ class Dispatch:
         self._veto, self._approved, self._may_rewrite = veto, approved, rewrite
         self.on_loop = False
         """These steps are being taken on an async caller's event loop."""
+        self.is_repeat = resume is not None
+        self._standard_calls: StandardCalls | None = getattr(event, "_standard_calls", None)
         self.cancelled = False
         self.impl: Impl | None = None
         """The hookimpl that is running."""
@@ -94,17 +97,21 @@ class Dispatch:
         if self.on_loop and plan.has_async_hooks:
             yield from self._scripts.prepare_for_async_hooks(self._event)
         if self._resume is not None:
-            self._resume_question(self._resume)
+            yield from self._resume_call(self._resume)
+            if self._resume.decision != "ask" and draft.decision not in ("ask", "block"):
+                return  # the observers have seen this outcome
         else:
             given = draft.fields.get("tool_input")
             if plan.rewrites and self._may_rewrite:
                 yield from self._call_hooks(plan.rewrites)
             yield from self._call_hooks(plan.verdicts)
+            if self._standard_calls is not None:
+                yield from self._judge_standard_calls(self._standard_calls)
             is_strict = self._event.permission_mode == "strict"
             if draft.verdict is None and (draft.notes or self._veto or is_strict):
                 yield from self._resolve_asks_and_allows(given)
         if draft.verdict is not None and draft.verdict.kind == "ask" and self._ask is not None:
-            yield from self._ask_the_person(self._ask, draft.verdict)
+            yield from self._ask_the_person(self._ask)
         if plan.stores_for_later:
             yield LEAVE_LOOP
             self._store_for_later()
@@ -117,11 +124,53 @@ class Dispatch:
         for notice in notices:
             self.draft.record(notice, "notice", KERNEL)
 
-    def _resume_question(self, question: Outcome) -> None:
-        self.draft.fields["tool_input"] = copy_data(question.tool_input)
-        self.draft.notes[:0] = [note for note in question.notes if note.kind not in ("notice", "error")]
-        self.draft.verdict = Note(question.reason or "", "ask", question.plugin or KERNEL)
+    def _resume_call(self, earlier: Outcome) -> Steps:
+        """Take the answer to a paused call's question. If the call is to run, judge it again."""
+        draft = self.draft
+        draft.fields["tool_input"], draft.answer = copy_data(earlier.tool_input), earlier.answer
+        draft.notes[:0] = [note for note in earlier.notes if note.kind not in ("notice", "error")]
+        if earlier.decision != "pass":
+            draft.verdict = Note(earlier.reason or "", earlier.decision, earlier.plugin or KERNEL)
         self._refresh()
+        if draft.decision == "ask" and self._approved:
+            self._take_answer(True)
+        elif draft.decision == "ask" and self._ask is not None:
+            yield from self._ask_the_person(self._ask)
+        if not self._approved:
+            self._ask = None  # it holds the answer to that question, and to no other
+        if draft.decision not in ("ask", "block"):
+            yield from self._judge_again(earlier)
+
+    def _judge_again(self, earlier: Outcome) -> Steps:
+        """Put a resumed call to today's gates. Only a block or a new question changes its verdict."""
+        draft, known = self.draft, len(self.draft.notes)
+        draft.ignore_repeats_of(earlier.notes)
+        yield from self._call_hooks(self._plan.verdicts)
+        if self._standard_calls is not None:
+            yield from self._judge_standard_calls(self._standard_calls)
+        question = strongest(draft.notes[known:])
+        if draft.decision == "block":
+            draft.answer = None
+        elif question is not None and question.kind == "ask" and question != earlier.reason:
+            draft.verdict, draft.answer = question, None
+            yield from self._request_permission()
+
+    def _judge_standard_calls(self, standard_calls: StandardCalls) -> Steps:
+        """Show the gates an app's own shell or file tool as one that they know. That can allow nothing."""
+        draft = self.draft
+        own = {name: draft.fields[name] for name in ("tool_name", "tool_input", "original_input")}
+        for name, tool_input in standard_calls(own["tool_name"], own["tool_input"]):
+            known, was_repeat, self.is_repeat = len(draft.notes), self.is_repeat, True
+            draft.ignore_repeats_of(draft.notes)
+            draft.fields.update(tool_name=name, tool_input=tool_input, original_input=tool_input)
+            self._refresh()
+            try:
+                yield from self._call_hooks(self._plan.verdicts)
+            finally:
+                draft.notes[known:] = [note for note in draft.notes[known:] if note.kind != "allow"]
+                draft.fields.update(own)
+                self.is_repeat = was_repeat
+                self._refresh()
 
     def _resolve_asks_and_allows(self, given: object) -> Steps:
         """Find the verdict where no plugin blocks. `given` is the input before rewrites."""
@@ -154,7 +203,7 @@ class Dispatch:
         if draft.verdict is question and (reply := strongest(draft.notes[earlier:])) is not None:
             draft.verdict = strongest(draft.notes) if reply.kind == "ask" else reply
 
-    def _ask_the_person(self, ask: Ask, question: Note) -> Steps:
+    def _ask_the_person(self, ask: Ask) -> Steps:
         if not inspect.iscoroutinefunction(ask):
             yield LEAVE_LOOP
         self._stop_if_cancelled()
@@ -163,8 +212,12 @@ class Dispatch:
             yield (wait := Wait(answer))
             answer = wait.result()
         self._stop_if_cancelled()
-        self.draft.answer = answer is True
-        if self.draft.answer:
+        self._take_answer(answer is True)
+
+    def _take_answer(self, answer: bool) -> None:
+        question, self.draft.answer = self.draft.verdict, answer
+        assert question is not None
+        if answer:
             self.draft.verdict = Note(question, "allow", question.plugin)
         else:
             self.draft.record("Permission denied by user", "block", question.plugin)

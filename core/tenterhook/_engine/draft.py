@@ -1,5 +1,6 @@
 """Holds one event while its hooks run: its fields as rewritten, the notes, and the verdict so far."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -21,6 +22,7 @@ class Draft:
         self._notify = notify
         self._editor = getattr(event, "_editor", None)
         self.notes: list[Note] = []
+        self._said: set[tuple[str, NoteKind, str]] = set()
         self.verdict: Note | None = None
         self.halt = self.gave_up = False
         self.answer: bool | None = None
@@ -52,12 +54,18 @@ class Draft:
     def record(self, text: str, kind: NoteKind, plugin: str) -> Note:
         """Add a note. A block becomes the verdict, and the person gets a notice or an error at once."""
         note = Note(text, kind, plugin)
+        if kind != "block" and (text, kind, plugin) in self._said:
+            return note
         self.notes.append(note)
         if kind == "block":
             self.verdict = note
         elif kind in ("notice", "error") and self._notify is not None:
             self._notify(note)
         return note
+
+    def ignore_repeats_of(self, notes: Iterable[Note]) -> None:
+        """Leave out whatever the gates say again when they judge a call for a second time."""
+        self._said.update((str(note), note.kind, note.plugin) for note in notes)
 
     def rewrite(self, field: str, new: Any) -> None:
         """Replace a field. New output replaces the text in the response or the error too."""

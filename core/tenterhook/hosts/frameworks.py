@@ -19,16 +19,19 @@ from tenterhook._errors import TenterhookError, printable
 from tenterhook._events import (
     Event,
     PostModelCall,
+    PostToolUseFailure,
     PreModelCall,
     PreToolUse,
     SessionStart,
     Stop,
     SubagentStop,
     UserPromptSubmit,
+    with_standard_calls,
 )
 from tenterhook._hooks import Hooks
 from tenterhook._outcome import Note, Outcome, ToolReply
 from tenterhook.hosts._sdk_copy import claim
+from tenterhook.hosts._tool_kinds import standard_calls
 
 __all__ = [
     "Call",
@@ -37,6 +40,7 @@ __all__ = [
     "Options",
     "Passing",
     "Paused",
+    "Question",
     "Session",
     "StoppedError",
     "claim",
@@ -52,6 +56,7 @@ Json = dict[str, Any]
 Tool = Callable[[Json], Coroutine[Any, Any, Any]]
 ToolMap = Mapping[str, str | tuple[str, Mapping[str, str]]]
 
+_KIT = "tenterhook"  # the plugin named in our own notes
 logger = logging.getLogger("tenterhook")
 
 
@@ -145,7 +150,7 @@ class Options(TypedDict, total=False):
     notify: Callable[[Note], object] | None
     """Gets each notice and error. By default, the "tenterhook" logger does."""
     cwd: str | os.PathLike[str] | None
-    """Where the tools work. By default, where the host does."""
+    """Where the tools work. By default, where the host does, and the model is told nothing of it."""
     permission_mode: Literal["default", "strict"] | None
     """With "strict", a call that no plugin allowed becomes a question."""
     metadata: Mapping[str, Any] | Callable[[Any], Mapping[str, Any] | None] | None
@@ -164,7 +169,7 @@ class Guard:
             )
         self.hooks, self.ask = hooks, options.get("ask")
         self.notify = options.get("notify") or _log
-        self._fields: dict[str, Any] = {"host": host}
+        self._fields: dict[str, Any] = {"host": host, "has_folder": bool(options.get("cwd"))}
         if mode := options.get("permission_mode"):
             if mode not in ("default", "strict"):
                 raise TenterhookError(f"permission_mode is 'default' or 'strict', not {mode!r}.")
@@ -178,6 +183,7 @@ class Guard:
             _checked_metadata(self._metadata)
         self._names = _read_tool_map(options.get("tools") or {})
         self._unchecked = set(self._names)
+        self._known = {"Bash", "Read", "Write", "Edit", *(names.tool for names in self._names.values())}
 
     def fields(self, context: object = None, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Return the event fields that the options decide, given the framework's context or `metadata`."""
@@ -189,6 +195,10 @@ class Guard:
         """Return what plugins call this tool of the app's, and its arguments."""
         return self._names.get(tool) or Names(tool, {})
 
+    def recognise(self, event: PreToolUse) -> PreToolUse:
+        """Have a call of a shell or file tool that `tools=` does not map judged as what it is."""
+        return event if event.tool_name in self._known else with_standard_calls(event, standard_calls)
+
     def check_names(self, tools: Iterable[str]) -> None:
         """Warn once about keys of `tools=` that name no tool. It is no error, as tools can come and go."""
         if not self._unchecked:
@@ -199,7 +209,7 @@ class Guard:
 
     def warn(self, text: str) -> None:
         """Tell the person what the adapter could not do."""
-        self.notify(Note(text, "error", "tenterhook"))
+        self.notify(Note(text, "error", _KIT))
 
 
 def _checked_metadata(metadata: object) -> dict[str, Any]:
@@ -239,6 +249,8 @@ class Session:
 
     async def dispatch(self, event: Event, **options: Any) -> Outcome:
         """Dispatch an event, with the options of `Hooks.dispatch`."""
+        if isinstance(event, PreToolUse):
+            self.guard.recognise(event)
         if self.blocking:
             return self.guard.hooks.dispatch(event, notify=self.guard.notify, **options)
         return await self.guard.hooks.adispatch(event, notify=self.guard.notify, **options)
@@ -268,6 +280,16 @@ class Session:
         if outcome.blocked:
             raise _rejected(outcome)
         return outcome.prompt or "", list(map(str, outcome.context))
+
+    async def replay(self, prompt: str) -> str | None:
+        """Return what to send in place of an earlier prompt, or None if it must be left out."""
+        if not self.guard.hooks.implements("rewrite_prompt"):
+            return prompt
+        try:
+            return (await self.submit(prompt, source="history"))[0]
+        except StoppedError as error:
+            self.guard.warn(f"An earlier prompt is kept from the model. {error}")
+            return None
 
     async def before_model(self, model: str) -> None:
         """Fire `PreModelCall`, and raise `StoppedError` if the model must not be called."""
@@ -334,29 +356,195 @@ class Passing(BaseException):
         self.cargo = cargo
 
 
+@dataclass(frozen=True)
+class Question:
+    """What the person is shown of a call that waits for them."""
+
+    arguments: Json
+    """After rewrites, and under the app's names."""
+    plugin: str = ""
+    reason: str = ""
+
+
+def _hold(question: Outcome) -> NoReturn:
+    raise Passing(question)
+
+
 class Call:
     """One tool call. Arguments go in and come out under the app's names, while events have the plugins'.
 
-    `run` alone does everything. A framework that can pause calls `judge`, shows an open question with
-    `arguments`, gives the answer to `settle`, and passes that outcome to `run`.
+    `run` alone does everything. A framework that can pause calls `begin` first, and then `resume` for as
+    long as it gets a `Question`.
+
+    :param key: What a paused call is stored under, if not its id.
     """
 
+    verdict: Outcome | None = None
+    """What the hooks and the person have made of the call so far."""
+    error: Exception | None = None
+    """Set by `run` if the tool raised this. The hooks have seen it, so let the framework have it."""
     halt: StoppedError | None = None
     """Set by `run` if a plugin ended the turn. Hand back the result, and call the model no more."""
 
-    def __init__(self, session: Session, name: str, arguments: Mapping[str, Any], call_id: str) -> None:
+    def __init__(
+        self,
+        session: Session,
+        name: str,
+        arguments: Mapping[str, Any],
+        call_id: str,
+        *,
+        key: str | None = None,
+    ) -> None:
         self._session, self._names = session, session.guard.names(name)
-        self._fields = {
-            **session.fields,
-            "tool_name": self._names.tool,
-            "tool_use_id": call_id,
-            "original_input": self._names.for_hooks(arguments),
-        }
-        self._event = PreToolUse(**self._fields, tool_input=self._fields["original_input"])
+        self._name, self._id, self._key = name, call_id, key or call_id
+        self._start_from(arguments)
+
+    def _start_from(self, arguments: Mapping[str, Any]) -> None:
+        self._given, tool_input = dict(arguments), self._names.for_hooks(arguments)
+        fields = {**self._session.fields, "tool_name": self._names.tool, "tool_use_id": self._id}
+        self._event = self._session.guard.recognise(PreToolUse(**fields, tool_input=tool_input))
+
+    @property
+    def final(self) -> Json:
+        """The arguments that would run as things stand."""
+        return self._given if self.verdict is None else self.arguments(self.verdict)
 
     def arguments(self, outcome: Outcome) -> Json:
         """Return the arguments that would run, after rewrites."""
         return self._names.for_app(outcome.tool_input)
+
+    def show(self, question: Question) -> Json:
+        """Return a question as plain data, for a framework whose interrupts take any value."""
+        return {
+            "type": "tool_approval",
+            "tool_call_id": self._id,
+            "name": self._name,
+            "args": question.arguments,
+            "description": f"{question.plugin}: {question.reason}",
+        }
+
+    # Pausing and resuming
+
+    async def begin(self, *, can_pause: bool = True, store: bool = True) -> Question | None:
+        """Judge the call. If it must wait for the person, store it and return the question.
+
+        :param can_pause: False if the framework cannot ask, so that a question goes to `ask` or is refused.
+        :param store: False if you keep `pack(call.verdict)` yourself.
+        """
+        if self._session.guard.ask is None and can_pause:
+            return await self._wait_for(await self.judge(), can_pause, store)
+        self.verdict = await self._session.dispatch(self._event, ask=self._session.guard.ask)
+        return None
+
+    async def keep(self) -> None:
+        """Store the call and its verdict for `resume`, as when the tool itself pauses."""
+        assert self.verdict is not None
+        await keep_paused(self._session, {self._key: Paused(self._name, self._given, self.verdict)})
+
+    async def resume(
+        self,
+        answer: bool | Mapping[str, Any] | None,
+        question: Question | None = None,
+        *,
+        remark: str = "",
+        can_pause: bool = True,
+        store: bool = True,
+        earlier: Outcome | None = None,
+    ) -> Question | None:
+        """Take the person's answer, and judge the call again. Return a new question, as `begin` does.
+
+        :param answer: Yes, no, the arguments as they edited them, or None if nobody answered.
+        :param question: What they were shown. Nothing rests on it but which question they have answered.
+        :param remark: Their words, for the model.
+        :param earlier: The verdict, if you kept it yourself. With none here or in the store, the call is
+            judged afresh.
+        """
+        if earlier is None and store:
+            earlier = await self._take(question)
+        question = question or Question(self._given if earlier is None else self.arguments(earlier))
+        if isinstance(answer, Mapping) and answer != question.arguments:
+            outcome = await self._edited(dict(answer), question, earlier)
+        elif answer is True or isinstance(answer, Mapping):
+            outcome = await self._approved(question, earlier)
+        else:
+            self.verdict = _with_context(await self._refused(answer, question, earlier), remark)
+            return None
+        return await self._wait_for(_with_context(outcome, remark), can_pause, store)
+
+    async def _wait_for(self, outcome: Outcome, can_pause: bool, store: bool) -> Question | None:
+        self.verdict = outcome
+        if outcome.decision != "ask":
+            return None
+        if self._session.guard.ask is not None or not can_pause:
+            self.verdict = await self.settle(outcome, None)
+            return None
+        if store:
+            await self.keep()
+        return Question(self.final, outcome.plugin or "", outcome.reason or "")
+
+    async def _take(self, question: Question | None) -> Outcome | None:
+        """Return the stored verdict, if it is about the call that the person was shown."""
+        paused = (await take_paused(self._session, self._key)).get(self._key)
+        if paused is None or (paused.name, paused.outcome.tool_name) != (self._name, self._names.tool):
+            return None
+        if question is not None and self.arguments(paused.outcome) != question.arguments:
+            return None
+        self._start_from(paused.arguments)
+        return paused.outcome
+
+    async def _approved(self, question: Question, earlier: Outcome | None) -> Outcome:
+        if earlier is not None:
+            return await self._held(self._event, resume=earlier, approved=True)
+        shown = question.arguments
+        outcome = await self.judge(shown, rewrite=not await self._rewrites_give(shown))
+        is_same = not question.plugin or question == Question(
+            shown, outcome.plugin or "", outcome.reason or ""
+        )
+        return await self._answered(outcome, shown) if is_same else outcome
+
+    async def _edited(self, edited: Json, question: Question, earlier: Outcome | None) -> Outcome:
+        outcome = await self._answered(await self.judge(edited), edited)
+        shown = question.arguments
+        changes = [
+            f"{name} is {json.dumps(value, ensure_ascii=False, default=str)}"
+            for name, value in edited.items()
+            if name not in shown or shown[name] != value
+        ]
+        changes += [f"{name} is left out" for name in shown if name not in edited]
+        # What they edited may hold a secret that a rewrite put in.
+        told = await self.screen(f"The person edited this call, so that {', and '.join(changes)}.")
+        edits = [note for note in earlier.context if note.plugin == _KIT] if earlier else []
+        return _with_context(outcome, *edits, told)
+
+    async def _refused(self, answer: bool | None, question: Question, earlier: Outcome | None) -> Outcome:
+        """Close the question, so that observers hear of it."""
+        if earlier is None or earlier.decision != "ask":
+            asker = question.plugin or _KIT
+            earlier = Outcome(
+                decision="ask",
+                plugin=asker,
+                reason=question.reason,
+                tool_name=self._names.tool,
+                tool_input=self._names.for_hooks(question.arguments),
+                notes=(Note(question.reason, "ask", asker),) if question.plugin else (),
+            )
+        ask = None if answer is None else lambda _: False
+        return await self._session.dispatch(self._event, ask=ask, resume=earlier)
+
+    async def _answered(self, outcome: Outcome, approved: Json) -> Outcome:
+        """Say yes to a question about the very arguments that the person has approved."""
+        if outcome.decision == "ask" and self.arguments(outcome) == approved:
+            return await self._held(self._event, resume=outcome, approved=True)
+        return outcome
+
+    async def _rewrites_give(self, shown: Json) -> bool:
+        """Say whether these are the model's arguments as rewritten, which must not be rewritten twice."""
+        if shown == self._given:
+            return False
+        outcome = await self._only("rewrite_input", self._event)
+        return outcome.decision != "block" and self.arguments(outcome) == shown
+
+    # The steps of those, for a framework that needs them apart
 
     async def judge(self, approved: Mapping[str, Any] | None = None, *, rewrite: bool = True) -> Outcome:
         """Run the hooks before the tool, up to a question, which is left for `settle`.
@@ -364,29 +552,30 @@ class Call:
         :param approved: Arguments that the person has approved or written, to judge in place of the model's.
         :param rewrite: False if they are known to be what the hooks' own rewrites left.
         """
-
-        def hold(question: Outcome) -> NoReturn:
-            raise Passing(question)
-
         event = self._event
         if approved is not None:
-            event = PreToolUse(**self._fields, tool_input=self._names.for_hooks(approved))
-        try:
-            return await self._session.dispatch(
-                event, ask=hold, approved=approved is not None, rewrite=rewrite
-            )
-        except Passing as held:
-            question: Outcome = held.cargo
-            return question
+            event = event.replace(tool_input=self._names.for_hooks(approved))
+        return await self._held(event, approved=approved is not None, rewrite=rewrite)
 
     async def settle(self, question: Outcome, answer: bool | None) -> Outcome:
         """Close a question. Without an answer it goes to the `ask` option, or else is refused."""
         ask = self._session.guard.ask if answer is None else lambda _: answer
         return await self._session.dispatch(self._event, ask=ask, resume=question)
 
+    async def _held(self, event: PreToolUse, **options: Any) -> Outcome:
+        try:
+            return await self._session.dispatch(event, ask=_hold, **options)
+        except Passing as held:
+            question: Outcome = held.cargo
+            return question
+
+    # Running
+
     async def run(self, tool: Tool, before: Outcome | None = None) -> ToolReply:
-        """Run the whole call, or what follows `before`. The tool raises `Passing(error)` to raise `error`."""
-        reply = await self._run(tool, before)
+        """Run the whole call, or what follows its verdict. `Passing(error)` from the tool raises `error`."""
+        self.error = None
+        reply = await self._run(tool, before or self.verdict)
+        self.verdict = reply.before
         for outcome in (reply.after, reply.before):
             if outcome is not None and outcome.halt:
                 self.halt = _halted(outcome)
@@ -399,7 +588,11 @@ class Call:
         options: Json = {"ask": guard.ask, "notify": guard.notify, "resume": before}
 
         async def start(tool_input: Json) -> Any:
-            return await tool(self._names.for_app(tool_input))
+            try:
+                return await tool(self._names.for_app(tool_input))
+            except Exception as error:
+                self.error = error
+                raise
 
         try:
             if self._session.blocking:
@@ -408,6 +601,24 @@ class Call:
         except Passing as passing:
             signal: BaseException = passing.cargo
         raise signal
+
+    async def screen(self, text: str) -> str:
+        """Put more text about this call, such as the framework's words for an error, to `rewrite_output`."""
+        if not self._session.guard.hooks.implements("rewrite_output"):
+            return text
+        fields = {**vars(self._event), "tool_input": self._names.for_hooks(self.final)}
+        return (await self._only("rewrite_output", PostToolUseFailure(**fields, error=text))).output or ""
+
+    async def _only(self, hook: str, event: Event) -> Outcome:
+        hooks, notify = self._session.guard.hooks.only(hook), self._session.guard.notify
+        if self._session.blocking:
+            return hooks.dispatch(event, notify=notify)
+        return await hooks.adispatch(event, notify=notify)
+
+
+def _with_context(outcome: Outcome, *texts: str) -> Outcome:
+    notes = [Note(text, "context", _KIT) for text in texts if text]
+    return outcome.replace(notes=(*outcome.notes, *notes)) if notes else outcome
 
 
 # Paused calls

@@ -16,6 +16,7 @@ _MAX_STDERR = 1_000_000  # bytes
 # Fields that Claude Code does not send. Some would put a second copy of a long text on stdin.
 _NOT_SENT = {
     "dry_run",
+    "has_folder",
     "host",
     "messages",
     "metadata",

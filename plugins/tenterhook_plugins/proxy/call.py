@@ -138,7 +138,8 @@ class ProxySession:
     def expire_pauses(self, older_than: float) -> None:
         """Settle old questions as unanswered, so that observers hear of them."""
         for paused in self.pauses.take_older_than(older_than):
-            self.settle(paused.event, paused.outcome, None)
+            if paused.outcome.decision == "ask":
+                self.settle(paused.event, paused.outcome, None)
 
 
 class _Pause(BaseException):
@@ -206,7 +207,7 @@ class ProxiedCall:
             return self._session.settle(self._event, paused.outcome, _answer_in(ours))
         for_server = zip(_RETRY_FIELDS, (paused.server_state, responses), strict=True)
         self._params.update({name: value for name, value in for_server if value is not None})
-        return paused.outcome
+        return self._session.settle(self._event, paused.outcome, None)  # the gates judge it again
 
     def _ask(self, question: Outcome) -> bool | None:
         if self.is_cancelled:
