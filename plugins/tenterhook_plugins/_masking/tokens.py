@@ -100,7 +100,7 @@ _CUES = ("\x1b", "\0", "\\u00")
 
 
 def tokens(text: str) -> Iterator[Span]:
-    long_words = " ".join(_LONG_WORD.findall(text))  # far less to search, for each of so many prefixes
+    long_words = " ".join(set(_LONG_WORD.findall(text)))  # far less to search for each prefix
     for prefix, kind, rest in _BY_PREFIX if long_words else ():
         start = text.find(prefix) if prefix in long_words else -1
         while start >= 0:
