@@ -14,6 +14,7 @@ from tenterhook import StoreError, TenterhookError, install_command
 try:
     import redis
     from redis.backoff import NoBackoff
+    from redis.exceptions import AskError, ClusterCrossSlotError, ReadOnlyError, RedisClusterException
     from redis.retry import Retry
 except ImportError as error:
     raise TenterhookError(f"it needs redis-py, so run `{install_command('redis')}`") from error
@@ -23,10 +24,14 @@ LEASE_SECONDS = 10.0  # how long a holder that has died keeps the others waiting
 LOCK_WAIT_SECONDS = 30
 SOCKET_SECONDS = 1.5
 KEEP_SECONDS = 30 * 86_400
+_MAX_ATTEMPTS = 4
+_TIMEOUTS: dict[str, Any] = {"socket_timeout": SOCKET_SECONDS, "socket_connect_timeout": SOCKET_SECONDS}
 
-# KEYS: the lock, the document. ARGV: the holder's token, the lease.
+# KEYS: the lock, the document. ARGV: the holder's token, the lease. It is safe to send twice.
 _ACQUIRE = """
-if not redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return false end
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[1] then return false end
+redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return redis.call('GET', KEYS[2]) or ''
 """
 # ARGV: the token, the new document if there is one, its lifetime. Whoever has lost the lock writes nothing.
@@ -41,22 +46,12 @@ class RedisStore:
     """Connects on first use, so that a service can start while its store is down."""
 
     def __init__(self, url: str) -> None:
-        # No retries: a guard that cannot reach its state must say so soon.
-        pool = redis.BlockingConnectionPool.from_url(
-            url,
-            timeout=SOCKET_SECONDS,
-            socket_timeout=SOCKET_SECONDS,
-            socket_connect_timeout=SOCKET_SECONDS,
-            retry=Retry(NoBackoff(), 0),
-        )
-        client = redis.Redis(connection_pool=pool)
-        self._acquire, self._release = client.register_script(_ACQUIRE), client.register_script(_RELEASE)
+        self._server = _Server(url)
 
     @contextmanager
     def open(self, session_id: str, owner: str) -> Iterator[dict[str, Any]]:
-        key = f"tenterhook:{_escaped(session_id)}:{_escaped(owner)}"
-        keys, token = [f"{key}:lock", key], secrets.token_hex()
-        stored = self._lock(keys, token)
+        key, token = f"tenterhook:{_escaped(session_id)}:{_escaped(owner)}", secrets.token_hex()
+        stored = self._lock(key, token)
         try:
             data = _decode(stored, key)
             before = _encode(data)
@@ -64,18 +59,18 @@ class RedisStore:
             after = _encode(data)
         except BaseException:
             with suppress(StoreError):  # the lease will free it
-                _call(self._release, keys, token, "", KEEP_SECONDS)
+                self._server.run(_RELEASE, key, token, "", KEEP_SECONDS)
             raise
-        was_held = _call(self._release, keys, token, "" if after == before else after, KEEP_SECONDS)
+        was_held = self._server.run(_RELEASE, key, token, "" if after == before else after, KEEP_SECONDS)
         if not was_held and after != before:
             raise StoreError(
                 "its change to the state was not saved, because it held the lock for over "
                 f"{LEASE_SECONDS:g} s or the Redis store restarted"
             )
 
-    def _lock(self, keys: list[str], token: str) -> bytes:
+    def _lock(self, key: str, token: str) -> bytes:
         started = time.monotonic()
-        while (stored := _call(self._acquire, keys, token, round(LEASE_SECONDS * 1000))) is None:
+        while (stored := self._server.run(_ACQUIRE, key, token, round(LEASE_SECONDS * 1000))) is None:
             if (waited := time.monotonic() - started) > LOCK_WAIT_SECONDS:
                 raise StoreError(f"its state in the Redis store stayed locked for {LOCK_WAIT_SECONDS} s")
             time.sleep(random.uniform(0, min(0.001 + waited / 10, 0.02)))
@@ -83,13 +78,69 @@ class RedisStore:
         return document
 
 
-def _call(script: Any, keys: list[str], *arguments: object) -> Any:
-    try:
-        return script(keys, arguments)
-    except (redis.AuthenticationError, redis.ResponseError) as error:
-        raise StoreError("the Redis store refuses us") from error
-    except redis.RedisError as error:
-        raise StoreError("the Redis store cannot be reached") from error
+class _Server:
+    """Runs scripts wherever a key can be written. Its refusals tell of a cluster or a failover."""
+
+    def __init__(self, url: str) -> None:
+        self._url, self._is_sharded = url, False
+        self._client: Any = self._connect()
+
+    def run(self, script: str, key: str, *arguments: object) -> Any:
+        try:
+            for attempt in range(1, _MAX_ATTEMPTS):
+                with self._mending(is_first=attempt == 1):
+                    return self._eval(script, key, arguments)
+            return self._eval(script, key, arguments)
+        except (redis.AuthenticationError, redis.ResponseError) as error:
+            raise StoreError("the Redis store refuses us") from error
+        except (redis.RedisError, RedisClusterException) as error:
+            raise StoreError("the Redis store cannot be reached") from error
+
+    def _eval(self, script: str, key: str, arguments: tuple[object, ...]) -> Any:
+        # Braces put a lock in its document's slot. Without them it is shared with processes not yet upgraded.
+        lock = f"{{{key}}}:lock" if self._is_sharded else f"{key}:lock"
+        return self._client.eval(script, 2, lock, key, *arguments)
+
+    @contextmanager
+    def _mending(self, *, is_first: bool) -> Iterator[None]:
+        """Swallow an error after which another attempt may succeed. A server that is silent gets none."""
+        try:
+            yield
+        except ClusterCrossSlotError:
+            self._is_sharded = True
+        except (AskError, ReadOnlyError, redis.ConnectionError, redis.TimeoutError) as error:
+            if isinstance(self._client, redis.RedisCluster):  # which follows a failover by itself
+                raise
+            if isinstance(error, AskError):  # or MOVED: another node has the key
+                self._client, self._is_sharded = self._connect_to_cluster(), True
+            elif isinstance(error, ReadOnlyError) and not is_first:
+                self._client = self._connect(**self._primary())
+            else:
+                self._client = self._connect()  # the URL may lead to another machine by now
+                if isinstance(error, redis.TimeoutError):
+                    raise
+
+    def _primary(self) -> dict[str, Any]:
+        """Ask a replica for the address of the server that it follows."""
+        role = self._client.role()
+        return {"host": role[1].decode(), "port": role[2]} if role[0] == b"slave" else {}
+
+    def _connect(self, **address: Any) -> redis.Redis:
+        # No retries: a guard that cannot reach its state must say so soon.
+        pool = redis.BlockingConnectionPool.from_url(
+            self._url, timeout=SOCKET_SECONDS, retry=Retry(NoBackoff(), 0), **_TIMEOUTS
+        )
+        pool.connection_kwargs.update(address)
+        return redis.Redis(connection_pool=pool)
+
+    def _connect_to_cluster(self) -> redis.RedisCluster:
+        return redis.RedisCluster.from_url(
+            self._url,
+            connection_pool_class=redis.BlockingConnectionPool,
+            require_full_coverage=False,
+            retry=Retry(NoBackoff(), 1),
+            **_TIMEOUTS,
+        )
 
 
 def _escaped(name: str) -> str:

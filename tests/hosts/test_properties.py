@@ -5,9 +5,9 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook import Block, PreToolUse, TenterhookError
+from tenterhook import Block, PreToolUse, PreToolUse, TenterhookError
 from tenterhook._process.request import Request, parse_options
-from tenterhook_plugins.clients._patch import calls_in
+from tenterhook_plugins.clients._patch import Dialect, patch_calls
 from tests.support.clients import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for
 
 texts = st.text(st.sampled_from(' \n\r\0\x1b"\\{}a%@/é文\u2028\ud800'), max_size=6)
@@ -92,5 +92,6 @@ def test_every_file_of_a_patch_is_seen(hunks):
     lines = []
     for number, (verb, added) in enumerate(hunks):
         lines += [f"*** {verb} File: {number}", *("+" + text.replace("\n", "\n+") for text in added)]
-    calls = calls_in("\n".join(["*** Begin Patch", *lines, "*** End Patch"]))
-    assert [tool_input["file_path"] for _, tool_input in calls] == [str(n) for n in range(len(hunks))]
+    patch = "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
+    calls = patch_calls(PreToolUse(tool_name="apply_patch"), patch, str, Dialect())
+    assert [call.tool_input["file_path"] for call in calls] == [str(n) for n in range(len(hunks))]
