@@ -4,7 +4,7 @@ import sys
 
 from tenterhook import _startup
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _startup.start_if_command()  # first, since the hook command must not depend on any import below
 

@@ -1,4 +1,4 @@
-"""The last release is built from git history and used, and its environment is then upgraded to this tree."""
+"""Each release is built from git history and used, and its environment is then upgraded to this tree."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tenterhook import __version__
 from tenterhook.testing import ScriptedModel
 from tests.manual.support import ROOT
 from tests.support.clients import HOSTS, bash, denial, goes_on, sample
@@ -15,7 +16,7 @@ from tests.support.install import LAUNCHER
 from tests.support.plugins import user_config, write
 from tests.support.secrets import KEY
 
-RELEASE = "8af61d3"
+RELEASES = {"0.1": "8af61d3", "0.2": "49373cb"}
 SETTINGS = {
     "claude-code": ".claude/settings.json",
     "codex": ".codex/hooks.json",
@@ -96,6 +97,15 @@ class Machine:
                 assert reason in denial(host, self.send(host, bash(host, command)))
             assert denial(host, self.send(host, bash(host, "ls"))) is None
 
+    def delete(self, path):
+        """Play a call that removes a file."""
+        call = {"tool_input": {"command": f"rm {path.name}"}, "tool_use_id": "deletion"}
+        assert (
+            denial("claude-code", self.send("claude-code", sample("claude-code", "before", **call))) is None
+        )
+        path.unlink()
+        self.send("claude-code", sample("claude-code", "after", **call))
+
     def is_sent_back_to_work(self, stop):
         return goes_on(self.send("claude-code", sample("claude-code", stop)))
 
@@ -103,22 +113,23 @@ class Machine:
         return [json.loads(line) for line in self.tenterhook("audit", "--json").splitlines()]
 
 
-@pytest.fixture
-def release(tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
+def check_out(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     assert archive.returncode == 0, (
-        f"This test needs the history back to {RELEASE}: run `git fetch --unshallow`."
+        f"This test needs the history back to {commit}: run `git fetch --unshallow`."
     )
-    subprocess.run(["tar", "-x"], cwd=tmp_path, input=archive.stdout, check=True)
-    return tmp_path
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    return folder
 
 
-def test_what_the_release_stored_and_installed_keeps_working(release, new_venv, wheel, home, project):
+@pytest.mark.parametrize("version", RELEASES)
+def test_what_a_release_stored_and_installed_keeps_working(version, new_venv, wheel, home, project, tmp_path):
+    release, has_checkpoints = check_out(RELEASES[version], tmp_path), version != "0.1"
     example = release / "examples/tenterhook-team-policy"
     machine = Machine(new_venv(example, "pytest", source=release), home)
     for built in list(release.rglob("*.egg-info")):  # or pytest would load the release's entry points
         shutil.rmtree(built)
-    assert "checkpoints" not in machine.tenterhook("plugins")
+    assert machine.tenterhook("--version").startswith(f"tenterhook {version}.")
 
     config = user_config(home, CONFIG)
     write(project / "tenterhook.toml", 'load = ["counter.py"]')
@@ -135,15 +146,20 @@ def test_what_the_release_stored_and_installed_keeps_working(release, new_venv, 
     history = machine.converse(
         [{"tool": "Bash", "input": {"command": "cat notes"}}, "I read it."], "Read it."
     )
+    if has_checkpoints:
+        machine.tenterhook("plugins", "enable", "checkpoints")
+        machine.delete(write(project / "draft", "A week's work."))
+        [saved] = json.loads(machine.tenterhook("checkpoints", "--json"))
     records, config_text = machine.audit(), config.read_text()
     assert "The plan, and [REDACTED" in json.dumps(history) and len(records) > 12
 
-    # The wheel's version may still be the release's. The second command adds any new dependencies.
-    machine.run("pip", "install", "-q", "--force-reinstall", "--no-deps", wheel)
-    machine.run("pip", "install", "-q", "--no-compile", wheel)
-    assert "checkpoints" in machine.tenterhook("plugins")
+    machine.run("pip", "install", "-q", "--upgrade", wheel)
+    assert machine.tenterhook("--version") == f"tenterhook {__version__}\n"
 
     assert machine.audit() == records
+    if has_checkpoints:
+        machine.tenterhook("undo", str(saved["id"]), "--yes")
+        assert (project / "draft").read_text() == "A week's work."
     assert " 0 would change" in machine.tenterhook("audit", "replay")
     assert machine.is_sent_back_to_work("Stop.active") and not machine.is_sent_back_to_work("Stop.active")
     machine.assert_guarded(count=2)
@@ -152,7 +168,7 @@ def test_what_the_release_stored_and_installed_keeps_working(release, new_venv, 
     assert "passed" in machine.run("pytest", "-q", "-p", "no:cacheprovider", example)
 
     outdated = subprocess.run([machine.programs / "tenterhook", "doctor"], capture_output=True, text=True)
-    assert "misses some or all of these events" in outdated.stdout and "probe was blocked" in outdated.stdout
+    assert "tenterhook install claude-code" in outdated.stdout and "probe was blocked" in outdated.stdout
     for host, name in SETTINGS.items():
         machine.tenterhook("install", host)
         [command] = machine.commands(host, bash(host, "ls")["hook_event_name"])
