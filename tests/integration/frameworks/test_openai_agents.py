@@ -10,6 +10,7 @@ import agents
 import pytest
 from agents import Agent, ToolOutputImage, ToolOutputText, function_tool, handoff
 from agents.mcp import MCPServerStdio
+from agents.tool_context import ToolContext
 from pydantic import BaseModel
 
 from tenterhook import Hooks, TenterhookError
@@ -31,7 +32,7 @@ def test_the_given_agents_are_not_changed(app):
     before = [repr(each) for each in (boss, helper)]
     app.run(app.guard(boss), [call("FORBIDDEN")])
     assert [repr(each) for each in (boss, helper)] == before and not app.ran
-    app.run(boss, [HELP, call("FORBIDDEN")])
+    app.run(boss.clone(), [HELP, call("FORBIDDEN")])
     assert app.ran == ["FORBIDDEN"] and len(app.policy.seen("UserPromptSubmit")) == 1
 
 
@@ -176,17 +177,64 @@ def test_a_hosted_tool_and_a_misspelt_name_are_reported_once(app):
     assert app.notes[1:] == ["tools= maps 'run_shell', but the tools are: none."]
 
 
-def test_what_would_bypass_the_guard_is_refused(app):
-    with pytest.raises(TenterhookError, match="RunConfig"):
-        app.run(app.agent(), [], config={"model": "other"})
-    assert not app.model.requests
-    tool = Agent("helper").as_tool("helper", "", run_config=agents.RunConfig(model="other"))
-    with pytest.raises(TenterhookError, match="'helper' past the hooks"):
-        app.run(app.guard(Agent("boss", tools=[tool])), [HELP])
+def test_the_original_of_a_guarded_agent_is_refused(app):
+    original = Agent("boss", tools=[app.tool])
+    saved = app.run(app.guard(original), [call("ASK")]).to_state().to_string()
+    for start in (agents.Runner.run_sync, agents.Runner.run_streamed, app.run):
+        with pytest.raises(TenterhookError, match="unguarded original of the agent 'boss'"):
+            start(original, [])
+    with pytest.raises(TenterhookError, match="unguarded original"):
+        asyncio.run(agents.RunState.from_string(original, saved))
+    state = asyncio.run(agents.RunState.from_string(original.clone(), saved))
+    with pytest.raises(TenterhookError, match="would resume the agent 'boss' without hooks"):
+        app.run(app.guard(original), [], state)
+    assert not app.ran
+
+
+def test_a_run_that_starts_unguarded_cannot_hand_off_to_a_guarded_agent(app):
+    with pytest.raises(TenterhookError, match="the agent that the run starts with"):
+        app.run(Agent("front", handoffs=[app.agent()]), [{"tool": "transfer_to_boss"}])
+    assert len(app.model.requests) == 1
+
+
+def test_an_unguarded_agent_can_use_a_guarded_one_as_a_tool(app):
+    helper = app.guard(Agent("helper", tools=[app.tool])).as_tool("helper", "")
+    app.run(Agent("front", tools=[helper]), [HELP, call("FORBIDDEN"), call("ls")])
+    assert app.ran == ["ls"]
+
+
+def test_a_tools_own_run_of_another_agent_is_left_alone(app):
+    @function_tool
+    async def look(context: ToolContext) -> str:
+        return (
+            await agents.Runner.run(Agent("own"), "FORBIDDEN", run_config=context.run_config)
+        ).final_output
+
+    app.run(app.guard(Agent("boss", tools=[look])), [{"tool": "look"}, "a SECRET"])
+    assert app.model.results == ["a [hidden]"] and len(app.policy.seen("UserPromptSubmit")) == 1
+
+
+def test_a_subagent_is_guarded_whatever_wraps_its_tool(app):
+    tool = Agent("helper", tools=[app.tool]).as_tool("helper", "")
     inner = tool.on_invoke_tool
     tool.on_invoke_tool = lambda context, arguments: inner(context, arguments)
-    with pytest.raises(TenterhookError, match="cannot be reached"):
-        app.guard(Agent("boss", tools=[tool]))
+    app.run(app.guard(Agent("boss", tools=[tool])), [HELP, call("FORBIDDEN"), call("ls")])
+    assert app.ran == ["ls"]
+
+
+def test_an_unmapped_shell_tool_is_judged_as_a_shell(app):
+    @function_tool
+    def shell(command: str) -> str:
+        app.ran.append(command)
+
+    gate = plugin("gate", pre_tool_use=lambda event: "no shells" if event.tool_name == "Bash" else None)
+    app.run(
+        guard(Agent("boss", tools=[shell]), Hooks([gate])), [{"tool": "shell", "input": {"command": "ls"}}]
+    )
+    assert app.model.results == ["no shells"] and not app.ran
+
+
+def test_what_would_bypass_the_guard_is_refused(app):
     with pytest.raises(TenterhookError, match="guarded already"):
         app.guard(app.agent())
     with pytest.raises(TenterhookError, match="other hooks"):
@@ -269,7 +317,7 @@ async def cancel():
         (
             cancel,
             {"failure_error_function": lambda _, error: str(error)},
-            "An error occurred while running the tool.",
+            "a [hidden]",
             None,
         ),
     ],
@@ -290,7 +338,7 @@ def test_a_failure_that_the_app_wants_raised_ends_the_run(app):
 @pytest.mark.parametrize("arguments", ['{"cmd": "ls"', '["ls"]'])
 def test_arguments_that_are_no_object_neither_run_nor_pause(app, arguments):
     result = app.run(app.agent(), [{"tool": "run_shell", "input": arguments}])
-    assert result.final_output == "done" and "JSON object" in app.model.results[0] and not app.ran
+    assert result.final_output == "done" and "An error occurred" in app.model.results[0] and not app.ran
 
 
 def test_concurrent_runs_share_nothing(app):

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from tenterhook import Hooks
 from tenterhook.adapters.openai_agents import StoppedError, guard
 from tenterhook.testing._model import Response, serve
-from tests.integration.frameworks.openai_app import HELP, App, talk
+from tests.integration.frameworks.openai_app import HELP, App, Responses, talk
 from tests.support.adapters import Mask, call
 
 
@@ -29,13 +29,53 @@ def deltas(events):
     return [event.delta for event in raw if event.type == "response.output_text.delta"]
 
 
-@pytest.mark.parametrize("model", [None, "gpt-5", "gpt-4.1"])
-def test_the_request_is_the_same_as_without_the_guard(app, model):
-    agent, sent = Agent("boss", model=model, tools=[app.tool]), []
-    for each in (agent, app.guard(agent)):
-        app.run(each, [], config={"group_id": "one"})
-        sent += app.model.requests
-    assert sent[0] == sent[1]
+@pytest.mark.parametrize("as_object", [False, True])
+def test_the_model_of_a_run_config_is_guarded(app, as_object):
+    async def main(url):
+        async with AsyncOpenAI(api_key="scripted", base_url=url) as client:
+            model = agents.OpenAIResponsesModel("other", client) if as_object else "other"
+            return await talk(url, app.agent(model="own"), "my SECRET", app.events, {"model": model})
+
+    with Responses([HELP, "one SECRET", "two SECRET"]).serve() as model:
+        assert asyncio.run(main(model.url)).final_output == "two [hidden]"
+    assert {request["model"] for request in model.requests} == {"other"}
+    assert "SECRET" not in json.dumps(model.requests)
+
+
+def test_history_that_the_app_passes_is_masked(app):
+    history = [{"role": "user", "content": "my SECRET"}, {"role": "assistant", "content": "Noted."}]
+    app.run(app.agent(), [], [*history, {"role": "user", "content": "Go."}])
+    assert [item["content"] for item in app.model.requests[0]["input"]] == ["my [hidden]", "Noted.", "Go."]
+
+
+class Spans(agents.TracingProcessor):
+    """Keeps all that the spans hold, whether or not OpenAI's exporter would send it."""
+
+    text = ""
+    on_trace_start = on_trace_end = on_span_start = shutdown = force_flush = lambda *_: None
+
+    def on_span_end(self, span):
+        data = [getattr(span.span_data, name, None) for name in ("input", "output", "response")]
+        self.text += repr([span.export(), data])
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_traces_hold_text_only_if_no_plugin_masks_it(app, is_masked):
+    agent = app.agent() if is_masked else guard(Agent("boss", tools=[app.tool]), Hooks([]))
+    agents.set_trace_processors([spans := Spans()])
+    agents.set_tracing_disabled(False)
+    try:
+        app.run(agent, [*[HELP] * is_masked, call("ls"), "one SECRET", "two SECRET"], "my SECRET")
+    finally:
+        agents.set_tracing_disabled(True)
+        agents.set_trace_processors([])
+    assert "run_shell" in spans.text and ("SECRET" in spans.text) != is_masked
+
+
+def test_the_default_plugins_tell_the_model_of_a_folder_only_if_given_one(app, project):
+    for options in ({}, {"cwd": project}):
+        app.run(guard(Agent("boss"), Hooks.load(), **options), [])
+        assert (app.model.requests[0]["input"][0]["content"] != "Go.") == bool(options)
 
 
 def test_a_session_is_masked_on_every_turn_and_names_the_events(app):

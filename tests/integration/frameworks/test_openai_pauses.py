@@ -92,11 +92,7 @@ def test_without_the_store_the_gates_judge_afresh(app):
 
     for hooks, ran, told in [
         ({"rewrite_input": prefix("nice"), "pre_tool_use": ask}, ["nice ls"], "SECRET"),
-        (
-            {"rewrite_input": prefix("sudo"), "pre_tool_use": ask},
-            [],
-            "changed the call after it was approved",
-        ),
+        ({"rewrite_input": prefix("sudo"), "pre_tool_use": ask}, [], "sure?"),
         ({"pre_tool_use": lambda event: "not here"}, [], "not here"),
     ]:
         app.ran.clear()
@@ -104,6 +100,30 @@ def test_without_the_store_the_gates_judge_afresh(app):
         shutil.rmtree(data_dir())
         app.resume(agent(**hooks), paused)
         assert app.ran == ran and told in app.model.results[0]
+
+
+@pytest.mark.parametrize("before", [[], [HELP]], ids=["own", "tool"])
+def test_a_block_wins_over_an_earlier_approval(app, before):
+    frozen = []
+    gate = plugin(
+        "gate", pre_tool_use=lambda event: "frozen" if frozen and event.tool_name == "Bash" else None
+    )
+    app.policy.hooks = Hooks([app.policy, gate])
+    agent = app.agent()
+    paused = app.run(agent, [*before, call("ASK")])
+    frozen.append(True)
+    result = app.resume(agent, paused)
+    assert not app.ran and not result.interruptions and "frozen" in json.dumps(app.model.requests[0])
+
+
+def test_a_tools_own_policy_does_not_vouch_for_arguments_that_get_converted(app):
+    @function_tool(needs_approval=lambda context, arguments, call_id: arguments["amount"] == 7)
+    def refund(amount: int) -> str:
+        return "paid"
+
+    agent = app.guard(Agent("boss", tools=[refund]))
+    for amount, pauses in [(1, False), (7, True), ("7", True)]:
+        assert bool(app.run(agent, [{"tool": "refund", "input": {"amount": amount}}]).interruptions) == pauses
 
 
 def test_a_verdict_serves_once(app):

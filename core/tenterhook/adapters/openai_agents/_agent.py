@@ -1,79 +1,19 @@
 """Guarded copies of an OpenAI agent and of every agent that it can reach."""
 
+import asyncio
 import copy
-import inspect
 import json
-from collections.abc import Callable
+import weakref
 from typing import Any, ClassVar, TypeVar, cast
-from weakref import WeakKeyDictionary
 
 import agents
-from agents import Agent, FunctionTool, Handoff, Model, RunContextWrapper, Tool
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool
 
-from tenterhook import ToolError
 from tenterhook.adapters._shared import Json, resolved
-from tenterhook.adapters.openai_agents import _run as internals
-from tenterhook.adapters.openai_agents._model import GuardedModel
+from tenterhook.adapters.openai_agents._model import guarded_model
 from tenterhook.adapters.openai_agents._run import CURRENT, Run, UnguardableError, current_run
-from tenterhook.adapters.openai_agents._tools import guarded_tool, parsed, resume
-from tenterhook.hosts.frameworks import Call, Guard
-
-# An OpenAI Agents handoff: a call like any other, which leads to a guarded agent.
-
-Adopt = Callable[[Agent[Any]], Agent[Any]]
-
-
-def guarded_handoff(handoff: Handoff[Any, Any], adopt: Adopt) -> Handoff[Any, Any]:
-    outer = copy.copy(handoff)
-    outer.on_invoke_handoff, outer.failure_error_function = Transfer(handoff, adopt), _explain
-    vars(outer)["get_transfer_message"] = lambda agent: current_run().transfer_message
-    return outer
-
-
-class _NotTransferredError(Exception):
-    """Its text is for the model, which stays with the same agent."""
-
-
-def _explain(context: RunContextWrapper[Any], error: Exception) -> str:
-    if isinstance(error, _NotTransferredError):
-        return str(error)
-    raise error
-
-
-class Transfer:
-    def __init__(self, handoff: Handoff[Any, Any], adopt: Adopt) -> None:
-        self._handoff, self._adopt = handoff, adopt
-
-    async def __call__(self, context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
-        run, handoff, given = current_run(), self._handoff, parsed(arguments)
-        if given is None:
-            raise _NotTransferredError(f"The arguments of {handoff.tool_name} must be a JSON object.")
-        targets: list[Agent[Any]] = []
-        fatal: list[Exception] = []
-
-        async def transfer(final: Json) -> str:
-            try:
-                targets.append(self._adopt(await handoff.on_invoke_handoff(context, json.dumps(final))))
-            except Exception as error:
-                if handoff.failure_error_function is None or isinstance(error, UnguardableError):
-                    fatal.append(error)
-                    raise
-                text = await resolved(handoff.failure_error_function(context, error))
-                raise ToolError(str(text), error_type=type(error).__name__) from error
-            return handoff.get_transfer_message(targets[0])
-
-        call = Call(run.session, handoff.tool_name, given, run.handoff_id)
-        reply = await call.run(transfer)
-        if fatal:
-            raise fatal[0]
-        run.halt(call.halt)
-        if reply.is_error:
-            raise _NotTransferredError(reply.text)
-        run.transfer_message = reply.text
-        return targets[0]
-
-
-# Guarded copies of an OpenAI agent and of every agent that it can reach.
+from tenterhook.adapters.openai_agents._tools import WordedError, guarded_tool, parsed, take_answers
+from tenterhook.hosts.frameworks import Call, Guard, Session
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
 
@@ -87,8 +27,6 @@ HOSTED = (
     agents.WebSearchTool,
 )
 
-_RUNS: WeakKeyDictionary[object, Run] = WeakKeyDictionary()
-
 
 class GuardedAgent(Agent[Any]):
     """Goes before the agent's own class. The team is on the class, so that `clone` keeps it."""
@@ -96,46 +34,33 @@ class GuardedAgent(Agent[Any]):
     tenterhook_team: ClassVar["Team"]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "model" and not isinstance(value, GuardedModel):
-            value = GuardedModel(value)
-        super().__setattr__(name, value)
-
-    def _uses_implicit_model_settings(self) -> bool:
-        return False  # or the SDK, which sees no model's name, would drop that model's default settings
+        super().__setattr__(name, guarded_model(value) if name == "model" else value)
 
     async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
-        """The SDK calls this first in each turn, and to resume one."""
-        frame, team = inspect.currentframe(), self.tenterhook_team
-        caller = internals.caller_of(frame and frame.f_back)
-        del frame  # or it would keep itself alive
+        """Begin a turn, and return its guarded tools. The SDK calls this first in each, and to resume one."""
+        team = self.tenterhook_team
         team.enlist(self)
         tools = await super().get_all_tools(run_context)
         team.check(self, tools)
-        if caller is None:
-            CURRENT.set(None)
-        else:
-            team.check_names(self, tools)
-            CURRENT.set(await _begin_turn(self, caller, run_context))
+        if run := CURRENT.get():
+            await self._begin_turn(run, run_context, tools)
         return [guarded_tool(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
+    async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str | None:
+        current_run()  # refuses a turn in an unguarded run, whose model no hook would stand before
+        return await super().get_system_prompt(run_context)
 
-async def _begin_turn(agent: GuardedAgent, caller: internals.Caller, context: RunContextWrapper[Any]) -> Run:
-    if caller.config.model is not None:
-        raise UnguardableError(
-            f"RunConfig(model=...) would take the agent {agent.name!r} past the hooks. "
-            "Set the model on the agent, or give RunConfig a model_provider."
-        )
-    given = cast(GuardedModel, agent.model).given
-    model = given if isinstance(given, Model) else caller.config.model_provider.get_model(given)
-    caller.tracker.record_model(model)
-    is_new, team = caller.tracker not in _RUNS, agent.tenterhook_team
-    if is_new:
-        _RUNS[caller.tracker] = Run(caller, context)
-    run = _RUNS[caller.tracker]
-    run.begin_turn(agent, model, team.guard, team.pause and team.guard.ask is None)
-    if is_new and run.is_resumed:
-        await resume(run, caller.interruptions)
-    return run
+    async def _begin_turn(self, run: Run, context: RunContextWrapper[Any], tools: list[Tool]) -> None:
+        team = self.tenterhook_team
+        subagent: Json = {"agent_id": run.agent_id, "agent_type": self.name} if run.agent_id else {}
+        run.session = Session(team.guard, run.session_id, context=context, **subagent)
+        run.agent, run.context, run.adopt = self, context, team.adopt
+        run.can_pause = team.pause and team.guard.ask is None
+        if run.loop is None:
+            run.loop = asyncio.get_running_loop()
+            team.check_names(self, tools)
+            if run.is_resumed:
+                await take_answers(run)
 
 
 class Team:
@@ -148,7 +73,7 @@ class Team:
         self._reported: set[tuple[str, str]] = set()
 
     def member(self, agent: AnyAgent) -> AnyAgent:
-        """The guarded copy of an agent."""
+        """Return the guarded copy of an agent."""
         if not isinstance(agent, Agent):
             raise TypeError(f"guard() takes an agents.Agent, not a {type(agent).__name__}.")
         if isinstance(agent, GuardedAgent):
@@ -173,27 +98,27 @@ class Team:
         agent.handoffs[:] = map(self._handoff, agent.handoffs)
 
     def _tool(self, tool: Tool) -> Tool:
-        inner = internals.agent_behind(tool)
-        if inner is None or not isinstance(tool, FunctionTool) or self.member(inner) is inner:
+        # The SDK has no public way to the agent behind a tool, and restores a paused subagent from it.
+        inner = tool._agent_instance if isinstance(tool, FunctionTool) else None  # noqa: SLF001
+        if inner is None or self.member(inner) is inner:
             return tool
-        if twin := internals.with_agent(tool, self.member(inner)):
-            return twin
-        raise UnguardableError(
-            f"The agent behind the tool {tool.name!r} cannot be reached. "
-            "Make the tool with guard(agent, hooks).as_tool(...)."
-        )
+        twin = copy.copy(cast(FunctionTool, tool))
+        twin._agent_instance = self.member(inner)  # noqa: SLF001
+        return twin
 
     def _handoff(self, given: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
         handoff = given if isinstance(given, Handoff) else agents.handoff(given)
         if isinstance(handoff.on_invoke_handoff, Transfer):
             return handoff
-        guarded = guarded_handoff(handoff, self._newcomer)
-        if target := internals.target_of(handoff):
-            internals.set_target(guarded, self.member(target))
+        guarded = guarded_handoff(handoff)
+        # Nor has it one to a handoff's agent, and restores a run that paused there from it.
+        reference: Any = handoff._agent_ref  # noqa: SLF001
+        if target := reference and reference():
+            guarded._agent_ref = weakref.ref(self.member(target))  # noqa: SLF001
         return guarded
 
-    def _newcomer(self, agent: Agent[Any]) -> Agent[Any]:
-        """A handoff may make a new agent each time, and its copy must not outlive the run."""
+    def adopt(self, agent: Agent[Any]) -> Agent[Any]:
+        """Return the guarded copy of an agent that may be new each time, and so must not be kept."""
         visitors = Team(self.guard, self.pause)
         visitors._copies, visitors._reported = dict(self._copies), self._reported
         return visitors.member(agent)
@@ -211,10 +136,60 @@ class Team:
                 self.guard.warn(f"{what} runs at the API, where no hook sees its calls or results.")
 
     def check_names(self, agent: Agent[Any], tools: list[Tool]) -> None:
-        """The tools of another agent's MCP servers are not known yet, and any name may be one of them."""
+        """Report keys of `tools=` that name no tool, unless another agent's MCP servers may have them."""
         team = [twin for _, twin in self._copies.values()]
         if not any(other.mcp_servers for other in team if other is not agent):
             every = [*tools, *(tool for other in team for tool in other.tools)]
             names = [tool.qualified_name for tool in every if isinstance(tool, FunctionTool)]
             names += [way.tool_name for other in team for way in other.handoffs if isinstance(way, Handoff)]
             self.guard.check_names(dict.fromkeys(names))
+
+
+def guarded_handoff(handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
+    outer = copy.copy(handoff)
+    outer.on_invoke_handoff, outer.failure_error_function = Transfer(handoff), _explain
+    vars(outer)["get_transfer_message"] = lambda agent: current_run().transfer_message
+    return outer
+
+
+class _NotTransferredError(Exception):
+    """Its text is for the model, which stays with the same agent."""
+
+
+def _explain(context: RunContextWrapper[Any], error: Exception) -> str:
+    if isinstance(error, _NotTransferredError):
+        return str(error)
+    raise error
+
+
+class Transfer:
+    """Makes a handoff a call like any other, which leads to a guarded agent."""
+
+    def __init__(self, handoff: Handoff[Any, Any]) -> None:
+        self._handoff = handoff
+
+    async def __call__(self, context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
+        run, handoff, given = current_run(), self._handoff, parsed(arguments)
+        if given is None:
+            raise _NotTransferredError(f"The arguments of {handoff.tool_name} must be a JSON object.")
+        targets: list[Agent[Any]] = []
+
+        async def transfer(final: Json) -> str:
+            try:
+                targets.append(run.adopt(await handoff.on_invoke_handoff(context, json.dumps(final))))
+            except Exception as error:
+                if handoff.failure_error_function is None or isinstance(error, UnguardableError):
+                    raise
+                text = await resolved(handoff.failure_error_function(context, error))
+                raise WordedError(str(text), error_type=type(error).__name__) from error
+            return handoff.get_transfer_message(targets[0])
+
+        call = Call(run.session, handoff.tool_name, given, run.handoff_id)
+        reply = await call.run(transfer)
+        if call.error is not None and not isinstance(call.error, WordedError):
+            raise call.error
+        run.halt(call.halt)
+        if reply.is_error:
+            raise _NotTransferredError(reply.text)
+        run.transfer_message = reply.text
+        return targets[0]

@@ -1,149 +1,31 @@
 """What the OpenAI Agents adapter knows about one `Runner.run`, so that concurrent runs share nothing."""
 
-import copy
-import weakref
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractContextManager, asynccontextmanager
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
-from types import CellType, FrameType, FunctionType
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from agents import (
     Agent,
     AgentsException,
-    FunctionTool,
-    Handoff,
-    ItemHelpers,
-    Model,
-    RunConfig,
+    ModelProvider,
     RunContextWrapper,
+    RunResult,
+    RunResultStreaming,
+    RunState,
     ToolApprovalItem,
     UserError,
 )
-from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
-from agents.run_internal.tool_execution import function_needs_approval
-from agents.run_internal.tool_use_tracker import AgentToolUseTracker
-from agents.tool_context import ToolContext
-from openai.types.responses import ResponseFunctionToolCall
 
-from tenterhook import TenterhookError, install_command
+from tenterhook import TenterhookError
 from tenterhook.adapters._shared import Json, stopped_as
 from tenterhook.hosts import frameworks
-from tenterhook.hosts.frameworks import Guard, Paused, Session
+from tenterhook.hosts.frameworks import Call, Session
 
-# All that the OpenAI Agents adapter needs of the SDK's private parts. Where they differ, it refuses.
-
-# ruff: noqa: SLF001
-
-
-@dataclass
-class Caller:
-    """What `Runner.run` was given."""
-
-    tracker: AgentToolUseTracker
-    """There is one for each run. It closes the run's models."""
-    config: RunConfig
-    conversation: str | None
-    has_session: bool
-    interruptions: list[ToolApprovalItem]
-    last_output: list[Any]
-    """The response that paused. A question that is put a second time has lost what we wrote on its call."""
-
-
-def caller_of(frame: FrameType | None) -> Caller | None:
-    """The run that this frame works for, if any.
-
-    The SDK tells an agent nothing of its run, and a wrapped model must know the run's provider, or the
-    prompt would go to another one. So this reads the arguments of the runner's own frame.
-    """
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("agents."):
-        found = frame.f_locals
-        if "tool_use_tracker" in found and "session" in found:
-            config, session, state = found["run_config"], found["session"], found["run_state"]
-            on_server = getattr(found["server_conversation_tracker"], "conversation_id", None)
-            conversation = on_server or getattr(session, "session_id", None) or config.group_id
-            waiting = state.get_interruptions() if state is not None else []
-            output = state._model_responses[-1].output if waiting and state._model_responses else []
-            return Caller(
-                found["tool_use_tracker"], config, conversation, session is not None, waiting, output
-            )
-        frame = frame.f_back
-    return None
-
-
-def agent_behind(tool: object) -> Agent[Any] | None:
-    """The agent whose `as_tool` made this."""
-    return tool._agent_instance if isinstance(tool, FunctionTool) else None
-
-
-def with_agent(tool: FunctionTool, agent: Agent[Any]) -> FunctionTool | None:
-    """The same tool around another agent. `as_tool` keeps its agent and options only in a closure."""
-    twin = copy.copy(tool)
-    invoker: Any = twin.on_invoke_tool
-    function = _rebound(getattr(invoker, "_invoke_tool_impl", None), tool._agent_instance, agent)
-    if function is None or invoker is tool.on_invoke_tool:
-        return None
-    invoker._invoke_tool_impl, twin._agent_instance = function, agent
-    return twin
-
-
-def _rebound(function: object, old: object, new: object) -> Callable[..., Any] | None:
-    """A copy of a function, decorated or not, that closes over `new`. None if it did not over `old`."""
-    if not isinstance(function, FunctionType):
-        return None
-    if wrapped := getattr(function, "__wrapped__", None):
-        old, new = wrapped, _rebound(wrapped, old, new)
-    cells = function.__closure__ or ()
-    if new is None or not any(cell.cell_contents is old for cell in cells):
-        return None
-    closure = tuple(CellType(new) if cell.cell_contents is old else cell for cell in cells)
-    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, closure)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
-
-
-def target_of(handoff: Handoff[Any, Any]) -> Any:
-    return handoff._agent_ref and handoff._agent_ref()
-
-
-def set_target(handoff: Handoff[Any, Any], agent: Agent[Any]) -> None:
-    """A saved `RunState` finds its agents through this."""
-    handoff._agent_ref = weakref.ref(agent)
-
-
-def nested_run(context: ToolContext[Any]) -> Any:
-    """The unfinished run of the agent behind this call, if there is one."""
-    scope = get_agent_tool_state_scope(context)
-    return context.tool_call and peek_agent_tool_run_result(context.tool_call, scope_id=scope)
-
-
-async def wants_approval(
-    tool: FunctionTool, context: RunContextWrapper[Any], arguments: str, id: str
-) -> bool:
-    """The tool's own `needs_approval`, with the SDK's caution about arguments that it would convert."""
-    if isinstance(tool.needs_approval, bool):
-        return tool.needs_approval
-    call = ResponseFunctionToolCall(type="function_call", name=tool.name, arguments=arguments, call_id=id)
-    return (await function_needs_approval(tool, context, call)).outcome != "invoke"
-
-
-def as_sent(tool: FunctionTool, context: ToolContext[Any], result: object) -> Any:
-    """A result as the model would get it: a string, or a list of content parts."""
-    assert context.tool_call is not None
-    schema, adapter = tool.output_json_schema, tool._output_type_adapter
-    return ItemHelpers.tool_call_output_item(
-        context.tool_call, result, output_json_schema=schema, output_type_adapter=adapter
-    )["output"]
-
-
-def drop_output_type(tool: FunctionTool) -> None:
-    """A refusal or a redacted result need not fit the type. `as_sent` has checked the tool's own."""
-    tool._output_type_adapter = None
-
-
-# What the OpenAI Agents adapter knows about one `Runner.run`, so that concurrent runs share nothing.
+T = TypeVar("T")
 
 MARK = "tenterhook"
 OWNER = "paused_runs"
@@ -157,11 +39,6 @@ class UnguardableError(TenterhookError, UserError):
     """Something would get past the hooks."""
 
 
-def as_run_error() -> AbstractContextManager[None]:
-    """The SDK adds `run_data` to errors of its own kind, and wraps any other that a tool raises."""
-    return stopped_as(StoppedError)
-
-
 @dataclass
 class Notes:
     """What the model has been told that the SDK's history lacks. It is stored while the run is paused."""
@@ -173,39 +50,71 @@ class Notes:
     continued: bool = False
 
 
+@dataclass
+class Delegation:
+    """A call of an agent that works as a tool."""
+
+    run: "Run"
+    call_id: str
+    subruns: list["Run"] = field(default_factory=list)
+
+    @property
+    def is_paused(self) -> bool:
+        """The SDK starts no run at all while the subagent's questions are still unanswered."""
+        return not self.subruns or any(run.result and run.result.interruptions for run in self.subruns)
+
+
 class Run:
     # These are set for each turn, since a handoff changes them.
     agent: Agent[Any]
-    model: Model
+    context: RunContextWrapper[Any]
     session: Session
     can_pause: bool
+    adopt: Callable[[Agent[Any]], Agent[Any]]
+    """Returns the guarded copy of an agent that this one leads to."""
 
-    def __init__(self, caller: Caller, context: RunContextWrapper[Any]) -> None:
-        self.context, self.has_session = context, caller.has_session
-        self.is_resumed = bool(caller.interruptions)
-        self.marks = {item.call_id: mark_of(item) for item in caller.last_output if mark_of(item)}
-        self.id: str = next((mark["run"] for mark in self.marks.values() if "run" in mark), uuid4().hex)
-        self._session_id = caller.conversation or self.id
-        self.agent_id: str | None = None
-        if parent := PARENT.get():
-            run, self.agent_id = parent
-            self.id, self._session_id = run.id, run.session.fields["session_id"]
+    def __init__(self, conversation: str | None, has_session: bool, parent: Delegation | None) -> None:
+        self._conversation, self.has_session = conversation, has_session
+        self.id, self.agent_id = uuid4().hex, parent.call_id if parent else None
+        if parent is not None:
+            self.id, self._conversation = parent.run.id, parent.run.session_id
+            parent.subruns.append(self)
+        self.own_provider: ModelProvider | None = None
+        """The SDK closes a provider that it made, so we close one that we made in its place."""
+        self.loop: asyncio.AbstractEventLoop | None = None
+        """Set once the first turn has begun."""
+        self.result: RunResult | RunResultStreaming | None = None
         self.notes, self._is_stored = Notes(), False
-        self.has_called_model = False
-        self.judged: dict[str, Paused] = {}
-        self.waiting: set[str] = set()
-        """The calls that are to interrupt the run."""
+        self.is_resumed = self.has_called_model = False
+        self.interruptions: list[ToolApprovalItem] = []
+        """Those of the state that this run resumes."""
+        self.marks: dict[str, Json] = {}
+        """What we wrote on the calls that it paused at."""
         self.approved: set[str] = set()
         """The calls that the person was shown before this run, and said yes to."""
+        self.judged: dict[str, Call] = {}
+        """This turn's calls that have been judged, and that the SDK has yet to make."""
+        self.waiting: set[str] = set()
+        """The calls that are to interrupt the run."""
         self.handoff_id = self.transfer_message = ""
         self.calls_model_next = False
         """Nothing among this turn's calls can pause or finish the run."""
         self._halt: frameworks.StoppedError | None = None
 
-    def begin_turn(self, agent: Agent[Any], model: Model, guard: Guard, can_pause: bool) -> None:
-        self.agent, self.model, self.can_pause = agent, model, can_pause
-        subagent: Json = {"agent_id": self.agent_id, "agent_type": agent.name} if self.agent_id else {}
-        self.session = Session(guard, self._session_id, context=self.context, **subagent)
+    @property
+    def session_id(self) -> str:
+        return self._conversation or self.id
+
+    def restore(self, state: RunState[Any]) -> None:
+        """Go on from a run that paused."""
+        self.is_resumed, self.interruptions = True, state.get_interruptions()
+        if not self.interruptions:
+            return
+        # A question that is put a second time has lost its mark, but the response that paused has not.
+        response = state.to_json(context_serializer=lambda _: {})["last_model_response"] or {}
+        self.marks = {item["call_id"]: mark for item in response.get("output", []) if (mark := mark_of(item))}
+        if self.agent_id is None:
+            self.id = next((mark["run"] for mark in self.marks.values() if "run" in mark), self.id)
 
     def halt(self, error: frameworks.StoppedError | None) -> None:
         """End the run, if possible after the turn's results have gone into the history."""
@@ -215,7 +124,7 @@ class Run:
 
     def end_if_halted(self) -> None:
         if self._halt is not None:
-            with as_run_error():
+            with stopped_as(StoppedError):
                 raise self._halt
 
     async def save(self) -> None:
@@ -252,32 +161,35 @@ class Run:
 
 
 CURRENT: ContextVar[Run | None] = ContextVar("tenterhook_run", default=None)
-"""Set as each turn begins, in the task that goes on to call the model and the tools."""
-PARENT: ContextVar[tuple[Run, str] | None] = ContextVar("tenterhook_parent", default=None)
-"""While an agent works as a tool: the run that called it, and the call's id."""
+PARENT: ContextVar[Delegation | None] = ContextVar("tenterhook_parent", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 def current_run() -> Run:
     run = CURRENT.get()
     if run is None:
         raise UnguardableError(
-            "A guarded agent's model and tools work only under Runner, and in a version of openai-agents "
-            f"that tenterhook supports. To get one, run: {install_command('openai-agents')}"
+            "A guarded agent works only in a run that Runner starts with a guarded agent. "
+            "Give guard() the agent that the run starts with."
         )
     return run
 
 
-def provider_data(call: object) -> Json:
-    """The SDK saves this with a call, and never sends it to the model."""
-    data = call.get("provider_data") if isinstance(call, dict) else getattr(call, "provider_data", None)
-    return data or {}
-
-
-def mark_of(call: object) -> Json:
-    """What we wrote on a paused call. Whoever holds the `RunState` can change it, so it opens no gate."""
-    mark: Json = provider_data(call).get(MARK, {})
+def mark_of(call: Json) -> Json:
+    """Return what we wrote on a paused call. Whoever holds the state can change it, so it opens no gate."""
+    mark: Json = (call.get("provider_data") or {}).get(MARK, {})
     return mark
 
 
-def marked(call: ResponseFunctionToolCall, mark: Json) -> ResponseFunctionToolCall:
-    return call.model_copy(update={"provider_data": {**provider_data(call), MARK: mark}})
+def add_mark(call: Any, mark: Json) -> None:
+    """Write on a call. The SDK saves `provider_data` with it, and we keep that from the model."""
+    data = getattr(call, "provider_data", None) or {}
+    call.provider_data = {**data, MARK: {**data.get(MARK, {}), **mark}}

@@ -1,4 +1,8 @@
-"""An OpenAI Agents function tool, with the hooks around it."""
+"""An OpenAI Agents function tool with the hooks around it, and a call's way to the person and back.
+
+The SDK shows the approver what the model's response holds, and lets nothing change that later. So a call
+that may pause is judged before the response is handed over, and gets its final arguments there.
+"""
 
 import copy
 import json
@@ -6,13 +10,16 @@ from typing import Any
 
 from agents import (
     FunctionTool,
+    ItemHelpers,
+    ModelBehaviorError,
     RunContextWrapper,
-    ToolApprovalItem,
+    ToolOriginType,
     ToolTimeoutError,
     default_tool_error_function,
 )
 from agents.tool import (
     default_tool_timeout_error_message,
+    get_function_tool_origin,
     invoke_function_tool,
     maybe_invoke_function_tool_failure_error_function,
     resolve_function_tool_failure_error_function,
@@ -22,32 +29,25 @@ from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
 from tenterhook import ToolError, ToolReply
-from tenterhook.adapters._shared import Json, question_about, resolved, text_block
-from tenterhook.adapters.openai_agents import _run as internals
+from tenterhook.adapters._shared import Json, resolved, text_block
 from tenterhook.adapters.openai_agents._run import (
+    CURRENT,
     PARENT,
+    Delegation,
     Run,
     StoppedError,
     UnguardableError,
-    agent_behind,
+    add_mark,
     current_run,
-    marked,
-    nested_run,
-    wants_approval,
+    setting,
 )
-from tenterhook.hosts.frameworks import Call, Passing, Paused, keep_paused, take_paused
+from tenterhook.hosts.frameworks import Call, Passing, Question
 
-# An OpenAI Agents call's way to the person and back.
-#
-# The SDK shows the approver what the model's response holds, and lets nothing change that later. So calls are
-# judged before the response is handed over, and one that is to pause gets its final arguments there.
-
-CHANGED = "Permission denied: a plugin changed the call after it was approved. Make the call again."
 NOT_SHOWN = "A standing approval of a tool does not answer a plugin's question, so this call is refused: {}"
 
 
 def parsed(arguments: object) -> Json | None:
-    """None unless they are a JSON object."""
+    """Return them as a JSON object, or None if they are not one."""
     try:
         value = json.loads(str(arguments or "").strip() or "{}")
     except (ValueError, RecursionError):
@@ -55,37 +55,58 @@ def parsed(arguments: object) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
+def is_agent_tool(tool: FunctionTool) -> bool:
+    origin = get_function_tool_origin(tool)
+    return origin is not None and origin.type is ToolOriginType.AGENT_AS_TOOL
+
+
+# Pausing and resuming
+
+
 async def judge_early(
     run: Run, tool: FunctionTool, item: ResponseFunctionToolCall
 ) -> ResponseFunctionToolCall:
-    """The call to put into the response."""
+    """Judge a call that may pause, and return the call to put into the response."""
     given = parsed(item.arguments)
-    if given is None:
+    if given is None or not (run.can_pause or tool.needs_approval):
         return item
-    call = Call(run.session, tool.qualified_name, given, item.call_id)
-    outcome = await call.judge()
-    paused = run.judged[item.call_id] = Paused(tool.qualified_name, given, outcome)
-    final = json.dumps(call.arguments(outcome), ensure_ascii=False)
-    is_question = outcome.decision == "ask"
-    if not (is_question and run.can_pause):
-        is_refused = run.session.guard.ask is None if is_question else outcome.blocked
-        if is_refused or not await wants_approval(tool, run.context, final, item.call_id):
-            # An agent behind the tool may pause, and the run must then know itself again.
-            return marked(item, {"run": run.id}) if agent_behind(tool) else item
-    run.waiting.add(item.call_id)
-    await keep_paused(run.session, {item.call_id: paused})
+    call = run.judged[item.call_id] = Call(run.session, tool.qualified_name, given, item.call_id)
+    question = await call.begin(can_pause=run.can_pause)
     mark: Json = {"run": run.id, "original": item.arguments}
-    if is_question:
-        mark |= {"plugin": outcome.plugin, "reason": outcome.reason}
-    return marked(item.model_copy(update={"arguments": final}), mark)
+    if question is not None:
+        mark |= {"plugin": question.plugin, "reason": question.reason}
+    elif (
+        call.verdict
+        and not call.verdict.blocked
+        and await _wants_approval(tool, run, call.final, item.call_id)
+    ):
+        await call.keep()
+    else:
+        return item
+    run.waiting.add(item.call_id)
+    shown = item.model_copy(update={"arguments": _as_json(call.final, item.arguments)})
+    add_mark(shown, mark)
+    return shown
 
 
-async def resume(run: Run, interruptions: list[ToolApprovalItem]) -> None:
+async def _wants_approval(tool: FunctionTool, run: Run, arguments: Json, call_id: str) -> bool:
+    """Ask the tool's own `needs_approval`."""
+    if not callable(tool.needs_approval):
+        return tool.needs_approval
+    # Like the SDK, don't let a function vouch for arguments that the tool would get in another form.
+    prepare = getattr(tool.on_invoke_tool, "prepare_arguments", None)
+    prepared = prepare and prepare(json.dumps(arguments), tool.name)
+    if prepared is not None and not prepared.unchanged:
+        return True
+    return bool(await resolved(tool.needs_approval(run.context, copy.deepcopy(arguments), call_id)))
+
+
+async def take_answers(run: Run) -> None:
     """Take note of the person's answers. Those about a subagent's calls are for its own run."""
     await run.load()
-    for item in interruptions:
-        call_id = item.call_id or ""
-        if item.agent.name != run.agent.name or call_id not in run.marks:
+    for item in run.interruptions:
+        call_id, shown = item.call_id or "", parsed(item.arguments)
+        if item.agent.name != run.agent.name or call_id not in run.marks or shown is None:
             continue
         answer = run.context.get_approval_status(
             item.name or "", call_id, tool_namespace=item.tool_namespace, existing_pending=item
@@ -95,93 +116,74 @@ async def resume(run: Run, interruptions: list[ToolApprovalItem]) -> None:
         elif answer:
             run.approved.add(call_id)
         else:
-            stored = await take_paused(run.session, call_id)
-            await _refuse(run, call_id, stored.get(call_id) or _question_in(run, item))
+            await _resumed(run, item.qualified_name or "", shown, call_id, answer=False)
 
 
 async def close_turn(run: Run) -> None:
-    """A call that the SDK refused never comes back to us, but observers must hear of it."""
+    """Tell observers of the questions that a standing rejection answered, of which the SDK tells nobody."""
     judged, waiting, run.judged, run.waiting = run.judged, run.waiting, {}, set()
-    if waiting:
-        await take_paused(run.session, *waiting)
-    for call_id, paused in judged.items():
-        await _refuse(run, call_id, paused)
+    run.marks, run.approved = {}, set()
+    for call_id in waiting.intersection(judged):
+        await judged[call_id].resume(False)
 
 
-async def _refuse(run: Run, call_id: str, paused: Paused | None) -> None:
-    if paused is not None and paused.outcome.decision == "ask":
-        await Call(run.session, paused.name, paused.arguments, call_id).settle(paused.outcome, False)
+async def _resumed(run: Run, name: str, shown: Json, call_id: str, answer: bool) -> Call:
+    """Settle a call that the person has answered. The SDK cannot pause for it a second time."""
+    mark = run.marks[call_id]
+    original = parsed(mark.get("original", "null"))
+    call = Call(run.session, name, shown if original is None else original, call_id)
+    question = Question(shown, str(mark.get("plugin", "")), str(mark.get("reason", "")))
+    # A call whose subagent paused was not shown, and may have been rewritten.
+    await call.resume(answer, question if "original" in mark else None, can_pause=False)
+    return call
 
 
-def _question_in(run: Run, item: ToolApprovalItem) -> Paused | None:
-    """A question that only the `RunState` tells of. It serves to record a refusal, and for nothing else."""
-    mark, name, shown = run.marks[item.call_id], item.qualified_name or "", parsed(item.arguments)
-    if "plugin" not in mark or shown is None:
-        return None
-    names, plugin, reason = run.session.guard.names(name), str(mark["plugin"]), str(mark.get("reason"))
-    question = question_about(names, shown, plugin, reason)
-    return Paused(name, shown, question)
+async def _settled(run: Run, tool: FunctionTool, given: Json, call_id: str) -> Call:
+    """Return the call that the SDK is about to make, with its verdict."""
+    if call := run.judged.pop(call_id, None):
+        if call_id in run.waiting:  # and yet the SDK did not pause
+            is_question = call.verdict is not None and call.verdict.decision == "ask"
+            if call.verdict and is_question:
+                run.session.guard.warn(NOT_SHOWN.format(call.verdict.reason))
+            await call.resume(None if is_question else True, can_pause=False)
+        return call
+    is_under_way = is_agent_tool(tool) and call_id in run.marks and call_id not in run.waiting
+    if call_id in run.approved or is_under_way:
+        return await _resumed(run, tool.qualified_name, given, call_id, answer=True)
+    call = Call(run.session, tool.qualified_name, given, call_id)
+    if is_agent_tool(tool):  # its verdict is stored if the subagent pauses
+        await call.begin(can_pause=False)
+    return call
 
 
-async def verdict(run: Run, name: str, given: Json, context: ToolContext[Any]) -> Paused:
-    """The settled outcome of a call that the SDK is about to make."""
-    call_id = context.tool_call_id
-    is_approved, is_under_way = call_id in run.approved, nested_run(context) is not None
-    run.approved.discard(call_id)
-    paused = run.judged.pop(call_id, None)
-    if paused is None and (is_approved or is_under_way):
-        paused = (await take_paused(run.session, call_id)).get(call_id)
-    if paused is None or paused.name != name or (is_approved and _final(run, paused) != given):
-        paused = await _judge_afresh(run, name, given, context, is_approved)
-    call, outcome = Call(run.session, name, paused.arguments, call_id), paused.outcome
-    if outcome.decision != "ask":
-        return paused
-    if is_under_way:
-        outcome = await call.settle(outcome, True)
-    elif run.session.guard.ask is not None:
-        outcome = await call.settle(outcome, None)
-    elif not is_approved:
-        if call_id in run.waiting:
-            run.session.guard.warn(NOT_SHOWN.format(outcome.reason))
-        outcome = await call.settle(outcome, None)
-    elif _final(run, paused) == given:
-        outcome = await call.settle(outcome, True)
-    else:
-        outcome = (await call.settle(outcome, False)).replace(reason=CHANGED)
-    return Paused(name, paused.arguments, outcome)
+# Running
 
 
-async def _judge_afresh(
-    run: Run, name: str, given: Json, context: ToolContext[Any], is_approved: bool
-) -> Paused:
-    """A rewrite such as a prefix would change its own result again, so the model's call is tried first."""
-    call_id = context.tool_call_id
-    original = parsed(run.marks.get(call_id, {}).get("original", "null"))
-    if original is not None and original != given:
-        paused = Paused(name, original, await Call(run.session, name, original, call_id).judge())
-        if _final(run, paused) == given:
-            return paused
-    outcome = await Call(run.session, name, given, call_id).judge(given if is_approved else None)
-    return Paused(name, given, outcome)
+class WordedError(ToolError):
+    """A failure in the words that the app has for the model. Any other ends the run."""
 
 
-def _final(run: Run, paused: Paused) -> Json:
-    return run.session.guard.names(paused.name).for_app(paused.outcome.tool_input)
-
-
-# An OpenAI Agents function tool, with the hooks around it.
+class _SubagentPausedError(Exception):
+    """The agent behind the tool waits for approval. The SDK makes the same call again afterwards."""
 
 
 def guarded_tool(tool: FunctionTool) -> FunctionTool:
-    """A copy, for one turn."""
-    outer, invoker = copy.copy(tool), Invoker(tool)
+    """Return a guarded copy, for one turn."""
+    outer, invoker = _shallow_copy(tool), Invoker(tool)
     outer.on_invoke_tool, outer.needs_approval = invoker, invoker.needs_approval
     outer.timeout_seconds = None  # it is for the tool, not for the hooks or the person
-    internals.drop_output_type(outer)
-    if resolve_function_tool_failure_error_function(tool) is not None:
-        # What the SDK says of a cancelled call meets no hook, so it must not quote the error.
-        set_function_tool_failure_error_function(outer, default_tool_error_function)
+    # A refusal or a masked result need not fit the tool's output type, which has no public name.
+    outer._output_type_adapter = None  # noqa: SLF001
+    if resolve_function_tool_failure_error_function(tool) not in (None, default_tool_error_function):
+        set_function_tool_failure_error_function(outer, invoker.explain)
     return outer
+
+
+def _shallow_copy(tool: FunctionTool) -> FunctionTool:
+    """Copy a tool without rebuilding its schema, as `copy.copy` would."""
+    twin = object.__new__(type(tool))
+    vars(twin).update(vars(tool))
+    return twin
 
 
 class Invoker:
@@ -192,49 +194,69 @@ class Invoker:
         run = current_run()
         if call_id in run.waiting or call_id in run.judged:
             return call_id in run.waiting
-        return await internals.wants_approval(self.tool, context, json.dumps(arguments), call_id)
+        return await _wants_approval(self.tool, run, arguments, call_id)
+
+    async def explain(self, context: Any, error: Exception) -> str | None:
+        """Return the app's words for a call that was cancelled or malformed, as the hooks leave them."""
+        text = await maybe_invoke_function_tool_failure_error_function(
+            function_tool=self.tool, context=context, error=error
+        )
+        call = Call(current_run().session, self.tool.qualified_name, {}, context.tool_call_id)
+        return text and await call.screen(text)
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
-        run, name, given = current_run(), self.tool.qualified_name, parsed(arguments)
+        run, given = current_run(), parsed(arguments)
         if given is None:
-            return _fitted(self.tool, f"The arguments of {name} must be a JSON object.", "error")
-        paused = await verdict(run, name, given, context)
-        call = Call(run.session, name, paused.arguments, context.tool_call_id)
+            error = ModelBehaviorError(f"Invalid JSON input for tool {self.tool.name}")
+            if (text := await self.explain(context, error)) is None:
+                raise error
+            return _fitted(self.tool, text, "error")
+        call = await _settled(run, self.tool, given, context.tool_call_id)
         execution = _Execution(run, self.tool, context)
         try:
-            reply = await call.run(execution.start, paused.outcome)
+            reply = await call.run(execution.start)
         except _SubagentPausedError:
-            await keep_paused(run.session, {context.tool_call_id: Paused(name, given, paused.outcome)})
+            add_mark(context.tool_call, {"run": run.id})
+            await call.keep()
             await run.save()
             return None
-        if execution.fatal is not None:
-            raise execution.fatal
+        if call.error is not None and not isinstance(call.error, WordedError):
+            raise call.error
         run.halt(call.halt)
         return execution.result_after(reply)
 
 
-class _SubagentPausedError(Exception):
-    """The agent behind the tool waits for approval. The SDK makes the same call again afterwards."""
-
-
 class _Execution:
+    """One run of the app's own tool."""
+
     def __init__(self, run: Run, tool: FunctionTool, context: ToolContext[Any]) -> None:
-        self._run, self._tool, self._context = run, tool, context
+        self._tool, self._context = tool, context
+        self._delegation = Delegation(run, context.tool_call_id) if is_agent_tool(tool) else None
         self._result: object = None
         self._text: str | None = None
         self._media: list[Json] = []
-        self.fatal: Exception | None = None
-        """An error that is to end the run, once the hooks have heard of it."""
+        self._is_handled = False
+        """The SDK would have put the tool's error into words."""
 
     async def start(self, final: Json) -> str:
-        """The text that the model would read."""
+        """Run the tool, and return the text that the model would read."""
+        tool, context = self._tool, self._context
         try:
-            self._result = await self._invoke(json.dumps(final, ensure_ascii=False))
+            self._result = await self._invoke(_as_json(final, context.tool_arguments))
         except Exception as error:
-            raise await self._failure(error) from error
-        if getattr(internals.nested_run(self._context), "interruptions", None):
+            if (text := await self._words_for(error)) is None:
+                raise
+            is_timeout = isinstance(error, ToolTimeoutError | TimeoutError)
+            raise WordedError(str(text), error_type=type(error).__name__, is_timeout=is_timeout) from error
+        if self._delegation and self._delegation.is_paused:
             raise Passing(_SubagentPausedError())
-        sent = internals.as_sent(self._tool, self._context, self._result)
+        assert context.tool_call is not None
+        sent: Any = ItemHelpers.tool_call_output_item(
+            context.tool_call,
+            self._result,
+            output_json_schema=tool.output_json_schema,
+            output_type_adapter=tool._output_type_adapter,  # noqa: SLF001
+        )["output"]
         if isinstance(sent, str):
             self._text = sent
         else:
@@ -244,35 +266,28 @@ class _Execution:
         return self._text
 
     async def _invoke(self, arguments: str) -> object:
-        """With the SDK's handling of errors off, since that makes a failure look like a result."""
-        bare = set_function_tool_failure_error_function(copy.copy(self._tool), None)
-        bare.timeout_behavior = "raise_exception"
+        """Call the tool without the SDK's handling of errors, which makes a failure look like a result."""
+        bare = _shallow_copy(self._tool)
+        bare.strict_json_schema, bare.timeout_behavior = False, "raise_exception"
+        bare = set_function_tool_failure_error_function(copy.copy(bare), self._note_failure)
         self._context.tool_arguments = arguments
-        is_agent = internals.agent_behind(self._tool) is not None
-        token = PARENT.set((self._run, self._context.tool_call_id) if is_agent else None)
-        try:
+        with setting(CURRENT, None), setting(PARENT, self._delegation):
             return await invoke_function_tool(function_tool=bare, context=self._context, arguments=arguments)
-        finally:
-            PARENT.reset(token)
 
-    async def _failure(self, error: Exception) -> Exception:
-        self.fatal = error
-        text = await self._words_for(error)
-        if text is None:
-            return error
-        self.fatal = None
-        is_timeout = isinstance(error, ToolTimeoutError | TimeoutError)
-        return ToolError(str(text), error_type=type(error).__name__, is_timeout=is_timeout)
+    def _note_failure(self, context: object, error: Exception) -> None:
+        self._is_handled = True
 
     async def _words_for(self, error: Exception) -> object:
-        """What the app would have the model read of an error. None if it would have the run end."""
+        """Return what the app would have the model read of an error, or None if it would have the run end."""
         tool = self._tool
         if isinstance(error, StoppedError | UnguardableError):
             return None
-        if not (isinstance(error, ToolTimeoutError) and tool.timeout_seconds):
+        if self._is_handled:
             return await maybe_invoke_function_tool_failure_error_function(
                 function_tool=tool, context=self._context, error=error
             )
+        if not (isinstance(error, ToolTimeoutError) and tool.timeout_seconds):
+            return None
         if tool.timeout_behavior == "raise_exception":
             return None
         if tool.timeout_error_function is not None:
@@ -280,7 +295,7 @@ class _Execution:
         return default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=tool.timeout_seconds)
 
     def result_after(self, reply: ToolReply) -> object:
-        """The tool's own object, unless the hooks changed or added something."""
+        """Return the tool's own object, unless the hooks changed or added something."""
         if reply.is_error:
             return _fitted(self._tool, reply.text, "error")
         if reply.output == self._text and not reply.feedback and self._tool.output_json_schema is None:
@@ -295,3 +310,9 @@ def _fitted(tool: FunctionTool, text: str, key: str) -> str:
     if tool.output_json_schema is None or parsed(text) is not None:
         return text
     return json.dumps({key: text}, ensure_ascii=False)
+
+
+def _as_json(arguments: Json, written: str) -> str:
+    """Return the arguments as JSON, in the model's own spelling if they are unchanged."""
+    text = json.dumps(arguments, ensure_ascii=False)
+    return written if text == json.dumps(parsed(written), ensure_ascii=False) else text

@@ -1,0 +1,116 @@
+"""What goes to an OpenAI Agents model. The SDK's history keeps the originals, so each request is edited."""
+
+from hashlib import sha256
+from typing import Any
+
+from agents import get_conversation_history_wrappers
+
+from tenterhook import SubagentStart
+from tenterhook.adapters._shared import Json
+from tenterhook.adapters.openai_agents._run import MARK, Run, mark_of
+from tenterhook.hosts.frameworks import StoppedError
+
+TEXT_PARTS = ("input_text", "output_text")
+
+
+def user_message(text: str) -> Json:
+    return {"role": "user", "content": text}
+
+
+async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> list[Any]:
+    """The items with the hooks' prompts and context, and with the model's own arguments."""
+    is_first = not (run.has_called_model or run.is_resumed)
+    prompts = [index for index, item in enumerate(items) if _is_prompt(item)]
+    replies = [index for index, item in enumerate(items) if _is_reply(item)]
+    new = [index for index in prompts if index > max(replies, default=-1)]
+    context: list[str] = []
+    if is_first:
+        new = new or [index for index in prompts if not _is_reply(items[index])][-1:]
+        if run.agent_id:
+            context = list(map(str, (await run.session.fire(SubagentStart)).context))
+        elif not (replies or has_earlier_response):
+            context = await run.session.start()
+    run.has_called_model = True
+    edited = dict(enumerate(items))
+    for number, index in enumerate(prompts):
+        text = _text_of(items[index])
+        key = f"{number}:{sha256(text.encode(errors='replace')).hexdigest()}"
+        if key not in run.notes.prompts:
+            is_last = index == prompts[-1]
+            # A session stores a prompt even if it is rejected, and it must not spoil the later ones.
+            is_new = index in new and (is_last or not run.has_session)
+            change = await _submit(run, text, is_new, is_unanswered=index + 1 in prompts)
+            if is_last:
+                change["context"] = [*context, *change.get("context", [])]
+            run.notes.prompts[key] = change
+        edited[index] = _changed(items[index], run.notes.prompts[key])
+    return _with_asides(run, [_as_written(item) for item in edited.values() if item is not None])
+
+
+async def _submit(run: Run, text: str, is_new: bool, is_unanswered: bool) -> Json:
+    """What to change about a prompt. A subagent's is a call's input, which the hooks have judged."""
+    session = run.session
+    if run.agent_id or not (is_new or is_unanswered or session.guard.hooks.implements("rewrite_prompt")):
+        return {}
+    try:
+        prompt, context = await session.submit(text, source="user" if is_new else "history")
+    except StoppedError as error:
+        if is_new:
+            raise
+        session.guard.warn(f"An earlier prompt is kept from the model. {error}")
+        return {"is_dropped": True}
+    change: Json = {"context": context} if is_new else {}
+    return change if prompt == text else {**change, "text": prompt}
+
+
+def _changed(item: Json, change: Json) -> Json | None:
+    if change.get("is_dropped"):
+        return None
+    if "text" not in change and not change.get("context"):
+        return item
+    text = "\n\n".join([change.get("text", _text_of(item)), *change.get("context", [])])
+    if isinstance(item["content"], str) or _is_reply(item):
+        return {"role": item["role"], "content": text}
+    media = [part for part in item["content"] if part["type"] not in TEXT_PARTS]
+    return {**item, "content": [{"type": "input_text", "text": text}, *media]}
+
+
+def _as_written(item: Json) -> Json:
+    """A call that paused holds the arguments that the person was shown."""
+    if not (mark := mark_of(item)):
+        return item
+    restored = {**item, "arguments": mark.get("original", item.get("arguments"))}
+    restored["provider_data"] = {key: value for key, value in item["provider_data"].items() if key != MARK}
+    if not restored["provider_data"]:
+        del restored["provider_data"]
+    return restored
+
+
+def _with_asides(run: Run, items: list[Json]) -> list[Json]:
+    result: list[Json] = []
+    start = 0  # of the model's latest response, which must stay in one piece
+    for item in items:
+        if item.get("type") == "function_call":
+            result[start:start] = run.notes.asides.get(item["call_id"], [])
+        result.append(item)
+        if not _is_reply(item) or item.get("type") == "function_call_output":
+            start = len(result)
+    return result
+
+
+def _is_reply(item: Json) -> bool:
+    return item.get("role") not in ("user", "system", "developer")
+
+
+def _is_prompt(item: Json) -> bool:
+    """With `nest_handoff_history`, the SDK quotes the prompts in a message that it gives as the model's."""
+    if item.get("role") == "assistant":
+        return get_conversation_history_wrappers()[0] in _text_of(item)
+    return item.get("role") == "user"
+
+
+def _text_of(item: Json) -> str:
+    content = item.get("content") or ""
+    if isinstance(content, str):
+        return content
+    return "\n\n".join(part["text"] for part in content if part["type"] in TEXT_PARTS)
