@@ -5,7 +5,7 @@ import json
 import shutil
 
 import pytest
-from agents import Agent, function_tool
+from agents import Agent, RunState, function_tool
 
 from tenterhook import Hooks, data_dir
 from tenterhook.adapters.openai_agents import guard
@@ -124,6 +124,21 @@ def test_a_tools_own_policy_does_not_vouch_for_arguments_that_get_converted(app)
     agent = app.guard(Agent("boss", tools=[refund]))
     for amount, pauses in [(1, False), (7, True), ("7", True)]:
         assert bool(app.run(agent, [{"tool": "refund", "input": {"amount": amount}}]).interruptions) == pauses
+
+
+def test_a_subagent_can_pause_again_inside_a_call_that_was_approved(app):
+    gate = plugin(
+        "gate", pre_tool_use=lambda event: event.ask("help?") if event.tool_name == "helper" else None
+    )
+    app.policy.hooks = Hooks([app.policy, gate])
+    agent = app.agent()
+    result = app.run(agent, [HELP])
+    for replies in ([call("ASK 1")], [call("ASK 2")], []):
+        state = asyncio.run(RunState.from_string(agent, result.to_state().to_string()))
+        state.approve(*state.get_interruptions())
+        result = app.run(agent, replies, state)
+    assert app.ran == ["ASK 1", "ASK 2"] and result.final_output == "done" and not app.notes
+    assert len({event.session_id for event in app.policy.events}) == 1
 
 
 def test_a_verdict_serves_once(app):

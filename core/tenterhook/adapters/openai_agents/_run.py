@@ -58,10 +58,10 @@ class Delegation:
     call_id: str
     subruns: list["Run"] = field(default_factory=list)
 
-    @property
-    def is_paused(self) -> bool:
-        """The SDK starts no run at all while the subagent's questions are still unanswered."""
-        return not self.subruns or any(run.result and run.result.interruptions for run in self.subruns)
+    def is_paused(self, output: object) -> bool:
+        if not self.subruns:  # the SDK starts none while the subagent's questions are still unanswered
+            return output is None
+        return any(run.result and run.result.interruptions for run in self.subruns)
 
 
 class Run:

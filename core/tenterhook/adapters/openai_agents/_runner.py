@@ -1,4 +1,4 @@
-"""Wraps the public methods of `Runner`, since the SDK tells an agent nothing about its run.
+"""Wraps the public methods of `Runner` and `RunState`, since the SDK tells an agent nothing of its run.
 
 The hooks must stand before the model that the run's config picks, and need its session and saved state.
 Runs of other agents go on as they were asked for.
@@ -28,19 +28,24 @@ _closing: set[asyncio.Task[None]] = set()  # an event loop holds its tasks only 
 
 
 def wrap_runner() -> None:
-    for name, wrapper in (("run", _run), ("run_sync", _run_sync), ("run_streamed", _run_streamed)):
-        setattr(Runner, name, classmethod(wrapper(vars(Runner)[name].__func__)))
-    setattr(RunState, "from_json", staticmethod(_from_json(RunState.from_json)))  # noqa: B010
+    for owner, name, wrap in (
+        (Runner, "run", _run),
+        (Runner, "run_sync", _run_sync),
+        (Runner, "run_streamed", _run_streamed),
+        (RunState, "from_json", _load),
+        (RunState, "from_string", _load),
+    ):
+        method = getattr(owner, name)
+        setattr(owner, name, staticmethod(functools.wraps(method)(wrap(method))))
 
 
 def _run(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    async def wrapper(cls: type, starting_agent: Agent[Any], input: Any, **options: Any) -> Any:
+    async def wrapper(starting_agent: Agent[Any], input: Any, **options: Any) -> Any:
         with _entered(starting_agent, input, options) as (agent, run):
             if run is None:
-                return await method(cls, agent, input, **options)
+                return await method(agent, input, **options)
             try:
-                run.result = await method(cls, agent, input, **options)
+                run.result = await method(agent, input, **options)
                 return run.result
             finally:
                 if run.own_provider:
@@ -50,11 +55,10 @@ def _run(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _run_sync(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def wrapper(cls: type, starting_agent: Agent[Any], input: Any, **options: Any) -> Any:
+    def wrapper(starting_agent: Agent[Any], input: Any, **options: Any) -> Any:
         with _entered(starting_agent, input, options) as (agent, run):
             try:
-                return method(cls, agent, input, **options)
+                return method(agent, input, **options)
             finally:
                 if run and run.own_provider and run.loop:
                     run.loop.run_until_complete(run.own_provider.aclose())
@@ -64,13 +68,12 @@ def _run_sync(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _run_streamed(method: Callable[..., Any]) -> Callable[..., Any]:
     # Unlike the other two, this takes its options by position too.
-    names = list(inspect.signature(method).parameters)[3:]
+    names = list(inspect.signature(method).parameters)[2:]
 
-    @functools.wraps(method)
-    def wrapper(cls: type, starting_agent: Agent[Any], input: Any, *more: Any, **options: Any) -> Any:
+    def wrapper(starting_agent: Agent[Any], input: Any, *more: Any, **options: Any) -> Any:
         options = dict(zip(names[: len(more)], more, strict=True), **options)
         with _entered(starting_agent, input, options) as (agent, run):
-            result = method(cls, agent, input, **options)
+            result = method(agent, input, **options)
         if run is not None:
             run.result = result
             if provider := run.own_provider:
@@ -86,8 +89,7 @@ def _close_soon(provider: Any) -> None:
     task.add_done_callback(_closing.discard)
 
 
-def _from_json(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
+def _load(method: Callable[..., Any]) -> Callable[..., Any]:
     async def wrapper(initial_agent: Agent[Any], *more: Any, **options: Any) -> Any:
         _refuse_original(initial_agent)
         with setting(CURRENT, None):  # the SDK lists the agent's tools, but no turn begins

@@ -248,7 +248,7 @@ class _Execution:
                 raise
             is_timeout = isinstance(error, ToolTimeoutError | TimeoutError)
             raise WordedError(str(text), error_type=type(error).__name__, is_timeout=is_timeout) from error
-        if self._delegation and self._delegation.is_paused:
+        if self._delegation and self._delegation.is_paused(self._result):
             raise Passing(_SubagentPausedError())
         assert context.tool_call is not None
         sent: Any = ItemHelpers.tool_call_output_item(
