@@ -1,4 +1,4 @@
-"""What ten no-op plugins add to a tool call in Pydantic AI and LangChain, beside ten of their own hooks.
+"""What ten no-op plugins add to a tool call in each framework, beside ten of its own hooks.
 
 Each side has ten gates that do nothing. A run is timed with and without hooks, and with and without tool
 calls, which tells what hooks add to each call from what they add to a prompt.
@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 
+import agents
 import pydantic_ai
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
@@ -18,11 +19,13 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 from tenterhook import Hooks, hookimpl
 from tenterhook.adapters.langchain import middleware
+from tenterhook.adapters.openai_agents import guard
 from tenterhook.adapters.pydantic_ai import capability
 
 GATES, CALLS = 10, 20
@@ -114,6 +117,39 @@ def langchain_runs(loop, is_async, plugin, saves=False):
     return run([]), run(own), run([middleware(Hooks([plugin] * GATES))])
 
 
+class OpenAIModel(agents.Model):
+    stream_response = None
+
+    async def get_response(self, system_instructions, input, *arguments, **options):
+        number = str(len(input))
+        if len(input) > 2 * wanted[0]:
+            content = [ResponseOutputText(type="output_text", text="done", annotations=[])]
+            item = ResponseOutputMessage(
+                type="message", id=number, role="assistant", status="completed", content=content
+            )
+        else:
+            item = ResponseFunctionToolCall(
+                type="function_call", call_id=number, name="aprobe", arguments='{"cmd": "ls"}'
+            )
+        return agents.ModelResponse([item], agents.Usage(), None)
+
+
+def openai_runs(loop):
+    def gate(data):
+        return agents.ToolGuardrailFunctionOutput.allow()
+
+    def agent(guardrails):
+        tools = [agents.function_tool(aprobe, tool_input_guardrails=guardrails)]
+        return agents.Agent("probe", model=OpenAIModel(), tools=tools)
+
+    def run(agent):
+        config = agents.RunConfig(tracing_disabled=True)
+        return lambda: loop.run(agents.Runner.run(agent, "Go.", max_turns=CALLS + 1, run_config=config))
+
+    own = [agents.tool_input_guardrail(gate) for _ in range(GATES)]
+    return run(agent([])), run(agent(own)), run(guard(agent([]), Hooks([NoOp] * GATES)))
+
+
 def added(runs):
     """Seconds that each set of hooks adds to a call, and that ours add to a prompt."""
 
@@ -154,11 +190,12 @@ def main():
             ),
             ("LangChain, ainvoke, async plugins", None, langchain_runs(loop, True, AsyncNoOp)),
             ("LangChain, invoke, with a checkpointer", None, langchain_runs(loop, False, NoOp, saves=True)),
+            ("OpenAI Agents SDK, beside its tool guardrails", TARGET, openai_runs(loop)),
         ):
             own, ours, prompt = added(runs)
             ratio = f"{ours / own:.2f}x" + (f" (target {target}x)" if target else "")
             print(f"{name}: {ours * 1e6:.0f} µs a call, {ratio}; {prompt * 1e6:.0f} µs a prompt")
-            missed |= target is not None and ours / own > target
+            missed |= target is not None and ours > own * target
     return int(missed)
 
 

@@ -21,14 +21,14 @@ async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> li
     """The items with the hooks' prompts and context, and with the model's own arguments."""
     is_first = not (run.has_called_model or run.is_resumed)
     prompts = [index for index, item in enumerate(items) if _is_prompt(item)]
-    replies = [index for index, item in enumerate(items) if _is_reply(item)]
-    new = [index for index in prompts if index > max(replies, default=-1)]
+    last_reply = next((index for index in reversed(range(len(items))) if _is_reply(items[index])), -1)
+    new = [index for index in prompts if index > last_reply]
     context: list[str] = []
     if is_first:
         new = new or [index for index in prompts if not _is_reply(items[index])][-1:]
         if run.agent_id:
             context = list(map(str, (await run.session.fire(SubagentStart)).context))
-        elif not (replies or has_earlier_response):
+        elif last_reply < 0 and not has_earlier_response:
             context = await run.session.start()
     run.has_called_model = True
     edited = dict(enumerate(items))
@@ -44,7 +44,8 @@ async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> li
                 change["context"] = [*context, *change.get("context", [])]
             run.notes.prompts[key] = change
         edited[index] = _changed(items[index], run.notes.prompts[key])
-    return _with_asides(run, [_as_written(item) for item in edited.values() if item is not None])
+    kept = [_as_written(item) for item in edited.values() if item is not None]
+    return _with_asides(run, kept) if run.notes.asides else kept
 
 
 async def _submit(run: Run, text: str, is_new: bool, is_unanswered: bool) -> Json:
