@@ -295,9 +295,12 @@ def test_halting_a_stop_does_not_continue():
     assert (outcome.blocked, outcome.halt, outcome.reason) == (False, True, "enough")
 
 
-def test_continuations_end_when_they_cannot_be_counted(home):
-    (home / ".local").write_text("not a folder")
-    hooks = Hooks([plugin("p", stop=lambda event: "again")])
+def test_continuations_end_when_they_cannot_be_counted():
+    class BrokenStore:
+        def open(self, session_id, owner):
+            raise OSError("the disk is full")
+
+    hooks = Hooks([plugin("p", stop=lambda event: "again")], store=BrokenStore())
     assert hooks.dispatch(Stop(session_id="s")).blocked
     assert hooks.dispatch(Stop(session_id="s", stop_hook_active=True)).halt
 

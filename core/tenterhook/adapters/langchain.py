@@ -7,15 +7,17 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, NotRequired, Unpack
 
-from tenterhook import Hooks, Outcome, ToolError, ToolReply
+from tenterhook import Hooks, Outcome, TenterhookError, ToolError, ToolReply
 from tenterhook.adapters._shared import Json, content_of, needs_extra, text_in, with_text
 from tenterhook.hosts.frameworks import (
     Call,
     Guard,
     Options,
     Passing,
+    Question,
     Session,
     StoppedError,
     pack,
@@ -45,7 +47,7 @@ with needs_extra("langchain"):
     from langgraph.constants import CONFIG_KEY_CHECKPOINTER
     from langgraph.errors import GraphBubbleUp, is_invalid_resume
     from langgraph.func import task
-    from langgraph.prebuilt.tool_node import ToolInvocationError
+    from langgraph.prebuilt import ToolNode
     from langgraph.runtime import Runtime
     from langgraph.types import Command, interrupt
     from pydantic import TypeAdapter
@@ -55,6 +57,7 @@ __all__ = ["middleware"]
 # Messages that we add carry a `MARK` in their `response_metadata`, which no model reads.
 
 MARK = "tenterhook"
+SEEN = "tenterhook_seen"  # marks a prompt that has met `rewrite_prompt`, and must not be rewritten twice
 
 
 def marked(kind: str) -> Json:
@@ -192,12 +195,13 @@ class Returned:
             raise ToolError(str(self._own.text))
         return {"result": own, "messages": self._others} if self._others else own
 
-    def after(self, reply: ToolReply, remark: str, halt: Exception | None) -> Any:
+    def after(self, reply: ToolReply, halt: Exception | None) -> Any:
         """The result with the hooks' rewrites and feedback."""
         changes: Json = {}
         others: list[Any] = []
         if reply.is_error or reply.after is None:
-            changes = {"status": "error", "content": f"{reply.text}\n\n{remark}".strip()}
+            if not (self._own and self._own.status == "error" and reply.text == self._own.text):
+                changes = {"status": "error", "content": reply.text}
         else:
             if self._others:
                 reply, others = self._apart(reply)
@@ -266,127 +270,131 @@ def _parsed(messages: Any) -> list[BaseMessage]:
     return convert_to_messages(messages if isinstance(messages, list) else [messages])
 
 
-def stand_in(error: Exception, text: str) -> Exception:
-    """The tool's exception for outer middleware to retry or handle: of its class, but with the hooks' text.
-
-    It is also a `ToolInvocationError`, the one kind that LangGraph turns into an error result if nobody
-    catches it.
-    """
+def as_screened(error: Exception, text: str) -> Exception:
+    """Return a tool's exception, or a copy with the hooks' text, as outer middleware may quote it."""
     name = type(error).__name__
     message = text.removeprefix(f"{name}: ")
-    namespace = {"message": text, "__str__": lambda _: message, "__repr__": lambda _: f"{name}({message!r})"}
+    if message == str(error):
+        return error
+    namespace = {"__str__": lambda _: message, "__repr__": lambda _: f"{name}({message!r})"}
+    members = [error.exceptions] if isinstance(error, ExceptionGroup) else []
     kinds: tuple[Any, ...] = type(error).__mro__
     for kind in kinds:
         with suppress(TypeError):  # some classes cannot be extended, so take the nearest that can
-            copy: Exception = kind.__new__(type(name, (kind, ToolInvocationError), namespace))
+            copy: Exception = kind.__new__(type(name, (kind,), namespace), message, *members)
             break
-    else:
-        copy = Exception.__new__(type(name, (ToolInvocationError,), namespace))
-    vars(copy).update(vars(error), message=text)
+    vars(copy).update(vars(error))
     vars(copy).pop("__notes__", None)
+    if "message" in vars(copy):
+        vars(copy)["message"] = message
     copy.args = (message,)
     if isinstance(copy, OSError) and isinstance(error, OSError):
         copy.errno = error.errno
-    return copy
+    return copy.with_traceback(error.__traceback__)
 
 
 # One LangChain tool call, with approval by interrupt.
 
+NOT_LAST = (
+    "Middleware that wraps tool calls is listed after tenterhook's, where it could change a call that the "
+    "gates have judged. List tenterhook's middleware last."
+)
 # By the id of a call's runtime, which its retries share: the guard, what failed, and the verdict on it.
 _failed: dict[int, tuple[object, Any, Outcome | None]] = {}
 
 
 async def guard_call(session: Session, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
-    asked, runtime = request.tool_call, request.runtime
-    call = Call(session, asked["name"], asked["args"], asked["id"] or "")
-    session.guard.check_names(tool.name for tool in runtime.tools)
-    before, remark = _verdict_before_retry(session, request), ""
-    if before is None and runtime.config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER):
-        before, remark = await _approve(session, call, request)
+    asked, runtime, guard = request.tool_call, request.runtime, session.guard
+    # Only the last middleware is handed the tool node's own function.
+    if handler.__module__ != ToolNode.__module__ and guard.hooks.implements("rewrite_input", "pre_tool_use"):
+        raise TenterhookError(NOT_LAST)
+    name = request.tool.name if request.tool else asked["name"]  # earlier middleware may swap the tool
+    call = Call(session, name, asked["args"], asked["id"] or "")
+    guard.check_names(tool.name for tool in runtime.tools)
+    # A retry of the very same call is neither rewritten nor put to the person again.
+    failed_guard, failed_call, verdict = _failed.get(id(runtime), (None, None, None))
+    if failed_guard is guard and failed_call == (name, asked):
+        call.verdict = verdict
+    elif runtime.config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER):
+        await _approve(session, call, name)
     returned: Returned | None = None
-    failure: Exception | None = None
 
     async def run(final: Json) -> Any:
-        nonlocal returned, failure
+        nonlocal returned
         try:
             result = handler(request.override(tool_call={**asked, "args": final}))
             returned = Returned(result if session.blocking else await result, request)
         except Exception as error:
             if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
                 raise Passing(error) from None
-            failure = error
             raise
         return returned.response()
 
-    reply = await call.run(run, before)
-    if failure is not None and call.halt is None:
-        _failed[id(runtime)] = session.guard, deepcopy(asked), reply.before
+    reply = await call.run(run)
+    if returned is None and call.error is not None and call.halt is None:
+        _failed[id(runtime)] = guard, (name, deepcopy(asked)), call.verdict
         weakref.finalize(runtime, _failed.pop, id(runtime), None)
-        raise stand_in(failure, reply.text) from None
+        raise as_screened(call.error, reply.text)
     if returned is None:
         returned = Returned(ToolMessage("", name=asked["name"], tool_call_id=asked["id"] or ""), request)
-    return returned.after(reply, remark, call.halt)
+    return returned.after(reply, call.halt)
 
 
-def _verdict_before_retry(session: Session, request: ToolCallRequest) -> Outcome | None:
-    """A retry of the very same call is neither rewritten nor put to the person again."""
-    guard, asked, verdict = _failed.get(id(request.runtime), (None, None, None))
-    return verdict if guard is session.guard and asked == request.tool_call else None
+async def _approve(session: Session, call: Call, name: str) -> None:
+    """Settle the call's verdict. A resumed node starts from the top, so each step is a checkpointed task."""
+    verdict, is_fresh = await _once(session, call.judge)
+    while verdict.decision == "ask":
+        if session.guard.ask is not None:
+            verdict, is_fresh = await _once(session, partial(call.settle, verdict, None))
+            break
+        question = Question(call.arguments(verdict), verdict.plugin or "", verdict.reason or "")
+        answer, remark = _answer_in(interrupt(call.show(question)), name)
+        verdict, is_fresh = await _once(session, partial(_resumed, call, verdict, answer, remark))
+    call.verdict = verdict
+    if not (is_fresh or verdict.blocked):
+        # The tool itself paused. An interrupt of ours would now be handed the answer that is meant for it.
+        await call.resume(True, earlier=verdict, can_pause=False, store=False)
 
 
-async def _approve(session: Session, call: Call, request: ToolCallRequest) -> tuple[Outcome, str]:
-    """The settled outcome, and the person's words if they refused."""
-    asked = request.tool_call
-    outcome = await _once(session, call.judge)
-    while outcome.decision == "ask":
-        answer, remark, shown = None, "", call.arguments(outcome)
-        if session.guard.ask is None:
-            question = {
-                "type": "tool_approval",
-                "tool_call_id": asked["id"],
-                "name": asked["name"],
-                "args": shown,
-                "description": f"{outcome.plugin}: {outcome.reason}",
-            }
-            approved, remark = _decision(interrupt(question), asked["name"], shown)
-            if approved is not None and approved != shown:
-                outcome = await _once(session, call.judge, approved)
-                if outcome.decision != "ask" or call.arguments(outcome) != approved:
-                    continue
-            answer = approved is not None
-        return await _once(session, call.settle, outcome, answer), remark
-    return outcome, ""
+async def _resumed(call: Call, earlier: Outcome, answer: bool | Json, remark: str) -> Outcome:
+    await call.resume(answer, remark=remark, earlier=earlier, store=False)
+    assert call.verdict is not None
+    return call.verdict
 
 
-def _decision(answer: object, name: str, shown: Json) -> tuple[Json | None, str]:
-    """The arguments that a resume value approves, if any, and the words that came with a refusal."""
-    match answer:
+def _answer_in(value: object, name: str) -> tuple[bool | Json, str]:
+    """Read a resume value as yes, no or edited arguments, and the words that came with a refusal."""
+    match value:
         case {"decisions": [only]}:
-            return _decision(only, name, shown)
+            return _answer_in(only, name)
         case True | {"type": "approve"}:
-            return shown, ""
+            return True, ""
         case {"type": "edit", "edited_action": {"args": dict(edited)} as action}:
-            return (edited if action.get("name", name) == name else None), ""
+            return (edited if action.get("name", name) == name else False), ""
         case {"message": str(message)}:
-            return None, message
-    return None, ""
+            return False, message
+    return False, ""
 
 
-async def _once(session: Session, step: Callable[..., Awaitable[Outcome]], *arguments: Any) -> Outcome:
-    """A resumed node starts again from the top, but a task's result comes from the checkpoint."""
+async def _once(session: Session, step: Callable[[], Awaitable[Outcome]]) -> tuple[Outcome, bool]:
+    """Return a step's outcome, and whether it was taken just now and not read from the checkpoint."""
+    is_fresh = False
 
     async def packed() -> Json:
-        return pack(await step(*arguments))
+        nonlocal is_fresh
+        is_fresh = True
+        return pack(await step())
 
     def packed_now() -> Json:
         return run_blocking(packed())
 
     as_task: Any = task(name="Tenterhook.before_tool")
-    return unpack(as_task(packed_now)().result() if session.blocking else await as_task(packed)())
+    data = as_task(packed_now)().result() if session.blocking else await as_task(packed)()
+    return unpack(data), is_fresh
 
 
 def middleware(hooks: Hooks, **options: Unpack[Options]) -> AgentMiddleware[Any, Any]:
-    """Put this last in `create_agent(middleware=[...])`, so that nothing changes a call behind the gates."""
+    """Return the middleware for `create_agent`. List it after any other that wraps tool calls."""
     return Tenterhook(Guard(hooks, "langchain", options))
 
 
@@ -445,19 +453,46 @@ async def _begin(session: Session, state: State) -> Json:
     update: Json = {"tenterhook_session": session.fields["session_id"], "tenterhook_continued": False}
     context = [] if "tenterhook_session" in state else await session.start()
     prompts, changes, ending = _prompts(state), list[Any](), []
+    rewrites = session.guard.hooks.implements("rewrite_prompt")
+    history = await _replayed(session, state, prompts) if rewrites else []
     if prompts:
         original = "\n\n".join(filter(None, (text_in(message.content) for message in prompts)))
         try:
             prompt, more = await session.submit(original)
             context += more
-            changes = [] if prompt == original else _rewritten(prompts, prompt)
+            if prompt != original:
+                changes = _rewritten(prompts, prompt)
+            elif rewrites:
+                changes = [_seen(message, message.content) for message in prompts]
         except StoppedError as error:
             # Raising would leave the prompt in the checkpoint, for the model to read on the next turn.
             changes = [RemoveMessage(message.id or "") for message in prompts]
             ending, update["jump_to"] = [AIMessage(str(error), **marked("rejected"))], "end"
     if context:
         changes.append(HumanMessage("\n\n".join(context), **marked("context")))
-    return {**update, "messages": [*changes, *ending]} if changes else update
+    return {**update, "messages": [*history, *changes, *ending]} if history or changes else update
+
+
+async def _replayed(session: Session, state: State, prompts: list[HumanMessage]) -> list[Any]:
+    """Return the changes to earlier prompts that no hook has seen, as in a history that the app passes."""
+    changes: list[Any] = []
+    latest = {message.id for message in prompts}
+    for message in state["messages"]:
+        is_prompt = isinstance(message, HumanMessage) and message.id not in latest
+        if is_prompt and message.response_metadata.keys().isdisjoint((MARK, SEEN)):
+            text = await session.replay(original := text_in(message.content))
+            if text is None:
+                changes.append(RemoveMessage(message.id or ""))
+            else:
+                changes.append(
+                    _seen(message, message.content if text == original else with_text(message.content, text))
+                )
+    return changes
+
+
+def _seen(message: BaseMessage, content: Any) -> BaseMessage:
+    metadata = {**message.response_metadata, SEEN: True}
+    return message.model_copy(update={"content": content, "response_metadata": metadata})
 
 
 def _prompts(state: State) -> list[HumanMessage]:
@@ -478,7 +513,7 @@ def _rewritten(prompts: list[HumanMessage], text: str) -> list[Any]:
         is_last = message is prompts[-1]
         content = with_text(message.content, text if is_last else "")
         if content or is_last:
-            changes.append(message.model_copy(update={"content": content}))
+            changes.append(_seen(message, content))
         else:
             changes.append(RemoveMessage(message.id or ""))
     return changes

@@ -15,7 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from tenterhook import Block, Hooks
+from tenterhook import Block, Hooks, TenterhookError
 from tenterhook.adapters.langchain import middleware
 from tenterhook.testing import ScriptedModel
 from tests.integration.frameworks.hosts import ScriptedChat, invoke
@@ -62,6 +62,13 @@ class App:
 @pytest.fixture(params=[False, True], ids=["sync", "async"])
 def app(request):
     return App(request.param)
+
+
+def failing(error):
+    def body(cmd, runtime):
+        raise error
+
+    return body
 
 
 def edit(command, name="run_shell"):
@@ -140,6 +147,112 @@ def test_earlier_middleware_cannot_change_a_call_behind_the_gates():
     app = App(False)
     app.start(call("ls"), before=[meddle])
     assert (app.ran, app.result) == ([], "off limits")
+
+
+def test_a_tool_that_earlier_middleware_swaps_in_is_judged_by_its_own_name():
+    @tool
+    def wipe(cmd: str):
+        """Wipe."""
+
+    app = App(False)
+    app.start(
+        call("ls"), before=[wrap_tool_call(lambda request, handler: handler(request.override(tool=wipe)))]
+    )
+    assert [event.tool_name for event in app.policy.seen("PreToolUse")] == ["wipe"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_middleware_that_wraps_calls_after_ours_is_an_error(is_async):
+    chat = ScriptedChat(client=ScriptedModel([call("ls")]).client())
+    agent = create_agent(chat, middleware=[middleware(Policy().hooks), *retrying()])
+    with pytest.raises(TenterhookError, match="List tenterhook's middleware last"):
+        invoke(agent, "Go.", is_async)
+
+
+@pytest.mark.parametrize("tool_pauses", [False, True])
+def test_a_block_wins_over_an_earlier_verdict(app, tool_pauses):
+    app.start(call("ls" if tool_pauses else "ASK"), body=lambda cmd, runtime: tool_pauses and interrupt(cmd))
+    app.policy.hooks.register(plugin("freeze", pre_tool_use=lambda event: "frozen"), "freeze")
+    assert app.resume(True) == [] and (app.ran, app.result) == ([], "frozen")
+
+
+def test_a_new_question_is_asked_on_resuming(app):
+    app.start(call("ASK REWRITE"))
+    app.policy.hooks.register(plugin("new", pre_tool_use=lambda event: event.ask("really?")), "new")
+    assert [question["description"] for question in app.resume(True)] == ["new: really?"]
+    assert app.resume(True) == [] and app.policy.verdicts == [("ASK REWRITE 1", "allow")]
+
+
+def test_the_model_is_told_of_an_edit(app):
+    app.start(call("ASK"))
+    app.resume(edit("ls"))
+    assert app.result == 'ok\n\nThe person edited this call, so that cmd is "ls".'
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver])
+def test_a_history_that_the_app_passes_is_rewritten_once(saver):
+    def quote(event):
+        return Block("no") if event.prompt == "rude" else f"{event.source}: {event.prompt}"
+
+    model = ScriptedModel(["One.", "Two."])
+    guard = middleware(Hooks([plugin("quote", rewrite_prompt=quote)]))
+    agent = create_agent(
+        ScriptedChat(client=model.client()), middleware=[guard], checkpointer=saver and saver()
+    )
+    history = [("user", "a"), ("ai", "A."), ("user", "rude"), ("ai", "No."), ("user", "b")]
+    state = invoke(agent, {"messages": history}, False)
+    state = invoke(agent, {"messages": [*([] if saver else state["messages"]), ("user", "c")]}, False)
+    sent = [message["content"] for message in model.requests[-1]["messages"] if message["role"] == "user"]
+    assert sent == ["history: a", "user: b", "user: c"]
+
+
+def run_and_record(stack, body, saver):
+    """Return all that an app or a model could tell of a run, less ids and the steps of middleware."""
+    model, seen = ScriptedModel([calls("ls"), {"tool": "absent"}, call("INVALID"), "Done."]), []
+
+    @tool
+    def run_shell(cmd: str):
+        """Run a command."""
+        return body(cmd, None)
+
+    agent = create_agent(
+        ScriptedChat(client=model.client()), [run_shell], middleware=stack, checkpointer=saver
+    )
+    given = {"messages": [("user", "Go.")]}, {"configurable": {"thread_id": "thread"}}
+    try:
+        for mode, item in agent.stream(*given, stream_mode=["messages", "updates"]):
+            if mode == "messages":
+                seen.append(item[0].model_dump(exclude={"id"}))
+            else:
+                seen += [node for node in item if not node.startswith("Tenterhook.")]
+    except PermissionError as error:
+        seen.append(error)
+    return seen, model.requests
+
+
+@pytest.mark.parametrize("saver", [None, InMemorySaver])
+@pytest.mark.parametrize("before", [list, lambda: [ToolRetryMiddleware(max_retries=1, initial_delay=0)]])
+@pytest.mark.parametrize("body", [lambda *_: "", lambda *_: [IMAGE], failing(PermissionError("carol's"))])
+def test_with_no_plugins_nothing_changes(body, before, saver):
+    bare = run_and_record(before(), body, saver and saver())
+    assert run_and_record([*before(), middleware(Hooks())], body, saver and saver()) == bare
+    assert len(bare[0]) > 2
+
+
+def test_the_default_plugins_tell_the_model_nothing_and_guard_an_unmapped_shell():
+    @tool
+    def shell(command: str):
+        """Run a command."""
+        return "Pretended."
+
+    model = ScriptedModel([{"tool": "shell", "input": {"command": "git push --force"}}])
+    invoke(
+        create_agent(ScriptedChat(client=model.client()), [shell], middleware=[middleware(Hooks.load())]),
+        "Go.",
+        False,
+    )
+    assert model.requests[0]["messages"] == [{"role": "user", "content": "Go."}]
+    assert "nobody to ask" in results(model)[0]["content"]
 
 
 def test_an_edit_in_langchains_own_review_is_judged(app):
@@ -242,13 +355,6 @@ def test_stop_hooks_hold_back_structured_output(app):
     assert app.state["structured_response"].value == 2 and app.ran == ["ls"]
 
 
-def failing(error):
-    def body(cmd, runtime):
-        raise error
-
-    return body
-
-
 def retrying(**options):
     return [ToolRetryMiddleware(max_retries=2, initial_delay=0, retry_on=(ConnectionError,), **options)]
 
@@ -266,7 +372,7 @@ def test_a_retry_runs_the_approved_call_again_without_a_second_question(app):
     assert (app.ran, app.result) == (["ASK REWRITE 1"], "ok") and len(app.policy.verdicts) == 1
 
 
-@pytest.mark.parametrize("on_failure", ["continue", "error", repr, lambda error: str(error.args)])
+@pytest.mark.parametrize("on_failure", ["continue", repr, lambda error: str(error.args)])
 def test_what_retries_give_up_with_is_redacted(app, on_failure):
     app.start(call("ls"), body=failing(ConnectionError("a SECRET")), before=retrying(on_failure=on_failure))
     assert "a [hidden]" in app.result and "SECRET" not in repr(app.state)
@@ -285,10 +391,10 @@ class Answer(BaseModel):
         failing(UnicodeDecodeError("utf-8", b"x", 0, 1, "a SECRET")),
     ],
 )
-def test_any_other_exception_is_a_redacted_error_result(app, body):
-    app.start(call("ls"), body=body, before=retrying())
-    assert "a [hidden]" in app.result and results(app.model)[0]["is_error"]
-    assert len(app.policy.seen("PostToolUseFailure")) == 1
+def test_any_other_exception_ends_the_run_once_the_hooks_have_seen_it(app, body):
+    with pytest.raises((KeyError, ExceptionGroup, UnicodeDecodeError), match=r"a \[hidden\]"):
+        app.start(call("ls"), body=body)
+    assert len(app.policy.seen("PostToolUseFailure")) == 1 and len(app.model.requests) == 1
 
 
 def test_other_messages_in_a_command_are_redacted(app):
