@@ -1,6 +1,6 @@
 """Score the permission gate beside its peers, and time it. No case's command is ever run.
 
-Exits with 1 when a target is missed. docs/scores.md describes the method and the files of rows.
+Exits with 1 when a target is missed. docs/measurements.md describes the method and the files of rows.
 """
 
 import argparse

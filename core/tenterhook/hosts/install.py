@@ -1,7 +1,7 @@
 """Puts tenterhook into a client's settings, and finds it there.
 
 A client whose hooks are a JSON file in Claude Code's shape needs nothing from here. Any other subclasses
-`Installer`. docs/writing-a-client.md shows how.
+`Installer`. docs/extending.md shows how.
 """
 
 import json

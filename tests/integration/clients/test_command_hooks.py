@@ -1,6 +1,6 @@
 """The same command hooks and scripted calls, given to a real Claude Code and to our agent.
 
-Every difference that these tests expect is listed in docs/command-hooks.md.
+Every difference that these tests expect is listed in docs/builtins.md.
 """
 
 import json
