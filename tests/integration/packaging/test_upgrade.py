@@ -149,7 +149,7 @@ def test_what_a_release_stored_and_installed_keeps_working(version, new_venv, wh
     if has_checkpoints:
         machine.tenterhook("plugins", "enable", "checkpoints")
         machine.delete(write(project / "draft", "A week's work."))
-        [saved] = json.loads(machine.tenterhook("checkpoints", "--json"))
+        [saved] = map(json.loads, machine.tenterhook("checkpoints", "--json").splitlines())
     records, config_text = machine.audit(), config.read_text()
     assert "The plan, and [REDACTED" in json.dumps(history) and len(records) > 12
 
