@@ -36,6 +36,8 @@ def shell(programs):
 def test_the_tutorial_works_as_written(shell, project):
     steps = []
     for language, code in code_blocks(ROOT / "docs/writing-a-plugin.md"):
+        if language == "python" and not console.saved_as(code):
+            continue  # tests/manual runs the examples of testing
         if language == "python":
             steps.append(f"cat > {code.split()[1]} <<'END'\n{code}END\nmypy --strict {code.split()[1]}\n")
         elif language == "console":
