@@ -5,7 +5,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Hashable
 from dataclasses import MISSING, dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, Protocol, Self, TypeVar, dataclass_transform
 
 from tenterhook._data import conforms, from_fields, jsonable, text_of, type_name, without_cycles
@@ -62,7 +62,7 @@ class _Fields:
     def __init__(self, **given: Any) -> None:
         """Take `None` for a field's default, and a path for its text."""
         kind, values = type(self).__name__, vars(self)
-        fields = _fields_of(self)
+        fields = _fields_of(type(self))
         for name in given:
             if name not in fields:
                 raise TypeError(f"{kind} has no field {name!r}. {suggest(name, fields)}")
@@ -88,7 +88,7 @@ class _Fields:
         return type(other) is type(self) and vars(other) == vars(self)
 
     def __repr__(self) -> str:
-        values = [(name, getattr(self, name), field) for name, field in _fields_of(self).items()]
+        values = [(name, getattr(self, name), field) for name, field in _fields_of(type(self)).items()]
         shown = [f"{name}={value!r}" for name, value, field in values if value != _default(field)]
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -98,8 +98,9 @@ def field_types(kind: type[_Fields]) -> dict[str, Any]:
     return {name: field.type for name, field in _fields_of(kind).items()}
 
 
-def _fields_of(event: Any) -> dict[str, dataclasses.Field[Any]]:
-    return {field.name: field for field in dataclasses.fields(event)}
+@cache
+def _fields_of(kind: Any) -> dict[str, dataclasses.Field[Any]]:
+    return {field.name: field for field in dataclasses.fields(kind)}
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:
@@ -133,8 +134,9 @@ class Event(_Fields):
     def __post_init__(self) -> None:
         fields = vars(self)
         fields["hook_event_name"], fields["metadata"] = type(self).__name__, dict(self.metadata)
-        fields["cwd"] = os.path.abspath(self.cwd)
-        fields["project_dir"] = os.path.abspath(self.project_dir) if self.project_dir else self.cwd
+        is_same = self.project_dir in ("", self.cwd)
+        fields["cwd"] = os.path.abspath(self.cwd) if self.cwd else os.getcwd()
+        fields["project_dir"] = self.cwd if is_same else os.path.abspath(self.project_dir)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self)

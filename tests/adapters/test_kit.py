@@ -159,6 +159,19 @@ def test_the_hooks_see_a_failure_and_the_adapter_gets_the_exception():
     assert seen == ["PermissionError: ***"]
 
 
+def test_a_tool_that_exits_is_heard_of_and_still_exits():
+    seen = []
+
+    async def leave(arguments):
+        raise SystemExit(3)
+
+    with pytest.raises(SystemExit):
+        run_blocking(
+            refund(Hooks([plugin("p", post_tool_use_failure=lambda e: seen.append(e.error))])).run(leave)
+        )
+    assert seen == ["SystemExit: 3"]
+
+
 def test_earlier_prompts_are_rewritten_or_left_out(caplog):
     def rewrite(event):
         return Block("rude") if event.prompt == "rude" else f"{event.source}: {event.prompt}"
@@ -198,6 +211,7 @@ def test_an_unmapped_tool_is_judged_under_its_own_name_and_as_what_it_is(name, a
 
     def gate(event):
         subject = event.tool_input.get("file_path", event.tool_input.get("command"))
+        assert event.tool_input.keys() >= arguments.keys()
         seen.append((event.tool_name, subject) if event.is_repeat else event.tool_name)
 
     call = Call(session(Hooks([plugin("gate", pre_tool_use=gate)])), name, arguments, "1")

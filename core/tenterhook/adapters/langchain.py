@@ -76,16 +76,14 @@ def halt_in(messages: Sequence[BaseMessage]) -> str | None:
 
 # One LangChain model call.
 
+MODEL_HOOKS = ("pre_model_call", "rewrite_answer", "post_model_call")
 STRUCTURED = "The structured response was returned."
 
 
 async def guard_model_call(session: Session, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-    if halt := halt_in(request.state["messages"]):
-        return _ending(request, halt)
-    hooks, request = session.guard.hooks, _without_rejections(request)
+    hooks = session.guard.hooks
     try:
-        if hooks.implements("pre_model_call"):
-            await session.before_model(_name(request.model))
+        await session.before_model(_name(request.model))
         with _unstreamed() if hooks.implements("rewrite_answer") else nullcontext():
             response = handler(request) if session.blocking else await handler(request)
         if hooks.implements("rewrite_answer", "post_model_call"):
@@ -418,11 +416,19 @@ class Tenterhook(AgentMiddleware[State, Any]):
         return await _begin(self._session(state, runtime), state)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        if halt := halt_in(request.state["messages"]):
+            return _ending(request, halt)
+        request = _without_rejections(request)
+        if not self._guard.hooks.implements(*MODEL_HOOKS):
+            return handler(request)
         session = self._session(request.state, request.runtime, blocking=True)
         return run_blocking(guard_model_call(session, request, handler))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        return await guard_model_call(self._session(request.state, request.runtime), request, handler)
+        if halt := halt_in(request.state["messages"]):
+            return _ending(request, halt)
+        session = self._session(request.state, request.runtime)
+        return await guard_model_call(session, _without_rejections(request), handler)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         session = self._session(request.state, request.runtime, blocking=True)

@@ -25,20 +25,25 @@ _TEXTS = {
 
 
 def standard_calls(name: str, arguments: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    """List what a call amounts to, as calls of `Bash`, `Read`, `Write` or `Edit`."""
+    """List what a call amounts to, as calls of `Bash`, `Read`, `Write` or `Edit`.
+
+    They keep the app's own arguments too, for a gate that reads those whatever the tool's name.
+    """
     words = _words(name)
     if words & _SHELLS or words <= _RUNNING:
         given = [arguments[key] for key in _COMMANDS if key in arguments]
         if not given and words & _SHELLS and words <= _SHELLS | _RUNNING:
             given = list(arguments.values())
-        return [("Bash", {"command": line}) for command in given for line in _command_lines(command)]
+        return [
+            ("Bash", {**arguments, "command": line}) for command in given for line in _command_lines(command)
+        ]
     if words & _FILES or {"edit", "tool"} <= words or {"edit", "read", "write"} >= words:
         # An editor's `command` says what this call does.
         tool = _file_tool(_words(str(arguments.get("command", "")))) or _file_tool(words)
         texts = {ours: arguments[key] for ours, keys in _TEXTS.items() for key in keys if key in arguments}
         extras = {"deletes": True} if words & {"delete", "remove"} else texts
         paths = [arguments[key] for key in _PATHS if isinstance(arguments.get(key), str)]
-        return [(tool, {"file_path": path, **extras}) for path in paths if tool]
+        return [(tool, {**arguments, "file_path": path, **extras}) for path in paths if tool]
     return []
 
 

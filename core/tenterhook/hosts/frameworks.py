@@ -586,6 +586,7 @@ class Call:
             return ToolReply(before=before, is_error=True)
         guard = self._session.guard
         options: Json = {"ask": guard.ask, "notify": guard.notify, "resume": before}
+        signals: list[BaseException] = []
 
         async def start(tool_input: Json) -> Any:
             try:
@@ -593,14 +594,22 @@ class Call:
             except Exception as error:
                 self.error = error
                 raise
+            except SystemExit as error:  # the hooks hear of it as a failure, but no framework would go on
+                signals.append(error)
+                raise
 
         try:
             if self._session.blocking:
-                return guard.hooks.call_tool(self._event, lambda final: run_blocking(start(final)), **options)
-            return await guard.hooks.acall_tool(self._event, start, **options)
+                reply = guard.hooks.call_tool(
+                    self._event, lambda final: run_blocking(start(final)), **options
+                )
+            else:
+                reply = await guard.hooks.acall_tool(self._event, start, **options)
         except Passing as passing:
-            signal: BaseException = passing.cargo
-        raise signal
+            signals.append(passing.cargo)
+        if signals:
+            raise signals[0]
+        return reply
 
     async def screen(self, text: str) -> str:
         """Put more text about this call, such as the framework's words for an error, to `rewrite_output`."""
