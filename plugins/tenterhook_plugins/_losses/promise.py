@@ -8,7 +8,6 @@ This may run in the host's process, so it lists and stats but opens no file of t
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import time
@@ -55,7 +54,7 @@ class Targets(NamedTuple):
     exact: bool
     """Whether it can change nothing but `named`."""
     overwrites: Mapping[str, str] = {}
-    """The blob that the call is proved to write over each file."""
+    """The blob that git is proved to write over each file."""
 
 
 def likely_targets(event: ToolEvent, root: str, deadline: float) -> Targets:
@@ -213,8 +212,6 @@ class _Proof:
             else:
                 inside = [path for path in _changed_paths(access) if _names([path], self._root)]
                 self.changed |= _all_inside(inside, self._root)
-                if (text := access.result("")) is not None and text == access.result("a"):
-                    self.overwrites |= dict.fromkeys(_names(inside, self._root), _blob_of(text))
 
     def _add_destruction(self, command: Command) -> None:
         folders = [folder for folder in command.folders if folder is not None]
@@ -251,11 +248,6 @@ class _Proof:
             if not self.changed.isdisjoint(_names([os.path.normpath(parent), *_parents(parent)], self._root)):
                 return False
         return True
-
-
-def _blob_of(text: str) -> str:
-    content = text.encode(errors="replace")
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 def _destroys(command: Command) -> bool:

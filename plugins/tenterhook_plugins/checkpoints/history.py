@@ -19,6 +19,7 @@ from .walk import lies_in, parents_of
 MAX_OPEN_SECONDS = 3600  # for which a call is blamed if neither its result nor its turn's end is seen
 GIT_SECONDS = 60
 DRAFT = ".tenterhook-undo"  # one name, so that the next undo finds what a killed one left
+UNEXPLAINED = "changed after the call had saved it"
 _SNAPSHOT = attrgetter("snapshot")
 
 
@@ -52,6 +53,7 @@ class History:
         self._owners: dict[Change, list[Operation]] = {}
         self._owned: dict[int, set[Change]] = {}
         self._promised_losses: set[Change] = set()
+        self._beside_losses: set[Change] = set()
         self._owed: dict[int, set[Change]] = defaultdict(set)
         self._attribute()
 
@@ -73,13 +75,15 @@ class History:
         """Return each name's changes, oldest first. Changes with nothing between them are joined.
 
         `everything` adds what `left_out` lists, and `live` only the logs and databases in that.
-        `remaining` allows for what is already taken back. `owed` adds the losses that a call's promise
-        covers, though another deletion more likely made them.
+        `remaining` allows for what is already taken back. `owed` adds what a call's promise covers,
+        though something else more likely did it.
         """
         calls = self._remaining(operation) if remaining else self.calls(operation)
         found = {change for call in calls for change in self._owned[call.id]}
         if owed:
             found.update(self._owed[operation.id])
+            if everything or not self._owned.get(operation.id):
+                found.update(self._since_saved(operation))
         if everything:
             found.update(self._unowned(operation))
         skipped = {} if everything or live else self._live_files(operation, found)
@@ -95,13 +99,13 @@ class History:
         """Say why some changes at the time of this operation are not taken for its own."""
         owned = {change for call in self.calls(operation) for change in self._owned[call.id]}
         between = {change.name: "changed between calls" for change in self._unowned(operation)}
-        return between | self._live_files(operation, owned)
+        return self._unexplained(operation) | between | self._live_files(operation, owned)
 
     def doubts(self, operation: Operation) -> dict[str, str]:
         """Say why the changes to some names may be somebody else's work."""
         owned = {change for call in self.calls(operation) for change in self._owned[call.id]}
         reasons = ((change.name, self._doubt(operation, change)) for change in sorted(owned))
-        return {name: reason for name, reason in reasons if reason}
+        return self._unexplained(operation) | {name: reason for name, reason in reasons if reason}
 
     def is_undone(self, operation: Operation) -> bool:
         if operation.kind != "turn":
@@ -156,6 +160,8 @@ class History:
             return "changed while another call ran"
         if change in self._promised_losses:
             return ""
+        if change in self._beside_losses:
+            return UNEXPLAINED
         if all(call.last is None for call in owners):
             return "changed after a call that was not seen to end"
         if all(call.only is None and not lies_in(change.name, call.named) for call in owners):
@@ -189,6 +195,7 @@ class History:
         owned = self._owned[call.id]
         changed = {change.name for change in owned}
         losses = {loss.name: loss for target in call.promised for loss in self._losses(call, target)}
+        seen_losses = set(losses.values())
         if call.only is None:
             losses = {name: loss for name, loss in losses.items() if name not in changed}
         else:
@@ -210,6 +217,40 @@ class History:
             owned.add(loss)
             self._promised_losses.add(loss)
             self._owners.setdefault(loss, []).append(call)
+        if seen_losses & owned:
+            self._claim_overwrites(call, min(seen_losses & owned).snapshot, losses)
+
+    def _claim_overwrites(self, call: Operation, snapshot: int, lost: Collection[str]) -> None:
+        """Give a call what replaced its other promised files in the snapshot that shows it to have run."""
+        owned, promised = self._owned[call.id], set(call.promised)
+        for change in _between(self._changes, snapshot - 1, snapshot):
+            is_at_stake = change.old.exists and lies_in(change.name, promised)
+            if is_at_stake and change not in owned and change.name not in lost:
+                owned.add(change)
+                self._beside_losses.add(change)
+                self._owners.setdefault(change, []).append(call)
+
+    def _since_saved(self, call: Operation) -> list[Change]:
+        """List the changes of each file that a promise saved, up to its loss or else its first change.
+
+        It does not ask who made them, so the saved version can be had back however wrong the labels are.
+        """
+        found = []
+        names = {name for top in call.promised for name in self._names_below(top, call.first, math.inf)}
+        for name in names:
+            later = _between(self._by_name[name], call.first, math.inf)
+            first = next((change for change in later if not self._is_by_undo(change)), None)
+            if first and later[0].old.exists:
+                found += _between(later, call.first, (self._first_loss(call, name) or first).snapshot)
+        return found
+
+    def _unexplained(self, call: Operation) -> dict[str, str]:
+        """Name the promised files that have changed, though the call was not seen to change them."""
+        explained = {change.name for change in self._owned.get(call.id, ())}
+        return dict.fromkeys({change.name for change in self._since_saved(call)} - explained, UNEXPLAINED)
+
+    def _is_by_undo(self, change: Change) -> bool:
+        return any(owner.kind == "undo" for owner in self._owners_of(change))
 
     def _losses(self, call: Operation, target: str) -> Iterator[Change]:
         whole = self._first_loss(call, target)
@@ -225,7 +266,7 @@ class History:
                 yield loss
 
     def _first_loss(self, call: Operation, name: str) -> Change | None:
-        """Find when a file was deleted, or became what the call was to put in its place."""
+        """Find when a file was deleted, or became what git was to put in its place."""
         changes = self._by_name.get(name, [])
         replacement = call.details.get("overwrites", {}).get(name)
         start = bisect_right(changes, call.first, key=_SNAPSHOT)
@@ -238,7 +279,7 @@ class History:
                 # git also makes folders, even in place of a file, and a database's copy is not git's blob.
                 is_loss |= change.old.is_folder != change.new.is_folder
                 is_loss |= bool(replacement) and holds_database(self.timeline, change.old)
-            if is_loss and not any(owner.kind == "undo" for owner in self._owners_of(change)):
+            if is_loss and not self._is_by_undo(change):
                 return change
         return None
 

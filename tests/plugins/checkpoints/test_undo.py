@@ -555,6 +555,48 @@ def test_a_discarded_edit_comes_back_though_the_file_was_deleted_before_the_next
     assert repository.read("src/main.py") == "edited"
 
 
+@pytest.mark.parametrize("command", ["git reset --hard", "rm src/main.py"])
+def test_a_promised_file_comes_back_though_a_script_wrote_it_before_the_next_snapshot(repository, command):
+    repository.before(script := repository.call("./script"))
+    assert is_promised(repository.before(repository.call(command)))
+    repository.sh(f"{command}; echo more >> src/main.py")
+    repository.after(script)
+    assert plan(repository, command).actions["src/main.py"].doubt
+    undo(repository, command)
+    assert repository.read("src/main.py") == "edited"
+
+
+@pytest.mark.parametrize("flags", [[], ["--turn"]])
+@pytest.mark.parametrize("overwrite", ["cp notes/a.txt app.py", "mv notes/a.txt app.py", "echo x > app.py"])
+def test_what_a_promised_call_overwrote_after_its_result_comes_back(place, overwrite, flags):
+    before, command = place.contents(), f"{overwrite} && rm notes/deep/b.txt"
+    place.prompt()
+    assert is_promised(place.run(command, really=lambda: None))
+    place.stop()
+    place.sh(command)
+    place.undo(*flags)
+    assert place.contents() == before
+
+
+def test_an_edit_to_a_promised_file_that_the_call_spared_is_named_and_goes_only_with_everything(place):
+    command = "./script && rm app.py"
+    assert is_promised(place.run(command, really={"made": ""}))
+    place.run_write("app.py", "later")
+    shown = plan(place, command)
+    assert (list(shown.actions), list(shown.kept)) == (["made"], ["app.py"])
+    undo(place, command, everything=True)
+    assert place.read("app.py") == "code"
+
+
+def test_everything_gives_the_version_that_was_promised_and_not_the_last_one_seen(place):
+    place.run("rm app.py", really=lambda: None)
+    for text in ("two", "three"):
+        place.run_write("app.py", text)
+    remove(place, "app.py")
+    undo(place, "rm app.py", everything=True)
+    assert place.read("app.py") == "code"
+
+
 def test_a_large_file_and_a_large_deletion_come_back(place):
     place.write({"model.bin": os.urandom(1000) * 12_000, **{f"many/{n}": str(n) for n in range(300)}})
     before = place.contents()
