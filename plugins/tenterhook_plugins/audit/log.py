@@ -6,6 +6,7 @@ import re
 import stat
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
@@ -20,7 +21,7 @@ from tenterhook import (
     UserPromptSubmit,
     data_dir,
 )
-from tenterhook.files import private_dir, wait_for_lock
+from tenterhook.files import private_dir, wait_for_lock, write_atomically
 from tenterhook_plugins._calls import was_invalid
 from tenterhook_plugins._masking import (
     IN_LOG,
@@ -140,11 +141,38 @@ def record_undo(session: str, root: str, undone: str, files: list[str]) -> None:
     )
 
 
+def forget_undos(root: str) -> None:
+    """Delete the records of a checkout's undos."""
+    masked = Cleaner(known=known_values(root)).clean({"project_dir": root})["project_dir"]
+    marks = [b'"project_dir": ' + _encoded(spelling) for spelling in (root, masked)]
+    try:
+        _drop_lines(undo_log(), marks)
+        for part in older_parts(undo_log()):
+            _drop_lines(part, marks)
+    except OSError as error:
+        raise TenterhookError(f"cannot rewrite {undo_log()}: {error.strerror}") from None
+
+
+def _drop_lines(path: str, marks: list[bytes]) -> None:
+    """Rewrite a log without the lines that hold a mark. It keeps its age, by which it expires."""
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        wait_for_lock(file.fileno(), LOCK_WAIT_SECONDS)
+        status = os.fstat(file.fileno())
+        if _is_at(path, status):  # otherwise it has just become a part
+            kept = [line for line in file if not any(mark in line for mark in marks)]
+            write_atomically(path, b"".join(kept))
+            os.utime(path, (status.st_atime, status.st_mtime))
+
+
 def _line(event_name: str, fields: dict[str, Any]) -> bytes:
     now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     record = {"version": VERSION, "time": now, "event": event_name, **fields}
+    return _encoded(record) + b"\n"
+
+
+def _encoded(value: object) -> bytes:
     # The escape for a lone surrogate happens to be JSON's too.
-    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
 
 
 def _leak_fields(event: PostToolUse | PostToolUseFailure) -> dict[str, Any]:

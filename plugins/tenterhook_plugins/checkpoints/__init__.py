@@ -135,16 +135,8 @@ class Checkpoints:
             judged.targets = _targets(event, deadline, promised)
             for root, targets in judged.targets.items():
                 names = targets.destroyed - (targets.proved if root in promised else set())
-                # A small file is always held, unless the store has failed, which is told once.
-                large = {name for name in names if _size(root, name) > min(SMALL_BYTES, self._limits[0])}
-                folders = {name for name in names if os.path.isdir(os.path.join(root, name))}
-                try:
-                    unheld = self._unheld(event, root, large | folders, deadline) if large or folders else {}
-                except (OSError, TenterhookError) as error:
-                    unheld = dict.fromkeys(large, f"could not be saved ({error})")
-                if unheld:
-                    name, reason = min(unheld.items())
-                    event.ask(f"This could not be undone: {name} {reason}.")
+                if loss := self._first_loss(event, root, names, deadline):
+                    event.ask(f"This could not be undone: {loss}.")
 
     @hookimpl(trylast=True)
     def user_prompt_submit(self, event: UserPromptSubmit) -> None:
@@ -196,6 +188,31 @@ class Checkpoints:
             self._request("start_session", event, deadline, _root(event.checkout), wait=False)
         else:
             self._request("end_turn", event, deadline, _root(event.checkout))
+
+    def _first_loss(self, event: PreToolUse, root: str, names: set[str], deadline: float) -> str | None:
+        """Save what a call is about to destroy. Name something that cannot be saved, and say why."""
+        from tenterhook_plugins._losses.promise import committed_files
+
+        folders = {name for name in names if os.path.isdir(os.path.join(root, name))}
+        files = {name for name in names - folders if _size(root, name)}
+        large = {name for name in files if _size(root, name) > min(SMALL_BYTES, self._limits[0])}
+        small = set() if event.dry_run else files - large
+        try:
+            reasons = self._unheld(event, root, large | folders, deadline) if large or folders else {}
+        except (OSError, TenterhookError) as error:
+            reasons = dict.fromkeys(large, f"could not be saved ({error})")
+        if small and not reasons:
+            try:
+                reasons = self._request("uncopied", event, deadline, root, small)
+            except TimeoutError:  # a busy machine must not turn each write into a question
+                pass
+            except (OSError, TenterhookError) as error:
+                reasons = dict.fromkeys(small, f"could not be saved ({error})")
+        for name in sorted(reasons):
+            path = os.path.join(root, name)
+            if name not in small or path not in committed_files(path, deadline):
+                return f"{name} {reasons[name]}"
+        return None
 
     def _unheld(self, event: Event, root: str, names: set[str], deadline: float) -> Any:
         """Say why any of these names cannot be saved. Only a real call saves them."""

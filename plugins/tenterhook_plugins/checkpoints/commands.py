@@ -13,7 +13,7 @@ import click
 
 from tenterhook import TenterhookError, printable
 from tenterhook.files import canonical, find_checkout
-from tenterhook_plugins.audit.log import record_undo
+from tenterhook_plugins.audit.log import forget_undos, record_undo
 
 from . import display, location, version1
 from .diff import LOCK_SECONDS, FileChange
@@ -169,6 +169,8 @@ def _confirm(question: str, yes: bool, refusal: str) -> None:
 def _forget(own: Timeline, yes: bool) -> None:
     checkout = find_checkout(own.root)
     timelines = [each for each in _with_worktrees(own) if each is own or not (checkout and checkout.linked)]
+    if not own.exists and location.summary(own.folder):  # the records of its undos outlive its copies
+        timelines.insert(0, own)
     if not timelines:
         display.warn("There is nothing to forget: this project has no checkpoints.")
         return
@@ -180,6 +182,7 @@ def _forget(own: Timeline, yes: bool) -> None:
             with location.lock(folder, LOCK_SECONDS):
                 location.empty(folder)
         timeline.forget(LOCK_SECONDS)
+        forget_undos(timeline.root)
     click.echo(f"Deleted the checkpoints of {roots}.")
 
 

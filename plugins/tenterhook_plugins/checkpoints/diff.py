@@ -13,8 +13,8 @@ from operator import eq
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenterhook import Hooks, PreToolUse, TenterhookError
-from tenterhook.files import PYPROJECT, default_config_paths, read_text
+from tenterhook import Hooks, PreToolUse, SessionStart, TenterhookError
+from tenterhook.files import PYPROJECT, default_config_paths, read_text, system_config_paths, user_config_path
 from tenterhook_plugins._masking import Secret, compile_patterns, find_secrets, known_values, mask
 from tenterhook_plugins.permissions import Permissions
 
@@ -127,7 +127,8 @@ def count_lines(timeline: Timeline, file: FileChange) -> tuple[int, int]:
 class Secrets:
     """Knows which files the gate would not let an agent read, and which text `redact` would mask.
 
-    Config is read as plain data, for the settings that can only hide more. So it needs no trust.
+    Config is read as plain data, for the settings that can only hide more. Only `patterns` needs trust,
+    because a regex can run for ever.
     """
 
     def __init__(self, timeline: Timeline, warn: Callable[[str], object]) -> None:
@@ -143,7 +144,12 @@ class Secrets:
                 gate = plugins.get("permissions", {})
                 if settings := {key: gate[key] for key in ("secrets", "deny", "ask") if key in gate}:
                     self._gates.append(Hooks([Permissions(**settings)]))
-                self._patterns += compile_patterns(plugins.get("redact", {}).get("patterns", []))
+                patterns = plugins.get("redact", {}).get("patterns", [])
+                if patterns and not _is_trusted(path):
+                    self.are_known = False
+                    warn(f"No content is shown, as {path} has patterns that need `tenterhook trust`.")
+                else:
+                    self._patterns += compile_patterns(patterns)
             except (TenterhookError, ValueError, TypeError, AttributeError, RecursionError) as error:
                 if not os.access(path, os.R_OK) or re.search(HIDING_KEYS, Path(path).read_bytes()):
                     self.are_known = False
@@ -289,6 +295,14 @@ def _config_files(root: str) -> list[str]:
     folders = [root, *map(str, (Path.cwd(), *Path.cwd().parents))]
     paths = [path for folder in folders for path in default_config_paths(folder)]
     return list(filter(os.path.isfile, dict.fromkeys([*paths, os.environ.get("TENTERHOOK_CONFIG", "")])))
+
+
+def _is_trusted(config: str) -> bool:
+    """Say whether a config file is the person's own, or lies in a folder that they trust."""
+    if config in (*system_config_paths(), user_config_path(), os.environ.get("TENTERHOOK_CONFIG")):
+        return True
+    folder = os.path.dirname(config)
+    return SessionStart(cwd=folder, project_dir=folder).trusted
 
 
 def _plugin_tables(path: str) -> Any:

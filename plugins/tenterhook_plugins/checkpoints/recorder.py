@@ -146,6 +146,13 @@ class Recorder:
             self._snapshot(timeline, names, whole=False)
             return scan.unheld(timeline, names, self._caller.deadline)
 
+    def uncopied(self, root: str, files: set[str]) -> dict[str, str]:
+        """Save these files, and say why any copy failed. Unlike `unheld`, it proves nothing."""
+        with self._locked(root) as timeline:
+            self._snapshot(timeline, files, whole=False)
+            reasons = {name: entry.version.reason for name in files if (entry := timeline.entry(name))}
+        return {name: reason for name, reason in reasons.items() if reason not in ("", scan.PENDING)}
+
     def promise(self, root: str, call: CallInfo, targets: Targets) -> int | dict[str, str]:
         """Return the call's id if all that it would destroy is held, or else why some of it is not."""
         turn = self._turn(root)

@@ -1,13 +1,17 @@
 """What the person types and sees: `checkpoints`, `diff` and `undo`."""
 
+import json
 import random
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import click
 import pytest
 
+from tenterhook._trust import set_trusted
+from tenterhook_plugins.audit.log import record_undo, undo_log
 from tenterhook_plugins.checkpoints import diff, display
 from tests.plugins.checkpoints.support import store_files
 
@@ -142,10 +146,19 @@ def test_a_secret_file_and_its_copies_are_named_but_not_shown(place):
 
 def test_the_diff_hides_what_the_config_calls_secret_even_if_it_is_not_trusted(place):
     gate = '[plugins.permissions]\nsecrets = ["vault"]\ndeny = ["Read(pay.csv)"]\n'
-    place.write({"tenterhook.toml": gate + '[plugins.redact]\npatterns = ["ACME-[0-9]+"]\n'})
+    place.write({"tenterhook.toml": gate, place.config: '[plugins.redact]\npatterns = ["ACME-[0-9]+"]\n'})
     place.run("make", really={"vault/a.txt": "hidden", "pay.csv": "hidden", "app.py": "code ACME-1234"})
     shown = place.cli("diff").output
     assert "hidden" not in shown and "+code [REDACTED:custom]" in shown
+
+
+def test_the_diff_runs_a_projects_patterns_only_once_it_is_trusted(place):
+    place.write({"tenterhook.toml": '[plugins.redact]\npatterns = ["ACME-[0-9]+"]\n'})
+    place.run_write("app.py", "code ACME-1234")
+    result = place.cli("diff")
+    assert rows(result.stdout)[2:] == ["app.py changed, not shown"] and "tenterhook trust" in result.stderr
+    set_trusted(str(place.root), True)
+    assert "+code [REDACTED:custom]" in place.cli("diff").output
 
 
 def test_the_diff_only_names_files_while_a_config_that_names_secrets_is_broken(place):
@@ -284,6 +297,17 @@ def test_a_project_without_checkpoints_says_so_and_gets_no_store(place):
         result = place.cli(command)
         assert (result.exit_code, result.stdout) == (status, "") and "No checkpoint has" in result.stderr
     assert not store_files("*")
+
+
+def test_forgetting_deletes_the_records_of_this_projects_undos_and_no_others(refactored):
+    log, other = Path(undo_log()), f"{refactored.root}-other"
+    refactored.undo()
+    part = log.rename(f"{log}.part-000001")
+    record_undo("session", other, "call 1", ["a"])
+    refactored.undo()
+    refactored.cli("checkpoints", "--forget", "--yes")
+    assert [json.loads(line)["project_dir"] for line in log.read_text().splitlines()] == [other]
+    assert part.read_text() == ""
 
 
 def test_forgetting_needs_a_yes_and_leaves_nothing_to_undo(refactored):

@@ -15,7 +15,7 @@ from tenterhook import (
     data_dir,
     hookimpl,
 )
-from tenterhook_plugins.checkpoints import Checkpoints, scan, service
+from tenterhook_plugins.checkpoints import Checkpoints, scan, service, store
 from tenterhook_plugins.checkpoints.store import StoreLimits, open_timeline
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.checkpoints.support import Place, is_promised
@@ -237,13 +237,28 @@ def test_a_failure_is_told_once_and_makes_no_promise(place, monkeypatch):
         raise TenterhookError("the disk is full")
 
     monkeypatch.setattr(scan, "take_snapshot", fail)
-    outcomes = [place.fire(SessionStart), place.prompt(), place.run_write("app.py", "new"), place.stop()]
+    outcomes = [place.fire(SessionStart), place.prompt(), place.run_write("new.py", "new"), place.stop()]
     place.restart()
     outcomes += place.prompt(), place.fire(SessionEnd)
     assert [notice for each in outcomes for notice in each.notices] == [
         "No checkpoint was taken: the disk is full"
     ]
     assert place.asks("rm app.py")
+
+
+@pytest.mark.parametrize(("fault", "why"), [("full", "does not fit"), ("failed", "could not be saved")])
+def test_without_a_store_to_save_it_an_overwrite_asks_unless_git_has_the_file(
+    repository, monkeypatch, fault, why
+):
+    if fault == "full":
+        monkeypatch.setattr(store, "FREE_SHARE", 1)
+    else:
+        repository.write({f"{data_dir()}/checkpoints": "not a folder"})
+    for call in (repository.write_call("src/main.py"), repository.call("cp app.py src/main.py")):
+        outcome = repository.before(call)
+        assert outcome.decision == "ask" and f"src/main.py {why}" in outcome.reason
+    for name in ("app.py", "new.py"):
+        assert not repository.before(repository.write_call(name)).blocked
 
 
 def test_the_person_is_told_if_a_promised_folder_gains_what_cannot_be_held(large):
