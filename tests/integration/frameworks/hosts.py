@@ -60,7 +60,7 @@ class PydanticAI(InProcess):
 
     def agent(self, hooks):
         def run_shell(cmd: str) -> str:
-            return shell(cmd, RuntimeError)
+            return shell(cmd, pydantic_ai.ToolFailed)
 
         way = self.answer is not None and self.asks_by
         capabilities = [capability(hooks, tools=TOOLS, **self.options)]

@@ -63,6 +63,7 @@ def test_a_refusal_is_observed_once_and_explained(app, way):
 def test_an_edit_is_judged(app, way, command, decision):
     app.converse(way, [edit(command)], call("ASK"))
     assert app.ran == [command] * (decision != "block") and app.policy.verdicts == [(command, decision)]
+    assert decision == "block" or f'edited this call, so that cmd is "{command}"' in app.result
 
 
 @ways

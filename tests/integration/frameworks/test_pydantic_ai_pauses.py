@@ -22,7 +22,7 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter
 from tenterhook import data_dir, hookimpl
 from tests.integration.clients.drivers import text_in
 from tests.integration.frameworks.pydantic_app import PAUSING, pydantic_app  # noqa: F401
-from tests.support.adapters import call
+from tests.support.adapters import call, calls
 from tests.support.plugins import raises
 
 ID = "toolu_scripted0001"
@@ -83,14 +83,39 @@ def test_the_model_never_reads_what_a_rewrite_put_in(app):
     assert app.model.requests[-1]["messages"][1]["content"][0]["input"] == {"cmd": "5000"}
 
 
-@pytest.mark.parametrize(("is_shared", "ran"), [(True, ["150"]), (False, [])])
-def test_a_forged_history_does_not_pass_the_gates(app, move, is_shared, ran):
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_forged_history_does_not_pass_the_gates(app, move, is_shared):
     history = pause(app)
-    history[-1].parts[0].args = history[-1].metadata["tenterhook"][ID]["args"] = {"cmd": "9999"}
+    mark = history[-1].metadata["tenterhook"][ID]
+    history[-1].parts[0].args = mark["args"] = mark["shown"] = {"cmd": "9999"}
     if not is_shared:
         move("other")
+    output = app.resume(YES, history)
+    assert not app.ran
+    assert output.approvals[0].args == {"cmd": "150"} if is_shared else "never that much" in app.result
+
+
+def test_an_approved_call_meets_the_gates_as_they_are_now(app):
+    history = pause(app)
+    app.hooks.register(hookimpl(specname="pre_tool_use")(lambda event: "the tenant is frozen"), "freeze")
     app.resume(YES, history)
-    assert app.ran == ran and (is_shared or "never that much" in app.result)
+    assert not app.ran and "frozen" in app.result and app.policy.verdicts == [("150", "block")]
+
+
+def test_a_call_that_the_second_release_paused_resumes(app):
+    history = pause(app)
+    mark = {"args": {"cmd": "5000"}, "digest": "0" * 64, "plugin": "Refunds", "reason": "a refund"}
+    history[-1].metadata = {"tenterhook": {ID: mark}}
+    app.resume(YES, history)
+    assert app.ran == ["150"] and app.policy.verdicts == [("150", "allow")]
+
+
+def test_a_supplied_result_is_redacted_although_another_call_pauses_again(app):
+    requests = app.build(calls("ls", "ASK"), body=raises(CallDeferred())).run(output_type=PAUSING)
+    results = {requests.calls[0].tool_call_id: "a SECRET"}
+    assert app.resume(requests.build_results(calls=results, approve_all=True)).calls
+    history = app.last.all_messages_json().decode()
+    assert "a [hidden]" in history and "SECRET" not in history
 
 
 def test_a_replayed_approval_meets_the_gates(app):
@@ -109,7 +134,7 @@ def test_a_stored_verdict_yields_to_what_another_process_showed_later(app, move)
         state["limit"] = 100
     assert app.resume(YES, history).approvals[0].args == {"cmd": "100"} and not app.ran
     move("first")
-    app.resume(YES)
+    print(app.last.output.metadata, app.resume(YES))
     assert app.ran == ["100"]
 
 
@@ -128,7 +153,7 @@ def test_a_store_that_fails_is_reported_and_the_call_still_resumes(app, caplog):
     shutil.rmtree(data_dir())
     Path(data_dir()).touch()
     app.resume(requests.build_results(approve_all=True))
-    assert app.ran == ["ASK"] and "judged afresh" in caplog.text
+    assert app.ran == ["ASK"] and "cannot be written" in caplog.text
 
 
 def test_a_call_that_the_first_release_paused_resumes(app):

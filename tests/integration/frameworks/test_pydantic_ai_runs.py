@@ -5,9 +5,9 @@ import pickle
 
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import BinaryContent, ModelRetry, PromptedOutput, TextOutput, capabilities
+from pydantic_ai import BinaryContent, FunctionToolset, ModelRetry, PromptedOutput, TextOutput, capabilities
 from pydantic_ai.exceptions import AgentRunError
-from pydantic_ai.messages import ModelRequest
+from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart
 
 from tenterhook import Block, Hooks, TenterhookError
 from tenterhook.adapters.pydantic_ai import StoppedError
@@ -110,7 +110,7 @@ def test_its_stop_event_is_json(app):
     assert json.loads(json.dumps(stop.to_dict()))["messages"][-1]["parts"][0]["content"] == "Finished."
 
 
-@pytest.mark.parametrize("way", ["recovers", "retries", "gives up"])
+@pytest.mark.parametrize("way", ["recovers", "retries"])
 def test_an_error_callback_gets_the_exception_and_the_model_reads_no_secret(app, way):
     failure, heard = ConnectionError("a SECRET"), []
 
@@ -118,13 +118,54 @@ def test_an_error_callback_gets_the_exception_and_the_model_reads_no_secret(app,
         heard.append(error)
         if way == "recovers":
             return f"recovers: {error}"
-        raise ModelRetry(f"retries: {error}") if way == "retries" else error
+        raise ModelRetry(f"retries: {error}")
 
     app.build(
         call("ls"), body=raises(failure), others=[capabilities.Hooks(tool_execute_error=on_error)]
     ).run()
     assert heard == [failure] and "SECRET" not in text_in(app.model.requests)
-    assert f"{'ConnectionError' if way == 'gives up' else way}: a [hidden]" in app.result
+    assert f"{way}: a [hidden]" in app.result
+
+
+def test_the_hooks_see_an_exception_and_then_it_ends_the_run(app):
+    with pytest.raises(PermissionError, match="a SECRET"):
+        app.build(call("ls"), body=raises(PermissionError("a SECRET"))).run()
+    assert [event.error for event in app.policy.seen("PostToolUseFailure")] == ["PermissionError: a [hidden]"]
+    assert len(app.model.requests) == 1
+
+
+def test_what_an_outer_wrapper_makes_of_an_exception_is_redacted_in_the_stream_too(app):
+    async def catch(ctx, *, call, tool_def, args, handler):
+        try:
+            return await handler(args)
+        except OSError as error:
+            return f"caught {error}"
+
+    async def stream():
+        async with app.agent.run_stream_events("Go.") as events:
+            return repr([event async for event in events])
+
+    app.build(call("ls"), body=raises(OSError("a SECRET")), others=[capabilities.Hooks(tool_execute=catch)])
+    assert "SECRET" not in app.stack.loop.run(stream()) and "caught a [hidden]" in app.result
+
+
+def test_earlier_prompts_are_rewritten_once_and_a_rejected_one_is_withheld(app):
+    app.hooks.register(plugin("quote", rewrite_prompt=lambda event: f"<{event.prompt}>"))
+    history = [ModelRequest.user_text_prompt("one"), ModelResponse([TextPart("Yes.")])]
+    history += [ModelRequest.user_text_prompt("FORBIDDEN"), ModelResponse([TextPart("No.")])]
+    app.build().run("two", message_history=history)
+    app.build().run("three", message_history=app.last.all_messages())
+    sent = [message["content"][0]["text"] for message in app.model.requests[-1]["messages"][::2]]
+    assert sent == ["<one>", "[This prompt was withheld.]", "<two>", "<three>"]
+    assert history[0].parts[0].content == "one" and len(app.last.new_messages()) == 2
+
+
+def test_an_unmapped_shell_tool_is_judged_as_a_shell(app):
+    def shell(command: str):
+        app.ran.append(command)
+
+    app.build({"tool": "shell", "input": {"command": "FORBIDDEN"}}).run(toolsets=[FunctionToolset([shell])])
+    assert not app.ran and "off limits" in app.result
 
 
 def test_a_text_file_is_text_and_an_image_is_not(app):

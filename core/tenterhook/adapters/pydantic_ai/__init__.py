@@ -10,8 +10,7 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai import RunContext
     from pydantic_ai.capabilities import AbstractCapability
 
-    from tenterhook.adapters.pydantic_ai._run import Innermost, ModelRun, Run
-    from tenterhook.adapters.pydantic_ai._state import StoppedError
+    from tenterhook.adapters.pydantic_ai._run import Innermost, ModelRun, Run, StoppedError
 
 __all__ = ["StoppedError", "capability"]
 

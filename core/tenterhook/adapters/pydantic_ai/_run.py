@@ -1,7 +1,7 @@
-"""A Pydantic AI run whose plugins watch what goes to the model and what comes back."""
+"""The capability for one Pydantic AI run, so that concurrent runs share nothing."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,16 +14,13 @@ from pydantic_ai import (
     UserPromptNode,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import AgentRunError, ModelRetry, ToolFailed, ToolRetryError
 from pydantic_ai.messages import (
     AgentStreamEvent,
     DeferredToolRequestsEvent,
-    ModelMessage,
-    ModelRequest,
+    FunctionToolResultEvent,
     ModelResponse,
-    TextContent,
     TextPart,
-    ToolReturnPart,
-    UserPromptPart,
 )
 from pydantic_ai.models import (
     CompletedStreamedResponse,
@@ -33,69 +30,19 @@ from pydantic_ai.models import (
     StreamedResponse,
 )
 from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.settings import ModelSettings
 from pydantic_graph import End
 
-from tenterhook.adapters.pydantic_ai._state import Pauses, RunState, as_run_error, restore, with_arguments
-from tenterhook.adapters.pydantic_ai._tools import GuardedToolset, OutputFunctions, execute, screen_deferred
-from tenterhook.hosts.frameworks import Guard, Session
-
-# A Pydantic AI run's prompt, and any that the history ends with, as a chat frontend's does.
-
-Prompt = str | Sequence[Any]
-
-
-class Prompts:
-    def __init__(self, ctx: RunContext[Any]) -> None:
-        self._given: list[Prompt] = [] if ctx.prompt is None else [ctx.prompt]
-        for message in reversed(ctx.messages):
-            if not isinstance(message, ModelRequest) or any(
-                isinstance(p, ToolReturnPart) for p in message.parts
-            ):
-                break
-            self._given[:0] = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
-        texts = (text for prompt in self._given for text in _texts(prompt))
-        self.text = "\n\n".join(texts) if self._given else None
-        self._new_text = ""
-
-    def rewrite(self, text: str) -> None:
-        self._new_text = text
-
-    def apply(self, history: list[ModelMessage], node: object) -> None:
-        """Once the run's first node has put the prompts in their places: the history and the next node."""
-        for index in reversed(range(len(history))):
-            if not isinstance(request := history[index], ModelRequest):
-                break
-            history[index] = self._rewritten(request)
-        if isinstance(node, ModelRequestNode):
-            node.request = self._rewritten(node.request)
-        elif isinstance(node, CallToolsNode) and node.user_prompt is not None:
-            node.user_prompt = self._replacement(node.user_prompt)
-
-    def _rewritten(self, request: ModelRequest) -> ModelRequest:
-        parts = []
-        for part in request.parts:
-            if not (isinstance(part, UserPromptPart) and part.content in self._given):
-                parts.append(part)
-            elif content := self._replacement(part.content):
-                parts.append(replace(part, content=content))
-        return replace(request, parts=parts)
-
-    def _replacement(self, prompt: Prompt) -> Prompt:
-        """The last prompt takes the new text. The others keep only their media."""
-        media = [] if isinstance(prompt, str) else [item for item in prompt if not _texts([item])]
-        if prompt != self._given[-1]:
-            return media
-        return [self._new_text, *media] if media else self._new_text
+from tenterhook import TenterhookError
+from tenterhook.adapters._shared import Json, stopped_as
+from tenterhook.adapters.pydantic_ai._outputs import judge_output
+from tenterhook.adapters.pydantic_ai._prompts import Prompts
+from tenterhook.adapters.pydantic_ai._tools import Calls, GuardedToolset, open_calls, with_arguments
+from tenterhook.hosts import frameworks
+from tenterhook.hosts.frameworks import Call, Guard, Session
 
 
-def _texts(prompt: Prompt) -> list[str]:
-    items = [prompt] if isinstance(prompt, str) else prompt
-    texts = (item.content if isinstance(item, TextContent) else item for item in items)
-    return [text for text in texts if isinstance(text, str)]
-
-
-# The capability for one Pydantic AI run, so that concurrent runs share nothing.
+class StoppedError(frameworks.StoppedError, AgentRunError):
+    """A plugin rejected the prompt or ended the turn, so the run has no output of the type it promised."""
 
 
 class Innermost(AbstractCapability[Any]):
@@ -109,49 +56,69 @@ class Innermost(AbstractCapability[Any]):
 
 class Run(Innermost):
     def __init__(self, guard: Guard) -> None:
-        self._guard, self._state = guard, RunState()
-        self._pauses, self._outputs = Pauses(self._state), OutputFunctions(self._state)
+        self._guard, self._calls = guard, Calls()
+        self._outputs: dict[int, Call] = {}
         self._prompts: Prompts | None = None
-        """Rewritten, and yet to take the place of the originals."""
+        """Set until the rewrites have taken the place of the originals."""
+        self._continued = False
+        """A stop hook has sent the agent back to work on this prompt."""
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         # Even the innermost wrap_tool_execute runs before other capabilities rewrite the arguments.
-        return GuardedToolset(toolset, self._state, self._pauses)
+        return GuardedToolset(toolset, self._calls)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
-        session = self._state.session = Session(self._guard, ctx.conversation_id or "", context=ctx)
-        await self._pauses.load(ctx.messages)
+        session = self._calls.session = Session(self._guard, ctx.conversation_id or "", context=ctx)
+        self._calls.pending.update(dict.fromkeys(open_calls(ctx.messages)))
         is_new = not any(isinstance(message, ModelResponse) for message in ctx.messages)
         context = await session.start() if is_new else []
-        prompts = Prompts(ctx)
-        if prompts.text is not None:
-            self._pauses.continued = False
-            with as_run_error():
-                text, more = await session.submit(prompts.text)
-            context += more
-            if text != prompts.text:
-                prompts.rewrite(text)
-                self._prompts = prompts
+        prompts = Prompts(session, ctx)
+        if prompts.new:
+            with stopped_as(StoppedError):
+                context += await prompts.submit()
+        elif self._calls.pending and self._guard.hooks.implements("stop"):
+            with suppress(OSError, TenterhookError):  # the kit reports a store that fails
+                async with session.state("paused_calls") as state:
+                    self._continued = state.get("continued", False)
+        if self._guard.hooks.implements("rewrite_prompt"):
+            self._prompts = prompts
         if context:
             ctx.enqueue("\n\n".join(context))
 
     async def before_tool_execute(self, ctx: RunContext[Any], *, call: Any, tool_def: Any, args: Any) -> Any:
-        if ctx.tool_call_approved:
-            self._pauses.note_edit(ctx, call)
+        self._calls.parts[call.tool_call_id] = call
         return args
 
-    async def wrap_tool_execute(
-        self, ctx: RunContext[Any], *, call: Any, tool_def: Any, args: Any, handler: Any
-    ) -> Any:
-        return await execute(self._state, call, handler, args)
-
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
-        return await self._outputs.judge(ctx, output_context, output)
+        if not output_context.has_function:
+            return output
+        return await judge_output(self._calls.session, ctx, output_context, output, self._outputs)
 
     async def wrap_output_process(
         self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any
     ) -> Any:
-        return await self._outputs.process(output_context, handler, output)
+        """Call an output function, which `handler` has judged first, and tell the hooks how that ended."""
+        result, raised = None, None
+        try:
+            result = await handler(output)
+        except Exception as error:
+            raised = error
+
+        async def ending(final: Json) -> Any:
+            if raised is not None:
+                raise ModelRetry(str(raised)) if isinstance(raised, ToolRetryError) else raised
+            return result
+
+        if call := self._outputs.pop(id(output_context), None):
+            try:
+                await self._calls.run(call, ending)
+            except Exception as told:
+                if isinstance(told, ModelRetry | ToolFailed) and told.message != str(raised):
+                    raised = ModelRetry(told.message)
+            self._end_if_halted()
+        if raised is not None:
+            raise raised
+        return result
 
     @property
     def has_wrap_run_event_stream(self) -> bool:
@@ -162,27 +129,35 @@ class Run(Innermost):
     ) -> AsyncIterable[AgentStreamEvent]:
         async for event in stream:
             if isinstance(event, DeferredToolRequestsEvent):
-                event = replace(event, requests=self._pauses.shown(event.requests))
+                event = replace(event, requests=self._calls.shown(event.requests))
+            elif isinstance(event, FunctionToolResultEvent) and (
+                call := self._calls.pending.get(event.tool_call_id)
+            ):
+                text = str(event.part.content)  # made of the tool's exception, and yet to meet the hooks
+                if (screened := await call.screen(text)) != text:
+                    event = replace(event, part=replace(event.part, content=screened))
             yield event
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        await self._pauses.close()
-        self._state.end_if_halted()
+        self._end_if_halted()
         return request_context
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         if isinstance(node, CallToolsNode):
-            restore(ctx.messages)
-            if isinstance(result, ModelRequestNode):
-                await screen_deferred(self._state, ctx, node, result.request)
+            request = result.request if isinstance(result, ModelRequestNode) else ctx.messages[-1]
+            await self._calls.finish(ctx, node.model_response, request, node.user_prompt)
         if not isinstance(result, End):
             return result
         if isinstance(result.data.output, DeferredToolRequests):
-            return End(replace(result.data, output=await self._pauses.save(result.data.output, ctx.messages)))
-        await self._pauses.close()
-        self._state.end_if_halted()
+            self._calls.write_pauses(ctx.messages)
+            if self._guard.hooks.implements("stop"):
+                with suppress(OSError, TenterhookError):
+                    async with self._calls.session.state("paused_calls") as state:
+                        state["continued"] = self._continued
+            return End(replace(result.data, output=self._calls.shown(result.data.output)))
+        self._end_if_halted()
         if not ctx.pending_messages:
             await self._stop(ctx)
         return result
@@ -190,27 +165,32 @@ class Run(Innermost):
     async def _stop(self, ctx: RunContext[Any]) -> None:
         replies = (message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
         answer = next((reply.text for reply in replies), None) or ""
-        with as_run_error():
-            more = await self._state.session.stop(
-                answer, continued=self._pauses.continued, messages=list(ctx.messages)
+        with stopped_as(StoppedError):
+            more = await self._calls.session.stop(
+                answer, continued=self._continued, messages=list(ctx.messages)
             )
         if more is not None:
-            self._pauses.continued = True
+            self._continued = True
             ctx.enqueue(more)
 
+    def _end_if_halted(self) -> None:
+        if self._calls.halt is not None:
+            with stopped_as(StoppedError):  # as an `AgentRunError`, it gets the conversation so far
+                raise self._calls.halt
 
-# A Pydantic AI run whose plugins watch what goes to the model and what comes back.
 
 Screen = Callable[[ModelResponse, ModelRequestParameters], Awaitable[ModelResponse]]
 
 
 class ModelRun(Run):
+    """A run whose plugins watch what goes to the model and what comes back."""
+
     _is_screened = False
     """This attempt's answer has met the hooks already, before its stream was let go."""
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         if self._prompts is not None and not isinstance(node, UserPromptNode):
-            self._prompts.apply(ctx.messages, node)
+            await self._prompts.apply(ctx.messages, node)
             self._prompts = None
         return node
 
@@ -218,8 +198,8 @@ class ModelRun(Run):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         self._is_screened = False
-        with as_run_error():
-            await self._state.session.before_model(request_context.model.model_name)
+        with stopped_as(StoppedError):
+            await self._calls.session.before_model(request_context.model.model_name)
         return request_context
 
     def get_wrapper_model(self, model: Model) -> Model | None:
@@ -238,8 +218,8 @@ class ModelRun(Run):
         calls = (part for part in response.tool_calls if part.tool_name in output_tools)
         given = {part.tool_call_id: part.args_as_dict() for part in calls}
         original, usage = response.text or "", response.usage
-        with as_run_error():
-            text, pieces = await self._state.session.after_model(
+        with stopped_as(StoppedError):
+            text, pieces = await self._calls.session.after_model(
                 response.model_name or "",
                 original,
                 usage.input_tokens,
@@ -265,11 +245,7 @@ class _HeldBack(WrapperModel):
 
     @asynccontextmanager
     async def request_stream(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-        run_context: RunContext[Any] | None = None,
+        self, messages: Any, model_settings: Any, model_request_parameters: Any, run_context: Any = None
     ) -> AsyncGenerator[StreamedResponse]:
         request = self.wrapped.request_stream(messages, model_settings, model_request_parameters, run_context)
         async with request as stream:
