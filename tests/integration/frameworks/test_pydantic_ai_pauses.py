@@ -134,7 +134,8 @@ def test_a_stored_verdict_yields_to_what_another_process_showed_later(app, move)
         state["limit"] = 100
     assert app.resume(YES, history).approvals[0].args == {"cmd": "100"} and not app.ran
     move("first")
-    print(app.last.output.metadata, app.resume(YES))
+    if isinstance(app.resume(YES), DeferredToolRequests):  # the question is worded otherwise there
+        app.resume(YES)
     assert app.ran == ["100"]
 
 
