@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, StrictBool, ValidationError
 from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RunContext
-from pydantic_ai.exceptions import AgentRunError
+from pydantic_ai.exceptions import AgentRunError, ToolFailed
 from pydantic_ai.messages import ModelMessage
 from redis.asyncio import Redis
 from redis.exceptions import LockError, RedisError
@@ -39,7 +39,7 @@ async def find_order(context: RunContext[Caller], order: int) -> dict[str, Any]:
     """Look an order up by its number."""
     orders = ORDERS.get(context.deps.tenant, {})
     if order not in orders:
-        raise LookupError(f"There is no order {order}.")
+        raise ToolFailed(f"There is no order {order}.")
     return orders[order]
 
 

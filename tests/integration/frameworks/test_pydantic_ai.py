@@ -106,8 +106,16 @@ def test_a_tool_that_defers_hands_over_the_final_call(app):
     }
 
 
-def test_the_callback_is_asked_although_the_framework_approved(app):
-    app.converse("handler", [True], call("ASK"), requires_approval=True, ask=lambda outcome: False)
+@ways
+def test_the_model_is_told_of_an_edit_in_the_apps_own_approval(app, way):
+    app.converse(way, [edit("ls docs")], call("ls"), requires_approval=True)
+    assert app.ran == ["ls docs"] and 'edited this call, so that cmd is "ls docs"' in app.result
+
+
+@pytest.mark.parametrize("answer", [True, edit("ASK")])
+def test_the_callback_is_asked_although_the_framework_approved(app, answer):
+    first = "ASK" if answer is True else "ls"
+    app.converse("handler", [answer], call(first), requires_approval=True, ask=lambda outcome: False)
     assert app.policy.verdicts == [("ASK", "block")] and not app.ran
 
 

@@ -58,7 +58,7 @@ class Prompts:
                 self._made.update(state)
 
     async def _request(self, request: ModelRequest, is_last: bool) -> ModelRequest:
-        parts = []
+        parts: list[Any] = []
         for part in request.parts:
             if not isinstance(part, UserPromptPart):
                 parts.append(part)

@@ -29,6 +29,7 @@ from tenterhook.hosts.frameworks import Call, Passing, Question, Session, Stoppe
 Tool = Callable[[Json], Awaitable[Any]]
 
 MARK = "tenterhook"  # in a response's metadata: each paused call's question, and the model's own arguments
+FRAMEWORK = "pydantic-ai"  # as who asked, so that with `ask` a yes to its question answers no plugin's
 MAX_QUESTIONS = 3  # about one call: a handler's edit and a plugin's rewrite could undo each other for ever
 
 
@@ -85,9 +86,18 @@ class Calls:
         if not mark and self.session.guard.ask is None:
             return None
         shown = mark["shown"] if isinstance(mark.get("shown"), dict) else arguments
-        # With `ask`, a yes to the framework's own question answers no plugin's.
-        asker = mark.get("plugin", "pydantic-ai" if self.session.guard.ask else "")
+        asker = mark.get("plugin", FRAMEWORK if self.session.guard.ask else "")
         return Question(shown, str(asker), str(mark.get("reason", "")))
+
+    @property
+    def are_watched(self) -> bool:
+        return self.session.guard.hooks.implements("rewrite_input", "pre_tool_use", "observe")
+
+    async def edit(self, call: Call, edited: Json, question: Question) -> Question | None:
+        """Resume a call that the person has edited."""
+        if self.session.guard.ask is not None:
+            return await call.resume(True, Question(edited, FRAMEWORK))
+        return await call.resume(edited, question if self.are_watched else Question(edited))
 
     def pause(self, call_id: str, given: Json, question: Question) -> None:
         """Note a call that waits. What no rewrite touched stays as written: a `SecretStr` shows as stars."""
@@ -204,8 +214,7 @@ class GuardedToolset(WrapperToolset[Any]):
                 except (ApprovalRequired, CallDeferred) as error:
                     signal, question = error, Question(call.final)
                 calls.pending[call_id] = call
-                is_watched = calls.session.guard.hooks.implements("rewrite_input", "pre_tool_use", "observe")
-                if isinstance(signal, ApprovalRequired) and is_watched:
+                if isinstance(signal, ApprovalRequired) and calls.are_watched:
                     await call.keep()
                 if call.final == given:
                     raise signal
@@ -213,7 +222,9 @@ class GuardedToolset(WrapperToolset[Any]):
             if isinstance(answer, ToolApproved):
                 calls.pending.pop(call_id, None)
                 edit = answer.override_args
-                question = await call.resume(True if edit is None else edit, question)
+                question = await (
+                    call.resume(True, question) if edit is None else calls.edit(call, edit, question)
+                )
             elif answer is not None:  # a refusal, or the result of a call that the handler ran itself
                 if question.plugin:
                     await call.resume(False, question)
@@ -233,7 +244,9 @@ class GuardedToolset(WrapperToolset[Any]):
         written, asked = self.calls.parts.get(call_id), open_calls(ctx.messages).get(call_id)
         # By identity, since an edit that undoes a rewrite is equal to the model's own arguments.
         if written and asked and written.args is not asked.args:
-            return await call.resume(given, self.calls.question(ctx.messages, call_id, asked.args_as_dict()))
+            before = asked.args_as_dict()
+            question = self.calls.question(ctx.messages, call_id, before) or Question(before)
+            return await self.calls.edit(call, given, question)
         return await call.resume(True, self.calls.question(ctx.messages, call_id, given))
 
 
