@@ -62,7 +62,7 @@ def a_days_work():
 
 
 SCENES = {
-    "README.md": a_deletion,
+    "README.md": a_turn,
     "docs/tutorial.md": a_deletion,
     "docs/checkpoints.md": a_turn,
     "docs/audit.md": a_days_work,

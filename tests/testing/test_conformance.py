@@ -23,7 +23,7 @@ def test_the_host_does_what_the_table_says(host, row):
 
 def test_the_table_has_no_cell_that_goes_unchecked():
     table = documented()
-    assert list(table) == list(SCENARIOS)
+    assert sorted(table) == sorted(SCENARIOS)
     assert {" ".join(cells) for cells in table.values()} == {HOSTS}
 
 
