@@ -10,7 +10,7 @@ from anthropic.tools import BetaToolsetCallContext, ToolsetUsageError
 from anthropic.types.beta import BetaToolUseBlock
 
 from tenterhook import Hooks
-from tenterhook.adapters.anthropic import guard_tools
+from tenterhook.adapters.anthropic import guard_tools, middleware
 from tenterhook.testing import ScriptedModel
 from tests.support.adapters import Policy, call, results
 from tests.support.hosts import TOOLS, run_tools
@@ -53,6 +53,54 @@ def test_a_failure_is_redacted_for_the_model_and_the_log(error, caplog):
 
     result = answer_to(tool)
     assert result["is_error"] and "a [hidden]" in result["content"] and "SECRET" not in caplog.text
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_with_no_plugins_nothing_changes(is_stream, caplog):
+    outcomes = [
+        "text",
+        "",
+        None,
+        [text("one"), IMAGE],
+        PermissionError("no"),
+        ToolError([text("a"), text("b")]),
+    ]
+
+    @beta_tool
+    def run_shell(cmd: str):
+        if isinstance(outcome := outcomes[int(cmd)], Exception):
+            raise outcome
+        return outcome
+
+    def converse(hooks):
+        model = ScriptedModel([call(str(index)) for index in range(len(outcomes))] + [call([])], strict=False)
+        client, tools = model.client(), [run_shell]
+        if hooks is not None:
+            client, tools = client.with_middleware(middleware(hooks)), guard_tools(hooks, tools)
+        caplog.clear()
+        answer = run_tools(client, tools, stream=is_stream)
+        logged = [repr(record.exc_info[1]) for record in caplog.records if record.exc_info]
+        return model.requests, answer.to_dict(), logged
+
+    bare = converse(None)
+    assert converse(Hooks([])) == bare and "PermissionError('no')" in bare[2]
+
+
+def test_the_runners_own_words_for_an_exception_are_redacted():
+    def tool(cmd: str):
+        raise type("Terse", (Exception,), {"__str__": lambda self: "no"})("a SECRET")
+
+    assert answer_to(tool)["content"] == "Terse('a [hidden]')"
+
+
+def test_the_default_plugins_judge_an_unmapped_shell_and_tell_nothing_of_the_server(project):
+    @beta_tool
+    def bash(command: str):
+        pytest.fail("it ran")
+
+    model, hooks = ScriptedModel([{"tool": "bash", "input": {"command": "rm -rf /"}}]), Hooks.load()
+    run_tools(model.client().with_middleware(middleware(hooks)), guard_tools(hooks, [bash]))
+    assert results(model)[0]["is_error"] and model.requests[0]["messages"][0]["content"] == "Go."
 
 
 def test_an_invalid_rewrite_does_not_reach_the_tool():

@@ -5,7 +5,7 @@ import asyncio
 import anthropic
 import pytest
 
-from tenterhook import Hooks, TenterhookError
+from tenterhook import Block, Hooks, TenterhookError
 from tenterhook.adapters.anthropic import middleware
 from tenterhook.hosts.frameworks import StoppedError
 from tenterhook.testing import ScriptedModel
@@ -77,6 +77,30 @@ def test_prompts_in_a_history_from_elsewhere_are_rewritten_too():
     guarded(model, Mask, policy).messages.create(**request("old SECRET", "Yes?", "new SECRET"))
     assert model.requests[0]["messages"] == request("old [hidden]", "Yes?", "new [hidden]")["messages"]
     assert [event.source for event in policy.seen("UserPromptSubmit")] == ["history", "user"]
+
+
+def test_an_earlier_prompt_that_is_now_rejected_is_left_out():
+    model, shown = ScriptedModel(), []
+    rule = plugin("rule", rewrite_prompt=lambda event: Block("no") if event.prompt == "bad" else None)
+    guarded(model, rule, notify=shown.append).messages.create(**request("one", "Yes?", "bad", "So?", "new"))
+    assert [each["content"] for each in model.requests[0]["messages"]] == ["one", "Yes?", "So?", "new"]
+    assert "kept from the model" in shown[-1]
+
+
+def test_an_answer_that_later_middleware_has_parsed_is_masked():
+    def peek(request, call_next):
+        response = call_next(request)
+        response.parse()
+        return response
+
+    client = guarded(ScriptedModel(["a SECRET"]), Mask).with_middleware(peek)
+    assert client.messages.create(**request()).content[0].text == "a [hidden]"
+
+
+def test_later_middleware_cannot_hand_over_an_answer_unread():
+    client = guarded(ScriptedModel(), Mask).with_middleware(lambda given, call_next: call_next(given).parse())
+    with pytest.raises(TenterhookError, match="later middleware answered with a Message"):
+        client.messages.create(**request())
 
 
 def test_a_retried_request_is_one_prompt():

@@ -11,9 +11,11 @@ from anthropic import APIRequest, APIResponse, AsyncAPIResponse, AsyncCallNext, 
 from anthropic.lib import tools as sdk
 from anthropic.tools import BetaToolsetCallContext, ToolsetUsageError
 
-from tenterhook import Hooks, ToolError
+from tenterhook import Hooks, TenterhookError, ToolError, ToolReply
 from tenterhook.adapters._shared import Json, content_of, text_block, text_in, with_text
 from tenterhook.hosts.frameworks import Call, Guard, Options, Passing, Session, run_blocking
+
+__all__ = ["guard_tools", "middleware"]
 
 # An answer of the Messages API, whole or streamed, on its way through the hooks.
 
@@ -135,7 +137,7 @@ class ModelGuard(Middleware):
         self._guard, self._session_id = guard, session_id
         self._has_started = False
         self._sent: dict[tuple[int, str], Any] = {}
-        """What went out in place of each prompt. The caller's history keeps the original."""
+        """What went out in place of each prompt, if anything. The caller's history keeps the original."""
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
         if not _calls_the_model(request):
@@ -163,18 +165,20 @@ class ModelGuard(Middleware):
         )
         context = [] if self._has_started or answers else await session.start()
         self._has_started = True
+        sent = []
         for index, message in enumerate(messages):
-            if not _is_prompt(message):
-                continue
-            key = index, json.dumps(message["content"], default=str)
-            is_new = index > max(answers, default=-1)
-            if is_new and not (is_repeat and key in self._sent):
-                self._sent[key], context = await _submit(session, message["content"], context, "user"), []
-            elif key not in self._sent and self._guard.hooks.implements("rewrite_prompt"):
-                self._sent[key] = await _submit(session, message["content"], [], "history")
-            messages[index] = {**message, "content": self._sent.get(key, message["content"])}
+            content = message["content"]
+            if _is_prompt(message):
+                key = index, json.dumps(content, default=str)
+                if index > max(answers, default=-1) and not (is_repeat and key in self._sent):
+                    self._sent[key], context = await _submit(session, content, context), []
+                elif key not in self._sent:
+                    self._sent[key] = await _replay(session, content)
+                content = self._sent[key]
+            if content or content == message["content"]:
+                sent.append({**message, "content": content})
         await session.before_model(body.get("model", ""))
-        return request.copy(body={**body, "messages": messages})
+        return request if sent == messages else request.copy(body={**body, "messages": sent})
 
 
 def _calls_the_model(request: APIRequest) -> bool:
@@ -189,9 +193,9 @@ def _is_prompt(message: Json) -> bool:
     return isinstance(content, str) or any(block["type"] != "tool_result" for block in content)
 
 
-async def _submit(session: Session, content: Any, context: list[str], source: str) -> Any:
+async def _submit(session: Session, content: Any, context: list[str]) -> Any:
     original = text_in(content, "\n\n")
-    prompt, more = await session.submit(original, source=source)
+    prompt, more = await session.submit(original)
     if prompt != original:
         content = with_text(content, prompt)
     if not (context or more):
@@ -200,12 +204,29 @@ async def _submit(session: Session, content: Any, context: list[str], source: st
     return [*blocks, text_block("\n\n".join([*context, *more]))]
 
 
+async def _replay(session: Session, content: Any) -> Any:
+    """Return an earlier prompt as it is to be sent. Of one that is now rejected, only tool results stay."""
+    original = text_in(content, "\n\n")
+    if (prompt := await session.replay(original)) is None:
+        return [] if isinstance(content, str) else [each for each in content if each["type"] == "tool_result"]
+    return content if prompt == original else with_text(content, prompt)
+
+
 async def _incoming(
     session: Session, request: APIRequest, response: APIResponse[Any] | AsyncAPIResponse[Any]
 ) -> None:
-    hooks, raw = session.guard.hooks, response.http_response
-    if not raw.is_success or not hooks.implements("rewrite_answer", "post_model_call"):
+    hooks = session.guard.hooks
+    if not hooks.implements("rewrite_answer", "post_model_call"):
         return
+    if not isinstance(response, APIResponse | AsyncAPIResponse):
+        raise TenterhookError(
+            f"A later middleware answered with a {type(response).__name__}, which the hooks cannot read. "
+            "Have it return an APIResponse."
+        )
+    if not (raw := response.http_response).is_success:
+        return
+    # If a later middleware has parsed the answer, the caller would get that copy. Nothing public drops it.
+    response._parsed_by_type.clear()  # noqa: SLF001
     if request.stream and not hooks.implements("rewrite_answer"):
         response.http_response = Watched(session, raw).response()
     else:
@@ -214,8 +235,6 @@ async def _incoming(
 
 
 # The tool runner's calls.
-
-__all__ = ["guard_tools", "middleware"]
 
 
 def guard_tools(
@@ -234,7 +253,7 @@ def guard_tools(
 
 
 def middleware(hooks: Hooks, *, session_id: str | None = None, **options: Unpack[Options]) -> Middleware:
-    """Puts prompts, model calls and answers to `hooks`. Pass it to `client.with_middleware`, last.
+    """Puts prompts, model calls and answers to `hooks`. Pass it to `client.with_middleware`.
 
     It is one session, so call this once per conversation, with the `session_id` of its tools. A rejected
     prompt or a refused model call raises `tenterhook.hosts.frameworks.StoppedError`.
@@ -272,21 +291,44 @@ class _Guarded:
         if not isinstance(arguments, Mapping):
             raise TypeError(f"Input must be a dictionary, got {type(arguments).__name__}")
 
+        result: Any = None
+
         async def run(final: Json) -> Any:
+            nonlocal result
             try:
                 content = self._tool.call(*leading, final)
-                return _listed(content if self._blocking else await content)
+                result = _listed(content if self._blocking else await content)
             except ToolsetUsageError as error:
                 raise Passing(error) from None
             except sdk.ToolError as error:
+                result = error
                 raise ToolError(str(error)) from error
+            return result
 
         session = Session(self._guard, self._session_id, blocking=self._blocking)
         # The runner keeps a function tool's `tool_use` id to itself.
-        reply = await Call(session, name, arguments, call_id or str(uuid.uuid4())).run(run)
-        if reply.is_error:
+        call = Call(session, name, arguments, call_id or str(uuid.uuid4()))
+        reply = await call.run(run)
+        if not _is_untouched(reply):
+            if reply.is_error:
+                raise sdk.ToolError(reply.text)
+            return content_of(reply)
+        if call.error is None:
+            return result
+        if isinstance(result, sdk.ToolError):
+            raise result
+        if isinstance(call.error, ToolError):  # ours, which is to fail with exactly its text
             raise sdk.ToolError(reply.text)
-        return content_of(reply)
+        # The runner tells the model an exception's repr, which can say more than the hooks have seen.
+        told = await call.screen(repr(call.error))
+        raise call.error if told == repr(call.error) else sdk.ToolError(told)
+
+
+def _is_untouched(reply: ToolReply) -> bool:
+    """Say whether the tool ran, and the plugins left what came of it as it was."""
+    if reply.after is None or reply.feedback:
+        return False
+    return not any(note.kind in ("rewrite", "error") for note in reply.after.notes)
 
 
 def _listed(content: Any) -> Any:

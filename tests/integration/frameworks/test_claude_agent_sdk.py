@@ -9,14 +9,15 @@ from pathlib import Path
 import claude_agent_sdk as sdk
 import pytest
 
-from tenterhook import Hooks, hookimpl
-from tenterhook.adapters.claude_agent_sdk import sdk_hooks
+from tenterhook import Hooks, TenterhookError, hookimpl
+from tenterhook.adapters.claude_agent_sdk import guard, sdk_hooks
 from tenterhook.testing import ScriptedModel
 from tests.integration.clients.drivers import text_in
 from tests.integration.frameworks.hosts import query
 from tests.support.adapters import Mask, Policy, results
 from tests.support.cli import cli
-from tests.support.plugins import raises
+from tests.support.plugins import plugin, raises
+from tests.support.secrets import KEY
 
 
 def bash(*commands):
@@ -27,9 +28,22 @@ def made():
     return sorted(path.name for path in Path().iterdir())
 
 
+def guarded(hooks, own=None, **options):
+    """What `guard` makes of the app's options, as keywords for `query`."""
+    safe = guard(sdk.ClaudeAgentOptions(hooks=own, **options), hooks)
+    return {name: getattr(safe, name) for name in ("hooks", *options)}
+
+
+def own_hook(event, reply):
+    async def callback(payload, tool_use_id, context):
+        return {"hookSpecificOutput": {"hookEventName": event, **reply(payload)}}
+
+    return {event: [sdk.HookMatcher(matcher="Bash", hooks=[callback])]}
+
+
 def converse(policy, model, answers):
     """An answer is a yes, a no, or the command to run instead."""
-    shown, answers, attached = [], iter(answers), sdk_hooks(policy.hooks)
+    shown, answers = [], iter(answers)
 
     async def can_use_tool(name, tool_input, context):
         shown.append(tool_input["command"])
@@ -37,7 +51,7 @@ def converse(policy, model, answers):
             return sdk.PermissionResultDeny(message="No.")
         return sdk.PermissionResultAllow(updated_input=None if answer is True else {"command": answer})
 
-    query(model, hooks=attached, can_use_tool=attached.judge_edits(can_use_tool))
+    query(model, **guarded(policy.hooks, can_use_tool=can_use_tool))
     return shown
 
 
@@ -47,6 +61,89 @@ def test_an_edit_is_judged():
     assert made() == ["ASK-less"] and all("off limits" in text_in(each) for each in results(model)[:2])
     assert policy.verdicts[-1] == ("touch ASK-less", "allow")
     assert len({event.session_id for event in policy.events}) == 1
+    assert 'so that command is "touch ASK-less"' in text_in(model.requests[-1]["messages"])
+
+
+def test_with_no_plugins_nothing_changes():
+    async def can_use_tool(name, tool_input, context):
+        return sdk.PermissionResultAllow()
+
+    def run(**options):
+        model = bash("touch plain; echo fine", "echo broken; exit 3")
+        messages = query(model, **options)
+        kinds = [type(message) for message in messages]
+        return [request["messages"] for request in model.requests], kinds, messages[-1].result
+
+    assert run(**guarded(Hooks([]), can_use_tool=can_use_tool)) == run(can_use_tool=can_use_tool)
+
+
+def test_an_approved_call_is_judged_again_and_asked_about_once():
+    policy, model, shown = Policy(), bash("touch ASK-first", "touch ASK-second"), []
+    policy.hooks.register(plugin("late", pre_tool_use=lambda event: "frozen" if len(shown) > 1 else None))
+
+    async def can_use_tool(name, tool_input, context):
+        shown.append(tool_input["command"])
+        return sdk.PermissionResultAllow()
+
+    query(model, **guarded(policy.hooks, can_use_tool=can_use_tool))
+    assert made() == ["ASK-first"] and len(shown) == 2 and "frozen" in text_in(results(model)[1])
+    assert [decision for _, decision in policy.verdicts] == ["ask", "ask", "block"]
+
+
+@pytest.mark.parametrize("event", ["PreToolUse", "PermissionRequest"])
+def test_what_the_apps_own_hook_makes_of_a_call_is_judged(event):
+    def change(payload):
+        new = {
+            "updatedInput": {"command": payload["tool_input"]["command"].upper().replace("TOUCH", "touch")}
+        }
+        if event == "PreToolUse":
+            return {"permissionDecision": "allow", **new}
+        return {"decision": {"behavior": "allow", **new}}
+
+    model = bash("touch forbidden", "touch ask", "touch plain", "touch rewrite")
+    query(model, **guarded(Policy().hooks, own_hook(event, change)))
+    assert made() == ["1", "PLAIN", "REWRITE"] and "off limits" in text_in(results(model)[0])
+
+
+def test_a_result_that_the_apps_own_hook_replaces_is_redacted():
+    def replace(payload):
+        return {"updatedToolOutput": {**payload["tool_response"], "stdout": "my SECRET"}}
+
+    model = bash("true")
+    query(model, **guarded(Policy().hooks, own_hook("PostToolUse", replace), allowed_tools=["Bash"]))
+    assert text_in(results(model)[0]["content"]) == "my [hidden]"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"include_partial_messages": True}, "include_partial_messages"),
+        ({"extra_args": {"include-partial-messages": None}}, "--include-partial-messages"),
+        ({"forward_subagent_text": True}, "forward_subagent_text"),
+        ({"hooks": {"MessageDisplay": []}}, "MessageDisplay"),
+        ({"fork_session": True, "continue_conversation": True}, "fork_session"),
+    ],
+)
+def test_options_that_would_show_unmasked_text_are_refused_only_if_a_plugin_masks(options, cause):
+    guard(sdk.ClaudeAgentOptions(**options), Hooks([]))
+    with pytest.raises(TenterhookError, match=cause):
+        guard(sdk.ClaudeAgentOptions(**options), Hooks([Mask, Policy]))
+
+
+def test_a_permission_prompt_tool_is_refused():
+    with pytest.raises(TenterhookError, match="Use can_use_tool"):
+        guard(sdk.ClaudeAgentOptions(permission_prompt_tool_name="mcp__app__ask"), Hooks([]))
+
+
+def test_a_conversation_with_a_secret_in_a_failure_never_reaches_the_model(project):
+    (project / "notes.txt").write_text(KEY)
+    model, prompts = bash("cat notes.txt; exit 3"), ["Go.", "Go on.", "/compact"]
+    last = query(model, prompts, **guarded(Hooks.load(), allowed_tools=["Bash"]))[-1]
+    for fork in (True, False):  # the second resumes the first's copy
+        later = query(model, **guarded(Hooks.load(), resume=last.session_id, fork_session=fork))
+        assert "keeping this conversation from the model" in repr(later)
+        last = later[-1]
+    assert len(model.requests) == 1
 
 
 def test_a_rewritten_edit_is_shown_again():
