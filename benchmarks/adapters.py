@@ -6,11 +6,15 @@ calls, which tells what hooks add to each call from what they add to a prompt.
 
 import asyncio
 import gc
+import os
 import statistics
 import sys
+import tempfile
 import time
+from contextlib import ExitStack
 
 import agents
+import claude_agent_sdk as claude
 import pydantic_ai
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
@@ -24,9 +28,11 @@ from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
 from tenterhook import Hooks, hookimpl
+from tenterhook.adapters import claude_agent_sdk as claude_adapter
 from tenterhook.adapters.langchain import middleware
 from tenterhook.adapters.openai_agents import guard
 from tenterhook.adapters.pydantic_ai import capability
+from tenterhook.testing import ScriptedModel
 
 GATES, CALLS = 10, 20
 SECONDS = 30  # of rounds, for each row
@@ -150,6 +156,49 @@ def openai_runs(loop):
     return run(agent([])), run(agent(own)), run(guard(agent([]), Hooks([NoOp] * GATES)))
 
 
+def claude_runs(loop, stack):
+    """Each side keeps the SDK's real CLI running, in an empty home, and clears its conversation for a run."""
+
+    @claude.tool("probe", "Do nothing.", {"cmd": str})
+    async def sdk_probe(arguments):
+        return {"content": [{"type": "text", "text": probe(arguments["cmd"])}]}
+
+    async def gate(payload, tool_use_id, context):
+        return {}
+
+    def replies():
+        while True:
+            yield "done" if len(ran) == wanted[0] else {"tool": "mcp__app__probe", "input": {"cmd": "ls"}}
+
+    def run(options):
+        client = claude.ClaudeSDKClient(options)
+        loop.run(client.connect())
+        stack.callback(lambda: loop.run(client.disconnect()))
+
+        async def once():
+            model.requests.clear()
+            for prompt in ("/clear", "Go."):
+                await client.query(prompt)
+                async for _ in client.receive_response():
+                    pass
+
+        return lambda: loop.run(once())
+
+    def options(hooks=None):
+        servers = {"app": claude.create_sdk_mcp_server("app", tools=[sdk_probe])}
+        return claude.ClaudeAgentOptions(
+            cwd=home, tools=[], mcp_servers=servers, allowed_tools=["mcp__app__probe"], hooks=hooks
+        )
+
+    model, path = ScriptedModel(replies(), strict=False), os.environ["PATH"]
+    home, url = stack.enter_context(tempfile.TemporaryDirectory()), stack.enter_context(model.serve())
+    os.environ.clear()  # the CLI inherits it
+    os.environ.update(HOME=home, PATH=path, ANTHROPIC_API_KEY="scripted", ANTHROPIC_BASE_URL=url)
+    os.environ.update(CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1", DISABLE_AUTOUPDATER="1")
+    own = {"PreToolUse": [claude.HookMatcher(hooks=[gate] * GATES)]}
+    return run(options()), run(options(own)), run(claude_adapter.guard(options(), Hooks([NoOp] * GATES)))
+
+
 def added(runs):
     """Seconds that each set of hooks adds to a call, and that ours add to a prompt."""
 
@@ -177,7 +226,7 @@ def added(runs):
 def main():
     missed = False
     gc.freeze()
-    with asyncio.Runner() as loop:
+    with asyncio.Runner() as loop, ExitStack() as stack:
         for name, target, runs in (
             ("Pydantic AI, beside its sync hooks", TARGET, pydantic_runs(loop, False, NoOp)),
             ("Pydantic AI, beside its async hooks", TARGET, pydantic_runs(loop, True, NoOp)),
@@ -191,6 +240,7 @@ def main():
             ("LangChain, ainvoke, async plugins", None, langchain_runs(loop, True, AsyncNoOp)),
             ("LangChain, invoke, with a checkpointer", None, langchain_runs(loop, False, NoOp, saves=True)),
             ("OpenAI Agents SDK, beside its tool guardrails", TARGET, openai_runs(loop)),
+            ("Claude Agent SDK, beside its hook callbacks", TARGET, claude_runs(loop, stack)),
         ):
             own, ours, prompt = added(runs)
             ratio = f"{ours / own:.2f}x" + (f" (target {target}x)" if target else "")

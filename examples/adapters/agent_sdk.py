@@ -10,13 +10,11 @@ import sys
 from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, query
 
 from tenterhook import Hooks, printable
-from tenterhook.adapters.claude_agent_sdk import sdk_hooks
+from tenterhook.adapters.claude_agent_sdk import guard
 
 
 async def main():
-    options = ClaudeAgentOptions(
-        hooks=sdk_hooks(Hooks.load()), allowed_tools=["Bash"], permission_mode="default"
-    )
+    options = guard(ClaudeAgentOptions(allowed_tools=["Bash"], permission_mode="default"), Hooks.load())
     async for message in query(prompt=sys.argv[1], options=options):
         if isinstance(message, ResultMessage):
             print(printable(message.result or ""))

@@ -138,9 +138,11 @@ def test_a_permission_prompt_tool_is_refused():
 def test_a_conversation_with_a_secret_in_a_failure_never_reaches_the_model(project):
     (project / "notes.txt").write_text(KEY)
     model, prompts = bash("cat notes.txt; exit 3"), ["Go.", "Go on.", "/compact"]
-    last = query(model, prompts, **guarded(Hooks.load(), allowed_tools=["Bash"]))[-1]
+    last = query(model, prompts, **guarded(Hooks.load(enable=["redact"]), allowed_tools=["Bash"]))[-1]
     for fork in (True, False):  # the second resumes the first's copy
-        later = query(model, **guarded(Hooks.load(), resume=last.session_id, fork_session=fork))
+        later = query(
+            model, **guarded(Hooks.load(enable=["redact"]), resume=last.session_id, fork_session=fork)
+        )
         assert "keeping this conversation from the model" in repr(later)
         last = later[-1]
     assert len(model.requests) == 1

@@ -103,6 +103,9 @@ def redact_failure(host: Host) -> str:
     if KEY in run.received:
         assert "The model sees the original" in run.shown
         return "warns"
+    if not run.results:  # the model was not called again
+        assert "keeping this conversation from the model" in run.shown
+        return "ends the turn"
     assert "[REDACTED:" in run.results[0]
     return "yes"
 
