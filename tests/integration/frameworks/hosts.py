@@ -22,6 +22,7 @@ from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from tenterhook import Hooks
+from tenterhook.adapters.claude_agent_sdk import guard as guard_options
 from tenterhook.adapters.claude_agent_sdk import sdk_hooks
 from tenterhook.adapters.langchain import middleware
 from tenterhook.adapters.pydantic_ai import capability
@@ -184,13 +185,14 @@ class AgentSdk(InProcess):
             return sdk.PermissionResultDeny(message="No.")
 
         own = self.asks_by == "can_use_tool" and self.answer is not None
-        attached = sdk_hooks(hooks, **self.options | ({"ask": None} if own else {}))
+        options = sdk.ClaudeAgentOptions(can_use_tool=can_use_tool if own else None)
+        safe = guard_options(options, hooks, **self.options | ({"ask": None} if own else {}))
         return query(
             model,
             prompt,
-            hooks=attached,
+            hooks=safe.hooks,
             allowed_tools=["Bash", "Agent"],
-            can_use_tool=attached.judge_edits(can_use_tool) if own else None,
+            can_use_tool=safe.can_use_tool,
         )
 
     def run_subagent(self, replies):
