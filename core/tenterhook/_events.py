@@ -98,9 +98,11 @@ def field_types(kind: type[_Fields]) -> dict[str, Any]:
     return {name: field.type for name, field in _fields_of(kind).items()}
 
 
-@cache
-def _fields_of(kind: Any) -> dict[str, dataclasses.Field[Any]]:
+def _list_fields(kind: Any) -> dict[str, dataclasses.Field[Any]]:
     return {field.name: field for field in dataclasses.fields(kind)}
+
+
+_fields_of: Callable[[type], dict[str, dataclasses.Field[Any]]] = cache(_list_fields)
 
 
 def _default(field: dataclasses.Field[Any]) -> Any:

@@ -90,6 +90,11 @@ def test_a_refusal_is_logged_and_its_words_reach_the_model(name):
     assert shop.logged == ["block"]
 
 
+@pytest.mark.parametrize("shown", [("Shop", "a refund\nand more"), ("other", "more\nShop: a refund")])
+def test_with_no_record_a_part_of_the_question_is_not_asked_again(shown):
+    assert not finish(refund(Hooks([Shop()])), True, Question({"amount": 11}, *shown)).is_error
+
+
 def test_a_record_approves_only_what_was_shown():
     hooks = Hooks([Shop()])
     run_blocking(refund(hooks).begin())

@@ -5,7 +5,7 @@ import uuid
 import weakref
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, NotRequired, Unpack
@@ -254,18 +254,21 @@ def _edit(result: Any, change: Change) -> Any:
         return [edited for item in result if (edited := _edit(item, change)) is not None]
     if not isinstance(result, Command):
         return result
-    # An update may also be pairs, a dataclass or a model, and nothing public reads them all.
-    pairs = result._update_as_tuples()  # noqa: SLF001
-    if not any(key == "messages" for key, _ in pairs):
-        return result
-    update = tuple(
-        (key, _edit(_parsed(value), change) if key == "messages" and value else value) for key, value in pairs
-    )
-    return replace(result, update=dict(update) if isinstance(result.update, dict) else update)
 
+    def edited(key: str, value: Any) -> Any:
+        if key != "messages" or not value:
+            return value
+        return _edit(convert_to_messages(value if isinstance(value, list) else [value]), change)
 
-def _parsed(messages: Any) -> list[BaseMessage]:
-    return convert_to_messages(messages if isinstance(messages, list) else [messages])
+    update = result.update
+    if isinstance(update, dict):
+        update = {key: edited(key, value) for key, value in update.items()}
+    elif isinstance(update, list | tuple):
+        update = tuple((key, edited(key, value)) for key, value in update)
+    elif hasattr(update, "messages"):  # a dataclass or a model, which may be frozen
+        update = copy(update)
+        object.__setattr__(update, "messages", edited("messages", update.messages))
+    return replace(result, update=update)
 
 
 def as_screened(error: Exception, text: str) -> Exception:
@@ -279,16 +282,16 @@ def as_screened(error: Exception, text: str) -> Exception:
     kinds: tuple[Any, ...] = type(error).__mro__
     for kind in kinds:
         with suppress(TypeError):  # some classes cannot be extended, so take the nearest that can
-            copy: Exception = kind.__new__(type(name, (kind,), namespace), message, *members)
+            twin: Exception = kind.__new__(type(name, (kind,), namespace), message, *members)
             break
-    vars(copy).update(vars(error))
-    vars(copy).pop("__notes__", None)
-    if "message" in vars(copy):
-        vars(copy)["message"] = message
-    copy.args = (message,)
-    if isinstance(copy, OSError) and isinstance(error, OSError):
-        copy.errno = error.errno
-    return copy.with_traceback(error.__traceback__)
+    vars(twin).update(vars(error))
+    vars(twin).pop("__notes__", None)
+    if "message" in vars(twin):
+        vars(twin)["message"] = message
+    twin.args = (message,)
+    if isinstance(twin, OSError) and isinstance(error, OSError):
+        twin.errno = error.errno
+    return twin.with_traceback(error.__traceback__)
 
 
 # One LangChain tool call, with approval by interrupt.

@@ -497,10 +497,13 @@ class Call:
             return await self._held(self._event, resume=earlier, approved=True)
         shown = question.arguments
         outcome = await self.judge(shown, rewrite=not await self._rewrites_give(shown))
-        is_same = not question.plugin or question == Question(
-            shown, outcome.plugin or "", outcome.reason or ""
+        # A reason has a line for each question, and those of any plugin but the first begin with its name.
+        answered = question.reason.splitlines()
+        is_new = question.plugin and any(
+            line not in answered and f"{outcome.plugin}: {line}" not in answered
+            for line in (outcome.reason or "").splitlines()
         )
-        return await self._answered(outcome, shown) if is_same else outcome
+        return outcome if is_new else await self._answered(outcome, shown)
 
     async def _edited(self, edited: Json, question: Question, earlier: Outcome | None) -> Outcome:
         outcome = await self._answered(await self.judge(edited), edited)

@@ -30,7 +30,7 @@ def call(request):
     if name == "hold":
         held.append(request["id"])
         return send(method="notifications/progress", params={"progressToken": "p", "progress": 1})
-    if name == "release":
+    if name == "finish":
         send(id=held.pop(), result=text("late SECRET"))
     if name == "raw":
         return print(arguments["line"].replace("PAD", "x" * arguments.get("pad", 0)), flush=True)

@@ -38,15 +38,15 @@ def test_a_slow_call_holds_up_neither_progress_nor_other_calls(wire):
     slow = wire.start("hold")
     assert wire.read()["method"] == "notifications/progress"
     assert text_in(wire.call("echo")) == "{}"
-    wire.start("release")
+    wire.start("finish")
     replies = {reply["id"]: text_in(reply["result"]) for reply in (wire.read(), wire.read())}
     assert replies[slow] == "late ***"
 
 
 def test_a_cancelled_call_is_cancelled_at_the_server_and_its_late_result_dropped(wire):
     wire.send(method="notifications/cancelled", params={"requestId": [wire.start("hold"), wire.read()][0]})
-    wire.call("release")
-    assert heard(wire) == ["hold", "notifications/cancelled", "release"]
+    wire.call("finish")
+    assert heard(wire) == ["hold", "notifications/cancelled", "finish"]
     wire.close()
     assert wire.unread == b"" and "interrupt pass" in seen()
 
@@ -157,7 +157,7 @@ def test_a_bad_line_from_the_server_fails_only_its_call(wire, line, pad, problem
     result = wire.call("raw", {"line": line, "pad": pad})
     assert result["isError"] and problem in text_in(result) and "SECRET" not in text_in(result)
     wire.start("raw", {"line": "Listening on stdio"})
-    wire.start("release")
+    wire.start("finish")
     assert waiting in {wire.read()["id"], wire.read()["id"]}
     assert "not valid JSON" in wire.close()
 
