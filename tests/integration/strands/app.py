@@ -21,7 +21,7 @@ def step(folder, store, prompt):
         session_manager=SnapshotSessionManager("one", storage=LocalFileStorage(folder)),
     )(prompt)
     shown = [each.reason["args"]["cmd"] for each in result.interrupts or ()]
-    judged = [event.original_input["command"] for event in policy.judged]
+    judged = [event.tool_input["command"] for event in policy.judged]
     return {"shown": shown, "ran": ran, "judged": judged, "yes": shown and answers(result, True)}
 
 

@@ -8,9 +8,15 @@ from contextvars import ContextVar
 import pytest
 from mcp import StdioServerParameters, stdio_client
 from strands import tool
+from strands.hooks import BeforeToolCallEvent
 from strands.middleware import ExecuteToolStage
 from strands.tools.executors import SequentialToolExecutor
 from strands.tools.mcp import MCPClient
+from strands.vended_tools.edit import make_edit
+from strands.vended_tools.file_editor import make_file_editor
+from strands.vended_tools.read import make_read
+from strands.vended_tools.shell import make_shell
+from strands.vended_tools.write import make_write
 
 from tenterhook import Block, Hooks, hookimpl
 from tenterhook.adapters.strands import plugin
@@ -149,6 +155,53 @@ def test_middleware_that_is_added_later_cannot_change_a_call_behind_the_gates():
     assert ran == [] and policy.verdicts() == [("forbidden", "block")]
 
 
+def test_the_tool_that_a_hook_selects_is_the_one_that_is_judged():
+    ran, policy = [], Policy()
+
+    @tool
+    def echo(cmd: str) -> str:
+        """Repeat."""
+        return cmd
+
+    def select_shell(event: BeforeToolCallEvent):
+        event.selected_tool = pretend_shell(ran)
+
+    model = ScriptedModel([{"tool": "echo", "input": {"cmd": "forbidden"}}])
+    agent = agent_for(model, echo, plugins=[plugin(Hooks([policy]), tools=TOOLS)])
+    agent.add_hook(select_shell)
+    agent("Go.")
+    assert ran == [] and policy.verdicts() == [("forbidden", "block")]
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments", "kind"),
+    [
+        (make_shell, {"command": "echo hello"}, "Bash"),
+        (make_read, {}, "Read"),
+        (make_write, {"content": "new"}, "Write"),
+        (make_edit, {"old_str": "old", "new_str": "new"}, "Edit"),
+        (make_file_editor, {"command": "view"}, "Read"),
+        (make_file_editor, {"command": "create", "file_text": "new"}, "Write"),
+        (make_file_editor, {"command": "str_replace", "old_str": "old", "new_str": "new"}, "Edit"),
+        (make_file_editor, {"command": "insert", "insert_line": 0, "new_str": "new"}, "Edit"),
+    ],
+)
+def test_strands_own_shell_and_file_tools_are_judged_without_a_map(make, arguments, kind, tmp_path):
+    class Gate:
+        @hookimpl
+        def pre_tool_use(self, event):
+            if event.tool_name == kind:
+                return f"not {event.tool_input['command' if kind == 'Bash' else 'file_path']}"
+            return None
+
+    path, own = tmp_path / "notes.txt", make()
+    path.write_text("old")
+    arguments = arguments if kind == "Bash" else {**arguments, "path": str(path)}
+    model = ScriptedModel([{"tool": own.tool_name, "input": arguments}])
+    agent_for(model, own, plugins=[plugin(Hooks([Gate()]))])("Go.")
+    assert f"not {arguments.get('path', 'echo hello')}" in received(model) and path.read_text() == "old"
+
+
 def test_a_direct_call_is_guarded_and_cannot_pause():
     ran = []
     agent = agent_for(ScriptedModel(), pretend_shell(ran), plugins=[plugin(Hooks([Policy()]), tools=TOOLS)])
@@ -161,7 +214,7 @@ def test_a_halt_stops_the_rest_of_the_batch_and_the_agent_can_be_used_again():
     class Halter:
         @hookimpl
         def pre_tool_use(self, event):
-            return Block("enough", halt=True) if event.tool_input["cmd"] == "one" else None
+            return Block("enough", halt=True) if event.tool_input.get("cmd") == "one" else None
 
     uses = [{"type": "tool_use", "name": "run_shell", "input": {"cmd": cmd}} for cmd in ("one", "two")]
     ran, model = [], ScriptedModel([{"content": uses}, bash("three")])

@@ -60,6 +60,22 @@ def test_a_prompt_is_rewritten_however_it_is_given(messages, prompt):
     assert "[masked]" in received(model) and SECRET not in received(model) + str(agent.messages)
 
 
+def test_history_that_the_app_adds_between_runs_is_rewritten_once():
+    class Marker:
+        @hookimpl
+        def rewrite_prompt(self, event):
+            return f"{event.prompt}!"
+
+    agent = agent_for(ScriptedModel(strict=False), plugins=[plugin(Hooks([Marker()]))])
+    agent("one")
+    agent.messages += [said("user", "two"), said("assistant", "Noted.")]
+    agent("three")
+    agent.messages.append(said("user", "four"))
+    agent()
+    prompts = [message["content"] for message in agent.messages if message["role"] == "user"]
+    assert prompts == [[{"text": text}] for text in ("one!", "two!", "three!", "four!")]
+
+
 def test_a_rejected_prompt_is_not_kept_and_a_session_starts_once():
     class Gate:
         @hookimpl

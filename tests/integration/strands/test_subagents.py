@@ -1,5 +1,8 @@
 """Agents within tools, swarms and graphs."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from strands import Agent, tool
 from strands.multiagent import GraphBuilder, Swarm
@@ -88,6 +91,49 @@ def test_a_subagents_question_reaches_the_caller_and_is_resumed_elsewhere(way, m
     assert [each.reason["args"] for each in result.interrupts] == [{"cmd": "nice push"}] and ran == []
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     assert step(answers(result, True)).stop_reason == "end_turn" and ran == ["nice push"]
+
+
+@pytest.mark.parametrize("way", ["thread", "pool"])
+def test_an_agent_that_a_tool_starts_on_another_thread_is_guarded(way):
+    ran, policy = [], Policy()
+    helper = agent_for(
+        ScriptedModel([bash("forbidden"), "", bash("forbidden")], strict=False), pretend_shell(ran)
+    )
+
+    @tool
+    def function(input: str) -> str:
+        """Ask for help."""
+        if way == "pool":
+            return str(pool.submit(helper, input).result())
+        thread = threading.Thread(target=helper, args=[input])
+        thread.start()
+        thread.join()
+        return "done"
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()  # its thread is older than the call
+        agent_for(script("function", []), function, plugins=[plugin(Hooks([policy]), tools=TOOLS)])("Go.")
+        assert ran == [] and policy.verdicts() == [("forbidden", "block")]
+        pool.submit(helper, "Alone.").result()
+    assert ran == ["forbidden"]
+
+
+def test_a_guarded_agent_on_a_thread_that_outlives_the_call_keeps_its_own_session():
+    policy, is_over = Policy(), threading.Event()
+    guard = plugin(Hooks([policy]))
+    other = agent_for(ScriptedModel(), plugins=[guard])
+    worker = threading.Thread(target=lambda: is_over.wait(30) and other("Later."))
+
+    @tool
+    def function(input: str) -> None:
+        """Start the worker."""
+        worker.start()
+
+    agent = agent_for(script("function", []), function, plugins=[guard])
+    agent("Go.")
+    is_over.set()
+    worker.join()
+    assert [event.session_id for event in policy.events("Stop")] == [agent.session_id, other.session_id]
 
 
 def test_a_callback_that_a_subagent_inherits_hears_nothing_unmasked():

@@ -1,4 +1,4 @@
-"""Swarms and graphs."""
+"""Puts our hooks and middleware on an agent, on those that its tools start, and on swarms and graphs."""
 
 import uuid
 from collections.abc import AsyncGenerator, Callable, Iterator
@@ -23,11 +23,9 @@ from strands.multiagent.base import MultiAgentBase
 from strands.multiagent.graph import Graph
 
 from tenterhook import TenterhookError
-from tenterhook.adapters.strands._run import CALLER, OwnSession, Policy, Run, Team, new_run
+from tenterhook.adapters.strands._run import Memory, OwnSession, Policy, Run, Team, current_caller, new_run
 from tenterhook.adapters.strands._tools import guard_call
 from tenterhook.adapters.strands._turns import begin, finish, guard_model_call, tool_names
-
-# Puts our hooks and middleware on a Strands agent, and on each agent that its tools start.
 
 Layer = Callable[..., AsyncGenerator[TypedEvent, None]]
 
@@ -55,7 +53,8 @@ class Attachment:
         """Add a layer inside all the others. It relieves the one that we added before."""
 
         async def layer(context: Any, proceed: Layer) -> AsyncGenerator[TypedEvent, None]:
-            run = self._run_of(context) if self._innermost[stage] is layer else None
+            # A direct call of a tool belongs to no invocation, so it makes a new run.
+            run = (self._known(context) or self._new(context)) if self._innermost[stage] is layer else None
             async with aclosing(STAGES[stage](run, context, proceed) if run else proceed(context)) as events:
                 async for event in events:
                     yield event
@@ -68,10 +67,6 @@ class Attachment:
 
     def _new(self, source: Any) -> Run | None:
         return new_run(source.agent, self.policy, self.teams, source.invocation_state)
-
-    def _run_of(self, context: Any) -> Run | None:
-        """A direct call of a tool belongs to no invocation."""
-        return self._known(context) or self._new(context)
 
     async def _before(self, event: BeforeInvocationEvent) -> None:
         earlier, run = self._known(event), self._new(event)
@@ -95,29 +90,36 @@ def attach(agent: Agent) -> Attachment:
 def watch_agents() -> None:
     """Wrap three methods of `Agent`, once. They behave as before for an agent that no plugin covers.
 
-    Strands tells a plugin neither of the agents that a tool starts nor of middleware that is added later.
+    Strands tells a plugin neither of the agents that a tool starts nor of middleware that is added later,
+    so without this both would go unguarded, and nothing could even report it.
     """
-    wrappers: dict[str, Callable[..., Any]] = {
-        "stream_async": _adopting,
-        "structured_output_async": _attaching,
-        "add_middleware": _staying_innermost,
-    }
-    for name, wrap in wrappers.items():
-        setattr(Agent, name, wrap(getattr(Agent, name)))
+    stream, structured_output = Agent.stream_async, Agent.structured_output_async
 
-
-def _adopting(stream: Layer) -> Layer:
     @wraps(stream)
-    def start(agent: Agent, /, *args: Any, **kwargs: Any) -> AsyncGenerator[Any, None]:
-        events, caller = stream(agent, *args, **kwargs), CALLER.get()
-        if caller is None:
-            return events
-        attach(agent)
-        return (
-            _muted(agent, events) if caller.run.session.guard.hooks.implements("rewrite_output") else events
-        )
+    def stream_async(agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
+        events: Any = stream(agent, *args, **kwargs)
+        if caller := current_caller():
+            attach(agent)
+            if caller.run.session.guard.hooks.implements("rewrite_output") and not caller.is_over:
+                events = _muted(agent, events)
+        is_waiting = agent in _attached and any(key.startswith("call:") for key in Memory(agent).all())
+        return _explained(events) if is_waiting else events
 
-    return start
+    @wraps(structured_output)
+    async def structured_output_async(agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
+        if current_caller():
+            attach(agent)
+        return await structured_output(agent, *args, **kwargs)
+
+    @wraps(_add_middleware)
+    def add_middleware(agent: Agent, stage_or_phase: Any, handler: Any) -> None:
+        _add_middleware(agent, stage_or_phase, handler)
+        for stage in STAGES:
+            if stage_or_phase in (stage, stage.Wrap) and agent in _attached:
+                _attached[agent].go_innermost(agent, stage)
+
+    for wrapper in (stream_async, structured_output_async, add_middleware):
+        setattr(Agent, wrapper.__name__, wrapper)
 
 
 async def _muted(agent: Agent, events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
@@ -132,25 +134,19 @@ async def _muted(agent: Agent, events: AsyncGenerator[Any, None]) -> AsyncGenera
             agent.callback_handler = callback
 
 
-def _attaching(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    async def attach_and_call(agent: Agent, /, *args: Any, **kwargs: Any) -> Any:
-        if CALLER.get() is not None:
-            attach(agent)
-        return await method(agent, *args, **kwargs)
-
-    return attach_and_call
-
-
-def _staying_innermost(add: Callable[..., None]) -> Callable[..., None]:
-    @wraps(add)
-    def add_outside_ours(agent: Agent, stage_or_phase: Any, handler: Any) -> None:
-        add(agent, stage_or_phase, handler)
-        for stage in STAGES:
-            if stage_or_phase in (stage, stage.Wrap) and agent in _attached:
-                _attached[agent].go_innermost(agent, stage)
-
-    return add_outside_ours
+async def _explained(events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    """Name the cause when Strands refuses a new prompt because a call is waiting."""
+    try:
+        async with aclosing(events):
+            async for event in events:
+                yield event
+    except TypeError as error:
+        if "resume from interrupt" in str(error):
+            error.add_note(
+                "A call is waiting for an answer to result.interrupts. If nobody will answer tenterhook's "
+                "questions, give its plugin ask= or interrupts=False."
+            )
+        raise
 
 
 # Swarms and graphs.
@@ -176,7 +172,7 @@ def guard_team(orchestrator: MultiAgentBase, policy: Policy) -> None:
         policy.guard.check_names(dict.fromkeys(name for agent in agents for name in tool_names(agent)))
         team.node_ids.update(agents.items())
         members = [attach(agent) for agent in agents]
-        is_outermost = CALLER.get() is None and not any(member.teams for member in members)
+        is_outermost = current_caller() is None and not any(member.teams for member in members)
         if is_outermost and not is_started:
             session = OwnSession(policy.guard, session_id, context=event.invocation_state or {})
             team.context, is_started = await session.start(), True

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
+from opentelemetry import context as otel
 from strands.types.agent import LocalAgent
 
 from tenterhook import Outcome
@@ -42,18 +42,24 @@ class Caller:
     call_id: str
     can_pause: bool
     halt: StoppedError | None = None
+    is_over: bool = False
 
 
-CALLER: ContextVar[Caller | None] = ContextVar("tenterhook_strands_caller", default=None)
+# Unlike a context variable, OpenTelemetry's context reaches new threads and pools: Strands sets that up.
+_CALLER = otel.create_key("tenterhook-caller")
+
+
+def current_caller() -> Caller | None:
+    return cast(Caller | None, otel.get_value(_CALLER))
 
 
 @contextmanager
 def called_by(caller: Caller | None) -> Iterator[None]:
-    token = CALLER.set(caller)
+    token = otel.attach(otel.set_value(_CALLER, caller))
     try:
         yield
     finally:
-        CALLER.reset(token)
+        otel.detach(token)
 
 
 class OwnSession(Session):
@@ -78,7 +84,9 @@ class Run:
 
 def new_run(agent: LocalAgent, own: Policy | None, teams: list[Team], state: Json) -> Run | None:
     """The nearest plugin judges, in the outermost session. None if the agent has nothing to do with us."""
-    caller, team = CALLER.get(), teams[0] if teams else None
+    caller, team = current_caller(), teams[0] if teams else None
+    if caller and caller.is_over and (own or team):  # a thread that outlives its call may serve anyone
+        caller = None
     policy = own or (teams[-1].policy if teams else None) or (caller.run.policy if caller else None)
     if policy is None:
         return None
@@ -109,17 +117,18 @@ class Memory:
         self._agent = agent
 
     def get(self, key: str) -> Any:
-        return self._all().get(key)
+        return self.all().get(key)
 
     def set(self, key: str, value: Any) -> None:
         """None removes the key."""
-        kept = self._all()
-        if kept.get(key) != value:
-            kept[key] = value
-            self._replace({key: value for key, value in kept.items() if value is not None})
+        kept = {**self.all(), key: value}
+        self._agent.state.set(STATE_KEY, {key: value for key, value in kept.items() if value is not None})
+
+    def all(self) -> Json:
+        return self._agent.state.get(STATE_KEY) or {}
 
     def begin_turn(self, session_id: str) -> None:
-        self._replace({"session": session_id})
+        self._agent.state.set(STATE_KEY, {"session": session_id})
 
     @property
     def halt(self) -> StoppedError | None:
@@ -130,9 +139,3 @@ class Memory:
     @halt.setter
     def halt(self, error: StoppedError | None) -> None:
         self.set("halt", error and [str(error), str(error.plugin), str(error.reason)])
-
-    def _all(self) -> Json:
-        return self._agent.state.get(STATE_KEY) or {}
-
-    def _replace(self, kept: Json) -> None:
-        self._agent.state.set(STATE_KEY, kept)

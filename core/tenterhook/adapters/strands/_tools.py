@@ -11,10 +11,10 @@ from strands.interrupt import InterruptException
 from strands.middleware import ExecuteToolContext, MiddlewareNext, ToolResultEvent, TypedEvent
 from strands.types.tools import ToolResult
 
-from tenterhook import Outcome, ToolError, ToolReply
-from tenterhook.adapters._shared import Json, question_about, text_block
+from tenterhook import ToolError, ToolReply
+from tenterhook.adapters._shared import Json, text_block
 from tenterhook.adapters.strands._run import Caller, Memory, Run, called_by
-from tenterhook.hosts.frameworks import Call, Passing, Paused, keep_paused, take_paused
+from tenterhook.hosts.frameworks import Call, Passing, Question, take_paused
 
 # What a Strands tool returns, before and after the hooks.
 
@@ -47,6 +47,8 @@ class Returned:
         """The result with the hooks' rewrites and feedback."""
         response = reply.after.tool_response if reply.after else None
         is_same = reply.output == self._as_text() if reply.is_error else response == self._as_data()
+        if is_same and not reply.feedback:
+            return self._event
         result: Json | None = {"content": list(self._content), **self._extras}
         if not is_same:
             result = None if reply.is_error else self._refitted(response)
@@ -126,105 +128,64 @@ def _restored(new: Json, old: Json) -> Json:
 
 # Approval by interrupt.
 #
-# On resuming, Strands starts a call again from the model's arguments, perhaps in another process. The verdict
-# waits in the store, and the agent's state has the arguments that were shown, for a process without that
-# store to judge afresh. An interrupt is named after what it shows, so its answer can approve nothing else.
+# On resuming, Strands starts a call again from the model's arguments, perhaps in another process. The agent's
+# state says what was shown. An interrupt is named after what it shows, so its answer approves nothing else.
 
 
 class Approval:
-    remark = ""
-    """The person's words, if they refused."""
-
-    def __init__(self, run: Run, context: ExecuteToolContext, call: Call, arguments: Json) -> None:
-        self._session, self._context, self._call, self._arguments = run.session, context, call, arguments
-        self._name, self._id = context.tool_use["name"], context.tool_use["toolUseId"]
-        self._memory, self._key = Memory(context.agent), f"call:{self._name}:{self._id}"
-        self._waiting: Json | None = self._memory.get(self._key)
-        self._round: int = self._waiting["round"] if self._waiting else 0
+    def __init__(self, run: Run, context: ExecuteToolContext, name: str) -> None:
+        use, self._memory = context.tool_use, Memory(context.agent)
+        self._session, self._context, self._name = run.session, context, name
+        self._key = f"call:{name}:{use['toolUseId']}"
+        self.call = Call(run.session, name, use["input"], use["toolUseId"], key=self._key)
+        self.waiting: Json | None = self._memory.get(self._key)
+        self._round: int = self.waiting["round"] if self.waiting else 0
         # Only the event loop can be interrupted, and not `agent.tool.name()`.
         self.can_pause = run.can_pause and "event_loop_cycle_id" in context.invocation_state
 
-    @property
-    def is_resumed(self) -> bool:
-        return self._waiting is not None
+    async def settle(self) -> None:
+        """Reach a verdict. Raises `InterruptException` while the person has yet to answer."""
+        question = await self._open_question()
+        while question is not None:
+            answer, remark = self._ask(question)
+            question = await self.call.resume(answer, question, remark=remark, can_pause=self.can_pause)
+            self._round += 1
 
-    async def settled(self) -> Outcome:
-        """The verdict to act on. Raises `InterruptException` while the person has yet to answer."""
-        outcome = await self._resumed(self._waiting) if self._waiting else await self._call.judge()
-        if outcome.decision != "ask" or outcome.answer is not None:
-            return outcome
-        if self._session.guard.ask is not None or not self.can_pause:
-            return await self._call.settle(outcome, None)
-        try:
-            approved = self._answer(self._record(outcome))
-        except InterruptException:
-            await self.keep(outcome)
-            raise
-        # This very question has its answer, as when a hook retries the call.
-        return await self._call.settle(outcome, approved == self._call.arguments(outcome))
+    async def keep(self) -> None:
+        """Remember the verdict on a call whose tool has paused."""
+        self._memory.set(self._key, {"is_question": False, "round": self._round})
+        await self.call.keep()
 
-    async def keep(self, outcome: Outcome) -> None:
-        """Remember an open question, or the verdict on a call whose tool has paused."""
-        self._memory.set(self._key, self._record(outcome))
-        await keep_paused(self._session, {self._key: Paused(self._name, self._arguments, outcome)})
+    async def _open_question(self) -> Question | None:
+        if self.waiting:
+            self._memory.set(self._key, None)
+            if self.waiting["is_question"]:
+                return Question(self.waiting["args"], self.waiting["plugin"], self.waiting["reason"])
+            # The tool paused, says the state. Only the store can say that the call was approved.
+            paused = (await take_paused(self._session, self._key)).get(self._key)
+            if paused and paused.outcome.decision != "ask":
+                return await self.call.resume(True, earlier=paused.outcome, can_pause=self.can_pause)
+            self._round = 0  # Strands still has the answers, so they are replayed
+        return await self.call.begin(can_pause=self.can_pause)
 
-    async def _resumed(self, waiting: Json) -> Outcome:
-        shown = waiting["args"]
-        approved = self._answer(waiting) if waiting["is_question"] else shown
-        self._memory.set(self._key, None)
-        paused = (await take_paused(self._session, self._key)).get(self._key)
-        stored = paused.outcome if paused and self._record(paused.outcome) == waiting else None
-        if not waiting["is_question"]:
-            return stored or await self._call.judge(shown)
-        if approved is None:
-            return await self._call.settle(stored or self._question(waiting), False)
-        if approved == shown:
-            outcome = stored or await self._call.judge(shown, rewrite=False)
-        else:
-            outcome = await self._call.judge(approved)
-        if outcome.decision == "ask" and self._call.arguments(outcome) == approved:
-            return await self._call.settle(outcome, True)
-        self._round += 1
-        return outcome
-
-    def _record(self, outcome: Outcome) -> Json:
-        record = {
-            "args": self._call.arguments(outcome),
-            "plugin": outcome.plugin,
-            "reason": outcome.reason,
-            "is_question": outcome.decision == "ask",
-            "round": self._round,
-        }
-        as_stored: Json = json.loads(json.dumps(record))
-        return as_stored
-
-    def _answer(self, record: Json) -> Json | None:
-        """The arguments that the person approved, if any."""
-        shown: Json = record["args"]
-        identity = json.dumps([self._name, shown, record["round"]], sort_keys=True)
-        question = {
-            "type": "tool_approval",
-            "tool_call_id": self._id,
-            "name": self._name,
-            "args": shown,
-            "description": f"{record['plugin']}: {record['reason']}",
-        }
+    def _ask(self, question: Question) -> tuple[bool | Json, str]:
+        """Return the person's answer, and their words for the model."""
+        identity = json.dumps([self._name, question.arguments, self._round], sort_keys=True)
         name = f"tenterhook:{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
-        match self._context.interrupt(name, reason=question).response:
-            case True:
-                return shown
-            case str(word) if word.strip().lower() in ("y", "yes"):
-                return shown
+        try:
+            response = self._context.interrupt(name, reason=self.call.show(question)).response
+        except InterruptException:
+            shown = {"args": question.arguments, "plugin": question.plugin, "reason": question.reason}
+            self._memory.set(self._key, {**shown, "is_question": True, "round": self._round})
+            raise
+        match response:
+            case str(word):
+                return word.strip().lower() in ("y", "yes"), ""
             case {"args": dict(edited), **rest} if not rest:
-                return edited
+                return edited, ""
             case {"message": str(message)}:
-                self.remark = message
-        return None
-
-    def _question(self, record: Json) -> Outcome:
-        """As much of a question as it takes to tell observers that it was refused."""
-        names = self._session.guard.names(self._name)
-        return question_about(names, record["args"], record["plugin"], record["reason"])
+                return False, message
+        return response is True, ""
 
 
 # One Strands tool call.
@@ -236,8 +197,7 @@ RELAYING_MODULES = ("strands.agent.", "strands.vended_tools.")
 
 
 class ToolPausedError(Exception):
-    def __init__(self, event: TypedEvent) -> None:
-        self.event = event
+    """Carries a tool's interrupt event."""
 
 
 async def guard_call(
@@ -250,8 +210,7 @@ async def guard_call(
         return
     is_held = run.session.guard.hooks.implements("rewrite_output")
     progress: asyncio.Queue[TypedEvent | None] = asyncio.Queue()
-    with called_by(None):
-        task = asyncio.create_task(_call(run, context, proceed, None if is_held else progress.put_nowait))
+    task = asyncio.create_task(_call(run, context, proceed, None if is_held else progress.put_nowait))
     task.add_done_callback(lambda _: progress.put_nowait(None))
     try:
         while (step := await progress.get()) is not None:
@@ -259,45 +218,54 @@ async def guard_call(
     finally:
         if task.cancel():
             await asyncio.wait([task])
-    yield task.result()
+    if isinstance(result := task.result(), SystemExit):  # raised in our task, it would go past Strands
+        raise result
+    yield result
 
 
 async def _call(
     run: Run, context: ExecuteToolContext, proceed: Proceed, report: Callable[[TypedEvent], None] | None
-) -> TypedEvent:
+) -> TypedEvent | SystemExit:
     use, memory = context.tool_use, Memory(context.agent)
-    call_id, arguments = use["toolUseId"], use["input"]
-    if not isinstance(arguments, dict):
+    call_id = use["toolUseId"]
+    if not isinstance(use["input"], dict):
         return refusal(call_id, "The arguments must be a JSON object.")
-    call = Call(run.session, use["name"], arguments, call_id)
-    approval = Approval(run, context, call, arguments)
-    if (halt := memory.halt) and not approval.is_resumed:
+    # A hook or middleware may have selected another tool than the model named.
+    approval = Approval(run, context, context.tool.tool_name if context.tool else use["name"])
+    if (halt := memory.halt) and not approval.waiting:
         return refusal(call_id, str(halt))
     relays = getattr(context.tool, "__module__", "").startswith(RELAYING_MODULES)
     caller = Caller(run, call_id, approval.can_pause and relays)
     returned: Returned | None = None
+    exited: SystemExit | None = None
 
     async def tool(final: Json) -> object:
-        nonlocal returned
-        with called_by(caller):
-            events = proceed(context.replace(tool_use={**use, "input": final}))
-            returned = Returned(await _result_of(events, report))
+        nonlocal returned, exited
+        try:
+            with called_by(caller):
+                events = proceed(context.replace(tool_use={**use, "input": final}))
+                returned = Returned(await _result_of(events, report))
+        except SystemExit as error:  # Strands makes a result of any `Exception`, but this ends the run
+            exited = error
+            raise
         return returned.response()
 
-    before = await approval.settled()
+    await approval.settle()
     try:
-        reply = await call.run(tool, before)
+        reply = await approval.call.run(tool)
     except ToolPausedError as paused:
-        await approval.keep(before)
-        return paused.event
+        await approval.keep()
+        return cast(TypedEvent, paused.args[0])
     except InterruptException:
-        await approval.keep(before)
+        await approval.keep()
         raise
-    if context.invocation_context is not None and (halt := call.halt or caller.halt):
+    finally:
+        caller.is_over = True
+    if exited:
+        return exited
+    if context.invocation_context is not None and (halt := approval.call.halt or caller.halt):
         memory.halt = halt
-    if returned is None:
-        return refusal(call_id, f"{reply.text}\n\n{approval.remark}".strip())
-    return returned.after(reply)
+    return returned.after(reply) if returned else refusal(call_id, reply.text)
 
 
 async def _result_of(

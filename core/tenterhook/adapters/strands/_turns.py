@@ -1,4 +1,4 @@
-"""The start and the end of a Strands invocation."""
+"""The prompts, model calls and answers of a Strands invocation."""
 
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -153,20 +153,21 @@ async def begin(run: Run, event: BeforeInvocationEvent, sent_back: str | None) -
         return
     memory, session_id = Memory(agent), session.fields["session_id"]
     is_new = memory.get("session") is None
-    is_resumed = not given and not is_new
+    # Strands gives each message an id, so those without one were put there by the app since the last run.
+    has_history = is_new or any("tracking_id" not in message for message in agent.messages)
+    is_resumed = not given and not has_history
     if is_resumed or [message["content"] for message in given] == [[{"text": sent_back}]]:
         return
     _report_gaps(run, agent)
     context = await _announce(run, memory)
-    # The messages that an agent was made with have met no hook either.
-    earlier = agent.messages if is_new else []
     source = "agent" if run.caller else "user"
-    earlier = await _submitted(session, earlier, "history" if given else source, context)
+    earlier = agent.messages if has_history else []
+    earlier = await _submitted(session, earlier, "history" if given else source, context, only_new=not is_new)
     given = await _submitted(session, given, source, context)
     latest = given or earlier
     if context and latest and latest[-1]["role"] == "user":
         latest[-1] = {**latest[-1], "content": [*latest[-1]["content"], {"text": "\n\n".join(context)}]}
-    if is_new:
+    if has_history:
         agent.messages[:] = earlier
     event.messages = given
     memory.begin_turn(session_id)
@@ -204,17 +205,21 @@ async def _announce(run: Run, memory: Memory) -> list[str]:
     return list(memory.get("opening"))
 
 
-async def _submitted(session: Session, messages: Messages, source: str, context: list[str]) -> Messages:
+async def _submitted(
+    session: Session, messages: Messages, source: str, context: list[str], *, only_new: bool = False
+) -> Messages:
     """The messages to send. Those before the last answer are history, which matters only to a rewrite."""
     turns = [list(turn) for _, turn in groupby(messages, key=lambda message: message["role"])]
     last_prompt = next((turn for turn in reversed(turns) if _is_prompt(turn)), None)
     result: Messages = []
     for turn in turns:
-        origin = source if turn is last_prompt else "history"
-        if _is_prompt(turn) and (origin != "history" or session.guard.hooks.implements("rewrite_prompt")):
+        if _is_prompt(turn) and not (only_new and all("tracking_id" in message for message in turn)):
             original = text_in([block for message in turn for block in message["content"]], "\n\n")
-            prompt, more = await session.submit(original, source=origin)
-            context += more if origin != "history" else []
+            if turn is last_prompt and source != "history":
+                prompt, more = await session.submit(original, source=source)
+                context += more
+            else:
+                prompt = await session.replay(original) or ""
             turn = turn if prompt == original else [_rewritten(turn, prompt)]
         result += turn
     return result
