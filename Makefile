@@ -49,7 +49,7 @@ test-frameworks: .venv/.frameworks
 
 # Strands cannot be installed beside our `mcp` extra.
 test-strands: .tools/strands/.installed .tools/valkey/.installed
-	.tools/strands/bin/mypy --strict --cache-dir .tools/strands/mypy core/tenterhook/adapters/strands
+	.tools/strands/bin/mypy --strict --cache-dir .tools/strands/mypy core/tenterhook/adapters/strands/*.py
 	.tools/strands/bin/pytest -q tests/integration/strands
 
 test-services: .venv/.frameworks .tools/valkey/.installed
@@ -82,12 +82,14 @@ score: $(PEERS)/.installed
 
 # Each prints its figures, and fails if it misses its target. The others run all the same.
 BENCHMARKS := startup gate dispatch adapters checkpoints proxy store session first_call tools patch large_output \
-	audit redact
+	audit redact strands_adapter
 bench:
 	$(MAKE) --keep-going --no-print-directory $(addprefix bench-,$(BENCHMARKS))
 
 bench-%: .venv/.frameworks $(FILESYSTEM) .tools/valkey/.installed $(PEERS)/.installed
 	PATH="$(abspath .tools/valkey/bin):$$PATH" $(BIN)/python benchmarks/$*.py $(ARGUMENTS)
+bench-strands_adapter: .tools/strands/.installed
+	.tools/strands/bin/python benchmarks/strands_adapter.py
 bench-startup: ARGUMENTS = --safety-net $(PEERS)/node_modules/.bin/cc-safety-net --belay $(PEERS)/venv/bin/belay
 bench-gate: ARGUMENTS = $(SCORE_ARGUMENTS)
 bench-proxy: ARGUMENTS = $(FILESYSTEM)

@@ -1,21 +1,31 @@
 """What ten no-op plugins add to a tool call in each framework, beside ten of its own hooks.
 
-Each side has ten gates that do nothing. A run is timed with and without hooks, and with and without tool
-calls, which tells what hooks add to each call from what they add to a prompt.
+`adapter_timing.py` has the method. Strands needs another environment, so it has `strands_adapter.py`.
 """
 
 import asyncio
 import gc
 import os
-import statistics
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 
 import agents
 import claude_agent_sdk as claude
 import pydantic_ai
+from adapter_timing import (
+    ASYNC_TARGET,
+    CALLS,
+    GATES,
+    TARGET,
+    AsyncNoOp,
+    NoOp,
+    aprobe,
+    probe,
+    ran,
+    report,
+    wanted,
+)
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
 from langchain_core.language_models import BaseChatModel
@@ -27,41 +37,12 @@ from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessa
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from tenterhook import Hooks, hookimpl
+from tenterhook import Hooks
 from tenterhook.adapters import claude_agent_sdk as claude_adapter
 from tenterhook.adapters.langchain import middleware
 from tenterhook.adapters.openai_agents import guard
 from tenterhook.adapters.pydantic_ai import capability
 from tenterhook.testing import ScriptedModel
-
-GATES, CALLS = 10, 20
-SECONDS = 30  # of rounds, for each row
-TARGET = 1.05  # "no more than", with room for the noise between two runs of equal cost
-ASYNC_TARGET = 1.0
-ran, wanted = [], []
-
-
-class NoOp:
-    @hookimpl
-    def pre_tool_use(self, event):
-        return None
-
-
-class AsyncNoOp:
-    @hookimpl
-    async def pre_tool_use(self, event):
-        return None
-
-
-def probe(cmd: str) -> str:
-    """Do nothing."""
-    ran.append(cmd)
-    return "ok"
-
-
-async def aprobe(cmd: str) -> str:
-    """Do nothing."""
-    return probe(cmd)
 
 
 def pydantic_runs(loop, is_async, plugin):
@@ -199,30 +180,6 @@ def claude_runs(loop, stack):
     return run(options()), run(options(own)), run(claude_adapter.guard(options(), Hooks([NoOp] * GATES)))
 
 
-def added(runs):
-    """Seconds that each set of hooks adds to a call, and that ours add to a prompt."""
-
-    def timed(run, calls):
-        ran.clear()
-        wanted[:] = [calls]
-        gc.collect()
-        started = time.perf_counter()
-        run()
-        seconds = time.perf_counter() - started
-        assert len(ran) == calls
-        return seconds
-
-    # The runs take turns, so that a busy machine slows them alike.
-    rounds, end = [], time.monotonic() + SECONDS
-    while time.monotonic() < end:
-        rounds.append([timed(run, calls) for calls in (CALLS, 0) for run in runs])
-    own, ours, own_prompt, ours_prompt = (
-        statistics.median(times[index] - times[bare] for times in rounds)
-        for index, bare in ((1, 0), (2, 0), (4, 3), (5, 3))
-    )
-    return (own - own_prompt) / CALLS, (ours - ours_prompt) / CALLS, ours_prompt
-
-
 def main():
     missed = False
     gc.freeze()
@@ -242,10 +199,7 @@ def main():
             ("OpenAI Agents SDK, beside its tool guardrails", TARGET, openai_runs(loop)),
             ("Claude Agent SDK, beside its hook callbacks", TARGET, claude_runs(loop, stack)),
         ):
-            own, ours, prompt = added(runs)
-            ratio = f"{ours / own:.2f}x" + (f" (target {target}x)" if target else "")
-            print(f"{name}: {ours * 1e6:.0f} µs a call, {ratio}; {prompt * 1e6:.0f} µs a prompt")
-            missed |= target is not None and ours > own * target
+            missed |= report(name, target, runs)
     return int(missed)
 
 
