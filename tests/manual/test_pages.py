@@ -14,7 +14,7 @@ from tenterhook._loading.config import Config
 from tenterhook._loading.setup import Setup
 from tests.manual.support import PAGES, ROOT, blocks_in, python_blocks, run_block
 
-MADE_UP_PLUGINS = {"acme", "team-policy"}
+UNINSTALLED_PLUGINS = {"acme", "team-policy", "chat-approvals", "edit-check"}  # made up, or in examples/
 
 
 def read(page):
@@ -34,7 +34,7 @@ def test_python_blocks_run(code, hooktester, monkeypatch):
 def test_config_blocks_are_valid(code, project):
     config = Config("the page", tomllib.loads(code))
     named = {name.partition(":")[0] for name in (*config.plugins, *config.enable, *config.disable)}
-    named = {*named, *config.require, *config.shadow} - MADE_UP_PLUGINS
+    named = {*named, *config.require, *config.shadow} - UNINSTALLED_PLUGINS
     settings = {name: table for name, table in config.plugins.items() if name in named}
     (project / "given.toml").write_text(tomlkit.dumps({"plugins": settings}))
     setup = Setup(project / "given.toml", enable=sorted(named))
