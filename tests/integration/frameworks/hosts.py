@@ -12,7 +12,7 @@ from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
-from langchain_core.tools import tool
+from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic_ai import DeferredToolRequests
@@ -128,8 +128,9 @@ class LangChain(InProcess):
         @tool
         def run_shell(cmd: str) -> str:
             """Run a command."""
-            return shell(cmd, RuntimeError)
+            return shell(cmd, ToolException)
 
+        run_shell.handle_tool_error = True
         saver = InMemorySaver() if self.asks_by == "interrupt" and self.answer is not None else None
         if saver:
             self.options["ask"] = None
