@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from inspect import isawaitable
 from typing import Any
 
-from tenterhook import Note, Outcome, ToolReply, install_command
-from tenterhook.hosts.frameworks import Names, StoppedError
+from tenterhook import ToolReply, install_command
+from tenterhook.hosts.frameworks import StoppedError
 
 Json = dict[str, Any]
 
@@ -36,18 +36,6 @@ def stopped_as(kind: type[StoppedError]) -> Iterator[None]:
 async def resolved(value: Any) -> Any:
     """What an app's callback returned, whether or not it is async."""
     return await value if isawaitable(value) else value
-
-
-def question_about(names: Names, shown: Json, plugin: str, reason: str) -> Outcome:
-    """A question of which no store has a record, put together from what the person was shown."""
-    return Outcome(
-        decision="ask",
-        plugin=plugin,
-        reason=reason,
-        tool_name=names.tool,
-        tool_input=names.for_hooks(shown),
-        notes=(Note(reason, "ask", plugin),),
-    )
 
 
 def content_of(reply: ToolReply) -> str | list[Json]:
