@@ -251,7 +251,7 @@ def _edit(result: Any, change: Change) -> Any:
     if isinstance(result, BaseMessage):
         return change(result)
     if isinstance(result, list | tuple):
-        return [edited for item in result if (edited := _edit(item, change)) is not None]
+        return [kept for item in result if (kept := _edit(item, change)) is not None]
     if not isinstance(result, Command):
         return result
 
@@ -260,7 +260,7 @@ def _edit(result: Any, change: Change) -> Any:
             return value
         return _edit(convert_to_messages(value if isinstance(value, list) else [value]), change)
 
-    update = result.update
+    update: Any = result.update
     if isinstance(update, dict):
         update = {key: edited(key, value) for key, value in update.items()}
     elif isinstance(update, list | tuple):
