@@ -134,8 +134,7 @@ def test_a_stored_verdict_yields_to_what_another_process_showed_later(app, move)
         state["limit"] = 100
     assert app.resume(YES, history).approvals[0].args == {"cmd": "100"} and not app.ran
     move("first")
-    if isinstance(app.resume(YES), DeferredToolRequests):  # the question is worded otherwise there
-        app.resume(YES)
+    app.resume(YES)
     assert app.ran == ["100"]
 
 
