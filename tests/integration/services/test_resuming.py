@@ -19,7 +19,9 @@ ASKED, SHOWN = {"cents": 800}, {"cents": 400}
 @pytest.mark.parametrize(
     ("answer", "ran", "verdict"), [("approve", [["ran", SHOWN]], "allow"), ("refuse", [], "block")]
 )
-def test_only_what_was_shown_runs_and_no_hook_runs_twice(framework, answer, ran, verdict, server, tmp_path):
+def test_only_what_was_shown_runs_and_only_the_gates_run_twice(
+    framework, answer, ran, verdict, server, tmp_path
+):
     def step(home, *answer):
         homes = dict.fromkeys(("HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"), str(tmp_path / home))
         environment = {**os.environ, **homes, "ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
@@ -33,5 +35,6 @@ def test_only_what_was_shown_runs_and_no_hook_runs_twice(framework, answer, ran,
             ["permission_request", SHOWN],
             ["shown", SHOWN],
         ]
-        assert step("second", answer) == [["observe", verdict, SHOWN], *ran, ["answer", "Finished."]]
+        judged = [["pre_tool_use", SHOWN]] if ran else []
+        assert step("second", answer) == [*judged, ["observe", verdict, SHOWN], *ran, ["answer", "Finished."]]
     assert not list(tmp_path.glob("*/tenterhook"))
