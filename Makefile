@@ -27,7 +27,7 @@ test: .venv/.test
 	$(PYTEST) -n auto
 
 quick: .venv/.test
-	$(PYTEST) -n auto --no-processes
+	$(PYTEST) -n auto @tests/quick.txt
 
 demo: .venv/.base
 	$(BIN)/tenterhook demo

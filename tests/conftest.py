@@ -1,7 +1,5 @@
 import os
 import shutil
-import sys
-import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,46 +12,6 @@ settings.load_profile("quick")
 KEPT_VARIABLES = ("PATH", "TMPDIR", "GATE_COMMANDS", "OTHER_PYTHON", "PYTEST_", "PYTHONDONTWRITEBYTECODE")
 # What pip needs to reach its index, for the tests that install something.
 INDEX_VARIABLES = ("PIP_", "UV_", "SSL_CERT_")
-
-PROCESS_EVENTS = {"subprocess.Popen", "os.posix_spawn", "os.fork", "os.forkpty", "os.system"}
-
-
-def pytest_addoption(parser):
-    parser.addoption("--no-processes", action="store_true", help="skip each test when it starts a process")
-
-
-def pytest_configure(config):
-    if config.getoption("--no-processes"):
-        config.pluginmanager.register(ProcessSkipper())
-
-
-class ProcessSkipper:
-    """Skips the tests that start a process, as they try to, so that no list of them can go stale."""
-
-    def __init__(self):
-        self.is_testing = self.tried = False
-        sys.addaudithook(self.audit)
-
-    def audit(self, event, arguments):
-        if event in PROCESS_EVENTS and self.is_testing:
-            self.tried = True
-            if threading.current_thread() is threading.main_thread():
-                raise KeyboardInterrupt  # the one exception that neither hooks nor Hypothesis swallow
-            raise OSError("no process may start")  # which the thread hands to the test that waits for it
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self):
-        self.is_testing, self.tried = True, False
-        try:
-            return (yield)
-        finally:
-            self.is_testing = False
-            if self.tried:
-                pytest.skip("it starts a process")
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self):
-        return (yield from self.pytest_runtest_call())
 
 
 @pytest.fixture(autouse=True)

@@ -21,7 +21,8 @@ def test_install_asks_about_the_clients_found_and_about_nothing_else(home, tmp_p
 
 def test_install_says_what_is_on_where_it_is_stored_and_how_to_switch_it_off(home):
     assert cli("install", "claude-code").output.split("\n\n")[-2].splitlines() == [
-        "On by default: audit (a log of every call), checkpoints (for `tenterhook undo`), redact (masks secrets).",
+        "On by default: audit (a log of every call), checkpoints (for `tenterhook undo`), "
+        "redact (masks secrets).",
         f"Their data is in {home}/.local/state/tenterhook, where only you can read it.",
         "To switch one off: tenterhook plugins disable NAME",
     ]

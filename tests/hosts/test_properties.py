@@ -5,7 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenterhook import Block, PreToolUse, PreToolUse, TenterhookError
+from tenterhook import Block, PreToolUse, TenterhookError
 from tenterhook._process.request import Request, parse_options
 from tenterhook_plugins.clients._patch import Dialect, patch_calls
 from tests.support.clients import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for

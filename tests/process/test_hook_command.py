@@ -74,7 +74,9 @@ def test_a_plugin_that_ignores_signals_and_leaves_a_child_blocks(home, project):
 def test_a_bad_config_blocks_calls_withholds_output_and_lets_the_agent_stop(host, project):
     (project / "tenterhook.toml").write_text("disabel = []")
     before, after, stop = (run_hook(host, sample(host, kind)) for kind in ("before", "after", "stop"))
-    assert "Did you mean 'disable'? The person" in denial(host, before.reply)
+    assert "Did you mean 'disable'? If it is from a later tenterhook, upgrade. The person" in denial(
+        host, before.reply
+    )
     assert b"Output withheld" in after.stdout and b"hello" not in after.stdout
     assert stop.returncode == 0 and not goes_on(stop.reply) and "disabel" in stop.reply["systemMessage"]
 

@@ -67,7 +67,7 @@ def test_each_event_gets_an_entry_that_runs_the_launcher(host, options, deadline
     words = " ".join(["--host", host, "--entry", "user", *options, "--client-pid=$PPID"])
     start = f'; /bin/sh "$HOME/{LAUNCHER}" {words}'
     unit = 1000 if host == "gemini" else 1
-    [prompt] = found[name_for(host, "UserPromptSubmit")]
+    [prompt] = found["BeforeAgent" if host == "gemini" else "UserPromptSubmit"]
     assert deadline + 5 < prompt["timeout"] / unit < deadline + 20
     assert before["timeout"] == after["timeout"] == stop["timeout"] == 3600 * unit
     assert before["command"] == after["command"] and before["command"].endswith(f"{start} || exit 2")
@@ -167,7 +167,7 @@ def test_an_awkward_path_is_quoted_and_recognised(home, tmp_path, monkeypatch):
     cli("install", "gemini")
     [handler] = handlers(home / OWN_FILES["gemini"])["BeforeTool"]
     assert is_ours(handler)
-    assert re.match(r"ran -I -S \S+ --host gemini ", fire(handler["command"], {}).stdout)
+    assert re.match(r"ran -I -S \S+ --long-timeout --host gemini ", fire(handler["command"], {}).stdout)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 from tenterhook import Hooks, hookimpl
 from tenterhook._process.judge import answer as judged
 from tenterhook._process.request import Request, parse_options
+from tenterhook._stores import FileStore
 
 HOSTS = ("claude-code", "codex", "gemini")
 SAMPLES = {host: json.loads((Path(__file__).parent / f"payloads/{host}.json").read_text()) for host in HOSTS}
@@ -42,12 +43,14 @@ def request_for(host, payload):
 
 def answer(host, payload, *plugins):
     """The reply as the client gets it, made in this process. Like a new process, it has new Hooks."""
-    return json.loads(judged(request_for(host, payload), Hooks(plugins)).reply.stdout or "{}")
+    return json.loads(
+        judged(request_for(host, payload), Hooks(plugins, store=FileStore())).reply.stdout or "{}"
+    )
 
 
 def exit_of(host, payload, *plugins):
     """The status and the stderr of that reply."""
-    reply = judged(request_for(host, payload), Hooks(plugins)).reply
+    reply = judged(request_for(host, payload), Hooks(plugins, store=FileStore())).reply
     return reply.status, reply.stderr.decode()
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 from tenterhook._process import relay, workers
 from tests.support.clients import bash, denial, sample
@@ -37,8 +38,8 @@ class Entry:
     def start(self, payload, **environment):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = subprocess.Popen(self.command, env={**os.environ, **environment}, **pipes)
-        process.stdin.write(payload if isinstance(payload, bytes) else json.dumps(payload).encode())
-        process.stdin.close()
+        with suppress(BrokenPipeError), process.stdin:  # an entry that cannot start reads nothing
+            process.stdin.write(payload if isinstance(payload, bytes) else json.dumps(payload).encode())
         process.stdin = None
         return process
 

@@ -70,6 +70,9 @@ def _replay(hooks: Hooks, record: Record) -> Record | None:
         outcome = hooks.dispatch(event)
     # The person's answer is not the plugins' verdict, which was to ask.
     was = record["decision"] if record.get("answer") is None else "ask"
+    was_about_a_secret = split_rule(record.get("reason"))[0] == "secret"
+    if was_about_a_secret and outcome.decision == "pass" and "masked" in _marks(record, "original_input"):
+        return None  # the secret is not in the log
     if _marks(record, *INPUTS):  # the texts can't be compared, only whether there was a rewrite
         input_changes = (outcome.tool_input != original) != bool(record["rewritten_by"])
     else:
