@@ -115,18 +115,20 @@ def _with_accesses(
     for access in accesses:
         names = _names(_changed_paths(access), root)
         named |= names
-        appends = access.result("a") == f"a{access.result('')}" or (
-            not access.command and ">>" in access.source
-        )
-        # git takes only some of a folder that it is given.
-        by_git = access.command is not None and access.command.family == "git"
-        if (
-            access.action in ("delete", "write")
-            and access.expected
-            and not (appends or by_git or access.guessed)
-        ):
+        if _surely_destroys(access):
             destroyed |= names
     return Targets(named, destroyed, proved, exact)
+
+
+def _surely_destroys(access: Access) -> bool:
+    """Say whether an access deletes or overwrites all that is at its path."""
+    if access.action not in ("delete", "write") or access.guessed or not access.expected:
+        return False
+    if access.result("old") == f"old{access.result('')}":  # it appends
+        return False
+    if access.command is None:
+        return ">>" not in access.source
+    return access.command.family != "git"  # which takes only some of a folder that it is given
 
 
 def _changed_paths(access: Access) -> list[str]:
@@ -134,7 +136,7 @@ def _changed_paths(access: Access) -> list[str]:
         return []
     paths = [access.real]
     if access.glob:
-        resolve = canonical if access.action in ("write", "edit") else _without_links_above
+        resolve = canonical if access.action in ("write", "edit") else without_links_above
         paths = list(map(resolve, access.paths()))
     return [path for path in paths if access.recursive or not _is_folder(path)]
 
@@ -150,13 +152,15 @@ def _all_inside(paths: Iterable[str], root: str) -> set[str]:
     for path in paths:
         if not (found := _names([path], root)):
             raise UnprovedError(f"{path} is not inside the project")
-        if any(REPOSITORY_NAMES.intersection(name.lower().split("/")) for name in found):
+        [name] = found
+        if REPOSITORY_NAMES.intersection(name.lower().split("/")):
             raise UnprovedError(f"{path} belongs to version control")
-        names |= found
+        names.add(name)
     return names
 
 
-def _without_links_above(path: str) -> str:
+def without_links_above(path: str) -> str:
+    """Return a path's canonical spelling, in which a link at its end is not followed."""
     if not os.path.islink(path):
         return canonical(path)
     parent, name = os.path.split(path)
@@ -296,7 +300,7 @@ def _removed(command: Command, folder: str) -> list[str]:
     words = _expanded([word for word in arguments if word], folder, command)
     # A trailing slash reaches through a link, and some systems then remove the link too.
     words += [word.rstrip("/") for word in words if word.endswith("/")]
-    paths = [_without_links_above(os.path.join(folder, word)) for word in words]
+    paths = [without_links_above(os.path.join(folder, word)) for word in words]
     return paths if _enters_folders(command) else [path for path in paths if not _is_folder(path)]
 
 
@@ -500,14 +504,13 @@ def _work_out_discard(command: Command, folder: str, deadline: float, ignores_ma
         revisions, words = words[:count], words[count:]
     if len(revisions) > 1 or (not words and revisions not in ([], ["HEAD"], ["@"])):
         raise UnprovedError("it would move a branch or switch to another")
-    replaces_index = (
-        command.has("-S", "--staged") if subcommand == "restore" else bool(revisions or not words)
-    )
-    replaces_index = replaces_index or subcommand == "rm"
+    removes = subcommand == "rm"
+    if subcommand == "restore":
+        replaces_index = command.has("-S", "--staged")
+    else:
+        replaces_index = removes or bool(revisions) or not words
     source = revisions[0] if revisions else "HEAD" if replaces_index else None
-    return repository.overwritten(
-        _expanded(words, folder, command), source, replaces_index, subcommand == "rm"
-    )
+    return repository.overwritten(_expanded(words, folder, command), source, replaces_index, removes)
 
 
 def _count_revisions(command: Command, repository: _Repository) -> int:

@@ -13,12 +13,14 @@ import click
 
 from tenterhook import TenterhookError, printable
 from tenterhook.files import canonical, find_checkout
+from tenterhook_plugins._losses.promise import without_links_above
 from tenterhook_plugins.audit.log import forget_undos, record_undo
 
 from . import display, location, version1
-from .diff import LOCK_SECONDS, FileChange
+from .diff import FileChange
 from .display import ListedCall
 from .history import History
+from .location import LOCK_SECONDS
 from .scan import take_snapshot
 from .store import Operation, Timeline, find_timeline, open_timeline, timelines_with
 from .undo import Plan, UndoOptions, carry_out, make_plan
@@ -38,10 +40,10 @@ SEE_LIST = "`tenterhook checkpoints` lists what there is."
 @click.option("--yes", "-y", is_flag=True, help="With --forget, don't ask.")
 def checkpoints(as_json: bool, forget: bool, yes: bool) -> None:
     """List the turns and calls that changed files, newest first."""
-    if forget:
-        _forget(_own_timeline(), yes)
-        return
     own = _own_timeline()
+    if forget:
+        _forget(own, yes)
+        return
     groups = _groups(own) if own.exists else []
     if not groups:
         display.warn(NO_CHANGES if own.exists else NO_CHECKPOINTS)
@@ -153,9 +155,11 @@ def _has_rows(plan: Plan) -> bool:
 def _ways_on(plans: list[Plan], id: int) -> str:
     if any(plan.obstacles for plan in plans):
         return "Nothing was undone. Move aside what is in the way, and try again."
-    ways = {f"{id} -- PATH...": "take back only other files", f"{id} --force": "overwrite, after saving"}
-    rows = "".join(f"\n  tenterhook undo {rest:{len(str(id)) + 13}}{way}" for rest, way in ways.items())
-    return f"Nothing was undone, as later work conflicts. Undo that first, or else:{rows}"
+    return (
+        "Nothing was undone, as later work conflicts. Undo that first, or else:\n"
+        f"  tenterhook undo {id} -- PATH...  take back only other files\n"
+        f"  tenterhook undo {id} --force     overwrite, after saving"
+    )
 
 
 def _confirm(question: str, yes: bool, refusal: str) -> None:
@@ -318,11 +322,8 @@ def _names_by_timeline(paths: Sequence[str], timelines: list[Timeline]) -> dict[
     found = defaultdict(list)
     for path in paths:
         # A link is itself what is named, so only the way to it is resolved.
-        whole = os.path.abspath(path)
-        if os.path.islink(whole) and not path.endswith("/"):
-            whole = os.path.join(canonical(os.path.dirname(whole)), os.path.basename(whole))
-        else:
-            whole = canonical(whole)
+        resolve = canonical if path.endswith("/") else without_links_above
+        whole = resolve(os.path.abspath(path))
         holders = [each for each in timelines if _name_in(each.root, whole) is not None]
         if not holders:
             raise TenterhookError(f"{path} is outside {timelines[0].root}, so nothing was undone.")
@@ -347,10 +348,9 @@ def _as_json(call: ListedCall) -> dict[str, Any]:
         "call": operation.text,
         "session_id": operation.session,
         "files": sorted(call.changes),
-        **{
-            verb: [file.name for file in saved if file.verb == verb]
-            for verb in ("deleted", "changed", "created")
-        },
+        "deleted": [file.name for file in saved if file.verb == "deleted"],
+        "changed": [file.name for file in saved if file.verb == "changed"],
+        "created": [file.name for file in saved if file.verb == "created"],
         "unsaved": {file.name: file.old.reason for file in files if file.old.is_unheld},
         "undoes": None if operation.undoes is None else str(operation.undoes),
         **{mark: mark in call.marks for mark in ("undone", "unfinished", "overlapping")},

@@ -18,6 +18,7 @@ from tenterhook.files import PYPROJECT, default_config_paths, read_text, system_
 from tenterhook_plugins._masking import Secret, compile_patterns, find_secrets, known_values, mask
 from tenterhook_plugins.permissions import Permissions
 
+from .location import LOCK_SECONDS
 from .store import Change, DamagedError, Timeline, Version, blob_id
 from .walk import parents_of
 
@@ -25,7 +26,6 @@ MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_PAIRS = 25_000_000  # matching lines is quadratic at worst, so a larger rewrite is shown whole
 MIN_SECRET_LENGTH = 6  # a shorter one is masked only where it is recognised
 CONTEXT_LINES = 3
-LOCK_SECONDS = 60
 HIDING_KEYS = rb"\b(secrets|deny|ask|patterns)\b|\0"  # or any file in UTF-16, which has NULs
 EMPTY = blob_id(b"")
 
@@ -59,7 +59,7 @@ class FileChange(NamedTuple):
 def file_changes(changes: Mapping[str, list[Change]]) -> list[FileChange]:
     """Join each deleted file with a created one of the same content or, failing that, the same base name."""
     files = {name: FileChange(name, steps) for name, steps in changes.items()}
-    keys: list[Callable[[str, str], object]] = [
+    keys: list[Callable[[str, str], object]] = [  # the surest first
         lambda name, ref: (os.path.basename(name), ref),
         lambda name, ref: ref,
         lambda name, ref: os.path.basename(name),
@@ -117,7 +117,7 @@ def count_lines(timeline: Timeline, file: FileChange) -> tuple[int, int]:
         old, new = (_lines(text_of(timeline, file.name, version)) for version in (step.old, step.new))
         # Lines that only one version has cannot match, and without them there is seldom any work left.
         shared = set(old).intersection(new)
-        old_rest, new_rest = (list(filter(shared.__contains__, lines)) for lines in (old, new))
+        old_rest, new_rest = ([line for line in lines if line in shared] for lines in (old, new))
         total.update(added=len(new) - len(new_rest), removed=len(old) - len(old_rest))
         for edit in _edits(old_rest, new_rest):
             total.update(added=len(edit.new), removed=len(edit.old))

@@ -31,7 +31,7 @@ from .diff import (
 )
 from .store import Change, Operation, Timeline
 from .undo import Action, Plan
-from .walk import parents_of
+from .walk import lies_below, parents_of
 
 MAX_LISTED, MAX_PLANNED = 8, 40  # files of one call, and names of one kind in a plan
 MIN_FOLDED = 6  # a folder that comes or goes with this many files is one row
@@ -90,7 +90,10 @@ def listing(groups: Iterable[tuple[Operation, list[ListedCall]]], root: str) -> 
         if index:
             yield ""
         is_undone = all("undone" in call.marks for call in calls)
-        yield heading(head, root, ["undone"] * is_undone if head.kind == "turn" else calls[0].marks)
+        if head.kind == "turn":
+            yield heading(head, root, ["undone"] if is_undone else [])
+        else:
+            yield heading(head, root, calls[0].marks)
         for call in calls:
             if head.kind == "turn":
                 marks = [mark for mark in call.marks if not (is_undone and mark == "undone")]
@@ -113,9 +116,11 @@ def _file_rows(call: ListedCall) -> Iterator[str]:
             rows[_spelling(file)] = click.style(summary, fg="red" if file.verb == "deleted" else "green")
         elif (move := _folder_move(file)) and moves[move] >= MIN_FOLDED:
             rows[move] = _dim(f"moved, {_count(moves[move], 'file')}")
-        elif not (_is_implied(file, implied) or _is_below(file.name, folded)):
+        elif not (_is_implied(file, implied) or lies_below(file.name, folded)):
             rows[_spelling(file)] = file
-    listed = list(rows)[: MAX_LISTED if len(rows) > MAX_LISTED + 1 else None]
+    listed = list(rows)
+    if len(listed) > MAX_LISTED + 1:  # "and 1 more" would save no line
+        del listed[MAX_LISTED:]
     room = _width() - len(INDENT)
     width = min(max([MIN_NAME_WIDTH, *(cell_len(_one_line(name)) for name in listed)]), room - 24)
     for name in listed:
@@ -168,15 +173,12 @@ def _fold(verbs: Mapping[str, str], folders: set[str]) -> dict[str, int]:
     mixed = set()
     for name, verb in verbs.items():
         for parent in parents_of(name):
-            totals[parent] += name not in folders
+            if name not in folders:
+                totals[parent] += 1
             if verbs.get(parent) != verb or verb == "changed":
                 mixed.add(parent)
     whole = {name: total for name, total in totals.items() if total >= MIN_FOLDED and name not in mixed}
-    return {name: total for name, total in whole.items() if not _is_below(name, whole)}
-
-
-def _is_below(name: str, folders: Mapping[str, int]) -> bool:
-    return any(parent in folders for parent in parents_of(name))
+    return {name: total for name, total in whole.items() if not lies_below(name, whole)}
 
 
 def _spelling(file: FileChange) -> str:
@@ -264,7 +266,7 @@ def _action_rows(plan: Plan) -> list[list[Row]]:
     rows: dict[str, list[Row]] = {verb: [] for verb in VERB_COLOURS}
     for name, action in plan.actions.items():
         verb, is_folder = verbs[name], (action.wanted if action.wanted.exists else action.current).is_folder
-        if name not in folded and (_is_below(name, folded) or (name in implied and verb != "replace")):
+        if name not in folded and (lies_below(name, folded) or (name in implied and verb != "replace")):
             continue
         remarks = ["?"] if name in doubtful else []
         if name in folded:

@@ -7,7 +7,7 @@ no undo does half of its job in silence. What the manifest names, and what is pr
 import glob
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Container
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from tenterhook import TenterhookError
 
 from . import location
-from .store import AT_OR_BELOW, PROMISE_SECONDS, BusyError, Timeline, name_range
+from .store import AT_OR_BELOW, PROMISE_SECONDS, Timeline, name_range
 
 EVICTED = "was evicted from the store"
 HOUR = 3600
@@ -47,7 +47,7 @@ def tidy(timeline: Timeline, seconds: float = 0.2) -> bool:
     """Evict for about `seconds`, if that is due. Return True if more is left. Call it outside the lock."""
     if not timeline.exists:
         return False
-    with suppress(BusyError), timeline.locked(min(seconds, 1)):
+    with suppress(location.BusyError), timeline.locked(min(seconds, 1)):
         since = abs(time.time() - timeline.get("tidied", 0))
         if since < min(RETRY_SECONDS if _is_full(timeline) else HOUR, timeline.limits.seconds):
             return False
@@ -102,17 +102,16 @@ class _Eviction:
         horizon, space = self._last_snapshot_older_than(HOUR), timeline.space()
         wanted = timeline.get("wanted large", 0)
         large = timeline.large_sizes()
-        current = sum(
-            size for ref, size in large.items() if self._value(f"SELECT {IS_CURRENT.format('?')}", ref)
-        )
+        is_current = f"SELECT {IS_CURRENT.format('?')}"
+        current = sum(size for ref, size in large.items() if self._value(is_current, ref))
         if current + wanted > space.large_allowed:
             wanted = 0  # it would not fit even then
-        self._evict_contents(horizon, space.large_used + wanted - space.large_allowed, large.__contains__)
+        self._evict_contents(horizon, space.large_used + wanted - space.large_allowed, only=large)
 
         wanted = max(wanted, timeline.get("wanted", 0))
-        target = min(
-            space.allowed * FULL_AFTERWARDS, space.allowed - (wanted if wanted < space.allowed else 0)
-        )
+        target = space.allowed * FULL_AFTERWARDS
+        if wanted < space.allowed:
+            target = min(target, space.allowed - wanted)
         if timeline.space().used > target:
             self._drop_records(self._evict_contents(horizon, timeline.space().used - target))
             self._delete_unused()
@@ -143,11 +142,11 @@ class _Eviction:
         return refs
 
     def _evict_contents(
-        self, horizon: int, excess: float = float("inf"), only: Callable[[str], bool] = bool
+        self, horizon: int, excess: float = float("inf"), only: Container[str] | None = None
     ) -> int:
         """Free `excess` bytes, up to the snapshot `horizon`, and return the last snapshot reached."""
         for snapshot, ref in self.timeline.execute(REPLACED, horizon):
-            if excess > 0 and ref not in self._promised and only(ref):
+            if excess > 0 and ref not in self._promised and (only is None or ref in only):
                 for side in ("old", "new"):
                     self.timeline.execute(
                         f"UPDATE change SET {side}_reason = ? WHERE {side}_ref = ?", EVICTED, ref
@@ -242,9 +241,8 @@ def _record(folder: str) -> dict[str, float]:
     """Return when a store of either version was last used and expires. It is empty for an unknown version."""
     with suppress(OSError):
         if location.read_record(f"{folder}/format.json").get("version", 1) == 1:
-            return location.read_record(f"{folder}/last.json") | {
-                "time": os.path.getmtime(f"{folder}/last.json")
-            }
+            last = f"{folder}/last.json"
+            return location.read_record(last) | {"time": os.path.getmtime(last)}
     return location.summary(folder)
 
 

@@ -12,8 +12,8 @@ from operator import attrgetter
 from tenterhook_plugins._losses.git import Git, GitError
 
 from .scan import is_log, is_remakable
-from .sqlite import HEADER
-from .store import Change, DamagedError, Operation, Timeline, Version, blob_id
+from .sqlite import holds_database
+from .store import Change, Operation, Timeline, blob_id
 from .walk import lies_in, parents_of
 
 MAX_OPEN_SECONDS = 3600  # for which a call is blamed if neither its result nor its turn's end is seen
@@ -50,11 +50,11 @@ class History:
             self._by_name[change.name].append(change)
         self._first_seen = {change.name: change.snapshot for change in changes if change.old.is_unseen}
         self._names = sorted(self._by_name)
-        self._owners: dict[Change, list[Operation]] = {}
-        self._owned: dict[int, set[Change]] = {}
+        self._owners: dict[Change, list[Operation]] = {}  # the likeliest first
+        self._owned: dict[int, set[Change]] = {}  # by call
         self._promised_losses: set[Change] = set()
-        self._beside_losses: set[Change] = set()
-        self._owed: dict[int, set[Change]] = defaultdict(set)
+        self._beside_losses: set[Change] = set()  # a call's only because they were seen with its loss
+        self._owed: dict[int, set[Change]] = defaultdict(set)  # promised, but more likely another call's
         self._attribute()
 
     def calls(self, operation: Operation) -> list[Operation]:
@@ -63,47 +63,34 @@ class History:
             return [operation]
         return [call for call in self._turns[operation.id] if not _may_be_refused(call)]
 
-    def changes(
-        self,
-        operation: Operation,
-        everything: bool = False,
-        *,
-        live: bool = False,
-        remaining: bool = False,
-        owed: bool = False,
-    ) -> dict[str, list[Change]]:
-        """Return each name's changes, oldest first. Changes with nothing between them are joined.
+    def changes(self, operation: Operation, *, live: bool = False) -> dict[str, list[Change]]:
+        """Return each name's changes, oldest first. `live` adds those of ignored logs and databases."""
+        return self._steps(operation, self._owned_by(self.calls(operation)), live)
 
-        `everything` adds what `left_out` lists, and `live` only the logs and databases in that.
-        `remaining` allows for what is already taken back. `owed` adds what a call's promise covers,
-        though something else more likely did it.
+    def changes_to_undo(
+        self, operation: Operation, everything: bool, *, again: bool = False
+    ) -> dict[str, list[Change]]:
+        """Return what `changes` does, and what a call's promise covers though another more likely did it.
+
+        `everything` adds what `left_out` lists. What is already taken back counts only with `again`.
         """
-        calls = self._remaining(operation) if remaining else self.calls(operation)
-        found = {change for call in calls for change in self._owned[call.id]}
-        if owed:
-            found.update(self._owed[operation.id])
-            if everything or not self._owned.get(operation.id):
-                found.update(self._since_saved(operation))
+        found = self._owned_by(self.calls(operation) if again else self._remaining(operation))
+        found.update(self._owed[operation.id])
+        if everything or not self._owned.get(operation.id):
+            found.update(self._since_saved(operation))
         if everything:
             found.update(self._unowned(operation))
-        skipped = {} if everything or live else self._live_files(operation, found)
-        steps: dict[str, list[Change]] = defaultdict(list)
-        for change in sorted(found):
-            earlier = steps[change.name]
-            old = earlier.pop().old if earlier and earlier[-1].new == change.old else change.old
-            if old != change.new and change.name not in skipped:
-                earlier.append(change._replace(old=old))
-        return {name: steps[name] for name in sorted(steps) if steps[name]}
+        return self._steps(operation, found, live=everything)
 
     def left_out(self, operation: Operation) -> dict[str, str]:
         """Say why some changes at the time of this operation are not taken for its own."""
-        owned = {change for call in self.calls(operation) for change in self._owned[call.id]}
+        owned = self._owned_by(self.calls(operation))
         between = {change.name: "changed between calls" for change in self._unowned(operation)}
         return self._unexplained(operation) | between | self._live_files(operation, owned)
 
     def doubts(self, operation: Operation) -> dict[str, str]:
         """Say why the changes to some names may be somebody else's work."""
-        owned = {change for call in self.calls(operation) for change in self._owned[call.id]}
+        owned = self._owned_by(self.calls(operation))
         reasons = ((change.name, self._doubt(operation, change)) for change in sorted(owned))
         return self._unexplained(operation) | {name: reason for name, reason in reasons if reason}
 
@@ -117,19 +104,31 @@ class History:
         """Say whether another call ran at the same time."""
         return operation.id in self._overlapping
 
-    def latest(
-        self, turn: bool = False, everything: bool = False, paths: Collection[str] = ()
-    ) -> Operation | None:
-        """Return the latest call, or its turn, with a change in `paths` that is not undone."""
+    def latest(self, everything: bool = False, paths: Collection[str] = ()) -> Operation | None:
+        """Return the latest call with a change in `paths` that is not undone."""
         for call in reversed(self._calls):
             if call.kind != "call" or _may_be_refused(call) or self.is_undone(call):
                 continue
             undos = [undo for undo in self._standing_undos({call.id, call.turn}) if undo.last is not None]
             taken_back = {path for undo in undos for path in undo.named}
-            names = self.changes(call, everything and call.background, live=everything)
+            found = self._owned_by([call])
+            if everything and call.background:
+                found.update(self._unowned(call))
+            names = self._steps(call, found, live=everything)
             if any(lies_in(name, paths or [""]) and not lies_in(name, taken_back) for name in names):
-                return self.operations[call.turn] if turn and call.turn is not None else call
+                return call
         return None
+
+    def _steps(self, operation: Operation, found: set[Change], live: bool) -> dict[str, list[Change]]:
+        """Group changes by name, and join those with nothing between them."""
+        skipped = {} if live else self._live_files(operation, found)
+        steps: dict[str, list[Change]] = defaultdict(list)
+        for change in sorted(found):
+            earlier = steps[change.name]
+            old = earlier.pop().old if earlier and earlier[-1].new == change.old else change.old
+            if old != change.new and change.name not in skipped:
+                earlier.append(change._replace(old=old))
+        return {name: steps[name] for name in sorted(steps) if steps[name]}
 
     def _remaining(self, operation: Operation) -> list[Operation]:
         """List the calls that are not undone, and the undos that took back a part of them or were killed."""
@@ -167,6 +166,9 @@ class History:
         if all(call.only is None and not lies_in(change.name, call.named) for call in owners):
             return "changed while a program ran"
         return ""
+
+    def _owned_by(self, calls: list[Operation]) -> set[Change]:
+        return {change for call in calls for change in self._owned[call.id]}
 
     def _owners_of(self, change: Change) -> list[Operation]:
         return self._owners.get(change, [])
@@ -260,22 +262,19 @@ class History:
             if (loss := self._first_loss(call, name)) is None:
                 continue
             changes = self._by_name[name]
-            was_there = changes[bisect_right(changes, call.first, key=_SNAPSHOT)].old.exists
-            was_there &= not call.first < self._first_seen.get(name, call.first) <= loss.snapshot
+            came_into_view = call.first < self._first_seen.get(name, call.first) <= loss.snapshot
+            was_there = not came_into_view and _between(changes, call.first, math.inf)[0].old.exists
             if was_there or (whole and name != target and loss.snapshot <= whole.snapshot):
                 yield loss
 
     def _first_loss(self, call: Operation, name: str) -> Change | None:
         """Find when a file was deleted, or became what git was to put in its place."""
-        changes = self._by_name.get(name, [])
         replacement = call.details.get("overwrites", {}).get(name)
-        start = bisect_right(changes, call.first, key=_SNAPSHOT)
-        for index in range(start, len(changes)):
-            change = changes[index]
+        for index, change in enumerate(_between(self._by_name.get(name, []), call.first, math.inf)):
             # What git wrote may be deleted before any snapshot sees it.
-            is_deleted = change.new.is_absent and (index == start or not replacement)
+            is_deleted = change.new.is_absent and (index == 0 or not replacement)
             is_loss = is_deleted or change.new.ref == replacement
-            if index == start and "overwrites" in call.details:
+            if index == 0 and "overwrites" in call.details:
                 # git also makes folders, even in place of a file, and a database's copy is not git's blob.
                 is_loss |= change.old.is_folder != change.new.is_folder
                 is_loss |= bool(replacement) and holds_database(self.timeline, change.old)
@@ -329,7 +328,9 @@ class History:
         with suppress(GitError):  # outside a repository nothing is ignored
             git = Git(self.timeline.root, time.monotonic() + GIT_SECONDS)
             ignored = git.ignored(files)
-            for name in ignored and ignored.difference(git.fields("ls-files", "-z")):
+            if ignored:
+                ignored -= set(git.fields("ls-files", "-z"))
+            for name in ignored:
                 if is_log(name):
                     live[name] = "is an ignored log"
                 elif holds_database(self.timeline, now[name]):
@@ -358,13 +359,6 @@ class History:
             if longest is None or call.last > self._ends[longest.id]:
                 longest = call
         return found
-
-
-def holds_database(timeline: Timeline, version: Version) -> bool:
-    """Say whether a version is a held SQLite database."""
-    with suppress(DamagedError):
-        return version.is_held and next(timeline.chunks(version.ref), b"").startswith(HEADER)
-    return False
 
 
 def _is_real(change: Change) -> bool:
@@ -418,7 +412,9 @@ def _ends_of(operations: list[Operation]) -> dict[int, float]:
             if (stop := turns.get(operation.turn or 0)) and stop > operation.first:
                 bounds.append(stop)
             late = bisect_right(operations, operation.time + MAX_OPEN_SECONDS, index, key=attrgetter("time"))
-            ends[operation.id] = min(bounds + [later.first for later in operations[late : late + 1]])
+            if late < len(operations):
+                bounds.append(operations[late].first)
+            ends[operation.id] = min(bounds)
             followers[like] = operation.first
         if starts.get(operation.turn or 0) == operation.id:  # a prompt, or a worktree's first call after one
             prompts[operation.session] = operation.first

@@ -16,6 +16,7 @@ from tenterhook_plugins._lookups import disk_lookup
 
 # A longer gap between two operations, or a jump of the clock, counts as this much use.
 MAX_PAUSE_SECONDS = 3600
+LOCK_SECONDS = 60  # for which a command waits for a store
 
 
 class BusyError(TenterhookError):
@@ -83,13 +84,17 @@ def record_use(
 ) -> tuple[int, float]:
     """Note that a timeline is in use, and keep it for `keep` more seconds of use.
 
-    Return the id, which is a new one in place of 0, and the machine's seconds of use when that time is up.
+    Return the operation's id, and the machine's seconds of use when that time is up. An `id` of 0 asks for
+    a new one, which is greater than `above`.
     """
     with _lock_counter():
         own, now = summary(folder), time.time()
         counter = _counter(recount=not own)
         last = max(counter["id"], own.get("id", 0), above)
-        id = last + 1 if id == 0 else id or 0
+        if id is None:
+            id = 0
+        elif id == 0:
+            id = last + 1
         used = counter["used"] + min(max(now - counter["time"], 0), MAX_PAUSE_SECONDS)
         counter = {"id": max(last, id), "used": used, "time": now}
         kept_until = used + keep if keep else 0

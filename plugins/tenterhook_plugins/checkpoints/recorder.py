@@ -20,8 +20,9 @@ from tenterhook_plugins._lookups import disk_lookup
 from tenterhook_plugins._losses.promise import Targets
 
 from . import FRESH_SECONDS, eviction, scan
+from .location import BusyError
 from .service import CallInfo, Message, Origin
-from .store import FREE_SHARE, BusyError, Operation, StoreLimits, Timeline, open_timeline
+from .store import FREE_SHARE, Operation, StoreLimits, Timeline, open_timeline
 
 MAX_NAME = 200
 MAX_NAMES = 10
@@ -82,9 +83,8 @@ class Recorder:
     def start_session(self, root: str) -> None:
         with self._locked(root) as timeline:
             self._snapshot(timeline, review=True)
-            if not timeline.operations(
-                open_only=True
-            ):  # what went since the last session was no call's doing
+            # What went since the last session was no call's doing.
+            if not timeline.operations(open_only=True):
                 self._messages = [message for message in self._messages if message.kind != "notice"]
 
     def start_turn(self, root: str, prompt: str, prompt_id: str, is_typed: bool) -> None:
@@ -229,8 +229,9 @@ class Recorder:
 
     def _waiting(self, timeline: Timeline, call: CallInfo) -> Operation | None:
         operation = self._open_call(timeline, call)
-        is_same = operation is not None and operation.key == self._key(call)
-        return operation if operation and is_same and operation.details.get("waits") else None
+        if operation and operation.key == self._key(call) and operation.details.get("waits"):
+            return operation
+        return None
 
     def _open_call(self, timeline: Timeline, call: CallInfo) -> Operation | None:
         """Find a call that has no result. Of two alike take the later, as the other may be refused."""
@@ -254,12 +255,9 @@ class Recorder:
 
     # What every request needs.
 
-    def _timeline(self, root: str) -> Timeline:
-        return open_timeline(root, StoreLimits(*self._caller.limits))
-
     @contextmanager
     def _locked(self, root: str) -> Iterator[Timeline]:
-        with self._timeline(root).locked(LOCK_SECONDS) as timeline:
+        with open_timeline(root, StoreLimits(*self._caller.limits)).locked(LOCK_SECONDS) as timeline:
             yield timeline
 
     @contextmanager

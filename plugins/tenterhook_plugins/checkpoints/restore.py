@@ -15,8 +15,8 @@ from pathlib import Path
 from tenterhook import TenterhookError
 
 from . import location
-from .history import DRAFT, holds_database
-from .sqlite import SIDECARS
+from .history import DRAFT
+from .sqlite import SIDECARS, holds_database
 from .store import Timeline, Version
 
 BUSY_SECONDS = 10
@@ -47,9 +47,8 @@ def restore(
         with suppress(FileNotFoundError):
             status = os.lstat(path)
             is_same = stat.S_ISDIR(status.st_mode) or identity_of(status) == identities.get(name)
-            if not (
-                is_same or (stat.S_ISREG(status.st_mode) and holds_database(timeline, versions[name][0]))
-            ):
+            is_file = stat.S_ISREG(status.st_mode)
+            if not (is_same or (is_file and holds_database(timeline, versions[name][0]))):
                 raise TenterhookError(f"{name} has just changed")
         return path
 
@@ -64,7 +63,8 @@ def restore(
                 os.rmdir(path := checked(name))
                 modes.pop(path, None)
             elif current.is_held and not wanted.is_held:
-                _remove(checked(name), with_sidecars=holds_database(timeline, current))
+                remove = _remove_database if holds_database(timeline, current) else _remove
+                remove(checked(name))
         for name, (current, wanted) in sorted(versions.items()):
             if wanted.is_folder:
                 os.makedirs(path := checked(name), 0o700, exist_ok=True)
@@ -165,13 +165,16 @@ def _write_header(path: str, header: bytes) -> None:
                 os.pwrite(file.fileno(), header, 0)
 
 
+def _remove_database(path: str) -> None:
+    _remove_sidecars(path)
+    _remove(path)
+
+
 def _remove_sidecars(path: str) -> None:
     for end in SIDECARS:
         _remove(path + end)
 
 
-def _remove(path: str, with_sidecars: bool = False) -> None:
-    if with_sidecars:
-        _remove_sidecars(path)
+def _remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from tenterhook.files import find_checkout
@@ -17,7 +17,11 @@ from tenterhook_plugins._losses.git import Git, GitError
 from . import location, sqlite
 from .store import (
     ABSENT,
+    INODE,
     LARGE_BYTES,
+    MODE,
+    MTIME,
+    SIZE,
     UNSEEN,
     DamagedError,
     ManifestEntry,
@@ -152,7 +156,7 @@ def take_snapshot(
     wanted = {name: stamp for name, stamp in files.items() if name not in reasons}
     for name in _by_urgency(timeline.root, wanted, named, deadline):
         limit = deadline if name in named else deadline - len(entries) * RECORD_SECONDS
-        if time.monotonic() + files[name][2] / BYTES_PER_SECOND < limit:
+        if time.monotonic() + files[name][SIZE] / BYTES_PER_SECOND < limit:
             entries[name] = _copy(timeline, name, files[name], limit)
 
     if walk.has_asked_git:
@@ -174,13 +178,12 @@ def _worth_reading(
     inside = tuple(f"{name}/" for name in named)
     names = named & known.keys()
     if review or named:
-        names |= {
-            name for name, entry in known.items() if entry[0].reason and (review or name.startswith(inside))
-        }
+        not_held = (name for name, entry in known.items() if entry.version.reason)
+        names |= {name for name in not_held if review or name.startswith(inside)}
     files = {}
     for name in (names & walk.seen) - walk.entries.keys():
         version, stamp = known[name]
-        if stamp and not version.is_folder and (version.reason or stamp[2] <= LARGE_BYTES):
+        if stamp and not version.is_folder and (version.reason or stamp[SIZE] <= LARGE_BYTES):
             files[name] = stamp
     return files
 
@@ -199,7 +202,7 @@ def _survey(
                 walk.ask_what_is_ignored()
             walk.run([""], named)
         except UnfinishedError as error:
-            if max(error.args[0], _count_tracked(root)) > MAX_FILES:
+            if max(error.names_met, _count_tracked(root)) > MAX_FILES:
                 shortfall, seconds = TOO_BIG, TOO_BIG_SECONDS
             elif len(walk.files) + len(walk.entries) > MANY_FILES:  # the next walk will get further
                 return walk, manifest, SLOW_WALK
@@ -236,13 +239,13 @@ def _record(
     missing: set[str],
 ) -> list[tuple[str, Version, Version]]:
     """Update the manifest, and return the changes. `missing` are the names that were looked for in vain."""
-    was_whole = timeline.get("listed root", False)
+    was_whole: bool = timeline.get("listed root", False)
     absent = dict.fromkeys(timeline.get("absent", ()))  # the manifest has only what exists
 
     @cache
     def was_listed(folder: str) -> bool:
         if not folder:
-            return bool(was_whole)
+            return was_whole
         version, stamp = known.get(folder) or ManifestEntry(old_version(folder))
         return bool(stamp and not version.reason) if version.is_folder else not version.is_unseen
 
@@ -279,8 +282,7 @@ def _losses(
 ) -> dict[str, str]:
     """Return what has been overwritten or deleted without a copy, with the reason why there was none."""
     lost = {}
-    # After `mv` or `chmod`, the same content is still there, with its mtime, size and inode.
-    surviving = {stamp[1:4] for stamp in files.values()} if known else set()
+    surviving = set(map(_content_mark, files.values())) if known else set()
     for name in entries.keys() & known.keys():
         (old, stamp), new = known[name], entries[name].version
         if not old.reason or old.reason == SPECIAL or is_remakable(old) or new.is_unseen:
@@ -289,12 +291,17 @@ def _losses(
             has_shrunk = old.reason == new.reason == TOO_MANY and int(new.ref) < int(old.ref)
             is_lost = has_shrunk or stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode)
         else:
-            now = files.get(name)
-            has_grown = is_log(name) and now is not None and now[3] == stamp[3] and now[2] >= stamp[2]
-            is_lost = stamp[2] > 0 and not has_grown and stamp[1:4] not in surviving
+            now = files.get(name) if is_log(name) else None
+            has_grown = now is not None and now[INODE] == stamp[INODE] and now[SIZE] >= stamp[SIZE]
+            is_lost = stamp[SIZE] > 0 and not has_grown and _content_mark(stamp) not in surviving
         if is_lost:
             lost[name] = old.reason
     return lost
+
+
+def _content_mark(stamp: Stamp) -> tuple[int, int, int]:
+    """Return the part of a stamp that `mv` and `chmod` leave as it is."""
+    return stamp[MTIME], stamp[SIZE], stamp[INODE]
 
 
 # What is held, and what is only watched.
@@ -313,9 +320,9 @@ def _sort_out(
     reasons, logs, new = {}, [], []
     for name, stamp in files.items():
         old = known[name].version if name in known else ABSENT
-        if not (stat.S_ISREG(stamp[4]) or stat.S_ISLNK(stamp[4])):
+        if _is_special(stamp):
             reasons[name] = SPECIAL
-        elif stamp[2] > limits.file_bytes:
+        elif stamp[SIZE] > limits.file_bytes:
             reasons[name] = f"is larger than {limits.file_bytes / 1e6:g} MB"
         elif name in named:
             continue
@@ -332,12 +339,15 @@ def _sort_out(
         ignored: set[str] = set()
         with suppress(GitError):
             ignored = Git(root, deadline).ignored(untracked)
-        reasons |= {name: LOG for name in untracked if name in ignored or files[name][2] > MAX_LOG_BYTES}
-    if sum(files[name][2] for name in new) > LARGE_BYTES:
+        reasons |= {name: LOG for name in untracked if name in ignored or files[name][SIZE] > MAX_LOG_BYTES}
+    if sum(files[name][SIZE] for name in new) > LARGE_BYTES:
         walk.ask_what_is_ignored()
-    return reasons | dict.fromkeys(
-        _past_budget({name: files[name] for name in new}, known, walk.ignored), PAST_BUDGET
-    )
+    refused = _past_budget({name: files[name] for name in new}, known, walk.ignored)
+    return reasons | dict.fromkeys(refused, PAST_BUDGET)
+
+
+def _is_special(stamp: Stamp) -> bool:
+    return not (stat.S_ISREG(stamp[MODE]) or stat.S_ISLNK(stamp[MODE]))
 
 
 def _past_budget(
@@ -345,8 +355,10 @@ def _past_budget(
 ) -> list[str]:
     """List the new files for which their ignored folder, or all together, have no room. Small ones win."""
     prefixes = tuple(f"{folder}/" for folder in ignored)
-    candidates = sorted((stamp[2], name) for name, stamp in new.items() if name.startswith(prefixes))
-    counts: Counter[str] = Counter()
+    candidates = sorted((stamp[SIZE], name) for name, stamp in new.items() if name.startswith(prefixes))
+    if not candidates:
+        return []
+    counts: Counter[str] = Counter()  # by ignored folder, with the total under ""
     sizes: Counter[str] = Counter()
 
     @cache
@@ -358,9 +370,9 @@ def _past_budget(
             counts[key] += 1
             sizes[key] += size
 
-    for name, (version, stamp) in known.items() if candidates else ():
+    for name, (version, stamp) in known.items():
         if name.startswith(prefixes) and (version.is_held or version.reason == PENDING):
-            count(outermost(name.rpartition("/")[0]), stamp[2] if stamp else 0)
+            count(outermost(name.rpartition("/")[0]), stamp[SIZE] if stamp else 0)
     refused = []
     for size, name in candidates:
         folder = outermost(name.rpartition("/")[0])
@@ -390,13 +402,13 @@ def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], d
 
     def rank(name: str) -> tuple[bool, bool, bool, int]:
         is_named = name in named or name.startswith(inside)
-        return not is_named, name in tracked, files[name][2] > LARGE_BYTES, -files[name][1]
+        return not is_named, name in tracked, files[name][SIZE] > LARGE_BYTES, -files[name][MTIME]
 
     return sorted(files, key=rank)
 
 
 def _unheld(stamp: Stamp, reason: str) -> ManifestEntry:
-    return ManifestEntry(Version(stamp[4], "" if reason == SPECIAL else f"{hash(stamp):x}", reason), stamp)
+    return ManifestEntry(Version(stamp[MODE], "" if reason == SPECIAL else f"{hash(stamp):x}", reason), stamp)
 
 
 def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> ManifestEntry:
@@ -414,19 +426,19 @@ def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> Manif
         return _unheld(stamp, f"could not be copied: {error.strerror}")
     if ref is None:
         return _unheld(stamp, PENDING if time.monotonic() > deadline else MOVING)
-    return ManifestEntry(Version(copied[4], ref), None if is_racy(copied, started) else copied)
+    return ManifestEntry(Version(copied[MODE], ref), None if is_racy(copied, started) else copied)
 
 
 def _store(timeline: Timeline, path: str, stamp: Stamp, deadline: float) -> tuple[str | None, Stamp]:
     """Return the blob id, or None if the file moved or time ran out, and the stamp of what was read."""
-    if stat.S_ISLNK(stamp[4]):
+    if stat.S_ISLNK(stamp[MODE]):
         return timeline.put(os.fsencode(os.readlink(path))), stamp
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         stamp = stamp_of(os.fstat(file.fileno()))
-        if not stat.S_ISREG(stamp[4]) or stamp[2] > timeline.limits.file_bytes:
+        if not stat.S_ISREG(stamp[MODE]) or stamp[SIZE] > timeline.limits.file_bytes:
             return None, stamp
         if not file.peek(len(sqlite.HEADER)).startswith(sqlite.HEADER):
-            ref = timeline.put_file(file, stamp[2], deadline)
+            ref = timeline.put_file(file, stamp[SIZE], deadline)
             return ref if stamp_of(os.fstat(file.fileno())) == stamp else None, stamp
     stamp = sqlite.database_stamp(path)
     with sqlite.sound_copy(path, f"{timeline.folder}/scratch", deadline) as copy, open(copy, "rb") as file:
@@ -436,7 +448,7 @@ def _store(timeline: Timeline, path: str, stamp: Stamp, deadline: float) -> tupl
 def copy_backlog(timeline: Timeline, seconds: float) -> bool:
     """Take the lock, and copy for a while what snapshots had no time for. Return whether more is left."""
     with timeline.locked():
-        deadline, queue = time.monotonic() + seconds, _backlog(timeline)
+        deadline, queue = time.monotonic() + seconds, timeline.backlog
         if not queue and timeline.get("has backlog") and _why_not_whole(timeline) != TOO_BIG:
             entries = timeline.manifest().items()
             files = {name: stamp for name, (version, stamp) in entries if stamp and version.reason == PENDING}
@@ -458,12 +470,6 @@ def copy_backlog(timeline: Timeline, seconds: float) -> bool:
         return has_worked
 
 
-@lru_cache(maxsize=4)
-def _backlog(timeline: Timeline) -> list[str]:
-    """Return the names that this process is to copy, the most urgent last."""
-    return []
-
-
 def _has_stamp(path: str, stamp: Stamp) -> bool:
     try:
         return stamp in (stamp_of(os.lstat(path)), sqlite.database_stamp(path))
@@ -483,19 +489,16 @@ def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[
     targets = set(targets)
     walk, files, reasons = _examine(timeline.root, targets, deadline)
     manifest = {name: entry for top in targets for name, entry in timeline.entries_below(top).items()}
-    reasons |= {name: PENDING for name in walk.listed - manifest.keys() if name and not reasons}
+    if not reasons:
+        reasons = dict.fromkeys(walk.listed - manifest.keys() - {""}, PENDING)
     for name, stamp in files.items():
         known = manifest.get(name)
-        if (
-            known
-            and known.stamp == stamp
-            and time.monotonic() < deadline
-            and _is_intact(timeline, name, known)
-        ):
+        is_in_time = time.monotonic() < deadline
+        if known and known.stamp == stamp and is_in_time and _is_intact(timeline, name, known):
             continue
-        if known and (known.version.reason == PAST_BUDGET or stamp[2] > timeline.limits.file_bytes):
+        if known and (known.version.reason == PAST_BUDGET or stamp[SIZE] > timeline.limits.file_bytes):
             reasons[name] = known.version.reason or MOVING
-        elif not known or time.monotonic() + stamp[2] / BYTES_PER_SECOND > deadline:
+        elif not known or time.monotonic() + stamp[SIZE] / BYTES_PER_SECOND > deadline:
             reasons[name] = PENDING
         elif (entry := _copy(timeline, name, stamp, deadline)).version.reason:
             reasons[name] = entry.version.reason
@@ -512,13 +515,13 @@ def _is_intact(timeline: Timeline, name: str, entry: ManifestEntry) -> bool:
     """Say whether a small file has the very bytes of its copy, which is quicker than to store it again."""
     version, stamp = entry
     with suppress(OSError, DamagedError):
-        if stamp and version.is_held and stamp[2] <= LARGE_BYTES:
+        if stamp and version.is_held and stamp[SIZE] <= LARGE_BYTES:
             descriptor = os.open(f"{timeline.root}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
-                content = os.read(descriptor, stamp[2] + 1)
+                content = os.read(descriptor, stamp[SIZE] + 1)
             finally:
                 os.close(descriptor)
-            return len(content) == stamp[2] and content == timeline.read(version.ref)
+            return len(content) == stamp[SIZE] and content == timeline.read(version.ref)
     return False
 
 
@@ -529,7 +532,7 @@ def unholdable(root: str, targets: Iterable[str], limits: StoreLimits, deadline:
     sorted_out = _sort_out(root, limits, walk, files, {}, targets, deadline)
     reasons |= {name: reason for name, reason in sorted_out.items() if reason != LOG}
     for name, stamp in files.items():
-        if stat.S_ISREG(stamp[4]) and not os.access(os.path.join(root, name), os.R_OK):
+        if stat.S_ISREG(stamp[MODE]) and not os.access(os.path.join(root, name), os.R_OK):
             reasons[name] = UNREADABLE
     return reasons
 
@@ -545,9 +548,7 @@ def _examine(root: str, targets: set[str], deadline: float) -> tuple[Walk, dict[
     reasons = {name: entry.version.reason for name, entry in walk.entries.items()}
     reasons = {name: reason for name, reason in reasons.items() if reason not in passing}
     files = {name: stamp for name, stamp in walk.files.items() if lies_in(name, targets)}
-    for name, stamp in files.items():
-        if not (stat.S_ISREG(stamp[4]) or stat.S_ISLNK(stamp[4])):
-            reasons[name] = SPECIAL
+    reasons |= {name: SPECIAL for name, stamp in files.items() if _is_special(stamp)}
     for name in targets - {""} - walk.files.keys() - walk.entries.keys():
         if name not in walk.seen and not _is_absent(os.path.join(root, name)):
             reasons[name] = "is out of reach"

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from .location import remove
-from .store import Stamp, stamp_of
+from .store import CTIME, DamagedError, Stamp, Timeline, Version, stamp_of
 
 HEADER = b"SQLite format 3\0"
 JOURNALS = ("-wal", "-journal")
@@ -23,6 +23,13 @@ def is_database(path: str) -> bool:
         if stat.S_ISREG(os.lstat(path).st_mode):
             with open(path, "rb", buffering=0) as file:
                 return file.read(len(HEADER)) == HEADER
+    return False
+
+
+def holds_database(timeline: Timeline, version: Version) -> bool:
+    """Say whether a version is a held SQLite database."""
+    with suppress(DamagedError):
+        return version.is_held and next(timeline.chunks(version.ref), b"").startswith(HEADER)
     return False
 
 
@@ -69,7 +76,7 @@ def _journals(path: str) -> dict[str, os.stat_result]:
 def _copy_at_rest(path: str, copy: str) -> bool:
     """Copy the files and recover the copy, which takes no lock. Return False if anyone wrote meanwhile."""
     stamp = database_stamp(path)
-    if 0 <= (age := time.time_ns() - stamp[0]) < TICK_NS:
+    if 0 <= (age := time.time_ns() - stamp[CTIME]) < TICK_NS:
         time.sleep((TICK_NS - age) / 1e9)
     if database_stamp(path) != stamp:
         return False

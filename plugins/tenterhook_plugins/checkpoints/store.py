@@ -12,10 +12,11 @@ import sqlite3
 import stat
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import PurePath
 from typing import IO, Any, Literal, NamedTuple
 
@@ -23,12 +24,11 @@ from tenterhook import TenterhookError
 from tenterhook.files import find_checkout, private_dir
 
 from . import location
-from .location import BusyError as BusyError
 
 FORMAT = 2
 LARGE_BYTES = 10_000_000  # a larger content lies beside the database, and is never whole in memory
 CHUNK_BYTES = 1 << 20
-MAX_LOG_BYTES = 1_000_000
+MAX_WAL_BYTES = 1_000_000
 LARGE_SHARE = 0.5  # of a store's limit
 FREE_SHARE = 0.1  # of the disk
 PROMISE_SECONDS = 86400  # of use
@@ -66,7 +66,12 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 
+# A stamp tells whether a file may have changed. It is a plain tuple, since a walk makes one for each file.
 Stamp = tuple[int, ...]
+CTIME, MTIME, SIZE, INODE, MODE = range(5)
+stamp_of: Callable[[os.stat_result], Stamp] = attrgetter(
+    "st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode"
+)
 
 
 class StoreFullError(TenterhookError):
@@ -191,10 +196,6 @@ class Operation:
     """Anything else, as JSON."""
 
 
-def stamp_of(status: os.stat_result) -> Stamp:
-    return (status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino, status.st_mode)
-
-
 def blob_id(content: bytes) -> str:
     digest = _new_digest(len(content))
     digest.update(content)
@@ -209,6 +210,8 @@ class Timeline:
         self.folder = folder or location.timeline_folder(root)
         # The commands read no config, so they go by the limits that the timeline last ran with.
         self.limits = limits or _stored_limits(self.folder)
+        self.backlog: list[str] = []
+        """The names that this process has yet to copy, the most urgent last."""
         self._path = os.path.join(self.folder, "timeline.db")
         self._large = os.path.join(self.folder, "large")
         self._connection: sqlite3.Connection | None = None
@@ -254,7 +257,7 @@ class Timeline:
             with suppress(FileNotFoundError):
                 _sync(location.counter_path())
             self._kept_names = []
-        if os.path.getsize(f"{self._path}-wal") > MAX_LOG_BYTES:
+        if os.path.getsize(f"{self._path}-wal") > MAX_WAL_BYTES:
             self.shrink()
 
     def shrink(self) -> None:
@@ -267,9 +270,8 @@ class Timeline:
         """Leave out the large copies on which nothing rests, since one of them could take seconds."""
         refs = list(self.large_sizes())
         if refs and not self._ignores_limits:
-            kept = {
-                entry.version.ref for name in self._kept_names for entry in self.entries_below(name).values()
-            }
+            entries = (entry for name in self._kept_names for entry in self.entries_below(name).values())
+            kept = {entry.version.ref for entry in entries}
             refs = [ref for ref in refs if ref in kept]
         return [os.path.join(self._large, ref) for ref in refs]
 
@@ -349,10 +351,8 @@ class Timeline:
     def _explain(self, error: sqlite3.Error) -> TenterhookError:
         """Turn SQLite's error into ours, and set a damaged database aside so that the next call is saved."""
         self.close()
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF not in (
-            sqlite3.SQLITE_CORRUPT,
-            sqlite3.SQLITE_NOTADB,
-        ):
+        primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if primary_code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return TenterhookError(f"the checkpoints in {self.folder} cannot be used: {error}")
         aside = os.path.join(self.folder, "damaged")
         location.remove(aside)
@@ -568,10 +568,10 @@ class Timeline:
         )
         return Snapshot(row[0], row[1], os.fsdecode(row[2]), row[3]) if row else None
 
-    def changes(self, after: int, until: int | None = None, name: str | None = None) -> list[Change]:
-        """List the changes with `after < snapshot <= until`, oldest first, of all names or of one."""
-        statement = "SELECT * FROM change WHERE snapshot > ? AND snapshot <= ?"
-        values: list[object] = [after, float("inf") if until is None else until]
+    def changes(self, after: int, *, name: str | None = None) -> list[Change]:
+        """List the changes after a snapshot, oldest first, of all names or of one."""
+        statement = "SELECT * FROM change WHERE snapshot > ?"
+        values: list[object] = [after]
         if name is not None:
             statement += " AND name = ?"
             values.append(os.fsencode(name))
@@ -590,11 +590,9 @@ class Timeline:
         if operation.kind == "turn":
             operation.turn = operation.id
         self._kept_names += [""] if operation.kind == "undo" else operation.promised
-        self.execute(
-            "REPLACE INTO operation VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(operation.id, operation.turn, json.dumps(operation.session), operation.first, operation.last),
-            *(kept_until, json.dumps(vars(operation))),
-        )
+        session, fields = json.dumps(operation.session), json.dumps(vars(operation))
+        row = (operation.id, operation.turn, session, operation.first, operation.last, kept_until, fields)
+        self.execute("REPLACE INTO operation VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
         return operation
 
     def operation(self, id: int) -> Operation | None:
@@ -609,13 +607,16 @@ class Timeline:
         since: int | None = None,
     ) -> list[Operation]:
         """List operations, oldest first. `since` leaves out those that ended before that snapshot."""
-        filters = {
-            "turn = ?": turn,
-            "session = ?": None if session is None else json.dumps(session),
-            "(last IS NULL OR last >= ?)": since,
-        }
-        given = {test: value for test, value in filters.items() if value is not None}
-        return self._operations(" AND ".join(["last IS NULL" if open_only else "1", *given]), *given.values())
+        filters: dict[str, object] = {}
+        if turn is not None:
+            filters["turn = ?"] = turn
+        if session is not None:
+            filters["session = ?"] = json.dumps(session)
+        if since is not None:
+            filters["(last IS NULL OR last >= ?)"] = since
+        if open_only:
+            filters["last IS ?"] = None
+        return self._operations(" AND ".join(filters) or "TRUE", *filters.values())
 
     def _operations(self, condition: str, *values: object) -> list[Operation]:
         rows = self.execute(f"SELECT fields FROM operation WHERE {condition} ORDER BY first, id", *values)
@@ -656,7 +657,7 @@ def open_timeline(root: str, limits: StoreLimits | None = None) -> Timeline:
     return timeline
 
 
-def find_timeline(folder: str, limits: StoreLimits | None = None) -> Timeline:
+def find_timeline(folder: str) -> Timeline:
     """Return the nearest timeline at or above a folder, or else the folder's own, which is empty."""
     own = PurePath(location.root_for(folder))
     checkout = find_checkout(folder)
@@ -664,11 +665,11 @@ def find_timeline(folder: str, limits: StoreLimits | None = None) -> Timeline:
     for root in map(str, (own, *own.parents)):
         if is_checkout and location.holds_home(root):
             break
-        if (timeline := open_timeline(root, limits)).exists:
+        if (timeline := open_timeline(root)).exists:
             return timeline
         if checkout and checkout.linked and root == checkout.root:
             break
-    return open_timeline(str(own), limits)
+    return open_timeline(str(own))
 
 
 def _follow_rename(timeline: Timeline) -> None:
@@ -676,7 +677,7 @@ def _follow_rename(timeline: Timeline) -> None:
     inode = os.stat(timeline.root).st_ino
     for folder in location.timeline_folders():
         summary = location.summary(folder)
-        earlier = Timeline(timeline.root, None, folder)
+        earlier = Timeline(timeline.root, folder=folder)
         if summary.get("inode") != inode or not earlier.exists:
             continue
         if os.path.isdir(summary["root"]) and not os.path.islink(summary["root"]):
@@ -706,21 +707,21 @@ def _cached_timeline(root: str, limits: StoreLimits, folder: str, pid: int) -> T
     return Timeline(root, limits, folder)
 
 
-def all_timelines(limits: StoreLimits | None = None) -> list[Timeline]:
+def _all_timelines() -> list[Timeline]:
     roots = {folder: location.summary(folder).get("root") for folder in location.timeline_folders()}
-    timelines = (Timeline(root, limits, folder) for folder, root in roots.items() if root)
+    timelines = (Timeline(root, folder=folder) for folder, root in roots.items() if root)
     return [timeline for timeline in timelines if timeline.exists]
 
 
-def timelines_with(id: int, limits: StoreLimits | None = None) -> list[Timeline]:
+def timelines_with(id: int) -> list[Timeline]:
     """List the timelines on this machine that hold the call, undo or turn with this id."""
     found, failure = [], None
-    for timeline in all_timelines(limits):
+    for timeline in _all_timelines():
         try:
             with timeline.locked(5):
                 if timeline.operation(id) or (id.bit_length() < 64 and timeline.operations(turn=id)):
                     found.append(timeline)
-        except BusyError:
+        except location.BusyError:
             raise
         except TenterhookError as error:  # another project's broken store must not stop an undo here
             failure = error

@@ -17,14 +17,14 @@ from tenterhook.files import fold
 from tenterhook_plugins._losses.disposable import REPOSITORY_NAMES, is_cache_name
 from tenterhook_plugins._losses.git import Git, GitError
 
-from .history import DRAFT, GIT_SECONDS, History, holds_database
+from .history import DRAFT, GIT_SECONDS, History
+from .location import LOCK_SECONDS
 from .restore import identity_of, restore, unpacked
 from .scan import is_remakable, take_snapshot
-from .sqlite import SIDECARS, without_sidecar
+from .sqlite import SIDECARS, holds_database, without_sidecar
 from .store import ABSENT, Change, Operation, Snapshot, Timeline, Version
 from .walk import lies_in, parents_of
 
-LOCK_SECONDS = 60
 CLOCK_SLACK_SECONDS = 0.05  # a file's times come from a coarser clock than ours
 MAX_NAMES_IN_COMMAND = 10
 
@@ -127,7 +127,9 @@ class _Planner:
         self._remove_drafts()
 
         # The first snapshot tells which names matter, and the second holds what is at them.
-        calls = [*timeline.operations(turn=operation_id), *filter(None, [timeline.operation(operation_id)])]
+        calls = timeline.operations(turn=operation_id)
+        if operation := timeline.operation(operation_id):
+            calls.append(operation)
         if not calls:
             raise TenterhookError(f"There is no call or turn {operation_id} in {timeline.root}.")
         take_snapshot(timeline, math.inf, {name for call in calls for name in call.only or call.named})
@@ -193,10 +195,8 @@ class _Planner:
 
     def _remove_drafts(self) -> None:
         killed = [undo for undo in self._timeline.operations(open_only=True) if undo.kind == "undo"]
-        for draft in {
-            os.path.join(os.path.dirname(name), DRAFT) for undo in killed for name in undo.only or ()
-        }:
-            if self._status(draft):
+        for folder in {os.path.dirname(name) for undo in killed for name in undo.only or ()}:
+            if self._status(draft := os.path.join(folder, DRAFT)):
                 os.unlink(self._path(draft))
         self._listing.cache_clear()
 
@@ -214,14 +214,13 @@ class _Planner:
     def _steps(self, history: History) -> dict[str, list[Change]]:
         """Return the changes to reverse. A name that is already taken back may have none."""
         operation, options = self.plan.operation, self.plan.options
-        steps = history.changes(operation, options.everything, remaining=True, owed=True)
+        steps = history.changes_to_undo(operation, options.everything)
         if options.paths or history.is_undone(operation):  # it is asked for again, perhaps after a new loss
-            for name, changes in history.changes(operation, options.everything, owed=True).items():
+            for name, changes in history.changes_to_undo(operation, options.everything, again=True).items():
                 is_due = options.force or self._current(name) == changes[-1].new
                 steps.setdefault(name, changes if is_due else [])
-        return {
-            name: steps[name] for name in steps if _is_safe(name) and lies_in(name, options.paths or [""])
-        }
+        paths = options.paths or [""]
+        return {name: changes for name, changes in steps.items() if _is_safe(name) and lies_in(name, paths)}
 
     def _reverse_changes(self) -> None:
         plan, operation, paths = self.plan, self.plan.operation, self.plan.options.paths
@@ -295,9 +294,8 @@ class _Planner:
         if plan.operation.kind == "undo" or plan.options.everything:
             return
         known = {step.old.ref for steps in self._steps(self._history).values() for step in steps}
-        known |= {
-            entry.version.ref for name, entry in self._timeline.manifest().items() if name not in plan.actions
-        }
+        manifest = self._timeline.manifest()
+        known |= {entry.version.ref for name, entry in manifest.items() if name not in plan.actions}
         for name, (current, wanted, *_) in list(plan.actions.items()):
             status = self._status(name)
             if status and wanted.is_absent and stat.S_ISREG(current.mode) and current.ref not in known:
@@ -354,9 +352,8 @@ class _Planner:
     def _empty(self, folder: str, top: str) -> None:
         entry = self._timeline.entry(folder)
         if self._listing(folder) & REPOSITORY_NAMES or (entry and entry.version.is_unheld):
-            self.plan.obstacles[folder] = "is in the way and cannot be saved first, as it " + (
-                entry.version.reason if entry and entry.version.reason else "holds a repository"
-            )
+            reason = entry.version.reason if entry and entry.version.reason else "holds a repository"
+            self.plan.obstacles[folder] = f"is in the way and cannot be saved first, as it {reason}"
             return
         for name in self._contents(folder):
             if name not in self.plan.actions:
@@ -439,13 +436,13 @@ class _Planner:
         """Tell a move to another branch's files from `git switch -c`, even if a commit followed that."""
         if before.branch == after.branch or before.commit == after.commit:
             return False
-        with suppress(GitError, OSError, IndexError, ValueError):
+        with suppress(GitError, OSError, ValueError):
             reflog = f"logs/refs/heads/{after.branch}"
             path = self._path(os.fsdecode(git.run("rev-parse", "--git-path", reflog)).removesuffix("\n"))
-            with open(path, "rb") as file:
-                birth = file.readline().partition(b"\t")[0].split()
-            is_new = int(birth[-2]) >= int(before.time) - 1 and os.path.getmtime(path) >= before.time
-            return not (is_new and birth[1].decode() == before.commit)
+            with open(path, "rb") as file:  # its first line records the branch's creation
+                _, commit, *_, created, _zone = file.readline().partition(b"\t")[0].split()
+            is_new = int(created) >= int(before.time) - 1 and os.path.getmtime(path) >= before.time
+            return not (is_new and commit.decode() == before.commit)
         return True
 
     def _note_staged(self, git: Git) -> None:

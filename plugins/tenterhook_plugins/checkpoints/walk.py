@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from operator import attrgetter
 from typing import NamedTuple
 
 from tenterhook import data_dir
@@ -16,7 +15,7 @@ from tenterhook_plugins._losses import disposable
 from tenterhook_plugins._losses.git import Git, GitError
 
 from . import sqlite
-from .store import ABSENT, UNSEEN, ManifestEntry, Stamp, Version, stamp_of
+from .store import ABSENT, CTIME, MODE, MTIME, UNSEEN, ManifestEntry, Stamp, Version, stamp_of
 
 MAX_FILES = 100_000
 MAX_IGNORED_FILES = 30_000  # that are watched, in all ignored folders together
@@ -39,12 +38,12 @@ TOO_DEEP = f"lies more than {MAX_DEPTH} folders deep"
 TOO_MANY = "holds too many files"
 UNREADABLE = "cannot be read"
 
-# What `stamp_of` gives, without the cost of a call to Python code.
-_STAMP = attrgetter("st_ctime_ns", "st_mtime_ns", "st_size", "st_ino", "st_mode")
-
 
 class UnfinishedError(Exception):
     """The walk ran out of time, or met more than `MAX_FILES` names. What it has found is still true."""
+
+    def __init__(self, names_met: int) -> None:
+        self.names_met = names_met
 
 
 class _Listing(NamedTuple):
@@ -147,13 +146,13 @@ class Walk:
         self.seen.add(name)
         if reason := self._forbidden(name):
             self._set_folder(name, stamp, reason)
-        elif not stat.S_ISDIR(stamp[4]):
+        elif not stat.S_ISDIR(stamp[MODE]):
             if not known or known.stamp != stamp:
                 self.files[name] = stamp
         else:
             self._folders[name] = ""
             if not known or not known.version.is_folder:
-                self.entries[name] = ManifestEntry(Version(stamp[4]))
+                self.entries[name] = ManifestEntry(Version(stamp[MODE]))
 
     def _stamp(self, name: str) -> Stamp:
         return stamp_of(os.lstat(self._prefix + name))
@@ -240,22 +239,20 @@ class Walk:
         return listing
 
     def _compare(self, folder: str, descriptor: int, listing: _Listing) -> None:
-        """Stat all in a folder. This loop is most of what an event costs, so it calls nothing of ours."""
+        """Stat all in a folder. This loop is most of what an event costs, so it calls only C code."""
         lstat, names = os.lstat, listing.names
         self.seen.update(names)
         for base, name, known in zip(listing.bases, names, map(self._known.get, names), strict=True):
             try:
-                stamp = _STAMP(lstat(base, dir_fd=descriptor))
+                stamp = stamp_of(lstat(base, dir_fd=descriptor))
             except FileNotFoundError:
                 self.seen.discard(name)
                 continue
-            if stamp[4] & 0o170000 == 0o040000 and base not in disposable.REPOSITORY_NAMES:
+            if stat.S_ISDIR(stamp[MODE]) and base not in disposable.REPOSITORY_NAMES:
                 self._queue.append((name, stamp))
-                if known is None:
-                    self.entries[name] = ManifestEntry(
-                        Version(stamp[4])
-                    )  # in case there is no time to list it
-            elif known is None or known[1] != stamp:
+                if known is None:  # in case there is no time to list it
+                    self.entries[name] = ManifestEntry(Version(stamp[MODE]))
+            elif known is None or known.stamp != stamp:
                 if base in disposable.REPOSITORY_NAMES:
                     self._set_folder(name, stamp, REPOSITORY)
                 else:
@@ -285,7 +282,7 @@ class Walk:
 
     def _set_folder(self, name: str, stamp: Stamp, reason: str, ref: str = "") -> None:
         self._folders[name] = reason
-        entry = ManifestEntry(Version(stamp[4], ref, reason), None if reason in FORBIDDEN else stamp)
+        entry = ManifestEntry(Version(stamp[MODE], ref, reason), None if reason in FORBIDDEN else stamp)
         if entry != self._known.get(name):
             self.entries[name] = entry
 
@@ -320,8 +317,8 @@ def part_of(deadline: float, share: float) -> float:
 
 def is_racy(stamp: Stamp, now: int) -> bool:
     """Say whether a write within the same tick of the disk's clock could yet leave this stamp as it is."""
-    tick = sqlite.TICK_NS if stamp[0] % 10_000_000 else COARSE_TICK_NS
-    return abs(now - stamp[0]) < tick or abs(now - stamp[1]) < tick
+    tick = sqlite.TICK_NS if stamp[CTIME] % 10_000_000 else COARSE_TICK_NS
+    return abs(now - stamp[CTIME]) < tick or abs(now - stamp[MTIME]) < tick
 
 
 def parents_of(name: str) -> Iterator[str]:

@@ -22,7 +22,6 @@ from tenterhook_plugins.checkpoints import location, store
 from tenterhook_plugins.checkpoints.eviction import tidy
 from tenterhook_plugins.checkpoints.store import (
     ABSENT,
-    BusyError,
     DamagedError,
     ManifestEntry,
     Operation,
@@ -229,7 +228,7 @@ def test_only_a_promise_or_an_undo_waits_for_the_disk(make, monkeypatch, small_i
 
 
 def test_waiting_for_the_lock_ends_at_the_timeout(make):
-    with make().locked(), pytest.raises(BusyError), make().locked(0.01):
+    with make().locked(), pytest.raises(location.BusyError), make().locked(0.01):
         pass
 
 
@@ -295,7 +294,7 @@ def test_a_newer_format_is_refused_and_never_changed_forgotten_or_expired(make, 
     clock.now += 15 * DAY
     id = change(other := make(), {})
     tidy(other, 60)
-    assert [each.root for each in timelines_with(id, StoreLimits())] == [other.root]
+    assert [each.root for each in timelines_with(id)] == [other.root]
     newer.close()
     assert path.read_bytes() == before
 
@@ -350,9 +349,9 @@ def test_ids_are_unique_across_projects_and_a_turn_is_found_in_each(make):
     turn = change(one, {}, "turn")
     call = change(other, {}, turn=turn)
     assert (turn, call) == (1, 2)
-    assert {each.root for each in timelines_with(turn, StoreLimits())} == {one.root, other.root}
-    assert [each.root for each in timelines_with(call, StoreLimits())] == [other.root]
-    assert timelines_with(10**30, StoreLimits()) == []
+    assert {each.root for each in timelines_with(turn)} == {one.root, other.root}
+    assert [each.root for each in timelines_with(call)] == [other.root]
+    assert timelines_with(10**30) == []
 
 
 @pytest.mark.parametrize("counter", [None, b"\0" * 40, b'{"id": "x"}'])
@@ -396,7 +395,7 @@ def test_a_timeline_is_found_from_a_subfolder_and_from_a_nested_repository(make)
     change(timeline := make(), {})
     make_checkout(f"{timeline.root}/vendor/library")
     for folder in ("", "/vendor", "/vendor/library"):
-        assert find_timeline(timeline.root + folder, StoreLimits()).root == timeline.root
+        assert find_timeline(timeline.root + folder).root == timeline.root
 
 
 def test_a_linked_worktree_inside_a_project_has_its_own_timeline(make):
@@ -408,7 +407,7 @@ def test_a_linked_worktree_inside_a_project_has_its_own_timeline(make):
     (worktree / ".git").write_text(f"gitdir: {entry}\n")
     (entry / "gitdir").write_text(f"{worktree}/.git\n")
     (entry / "commondir").write_text("../..\n")
-    assert find_timeline(str(worktree), StoreLimits()).root == str(worktree)
+    assert find_timeline(str(worktree)).root == str(worktree)
 
 
 def test_a_checkout_that_holds_the_home_is_not_the_root_of_a_project_in_it(make, monkeypatch):
@@ -430,7 +429,7 @@ def test_a_renamed_project_keeps_its_timeline(make):
     id = record_a_real_file(timeline := make())
     os.rename(timeline.root, renamed := f"{timeline.root}-renamed")
     assert ids(open_timeline(renamed, StoreLimits())) == [id]
-    assert [each.root for each in timelines_with(id, StoreLimits())] == [renamed]
+    assert [each.root for each in timelines_with(id)] == [renamed]
 
 
 def test_a_folder_with_the_same_inode_but_other_files_does_not_take_over_a_timeline(make):

@@ -218,7 +218,7 @@ def test_a_turn_is_undone_after_some_of_its_calls_were(place):
     undo(place, "Refactor")
     assert place.contents() == before
     with history_of(place) as history:
-        assert history.latest(turn=True) is None
+        assert history.latest() is None
 
 
 @pytest.mark.parametrize(
