@@ -55,7 +55,7 @@ class Recorder:
     def __init__(self) -> None:
         self._messages: list[Message] = []
         self._unfinished: dict[str, Timeline] = {}
-        self._reported: set[tuple[str, str, bool]] = set()
+        self._reported: dict[str, set[tuple[str, bool]]] = {}  # each session's losses in its turn
 
     def answer(self, method: str, caller: Origin, *arguments: object) -> tuple[object, str, list[Message]]:
         """Return a request's result, why it failed, and what there is to tell."""
@@ -95,6 +95,7 @@ class Recorder:
             if session.turn is None or (is_typed and not (prompt_id and prompt_id == session.prompt_id)):
                 turn = Operation("turn", first, session=self._caller.session, text=prompt)
                 session.turn, session.prompt_id = timeline.save(turn).id, prompt_id
+                self._reported.pop(self._caller.session, None)
         undos = []
         for each in {self._caller.project, root, *session.roots}:
             with self._locked(each) as timeline:
@@ -286,11 +287,11 @@ class Recorder:
             )
         if timeline.get("wanted"):
             self._messages.append(Message("problem", f"Some files are not saved: {FULL}"))
-        lost = {}
-        for name, reason in result.lost.items():  # a large file that keeps changing is reported once
+        lost, reported = {}, self._reported.setdefault(self._caller.session, set())
+        for name, reason in result.lost.items():  # a large file that keeps changing is reported once a turn
             path = os.path.join(timeline.root, name)
-            if (fact := (self._caller.session, path, os.path.lexists(path))) not in self._reported:
-                self._reported.add(fact)
+            if (fact := (path, os.path.lexists(path))) not in reported:
+                reported.add(fact)
                 lost[name] = reason
         if lost:
             self._notify("Changed or deleted, with no copy to undo it from", lost)

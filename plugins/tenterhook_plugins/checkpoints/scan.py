@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import time
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -54,9 +55,11 @@ MAX_FOLDER_FILES, MAX_FOLDER_BYTES = 2_000, 100_000_000  # held from each ignore
 MAX_TOTAL_FILES, MAX_TOTAL_BYTES = 10_000, 300_000_000  # and from all together
 MAX_LOG_BYTES = 1_000_000  # a larger log that git does not track is only watched, even if it is not ignored
 MAX_ABSENT_NAMES = 1000
+LOG_END_BYTES = 256
 BYTES_PER_SECOND = 150e6  # a copy that would not end in time at this rate is not begun
 MAX_SLICE_SECONDS = 1.0  # for one large file of the backlog
 TOO_BIG_SECONDS, TOO_SLOW_SECONDS = 86400, 60
+READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # a file may have become a link or a pipe
 
 # Why a file is not held. Each reads after its name.
 PENDING = "was not copied in time"
@@ -151,8 +154,13 @@ def take_snapshot(
     reasons = _sort_out(timeline.root, timeline.limits, walk, files, known, named, deadline)
     entries = dict(walk.entries)
     for name, stamp in files.items():
-        is_still_held = name not in walk.files and known[name].version.is_held
-        entries[name] = known[name] if is_still_held else _unheld(stamp, reasons.get(name, PENDING))
+        reason, is_unchanged = reasons.get(name, PENDING), name not in walk.files
+        if is_unchanged and (known[name].version.is_held or known[name].version.reason == reason):
+            entries[name] = known[name]
+        elif reason == LOG and time.monotonic() < deadline - len(files) * RECORD_SECONDS:
+            entries[name] = _unheld(stamp, LOG, _end_of_log(f"{timeline.root}/{name}", stamp[SIZE]))
+        else:
+            entries[name] = _unheld(stamp, reason)
     wanted = {name: stamp for name, stamp in files.items() if name not in reasons}
     for name in _by_urgency(timeline.root, wanted, named, deadline):
         limit = deadline if name in named else deadline - len(entries) * RECORD_SECONDS
@@ -163,7 +171,7 @@ def take_snapshot(
         timeline.set("ignored folders", sorted(walk.ignored))
     if any(entries[name].version.reason == PENDING for name in wanted):
         timeline.set("has backlog", True)
-    lost = _losses(known, entries, files)
+    lost = _losses(timeline.root, known, entries, files)
     changes = _record(timeline, known, entries, named - walk.seen)
     if "" in walk.listed and not timeline.get("listed root"):
         timeline.set("listed root", True)
@@ -278,7 +286,10 @@ def _record(
 
 
 def _losses(
-    known: Mapping[str, ManifestEntry], entries: Mapping[str, ManifestEntry], files: Mapping[str, Stamp]
+    root: str,
+    known: Mapping[str, ManifestEntry],
+    entries: Mapping[str, ManifestEntry],
+    files: Mapping[str, Stamp],
 ) -> dict[str, str]:
     """Return what has been overwritten or deleted without a copy, with the reason why there was none."""
     lost = {}
@@ -291,12 +302,28 @@ def _losses(
             has_shrunk = old.reason == new.reason == TOO_MANY and int(new.ref) < int(old.ref)
             is_lost = has_shrunk or stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode)
         else:
-            now = files.get(name) if is_log(name) else None
-            has_grown = now is not None and now[INODE] == stamp[INODE] and now[SIZE] >= stamp[SIZE]
-            is_lost = stamp[SIZE] > 0 and not has_grown and _content_mark(stamp) not in surviving
+            is_lost = stamp[SIZE] > 0 and _content_mark(stamp) not in surviving
+            if is_lost and is_log(name) and name in files:
+                is_lost = not _has_grown(f"{root}/{name}", old, stamp, files[name])
         if is_lost:
             lost[name] = old.reason
     return lost
+
+
+def _has_grown(path: str, old: Version, before: Stamp, now: Stamp) -> bool:
+    """Say whether a log was only added to: it is no shorter, and its old end is still in its place."""
+    if now[INODE] != before[INODE] or now[SIZE] < before[SIZE]:
+        return False
+    old_end = old.ref.partition(" ")[2]
+    return not old_end or old_end == _end_of_log(path, before[SIZE])
+
+
+def _end_of_log(path: str, size: int) -> str:
+    """Return a checksum of the last bytes before `size`, or "" if they cannot be read."""
+    start = max(size - LOG_END_BYTES, 0)
+    with suppress(OSError), open(os.open(path, READ_FLAGS), "rb") as file:
+        return f"{zlib.crc32(os.pread(file.fileno(), size - start, start)):x}"
+    return ""
 
 
 def _content_mark(stamp: Stamp) -> tuple[int, int, int]:
@@ -407,8 +434,9 @@ def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], d
     return sorted(files, key=rank)
 
 
-def _unheld(stamp: Stamp, reason: str) -> ManifestEntry:
-    return ManifestEntry(Version(stamp[MODE], "" if reason == SPECIAL else f"{hash(stamp):x}", reason), stamp)
+def _unheld(stamp: Stamp, reason: str, end_of_log: str = "") -> ManifestEntry:
+    ref = "" if reason == SPECIAL else f"{hash(stamp):x} {end_of_log}".rstrip()
+    return ManifestEntry(Version(stamp[MODE], ref, reason), stamp)
 
 
 def _copy(timeline: Timeline, name: str, stamp: Stamp, deadline: float) -> ManifestEntry:
@@ -433,7 +461,7 @@ def _store(timeline: Timeline, path: str, stamp: Stamp, deadline: float) -> tupl
     """Return the blob id, or None if the file moved or time ran out, and the stamp of what was read."""
     if stat.S_ISLNK(stamp[MODE]):
         return timeline.put(os.fsencode(os.readlink(path))), stamp
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    with open(os.open(path, READ_FLAGS), "rb") as file:
         stamp = stamp_of(os.fstat(file.fileno()))
         if not stat.S_ISREG(stamp[MODE]) or stamp[SIZE] > timeline.limits.file_bytes:
             return None, stamp
@@ -516,7 +544,7 @@ def _is_intact(timeline: Timeline, name: str, entry: ManifestEntry) -> bool:
     version, stamp = entry
     with suppress(OSError, DamagedError):
         if stamp and version.is_held and stamp[SIZE] <= LARGE_BYTES:
-            descriptor = os.open(f"{timeline.root}/{name}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            descriptor = os.open(f"{timeline.root}/{name}", READ_FLAGS)
             try:
                 content = os.read(descriptor, stamp[SIZE] + 1)
             finally:

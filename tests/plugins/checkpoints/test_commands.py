@@ -179,7 +179,7 @@ def test_the_diff_only_names_files_while_a_config_that_names_secrets_is_broken(p
 )
 def test_no_hunk_shows_a_line_of_a_private_key(place, after):
     place.write({"app.py": "\n".join([BEGIN, *KEY_LINES, END, ""])})
-    place.run_write("app.py", "\n".join([*after, ""]))
+    place.run("make", really={"app.py": "\n".join([*after, ""])})
     shown = place.cli("diff").output
     assert "[REDACTED:" in shown and "miievqibadanbg" not in shown.lower()
 

@@ -155,6 +155,7 @@ def test_a_turn_keeps_its_id_in_a_worktree_and_is_undone_in_both(repository, how
 
 
 def test_secrets_in_prompts_and_commands_are_masked_before_they_are_stored(place):
+    place.hooks = Hooks([Checkpoints()])  # the gate would ask about the token
     place.prompt(f"Use {TOKEN}")
     place.run(f"python tidy.py {'x' * 1970} {TOKEN}", really={"app.py": "new"})
     texts = [each.text for kind in ("turn", "call") for each in operations(place.root, kind)]
@@ -217,12 +218,22 @@ def test_a_call_that_destroys_nothing_unheld_does_not_ask(large, command):
     assert not large.before(large.call(command)).blocked
 
 
-def test_the_loss_of_an_unheld_file_is_told_at_once_and_once(large):
+def test_the_loss_of_an_unheld_file_is_told_at_once_and_once_in_a_turn(large):
     large.run("python tidy.py", really={"model.bin": bytes(1_600_000)})
     [notice] = large.result.notices
     assert "model.bin" in notice and "no copy" in notice
     large.run("python tidy.py", really={"model.bin": bytes(1_700_000)})
     assert not large.result.notices
+    large.prompt()
+    large.run("python tidy.py", really={"model.bin": bytes(1_800_000)})
+    assert large.result.notices == (notice,)
+
+
+@pytest.mark.parametrize(("text", "is_told"), [("one\ntwo\n", False), ("other and longer\n", True)])
+def test_a_log_that_is_overwritten_in_place_is_told_from_one_that_grows(repository, text, is_told):
+    repository.write({"server.log": "one\n"})
+    repository.run("./script", really={"server.log": text})
+    assert ["server.log" in notice for notice in repository.result.notices] == ([True] if is_told else [])
 
 
 def test_what_can_be_made_again_goes_with_no_question_or_notice(place):
