@@ -237,26 +237,24 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         if not (reply and reply.get("hookSpecificOutput")):
             return reply
         specific = dict(reply["hookSpecificOutput"])
-        if specific.get("updatedInput") is not None and specific.get("permissionDecision") != "deny":
-            specific |= await self._judge_input(payload, call_id, specific["updatedInput"])
-        elif (edited := specific.get("decision", {}).get("updatedInput")) is not None:
-            judged = await self._judge_input(payload, call_id, edited)
-            if "permissionDecision" in judged:  # from here, a question can reach nobody
-                specific["decision"] = {"behavior": "deny", "message": judged.get("permissionDecisionReason")}
-            else:
-                specific["decision"] = specific["decision"] | judged
         for key in specific.keys() & {"updatedToolOutput", "updatedMCPToolOutput"}:
             specific[key] = await self._screen_output(payload, specific[key])
-        return {**reply, "hookSpecificOutput": specific}
-
-    async def _judge_input(self, payload: Json, call_id: str | None, tool_input: Json) -> Json:
-        """Return the input to run, and the gates' decision if they block it or ask."""
-        changed = {**payload, "hook_event_name": "PreToolUse", "tool_input": tool_input}
-        ours = (await self._answer(changed, call_id, None)).get("hookSpecificOutput", {})
-        judged = {"updatedInput": ours.get("updatedInput", tool_input)}
-        if ours.get("permissionDecision") in ("deny", "ask"):
-            judged |= {key: value for key, value in ours.items() if key.startswith("permissionDecision")}
-        return judged
+        is_request = payload["hook_event_name"] == "PermissionRequest"
+        theirs = dict(specific.get("decision", {})) if is_request else specific
+        if theirs.get("updatedInput") is None or theirs.get("permissionDecision") == "deny":
+            return {**reply, "hookSpecificOutput": specific}
+        changed = {**payload, "hook_event_name": "PreToolUse", "tool_input": theirs["updatedInput"]}
+        judged = await self._answer(changed, call_id, None)
+        ours = judged.pop("hookSpecificOutput", {})
+        theirs["updatedInput"] = ours.get("updatedInput", theirs["updatedInput"])
+        decision, reason = ours.get("permissionDecision"), ours.get("permissionDecisionReason", "")
+        is_stopped = decision in ("deny", "ask")
+        if is_request:  # from here, a question can reach nobody
+            refusal = {"behavior": "deny", "message": reason, "interrupt": judged.get("continue") is False}
+            specific["decision"] = refusal if is_stopped else theirs
+        elif is_stopped:
+            specific |= {"permissionDecision": decision, "permissionDecisionReason": reason}
+        return {**reply, **judged, "hookSpecificOutput": specific}
 
     async def _screen_output(self, payload: Json, response: Any) -> Any:
         event, _ = self._read({**payload, "tool_response": response})

@@ -100,7 +100,7 @@ def test_what_the_apps_own_hook_makes_of_a_call_is_judged(event):
             return {"permissionDecision": "allow", **new}
         return {"decision": {"behavior": "allow", **new}}
 
-    model = bash("touch forbidden", "touch ask", "touch plain", "touch rewrite")
+    model = bash("touch forbidden", "touch ask", "touch plain", "touch rewrite", "touch halt", "touch late")
     query(model, **guarded(Policy().hooks, own_hook(event, change)))
     assert made() == ["1", "PLAIN", "REWRITE"] and "off limits" in text_in(results(model)[0])
 
