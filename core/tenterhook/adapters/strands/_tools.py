@@ -237,17 +237,12 @@ async def _call(
     relays = getattr(context.tool, "__module__", "").startswith(RELAYING_MODULES)
     caller = Caller(run, call_id, approval.can_pause and relays)
     returned: Returned | None = None
-    exited: SystemExit | None = None
 
     async def tool(final: Json) -> object:
-        nonlocal returned, exited
-        try:
-            with called_by(caller):
-                events = proceed(context.replace(tool_use={**use, "input": final}))
-                returned = Returned(await _result_of(events, report))
-        except SystemExit as error:  # Strands makes a result of any `Exception`, but this ends the run
-            exited = error
-            raise
+        nonlocal returned
+        with called_by(caller):
+            events = proceed(context.replace(tool_use={**use, "input": final}))
+            returned = Returned(await _result_of(events, report))
         return returned.response()
 
     await approval.settle()
@@ -259,10 +254,10 @@ async def _call(
     except InterruptException:
         await approval.keep()
         raise
+    except SystemExit as error:
+        return error
     finally:
         caller.is_over = True
-    if exited:
-        return exited
     if context.invocation_context is not None and (halt := approval.call.halt or caller.halt):
         memory.halt = halt
     return returned.after(reply) if returned else refusal(call_id, reply.text)
