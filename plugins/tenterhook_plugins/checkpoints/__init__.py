@@ -203,7 +203,8 @@ class Checkpoints:
             reasons = dict.fromkeys(large, f"could not be saved ({error})")
         if small and not reasons:
             try:
-                reasons = self._request("uncopied", event, deadline, root, small)
+                size = sum(_size(root, name) for name in small)
+                reasons = self._request("uncopied", event, deadline, root, small, size)
             except TimeoutError:  # a busy machine must not turn each write into a question
                 pass
             except (OSError, TenterhookError) as error:

@@ -147,9 +147,12 @@ class Recorder:
             self._snapshot(timeline, names, whole=False)
             return scan.unheld(timeline, names, self._caller.deadline)
 
-    def uncopied(self, root: str, files: set[str]) -> dict[str, str]:
-        """Save these files, and say why any copy failed. Unlike `unheld`, it proves nothing."""
+    def uncopied(self, root: str, files: set[str], size: int) -> dict[str, str]:
+        """Say why any of these files cannot be copied. With room for their `size`, none is tried yet."""
         with self._locked(root) as timeline:
+            space = timeline.space()
+            if space.used + 2 * size < space.allowed:  # a copy may take more than its file
+                return {}
             self._snapshot(timeline, files, whole=False)
             reasons = {name: entry.version.reason for name in files if (entry := timeline.entry(name))}
         return {name: reason for name, reason in reasons.items() if reason not in ("", scan.PENDING)}
