@@ -53,7 +53,7 @@ class Limits:
             if not (event.is_repeat or (event.tool_use_id and key in judging)):
                 judging.append(key)
                 state["calls"] = state.get("calls", 0) + 1
-            calls, failures = state["calls"], state.get("failures", {}).get(_fingerprint(event), 0)
+            calls, failures = state.get("calls", 0), state.get("failures", {}).get(_fingerprint(event), 0)
         if self._max_calls is not None and calls > self._max_calls:
             return (
                 f"This session has used its {self._max_calls:,} tool calls (max_tool_calls). "

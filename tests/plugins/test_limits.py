@@ -81,3 +81,10 @@ def test_a_wrong_limit_is_a_config_error(home, line):
     user_config(home, f"enable = ['limits']\n[plugins.limits]\n{line}")
     with pytest.raises(TenterhookError, match=line.split()[0]):
         Hooks.load()
+
+
+def test_a_call_can_be_resumed_in_a_session_with_no_count_yet():
+    call = bash("ask", session_id="s", tool_use_id="1")
+    question = Hooks([gate]).dispatch(call)
+    outcome = Hooks([Limits(max_tool_calls=1), gate]).dispatch(call, resume=question, approved=True)
+    assert (outcome.decision, outcome.errors) == ("allow", ())
