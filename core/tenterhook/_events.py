@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable, Hashable
 from dataclasses import MISSING, dataclass
 from functools import cache, partial
-from typing import Any, Protocol, Self, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, Protocol, Self, TypeVar, dataclass_transform
 
-from tenterhook._data import conforms, from_fields, jsonable, text_of, type_name, without_cycles
+from tenterhook._data import conforms, from_fields, jsonable, type_name, without_cycles
 from tenterhook._errors import TenterhookError, suggest
 from tenterhook._outcome import NoteKind, Outcome
+from tenterhook._responses import text_of
 from tenterhook._trust import is_trusted
 from tenterhook.files import default_config_paths, matching_folder
 from tenterhook.shell import Command, Script
@@ -43,6 +44,20 @@ class Scope(Protocol):
     def config_paths(self) -> tuple[str, ...]: ...
     def on_by_default(self) -> frozenset[str]: ...
     def extend_deadline(self, seconds: float) -> None: ...
+
+
+StandardCalls = Callable[[str, dict[str, Any]], list[tuple[str, dict[str, Any]]]]
+
+
+class Attachments(NamedTuple):
+    """What an event carries beside its fields. A copy of the event has none."""
+
+    scope: Scope | None = None
+    editor: Editor | None = None
+    standard_calls: StandardCalls | None = None
+
+
+_NO_ATTACHMENTS = Attachments()
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -112,7 +127,7 @@ def _default(field: dataclasses.Field[Any]) -> Any:
 class Event(_Fields):
     """The fields and effects of every event. A subclass's annotations are its fields, and are read-only."""
 
-    __slots__ = ("_editor", "_scope", "_standard_calls")  # slots, so that `vars(event)` holds only the fields
+    __slots__ = ("_attachments",)  # a slot, so that `vars(event)` holds only the fields
 
     hook_event_name: str = ""
     session_id: str = ""
@@ -212,7 +227,7 @@ class Event(_Fields):
         return is_trusted(self.project_dir)
 
     def _active(self) -> Scope:
-        scope: Scope | None = getattr(self, "_scope", None)
+        scope = attachments_of(self).scope
         if scope is None:
             raise TenterhookError(OUTSIDE_A_HOOK)
         return scope
@@ -325,7 +340,7 @@ class ToolEvent(Event):
         """Before a call, return what it would do to each file that it writes. A glob is as in .gitignore."""
         if isinstance(self, ResultEvent):
             raise TenterhookError("changes() works only before a call. After it, writes() lists the files.")
-        return changes_of(self.script, self.tool_name, self.tool_input, getattr(self, "_editor", None), glob)
+        return changes_of(self.script, self.tool_name, self.tool_input, attachments_of(self).editor, glob)
 
     @property
     def understood(self) -> bool:
@@ -335,8 +350,8 @@ class ToolEvent(Event):
     @property
     def script(self) -> Script:
         """What the call runs, reads and writes. It is worked out once for all plugins."""
-        if hasattr(self, "_scope"):
-            return self._active().script(self)
+        if (scope := attachments_of(self).scope) is not None:
+            return scope.script(self)
         original = self.original_input.get("command")
         return script_of(self.tool_name, self.tool_input, self.cwd, self.checkout, (), original)
 
@@ -397,19 +412,25 @@ def without_text(event: AnyEvent) -> AnyEvent:
     return from_fields(type(event), {**vars(event), "output": "", "output_size": 0})
 
 
-def with_editor(event: AnyEvent, editor: Editor) -> AnyEvent:
-    """Tell a new event of a file tool how its host changes the file, for `changes`. `replace` drops this."""
-    object.__setattr__(event, "_editor", editor)
+def attachments_of(event: Event) -> Attachments:
+    """Return what an event carries. It is private because an event's public members are for plugins."""
+    return getattr(event, "_attachments", _NO_ATTACHMENTS)
+
+
+def attach(event: AnyEvent, attachments: Attachments) -> AnyEvent:
+    """Set what a new event carries, and return that event."""
+    object.__setattr__(event, "_attachments", attachments)
     return event
 
 
-StandardCalls = Callable[[str, dict[str, Any]], list[tuple[str, dict[str, Any]]]]
+def with_editor(event: AnyEvent, editor: Editor) -> AnyEvent:
+    """Tell a new event of a file tool how its host changes the file, for `changes`. `replace` drops this."""
+    return attach(event, attachments_of(event)._replace(editor=editor))
 
 
 def with_standard_calls(event: AnyEvent, standard_calls: StandardCalls) -> AnyEvent:
     """Have the gates judge a call also as the calls of standard tools that its name and input amount to."""
-    object.__setattr__(event, "_standard_calls", standard_calls)
-    return event
+    return attach(event, attachments_of(event)._replace(standard_calls=standard_calls))
 
 
 class PostToolUse(ResultEvent):

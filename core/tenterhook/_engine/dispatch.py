@@ -16,6 +16,7 @@ from tenterhook._engine.waiting import LEAVE_LOOP, Step, Steps, Wait
 from tenterhook._errors import PluginError, TenterhookError, ToolError
 from tenterhook._events import (
     OUTSIDE_A_HOOK,
+    Attachments,
     Event,
     PermissionRequest,
     PreToolUse,
@@ -24,6 +25,7 @@ from tenterhook._events import (
     StopEvent,
     SubagentStop,
     ToolEvent,
+    attachments_of,
 )
 from tenterhook._markers import Meaning
 from tenterhook._outcome import Block, Note, NoteKind, Outcome
@@ -62,7 +64,8 @@ class Dispatch:
         self.on_loop = False
         """These steps are being taken on an async caller's event loop."""
         self.is_repeat = resume is not None
-        self._standard_calls: StandardCalls | None = getattr(event, "_standard_calls", None)
+        from_host = attachments_of(event)
+        self._standard_calls = from_host.standard_calls
         self.cancelled = False
         self.impl: Impl | None = None
         """The hookimpl that is running."""
@@ -74,8 +77,8 @@ class Dispatch:
         self._position = 0  # of the hookimpl that is running
         self._saw_guesses = False  # that hookimpl was shown a script with guesses in it
         self._judged_twice: list[Impl] = []  # these are shown the script without them
-        self.draft = Draft(event, notify)
-        self._event = self.draft.copy_for_hooks(self)
+        self.draft = Draft(event, notify, Attachments(self, from_host.editor))
+        self._event = self.draft.copy_for_hooks()
         engine.latest = self
 
     def run(self) -> Outcome:
@@ -415,7 +418,7 @@ class Dispatch:
 
     def _refresh(self) -> None:
         """Give the next hookimpl a new copy of the event."""
-        self._event = self.draft.copy_for_hooks(self)
+        self._event = self.draft.copy_for_hooks()
 
     def _stop_if_cancelled(self) -> None:
         if self.cancelled:

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from tenterhook._data import copy_data, copy_object, from_fields, refit, same
+from tenterhook._data import copy_data, copy_object, from_fields, same
 from tenterhook._engine.engine import Notify
-from tenterhook._events import Event, Scope, StopEvent, field_types, with_editor
+from tenterhook._events import Attachments, Event, StopEvent, attach, field_types
 from tenterhook._outcome import Note, NoteKind, Outcome
+from tenterhook._responses import refit
 
 _INPUTS = ("tool_input", "original_input")
 _BLANK_OUTCOME = vars(Outcome())
@@ -17,10 +18,10 @@ _IMMUTABLE_TYPES = (str, bool, int, float, str | None, int | None, float | None)
 class Draft:
     """Keeps the event's true `fields`. Hooks get a copy, which is checked against them after each hook."""
 
-    def __init__(self, event: Event, notify: Notify | None) -> None:
+    def __init__(self, event: Event, notify: Notify | None, attachments: Attachments) -> None:
         self.kind = type(event)
         self._notify = notify
-        self._editor = getattr(event, "_editor", None)
+        self._attachments = attachments  # for each copy
         self.notes: list[Note] = []
         self._said: set[tuple[str, NoteKind, str]] = set()
         self.verdict: Note | None = None
@@ -35,14 +36,12 @@ class Draft:
         """The kind of the verdict so far."""
         return None if self.verdict is None else self.verdict.kind
 
-    def copy_for_hooks(self, scope: Scope) -> Event:
-        """Return an event whose effects go to `scope`, and through which `fields` cannot be changed."""
+    def copy_for_hooks(self) -> Event:
+        """Return an event whose effects go to the dispatch, and through which `fields` cannot be changed."""
         shown = self.fields.copy()
         for name in _mutable_fields(self.kind):  # type: ignore[arg-type]  # a class is always hashable
             shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
-        event = from_fields(self.kind, shown)
-        object.__setattr__(event, "_scope", scope)
-        return event if self._editor is None else with_editor(event, self._editor)
+        return attach(from_fields(self.kind, shown), self._attachments)
 
     def become(self, kind: type[Event], **more: Any) -> None:
         """Turn into another kind of event, which has `more` fields or else fewer."""

@@ -334,7 +334,7 @@ def _stand_in(impl: Impl, position: int) -> Callable[..., object]:
 
     @mark_hookimpl
     def guarded(event: Any) -> object:
-        return event._scope.call(impl, position)  # noqa: SLF001 - pluggy passes nothing but the event
+        return event._attachments.scope.call(impl, position)  # noqa: SLF001 - pluggy passes only the event
 
     return guarded
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tenterhook._errors import PluginError
 
-_LONGEST_SECONDS = 1e9  # a lock refuses to wait for infinity
+_MAX_SECONDS = 1e9  # a lock refuses to wait for infinity
 
 
 class Wait:
@@ -24,7 +24,7 @@ class Wait:
 
     def extend(self, seconds: float) -> None:
         if self.timeout is not None:
-            self.timeout = min(self.timeout + seconds, _LONGEST_SECONDS)
+            self.timeout = min(self.timeout + seconds, _MAX_SECONDS)
 
     def time_out(self) -> None:
         self.error = PluginError(f"it timed out after {self.timeout:g} s")
