@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from tenterhook.files import file_text
-from tenterhook.shell._effects import Effect
 from tenterhook.shell._globs import Disk
-from tenterhook.shell._script import Access, Script, in_order
+from tenterhook.shell._script import Access, ReplayableAccess, Script
 from tenterhook.shell._values import DOWNLOAD, UNKNOWN, absolute, unresolved
 
 MAX_FOLDER_FILES = 2_000
@@ -51,9 +50,9 @@ def changes_of(
     """List the changes of a call, or those to the files that match a glob."""
     wanted = None if glob is None else script.glob(glob)
     files = _Files()
-    for access, effect, folder, is_certain in in_order(script):
+    for access in _writes_in_order(script):
         if tool == "Bash":
-            files.play(access, effect, folder, is_certain)
+            files.play(access)
         elif access.real not in files.names:  # a file tool's path may have two spellings
             files.use_tool(access, tool, tool_input, editor)
     return tuple(
@@ -62,6 +61,17 @@ def changes_of(
         if wanted is None or wanted.matches(path) or wanted.matches(real)
         if (change := files.change(real))
     )
+
+
+def _writes_in_order(script: Script) -> list[ReplayableAccess]:
+    """List the accesses that change what a local file holds, as they happen."""
+    writes = [
+        access
+        for access in script.accesses
+        if isinstance(access, ReplayableAccess)
+        if access.known and not access.remote and access.action not in ("read", "chmod")
+    ]
+    return sorted(writes, key=lambda access: access.position)
 
 
 class _Gap(Enum):
@@ -124,11 +134,11 @@ class _Files:
                 text = _replaced(text or "", old, new, bool(edit.get("replace_all")))
         return self._set(access.path, access.real, text if edits and text is not None else _Gap.UNKNOWN)
 
-    def play(self, access: Access, effect: Effect, folder: str, is_certain: bool) -> None:
+    def play(self, access: ReplayableAccess) -> None:
         """Apply one access of a shell script. One that may not happen leaves its file unknown."""
-        program = access.command and access.command.family
+        effect, program = access.effect, access.command and access.command.family
         if effect.origin is not None and not unresolved(effect.origin):
-            return self._copy(access, absolute(effect.origin, folder), effect.origin.glob, is_certain)
+            return self._copy(access, absolute(effect.origin, access.folder), effect.origin.glob)
         for path in self._matches(access.path) if access.glob else [access.path]:
             real = self._disk.resolve(path, effect.follows_link) if access.glob else access.real
             if access.action in ("delete", "move"):
@@ -140,7 +150,7 @@ class _Files:
                 if self._content(real) is _Gap.ABSENT:
                     self._set(path, real, "")
             elif not _is_folder(real):
-                self._write(path, real, (*effect.change, "")[0], access.text, is_certain)
+                self._write(path, real, (*effect.change, "")[0], access.text, access.certain)
         return None
 
     def _write(self, path: str, real: str, kind: str, text: str, is_certain: bool) -> None:
@@ -155,7 +165,7 @@ class _Files:
         self._known_lines[real] += (line for line in _lines(text) if line not in (UNKNOWN, DOWNLOAD))
         self._set(path, real, content)
 
-    def _copy(self, access: Access, origin: str, is_glob: bool, is_certain: bool) -> None:
+    def _copy(self, access: ReplayableAccess, origin: str, is_glob: bool) -> None:
         for source in self._matches(origin) if is_glob else [origin]:
             target = os.path.dirname(access.path) if access.glob else access.path
             if access.glob or self._disk.resolve(target) in self._new_folders:
@@ -164,7 +174,7 @@ class _Files:
             for name in self._files_at(real_source):
                 content = self._content(real_source + name)
                 known = self._known_lines[real_source + name]
-                if not is_certain or content is _Gap.ABSENT:  # an earlier command may have made it
+                if not access.certain or content is _Gap.ABSENT:  # an earlier command may have made it
                     known, content = _lines(self._text(content) or "") or known, _Gap.UNKNOWN
                 self._known_lines[real + name] = [*dict.fromkeys([*self._known_lines[real + name], *known])]
                 self._set(target + name, real + name, content)

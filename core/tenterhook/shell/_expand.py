@@ -214,9 +214,8 @@ def _trimmed(text: str, modifier: str, affix: str) -> str:
 
 
 def _is_literal(part: Text) -> bool:
-    return part.text.isascii() and (
-        part.quoted or _EXPANDING.isdisjoint(part.text)
-    )  # no placeholder is ASCII
+    # No placeholder is ASCII.
+    return part.text.isascii() and (part.quoted or _EXPANDING.isdisjoint(part.text))
 
 
 def _is_argument(name: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -184,7 +184,6 @@ class Access:
     """None for a redirection or a file tool."""
     text: str
     """What is known of the text that is written, or of an edit's script or strings."""
-    _cause: Invocation | Opening | None = None
 
     def __init__(
         self, effect: Effect, folder: str, remote: bool, source: str, command: Command | None, disk: Disk
@@ -269,6 +268,23 @@ class Access:
                 return None
             after = after.replace(old, new) if old else after + new
         return after
+
+
+class ReplayableAccess(Access):
+    """An access of a call that has yet to run, with what `_changes` needs and plugins are not promised."""
+
+    position = (0, 0)
+    """Sorts a script's accesses into the order in which they happen."""
+    certain = True
+    """Whether it happens once, just as it is written, unless an earlier command fails."""
+
+    @property
+    def effect(self) -> Effect:
+        return self._effect
+
+    @property
+    def folder(self) -> str:
+        return self._folder
 
 
 def _without_remote_prefix(path: str) -> str:
@@ -362,10 +378,16 @@ class BashScript(Script):
             return
         state = cause.state
         folders = state.folders[:1] if effect.path.startswith("/") else state.folders
+        if isinstance(cause, Opening):
+            position = cause.position, 0
+        else:  # the latest command. A move is a copy first
+            position = len(self._commands) - 1, 2 if effect.action == "move" else 1
+        may_keep = effect.origin and command and command.has("-n", "-i", "-u", "--no-clobber")
         for folder in folders:
-            access = Access(effect, folder, state.remote, source, command, self._disk)
+            access = ReplayableAccess(effect, folder, state.remote, source, command, self._disk)
             access.expected = folder == state.expected or state.expected not in folders or len(folders) == 1
-            access.guessed, access._cause = cause.guessed, cause  # noqa: SLF001 - for `in_order`
+            access.guessed, access.position = cause.guessed, position
+            access.certain = access.expected and cause.certain and not may_keep
             self._with_streams.append(access)
 
     @cached_property
@@ -404,7 +426,9 @@ class _FileToolScript(Script):
         effects = [_effect_of_file_tool(tool, arguments, literal(path)) for path in dict.fromkeys(spellings)]
         if tool == "Grep" and isinstance(glob := arguments.get("glob"), str):
             effects += self._searched(literal(spellings[0]), literal(glob))
-        accesses = (Access(effect, cwd, False, f"{tool} {text}", None, self._disk) for effect in effects)
+        accesses = (
+            ReplayableAccess(effect, cwd, False, f"{tool} {text}", None, self._disk) for effect in effects
+        )
         self.accesses = tuple(filter(_is_file, accesses))
 
     @property
@@ -439,23 +463,6 @@ def _effect_of_file_tool(tool: str, arguments: Mapping[str, Any], path: Value) -
 def _change(kind: str, texts: list[Any]) -> tuple[str, ...]:
     """Return an effect's `change`, which is unknown unless the tool was given text throughout."""
     return (kind, *texts) if texts and all(isinstance(text, str) for text in texts) else ()
-
-
-def in_order(script: Script) -> Iterator[tuple[Access, Effect, str, bool]]:
-    """Yield the local accesses that write, as they happen, each with its effect, folder and certainty."""
-    positions = {call: position for position, call in enumerate(script._by_call)}  # noqa: SLF001
-
-    def place(access: Access) -> tuple[int, int]:
-        cause = access._cause  # noqa: SLF001
-        if isinstance(cause, Opening):
-            return cause.position, 0
-        return positions.get(cause, 0), 2 if access.action == "move" else 1  # a move is a copy first
-
-    writing = (each for each in script.accesses if _is_local(each) and each.action not in ("read", "chmod"))
-    for access in sorted(writing, key=place):
-        cause, effect, folder = access._cause, access._effect, access._folder  # noqa: SLF001
-        may_keep = effect.origin and access.command and access.command.has("-n", "-i", "-u", "--no-clobber")
-        yield access, effect, folder, access.expected and (cause is None or cause.certain) and not may_keep
 
 
 # Recording what the paths stand for, since running the script changes the disk
