@@ -16,15 +16,8 @@ from tenterhook._errors import PluginError, describe, suggest
 from tenterhook._hooks import engine_of, hooks_from, hooks_without
 from tenterhook._loading import discovery
 from tenterhook._loading.discovery import COMMANDS_GROUP
-from tenterhook.cli._common import (
-    add_to_setting,
-    load_hooks,
-    load_setup,
-    loading_options,
-    show_note,
-    stdout_to_stderr,
-    warn,
-)
+from tenterhook.cli._common import load_hooks, load_setup, loading_options, show_note, stdout_to_stderr, warn
+from tenterhook.cli._editing import add_to_setting
 
 __all__ = ["add_to_setting", "load_hooks", "loading_options"]
 

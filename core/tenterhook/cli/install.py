@@ -4,7 +4,6 @@ import difflib
 import os
 import shutil
 import sys
-import termios
 
 import click
 
@@ -27,7 +26,7 @@ from tenterhook._process.install import (
     this_installation,
     write_launcher,
 )
-from tenterhook.cli._common import given, loading_options, say
+from tenterhook.cli._common import confirm, given, loading_options, say
 from tenterhook.files import data_dir, user_config_path
 from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._find import DEFAULT, labelled
@@ -132,7 +131,8 @@ def _uninstall_everywhere(dry_run: bool, yes: bool) -> None:
         listing = "".join(f"\n  {path}" for path in found)
         raise click.UsageError(printable(f"Name a client, or give --yes to take tenterhook out of:{listing}"))
     for client, plan in installations():
-        if dry_run or yes or _agrees(printable(f"Take tenterhook out of {client.title}, in {plan.path}?")):
+        question = printable(f"Take tenterhook out of {client.title}, in {plan.path}?")
+        if dry_run or yes or confirm(question, default=True):
             _uninstall(plan, dry_run)
 
 
@@ -250,7 +250,7 @@ def _choose_clients() -> list[Client]:
     return [
         client
         for client in found
-        if _agrees(f"Found {labelled(client.name, client.title)}. Install tenterhook in it?")
+        if confirm(f"Found {labelled(client.name, client.title)}. Install tenterhook in it?", default=True)
     ]
 
 
@@ -261,8 +261,3 @@ def _is_present(client: Client) -> bool:
 
 def _is_terminal() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
-
-
-def _agrees(question: str) -> bool:
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead is no answer
-    return click.confirm(question, default=True)

@@ -23,7 +23,8 @@ from tenterhook._errors import suggest
 from tenterhook._extras import installer_command
 from tenterhook._loading import discovery
 from tenterhook._process.handover import DEADLINE_SECONDS
-from tenterhook.cli._common import can_ask, editing_config, load_setup, say, warn
+from tenterhook.cli._common import can_ask, load_setup, say, warn
+from tenterhook.cli._editing import editing_config
 from tenterhook.files import read_text, user_config_path, write_atomically
 
 US = "tenterhook"

@@ -17,14 +17,8 @@ from tenterhook._loading.setup import Setup
 from tenterhook._process.install import installer_of
 from tenterhook._trust import in_main_checkout, is_trusted, set_trusted
 from tenterhook.cli import packages
-from tenterhook.cli._common import (
-    editing_config,
-    load_setup,
-    loading_options,
-    project_config_path,
-    say,
-    warn,
-)
+from tenterhook.cli._common import load_setup, loading_options, say, warn
+from tenterhook.cli._editing import editing_config, project_config_path
 from tenterhook.files import read_json, user_config_path
 from tenterhook.hosts._find import client_named
 from tenterhook.hosts.install import listings
