@@ -24,8 +24,7 @@ def installer_command(verb: Literal["install", "uninstall"]) -> list[str]:
     """Return the start of a command that changes the packages in tenterhook's environment."""
     if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
         return ["pipx", "inject" if verb == "install" else "uninject", os.path.basename(sys.prefix)]
-    if (
-        distribution("tenterhook").read_text("INSTALLER") or ""
-    ).strip() == "uv":  # its environments have no pip
+    installer = distribution("tenterhook").read_text("INSTALLER") or ""
+    if installer.strip() == "uv":  # its environments have no pip
         return ["uv", "pip", verb, "--python", sys.executable]
     return [sys.executable, "-m", "pip", verb, *(["--yes"] if verb == "uninstall" else [])]

@@ -77,7 +77,7 @@ def answer(request: Request, hooks: Hooks) -> Judgement:
         engine.load_notices[:0] = notices
     if not event.dry_run:
         if notices and not _was_said_before(request, hooks, notices):
-            judged = _with_notes(
+            judged = _replace_notes(
                 judged, *(Note(text, "notice", US) for text in notices), *judged.outcome.notes
             )
         judged = request.client.carry_over(hooks, judged)
@@ -110,7 +110,7 @@ def _was_said_before(request: Request, hooks: Hooks, notices: list[str]) -> bool
     return earlier == notices and not isinstance(event, SessionStart | UserPromptSubmit)
 
 
-def _with_notes(answer: Answer, *notes: Note) -> Answer:
+def _replace_notes(answer: Answer, *notes: Note) -> Answer:
     """Return an answer with these notes in place of its own."""
     return Answer(answer.event, answer.outcome.replace(notes=notes))
 
@@ -137,7 +137,7 @@ def _judge(request: Request, hooks: Hooks) -> Answer:
         was_told, memory["unwritable"] = memory.get("unwritable"), True
     if not was_told and (can_remember or isinstance(event, SessionStart | UserPromptSubmit)):
         notes.insert(0, Note(_UNWRITABLE.format(unwritable), "notice", US))
-    return _with_notes(judged, *notes)
+    return _replace_notes(judged, *notes)
 
 
 def _judge_events(request: Request, hooks: Hooks) -> Answer:

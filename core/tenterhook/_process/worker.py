@@ -87,8 +87,8 @@ class _RelayConnection:
             f"(`tenterhook install {options.host} --deadline SECONDS` changes it)"
         )
         self.send("fallback", (tuple(fallback), PLACEHOLDER.encode(), lateness))
-        patient = ToolEvent if options.long_timeout else ResultEvent
-        if isinstance(request.events[0], patient | StopEvent):
+        extendable = ToolEvent if options.long_timeout else ResultEvent
+        if isinstance(request.events[0], extendable | StopEvent):
             self._spare_seconds = self.job.spare_seconds
         with suppress(OSError):  # this is fatal on Linux; elsewhere, `_die_after` has to do
             fcntl.fcntl(self._lifeline, fcntl.F_SETOWN, os.getpid())

@@ -31,6 +31,7 @@ from tenterhook.shell import UNKNOWN, parse
 
 from ._common import (
     CLAUDE_EVENTS,
+    US,
     Json,
     hold_notes,
     last_records,
@@ -102,7 +103,7 @@ class Codex(ClaudeLike):
             return Answer(event, release_notes(self, hooks, event, "notice", outcome))
         notices = [note for note in outcome.notes if note.kind in ("notice", "error")]
         if outcome.decision == "ask":  # beside a later call, our notice of how to approve would mislead
-            notices = [note for note in notices if note.plugin != "tenterhook"]
+            notices = [note for note in notices if note.plugin != US]
         hold_notes(self, hooks, event, "notice", notices)
         others = tuple(note for note in outcome.notes if note.kind not in ("notice", "error"))
         return Answer(event, outcome.replace(notes=others))
@@ -250,9 +251,8 @@ class CodexInstaller(Installer):
         lines = [f"Codex silently skips new and changed hooks until you trust them: {_HOW_TO_TRUST}"]
         if scope != "user":
             lines.append("Codex reads the file only in a project that you have told it to trust.")
-        if scope == "shared" and (read := _in_main_checkout(os.path.abspath(_FILE))) != os.path.abspath(
-            _FILE
-        ):
+        here = os.path.abspath(_FILE)
+        if scope == "shared" and (read := _in_main_checkout(here)) != here:
             lines.append(
                 f"In this worktree Codex reads {read}, so the change counts once it is merged there."
             )

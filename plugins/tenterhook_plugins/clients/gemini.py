@@ -181,7 +181,7 @@ class Gemini(ClaudeLike):
         return top | {"decision": reason and "deny", "reason": reason}, specific
 
     def folders(self, project_dir: str) -> Folders:
-        own = _own()
+        own = _user_path()
         real = canonical(own)
         return Folders(
             guarded_names=(".gemini/settings.json", "gemini-cli/settings.json", "geminicli/settings.json"),
@@ -327,8 +327,8 @@ class GeminiInstaller(Installer):
         if scope != "user":
             return [os.path.abspath(".gemini/settings.json")]
         if self._allow_list():
-            return [_own("settings.json"), _hooks_file()]
-        return [_hooks_file(), _own("settings.json")]
+            return [_user_path("settings.json"), _hooks_file()]
+        return [_hooks_file(), _user_path("settings.json")]
 
     def sources(self) -> dict[str, str]:
         return {_hooks_file(): "user", **_settings_files()}
@@ -394,7 +394,7 @@ class GeminiInstaller(Installer):
                 "Gemini CLI runs no hook from a settings file here until you tell it to trust this folder. "
                 "An extension runs in every folder, and `tenterhook install gemini` adds one where it may.",
             )
-        elif _own("settings.json") in paths and not self._allow_list():
+        elif _user_path("settings.json") in paths and not self._allow_list():
             yield Finding(
                 "warning",
                 f"An install in settings.json does not run in folders that you don't trust. {_AGAIN}",
@@ -408,7 +408,7 @@ class GeminiInstaller(Installer):
         if path := self._allow_list():
             yield f"{path} sets security.allowedExtensions, so Gemini CLI skips our extension. {_AGAIN}"
         enabled = True
-        rules = self.setting(_own("extensions", "extension-enablement.json"), _NAME, "overrides")
+        rules = self.setting(_user_path("extensions", "extension-enablement.json"), _NAME, "overrides")
         for rule in map(str, rules if isinstance(rules, list) else ()):
             pattern = glob.escape(rule.removeprefix("!")).replace("[*]", "*")
             if fnmatch.fnmatchcase(os.path.join(os.getcwd(), ""), pattern):
@@ -446,7 +446,9 @@ class GeminiInstaller(Installer):
         switches = [self.setting(path, "security", "folderTrust", "enabled") for path in reversed(files)]
         if next((switch for switch in switches if switch is not None), True) is False:
             return True
-        rules = self.setting(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _own("trustedFolders.json"))
+        rules = self.setting(
+            os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _user_path("trustedFolders.json")
+        )
         for path in sorted(rules or (), key=len, reverse=True):
             folder = canonical(os.path.dirname(path) if rules[path] == "TRUST_PARENT" else path)
             if Path(canonical(".")).is_relative_to(folder):
@@ -467,18 +469,18 @@ def _is_plain_json(path: str) -> bool:
     return True
 
 
-def _own(*names: str) -> str:
+def _user_path(*names: str) -> str:
     """Return a path in the person's own .gemini folder."""
     home = os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
     return os.path.abspath(os.path.join(home, ".gemini", *names))
 
 
 def _hooks_file() -> str:
-    return _own("extensions", _NAME, "hooks", "hooks.json")
+    return _user_path("extensions", _NAME, "hooks", "hooks.json")
 
 
 def _manifest_file() -> str:
-    return _own("extensions", _NAME, "gemini-extension.json")
+    return _user_path("extensions", _NAME, "gemini-extension.json")
 
 
 def _settings_files() -> dict[str, str]:
@@ -486,6 +488,6 @@ def _settings_files() -> dict[str, str]:
     system = os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or os.path.join(_SYSTEM, "settings.json")
     defaults = os.environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH")
     files = {defaults or os.path.join(os.path.dirname(system), "system-defaults.json"): "system"}
-    files[_own("settings.json")] = "user"
+    files[_user_path("settings.json")] = "user"
     files.setdefault(os.path.abspath(".gemini/settings.json"), "project")
     return files | {system: "system"}
