@@ -42,7 +42,7 @@ check: lint test test-packaging test-frameworks test-strands test-services test-
 	test-lowest score
 
 test-packaging: .venv/.test
-	$(PYTEST) tests/integration/packaging
+	$(PYTEST) -n auto --dist loadfile tests/integration/packaging
 
 test-frameworks: .venv/.frameworks
 	$(PYTEST) -n auto tests/integration/frameworks
@@ -71,7 +71,7 @@ test-3.13: INTERPRETER = $(or $(PYTHON_313),3.13)
 test-debian: INTERPRETER = /usr/bin/python3
 
 test-lowest: .venv/.base
-	$(UV) venv -q --clear --python $(BIN)/python .tools/lowest
+	$(UV) venv -q --clear --python $(or $(LOWEST_PYTHON),$(BIN)/python) .tools/lowest
 	$(UV) pip install -q --python .tools/lowest --resolution lowest-direct -e '.[test,$(FRAMEWORKS)]' \
 		'langchain-anthropic>=1.9'
 	.tools/lowest/bin/pytest -q -n auto

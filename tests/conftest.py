@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 
@@ -12,12 +13,13 @@ settings.load_profile("quick")
 KEPT_VARIABLES = ("PATH", "TMPDIR", "GATE_COMMANDS", "OTHER_PYTHON", "PYTEST_", "PYTHONDONTWRITEBYTECODE")
 # What pip needs to reach its index, for the tests that install something.
 INDEX_VARIABLES = ("PIP_", "UV_", "SSL_CERT_")
+NUMBERS = itertools.count()  # pytest's own numbering lists all the earlier folders each time
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """An empty HOME and a clean environment, so that no test meets the developer's config or keys."""
-    folder = tmp_path_factory.mktemp("home")
+    folder = tmp_path_factory.mktemp(f"home{next(NUMBERS)}", numbered=False)
     for name in list(os.environ):
         if not name.startswith(KEPT_VARIABLES + INDEX_VARIABLES):
             monkeypatch.delenv(name)
@@ -33,7 +35,7 @@ def home(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def project(tmp_path_factory, monkeypatch):
     """An empty working directory."""
-    folder = tmp_path_factory.mktemp("project")
+    folder = tmp_path_factory.mktemp(f"project{next(NUMBERS)}", numbered=False)
     monkeypatch.chdir(folder)
     return folder
 
