@@ -6,7 +6,6 @@ from inspect import isawaitable
 from typing import Any
 
 from tenterhook import ToolReply, install_command
-from tenterhook.hosts.frameworks import StoppedError
 
 Json = dict[str, Any]
 
@@ -22,15 +21,6 @@ def needs_extra(extra: str) -> Iterator[None]:
         raise ImportError(
             f"This adapter needs its framework ({error}). Run: {install_command(extra)}", name=error.name
         ) from error
-
-
-@contextmanager
-def stopped_as(kind: type[StoppedError]) -> Iterator[None]:
-    """Raise a plugin's stop as an error that the framework takes for one of its own."""
-    try:
-        yield
-    except StoppedError as error:
-        raise kind(str(error), error.plugin, error.reason) from None
 
 
 async def resolved(value: Any) -> Any:

@@ -17,7 +17,6 @@ from tenterhook.hosts.frameworks import (
     Guard,
     Options,
     Passing,
-    Question,
     Session,
     StoppedError,
     pack,
@@ -76,11 +75,16 @@ def halt_in(messages: Sequence[BaseMessage]) -> str | None:
 
 # One LangChain model call.
 
-MODEL_HOOKS = ("pre_model_call", "rewrite_answer", "post_model_call")
 STRUCTURED = "The structured response was returned."
 
 
 async def guard_model_call(session: Session, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+    if halt := halt_in(request.state["messages"]):
+        return _ending(request, halt)
+    # The reason for a rejection is for the person, and may quote the prompt.
+    kept = [message for message in request.messages if message.response_metadata.get(MARK) != "rejected"]
+    if len(kept) < len(request.messages):
+        request = request.override(messages=kept)
     hooks = session.guard.hooks
     try:
         await session.before_model(_name(request.model))
@@ -104,12 +108,6 @@ def _ending(request: ModelRequest[Any], text: str) -> Any:
 def _name(model: Any) -> str:
     names = (getattr(model, field, None) for field in ("model_name", "model", "model_id"))
     return next((name for name in names if isinstance(name, str)), type(model).__name__)
-
-
-def _without_rejections(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    """The reason is for the person, and may quote the prompt."""
-    kept = [message for message in request.messages if message.response_metadata.get(MARK) != "rejected"]
-    return request if len(kept) == len(request.messages) else request.override(messages=kept)
 
 
 @contextmanager
@@ -296,6 +294,7 @@ def as_screened(error: Exception, text: str) -> Exception:
 
 # One LangChain tool call, with approval by interrupt.
 
+Step = Callable[[], Awaitable[object]]
 NOT_LAST = (
     "Middleware that wraps tool calls is listed after tenterhook's, where it could change a call that the "
     "gates have judged. List tenterhook's middleware last."
@@ -343,24 +342,16 @@ async def guard_call(session: Session, request: ToolCallRequest, handler: Callab
 
 async def _approve(session: Session, call: Call, name: str) -> None:
     """Settle the call's verdict. A resumed node starts from the top, so each step is a checkpointed task."""
-    verdict, is_fresh = await _once(session, call.judge)
-    while verdict.decision == "ask":
-        if session.guard.ask is not None:
-            verdict, is_fresh = await _once(session, partial(call.settle, verdict, None))
-            break
-        question = Question(call.arguments(verdict), verdict.plugin or "", verdict.reason or "")
-        answer, remark = _answer_in(interrupt(call.show(question)), name)
-        verdict, is_fresh = await _once(session, partial(_resumed, call, verdict, answer, remark))
-    call.verdict = verdict
-    if not (is_fresh or verdict.blocked):
+    is_fresh = await _once(session, call, call.judge)
+    while call.verdict and (question := call.question):
+        step: Step = partial(call.settle, call.verdict, None)
+        if session.guard.ask is None:
+            answer, remark = _answer_in(interrupt(call.show(question)), name)
+            step = partial(call.resume, answer, remark=remark, earlier=call.verdict, store=False)
+        is_fresh = await _once(session, call, step)
+    if not (is_fresh or (call.verdict and call.verdict.blocked)):
         # The tool itself paused. An interrupt of ours would now be handed the answer that is meant for it.
-        await call.resume(True, earlier=verdict, can_pause=False, store=False)
-
-
-async def _resumed(call: Call, earlier: Outcome, answer: bool | Json, remark: str) -> Outcome:
-    await call.resume(answer, remark=remark, earlier=earlier, store=False)
-    assert call.verdict is not None
-    return call.verdict
+        await call.resume(True, earlier=call.verdict, can_pause=False, store=False)
 
 
 def _answer_in(value: object, name: str) -> tuple[bool | Json, str]:
@@ -377,21 +368,21 @@ def _answer_in(value: object, name: str) -> tuple[bool | Json, str]:
     return False, ""
 
 
-async def _once(session: Session, step: Callable[[], Awaitable[Outcome]]) -> tuple[Outcome, bool]:
-    """Return a step's outcome, and whether it was taken just now and not read from the checkpoint."""
+async def _once(session: Session, call: Call, step: Step) -> bool:
+    """Take a step, or else read the call's verdict after it from the checkpoint and return False."""
     is_fresh = False
 
     async def packed() -> Json:
         nonlocal is_fresh
         is_fresh = True
-        return pack(await step())
-
-    def packed_now() -> Json:
-        return run_blocking(packed())
+        await step()
+        assert call.verdict is not None
+        return pack(call.verdict)
 
     as_task: Any = task(name="Tenterhook.before_tool")
-    data = as_task(packed_now)().result() if session.blocking else await as_task(packed)()
-    return unpack(data), is_fresh
+    data = as_task(lambda: run_blocking(packed()))().result() if session.blocking else await as_task(packed)()
+    call.verdict = unpack(data)
+    return is_fresh
 
 
 def middleware(hooks: Hooks, **options: Unpack[Options]) -> AgentMiddleware[Any, Any]:
@@ -419,19 +410,11 @@ class Tenterhook(AgentMiddleware[State, Any]):
         return await _begin(self._session(state, runtime), state)
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        if halt := halt_in(request.state["messages"]):
-            return _ending(request, halt)
-        request = _without_rejections(request)
-        if not self._guard.hooks.implements(*MODEL_HOOKS):
-            return handler(request)
         session = self._session(request.state, request.runtime, blocking=True)
         return run_blocking(guard_model_call(session, request, handler))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
-        if halt := halt_in(request.state["messages"]):
-            return _ending(request, halt)
-        session = self._session(request.state, request.runtime)
-        return await guard_model_call(session, _without_rejections(request), handler)
+        return await guard_model_call(self._session(request.state, request.runtime), request, handler)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         session = self._session(request.state, request.runtime, blocking=True)
@@ -463,45 +446,42 @@ async def _begin(session: Session, state: State) -> Json:
     context = [] if "tenterhook_session" in state else await session.start()
     prompts, changes, ending = _prompts(state), list[Any](), []
     rewrites = session.guard.hooks.implements("rewrite_prompt")
-    history = await _replayed(session, state, prompts) if rewrites else []
+    for message in _unseen(state, prompts) if rewrites else ():
+        changes.append(_changed(message, await session.replay(text_in(message.content))))
     if prompts:
         original = "\n\n".join(filter(None, (text_in(message.content) for message in prompts)))
         try:
             prompt, more = await session.submit(original)
             context += more
-            if prompt != original:
-                changes = _rewritten(prompts, prompt)
+            if prompt != original:  # the last message takes the new text, and the others keep their media
+                for message in prompts[:-1]:
+                    changes.append(_changed(message, "" if with_text(message.content, "") else None))
+                changes.append(_changed(prompts[-1], prompt))
             elif rewrites:
-                changes = [_seen(message, message.content) for message in prompts]
+                changes += [_changed(message, text_in(message.content)) for message in prompts]
         except StoppedError as error:
             # Raising would leave the prompt in the checkpoint, for the model to read on the next turn.
-            changes = [RemoveMessage(message.id or "") for message in prompts]
+            changes += [_changed(message, None) for message in prompts]
             ending, update["jump_to"] = [AIMessage(str(error), **marked("rejected"))], "end"
     if context:
         changes.append(HumanMessage("\n\n".join(context), **marked("context")))
-    return {**update, "messages": [*history, *changes, *ending]} if history or changes else update
+    return {**update, "messages": [*changes, *ending]} if changes else update
 
 
-async def _replayed(session: Session, state: State, prompts: list[HumanMessage]) -> list[Any]:
-    """Return the changes to earlier prompts that no hook has seen, as in a history that the app passes."""
-    changes: list[Any] = []
+def _unseen(state: State, prompts: list[HumanMessage]) -> list[HumanMessage]:
+    """Return the earlier prompts that no hook has seen, as in a history that the app passes."""
     latest = {message.id for message in prompts}
-    for message in state["messages"]:
-        is_prompt = isinstance(message, HumanMessage) and message.id not in latest
-        if is_prompt and message.response_metadata.keys().isdisjoint((MARK, SEEN)):
-            text = await session.replay(original := text_in(message.content))
-            if text is None:
-                changes.append(RemoveMessage(message.id or ""))
-            else:
-                changes.append(
-                    _seen(message, message.content if text == original else with_text(message.content, text))
-                )
-    return changes
+    earlier = (each for each in state["messages"] if isinstance(each, HumanMessage) and each.id not in latest)
+    return [message for message in earlier if message.response_metadata.keys().isdisjoint((MARK, SEEN))]
 
 
-def _seen(message: BaseMessage, content: Any) -> BaseMessage:
-    metadata = {**message.response_metadata, SEEN: True}
-    return message.model_copy(update={"content": content, "response_metadata": metadata})
+def _changed(prompt: HumanMessage, text: str | None) -> BaseMessage:
+    """Return the update that gives a prompt this text and marks it as seen, or with None removes it."""
+    if text is None:
+        return RemoveMessage(prompt.id or "")
+    content = prompt.content if text == text_in(prompt.content) else with_text(prompt.content, text)
+    metadata = {**prompt.response_metadata, SEEN: True}
+    return prompt.model_copy(update={"content": content, "response_metadata": metadata})
 
 
 def _prompts(state: State) -> list[HumanMessage]:
@@ -513,19 +493,6 @@ def _prompts(state: State) -> list[HumanMessage]:
         if isinstance(message, HumanMessage) and MARK not in message.response_metadata:
             prompts.insert(0, message)
     return prompts
-
-
-def _rewritten(prompts: list[HumanMessage], text: str) -> list[Any]:
-    """The last message takes the new text. The others keep only their media."""
-    changes: list[Any] = []
-    for message in prompts:
-        is_last = message is prompts[-1]
-        content = with_text(message.content, text if is_last else "")
-        if content or is_last:
-            changes.append(_seen(message, content))
-        else:
-            changes.append(RemoveMessage(message.id or ""))
-    return changes
 
 
 async def _stop(session: Session, state: State) -> Json | None:

@@ -24,11 +24,12 @@ from tenterhook._events import (
     PreToolUse,
     SessionStart,
     Stop,
+    SubagentStart,
     SubagentStop,
     UserPromptSubmit,
     with_standard_calls,
 )
-from tenterhook._hooks import Hooks
+from tenterhook._hooks import Hooks, engine_of
 from tenterhook._outcome import Note, Outcome, ToolReply
 from tenterhook.hosts._sdk_copy import claim
 from tenterhook.hosts._tool_kinds import standard_calls
@@ -66,16 +67,6 @@ class StoppedError(TenterhookError):
     def __init__(self, message: str, plugin: str = "", reason: str = "") -> None:
         super().__init__(message)
         self.plugin, self.reason = plugin, reason
-
-
-def _rejected(outcome: Outcome) -> StoppedError:
-    plugin, reason = outcome.plugin or "", outcome.reason or ""
-    return StoppedError(f"The prompt was rejected by {plugin}: {reason}", plugin, reason)
-
-
-def _halted(outcome: Outcome) -> StoppedError:
-    plugin, reason = outcome.plugin or "", outcome.reason or ""
-    return StoppedError(f"{plugin} ended the turn: {reason}", plugin, reason)
 
 
 def run_blocking(flow: Coroutine[Any, Any, T]) -> T:
@@ -158,16 +149,21 @@ class Options(TypedDict, total=False):
 
 
 class Guard:
-    """Attaches `Hooks` to a framework, and checks the options once. `host` becomes `event.host`."""
+    """Attaches `Hooks` to a framework, and checks the options once. `host` becomes `event.host`.
 
-    def __init__(self, hooks: Hooks, host: str, options: Options) -> None:
+    :param stopped: The error that ends a run, if the framework needs one of its own kind.
+    """
+
+    def __init__(
+        self, hooks: Hooks, host: str, options: Options, stopped: type[StoppedError] = StoppedError
+    ) -> None:
         if not isinstance(hooks, Hooks):
             raise TypeError(f"An adapter takes Hooks.load() or Hooks([...]), not a {type(hooks).__name__}.")
         if unknown := sorted(options.keys() - Options.__optional_keys__):
             raise TypeError(
                 f"There is no option {unknown[0]!r}. Choose from: {', '.join(Options.__annotations__)}."
             )
-        self.hooks, self.ask = hooks, options.get("ask")
+        self.hooks, self.ask, self.stopped = hooks, options.get("ask"), stopped
         self.notify = options.get("notify") or _log
         self._fields: dict[str, Any] = {"host": host, "has_folder": bool(options.get("cwd"))}
         if mode := options.get("permission_mode"):
@@ -184,6 +180,11 @@ class Guard:
         self._names = _read_tool_map(options.get("tools") or {})
         self._unchecked = set(self._names)
         self._known = {"Bash", "Read", "Write", "Edit", *(names.tool for names in self._names.values())}
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether there is no plugin and no strict mode, so that the adapter must leave no trace."""
+        return not engine_of(self.hooks).registry.impls and self._fields.get("permission_mode") != "strict"
 
     def fields(self, context: object = None, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Return the event fields that the options decide, given the framework's context or `metadata`."""
@@ -210,6 +211,11 @@ class Guard:
     def warn(self, text: str) -> None:
         """Tell the person what the adapter could not do."""
         self.notify(Note(text, "error", _KIT))
+
+
+def _stopped(guard: Guard, outcome: Outcome, message: str = "{plugin} ended the turn") -> StoppedError:
+    plugin, reason = outcome.plugin or "", outcome.reason or ""
+    return guard.stopped(f"{message.format(plugin=plugin)}: {reason}", plugin, reason)
 
 
 def _checked_metadata(metadata: object) -> dict[str, Any]:
@@ -270,20 +276,23 @@ class Session:
             async with locked as data:
                 yield data
 
-    async def start(self) -> list[str]:
-        """Announce a new conversation. Returns context for the model."""
-        return list(map(str, (await self.fire(SessionStart)).context))
+    async def start(self, *, subagent: bool = False) -> list[str]:
+        """Announce a new conversation, or a subagent in one. Returns context for the model."""
+        return list(map(str, (await self.fire(SubagentStart if subagent else SessionStart)).context))
 
     async def submit(self, prompt: str, *, source: str = "user") -> tuple[str, list[str]]:
         """Return the prompt to send in this one's place, and context. May raise `StoppedError`."""
         outcome = await self.fire(UserPromptSubmit, prompt=prompt, source=source)
         if outcome.blocked:
-            raise _rejected(outcome)
+            raise _stopped(self.guard, outcome, "The prompt was rejected by {plugin}")
         return outcome.prompt or "", list(map(str, outcome.context))
 
-    async def replay(self, prompt: str) -> str | None:
-        """Return what to send in place of an earlier prompt, or None if it must be left out."""
-        if not self.guard.hooks.implements("rewrite_prompt"):
+    async def replay(self, prompt: str, *, is_unanswered: bool = False) -> str | None:
+        """Return what to send in place of an earlier prompt, or None if it must be left out.
+
+        :param is_unanswered: It may have been stored though a gate rejected it, so it is judged in any case.
+        """
+        if not (is_unanswered or self.guard.hooks.implements("rewrite_prompt")):
             return prompt
         try:
             return (await self.submit(prompt, source="history"))[0]
@@ -296,7 +305,7 @@ class Session:
         if self.guard.hooks.implements("pre_model_call"):
             outcome = await self.fire(PreModelCall, model=model)
             if outcome.blocked:
-                raise _halted(outcome)
+                raise _stopped(self.guard, outcome)
 
     async def after_model(
         self, model: str, text: str, input_tokens: int, output_tokens: int, structured: Sequence[Any] = ()
@@ -315,7 +324,7 @@ class Session:
         )
         if outcome.text == whole:
             return text, list(structured)
-        return _split_structured(outcome, len(lines))
+        return _split_structured(self.guard, outcome, len(lines))
 
     async def stop(
         self, answer: str, *, continued: bool, messages: list[Any] | None = None, subagent: bool = False
@@ -333,11 +342,11 @@ class Session:
             return "\n\n".join([outcome.reason or "", *outcome.context])
         # At the cap on continuations the answer stands, and the person has been told that it falls short.
         if outcome.halt and not outcome.gave_up:
-            raise _halted(outcome)
+            raise _stopped(self.guard, outcome)
         return None
 
 
-def _split_structured(outcome: Outcome, pieces: int) -> tuple[str, list[Any]]:
+def _split_structured(guard: Guard, outcome: Outcome, pieces: int) -> tuple[str, list[Any]]:
     """Split a rewritten answer into its text and the JSON on its last lines."""
     lines = (outcome.text or "").split("\n")
     start = len(lines) - pieces
@@ -346,7 +355,7 @@ def _split_structured(outcome: Outcome, pieces: int) -> tuple[str, list[Any]]:
     except (ValueError, IndexError):
         plugin = next(note.plugin for note in reversed(outcome.notes) if note.kind in ("rewrite", "error"))
         reason = "what it left of the structured output is not JSON"
-        raise StoppedError(f"{plugin} withheld the answer: {reason}", plugin, reason) from None
+        raise guard.stopped(f"{plugin} withheld the answer: {reason}", plugin, reason) from None
 
 
 class Passing(BaseException):
@@ -408,6 +417,13 @@ class Call:
     def final(self) -> Json:
         """The arguments that would run as things stand."""
         return self._given if self.verdict is None else self.arguments(self.verdict)
+
+    @property
+    def question(self) -> Question | None:
+        """What the person has yet to answer, if the verdict is a question."""
+        if self.verdict is None or self.verdict.decision != "ask":
+            return None
+        return Question(self.final, self.verdict.plugin or "", self.verdict.reason or "")
 
     def arguments(self, outcome: Outcome) -> Json:
         """Return the arguments that would run, after rewrites."""
@@ -476,11 +492,11 @@ class Call:
         if outcome.decision != "ask":
             return None
         if self._session.guard.ask is not None or not can_pause:
-            self.verdict = await self.settle(outcome, None)
+            await self.settle(outcome, None)
             return None
         if store:
             await self.keep()
-        return Question(self.final, outcome.plugin or "", outcome.reason or "")
+        return self.question
 
     async def _take(self, question: Question | None) -> Outcome | None:
         """Return the stored verdict, if it is about the call that the person was shown."""
@@ -558,12 +574,14 @@ class Call:
         event = self._event
         if approved is not None:
             event = event.replace(tool_input=self._names.for_hooks(approved))
-        return await self._held(event, approved=approved is not None, rewrite=rewrite)
+        self.verdict = await self._held(event, approved=approved is not None, rewrite=rewrite)
+        return self.verdict
 
     async def settle(self, question: Outcome, answer: bool | None) -> Outcome:
         """Close a question. Without an answer it goes to the `ask` option, or else is refused."""
         ask = self._session.guard.ask if answer is None else lambda _: answer
-        return await self._session.dispatch(self._event, ask=ask, resume=question)
+        self.verdict = await self._session.dispatch(self._event, ask=ask, resume=question)
+        return self.verdict
 
     async def _held(self, event: PreToolUse, **options: Any) -> Outcome:
         try:
@@ -581,7 +599,7 @@ class Call:
         self.verdict = reply.before
         for outcome in (reply.after, reply.before):
             if outcome is not None and outcome.halt:
-                self.halt = _halted(outcome)
+                self.halt = _stopped(self._session.guard, outcome)
         return reply
 
     async def _run(self, tool: Tool, before: Outcome | None) -> ToolReply:

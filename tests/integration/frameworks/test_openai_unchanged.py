@@ -60,7 +60,7 @@ def record(agent, replies, is_streamed):
     app, requests = App(is_streamed), []
     try:
         result = app.run(agent, replies, config={"group_id": "one"})
-        ending = [result.final_output, [question.arguments for question in result.interruptions]]
+        ending = [result.final_output, [question.raw_item for question in result.interruptions]]
         if result.interruptions:
             requests = app.model.requests
             state = result.to_state()
@@ -71,8 +71,7 @@ def record(agent, replies, is_streamed):
     except agents.AgentsException as error:
         ending = [repr(error), repr(error.__cause__)]
     events = [(event.type, getattr(event, "name", None)) for event in app.events or []]
-    if not requests:  # a call that pauses has our mark on it
-        events += [event.data for event in app.events or [] if event.type == "raw_response_event"]
+    events += [event.data for event in app.events or [] if event.type == "raw_response_event"]
     return requests + app.model.requests, ending, events
 
 

@@ -29,6 +29,6 @@ def guard(agent: AnyAgent, hooks: Hooks, *, pause: bool = True, **options: Unpac
     """
     if isinstance(agent, GuardedAgent):
         raise UnguardableError(f"The agent {agent.name!r} is guarded already. Give guard() the original.")
-    guarded = Team(Guard(hooks, "openai-agents", options), pause).member(agent)
+    guarded = Team(Guard(hooks, "openai-agents", options, StoppedError), pause).member(agent)
     ORIGINALS[id(agent)] = agent
     return guarded

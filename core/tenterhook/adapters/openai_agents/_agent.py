@@ -11,8 +11,8 @@ from agents import Agent, FunctionTool, Handoff, RunContextWrapper, Tool
 
 from tenterhook.adapters._shared import Json, resolved
 from tenterhook.adapters.openai_agents._model import guarded_model
-from tenterhook.adapters.openai_agents._run import CURRENT, Run, UnguardableError, current_run
-from tenterhook.adapters.openai_agents._tools import WordedError, guarded_tool, parsed, take_answers
+from tenterhook.adapters.openai_agents._run import CURRENT, UnguardableError, WordedError, current_run
+from tenterhook.adapters.openai_agents._tools import guarded_tool, parsed, take_answers
 from tenterhook.hosts.frameworks import Call, Guard, Session
 
 AnyAgent = TypeVar("AnyAgent", bound=Agent[Any])
@@ -43,24 +43,20 @@ class GuardedAgent(Agent[Any]):
         tools = await super().get_all_tools(run_context)
         team.check(self, tools)
         if run := CURRENT.get():
-            await self._begin_turn(run, run_context, tools)
+            subagent: Json = {"agent_id": run.agent_id, "agent_type": self.name} if run.agent_id else {}
+            run.session = Session(team.guard, run.session_id, context=run_context, **subagent)
+            run.agent, run.context, run.adopt = self, run_context, team.adopt
+            run.can_pause = team.pause and team.guard.ask is None
+            if run.loop is None:
+                run.loop = asyncio.get_running_loop()
+                team.check_names(self, tools)
+                if run.is_resumed:
+                    await take_answers(run)
         return [guarded_tool(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
 
     async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> str | None:
         current_run()  # refuses a turn in an unguarded run, whose model no hook would stand before
         return await super().get_system_prompt(run_context)
-
-    async def _begin_turn(self, run: Run, context: RunContextWrapper[Any], tools: list[Tool]) -> None:
-        team = self.tenterhook_team
-        subagent: Json = {"agent_id": run.agent_id, "agent_type": self.name} if run.agent_id else {}
-        run.session = Session(team.guard, run.session_id, context=context, **subagent)
-        run.agent, run.context, run.adopt = self, context, team.adopt
-        run.can_pause = team.pause and team.guard.ask is None
-        if run.loop is None:
-            run.loop = asyncio.get_running_loop()
-            team.check_names(self, tools)
-            if run.is_resumed:
-                await take_answers(run)
 
 
 class Team:
@@ -110,7 +106,9 @@ class Team:
         handoff = given if isinstance(given, Handoff) else agents.handoff(given)
         if isinstance(handoff.on_invoke_handoff, Transfer):
             return handoff
-        guarded = guarded_handoff(handoff)
+        guarded = copy.copy(handoff)
+        guarded.on_invoke_handoff, guarded.failure_error_function = Transfer(handoff), _explain
+        vars(guarded)["get_transfer_message"] = lambda agent: current_run().transfer_message
         # Nor has it one to a handoff's agent, and restores a run that paused there from it.
         reference: Any = handoff._agent_ref  # noqa: SLF001
         if target := reference and reference():
@@ -145,13 +143,6 @@ class Team:
             self.guard.check_names(dict.fromkeys(names))
 
 
-def guarded_handoff(handoff: Handoff[Any, Any]) -> Handoff[Any, Any]:
-    outer = copy.copy(handoff)
-    outer.on_invoke_handoff, outer.failure_error_function = Transfer(handoff), _explain
-    vars(outer)["get_transfer_message"] = lambda agent: current_run().transfer_message
-    return outer
-
-
 class _NotTransferredError(Exception):
     """Its text is for the model, which stays with the same agent."""
 
@@ -181,14 +172,10 @@ class Transfer:
                 if handoff.failure_error_function is None or isinstance(error, UnguardableError):
                     raise
                 text = await resolved(handoff.failure_error_function(context, error))
-                raise WordedError(str(text), error_type=type(error).__name__) from error
+                raise WordedError(text, error) from error
             return handoff.get_transfer_message(targets[0])
 
-        call = Call(run.session, handoff.tool_name, given, run.handoff_id)
-        reply = await call.run(transfer)
-        if call.error is not None and not isinstance(call.error, WordedError):
-            raise call.error
-        run.halt(call.halt)
+        reply = await run.make(Call(run.session, handoff.tool_name, given, run.handoff_id), transfer)
         if reply.is_error:
             raise _NotTransferredError(reply.text)
         run.transfer_message = reply.text

@@ -22,11 +22,9 @@ def text_of(message: ResponseOutputMessage) -> str:
     return "".join(part.refusal if part.type == "refusal" else part.text or "" for part in message.content)
 
 
-async def screened(
-    session: Session, model: str, output: list[Any], usage: Usage, is_typed: bool
-) -> list[Any]:
-    """The output with the text that the hooks left. The last of several messages gets all of it."""
-    messages = messages_in(output)
+async def screened(session: Session, model: str, response: ModelResponse, is_typed: bool) -> list[Any]:
+    """Return the output with the text that the hooks left. The last of several messages gets all of it."""
+    output, usage, messages = response.output, response.usage, messages_in(response.output)
     texts = [text_of(message) for message in messages]
     structured = parsed(texts[-1]) if is_typed and texts and texts[-1].strip() else None
     given = [] if structured is None else [structured]
@@ -76,20 +74,17 @@ class Stream:
         return None
 
     def response(self) -> ModelResponse:
-        whole, usage = self.end.response, Usage(requests=1)
-        if spent := whole.usage:
-            usage = Usage(
-                requests=1,
-                input_tokens=spent.input_tokens,
-                input_tokens_details=spent.input_tokens_details,
-                output_tokens=spent.output_tokens,
-                output_tokens_details=spent.output_tokens_details,
-                total_tokens=spent.total_tokens,
-            )
-        return ModelResponse(whole.output or self._items, usage, whole.id)
+        whole = self.end.response
+        spent = {
+            name: value for name, value in whole.usage or () if name in responses.ResponseUsage.model_fields
+        }
+        return ModelResponse(whole.output or self._items, Usage(requests=1, **spent), whole.id)
 
-    def release(self, output: list[Any]) -> list[Any]:
-        return list(map(self.numbered, replayed(self._held, output))) if self._holds else []
+    def release(self, output: list[Any]) -> Iterator[Any]:
+        """Yield what was held of each item. A message's events are made anew, from what the hooks left."""
+        for index, item in enumerate(output if self._holds else ()):
+            held = (event for event in self._held if event.output_index == index and not _is_speech(event))
+            yield from map(self.numbered, _events_of(item, index) if item.type == "message" else held)
 
     def numbered(self, event: Any) -> Any:
         return event.model_copy(update={"sequence_number": next(self._numbers)}) if self._holds else event
@@ -99,15 +94,6 @@ def with_output(event: Any, output: list[Any]) -> Any:
     """An event about a whole response, with this output in it."""
     response = event.response.model_copy(update={"output": output})
     return event.model_copy(update={"response": response})
-
-
-def replayed(held: list[Any], output: list[Any]) -> Iterator[Any]:
-    """The events of each item. Those of a message are made anew, from what the hooks left of it."""
-    for index, item in enumerate(output):
-        if isinstance(item, ResponseOutputMessage):
-            yield from _events_of(item, index)
-        else:
-            yield from (event for event in held if event.output_index == index and not _is_speech(event))
 
 
 def _is_speech(event: Any) -> bool:

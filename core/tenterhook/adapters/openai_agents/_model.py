@@ -2,16 +2,16 @@
 
 import inspect
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack
+from contextlib import aclosing, nullcontext
 from typing import Any
 
-from agents import FunctionTool, ItemHelpers, Model, ModelResponse
+from agents import FunctionTool, Model, ModelResponse
 from openai.types.responses import ResponseFunctionToolCall
 
-from tenterhook.adapters._shared import Json, stopped_as
+from tenterhook.adapters._shared import Json
 from tenterhook.adapters.openai_agents._answers import Stream, messages_in, screened, text_of, with_output
 from tenterhook.adapters.openai_agents._prompts import outgoing, user_message
-from tenterhook.adapters.openai_agents._run import CURRENT, StoppedError, current_run
+from tenterhook.adapters.openai_agents._run import CURRENT, current_run
 from tenterhook.adapters.openai_agents._tools import Invoker, close_turn, is_agent_tool, judge_early
 
 _PARAMETERS = list(inspect.signature(Model.get_response).parameters)[1:]
@@ -46,36 +46,32 @@ def guarded_model(model: Any) -> Any:
 class GuardedModel(_Proxy):
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
         exchange = Exchange(self.wrapped, args, kwargs)
-        with stopped_as(StoppedError):
-            await exchange.open()
-            while True:
-                response: ModelResponse = await self.wrapped.get_response(**exchange.request)
-                await exchange.screen(response)
-                if await exchange.accept(response):
-                    return response
+        await exchange.open()
+        while True:
+            response: ModelResponse = await self.wrapped.get_response(**exchange.request)
+            await exchange.screen(response)
+            if await exchange.accept(response):
+                return response
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         exchange = Exchange(self.wrapped, args, kwargs)
-        with stopped_as(StoppedError):
-            await exchange.open()
-            while True:
-                stream = Stream(exchange.holds_stream)
-                async with AsyncExitStack() as stack:
-                    events = self.wrapped.stream_response(**exchange.request)
-                    if inspect.isasyncgen(events):
-                        stack.push_async_callback(events.aclose)
-                    async for event in events:
-                        if (passed := stream.take(event)) is not None:
-                            yield passed
-                if stream.end is None:
-                    return  # the SDK says what is wrong
-                response = stream.response()
-                await exchange.screen(response)
-                for event in stream.release(response.output):
-                    yield event
-                if await exchange.accept(response):
-                    yield stream.numbered(with_output(stream.end, response.output))
-                    return
+        await exchange.open()
+        while True:
+            stream = Stream(holds=exchange.session.guard.hooks.implements("rewrite_answer"))
+            events = self.wrapped.stream_response(**exchange.request)
+            async with aclosing(events) if inspect.isasyncgen(events) else nullcontext():
+                async for event in events:
+                    if (passed := stream.take(event)) is not None:
+                        yield passed
+            if stream.end is None:
+                return  # the SDK says what is wrong
+            response = stream.response()
+            await exchange.screen(response)
+            for event in stream.release(response.output):
+                yield event
+            if await exchange.accept(response):
+                yield stream.numbered(with_output(stream.end, response.output))
+                return
 
 
 class Exchange:
@@ -85,47 +81,42 @@ class Exchange:
         self._run = current_run()
         self.request = dict(zip(_PARAMETERS, args, strict=False), **kwargs)
         self._model = str(getattr(model, "model", None) or type(model).__name__)
-        self.holds_stream = self._run.session.guard.hooks.implements("rewrite_answer")
+        self.session = self._run.session
         self._aside: list[Any] = []
 
     async def open(self) -> None:
         run, request = self._run, self.request
         await close_turn(run)
-        run.end_if_halted()
-        items = ItemHelpers.input_to_new_input_list(request["input"])
+        if run.halt is not None:
+            raise run.halt
+        given = request["input"]
+        items = [user_message(given)] if isinstance(given, str) else given
         request["input"] = await outgoing(run, items, bool(request["previous_response_id"]))
-        await run.session.before_model(self._model)
+        await self.session.before_model(self._model)
 
     async def screen(self, response: ModelResponse) -> None:
-        if not self._run.session.guard.hooks.implements("rewrite_answer", "post_model_call"):
-            return
-        schema = self.request["output_schema"]
-        is_typed = schema is not None and not schema.is_plain_text()
-        response.output = await screened(
-            self._run.session, self._model, response.output, response.usage, is_typed
-        )
+        if self.session.guard.hooks.implements("rewrite_answer", "post_model_call"):
+            schema = self.request["output_schema"]
+            is_typed = schema is not None and not schema.is_plain_text()
+            response.output = await screened(self.session, self._model, response, is_typed)
 
     async def accept(self, response: ModelResponse) -> bool:
         """Make the response ready for the SDK, or else the request that sends the model back to work."""
-        messages = messages_in(response.output)
+        run = self._run
         if any(item.type in ("function_call", "mcp_approval_request") for item in response.output):
             await self._judge(response)
-        elif messages:
-            objection = await self._stop(text_of(messages[-1]))
+        elif messages := messages_in(response.output):
+            objection = await self.session.stop(
+                text_of(messages[-1]),
+                continued=run.notes.continued,
+                messages=list(self.request["input"]),
+                subagent=bool(run.agent_id),
+            )
             if objection is not None:
                 await self._send_back(response, objection)
                 return False
-            await self._run.forget()
+            await run.forget()
         return True
-
-    async def _stop(self, answer: str) -> str | None:
-        run = self._run
-        return await run.session.stop(
-            answer,
-            continued=run.notes.continued,
-            messages=list(self.request["input"]),
-            subagent=bool(run.agent_id),
-        )
 
     async def _send_back(self, response: ModelResponse, objection: str) -> None:
         run, request = self._run, self.request
@@ -139,7 +130,7 @@ class Exchange:
             said = [*response.to_input_items(), user_message(objection)]
             self._aside += said
             request["input"] = [*request["input"], *said]
-        await run.session.before_model(self._model)
+        await self.session.before_model(self._model)
 
     async def _judge(self, response: ModelResponse) -> None:
         run = self._run

@@ -5,10 +5,8 @@ from typing import Any
 
 from agents import get_conversation_history_wrappers
 
-from tenterhook import SubagentStart
 from tenterhook.adapters._shared import Json
 from tenterhook.adapters.openai_agents._run import MARK, Run, mark_of
-from tenterhook.hosts.frameworks import StoppedError
 
 TEXT_PARTS = ("input_text", "output_text")
 
@@ -26,10 +24,8 @@ async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> li
     context: list[str] = []
     if is_first:
         new = new or [index for index in prompts if not _is_reply(items[index])][-1:]
-        if run.agent_id:
-            context = list(map(str, (await run.session.fire(SubagentStart)).context))
-        elif last_reply < 0 and not has_earlier_response:
-            context = await run.session.start()
+        if run.agent_id or (last_reply < 0 and not has_earlier_response):
+            context = await run.session.start(subagent=bool(run.agent_id))
     run.has_called_model = True
     edited = dict(enumerate(items))
     for number, index in enumerate(prompts):
@@ -50,17 +46,14 @@ async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> li
 
 async def _submit(run: Run, text: str, is_new: bool, is_unanswered: bool) -> Json:
     """What to change about a prompt. A subagent's is a call's input, which the hooks have judged."""
-    session = run.session
-    if run.agent_id or not (is_new or is_unanswered or session.guard.hooks.implements("rewrite_prompt")):
+    if run.agent_id:
         return {}
-    try:
-        prompt, context = await session.submit(text, source="user" if is_new else "history")
-    except StoppedError as error:
-        if is_new:
-            raise
-        session.guard.warn(f"An earlier prompt is kept from the model. {error}")
+    prompt: str | None
+    change: Json = {}
+    if is_new:
+        prompt, change["context"] = await run.session.submit(text)
+    elif (prompt := await run.session.replay(text, is_unanswered=is_unanswered)) is None:
         return {"is_dropped": True}
-    change: Json = {"context": context} if is_new else {}
     return change if prompt == text else {**change, "text": prompt}
 
 

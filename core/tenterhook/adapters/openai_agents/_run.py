@@ -1,8 +1,8 @@
 """What the OpenAI Agents adapter knows about one `Runner.run`, so that concurrent runs share nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
@@ -17,13 +17,14 @@ from agents import (
     RunResultStreaming,
     RunState,
     ToolApprovalItem,
+    ToolTimeoutError,
     UserError,
 )
 
-from tenterhook import TenterhookError
-from tenterhook.adapters._shared import Json, stopped_as
+from tenterhook import TenterhookError, ToolError, ToolReply
+from tenterhook.adapters._shared import Json
 from tenterhook.hosts import frameworks
-from tenterhook.hosts.frameworks import Call, Session
+from tenterhook.hosts.frameworks import Call, Session, Tool
 
 T = TypeVar("T")
 
@@ -37,6 +38,14 @@ class StoppedError(frameworks.StoppedError, AgentsException):
 
 class UnguardableError(TenterhookError, UserError):
     """Something would get past the hooks."""
+
+
+class WordedError(ToolError):
+    """A failure in the words that the app has for the model. Any other ends the run."""
+
+    def __init__(self, text: object, cause: Exception) -> None:
+        is_timeout = isinstance(cause, ToolTimeoutError | TimeoutError)
+        super().__init__(str(text), error_type=type(cause).__name__, is_timeout=is_timeout)
 
 
 @dataclass
@@ -99,7 +108,7 @@ class Run:
         self.handoff_id = self.transfer_message = ""
         self.calls_model_next = False
         """Nothing among this turn's calls can pause or finish the run."""
-        self._halt: frameworks.StoppedError | None = None
+        self.halt: frameworks.StoppedError | None = None
 
     @property
     def session_id(self) -> str:
@@ -116,48 +125,36 @@ class Run:
         if self.agent_id is None:
             self.id = next((mark["run"] for mark in self.marks.values() if "run" in mark), self.id)
 
-    def halt(self, error: frameworks.StoppedError | None) -> None:
-        """End the run, if possible after the turn's results have gone into the history."""
-        self._halt = self._halt or error
-        if not self.calls_model_next:
-            self.end_if_halted()
-
-    def end_if_halted(self) -> None:
-        if self._halt is not None:
-            with stopped_as(StoppedError):
-                raise self._halt
+    async def make(self, call: Call, tool: Tool) -> ToolReply:
+        """Run a call. A halt ends the run, if possible after the turn's results are in the history."""
+        reply = await call.run(tool)
+        if call.error is not None and not isinstance(call.error, WordedError):
+            raise call.error
+        self.halt = self.halt or call.halt
+        if self.halt and not self.calls_model_next:
+            raise self.halt
+        return reply
 
     async def save(self) -> None:
-        self._is_stored = True
-        async with self._stored() as runs:
-            runs[self._key] = asdict(self.notes)
+        if not self.session.guard.is_idle:
+            await self._with_store(lambda runs, key: runs.update({key: asdict(self.notes)}))
 
     async def load(self) -> None:
-        self._is_stored = True
-        async with self._stored() as runs:
-            self.notes = Notes(**runs.get(self._key, {}))
+        self.notes = Notes(**await self._with_store(dict.get) or {})
 
     async def forget(self) -> None:
         if self._is_stored:
-            async with self._stored() as runs:
-                runs.pop(self._key, None)
+            await self._with_store(lambda runs, key: runs.pop(key, None))
 
-    @property
-    def _key(self) -> str:
-        return f"{self.id}/{self.agent_id or ''}"
-
-    @asynccontextmanager
-    async def _stored(self) -> AsyncIterator[Json]:
-        """A run can go on without its notes, so a store that fails is only reported."""
-        is_open = False
+    async def _with_store(self, action: Callable[[Json, str], T]) -> T | None:
+        """Act on the stored notes of runs, given this one's key. A run can go on if the store fails."""
+        self._is_stored = True
         try:
             async with self.session.state(OWNER) as runs:
-                is_open = True
-                yield runs
+                return action(runs, f"{self.id}/{self.agent_id or ''}")
         except (OSError, TenterhookError) as error:
             self.session.guard.warn(f"A paused run may lose the context that plugins gave it: {error}")
-            if not is_open:
-                yield {}
+            return None
 
 
 CURRENT: ContextVar[Run | None] = ContextVar("tenterhook_run", default=None)
@@ -189,7 +186,7 @@ def mark_of(call: Json) -> Json:
     return mark
 
 
-def add_mark(call: Any, mark: Json) -> None:
+def add_mark(call: Any, **mark: str) -> None:
     """Write on a call. The SDK saves `provider_data` with it, and we keep that from the model."""
     data = getattr(call, "provider_data", None) or {}
     call.provider_data = {**data, MARK: {**data.get(MARK, {}), **mark}}

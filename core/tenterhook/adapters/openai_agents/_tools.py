@@ -6,7 +6,7 @@ that may pause is judged before the response is handed over, and gets its final 
 
 import copy
 import json
-from typing import Any
+from typing import Any, NoReturn
 
 from agents import (
     FunctionTool,
@@ -14,7 +14,6 @@ from agents import (
     ModelBehaviorError,
     RunContextWrapper,
     ToolOriginType,
-    ToolTimeoutError,
     default_tool_error_function,
 )
 from agents.tool import (
@@ -28,7 +27,7 @@ from agents.tool import (
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
-from tenterhook import ToolError, ToolReply
+from tenterhook import ToolReply
 from tenterhook.adapters._shared import Json, resolved, text_block
 from tenterhook.adapters.openai_agents._run import (
     CURRENT,
@@ -37,6 +36,7 @@ from tenterhook.adapters.openai_agents._run import (
     Run,
     StoppedError,
     UnguardableError,
+    WordedError,
     add_mark,
     current_run,
     setting,
@@ -72,21 +72,24 @@ async def judge_early(
         return item
     call = run.judged[item.call_id] = Call(run.session, tool.qualified_name, given, item.call_id)
     question = await call.begin(can_pause=run.can_pause)
-    mark: Json = {"run": run.id, "original": item.arguments}
-    if question is not None:
-        mark |= {"plugin": question.plugin, "reason": question.reason}
-    elif (
-        call.verdict
-        and not call.verdict.blocked
-        and await _wants_approval(tool, run, call.final, item.call_id)
-    ):
-        await call.keep()
-    else:
-        return item
+    if question is None:
+        is_blocked = call.verdict is not None and call.verdict.blocked
+        if is_blocked or not await _wants_approval(tool, run, call.final, item.call_id):
+            return item
     run.waiting.add(item.call_id)
     shown = item.model_copy(update={"arguments": _as_json(call.final, item.arguments)})
-    add_mark(shown, mark)
+    if question is None:
+        await _keep(run, call, shown, original=item.arguments)
+    else:
+        add_mark(shown, run=run.id, original=item.arguments, plugin=question.plugin, reason=question.reason)
     return shown
+
+
+async def _keep(run: Run, call: Call, item: object, **mark: str) -> None:
+    """Remember a call that pauses for the SDK's own reasons."""
+    if not run.session.guard.is_idle:
+        add_mark(item, run=run.id, **mark)
+        await call.keep()
 
 
 async def _wants_approval(tool: FunctionTool, run: Run, arguments: Json, call_id: str) -> bool:
@@ -142,10 +145,9 @@ async def _settled(run: Run, tool: FunctionTool, given: Json, call_id: str) -> C
     """Return the call that the SDK is about to make, with its verdict."""
     if call := run.judged.pop(call_id, None):
         if call_id in run.waiting:  # and yet the SDK did not pause
-            is_question = call.verdict is not None and call.verdict.decision == "ask"
-            if call.verdict and is_question:
-                run.session.guard.warn(NOT_SHOWN.format(call.verdict.reason))
-            await call.resume(None if is_question else True, can_pause=False)
+            if question := call.question:
+                run.session.guard.warn(NOT_SHOWN.format(question.reason))
+            await call.resume(None if question else True, can_pause=False)
         return call
     is_under_way = is_agent_tool(tool) and call_id in run.marks and call_id not in run.waiting
     if call_id in run.approved or is_under_way:
@@ -157,10 +159,6 @@ async def _settled(run: Run, tool: FunctionTool, given: Json, call_id: str) -> C
 
 
 # Running
-
-
-class WordedError(ToolError):
-    """A failure in the words that the app has for the model. Any other ends the run."""
 
 
 class _SubagentPausedError(Exception):
@@ -214,16 +212,11 @@ class Invoker:
         call = await _settled(run, self.tool, given, context.tool_call_id)
         execution = _Execution(run, self.tool, context)
         try:
-            reply = await call.run(execution.start)
+            return execution.result_after(await run.make(call, execution.start))
         except _SubagentPausedError:
-            add_mark(context.tool_call, {"run": run.id})
-            await call.keep()
+            await _keep(run, call, context.tool_call)
             await run.save()
             return None
-        if call.error is not None and not isinstance(call.error, WordedError):
-            raise call.error
-        run.halt(call.halt)
-        return execution.result_after(reply)
 
 
 class _Execution:
@@ -235,19 +228,19 @@ class _Execution:
         self._result: object = None
         self._text: str | None = None
         self._media: list[Json] = []
-        self._is_handled = False
-        """The SDK would have put the tool's error into words."""
 
     async def start(self, final: Json) -> str:
         """Run the tool, and return the text that the model would read."""
         tool, context = self._tool, self._context
-        try:
-            self._result = await self._invoke(_as_json(final, context.tool_arguments))
-        except Exception as error:
-            if (text := await self._words_for(error)) is None:
-                raise
-            is_timeout = isinstance(error, ToolTimeoutError | TimeoutError)
-            raise WordedError(str(text), error_type=type(error).__name__, is_timeout=is_timeout) from error
+        arguments = context.tool_arguments = _as_json(final, context.tool_arguments)
+        # The SDK would make a failure look like a result, so this copy raises the app's words for it.
+        bare = _shallow_copy(tool)
+        bare.strict_json_schema, bare.timeout_error_function = False, self._time_out
+        bare = set_function_tool_failure_error_function(copy.copy(bare), self._fail)
+        with setting(CURRENT, None), setting(PARENT, self._delegation):
+            self._result = await invoke_function_tool(
+                function_tool=bare, context=context, arguments=arguments
+            )
         if self._delegation and self._delegation.is_paused(self._result):
             raise Passing(_SubagentPausedError())
         assert context.tool_call is not None
@@ -265,34 +258,21 @@ class _Execution:
             self._media = [{**part, "type": part["type"].removeprefix("input_")} for part in media]
         return self._text
 
-    async def _invoke(self, arguments: str) -> object:
-        """Call the tool without the SDK's handling of errors, which makes a failure look like a result."""
-        bare = _shallow_copy(self._tool)
-        bare.strict_json_schema, bare.timeout_behavior = False, "raise_exception"
-        bare = set_function_tool_failure_error_function(copy.copy(bare), self._note_failure)
-        self._context.tool_arguments = arguments
-        with setting(CURRENT, None), setting(PARENT, self._delegation):
-            return await invoke_function_tool(function_tool=bare, context=self._context, arguments=arguments)
-
-    def _note_failure(self, context: object, error: Exception) -> None:
-        self._is_handled = True
-
-    async def _words_for(self, error: Exception) -> object:
-        """Return what the app would have the model read of an error, or None if it would have the run end."""
-        tool = self._tool
+    async def _fail(self, context: Any, error: Exception) -> NoReturn:
         if isinstance(error, StoppedError | UnguardableError):
-            return None
-        if self._is_handled:
-            return await maybe_invoke_function_tool_failure_error_function(
-                function_tool=tool, context=self._context, error=error
-            )
-        if not (isinstance(error, ToolTimeoutError) and tool.timeout_seconds):
-            return None
-        if tool.timeout_behavior == "raise_exception":
-            return None
-        if tool.timeout_error_function is not None:
-            return await resolved(tool.timeout_error_function(self._context, error))
-        return default_tool_timeout_error_message(tool_name=tool.name, timeout_seconds=tool.timeout_seconds)
+            raise error
+        text = await maybe_invoke_function_tool_failure_error_function(
+            function_tool=self._tool, context=context, error=error
+        )
+        raise error if text is None else WordedError(text, error)
+
+    async def _time_out(self, context: Any, error: Any) -> NoReturn:
+        if self._tool.timeout_error_function is not None:
+            raise WordedError(await resolved(self._tool.timeout_error_function(context, error)), error)
+        text = default_tool_timeout_error_message(
+            tool_name=error.tool_name, timeout_seconds=error.timeout_seconds
+        )
+        raise WordedError(text, error)
 
     def result_after(self, reply: ToolReply) -> object:
         """Return the tool's own object, unless the hooks changed or added something."""

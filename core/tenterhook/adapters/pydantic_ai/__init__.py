@@ -17,7 +17,7 @@ __all__ = ["StoppedError", "capability"]
 
 def capability(hooks: Hooks, **options: Unpack[Options]) -> AbstractCapability[Any]:
     """Put this in `Agent(capabilities=[...])`. It goes nearest the tools, wherever it is listed."""
-    return Tenterhook(Guard(hooks, "pydantic-ai", options))
+    return Tenterhook(Guard(hooks, "pydantic-ai", options, StoppedError))
 
 
 class Tenterhook(Innermost):

@@ -25,7 +25,7 @@ async def judge_output(
     if ctx.partial_output:  # a stream calls the function with each piece, and skips those that we refuse
         fields = {**session.fields, "dry_run": True}
         call = Call(Session(session.guard, fields.pop("session_id"), **fields), name, given, call_id)
-        call.verdict = await call.judge()
+        await call.judge()
     else:
         call = judged[id(context)] = Call(session, name, given, call_id)
         await call.begin(can_pause=False)

@@ -33,7 +33,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_graph import End
 
 from tenterhook import TenterhookError
-from tenterhook.adapters._shared import Json, stopped_as
+from tenterhook.adapters._shared import Json
 from tenterhook.adapters.pydantic_ai._outputs import judge_output
 from tenterhook.adapters.pydantic_ai._prompts import Prompts
 from tenterhook.adapters.pydantic_ai._tools import Calls, GuardedToolset, open_calls, with_arguments
@@ -74,8 +74,7 @@ class Run(Innermost):
         context = await session.start() if is_new else []
         prompts = Prompts(session, ctx)
         if prompts.new:
-            with stopped_as(StoppedError):
-                context += await prompts.submit()
+            context += await prompts.submit()
         elif self._calls.pending and self._guard.hooks.implements("stop"):
             with suppress(OSError, TenterhookError):  # the kit reports a store that fails
                 async with session.state("paused_calls") as state:
@@ -159,24 +158,19 @@ class Run(Innermost):
             return End(replace(result.data, output=self._calls.shown(result.data.output)))
         self._end_if_halted()
         if not ctx.pending_messages:
-            await self._stop(ctx)
-        return result
-
-    async def _stop(self, ctx: RunContext[Any]) -> None:
-        replies = (message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
-        answer = next((reply.text for reply in replies), None) or ""
-        with stopped_as(StoppedError):
+            replies = (message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
+            answer = next((reply.text for reply in replies), None) or ""
             more = await self._calls.session.stop(
                 answer, continued=self._continued, messages=list(ctx.messages)
             )
-        if more is not None:
-            self._continued = True
-            ctx.enqueue(more)
+            if more is not None:
+                self._continued = True
+                ctx.enqueue(more)
+        return result
 
     def _end_if_halted(self) -> None:
         if self._calls.halt is not None:
-            with stopped_as(StoppedError):  # as an `AgentRunError`, it gets the conversation so far
-                raise self._calls.halt
+            raise self._calls.halt  # as an `AgentRunError`, it gets the conversation so far
 
 
 Screen = Callable[[ModelResponse, ModelRequestParameters], Awaitable[ModelResponse]]
@@ -198,8 +192,7 @@ class ModelRun(Run):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         self._is_screened = False
-        with stopped_as(StoppedError):
-            await self._calls.session.before_model(request_context.model.model_name)
+        await self._calls.session.before_model(request_context.model.model_name)
         return request_context
 
     def get_wrapper_model(self, model: Model) -> Model | None:
@@ -218,14 +211,9 @@ class ModelRun(Run):
         calls = (part for part in response.tool_calls if part.tool_name in output_tools)
         given = {part.tool_call_id: part.args_as_dict() for part in calls}
         original, usage = response.text or "", response.usage
-        with stopped_as(StoppedError):
-            text, pieces = await self._calls.session.after_model(
-                response.model_name or "",
-                original,
-                usage.input_tokens,
-                usage.output_tokens,
-                list(given.values()),
-            )
+        text, pieces = await self._calls.session.after_model(
+            response.model_name or "", original, usage.input_tokens, usage.output_tokens, list(given.values())
+        )
         parts = list(response.parts)
         if pieces != list(given.values()):
             parts = with_arguments(parts, dict(zip(given, pieces, strict=True)))

@@ -22,7 +22,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.toolsets import ToolsetTool
 
 from tenterhook import Outcome, ToolError
-from tenterhook.adapters._shared import Json
+from tenterhook.adapters._shared import KEPT_CHANGING, MAX_QUESTIONS, Json
 from tenterhook.adapters.pydantic_ai._values import Returned, plain_arguments, typed_arguments
 from tenterhook.hosts.frameworks import Call, Passing, Question, Session, StoppedError
 
@@ -30,7 +30,6 @@ Tool = Callable[[Json], Awaitable[Any]]
 
 MARK = "tenterhook"  # in a response's metadata: each paused call's question, and the model's own arguments
 FRAMEWORK = "pydantic-ai"  # as who asked, so that with `ask` a yes to its question answers no plugin's
-MAX_QUESTIONS = 3  # about one call: a handler's edit and a plugin's rewrite could undo each other for ever
 
 
 class Calls:
@@ -62,15 +61,13 @@ class Calls:
             except (ToolFailed, ModelRetry) as error:
                 ending = error
                 raise ToolError(error.message) from error
-            except (Exception, SystemExit) as error:
-                ending = error
-                raise
             return ending.response
 
         reply = await call.run(attempt)
         self.halt = self.halt or call.halt
         if isinstance(ending, Returned):
             return ending.after(reply)
+        ending = ending or call.error
         if ending is None or isinstance(ending, ToolError):
             raise ToolFailed(reply.text)
         if not isinstance(ending, ToolFailed | ModelRetry):
@@ -89,15 +86,11 @@ class Calls:
         asker = mark.get("plugin", FRAMEWORK if self.session.guard.ask else "")
         return Question(shown, str(asker), str(mark.get("reason", "")))
 
-    @property
-    def are_watched(self) -> bool:
-        return self.session.guard.hooks.implements("rewrite_input", "pre_tool_use", "observe")
-
     async def edit(self, call: Call, edited: Json, question: Question) -> Question | None:
         """Resume a call that the person has edited."""
         if self.session.guard.ask is not None:
             return await call.resume(True, Question(edited, FRAMEWORK))
-        return await call.resume(edited, question if self.are_watched else Question(edited))
+        return await call.resume(edited, Question(edited) if self.session.guard.is_idle else question)
 
     def pause(self, call_id: str, given: Json, question: Question) -> None:
         """Note a call that waits. What no rewrite touched stays as written: a `SecretStr` shows as stars."""
@@ -214,7 +207,7 @@ class GuardedToolset(WrapperToolset[Any]):
                 except (ApprovalRequired, CallDeferred) as error:
                     signal, question = error, Question(call.final)
                 calls.pending[call_id] = call
-                if isinstance(signal, ApprovalRequired) and calls.are_watched:
+                if isinstance(signal, ApprovalRequired) and not calls.session.guard.is_idle:
                     await call.keep()
                 if call.final == given:
                     raise signal
@@ -238,7 +231,7 @@ class GuardedToolset(WrapperToolset[Any]):
         if question is None:
             return await calls.run(call, run, call_id)
         await call.resume(False, question)
-        return ToolDenied("Permission denied: a plugin changed the call each time that it was edited.")
+        return ToolDenied(KEPT_CHANGING)
 
     async def _resume(self, call: Call, ctx: RunContext[Any], call_id: str, given: Json) -> Question | None:
         written, asked = self.calls.parts.get(call_id), open_calls(ctx.messages).get(call_id)
@@ -285,16 +278,15 @@ def _can_pause(ctx: Any) -> bool:
 
 
 def _marks(history: list[ModelMessage]) -> dict[str, Json]:
-    index = _last_response(history)
-    marks = None if index is None else (history[index].metadata or {}).get(MARK)
+    latest = _latest(history)
+    marks = latest and (latest[0].metadata or {}).get(MARK)
     if not isinstance(marks, dict):
         return {}
     return {call_id: mark for call_id, mark in marks.items() if isinstance(mark, dict)}
 
 
 def open_calls(history: list[ModelMessage]) -> dict[str, ToolCallPart]:
-    index = _last_response(history)
-    parts = [] if index is None else [part for message in history[index:] for part in message.parts]
+    parts = [part for message in _latest(history) for part in message.parts]
     answered = {part.tool_call_id for part in parts if isinstance(part, ToolReturnPart)}
     calls = (part for part in parts if isinstance(part, ToolCallPart))
     return {part.tool_call_id: part for part in calls if part.tool_call_id not in answered}
@@ -312,18 +304,15 @@ def with_arguments(parts: Sequence[Any], arguments: dict[str, Any]) -> list[Any]
 
 def _amend(history: list[ModelMessage], arguments: dict[str, Any], marks: dict[str, Json]) -> None:
     """By a copy, since the app may hold the response in an earlier run's history."""
-    index = _last_response(history)
-    assert index is not None
-    response = history[index]
-    assert isinstance(response, ModelResponse)
+    response, *later = _latest(history)
     metadata = {key: value for key, value in (response.metadata or {}).items() if key != MARK}
     if marks:
         metadata[MARK] = marks
-    history[index] = replace(
-        response, parts=with_arguments(response.parts, arguments), metadata=metadata or None
-    )
+    parts = with_arguments(response.parts, arguments)
+    history[-1 - len(later)] = replace(response, parts=parts, metadata=metadata or None)
 
 
-def _last_response(history: list[ModelMessage]) -> int | None:
+def _latest(history: list[ModelMessage]) -> list[ModelMessage]:
+    """Return the model's last response and what follows it, or nothing if it has not spoken."""
     places = reversed(range(len(history)))
-    return next((index for index in places if isinstance(history[index], ModelResponse)), None)
+    return next((history[index:] for index in places if isinstance(history[index], ModelResponse)), [])
