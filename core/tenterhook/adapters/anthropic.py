@@ -34,9 +34,8 @@ async def screened(
     if is_stream:
         frames = (f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in _retold(events, text))
         return _like(raw, content="".join(frames).encode())
-    return _like(
-        raw, content=json.dumps({**message, "content": with_text(message["content"], text)}).encode()
-    )
+    message["content"] = with_text(message["content"], text)
+    return _like(raw, content=json.dumps(message).encode())
 
 
 class Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
@@ -44,9 +43,6 @@ class Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def __init__(self, session: Session, raw: httpx2.Response) -> None:
         self._session, self._raw, self._body = session, raw, bytearray()
-
-    def response(self) -> httpx2.Response:
-        return _like(self._raw, stream=self)
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._raw.iter_bytes():
@@ -69,13 +65,9 @@ class Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
 async def _report(session: Session, message: Json) -> str:
     usage = message.get("usage") or {}
-    input_tokens, output_tokens = (
-        sum(usage.get(name) or 0 for name in _INPUT_TOKENS),
-        usage.get("output_tokens"),
-    )
-    text, _ = await session.after_model(
-        message.get("model", ""), text_in(message["content"]), input_tokens, output_tokens or 0
-    )
+    model, written = message.get("model", ""), usage.get("output_tokens") or 0
+    read = sum(usage.get(name) or 0 for name in _INPUT_TOKENS)
+    text, _ = await session.after_model(model, text_in(message["content"]), read, written)
     return text
 
 
@@ -160,9 +152,7 @@ class ModelGuard(Middleware):
         messages = list(body["messages"])
         # An answer in last place is one that the model is to go on with.
         answers = [index for index, message in enumerate(messages[:-1]) if message["role"] == "assistant"]
-        is_repeat = request.retries_taken > 0 or any(
-            message["role"] == "assistant" for message in messages[-1:]
-        )
+        is_repeat = request.retries_taken > 0 or (messages and messages[-1]["role"] == "assistant")
         context = [] if self._has_started or answers else await session.start()
         self._has_started = True
         sent = []
@@ -228,7 +218,7 @@ async def _incoming(
     # If a later middleware has parsed the answer, the caller would get that copy. Nothing public drops it.
     response._parsed_by_type.clear()  # noqa: SLF001
     if request.stream and not hooks.implements("rewrite_answer"):
-        response.http_response = Watched(session, raw).response()
+        response.http_response = _like(raw, stream=Watched(session, raw))
     else:
         body = raw.read() if session.blocking else await raw.aread()
         response.http_response = await screened(session, raw, body, is_stream=request.stream)

@@ -47,6 +47,7 @@ CLIENT: Any = client_named("claude-code")  # a built-in, whose class the core ma
 # The CLI calls back for more events than the SDK's type lists, but not for a session's start or end.
 EVENTS = [name for name in CLIENT.events if name not in ("SessionStart", "SessionEnd")]
 MODEL_EVENTS = ("PostToolBatch", "MessageDisplay")
+STOP_EVENTS = ("Stop", "SubagentStop")  # a block there sends the model back to work
 SENDING_EVENTS = ("PostToolBatch", "UserPromptSubmit", "PreCompact")  # the model reads the conversation next
 TIMEOUT_SECONDS = 86_400  # a person may be thinking, and async hooks have timeouts of their own
 REMEMBERED = 10_000  # sessions, and calls: the SDK doesn't say when one has ended
@@ -94,62 +95,6 @@ def _gap_in(options: ClaudeAgentOptions, hooks: Hooks) -> str | None:
     return None
 
 
-class _ModelCalls:
-    """Fires one session's model events. The CLI has none of its own, only some just before or after."""
-
-    def __init__(self) -> None:
-        self._model = ""  # not every payload names it
-        self._fields: Json = {}
-        self._held: dict[str, str] = {}
-
-    async def follow(self, session: Session, payload: Json, outcome: Outcome) -> Json:
-        """After another event: a reply to send in its place, if the model must not be called next."""
-        self._model = payload.get("model") or self._model
-        self._fields = {"project_dir": session.fields["project_dir"]}
-        name = payload["hook_event_name"]
-        is_sent_back = name in ("Stop", "SubagentStop") and outcome.blocked
-        if is_sent_back or (name == "UserPromptSubmit" and not outcome.blocked):
-            return await self._before(session)
-        return {}
-
-    async def answer(self, guard: Guard, payload: Json) -> Json:
-        """The reply to a PostToolBatch or a MessageDisplay."""
-        is_display = payload["hook_event_name"] == "MessageDisplay"
-        hooks = ("rewrite_answer", "post_model_call") if is_display else ("pre_model_call",)
-        if not guard.hooks.implements(*hooks):
-            return {}
-        self._model = payload.get("model") or self._model
-        try:
-            session = self._session(guard, payload)
-            return await (self._display(session, payload) if is_display else self._before(session))
-        except Exception as error:  # from the app's own `metadata` or `notify`, and the CLI would carry on
-            logging.getLogger("tenterhook").exception("The %s hooks failed", " and ".join(hooks))
-            cause = f"tenterhook failed: {type(error).__name__}"
-            return _shown(f"[Output withheld. {cause}]") if is_display else _ended(cause)
-
-    def _session(self, guard: Guard, payload: Json) -> Session:
-        names = ("cwd", "transcript_path", "agent_id", "agent_type")
-        fields: dict[str, Any] = {name: payload.get(name) for name in names} | self._fields
-        return Session(guard, payload["session_id"], context=payload, **fields)
-
-    async def _before(self, session: Session) -> Json:
-        try:
-            await session.before_model(self._model)
-        except StoppedError as error:
-            session.guard.warn(str(error))
-            return _ended(str(error))
-        return {}
-
-    async def _display(self, session: Session, payload: Json) -> Json:
-        """A message may come some lines at a time. The CLI tells no hook how many tokens it took."""
-        whole = self._held.pop(payload["message_id"], "") + payload["delta"]
-        if payload["final"]:
-            text, _ = await session.after_model(self._model, whole, 0, 0)
-        else:
-            self._held[payload["message_id"]], text = whole, ""
-        return _shown(text) if session.guard.hooks.implements("rewrite_answer") else {}
-
-
 @dataclass
 class _Conversation:
     project_dir: str | None = None
@@ -158,7 +103,45 @@ class _Conversation:
     """From SessionStart, until a prompt takes it to the model."""
     secrets: list[str] = field(default_factory=list)
     """The names of those that a failed call has left in it, since the CLI lets no hook mask a failure."""
-    model_calls: _ModelCalls = field(default_factory=_ModelCalls)
+    model: str = ""
+    """The last one that a payload named."""
+    held: dict[str, str] = field(default_factory=dict)
+    """The text so far of each unfinished message."""
+
+    async def model_event(self, guard: Guard, payload: Json) -> Json:
+        """Reply to a PostToolBatch or a MessageDisplay. The CLI has no events for model calls themselves."""
+        is_display = payload["hook_event_name"] == "MessageDisplay"
+        hooks = ("rewrite_answer", "post_model_call") if is_display else ("pre_model_call",)
+        if not guard.hooks.implements(*hooks):
+            return {}
+        fields: Json = {key: payload.get(key) for key in ("cwd", "transcript_path", "agent_id", "agent_type")}
+        try:
+            session = Session(
+                guard, payload["session_id"], context=payload, project_dir=self.project_dir, **fields
+            )
+            return await (self._display(session, payload) if is_display else self.before_model(session))
+        except Exception as error:  # from the app's own `metadata` or `notify`, and the CLI would carry on
+            logging.getLogger("tenterhook").exception("The %s hooks failed", " and ".join(hooks))
+            cause = f"tenterhook failed: {type(error).__name__}"
+            return _shown(f"[Output withheld. {cause}]") if is_display else _ended(cause)
+
+    async def before_model(self, session: Session) -> Json:
+        """Return the reply that ends the turn, if the model must not be called next."""
+        try:
+            await session.before_model(self.model)
+        except StoppedError as error:
+            session.guard.warn(str(error))
+            return _ended(str(error))
+        return {}
+
+    async def _display(self, session: Session, payload: Json) -> Json:
+        """A message may come some lines at a time. The CLI tells no hook how many tokens it took."""
+        whole = self.held.pop(payload["message_id"], "") + payload["delta"]
+        if payload["final"]:
+            text, _ = await session.after_model(self.model, whole, 0, 0)
+        else:
+            self.held[payload["message_id"]], text = whole, ""
+        return _shown(text) if session.guard.hooks.implements("rewrite_answer") else {}
 
 
 @dataclass
@@ -266,16 +249,17 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
 
     async def _answer(self, payload: Any, call_id: str | None, context: object) -> Any:
         conversation, name = self._conversation(payload.get("session_id")), payload["hook_event_name"]
+        conversation.model = payload.get("model") or conversation.model
         may_be_resumed = conversation.project_dir is None or name in ("UserPromptSubmit", "PreCompact")
         if may_be_resumed and not conversation.secrets and self._guard.hooks.implements("rewrite_output"):
             copied = await self._secrets_in(self._forked_from) if self._forked_from else []
             conversation.secrets = await self._secrets_in(payload["session_id"], *copied)
         if conversation.secrets and name in SENDING_EVENTS:
             return self._withhold(conversation.secrets)
-        if conversation.secrets and name in ("Stop", "SubagentStop"):
+        if conversation.secrets and name in STOP_EVENTS:
             return {}  # no plugin may send the agent back to work
         if name in MODEL_EVENTS:
-            return await conversation.model_calls.answer(self._guard, payload)
+            return await conversation.model_event(self._guard, payload)
         return await self._judge(payload, call_id, conversation)
 
     async def _judge(self, payload: Json, call_id: str | None, conversation: _Conversation) -> Json:
@@ -312,7 +296,9 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         reply = CLIENT.reply(payload, Answer(event, outcome)) or {}
         if "updatedInput" in (specific := reply.get("hookSpecificOutput", {})):
             specific["updatedInput"] = self._guard.names(payload["tool_name"]).for_app(outcome.tool_input)
-        return await conversation.model_calls.follow(session, payload, outcome) or reply
+        if event.hook_event_name in (STOP_EVENTS if outcome.blocked else ("UserPromptSubmit",)):
+            return await conversation.before_model(session) or reply
+        return reply
 
     def _read(self, payload: Json) -> tuple[Event, Session]:
         """Return the payload's event, and a session for other events with the same fields."""

@@ -29,6 +29,10 @@ async def cancel():
     raise asyncio.CancelledError("gone")
 
 
+async def dawdle():
+    await asyncio.sleep(60)
+
+
 def looking(function, **options):
     return {"tools": [function_tool(function, name_override="look", **options)]}
 
@@ -47,6 +51,8 @@ CASES = {
     "worded failure": (looking(fail, failure_error_function=quote), [LOOK]),
     "raised failure": (looking(fail, failure_error_function=None), [LOOK]),
     "cancelled": (looking(cancel, failure_error_function=quote), [LOOK]),
+    "timeout": (looking(dawdle, timeout=0.01), [LOOK]),
+    "raised timeout": (looking(dawdle, timeout=0.01, timeout_behavior="raise_exception"), [LOOK]),
     "malformed": (looking(fail), [{**LOOK, "input": "{"}]),
     "raw tool": ({"tools": [FunctionTool("look", "", {}, echo)]}, [{**LOOK, "input": '{"a":1.50}'}]),
     "raw failure": ({"tools": [FunctionTool("look", "", {}, fail_raw)]}, [LOOK]),

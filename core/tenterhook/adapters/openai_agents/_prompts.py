@@ -17,17 +17,16 @@ def user_message(text: str) -> Json:
 
 async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> list[Any]:
     """The items with the hooks' prompts and context, and with the model's own arguments."""
-    is_first = not (run.has_called_model or run.is_resumed)
     prompts = [index for index, item in enumerate(items) if _is_prompt(item)]
     last_reply = next((index for index in reversed(range(len(items))) if _is_reply(items[index])), -1)
     new = [index for index in prompts if index > last_reply]
     context: list[str] = []
-    if is_first:
+    if not (run.has_called_model or run.is_resumed):
         new = new or [index for index in prompts if not _is_reply(items[index])][-1:]
         if run.agent_id or (last_reply < 0 and not has_earlier_response):
             context = await run.session.start(subagent=bool(run.agent_id))
     run.has_called_model = True
-    edited = dict(enumerate(items))
+    edited: list[Any] = [_as_written(item) if "provider_data" in item else item for item in items]
     for number, index in enumerate(prompts):
         text = _text_of(items[index])
         key = f"{number}:{sha256(text.encode(errors='replace')).hexdigest()}"
@@ -40,7 +39,7 @@ async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> li
                 change["context"] = [*context, *change.get("context", [])]
             run.notes.prompts[key] = change
         edited[index] = _changed(items[index], run.notes.prompts[key])
-    kept = [_as_written(item) for item in edited.values() if item is not None]
+    kept = [item for item in edited if item is not None]
     return _with_asides(run, kept) if run.notes.asides else kept
 
 

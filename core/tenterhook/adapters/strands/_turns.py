@@ -13,7 +13,7 @@ from strands.types.content import Message, Messages
 from strands.types.event_loop import Metrics, Usage
 from strands.types.streaming import StreamEvent
 
-from tenterhook import SubagentStart, TenterhookError
+from tenterhook import TenterhookError
 from tenterhook.adapters.strands._run import Memory, Run
 from tenterhook.hosts.frameworks import Session, StoppedError
 
@@ -120,11 +120,8 @@ async def _chunks(answer: ModelStopReason) -> AsyncIterator[StreamEvent]:
     yield {"messageStart": {"role": "assistant"}}
     for block in answer.message["content"]:
         if use := block.get("toolUse"):
-            yield {
-                "contentBlockStart": {
-                    "start": {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
-                }
-            }
+            start: Any = {"toolUse": {"toolUseId": use["toolUseId"], "name": use["name"]}}
+            yield {"contentBlockStart": {"start": start}}
             yield {"contentBlockDelta": {"delta": {"toolUse": {"input": json.dumps(use["input"])}}}}
         elif text := text_of(block):
             yield {"contentBlockStart": {"start": {}}}
@@ -195,7 +192,7 @@ def tool_names(agent: Agent) -> list[str]:
 async def _announce(run: Run, memory: Memory) -> list[str]:
     """Context for the model."""
     if run.caller is not None:
-        return list(map(str, (await run.session.fire(SubagentStart)).context))
+        return await run.session.start(subagent=True)
     if memory.get("session") == run.session.fields["session_id"]:
         return []
     if run.team is not None:
