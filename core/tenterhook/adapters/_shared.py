@@ -24,12 +24,12 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 async def resolved(value: Any) -> Any:
-    """What an app's callback returned, whether or not it is async."""
+    """Return what an app's callback returned, whether or not it is async."""
     return await value if isawaitable(value) else value
 
 
 def content_of(reply: ToolReply) -> str | list[Json]:
-    """A result and the plugins' feedback, as content blocks if the tool gave those."""
+    """Return a result and the plugins' feedback, as content blocks if the tool gave those."""
     response = reply.after.tool_response if reply.after else None
     if not isinstance(response, list):
         return reply.text
@@ -43,14 +43,14 @@ def text_block(text: str) -> Json:
 
 
 def text_in(content: str | list[Any], between: str = "") -> str:
-    """The text of a message's content, without its media and tool calls."""
+    """Return the text of a message's content, without its media and tool calls."""
     if isinstance(content, str):
         return content
     return between.join(item if isinstance(item, str) else item["text"] for item in content if _is_text(item))
 
 
 def with_text(content: str | list[Any], text: str) -> str | list[Any]:
-    """A message's content, with this text in place of all that it had."""
+    """Return a message's content, with this text in place of all that it had."""
     if isinstance(content, str):
         return text
     place = next((index for index, item in enumerate(content) if _is_text(item)), 0)
@@ -65,5 +65,5 @@ def _is_text(item: Any) -> bool:
 
 
 def _is_blank(block: Json) -> bool:
-    """The Messages API refuses such a block."""
+    """Say whether this is a text block without text, which the Messages API refuses."""
     return _is_text(block) and not str(block.get("text", "")).strip()

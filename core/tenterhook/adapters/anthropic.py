@@ -25,7 +25,7 @@ _INPUT_TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_inpu
 async def screened(
     session: Session, raw: httpx2.Response, body: bytes, *, is_stream: bool
 ) -> httpx2.Response:
-    """The response, with the text that the hooks leave."""
+    """Return the response, with the text that the hooks leave."""
     events = _events(body) if is_stream else []
     message = _message(events) if is_stream else json.loads(body)
     text = await _report(session, message)
@@ -88,7 +88,7 @@ def _events(body: bytes | bytearray) -> list[Json]:
 
 
 def _message(events: list[Json]) -> Json:
-    """A stream's model, usage and text."""
+    """Return a stream's model, usage and text."""
     message: Json = {"usage": {}, "content": []}
     for event in events:
         match event:
@@ -102,7 +102,7 @@ def _message(events: list[Json]) -> Json:
 
 
 def _retold(events: list[Json], text: str) -> Iterator[Json]:
-    """The stream with `text` in its first text block, and no other: the API would refuse a blank one."""
+    """Yield the stream with `text` in its first text block, and no other: a blank one is refused."""
     blocks = {event["index"]: event["content_block"] for event in events if "content_block" in event}
     texts = [index for index, block in blocks.items() if block["type"] == "text"]
     dropped = set(texts[1:] if text.strip() else texts)
@@ -176,7 +176,7 @@ def _calls_the_model(request: APIRequest) -> bool:
 
 
 def _is_prompt(message: Json) -> bool:
-    """Tool results come in the person's name too, and are none unless text comes with them."""
+    """Say whether the person wrote in this message. Tool results come in their name too."""
     content = message["content"]
     if message["role"] != "user":
         return False
@@ -230,7 +230,7 @@ async def _incoming(
 def guard_tools(
     hooks: Hooks, runnables: Iterable[Any], /, *, session_id: str | None = None, **options: Unpack[Options]
 ) -> list[Any]:
-    """The same tools, sync or async, with every call going through `hooks`. Pass them to `tool_runner`.
+    """Return the tools, sync or async, with every call going through `hooks`. They are for `tool_runner`.
 
     They share one session, so call this once per conversation. Raw definitions, such as server tools,
     are never run by the runner and come back as they are.
@@ -322,7 +322,7 @@ def _is_untouched(reply: ToolReply) -> bool:
 
 
 def _listed(content: Any) -> Any:
-    """Blocks may come from a generator, which hooks could not read."""
+    """Make a list of blocks that come from a generator, which hooks could not read."""
     return list(content) if isinstance(content, Iterable) and not isinstance(content, str | dict) else content
 
 

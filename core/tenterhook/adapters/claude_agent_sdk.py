@@ -135,7 +135,7 @@ class _Conversation:
         return {}
 
     async def _display(self, session: Session, payload: Json) -> Json:
-        """A message may come some lines at a time. The CLI tells no hook how many tokens it took."""
+        """Screen a message, which may come in pieces. The CLI tells no hook how many tokens it took."""
         whole = self.held.pop(payload["message_id"], "") + payload["delta"]
         if payload["final"]:
             text, _ = await session.after_model(self.model, whole, 0, 0)
@@ -215,7 +215,7 @@ class SdkHooks(dict[HookEvent, list[HookMatcher]]):
         return replace(answer, updated_input=call.final)
 
     async def _watch(self, callback: HookCallback, payload: Any, call_id: str | None, context: Any) -> Any:
-        """The CLI runs its hooks side by side, so ours never sees what another replaces."""
+        """Judge what an app's hook replaces. The CLI runs hooks side by side, so ours never sees that."""
         reply: Any = await callback(payload, call_id, context)
         if not (reply and reply.get("hookSpecificOutput")):
             return reply

@@ -64,7 +64,7 @@ def marked(kind: str) -> Json:
 
 
 def halt_in(messages: Sequence[BaseMessage]) -> str | None:
-    """What to say in the model's place, if a plugin ended the turn at one of the latest calls."""
+    """Return what to say in the model's place, if a plugin ended the turn at one of the latest calls."""
     for message in reversed(messages):
         if isinstance(message, AIMessage):
             break
@@ -127,7 +127,7 @@ def _unstreamed() -> Iterator[None]:
 
 
 async def _screened(session: Session, request: ModelRequest[Any], response: ModelResponse[Any]) -> Any:
-    """Messages after the answer reply to the calls that hold structured output."""
+    """Put an answer to the hooks. Messages after it reply to the calls that hold structured output."""
     answer, *replies = response.result
     assert isinstance(answer, AIMessage)
     answered = {reply.tool_call_id for reply in replies if isinstance(reply, ToolMessage)}
@@ -155,7 +155,7 @@ async def _screened(session: Session, request: ModelRequest[Any], response: Mode
 
 
 def _retold(answer: AIMessage, text: str, arguments: dict[Any, Json]) -> AIMessage:
-    """Providers repeat a call in the content and in `additional_kwargs`, but `tool_calls` is enough."""
+    """Return the answer with this text and these arguments, less the provider's copies of the old ones."""
     content, extra = with_text(answer.content, text), dict(answer.additional_kwargs)
     extra.pop("parsed", None)
     if arguments:
@@ -185,14 +185,14 @@ class Returned:
         _edit(result, self._collect)
 
     def response(self) -> Any:
-        """All that the model would read."""
+        """Return all that the model would read."""
         own = self._own.content if self._own else None
         if self._own is not None and self._own.status == "error":
             raise ToolError(str(self._own.text))
         return {"result": own, "messages": self._others} if self._others else own
 
     def after(self, reply: ToolReply, halt: Exception | None) -> Any:
-        """The result with the hooks' rewrites and feedback."""
+        """Return the result with the hooks' rewrites and feedback."""
         changes: Json = {}
         others: list[Any] = []
         if reply.is_error or reply.after is None:
@@ -222,7 +222,7 @@ class Returned:
         return _edit(self._result, change)
 
     def _apart(self, reply: ToolReply) -> tuple[ToolReply, list[Any]]:
-        """If a rewrite broke the shape, its text stands for all the messages."""
+        """Split the rewritten messages again. If a rewrite broke the shape, its text stands for them all."""
         assert reply.after is not None
         match reply.after.tool_response:
             case {"result": own, "messages": list(others)} if len(others) == len(self._others):
@@ -485,7 +485,7 @@ def _changed(prompt: HumanMessage, text: str | None) -> BaseMessage:
 
 
 def _prompts(state: State) -> list[HumanMessage]:
-    """What the person has written since the agent last did anything."""
+    """Return what the person has written since the agent last did anything."""
     prompts: list[HumanMessage] = []
     for message in reversed(state["messages"]):
         if isinstance(message, AIMessage | ToolMessage):

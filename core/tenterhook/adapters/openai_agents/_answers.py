@@ -39,7 +39,7 @@ async def screened(session: Session, model: str, response: ModelResponse, is_typ
 
 
 def _saying(message: ResponseOutputMessage, text: str) -> ResponseOutputMessage:
-    """Without annotations and log probabilities, which tell of the old text."""
+    """Return the message with this text, and without the annotations and log probabilities of the old."""
     part: ResponseOutputRefusal | ResponseOutputText
     if any(old.type == "refusal" for old in message.content):
         part = ResponseOutputRefusal(type="refusal", refusal=text)
@@ -58,7 +58,7 @@ class Stream:
         self.end: Any = None
 
     def take(self, event: Any) -> Any:
-        """What may leave at once, if anything."""
+        """Return what may leave at once, if anything."""
         if event.type == "response.output_item.done":
             self._items.append(event.item)
         if event.type == "response.completed":
@@ -91,13 +91,13 @@ class Stream:
 
 
 def with_output(event: Any, output: list[Any]) -> Any:
-    """An event about a whole response, with this output in it."""
+    """Return an event about a whole response, with this output in it."""
     response = event.response.model_copy(update={"output": output})
     return event.model_copy(update={"response": response})
 
 
 def _is_speech(event: Any) -> bool:
-    """Adapters for other APIs do not always number the items as their final response does."""
+    """Say whether an event is about a message. Some models number their items otherwise at the end."""
     subject = getattr(event, "item", None) or getattr(event, "part", None)
     kinds = ("message", "output_text", "refusal")
     return getattr(subject, "type", None) in kinds or event.type.split(".")[1] in kinds

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import AsyncIterator
-from contextlib import aclosing, nullcontext
+from contextlib import AsyncExitStack
 from typing import Any
 
 from agents import FunctionTool, Model, ModelResponse
@@ -59,7 +59,9 @@ class GuardedModel(_Proxy):
         while True:
             stream = Stream(holds=exchange.session.guard.hooks.implements("rewrite_answer"))
             events = self.wrapped.stream_response(**exchange.request)
-            async with aclosing(events) if inspect.isasyncgen(events) else nullcontext():
+            async with AsyncExitStack() as stack:
+                if inspect.isasyncgen(events):
+                    stack.push_async_callback(events.aclose)
                 async for event in events:
                     if (passed := stream.take(event)) is not None:
                         yield passed
@@ -160,5 +162,5 @@ class Exchange:
 
 
 def _name_of(call: ResponseFunctionToolCall) -> str:
-    """A deferred tool without a namespace is called with its own name for one."""
+    """Return a call's qualified name. A deferred tool without a namespace has its own name for one."""
     return call.name if call.namespace in (None, "", call.name) else f"{call.namespace}.{call.name}"

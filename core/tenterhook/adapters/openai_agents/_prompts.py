@@ -16,7 +16,7 @@ def user_message(text: str) -> Json:
 
 
 async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> list[Any]:
-    """The items with the hooks' prompts and context, and with the model's own arguments."""
+    """Return the items with the hooks' prompts and context, and with the model's own arguments."""
     prompts = [index for index, item in enumerate(items) if _is_prompt(item)]
     last_reply = next((index for index in reversed(range(len(items))) if _is_reply(items[index])), -1)
     new = [index for index in prompts if index > last_reply]
@@ -44,7 +44,7 @@ async def outgoing(run: Run, items: list[Any], has_earlier_response: bool) -> li
 
 
 async def _submit(run: Run, text: str, is_new: bool, is_unanswered: bool) -> Json:
-    """What to change about a prompt. A subagent's is a call's input, which the hooks have judged."""
+    """Return what to change about a prompt. A subagent's has been judged as a call's input."""
     if run.agent_id:
         return {}
     prompt: str | None
@@ -69,7 +69,7 @@ def _changed(item: Json, change: Json) -> Json | None:
 
 
 def _as_written(item: Json) -> Json:
-    """A call that paused holds the arguments that the person was shown."""
+    """Give a call that paused the model's own arguments back, and take our mark off it."""
     if not (mark := mark_of(item)):
         return item
     restored = {**item, "arguments": mark.get("original", item.get("arguments"))}
@@ -96,7 +96,7 @@ def _is_reply(item: Json) -> bool:
 
 
 def _is_prompt(item: Json) -> bool:
-    """With `nest_handoff_history`, the SDK quotes the prompts in a message that it gives as the model's."""
+    """Say whether an item is a prompt, or the message in which `nest_handoff_history` quotes them."""
     if item.get("role") == "assistant":
         return get_conversation_history_wrappers()[0] in _text_of(item)
     return item.get("role") == "user"

@@ -286,7 +286,7 @@ class _Execution:
 
 
 def _fitted(tool: FunctionTool, text: str, key: str) -> str:
-    """A tool with an output schema must give a JSON object."""
+    """Wrap the text in a JSON object, if the tool's output schema needs one."""
     if tool.output_json_schema is None or parsed(text) is not None:
         return text
     return json.dumps({key: text}, ensure_ascii=False)

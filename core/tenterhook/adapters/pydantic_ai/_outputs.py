@@ -38,7 +38,7 @@ async def judge_output(
 
 
 def _signature(ctx: RunContext[Any], context: OutputContext) -> tuple[str, list[str]]:
-    """The function's name, and those of its arguments."""
+    """Return the function's name, and those of its arguments."""
     if context.function_name:
         schema = context.object_def.json_schema if context.object_def else {"properties": ["text"]}
         return context.function_name, list(schema.get("properties", ()))
@@ -52,7 +52,7 @@ def _signature(ctx: RunContext[Any], context: OutputContext) -> tuple[str, list[
 
 
 def _arguments(names: list[str], output: Any) -> tuple[Json, str | None]:
-    """The arguments as the model wrote them, and the name of a lone one, which comes to us bare."""
+    """Return the arguments as the model wrote them, and the name of a lone one, which comes bare."""
     value = plain(output)
     if isinstance(value, dict) and (len(names) != 1 or names[0] in value):
         return value, None
@@ -61,7 +61,7 @@ def _arguments(names: list[str], output: Any) -> tuple[Json, str | None]:
 
 
 def _typed(ctx: RunContext[Any], context: OutputContext, output: Any, final: Json, key: str | None) -> Any:
-    """A rewrite, in the types that the function takes."""
+    """Return a rewrite, in the types that the function takes."""
     if key is not None or not isinstance(output, dict):
         kind = context.output_type or type(output)
         return TypeAdapter(kind).validate_python(final if key is None else final.get(key))

@@ -293,7 +293,7 @@ def open_calls(history: list[ModelMessage]) -> dict[str, ToolCallPart]:
 
 
 def with_arguments(parts: Sequence[Any], arguments: dict[str, Any]) -> list[Any]:
-    """These parts, with other arguments for the calls of these ids."""
+    """Return these parts, with other arguments for the calls of these ids."""
     return [
         replace(part, args=arguments[part.tool_call_id])
         if isinstance(part, ToolCallPart) and part.tool_call_id in arguments
@@ -303,8 +303,9 @@ def with_arguments(parts: Sequence[Any], arguments: dict[str, Any]) -> list[Any]
 
 
 def _amend(history: list[ModelMessage], arguments: dict[str, Any], marks: dict[str, Json]) -> None:
-    """By a copy, since the app may hold the response in an earlier run's history."""
+    """Replace the last response with a changed copy. The app may hold it in an earlier run's history."""
     response, *later = _latest(history)
+    assert isinstance(response, ModelResponse)
     metadata = {key: value for key, value in (response.metadata or {}).items() if key != MARK}
     if marks:
         metadata[MARK] = marks

@@ -15,7 +15,7 @@ from tenterhook.adapters._shared import Json
 
 
 def plain_arguments(typed: Json, tool: ToolsetTool[Any]) -> Json:
-    """The arguments as the tool's schema has them, where a lone model's fields stand for the model."""
+    """Return the arguments as the tool's schema has them, where a lone model's fields stand for it."""
     arguments: Json = plain(typed)
     declared = tool.tool_def.parameters_json_schema.get("properties", arguments)
     match list(arguments.items()):
@@ -56,7 +56,7 @@ class Returned:
             self.response = {"output": self.response, "content": self._without_files(self._whole.content)}
 
     def after(self, reply: ToolReply) -> Any:
-        """The result with the hooks' rewrites and feedback."""
+        """Return the result with the hooks' rewrites and feedback."""
         assert reply.after is not None
         value, content = self._whole.return_value, self._whole.content or []
         if reply.after.tool_response != self.response:
@@ -93,7 +93,7 @@ class Returned:
 
 
 def _is_text(media_type: str) -> bool:
-    """Providers put such a file before the model as text."""
+    """Say whether providers put such a file before the model as text."""
     kind = media_type.partition(";")[0]
     return kind.startswith("text/") or kind.endswith(("json", "/xml", "yaml", "toml"))
 

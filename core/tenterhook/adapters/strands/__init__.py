@@ -18,7 +18,7 @@ __all__ = ["plugin"]
 
 
 def plugin(hooks: Hooks, *, interrupts: bool = True, **options: Unpack[Options]) -> "Tenterhook":
-    """For the `plugins` of an `Agent`, a `Swarm` or a graph. One will serve any number of them.
+    """Return a plugin for an `Agent`, a `Swarm` or a graph. One will serve any number of them.
 
     :param interrupts: Without `ask`, a question interrupts the run. With False, it is refused.
     """

@@ -123,7 +123,7 @@ def watch_agents() -> None:
 
 
 async def _muted(agent: Agent, events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
-    """A subagent's answer is a tool's output, which its callback would hand on before the rewrite."""
+    """Run a subagent without its callback, which would hand on a tool's output before the rewrite."""
     callback, agent.callback_handler = agent.callback_handler, null_callback_handler
     try:
         async with aclosing(events):
@@ -153,7 +153,7 @@ async def _explained(events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, N
 
 
 def guard_team(orchestrator: MultiAgentBase, policy: Policy) -> None:
-    """Its agents are the plugin's while it runs."""
+    """Guard the agents of a swarm or a graph for as long as it runs."""
     if not isinstance(orchestrator, Swarm | Graph):
         raise TenterhookError(f"tenterhook cannot find the agents of a {type(orchestrator).__name__}.")
     session_id = getattr(orchestrator.session_manager, "session_id", None) or str(uuid.uuid4())
@@ -190,7 +190,7 @@ def guard_team(orchestrator: MultiAgentBase, policy: Policy) -> None:
 
 
 def _nodes(orchestrator: Any) -> Iterator[tuple[str, object]]:
-    """What does the work, however deep the swarms and graphs are nested."""
+    """Yield what does the work, however deep the swarms and graphs are nested."""
     for node_id, node in orchestrator.nodes.items():
         if isinstance(node.executor, Swarm | Graph):
             yield from _nodes(node.executor)

@@ -64,7 +64,7 @@ def called_by(caller: Caller | None) -> Iterator[None]:
 
 class OwnSession(Session):
     async def dispatch(self, event: Any, **options: Any) -> Outcome:
-        """An agent that a hook consults is no subagent: it would set off that hook again."""
+        """Dispatch outside any call, or an agent that a hook consults would set off that hook again."""
         with called_by(None):
             return await super().dispatch(event, **options)
 
@@ -83,7 +83,7 @@ class Run:
 
 
 def new_run(agent: LocalAgent, own: Policy | None, teams: list[Team], state: Json) -> Run | None:
-    """The nearest plugin judges, in the outermost session. None if the agent has nothing to do with us."""
+    """Return a run under the nearest plugin, in the outermost session, or None if there is no plugin."""
     caller, team = current_caller(), teams[0] if teams else None
     if caller and caller.is_over and (own or team):  # a thread that outlives its call may serve anyone
         caller = None
@@ -120,7 +120,7 @@ class Memory:
         return self.all().get(key)
 
     def set(self, key: str, value: Any) -> None:
-        """None removes the key."""
+        """Store a value. None removes the key."""
         kept = {**self.all(), key: value}
         self._agent.state.set(STATE_KEY, {key: value for key, value in kept.items() if value is not None})
 

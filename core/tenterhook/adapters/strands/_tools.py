@@ -36,7 +36,7 @@ class Returned:
         self._blocks = [_legible(block) for block in self._content if set(block) not in MEDIA]
 
     def response(self) -> Any:
-        """Raises `ToolError` for a failure."""
+        """Return what the hooks are to read, or raise `ToolError` for a failure."""
         if self._frame.get("status") == "error":
             error = self._event.exception
             kind = type(error).__name__ if error else "tool_error"
@@ -44,7 +44,7 @@ class Returned:
         return self._as_data()
 
     def after(self, reply: ToolReply) -> ToolResultEvent:
-        """The result with the hooks' rewrites and feedback."""
+        """Return the result with the hooks' rewrites and feedback."""
         response = reply.after.tool_response if reply.after else None
         is_same = reply.output == self._as_text() if reply.is_error else response == self._as_data()
         if is_same and not reply.feedback:
@@ -73,7 +73,7 @@ class Returned:
         )
 
     def _refitted(self, response: Any) -> Json | None:
-        """None if a rewrite has not kept the shape."""
+        """Return a rewrite in the result's own form, or None if it has not kept the shape."""
         if isinstance(response, list):
             response = {"content": [{"text": block.get("text")} for block in response]}
         blocks = response.get("content") if isinstance(response, dict) else None
@@ -94,7 +94,7 @@ def _is_text(block: Json) -> bool:
 
 
 def _shape(block: Any) -> Any:
-    """What must stay as it is for Strands to read a block."""
+    """Return what must stay as it is for Strands to read a block."""
     if not isinstance(block, dict):
         return None
     if isinstance(document := block.get("document"), dict):
@@ -110,7 +110,7 @@ def _text_source(block: Json) -> bytes | None:
 
 
 def _legible(block: Json) -> Json:
-    """A document with its text, if it is text, in place of its bytes."""
+    """Return a document with its text, if it is text, in place of its bytes."""
     if not isinstance(block.get("document"), dict):
         return block
     data = _text_source(block)
@@ -203,7 +203,7 @@ class ToolPausedError(Exception):
 async def guard_call(
     run: Run, context: ExecuteToolContext, proceed: Proceed
 ) -> AsyncGenerator[TypedEvent, None]:
-    """The tool's progress, unless a plugin might mask it, and then the result."""
+    """Yield the tool's progress, unless a plugin might mask it, and then the result."""
     if context.tool is not None and context.tool.tool_type == "structured_output":  # an answer, not a call
         async for event in proceed(context):
             yield event
@@ -266,7 +266,7 @@ async def _call(
 async def _result_of(
     events: AsyncGenerator[TypedEvent, None], report: Callable[[TypedEvent], None] | None
 ) -> ToolResultEvent:
-    """A pause, which comes as an event or as an exception, is no failure of the tool."""
+    """Return the tool's result. A pause, as an event or an exception, passes the hooks as no failure."""
     results = []
     try:
         async with aclosing(events):

@@ -34,7 +34,7 @@ def text_in(content: Sequence[Any], between: str = "") -> str:
 
 
 def with_text(content: Sequence[Any], text: str) -> list[Any]:
-    """The content, with this text in place of all that it had."""
+    """Return the content, with this text in place of all that it had."""
     place = next((index for index, block in enumerate(content) if text_of(block) is not None), len(content))
     others = [block for block in content if text_of(block) is None]
     if text.strip():
@@ -75,7 +75,7 @@ async def guard_model_call(
 
 
 def _ending(error: StoppedError, withheld: ModelStopReason | None) -> ModelStopReason:
-    """Raising here would reach the caller as some other error. With "end_turn", Strands might ask again."""
+    """Make an answer that ends the turn. Strands would wrap an error, and might go on after "end_turn"."""
     usage = withheld.usage if withheld else Usage(inputTokens=0, outputTokens=0, totalTokens=0)
     message = Message(role="assistant", content=[{"text": str(error)}])
     return ModelStopReason("cancelled", message, usage, Metrics(latencyMs=0))
@@ -90,7 +90,7 @@ def _name(model: Any) -> str:
 async def _screened(
     session: Session, context: InvokeModelContext, answer: ModelStopReason
 ) -> ModelStopReason:
-    """Structured output comes as the arguments of a call."""
+    """Put an answer to the hooks. Structured output comes as the arguments of a call."""
     tools = context.agent.tool_registry.dynamic_tools
     outputs = {name for name, tool in tools.items() if tool.tool_type == "structured_output"}
 
@@ -116,7 +116,7 @@ async def _screened(
 
 
 async def _chunks(answer: ModelStopReason) -> AsyncIterator[StreamEvent]:
-    """The stream of a finished message, without the thinking and the citations, which no hook has seen."""
+    """Stream a finished message, without the thinking and the citations, which no hook has seen."""
     yield {"messageStart": {"role": "assistant"}}
     for block in answer.message["content"]:
         if use := block.get("toolUse"):
@@ -139,7 +139,7 @@ MODEL_HOOKS = ("rewrite_prompt", "user_prompt_submit", "pre_model_call", "rewrit
 
 
 async def begin(run: Run, event: BeforeInvocationEvent, sent_back: str | None) -> None:
-    """A rejected prompt raises, before Strands has stored it."""
+    """Put an invocation's prompts to the hooks. A rejected one raises, before Strands has stored it."""
     agent, session, given = event.agent, run.session, event.messages
     if given is None:
         if session.guard.hooks.implements(*MODEL_HOOKS):
@@ -181,7 +181,7 @@ def _report_gaps(run: Run, agent: Agent) -> None:
 
 
 def tool_names(agent: Agent) -> list[str]:
-    """Its tools, and those of the agents among them."""
+    """Return the names of its tools, and of those of the agents among them."""
     names = list(agent.tool_names)
     for tool in agent.tool_registry.registry.values():
         if isinstance(inner := getattr(tool, "agent", None), Agent) and inner is not agent:
@@ -190,7 +190,7 @@ def tool_names(agent: Agent) -> list[str]:
 
 
 async def _announce(run: Run, memory: Memory) -> list[str]:
-    """Context for the model."""
+    """Announce a new session or a subagent, and return context for the model."""
     if run.caller is not None:
         return await run.session.start(subagent=True)
     if memory.get("session") == run.session.fields["session_id"]:
@@ -205,7 +205,7 @@ async def _announce(run: Run, memory: Memory) -> list[str]:
 async def _submitted(
     session: Session, messages: Messages, source: str, context: list[str], *, only_new: bool = False
 ) -> Messages:
-    """The messages to send. Those before the last answer are history, which matters only to a rewrite."""
+    """Return the messages to send. All but the last prompt are history, which only a rewrite needs."""
     turns = [list(turn) for _, turn in groupby(messages, key=lambda message: message["role"])]
     last_prompt = next((turn for turn in reversed(turns) if _is_prompt(turn)), None)
     result: Messages = []
@@ -233,7 +233,7 @@ def _rewritten(turn: Messages, prompt: str) -> Message:
 
 
 async def finish(run: Run, event: AfterInvocationEvent) -> None:
-    """Raises `StoppedError` if a plugin ended the turn. A subagent's halt ends its caller's turn too."""
+    """Fire the stop event, or raise a plugin's halt. A subagent's ends its caller's turn too."""
     result, memory = event.result, Memory(event.agent)
     if result is None or result.stop_reason in ("interrupt", "checkpoint"):
         return
