@@ -199,7 +199,7 @@ def test_the_model_comes_from_the_argument_then_the_environment_then_config(proj
 @pytest.mark.parametrize(
     ("variables", "advice"),
     [
-        ({}, "tenterhook demo"),
+        ({}, "(?s)tenterhook demo.*tenterhook install"),
         ({"ANTHROPIC_API_KEY": ""}, "export ANTHROPIC_API_KEY"),
         ({"ANTHROPIC_API_KEY": "dum\nmy-secret"}, "line break"),
         ({"ANTHROPIC_API_KEY": "dummy", "ANTHROPIC_BASE_URL": "localhost:8080"}, "http://"),

@@ -36,6 +36,7 @@ def test_switching_keeps_comments_and_stays_above_tables(home, newline):
         '# mine\nenable = ["log"]  # why\n\n[agent]\nmodel = "m"\n'.replace("\n", newline).encode("utf-8-sig")
     )
     assert [cli("plugins", "disable", "log").exit_code for _ in range(2)] == [0, 0]
+    assert path.read_bytes().startswith("# mine".encode("utf-8-sig"))
     text = path.read_bytes().decode("utf-8-sig")
     assert tomllib.loads(text) == {"enable": [], "disable": ["log"], "agent": {"model": "m"}}
     assert "# mine" in text and "# why" in text and text.count("\n") == text.count(newline)
@@ -153,6 +154,20 @@ def test_show_gives_the_description_hooks_and_defaults_of_a_plugin_that_is_off()
     assert shown.startswith("limits  off  tenterhook ") and "pre_tool_use" in shown.partition("Hooks: ")[2]
     assert "[plugins.limits]:\n  max_tool_calls: int | None = None\n" in shown
     assert "Did you mean 'limits'" in cli("plugins", "show", "limit").stderr
+
+
+def test_uninstall_keeps_the_plugins_settings_and_says_so(home, site, monkeypatch):
+    install(site, "acme", gate_source("No."))
+    path = user_config(home, "[plugins.acme]\nlevel = 3\n")
+    monkeypatch.setattr("tenterhook.cli.packages._run_installer", lambda *arguments: None)
+    assert f"[plugins.acme] stays in {path}." in cli("plugins", "uninstall", "acme", "--yes").stdout
+    assert "level = 3" in path.read_text()
+
+
+def test_show_names_a_wrong_setting_below_the_right_ones(home):
+    user_config(home, 'enable = ["limits"]\n[plugins.limits]\nmax_tool_call = 3')
+    shown = cli("plugins", "show", "limits")
+    assert "max_tool_calls: int" in shown.stdout and "unknown setting 'max_tool_call'" in shown.stderr
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,14 @@ def test_a_sound_install_blocks_the_probe_and_stores_nothing(host):
     assert not workers.running() and not Path(data_dir(), "state").exists()
 
 
+def test_a_wrong_setting_is_one_problem_of_the_config_and_blames_no_other_plugin(home):
+    cli("install", "claude-code")
+    local_plugin(home, "", "[plugins.checkpoints]\nmax_day = 1")
+    config, _, rest = cli("doctor").output.partition("\nClaude Code\n")
+    assert config.count("unknown setting 'max_day'") == 1 and "trusted" not in config
+    assert "ConfigError while loading the plugins;" in rest
+
+
 def test_no_install_is_a_problem():
     assert "tenterhook install" in problems()
 

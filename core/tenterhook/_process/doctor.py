@@ -291,10 +291,12 @@ def _check_setup(setup: Setup) -> Iterator[Finding]:
     yield Finding("info", f"your config: {user_file}{'' if os.path.exists(user_file) else ' (none)'}")
     yield Finding("info", f"project config: {setup.project_file or 'none'}")
     folder = os.path.dirname(setup.project_file) if setup.project_file else os.getcwd()
-    yield Finding("info", f"{folder} is {'' if is_trusted(folder) else 'not '}trusted")
+    if (trusted := is_trusted(folder)) or setup.project_file:
+        yield Finding("info", f"{folder} is {'' if trusted else 'not '}trusted")
     if setup.untrusted is not None:
         yield Finding("problem", f"{setup.untrusted} Until then, clients go on without them.")
-    yield from (Finding("problem", str(error)) for error in setup.errors)
+    of_plugins = [plugin.failure for plugin in setup.plugins.values()]  # which are reported below
+    yield from (Finding("problem", str(error)) for error in setup.errors if error not in of_plugins)
     yield from (Finding("warning", notice) for notice in setup.notices)
     if warning := unwritable_warning():
         yield Finding("problem", warning)

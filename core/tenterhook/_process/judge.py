@@ -57,6 +57,8 @@ def load(
     setup = Setup(
         options.config, project_dir, options.enable, options.disable, watcher=watcher, workstation=True
     )
+    if watcher is not None:  # or the last plugin would be blamed for another's error
+        watcher.starting("loading the plugins")
     hooks = hooks_from(setup)
     if setup.untrusted is not None:
         engine_of(hooks).load_notices.append(f"{setup.untrusted} Until then they are ignored.")

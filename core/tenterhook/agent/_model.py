@@ -24,7 +24,8 @@ _NO_KEY = """\
 There is no API key. To get going, do one of these:
   export ANTHROPIC_API_KEY=...    with a key from https://platform.claude.com
   export ANTHROPIC_BASE_URL=...   for a compatible server, with any ANTHROPIC_API_KEY that it accepts
-  tenterhook demo                 to watch the hooks at work, with no key or network"""
+  tenterhook demo                 to watch the hooks at work, with no key or network
+  tenterhook install              to guard Claude Code or another client, which needs no key here"""
 _TRANSIENT_TYPES = (None, "api_error", "overloaded_error", "rate_limit_error", "timeout_error")
 _DISCARDED = ("refusal", "schema_enforcement_failed")
 _TOO_LONG = "Start a new session, and give it less to read."

@@ -1,5 +1,6 @@
 """Edits a config file for a command, and keeps everything else in it as the person wrote it."""
 
+import codecs
 import difflib
 import os
 import tomllib
@@ -90,7 +91,7 @@ def _review(place: str, lines: list[str], yes: bool) -> None:
 
 @contextmanager
 def editing_config(path: str, review: Callable[[list[str]], None] | None = None) -> Iterator[Any]:
-    """Yield our table in a config file, and save it with its comments, order and line ends kept.
+    """Yield our table in a config file, and save it with its comments, order, line ends and BOM kept.
 
     `review` is first given the lines that change, each marked `+` or `-`, and raises to keep the file.
     """
@@ -118,4 +119,6 @@ def editing_config(path: str, review: Callable[[list[str]], None] | None = None)
         if text != (read_text(path) if os.path.lexists(path) else ""):
             raise ConfigError(f"{path} has changed meanwhile, so nothing was written. Try again.")
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    write_atomically(path, edited.replace("\n", "\r\n" if "\r\n" in text else "\n").encode())
+    has_bom = os.path.exists(path) and Path(path).read_bytes().startswith(codecs.BOM_UTF8)
+    edited = edited.replace("\n", "\r\n" if "\r\n" in text else "\n")
+    write_atomically(path, edited.encode("utf-8-sig" if has_bom else "utf-8"))

@@ -80,6 +80,8 @@ def uninstall(name: str, yes: bool) -> None:
         with editing_config(user_config_path()) as table:  # an absent plugin in `enable` would block
             for entry in [each for each in table.get("enable", []) if each.partition(":")[0] in plugins]:
                 table["enable"].remove(entry)
+            for plugin in (each for each in plugins if each in table.get("plugins", {})):
+                say(f"[plugins.{plugin}] stays in {user_config_path()}. Delete it, or you will get notices.")
     for error in load_setup(imports=False).errors:
         warn(f"{error} Until that is mended, every prompt and call here is blocked.")
 

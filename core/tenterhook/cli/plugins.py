@@ -9,7 +9,7 @@ import click
 
 from tenterhook._data import type_name
 from tenterhook._engine.registry import CORE_SPECS, hook_names
-from tenterhook._errors import ConfigError, TenterhookError, describe, suggest
+from tenterhook._errors import ConfigError, TenterhookError, describe, sentence, suggest
 from tenterhook._loading import config
 from tenterhook._loading.plugin import Plugin, plugin_in
 from tenterhook._loading.settings import parameters, without_secrets
@@ -141,7 +141,7 @@ def _short(path: str, scope: str) -> str:
 @click.argument("name")
 def show(name: str) -> None:
     """Describe a plugin, with its hooks, settings and defaults."""
-    setup = load_setup(imports=False)
+    setup = load_setup()
     if (plugin := setup.plugins.get(name)) is None:
         raise ConfigError(f"There is no plugin named {name!r}. {suggest(name, setup.plugins)}")
     say(f"{name}  {'on' if plugin.enabled else 'off'}  {plugin.origin}")
@@ -158,6 +158,8 @@ def show(name: str) -> None:
         kind = "" if each.annotation is each.empty else f": {type_name(each.annotation)}"
         default = f" = {without_secrets(key, each.default) if each.default else each.default!r}"
         say(f"  {key}{kind}{'  # required' if each.default is each.empty else default}")
+    if plugin.error:
+        warn(f"\nIt cannot load: {sentence(plugin.error)}")
 
 
 plugins.add_command(packages.install)
