@@ -1,9 +1,7 @@
 """Masks secrets in tool output, and keeps the placeholders from being written back over them."""
 
 import os
-import re
 from collections import Counter, deque
-from collections.abc import Iterator
 from functools import partial
 
 from tenterhook import (
@@ -15,6 +13,7 @@ from tenterhook import (
     UserPromptSubmit,
     hookimpl,
 )
+from tenterhook_plugins._inputs import texts_in
 from tenterhook_plugins._masking import (
     KnownValues,
     Secret,
@@ -24,7 +23,8 @@ from tenterhook_plugins._masking import (
     mask,
     placeholders,
 )
-from tenterhook_plugins._masking.variables import is_secret_file, word_set
+from tenterhook_plugins._masking.variables import is_secret_file
+from tenterhook_plugins._names import word_set, words_of
 
 # Other people's tools are known only by the words in their names.
 _READING_WORDS = word_set("read get list search find grep glob view show describe fetch lookup")
@@ -80,7 +80,7 @@ class Redact:
     @hookimpl
     def pre_tool_use(self, event: PreToolUse) -> str | None:
         known = self._known(event)  # before the call can change a secret file, or commit
-        _report(event, find_secrets("\n".join(_strings_in(event.tool_input)), self._patterns, known))
+        _report(event, find_secrets(_all_text(event.tool_input), self._patterns, known))
         written = _placeholders_in(event.tool_input)
         if not written or not _writes(event):
             return None
@@ -120,8 +120,12 @@ class Redact:
         return own | known.in_tracked_files(guesses - own)
 
 
+def _all_text(tool_input: object) -> str:
+    return "\n".join(text for _, text in texts_in(tool_input))
+
+
 def _models_input(event: Event) -> str:
-    return "\n".join(_strings_in(getattr(event, "original_input", {})))[:_MAX_INPUT_LENGTH]
+    return _all_text(getattr(event, "original_input", {}))[:_MAX_INPUT_LENGTH]
 
 
 def _report(event: ToolEvent, secrets: list[Secret]) -> None:
@@ -136,29 +140,17 @@ def _masked(event: Event, text: str, secrets: list[Secret], place: str) -> str |
     return mask(text, secrets)
 
 
-def _strings_in(value: object, skipped: tuple[str, ...] = ()) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings_in(item, skipped)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            if key not in skipped:
-                yield from _strings_in(item, skipped)
-
-
 def _placeholders_in(value: object) -> Counter[str]:
     """Count the placeholders that a tool's input would write."""
     is_command = isinstance(value, dict) and "command" in value
-    texts = _strings_in(value, ("description",) if is_command else ("old_string", "oldText"))
-    return Counter(match[0] for text in texts for match in placeholders(text))
+    texts = texts_in(value, ("description",) if is_command else ("old_string", "oldText"))
+    return Counter(match[0] for _, text in texts for match in placeholders(text))
 
 
 def _writes(event: PreToolUse) -> bool:
     """Say whether a call may do more than read."""
     if event.tool_name != "Bash":
-        words = {word.lower() for word in re.findall("[A-Z]?[a-z]+", event.tool_name.rpartition("__")[2])}
+        words = set(words_of(event.tool_name.rpartition("__")[2]))
         only_reads = words & _READING_WORDS and not words & _WRITING_WORDS
         return not (only_reads or event.tool_name in _TALKING_TOOLS)
     script = event.script

@@ -104,3 +104,22 @@ def test_an_unknown_argument_stays_as_written():
 )
 def test_cwd_supposes_that_each_cd_worked(text, cwd):
     assert only(text).cwd == cwd
+
+
+@pytest.mark.parametrize(
+    ("text", "exports"),
+    [
+        ("export A=1 B=$C; run", {"A=1", "B=$C"}),
+        ("A=1; B=2; export A; run", {"A=1"}),
+        ("declare -x A=1; A=2; bash -c run", {"A=2"}),
+        ("if a; then export A=1; else export A=2; fi; run", {"A=1", "A=2"}),
+        ("export A=1; unset A; run", set()),
+        ("export A=1; A=2 run", set()),
+        ("(export A=1); run", set()),
+        ("A=1; run; export A", set()),
+        ("export A=1; ssh host run", set()),
+    ],
+)
+def test_a_command_lists_what_the_script_has_exported_to_it(text, exports):
+    [command] = parse(text, "/p").commands("run")
+    assert set(command.exports) == exports

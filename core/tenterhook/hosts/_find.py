@@ -37,9 +37,12 @@ def clients() -> dict[str, Client]:
     """Return the installed clients that load. A broken one blocks its own events, and no other host's."""
     found = {}
     with suppress(TenterhookError):  # with no entry points, loading the plugins says so
-        for name in client_names():
-            with suppress(TenterhookError):
-                found[name] = _load(name, discovery.target(GROUP, name))
+        targets = sorted((point["name"], point["value"]) for point in discovery.scan(GROUP))
+        names = [name for name, _ in targets]
+        for name, target in targets:
+            if names.count(name) == 1:  # two of one name are both broken
+                with suppress(TenterhookError):
+                    found[name] = _load(name, target)
     return found
 
 

@@ -102,6 +102,19 @@ class Command:
         return tuple(dict.fromkeys(map(self._local, self._call.state.folders)))
 
     @property
+    def exports(self) -> tuple[str, ...]:
+        """Each `NAME=value` that it may get from an earlier `export`. An unknown value stays as written."""
+        call = self._call
+        variables = call.state.variables
+        return tuple(
+            readable(f"{name}={written if unresolved(value) else value}")
+            for name, written in call.exports.items()
+            if name in variables and name not in call.environment
+            for value in variables.possibilities(name)
+            if isinstance(value, str) and (written or not unresolved(value))
+        )
+
+    @property
     def understood(self) -> bool:
         """Whether the program and every argument could be worked out."""
         return not any(map(unresolved, self._call.words))
@@ -172,7 +185,7 @@ class Command:
         short = arguments[-1:] == ["-h"] and options.has("-h") and not options.after_dashes
         return (short and call.program not in _NO_SHORT_HELP) or options.has("--help|-help")
 
-    @property
+    @cached_property
     def read_only(self) -> bool:
         """Whether the program, with these arguments, is known to change nothing. Redirections are apart."""
         return not self.guessed and is_read_only(self._call)

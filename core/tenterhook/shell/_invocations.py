@@ -274,6 +274,7 @@ class Invocation:
         self.stdin = stdin  # None for a terminal or a file
         self.wrapper = wrapper
         self.environment: dict[str, str] = {}  # what `NAME=value` before it adds
+        self.exports: dict[str, str] = {}  # each name exported so far, and how an unknown value was written
         self.guessed = False  # an unknown program was given it as arguments, and may not run it
         self.certain = True  # it runs once, on the input that we know, unless an earlier command fails
         self.previous: Steps = []  # what may have run just before it

@@ -52,6 +52,7 @@ _SILENT = {"cd", "true", ":", "set", "export", "sleep"}
 
 _SAME_SHELL = {"eval", "source", "command", "builtin", "time", "noglob", "nocorrect"}
 _DEFINED = "a function"
+_MAX_EXPORTS = 100  # that a command lists
 
 
 def trace(text: str, *, cwd: str, home: str, wrappers: Sequence[str] = (), original: str = "") -> Trace:
@@ -165,7 +166,7 @@ class _Tracer(Flow):
     def _call(self, call: Invocation, environment: dict[str, str]) -> CommandResult:
         """Record an invocation, and follow what it wraps or what it does to the shell."""
         self.budget.spend(len(call.words) * len(call.state.folders) // 4 + 1)
-        call.environment = environment
+        call.environment, call.exports = environment, self.builtins.exports
         call.guessed, call.certain = self.guessing, self.certain
         if call.program == "printf" and re.search("%[^s%]", "".join(call.arguments[:2])):
             self.doubts += 1  # `_printf` puts each value in as it is
@@ -247,6 +248,7 @@ class _ShellBuiltins:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self.exported = {"HOME", "TMPDIR"}
+        self.exports: dict[str, str] = {}  # for `Invocation.exports`, and so never changed in place
         self.traps: list[tuple[str, ShellState]] = []
         # The functions and `mktemp` results that a trap may count on.
         self.set_later: dict[str, Possibilities] = {}
@@ -260,7 +262,7 @@ class _ShellBuiltins:
             return CommandResult(None, None)
         if program in _DECLARES:
             if program == "export" or call.options.has("-x"):
-                self.exported.update(word.partition("=")[0] for word in call.arguments)
+                self._export(call)
             state = self.assign(state, call.arguments)
         elif program in _OVERWRITES or (program == "printf" and call.arguments[:1] == ["-v"]):
             state = state.assign({name: UNKNOWN for name in call.arguments if name in state.variables})
@@ -271,6 +273,16 @@ class _ShellBuiltins:
         else:
             return None
         return CommandResult(state, state)
+
+    def _export(self, call: Invocation) -> None:
+        written = dict(re.findall(r"(?<!\S)(\w++)=(\S*)", call.source))
+        exports = dict(self.exports)
+        for word in call.arguments:
+            name = word.partition("=")[0]
+            self.exported.add(name)
+            if name.isidentifier():  # and so no option
+                exports[name] = written.get(name, "") if unresolved(word) else ""
+        self.exports = dict(list(exports.items())[-_MAX_EXPORTS:])
 
     def assign(self, state: ShellState, words: Sequence[Value]) -> ShellState:
         for word in words:

@@ -5,6 +5,7 @@ A secret is given away by its value (`known`), by its form (`tokens`), or only b
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from .known import KnownValues, known_values
@@ -28,6 +29,8 @@ __all__ = [
 # call for one that writes its placeholder.
 IN_OUTPUT, IN_LOG = "REDACTED", "MASKED"
 _WORDS = IN_OUTPUT, IN_LOG, "LEAKED"  # the last is the log's, for what a client could not mask
+
+_MAX_CACHED = 2_000  # characters of a text
 
 Kind = Literal["known", "custom", "token", "guess"]
 
@@ -66,15 +69,9 @@ def find_secrets(
 
     `harmless` is given the texts of the guesses, and returns those to leave alone.
     """
-    visible = VisibleText(text)
-    found = [
-        Secret(*visible.in_original(span), kind)
-        for kind, spans in _candidates(visible.text, patterns, known)
-        for span in spans
-    ]
-    if len(visible.text) < len(text):  # a colour code may be all that sets a token apart
-        found += (Secret(*span, "token") for span in tokens(text))
-        found += (Secret(*span, "custom") for span in _custom(text, patterns))
+    found = _by_value(text, known) if known else []
+    by_text = _by_text_cached if len(text) <= _MAX_CACHED else _by_text
+    found += by_text(text, tuple(patterns))
     if not found:
         return []
     secrets = _merged(text, found)
@@ -98,11 +95,30 @@ def mask(text: str, secrets: Iterable[Secret], word: str = IN_OUTPUT) -> str:
     return "".join([*parts, text[position:]])
 
 
-def _candidates(
-    text: str, patterns: Iterable[re.Pattern[str]], known: KnownValues | None
-) -> Iterator[tuple[Kind, Iterable[Span]]]:
-    if known:
-        yield "known", known.find(text)
+def _by_value(text: str, known: KnownValues) -> list[Secret]:
+    visible = VisibleText(text)
+    return [Secret(*visible.in_original(span), "known") for span in known.find(visible.text)]
+
+
+def _by_text(text: str, patterns: tuple[re.Pattern[str], ...]) -> tuple[Secret, ...]:
+    """Find the secrets that the text alone gives away. They may overlap."""
+    visible = VisibleText(text)
+    found = [
+        Secret(*visible.in_original(span), kind)
+        for kind, spans in _candidates(visible.text, patterns)
+        for span in spans
+    ]
+    if len(visible.text) < len(text):  # a colour code may be all that sets a token apart
+        found += (Secret(*span, "token") for span in tokens(text))
+        found += (Secret(*span, "custom") for span in _custom(text, patterns))
+    return tuple(found)
+
+
+# Several plugins search one call's text, and every record of the log repeats its session's fields.
+_by_text_cached = lru_cache(maxsize=256)(_by_text)
+
+
+def _candidates(text: str, patterns: Iterable[re.Pattern[str]]) -> Iterator[tuple[Kind, Iterable[Span]]]:
     yield "token", tokens(text)
     yield "guess", named_secrets(text)
     yield "guess", printed_variables(text)

@@ -3,7 +3,6 @@
 import os
 import re
 import stat
-import subprocess
 import threading
 import time
 from collections import deque
@@ -14,6 +13,9 @@ from itertools import islice
 from pathlib import Path
 
 from tenterhook.files import find_checkout
+from tenterhook_plugins._ask_git import ask_git
+from tenterhook_plugins._lookups import disk_lookup
+from tenterhook_plugins._names import word_set
 
 from .search import ValueSearch
 from .tokens import Span
@@ -24,7 +26,6 @@ from .variables import (
     key_lines,
     secret_parts,
     variables_in,
-    word_set,
 )
 
 MAX_FILE_BYTES = 1_000_000
@@ -42,7 +43,7 @@ _NOT_THE_PROJECTS = word_set(
 def known_values(project_dir: str, *worktrees: str) -> "KnownValues":
     """Return what this process knows of a project's secrets, brought up to date."""
     known = _of_project(project_dir)
-    known.refresh(*worktrees)
+    _refresh(known, *worktrees)
     return known
 
 
@@ -80,7 +81,7 @@ class KnownValues:
                 self._folders = {worktree: MAX_DEPTH, **self._folders}
             if (environment := dict(os.environ)) != self._environment:
                 for name, value in sorted(environment.items() - self._environment.items()):
-                    self._learn_variable(name, value, in_file=False)
+                    self._learn_variable(name, value, random_is_enough=False)
                 self._environment = environment
             is_sweep = time.monotonic() >= self._next_sweep
             if is_sweep:
@@ -103,21 +104,19 @@ class KnownValues:
     def learn(self, file_name: str, text: str) -> None:
         """Learn the values in the text of a secret file."""
         text = text.replace("\0", "").lstrip("\ufffd")  # what UTF-16 leaves, when read as UTF-8
+        is_full_of_ids = file_name.endswith(".tfstate")
         with self._lock:
             for name, value in variables_in(file_name, text):
-                self._learn_variable(
-                    name, value, in_file=not file_name.endswith(".tfstate")
-                )  # it is full of ids
+                self._learn_variable(name, value, random_is_enough=not is_full_of_ids)
             self._learn_keys(file_name, text)
 
     def find(self, text: str) -> list[Span]:
         """Return where the values lie in a text, with their names. The spans may overlap."""
         with self._lock:
-            found = list(self._search.find(text))
-            names = {
-                value: next(iter(self._names[value]))
-                for value in self._still_secret({span[2] for span in found})
-            }
+            if not (found := list(self._search.find(text))):
+                return []
+            secret = self._still_secret({value for _, _, value in found})
+            names = {value: next(iter(self._names[value])) for value in secret}
         return [(start, end, names[value]) for start, end, value in found if value in names]
 
     def variables(self) -> set[str]:
@@ -143,10 +142,14 @@ class KnownValues:
                     if not entry.is_dir(follow_symlinks=False):
                         if is_secret_file(entry.name):
                             self.read_file(entry.path)
-                    elif depth and entry.name not in _NOT_THE_PROJECTS and len(self._folders) < MAX_FOLDERS:
-                        new += [] if entry.path in self._folders else [entry.path]
-                        self._folders.setdefault(entry.path, depth - 1)
+                    elif depth and self._should_watch(entry):
+                        self._folders[entry.path] = depth - 1
+                        new.append(entry.path)
         return new
+
+    def _should_watch(self, folder: os.DirEntry[str]) -> bool:
+        is_new = folder.path not in self._folders and folder.name not in _NOT_THE_PROJECTS
+        return is_new and len(self._folders) < MAX_FOLDERS
 
     def _if_changed(self, path: str) -> os.stat_result | None:
         status = os.stat(path)
@@ -157,8 +160,8 @@ class KnownValues:
         self._stamps[path] = stamp if is_settled else None
         return status
 
-    def _learn_variable(self, name: str, value: str, *, in_file: bool) -> None:
-        for part in secret_parts(name, value, in_file=in_file):
+    def _learn_variable(self, name: str, value: str, *, random_is_enough: bool) -> None:
+        for part in secret_parts(name, value, in_file=random_is_enough):
             self._add(name, part, plain_only=False)
         self._learn_keys(name, value)
 
@@ -169,9 +172,8 @@ class KnownValues:
     def _add(self, name: str, value: str, *, plain_only: bool) -> None:
         if value not in self._names:
             self._search.add(value, plain_only=plain_only)
-        self._names.setdefault(value, {})[re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:64] or "secret"] = (
-            None
-        )
+        label = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:64] or "secret"  # fit for a placeholder
+        self._names.setdefault(value, {})[label] = None
 
     def _still_secret(self, values: set[str]) -> set[str]:
         if unjudged := values - self._is_public.keys():
@@ -210,21 +212,8 @@ class KnownValues:
         """Return what git prints, or None if it fails. Then nothing is unmasked."""
         if self._checkout is None:
             return None
-        command = ["git", "-C", self._checkout.root, "-c", "core.fsmonitor=false", *arguments]
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        try:
-            return subprocess.run(
-                command,
-                input=stdin,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                env={**environment, "GIT_NO_LAZY_FETCH": "1"},
-                timeout=_GIT_SECONDS,
-                check=True,
-            ).stdout
-        except (OSError, subprocess.SubprocessError):
-            return None
+        return ask_git(self._checkout.root, *arguments, stdin=stdin, seconds=_GIT_SECONDS, offline=True)
 
 
 _of_project = lru_cache(maxsize=64)(KnownValues)
+_refresh = disk_lookup(KnownValues.refresh)

@@ -7,6 +7,7 @@ import re
 import shlex
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus, unquote
@@ -77,18 +78,27 @@ class ValueSearch:
         squeezed, samples = _Squeezed(original), self._samples
         text = squeezed.text
         reached: dict[_Form, int] = {}
+        compared: dict[_Form, tuple[int, int]] = {}  # where each was last laid, and how far it agreed
         for at in [at for at in range(0, len(text), _STRIDE) if text[at : at + _SAMPLE] in samples]:
             for form, offset in samples[text[at : at + _SAMPLE]]:
-                if at + _SAMPLE <= reached.get(form, 0):
+                origin = at - offset
+                last_origin, agreed = compared.get(form, (0, 0))
+                if at + _SAMPLE <= reached.get(form, 0) or (origin == last_origin and offset < agreed):
                     continue
-                first, last = _extend(text, at - offset, form.text, offset)
+                first, last = _extend(text, origin, form.text, offset)
+                compared[form] = origin, last
                 if last - first < form.shortest:
                     continue
-                reached[form] = at - offset + last
+                reached[form] = origin + last
                 is_cut = first > 0, last < len(form.text)
-                if not any(is_cut) or is_random(form.text[first:last], 10):  # words are no giveaway
-                    start, end = squeezed.place(at - offset + first), squeezed.place(reached[form] - 1) + 1
+                if not any(is_cut) or _is_telling_piece(form.text[first:last]):
+                    start, end = squeezed.place(origin + first), squeezed.place(reached[form] - 1) + 1
                     yield *_trimmed(original, start, end, *is_cut), form.value
+
+
+@lru_cache(maxsize=256)  # a log repeats the same cut
+def _is_telling_piece(piece: str) -> bool:
+    return is_random(piece, 10)  # words are no giveaway
 
 
 def _trimmed(text: str, start: int, end: int, start_is_cut: bool, end_is_cut: bool) -> tuple[int, int]:
@@ -97,7 +107,8 @@ def _trimmed(text: str, start: int, end: int, start_is_cut: bool, end_is_cut: bo
         start += stray.end()
     elif start_is_cut and text[start - 1 : start] == "\\":
         start += 1
-    if end_is_cut and (stray := re.search(r"(?<!\s)(\s|\\n){1,80}\S{1,3}\Z", text[start:end])):
+    may_stray = end_is_cut and _squeeze(tail := text[max(start, end - 5) : end]) != tail
+    if may_stray and (stray := re.search(r"(?<!\s)(\s|\\n){1,80}\S{1,3}\Z", text[start:end])):
         end = start + stray.start()
     return start, end
 
@@ -157,10 +168,8 @@ class _Squeezed:
 
     def place(self, position: int) -> int:
         block = bisect_right(self._starts, position) - 1
-        left, at = position - self._starts[block], block * _BLOCK
-        for word in self._spaced[at : at + _BLOCK].split():
-            at = self._spaced.index(word, at)
-            if left < len(word):
-                break
-            left, at = left - len(word), at + len(word)
-        return at + left
+        wanted, end = position - self._starts[block] + 1, block * _BLOCK
+        while wanted:  # take that many characters, and then as many more as were spaces
+            start, end = end, end + wanted
+            wanted -= len("".join(self._spaced[start:end].split()))
+        return end - 1

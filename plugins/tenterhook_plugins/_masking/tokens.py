@@ -81,7 +81,7 @@ _FORMATS = (
 _BY_PREFIX = [(prefix, kind, rest) for kind, prefixes, rest in _FORMATS for prefix in prefixes.split()]
 _ESCAPE = r"(?:\\[nrtbf]|\\u[0-9a-fA-F]{4}|\\x[0-9a-fA-F]{2}|%[0-9A-Fa-f]{2}|\[[0-9;]*[mK])\Z"
 _TELEGRAM = rf"(?<=/bot)\d{{5,16}}:{_URLSAFE}{{30,}}|(?<!\d)\d{{8,16}}:AA{_URLSAFE}{{30,}}"
-_LONG_WORD = re.compile(r"[A-Za-z0-9_.~+/-]{15,}+|FlyV1")  # every token begins in one
+_LONG_WORD = re.compile(r"[A-Za-z0-9_.~+/-]{15,}+")  # every token but Fly's begins in one
 _LONG_PREFIX = 7  # such a prefix is never the end of another word
 
 _PEM_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
@@ -101,6 +101,8 @@ _CUES = ("\x1b", "\0", "\\u00")
 
 def tokens(text: str) -> Iterator[Span]:
     long_words = " ".join(set(_LONG_WORD.findall(text)))  # far less to search for each prefix
+    if "FlyV1" in text:
+        long_words += " FlyV1"
     for prefix, kind, rest in _BY_PREFIX if long_words else ():
         start = text.find(prefix) if prefix in long_words else -1
         while start >= 0:

@@ -5,13 +5,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from tenterhook_plugins._names import word_set
+
 from .named import is_placeholder
 from .tokens import Span, private_keys, tokens
-
-
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
 
 _SECRET_FILE = re.compile(
     r"\.env([._-].*)?|.*\.env|\.envrc|\.flaskenv|\.dev\.vars(\..*)?|\.npmrc|\.yarnrc\.yml|\.pypirc|[._]netrc"
@@ -142,14 +139,15 @@ def printed_variables(text: str) -> Iterator[Span]:
 def _parts_of_address(words: list[str], value: str) -> Iterator[str]:
     """Yield the credentials in a URL or a connection string."""
     for user, password in _LOGIN.findall(value):
-        yield from [password] if password else []
-        yield from [user] if is_random(user, 20 if password else 16) else []
+        if password:
+            yield password
+        if is_random(user, 20 if password else 16):
+            yield user
     for parameter in _PARAMETER.finditer(value):
         if parameter[1].lower() != "key" or len(parameter[2]) >= 16:  # a short one may be a sort key
             yield parameter[2]
-    if not {"WEBHOOK", "HOOK", "RPC", "PING"}.isdisjoint(words) or re.search(
-        r"hooks?[./]|/v\d/[\w-]+$", value
-    ):
+    is_named_a_hook = not {"WEBHOOK", "HOOK", "RPC", "PING"}.isdisjoint(words)
+    if is_named_a_hook or re.search(r"hooks?[./]|/v\d/[\w-]+$", value):
         yield from (part for part in value.partition("?")[0].split("/")[3:] if is_random(part, 20))
     if words[-1].endswith(_PASSWORD_ENDINGS) and "://" not in value:  # it only looked like one
         yield value

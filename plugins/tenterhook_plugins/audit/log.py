@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 from tenterhook import (
@@ -55,8 +54,7 @@ _RESULT_FIELDS: dict[type[Event], tuple[str, ...]] = {
     PostToolUseFailure: ("duration_ms", "error_type", "output_size", "output"),
 }
 
-_REPEATED_FIELDS = (*SESSION_FIELDS, "tool_name", "plugin")
-_find_in_repeated = lru_cache(maxsize=256)(find_secrets)
+_NAMING_FIELDS = (*SESSION_FIELDS, "tool_name", "plugin")  # not searched for known values
 
 _PARTS = 10  # a full log has about this many, and loses one at a time
 LOCK_WAIT_SECONDS = 2.0
@@ -248,8 +246,8 @@ class Cleaner:
 
     def _text(self, text: str) -> str:
         patterns = self._patterns
-        if self._field in _REPEATED_FIELDS:
-            return self._shorten(self._mask(text, _find_in_repeated(text, tuple(patterns))))
+        if self._field in _NAMING_FIELDS:
+            return self._shorten(self._mask(text, find_secrets(text, patterns)))
         if self._field in ("reason", "question", "errors", "shadow", "output"):
             patterns = patterns + [re.compile(re.escape(echo)) for echo in self._echoes if echo in text]
         return self._shorten(self._mask(text, find_secrets(text, patterns, self._known)))

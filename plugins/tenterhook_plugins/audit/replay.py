@@ -20,14 +20,13 @@ _AS_RECORDED = (*SESSION_FIELDS, "metadata", "tool_name", "tool_use_id")
 
 
 def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool) -> None:
-    patterns: list[str] = []
-    has_patterns = False
+    patterns: list[str] | None = None
 
     @hookimpl
     def observe(event: Event) -> None:  # only an event reaches the hook that tells them
-        nonlocal has_patterns
-        if not has_patterns:
-            patterns[:], has_patterns = secret_patterns(event), True
+        nonlocal patterns
+        if patterns is None:
+            patterns = secret_patterns(event)
 
     hooks.register(observe, "audit-replay")
     totals: Counter[tuple[str, str, str, str]] = Counter()
@@ -39,7 +38,7 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
         inexact += bool(_marks(record, "original_input"))
         if change := _replay(hooks, record):
             # A transcript was never masked, and today's plugins may say or add anything.
-            cleaned = Cleaner(patterns).clean(change)
+            cleaned = Cleaner(patterns or ()).clean(change)
             change = {name: cleaned[name] for name in change}
             now = change["decision"] + (", with other input" if change["input_changes"] else "")
             if change["decision"] != change["was"] or change["input_changes"]:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from tenterhook.files import canonical, find_checkout, fold, ignores_case
 from tenterhook.shell import Command
-
-from .workspace import ask_git
+from tenterhook_plugins._ask_git import ask_git
+from tenterhook_plugins._lookups import disk_lookup
 
 UNKNOWN = "?"  # no branch can have this name
 DETACHED = ""
@@ -43,7 +43,7 @@ class WorkingTree:
 
     @cached_property
     def first_branch(self) -> str:
-        if self.folder is not None and not _is_git_dir(self.folder) and find_checkout(self.folder) is None:
+        if self.folder is not None and _is_outside_git(self.folder):
             return DETACHED
         answer = self._ask("branch", "--show-current")
         return UNKNOWN if answer is None else answer.strip()
@@ -319,6 +319,12 @@ def _is_git_dir(folder: str) -> bool:
     )
 
 
+@disk_lookup
+def _is_outside_git(folder: str) -> bool:
+    return not _is_git_dir(folder) and find_checkout(folder) is None
+
+
+@disk_lookup
 def _is_repository(folder: str) -> bool:
     return os.path.lexists(f"{folder}/.git") or _is_git_dir(folder)
 

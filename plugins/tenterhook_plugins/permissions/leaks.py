@@ -5,24 +5,26 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from glob import iglob
 from itertools import islice
 from urllib.parse import unquote
 
 from tenterhook import PreToolUse
 from tenterhook.shell import UNKNOWN, Access, Command, Script
+from tenterhook_plugins._ask_git import GIT_TIMEOUT_SECONDS, ask_git
+from tenterhook_plugins._inputs import texts_in
 from tenterhook_plugins._losses.git import Git, GitError
 from tenterhook_plugins._masking import KnownValues, find_secrets, known_values, mask
+from tenterhook_plugins._names import word_set, words_of
 
 from .entries import KEY_OF_TOOL
-from .harm.verbs import word_set, words_of
 from .rules import RuleFinding
 from .secrets import is_secret, is_secret_path
 from .staging import staged_by
-from .workspace import GIT_TIMEOUT_SECONDS, Workspace, ask_git, text_of
+from .workspace import Workspace, text_of
 
 # The last word in the name of a field that holds a path.
 PATH_FIELDS = word_set("path paths file files filename filepath attachment attachments source src uri url")
@@ -54,23 +56,24 @@ class Leaks:
     def __init__(self, event: PreToolUse, workspace: Workspace) -> None:
         self._event = event
         self._workspace = workspace
-        # A command's findings all quote it, and its paths may repeat.
-        self.mask, self._is_ignored = cache(self._mask), cache(self._check_ignored)
+        self._masked_texts: dict[str, str] = {}  # a command's findings all quote it
+        self._ignored: dict[str, bool] = {}
 
     @cached_property
     def _known(self) -> KnownValues:
         known = known_values(self._event.project_dir, self._event.checkout)
         for pattern in self._workspace.named_secrets:  # a bare name is looked for only at the project's top
-            for path in islice(
-                iglob(pattern.removeprefix("*/"), root_dir=self._event.checkout), MAX_FILES_READ
-            ):
+            paths = iglob(pattern.removeprefix("*/"), root_dir=self._event.checkout)
+            for path in islice(paths, MAX_FILES_READ):
                 known.read_file(os.path.join(self._event.checkout, path))
         return known
 
-    def _mask(self, text: str) -> str:
+    def mask(self, text: str) -> str:
         if len(text) > 2 * QUOTED_LENGTH:
             text = f"{text[:QUOTED_LENGTH]} … {text[-QUOTED_LENGTH:]}"
-        return mask(text, find_secrets(text, known=self._known)) if text else text
+        if text not in self._masked_texts:
+            self._masked_texts[text] = mask(text, find_secrets(text, known=self._known))
+        return self._masked_texts[text]
 
     def masked(self, finding: RuleFinding) -> RuleFinding:
         """Mask a finding's words. This comes before they are shortened, which could cut a secret in two."""
@@ -86,17 +89,19 @@ class Leaks:
             yield from self._in_script(script, str(event.tool_input.get("command")))
             yield from self._in_staging(script)
         elif KEY_OF_TOOL.get(tool) == "writes":
-            if found := self._secrets_in(text for _, text in _texts(event.tool_input)):
+            if found := self._secrets_in(text for _, text in texts_in(event.tool_input)):
                 yield from self._in_writes(found, script.accesses)
         elif tool not in KEY_OF_TOOL and tool != "Glob":
             yield from self._in_paths()
-            if found := self._secrets_in(text for _, text in _texts(event.tool_input)):
+            if found := self._secrets_in(text for _, text in texts_in(event.tool_input)):
                 yield _leak(tool, "is given {}", found)
 
     def _secrets_in(self, texts: Iterable[str]) -> Found:
         """Find known values, and tokens but for fixtures, which look made up or are committed already."""
         text = "\n".join(texts)
         secrets = [(text[each.start : each.end], each) for each in find_secrets(text, known=self._known)]
+        if not secrets:
+            return {}
         tokens = {value for value, each in secrets if each.kind == "token" and not _is_made_up(value)}
         tokens -= self._committed(tokens)
         return {value: each.name for value, each in secrets if each.kind == "known" or value in tokens}
@@ -157,18 +162,22 @@ class Leaks:
                 )
                 yield finding.about(access.command, access)
 
-    def _check_ignored(self, path: str) -> bool:
+    def _is_ignored(self, path: str) -> bool:
         """Say whether git leaves a file out. Outside a repository, a secret file counts as left out."""
         if (checkout := self._workspace.checkout_of(os.path.dirname(path))) is None:
             return is_secret_path(path, self._workspace)
-        return ask_git(checkout.root, "check-ignore", "--quiet", "--", path) is not None
+        if path not in self._ignored:
+            self._ignored[path] = ask_git(checkout.root, "check-ignore", "--quiet", "--", path) is not None
+        return self._ignored[path]
 
     # Staging and committing
 
     def _in_staging(self, script: Script) -> Iterator[RuleFinding]:
         for command in script.commands():
+            if command.family != "git":
+                continue
             try:
-                yield from self._in_git_command(command) if command.family == "git" else ()
+                yield from self._in_git_command(command)
             except TimeoutError:
                 cause = "could not be checked for secrets, as git took too long"
                 yield RuleFinding("secret", command.source, cause, leaks=True, command=command)
@@ -200,7 +209,7 @@ class Leaks:
         if not LISTING_TOOLS.isdisjoint(words_of(event.tool_name.rpartition("__")[2])):
             return
         is_elsewhere = not {"repo", "bucket"}.isdisjoint(event.tool_input)
-        for key, text in dict.fromkeys(_texts(event.tool_input)):
+        for key, text in dict.fromkeys(texts_in(event.tool_input)):
             words = words_of(key)
             if PATH_FIELDS.isdisjoint(words[-1:]) or not LOGIN_FIELDS.isdisjoint(words):
                 continue
@@ -257,14 +266,3 @@ def _destinations(script: Script, commands: tuple[Command, ...], place: int) -> 
         or (access.command is None and any(access.source in each.source for each in pipeline))
         or (access.command is None and not any(access.source in each.source for each in commands))
     ]
-
-
-def _texts(arguments: Mapping[str, object]) -> Iterator[tuple[str, str]]:
-    """Yield each text in a tool's input, at any depth, with the name of its field."""
-    pending, seen = list(arguments.items()), set()
-    for key, value in pending:  # it grows as we go
-        if isinstance(value, str):
-            yield str(key), value
-        elif isinstance(value, Mapping | list | tuple) and id(value) not in seen:
-            seen.add(id(value))
-            pending += value.items() if isinstance(value, Mapping) else [(key, item) for item in value]

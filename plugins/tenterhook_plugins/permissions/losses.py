@@ -10,10 +10,11 @@ from itertools import islice
 
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Command, Script
+from tenterhook_plugins._ask_git import GIT_TIMEOUT_SECONDS, ask_git
 from tenterhook_plugins._losses.disposable import DISPOSABLE, classify, has_known_name, is_cache_name
 from tenterhook_plugins._losses.promise import committed_files, discards_in
 
-from .workspace import GIT_TIMEOUT_SECONDS, Workspace, ask_git
+from .workspace import Workspace
 
 MAX_FILES_COUNTED = 1_000
 COUNTING_SECONDS = 1

@@ -12,6 +12,7 @@ from functools import cache, partial
 from tenterhook import data_dir
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Script
+from tenterhook_plugins._lookups import look_up
 
 from .rules import RuleFinding
 from .secrets import is_harmless, is_secret, store_opened_by
@@ -44,7 +45,7 @@ GUARDS = ", which decides how this session is guarded"
 def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Iterator[RuleFinding]:
     """Yield a finding for each rule that one of a script's paths breaks."""
     accesses = list(filter(_puts_content_at_stake, script.accesses))
-    guarded = _GuardedPaths(workspace) if any(access.action != "read" for access in accesses) else None
+    guarded = _guarded_paths(workspace) if any(access.action != "read" for access in accesses) else None
     disposable = _disposable([access for access in accesses if access.action == "delete"], workspace)
     for access in accesses:
         for finding in _broken_rules(access, workspace, guarded, by_file_tool, access in disposable):
@@ -56,7 +57,7 @@ def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Itera
 
 def guards_only_below(top: str | None, access: Access, workspace: Workspace) -> bool:
     """Say whether a guarded path matters only to a session that would start in the folder `top`, or below."""
-    return top not in (None, access.real) and not _GuardedPaths(workspace).reaches_beyond(str(top))
+    return top not in (None, access.real) and not _guarded_paths(workspace).reaches_beyond(str(top))
 
 
 def _disposable(deletions: list[Access], workspace: Workspace) -> set[Access]:
@@ -78,7 +79,7 @@ def _without_accesses(script: Script, workspace: Workspace) -> Iterator[RuleFind
         return
     from . import losses
 
-    guarded = cache(partial(_GuardedPaths, workspace))  # most git commands discard nothing
+    guarded = cache(partial(_guarded_paths, workspace))  # most git commands discard nothing
     for command, path in losses.discarded(script, lambda folder: guarded().at_or_below(folder)):
         if (command, path) not in known:
             yield RuleFinding("guard-config", command.source, f"discards {path}{GUARDS}").about(command)
@@ -200,6 +201,12 @@ def describe(access: Access, path: str | None = None) -> str:
     """Word an access, as in "deletes /a/b and all below it"."""
     below = " and all below it" if access.recursive and access.action in ("delete", "chmod") else ""
     return f"{VERBS[access.action]} {path or access.real}{below}"
+
+
+def _guarded_paths(workspace: Workspace) -> _GuardedPaths:
+    event = workspace.event
+    key = (_GuardedPaths, event.project_dir, workspace.project)
+    return look_up(key, lambda: _GuardedPaths(workspace))
 
 
 class _GuardedPaths:

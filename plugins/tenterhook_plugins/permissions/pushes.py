@@ -11,9 +11,11 @@ from typing import Any
 
 from tenterhook import PreToolUse
 from tenterhook.shell import Command, Script, parse
+from tenterhook_plugins._inputs import fields_in
+from tenterhook_plugins._names import word_set, words_in, words_of
 
 from .branches import DETACHED, UNKNOWN, BranchTracker, Steps, WorkingTree, folder_of, resolve
-from .harm.verbs import LOOKING, first_verb, word_set, words_of
+from .harm.verbs import LOOKING, first_verb
 from .rules import RuleFinding
 
 COMMITTING = ("commit", "merge", "cherry-pick", "revert", "am")
@@ -214,7 +216,7 @@ def in_tool(event: PreToolUse, protected: list[str]) -> Iterator[RuleFinding]:
     arguments = event.tool_input
     if not _writes(words, arguments) or arguments.get("dry_run") is True or arguments.get("dryRun") is True:
         return
-    names = _tool_destinations(set(words), list(_fields(arguments, set(), MAX_FIELD_DEPTH)))
+    names = _tool_destinations(set(words), _text_fields(arguments))
     # A server for local repositories works on the current branch, unless it is told another.
     folder = arguments.get("repo_path", arguments.get("repoPath", arguments.get("path")))
     is_local = "git" in words_of(event.tool_name) and not COMMITTING_WORDS.isdisjoint(words)
@@ -235,16 +237,10 @@ def _writes(words: list[str], arguments: Mapping[str, Any]) -> bool:
     return changes or has_content or not WRITING.isdisjoint(words)
 
 
-def _fields(value: object, key: set[str], depth: int) -> Iterator[Field]:
-    """Yield each text, with the words of the names that lead to it."""
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, Mapping) and depth:
-        for name, inner in value.items():
-            yield from _fields(inner, key | set(words_of(str(name))), depth - 1)
-    elif isinstance(value, list) and depth:
-        for inner in value:
-            yield from _fields(inner, key, depth - 1)
+def _text_fields(arguments: Mapping[str, Any]) -> list[Field]:
+    """List each text, with the words of the names that lead to it."""
+    fields = fields_in(arguments, MAX_FIELD_DEPTH)
+    return [(set(words_in(names)), value) for names, value in fields if isinstance(value, str)]
 
 
 def _tool_destinations(tool: set[str], fields: list[Field]) -> list[str]:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
+from tenterhook_plugins._ask_git import ask_git
 
 from .branches import global_values
 from .secrets import is_hidden_at_home, is_secret_path
-from .workspace import Workspace, ask_git, with_real, within
+from .workspace import Workspace, with_real, within
 
 SHOW_NO_CONTENTS = {"[", "cd", "du", "echo", "find", "ls", "stat", "test", "tree", "wc"}
 GIT_SHOWS_CONTENTS = {"cat-file", "diff", "grep", "show"}

@@ -107,13 +107,13 @@ def _reaches_a_store(access: Access, workspace: Workspace) -> bool:
         return "XDG_STATE_HOME" in access.source and "/tenterhook" in access.path
     if not (access.recursive or access.glob):
         return False
-    # A search of all of home or of the workspace is no more about these secrets than about the others.
-    broad = (*workspace.homes, *workspace.roots, *workspace.tmp)
     for store in workspace.checkpoint_stores:
         pairs = list(zip(store.split("/"), access.real.split("/"), strict=False))
         if all(fnmatchcase(name, word) if access.glob else name == word for name, word in pairs):
             reached = "/".join(name for name, _ in pairs)
             goes_in = access.recursive or access.real.count("/") > store.count("/")
+            # A search of all of home or of the workspace is no more about these secrets than about others.
+            broad = (*workspace.homes, *workspace.roots, *workspace.tmp)
             if goes_in and not any(within(folder, reached) for folder in broad) and os.path.isdir(store):
                 return True
     return False

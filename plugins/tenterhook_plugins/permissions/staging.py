@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from tenterhook.files import find_checkout
 from tenterhook.shell import Command
+from tenterhook_plugins._ask_git import GIT_TIMEOUT_SECONDS, ask_git
 
 from .branches import folder_of
-from .workspace import GIT_TIMEOUT_SECONDS, ask_git, text_of
+from .workspace import text_of
 
 MAX_FILE_LENGTH = 1_000_000
 DIFF = (

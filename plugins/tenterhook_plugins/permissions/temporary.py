@@ -95,8 +95,8 @@ class TemporaryFiles:
             "started": now,
             "since": since,
             "paths": sorted(self._absent(mentioned) | replaced),
+            "copies": any(command.family in COPIERS for command in commands),
         }
-        call["copies"] = any(command.family in COPIERS for command in commands)
         if runs_mktemp:
             call["listed"] = {folder: _names_in(folder) for folder in self._folders}
         moved = {*self._made, *call["paths"]} if "/" in self._moved_now else self._moved_now
@@ -242,7 +242,7 @@ def is_tracked(event: ToolEvent) -> bool:
 
 
 def before_call(event: PreToolUse, workspace: Workspace) -> None:
-    if is_tracked(event) and not event.script.read_only:
+    if not event.script.read_only and is_tracked(event):
         TemporaryFiles(event, workspace).before_call()
 
 

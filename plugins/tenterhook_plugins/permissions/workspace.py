@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -15,7 +14,6 @@ from tenterhook.hosts import Folders, folders_of
 from tenterhook.shell import DOWNLOAD, UNKNOWN, Access
 from tenterhook_plugins._lookups import disk_lookup, look_up
 
-GIT_TIMEOUT_SECONDS = 5
 XDG_FOLDERS = {"XDG_CONFIG_HOME": ".config/", "XDG_DATA_HOME": ".local/share/", "XDG_CACHE_HOME": ".cache/"}
 
 
@@ -192,23 +190,3 @@ def text_of(path: str, limit: int = -1) -> str | None:
             return file.read(limit)
     except OSError:
         return None
-
-
-@disk_lookup
-def ask_git(folder: str, *arguments: str) -> str | None:
-    """Run a git command that changes nothing. Return what it prints, or None if it fails."""
-    # A repository's own config could name an fsmonitor program, which must not run on our account.
-    command = ["git", "-C", folder, "-c", "core.fsmonitor=false", *arguments]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=True,
-            timeout=GIT_TIMEOUT_SECONDS,
-            env=environment,
-        )
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return None
-    return os.fsdecode(done.stdout)

@@ -12,13 +12,14 @@ from collections.abc import Iterator
 
 from tenterhook import PreToolUse
 from tenterhook.shell import Command, Script
+from tenterhook_plugins._names import word_set
 
 from ..rules import RuleFinding
 from . import code, known, live, mcp, services, verbs, windows
 from .snippet import JudgePath, JudgeScript, scripts_given_to
 
 # Their operands are text, paths or the names of tests, or else `known` has all the say.
-PLAIN = verbs.word_set(
+PLAIN = word_set(
     """
     : [ [[ (( test true false echo printf cd pushd popd pwd export local declare typeset readonly set unset
     read trap exit return shift wait sleep alias unalias type which whereis whatis hash help man info tldr

@@ -10,10 +10,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tenterhook.shell import Command
+from tenterhook_plugins._names import word_set, words_in, words_of
 
 from ..rules import RuleFinding
 from . import verbs
-from .verbs import first_verb, names_production, targets_production, word_set, words_of
+from .verbs import first_verb, names_production, targets_production
 
 DEPLOYING = word_set("deploy redeploy release promote publish ship")
 # Before such a word or its noun, one of these leaves it a deployment: `create_release`, `build-and-deploy`.
@@ -108,7 +109,7 @@ def in_command(command: Command) -> Iterator[RuleFinding]:
     ):
         return
     script = os.path.splitext(verbs.script_name(command))[0]
-    words = verbs.words_in(names if command.family in TASK_RUNNERS else [script, *names])
+    words = words_in(names if command.family in TASK_RUNNERS else [script, *names])
     called = " ".join(names) or script
     if _deploys(command, script, names):
         instead = "A preview or a dry run needs no approval."
@@ -135,7 +136,7 @@ def _deploys(command: Command, script: str, names: list[str]) -> bool:
     elif command.operands[:2] == ("workflow", "run"):
         names = list(command.operands[2:3])
     tasks = [[name] for name in names] if command.family in TASK_RUNNERS else [names]
-    return any(deploys(verbs.words_in(task), [command.family]) for task in tasks)
+    return any(deploys(words_in(task), [command.family]) for task in tasks)
 
 
 def setting_words(command: Command) -> list[str]:
@@ -143,7 +144,7 @@ def setting_words(command: Command) -> list[str]:
     texts = [
         "local" if "//localhost" in text else text for text in (*verbs.assignments(command), *command.args)
     ]
-    return verbs.words_in([text for text in texts if not re.search(r"[/\s]|^--(no|skip)-", text)])
+    return words_in([text for text in texts if not re.search(r"[/\s]|^--(no|skip)-", text)])
 
 
 def _change_of_a_service(command: Command, names: list[str], words: list[str]) -> str | None:

@@ -6,10 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tenterhook_plugins._inputs import fields_in
+from tenterhook_plugins._names import word_set, words_in, words_of
+
 from ..rules import RuleFinding
 from . import code, live, services
 from .snippet import JudgePath, JudgeScript, Snippet, elsewhere, quoted
-from .verbs import DESTROYING, LOOKING, does_harm, first_verb, names_production, word_set, words_in, words_of
+from .verbs import DESTROYING, LOOKING, does_harm, first_verb, names_production
 
 # The fields of an input, by the last word of their names.
 ACTIONS = word_set("action operation method op command verb subcommand type")
@@ -80,7 +83,7 @@ class _McpCall:
         # `EXPLAIN ANALYZE` does run it.
         is_analyzed = self.verb == "explain" and arguments.get("analyze") is True
         self.acts = self.verb not in LOOKING or not RUNNING.isdisjoint(self.words) or is_analyzed
-        self.fields = list(_fields(arguments, "", MAX_DEPTH))
+        self.fields = [(names[-1], value) for names, value in fields_in(arguments, MAX_DEPTH) if names]
         fields = [(_key(name), value) for name, value in self.fields]
         self.texts = [(key, value) for key, value in fields if isinstance(value, str)]
         self.is_a_dry_run = any(
@@ -96,19 +99,6 @@ class _McpCall:
 def _key(name: object) -> str:
     words = words_of(str(name))
     return "dryrun" if words == ["dry", "run"] else "".join(words[-1:])
-
-
-def _fields(value: object, key: str, depth: int) -> Iterator[tuple[str, object]]:
-    """Yield each value with the name of its field. A list stands for its items."""
-    if isinstance(value, Mapping) and depth:
-        yield key, value
-        for name, inner in value.items():
-            yield from _fields(inner, str(name), depth - 1)
-    elif isinstance(value, list) and depth:
-        for inner in value:
-            yield from _fields(inner, key, depth - 1)
-    else:
-        yield key, value
 
 
 def _harms_of_a_click(call: _McpCall) -> list[str | None]:

@@ -7,20 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from tenterhook.shell import UNKNOWN, Command
+from tenterhook_plugins._names import word_set, words_of
 
 from ..rules import RuleFinding
 from . import live
 from .snippet import Snippet
-from .verbs import (
-    DESTROYING,
-    HOSTING,
-    does_harm,
-    first_verb,
-    names_production,
-    targets_production,
-    word_set,
-    words_of,
-)
+from .verbs import DESTROYING, HOSTING, does_harm, first_verb, names_production, targets_production
 
 # What is only text in SQL. An unclosed one runs to the end, which keeps the search linear.
 SQL_TEXT = r"""(?m)'[^']*'?|--.*|^[ \t]*[\\.#].*|/\*[\s\S]*?(?:\*/|\Z)|"[^"]*"?|`[^`]*`?"""

@@ -7,17 +7,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 
 from tenterhook.shell import Command
+from tenterhook_plugins._names import word_set, words_in, words_of
 
 from ..rules import RuleFinding
-
-
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
 
 DELETING = word_set("delete destroy purge remove rm")
 DESTROYING = DELETING | word_set(
@@ -66,8 +62,6 @@ DATA = word_set(
     queues bucket index indices
     """
 )
-
-WORD = r"(?i:delete(?=[a-z]{3})|drop(?=all|db))|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+"
 
 # `known` has their subcommands, though what they run in a container is still read for statements.
 FULLY_LISTED = word_set("docker kubectl helm cargo dnf yum brew")
@@ -128,15 +122,6 @@ UNINSTALLING = word_set("remove rm uninstall prune purge delete del unset clean 
 INSTALLING = word_set("install add update upgrade sync")
 # The operands of such a program are the labels of tests, or paths.
 CHECKER = r"(?i)(run[-_]?)?(unit[-_]?)?(tests?|specs?)([-_]?runner)?(\.\w+)?|\w*lint"
-
-
-def words_of(name: str) -> list[str]:
-    """Split a name into words, so that `deleteMany`, `DELETE_MANY` and `deletemany` are alike."""
-    return [word.lower() for word in re.findall(WORD, name)]
-
-
-def words_in(names: Iterable[str]) -> list[str]:
-    return [word for name in names for word in words_of(name)]
 
 
 def first_verb(words: Sequence[str]) -> str | None:
@@ -216,7 +201,7 @@ def assignments(command: Command) -> list[str]:
 
 def targets_production(command: Command) -> bool:
     """Say whether a command or a wrapper names production in a host, an option or a variable."""
-    texts = [*assignments(command), *command.args]
+    texts = [*command.exports, *assignments(command), *command.args]
     if any(names_production(text) for text in texts if " " not in text) or command.has("--live"):
         return True
     return command.wrapper is not None and targets_production(command.wrapper)

@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator
 
 from tenterhook.shell import Command
+from tenterhook_plugins._names import word_set, words_of
 
 from ..rules import RuleFinding
 from .services import harm_of_sql
 from .snippet import JudgeScript, quoted
-from .verbs import does_harm, first_verb, word_set, words_of
+from .verbs import does_harm, first_verb
 
 _HARMS = {
     "remove-item ri rm rmdir rd del erase clear-content clc clear-recyclebin": ("delete", "deletes"),
