@@ -120,5 +120,7 @@ def test_other_tools_are_left_alone():
 
 def test_the_docs_list_every_rule_at_its_level():
     page = (Path(__file__).parents[3] / "docs/permissions.md").read_text(encoding="utf-8")
-    listed = dict(re.findall(r"(?m)^\| `([a-z-]+)` \| (block|ask) \|", page))
+    section = page.partition("The first four rules block, and the others ask.")[2].partition("\n#")[0]
+    rules = re.findall(r"(?m)^\| `([a-z-]+)` \|", section)
+    listed = dict.fromkeys(rules[:4], "block") | dict.fromkeys(rules[4:], "ask")
     assert listed == {rule: level for rule, (level, _) in RULES.items()}
