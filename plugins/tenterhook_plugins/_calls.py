@@ -1,7 +1,10 @@
-"""Tells the built-ins what became of a call."""
+"""Holds what the built-ins share about a call: what became of it, and what the gate and a replay agree on."""
 
 from tenterhook import Event, PostToolUseFailure, PreToolUse
 from tenterhook.hosts import traits_of
+
+INVITATION = "If this need not be asked, see `tenterhook allow`."  # ends each of the gate's questions
+MADE_PATHS = "replay_made_paths"  # the key in `metadata` for what a replayed session has made so far
 
 
 def was_invalid(event: Event) -> bool:

@@ -3,12 +3,13 @@
 import json
 import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import redirect_stdout
 
 import click
 
 from tenterhook import Event, Hooks, PreToolUse, hookimpl
+from tenterhook_plugins._calls import MADE_PATHS
 
 from .filters import Filter
 from .log import INPUTS, SESSION_FIELDS, Cleaner, secret_patterns, shadow_notes
@@ -31,12 +32,13 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
     hooks.register(observe, "audit-replay")
     totals: Counter[tuple[str, str, str, str]] = Counter()
     calls = inexact = shadowed = 0
+    sessions: defaultdict[str, dict[str, bool]] = defaultdict(dict)
     for record in reader:
         if record["event"] != "PreToolUse" or not chosen.takes(record):
             continue
         calls += 1
         inexact += bool(_marks(record, "original_input"))
-        if change := _replay(hooks, record):
+        if change := _replay(hooks, record, sessions[record["session_id"]]):
             # A transcript was never masked, and today's plugins may say or add anything.
             cleaned = Cleaner(patterns or ()).clean(change)
             change = {name: cleaned[name] for name in change}
@@ -61,10 +63,14 @@ def show_changes(hooks: Hooks, reader: Reader, chosen: Filter, *, as_json: bool)
         click.echo("\n".join(aligned([("Was", "Now", "Plugin", "Rule", "Calls"), *lines])))
 
 
-def _replay(hooks: Hooks, record: Record) -> Record | None:
+def _replay(hooks: Hooks, record: Record, is_made: dict[str, bool]) -> Record | None:
     original = record["original_input"]
     fields = {name: record[name] for name in _AS_RECORDED if name in record}
     event = PreToolUse(**fields, tool_input=original, dry_run=True)
+    if record["decision"] != "block":
+        _note_paths(event, is_made)
+    if made := [path for path in is_made if is_made[path]]:
+        event = event.replace(metadata={**event.metadata, MADE_PATHS: made})
     with redirect_stdout(sys.stderr):  # plugins may print
         outcome = hooks.dispatch(event)
     # The person's answer is not the plugins' verdict, which was to ask.
@@ -99,6 +105,20 @@ def _replay(hooks: Hooks, record: Record) -> Record | None:
         "marks": _marks(record, "original_input"),
         **({"shadow": shadow} if shadow else {}),
     }
+
+
+def _note_paths(event: PreToolUse, is_made: dict[str, bool]) -> None:
+    """Work out which paths outside the project a session made, since today's disk cannot tell.
+
+    It made those that it wrote before any other use, unless it has moved something there.
+    """
+    accesses = [each for each in event.script.accesses if each.known and not (each.remote or each.glob)]
+    moves = any(each.action == "move" for each in accesses)
+    for access in accesses:
+        if not access.real.startswith(f"{event.project_dir}/"):
+            is_made.setdefault(access.real, access.action in ("write", "touch"))
+            if moves and access.action == "write":
+                is_made.update({path: False for path in is_made if f"{access.real}/".startswith(f"{path}/")})
 
 
 def _marks(record: Record, *fields: str) -> list[str]:

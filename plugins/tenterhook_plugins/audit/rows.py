@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from tenterhook_plugins._calls import INVITATION
+
 from .reading import Record
 
 WINDOW = 20_000  # a result that comes more rows than this after its verdict gets a row of its own
@@ -28,9 +30,11 @@ def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
 
 
 def split_rule(reason: str | None, subject: str = "") -> tuple[str, str]:
-    """Return the rule that a reason begins with, if any, and the rest, without a repeat of the subject."""
+    """Return the rule that a reason begins with, if any, and the rest, without the subject or our advice."""
     if found := _RULE.match(reason or ""):
-        return found[1], found.string[found.end() :].removeprefix(f"`{subject}` ")
+        return found[1], found.string[found.end() :].removeprefix(f"`{subject}` ").removesuffix(
+            f" {INVITATION}"
+        )
     return "", reason or ""
 
 

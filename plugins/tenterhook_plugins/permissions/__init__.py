@@ -21,7 +21,7 @@ from typing import Any, ClassVar, TypeVar
 
 from tenterhook import Event, PostToolUse, PostToolUseFailure, PreToolUse, hookimpl
 from tenterhook.hosts import traits_of
-from tenterhook_plugins._calls import was_refused
+from tenterhook_plugins._calls import INVITATION, was_refused
 
 from . import memory, offers, temporary, undo
 from .entries import Lists
@@ -193,7 +193,7 @@ class Permissions:
         if not event.dry_run:
             offers.remember(event, question, make_offer())
         memory.note_question(event, findings if len(findings) <= MAX_FINDINGS_SHOWN else [])
-        event.ask(f"{question} {offers.INVITATION}")
+        event.ask(f"{question} {INVITATION}")
         return None
 
     def _warn(self, event: PreToolUse, leaks: Leaks) -> None:

@@ -26,7 +26,6 @@ from .workspace import within
 Entry = str | dict[str, str]
 Lifts = Callable[[Lists, RuleFinding], bool]
 
-INVITATION = "If this need not be asked, see `tenterhook allow`."
 WHERE = "under [plugins.permissions] in your config"
 LIST_OF_RULE = {"deny": "deny", "ask": "ask", "protected-branch": "protected_branches"}
 SETS_VARIABLES = ("export", "declare", "typeset", "source", "eval")

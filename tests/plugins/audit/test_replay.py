@@ -1,5 +1,8 @@
 import json
 import os
+import uuid
+
+import pytest
 
 from tenterhook import Hooks, PreToolUse
 from tenterhook_plugins._lookups import disk_lookup, frozen_disk
@@ -135,3 +138,25 @@ def test_the_disk_is_taken_as_unchanging_only_during_a_replay(project):
         write(project / "new", "")
         assert not exists(project / "new") and exists(project)
     assert exists(project / "new")
+
+
+@pytest.mark.parametrize(
+    ("commands", "asked"),
+    [
+        (["echo hi > {new}", "rm {new}"], []),
+        (["mkdir {new}", "rm -r {new}"], []),
+        (["rm {new}"], ["rm {new}"]),
+        (["cat {new}", "echo hi > {new}", "rm {new}"], ["rm {new}"]),
+        (["mkdir {new}", "mv notes.txt {new}/notes.txt", "rm -r {new}"], ["rm -r {new}"]),
+        (["echo hi > ~/new", "rm ~/new"], ["echo hi > ~/new", "rm ~/new"]),
+    ],
+)
+def test_a_replayed_session_owns_the_temporary_files_that_it_made(commands, asked, home, project):
+    new = f"/tmp/absent-{uuid.uuid4()}"
+    enable(home, "", "disable = ['permissions']")
+    hooks = Hooks.load()
+    for command in commands:
+        hooks.dispatch(bash(command.format(new=new), session_id="one", host="claude-code"))
+    enable(home)
+    assert changes() == [(command.format(new=new), "pass", "ask") for command in asked]
+    assert "tenterhook allow" not in cli("audit", "replay").stdout
