@@ -205,6 +205,8 @@ def test_the_model_hears_of_a_folder_only_if_the_adapter_is_given_one(tmp_path):
         ("file_write", {"filename": "a", "text": "b"}, [("Write", "a")]),
         ("str_replace_based_edit_tool", {"command": "view", "path": "a"}, [("Read", "a")]),
         ("editor", {"command": "str_replace", "path": "a"}, [("Edit", "a")]),
+        ("run_in_container", {"command": "a"}, [("Bash", "a")]),
+        ("execute_task", {"cmd": "a"}, [("Bash", "a")]),
         ("run_sql", {"command": "a"}, []),
         ("PowerShell", {"command": "a"}, []),
         ("http_get", {"path": "a"}, []),

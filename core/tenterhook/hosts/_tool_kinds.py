@@ -9,6 +9,9 @@ from typing import Any
 _SHELLS = {"shell", "bash", "sh", "zsh", "terminal", "subprocess"}
 _RUNNING = {"run", "exec", "execute", "command", "commands", "cmd", "system", "local", "tool"}
 _COMMANDS = ("command", "cmd", "commands", "command_line", "script", "argv")
+# After one of these verbs a `command` is a shell's, unless the tool's name tells of another language.
+_RUNNING_VERBS = {"run", "exec", "execute", "ssh"}
+_OTHER_LANGUAGES = {"sql", "query", "db", "database", "redis", "mongo", "python", "javascript", "powershell"}
 
 _FILES = {"file", "files", "editor"}
 _VERBS = {
@@ -37,6 +40,9 @@ def standard_calls(name: str, arguments: Mapping[str, Any]) -> list[tuple[str, d
         return [
             ("Bash", {**arguments, "command": line}) for command in given for line in _command_lines(command)
         ]
+    lines = [line for key in ("command", "cmd") for line in _command_lines(arguments.get(key))]
+    if lines and words & _RUNNING_VERBS and not words & _OTHER_LANGUAGES:
+        return [("Bash", {**arguments, "command": line}) for line in lines]
     if words & _FILES or {"edit", "tool"} <= words or {"edit", "read", "write"} >= words:
         # An editor's `command` says what this call does.
         tool = _file_tool(_words(str(arguments.get("command", "")))) or _file_tool(words)
