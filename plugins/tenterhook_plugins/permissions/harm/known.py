@@ -9,7 +9,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from itertools import pairwise
 
-from tenterhook.shell import Command
+from tenterhook.shell import UNKNOWN, Command
 
 from ..rules import RuleFinding
 from .live import cause_of_copy, on_production_host
@@ -165,11 +165,11 @@ def _names_a_device(command: Command) -> bool:
 
 
 def _replaces_the_table(command: Command) -> bool:
-    """Say whether `crontab -` is given nothing.
+    """Say whether `crontab -` is given a whole new table, or nothing.
 
     `crontab -l | ... | crontab -` edits it, which leaves the text unknown.
     """
-    return command.operands == ("-",) and not (command.stdin or "").strip()
+    return command.operands == ("-",) and UNKNOWN not in (command.stdin or "")
 
 
 def _copies_to_a_system_folder(command: Command) -> bool:
@@ -266,7 +266,7 @@ MACHINE_ROWS = [
     system("init|telinit 0|1|6", "stops the machine's services"),
     system("tmux kill-server", "ends every tmux session", instead="`tmux kill-session -t NAME` ends one."),
     system("crontab", "deletes every cron job", flags="-r", instead="`crontab -l > FILE` saves them."),
-    system("crontab", "deletes every cron job", when=_replaces_the_table),
+    system("crontab", "replaces every cron job", when=_replaces_the_table),
     system("journalctl", "deletes system logs", when=_vacuums),
     system("userdel|deluser|groupdel|delgroup", "deletes the account {}"),
     system("dscl", "deletes from the accounts' directory", flags="-delete"),
@@ -530,6 +530,7 @@ LIVE_ROWS = [
     deploy("git push", "deploys by pushing to {}", unless="-n", when=_pushes_to_a_host),
     deploy("docker push", "publishes the image {}", when=lambda command: "localhost" not in command.source),
     deploy("gh repo create", "makes this code public", flags="--public --push"),
+    deploy("aws s3|s3api cp|sync|mv|put-*", "makes files public", when=_mentions("public-read")),
     deploy("gh gist create", "makes {} public", flags="-p|--public"),
     deploy("nomad job run", "deploys {}"),
     deploy("railway up", "deploys this folder"),
@@ -547,6 +548,7 @@ LIVE_ROWS = [
     production("scp|rsync", "overwrites live files with `{all}`", unless="-n", when=_copies_to_production),
     production("psql|mysql", "runs a file of statements on production", when=_feeds_production),
     production("pg_restore|mongorestore|mongoimport", "loads data into production", when=targets_production),
+    production("dbt run|build|seed|snapshot", "rebuilds production's tables", when=targets_production),
     production("redis-cli", "changes production with `{all}`", when=_changes_a_production_key),
     on_host("git pull|checkout|switch|merge|rebase|apply"),
     on_host("systemctl start|reload|enable"),
