@@ -11,6 +11,7 @@ GAPS = {
     "Rewrite a call": "by retry",
     "Tell a failure from a result": "no",
     "End the turn": "blocks",
+    "See a command's exit code": "no",
     "See the session end": "no",
     "Add context to a subagent": "no",
     "Send a subagent back to work": "no",
