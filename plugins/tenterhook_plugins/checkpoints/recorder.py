@@ -240,7 +240,8 @@ class Recorder:
     def _open_call(self, timeline: Timeline, call: CallInfo) -> Operation | None:
         """Find a call that has no result. Of two alike take the later, as the other may be refused."""
         key = self._key(call)
-        calls = timeline.operations(session=self._caller.session, open_only=True)
+        key_end = f" {call.id}" if call.id else key
+        calls = timeline.operations(session=self._caller.session, open_only=True, key_end=key_end)
         same = [each for each in calls if each.key == key]
         same = same or [each for each in calls if call.id and each.key.partition(" ")[2] == call.id]
         return same[-1] if same else None

@@ -605,6 +605,7 @@ class Timeline:
         session: str | None = None,
         open_only: bool = False,
         since: int | None = None,
+        key_end: str = "",
     ) -> list[Operation]:
         """List operations, oldest first. `since` leaves out those that ended before that snapshot."""
         filters: dict[str, object] = {}
@@ -614,9 +615,12 @@ class Timeline:
             filters["session = ?"] = json.dumps(session)
         if since is not None:
             filters["(last IS NULL OR last >= ?)"] = since
+        if key_end:  # a rough sieve, which spares decoding the many calls that never had a result
+            filters["instr(fields, ?)"] = json.dumps(key_end)[1:]
         if open_only:
             filters["last IS ?"] = None
-        return self._operations(" AND ".join(filters) or "TRUE", *filters.values())
+        found = self._operations(" AND ".join(filters) or "TRUE", *filters.values())
+        return [each for each in found if each.key.endswith(key_end)]
 
     def _operations(self, condition: str, *values: object) -> list[Operation]:
         rows = self.execute(f"SELECT fields FROM operation WHERE {condition} ORDER BY first, id", *values)
