@@ -137,12 +137,16 @@ def test_a_patch_in_a_command_line_is_judged_as_a_patch(codex):
     assert made(codex) == ["yes"] and "Not that one" in run.results[0]
 
 
-def test_a_patch_that_deletes_asks_as_rm_does_and_one_that_moves_does_not(codex):
+def test_a_patch_that_deletes_is_saved_or_asks_as_rm_does_and_one_that_moves_passes(codex):
     guard(codex)
     for name in ("kept", "old"):
         (codex.project / name).write_text("text\n")
+    deletion = codex.patch("*** Delete File: kept")
+    codex.run([deletion])
+    assert made(codex) == ["old"] and codex.tenterhook("undo", "--yes").returncode == 0
+    codex.tenterhook("plugins", "disable", "checkpoints")
     move = codex.patch("*** Update File: old", "*** Move to: new", "@@", "-text", "+more")
-    run = codex.run([codex.patch("*** Delete File: kept"), move])
+    run = codex.run([deletion, move])
     assert made(codex) == ["kept", "new"] and "approval" in run.results[0]
 
 
