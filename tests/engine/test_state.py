@@ -82,7 +82,9 @@ def test_state_opens_after_kill_9():
 def test_a_write_that_finds_no_room_keeps_the_old_state():
     counted(session_id="s")
     limited = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))" + COUNTING
-    assert b"File too large" in subprocess.check_output([sys.executable, "-B", "-c", limited, "1", "5000"])
+    command = [sys.executable, "-B", "-c", limited, "1", "5000"]
+    # The traceback is logged, and a captured stderr would be a file under the same limit.
+    assert b"File too large" in subprocess.check_output(command, stderr=subprocess.DEVNULL)
     assert counted(session_id="s") == 2
     assert not list(Path(data_dir()).rglob("*.tmp"))
 
