@@ -67,7 +67,9 @@ def pydantic_runs(loop, is_async, plugin):
 
 
 class Chat(BaseChatModel):
-    _llm_type = "scripted"
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **options):
         return self

@@ -80,7 +80,10 @@ class ScriptedChat(BaseChatModel):
     """Puts LangChain's messages to a `ScriptedModel`, which holds them to the Messages API's rules."""
 
     client: Any
-    _llm_type = "scripted"
+
+    @property
+    def _llm_type(self):
+        return "scripted"
 
     def bind_tools(self, tools, **options):
         return self
