@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Hashable
 from dataclasses import MISSING, dataclass
 from functools import cache, partial
-from typing import Any, NamedTuple, Protocol, Self, TypeVar, dataclass_transform
+from typing import Any, Protocol, Self, TypeVar, dataclass_transform
 
 from tenterhook._data import conforms, from_fields, jsonable, type_name, without_cycles
 from tenterhook._errors import TenterhookError, suggest
@@ -49,7 +49,8 @@ class Scope(Protocol):
 StandardCalls = Callable[[str, dict[str, Any]], list[tuple[str, dict[str, Any]]]]
 
 
-class Attachments(NamedTuple):
+@dataclass(slots=True)
+class Attachments:
     """What an event carries beside its fields. A copy of the event has none."""
 
     scope: Scope | None = None
@@ -149,6 +150,7 @@ class Event(_Fields):
     """What the application knows about this run, such as its tenant, user or request."""
 
     def __post_init__(self) -> None:
+        attach(self, _NO_ATTACHMENTS)  # an empty slot is slow to read, since that raises
         fields = vars(self)
         fields["hook_event_name"], fields["metadata"] = type(self).__name__, dict(self.metadata)
         is_same = self.project_dir in ("", self.cwd)
@@ -425,12 +427,12 @@ def attach(event: AnyEvent, attachments: Attachments) -> AnyEvent:
 
 def with_editor(event: AnyEvent, editor: Editor) -> AnyEvent:
     """Tell a new event of a file tool how its host changes the file, for `changes`. `replace` drops this."""
-    return attach(event, attachments_of(event)._replace(editor=editor))
+    return attach(event, dataclasses.replace(attachments_of(event), editor=editor))
 
 
 def with_standard_calls(event: AnyEvent, standard_calls: StandardCalls) -> AnyEvent:
     """Have the gates judge a call also as the calls of standard tools that its name and input amount to."""
-    return attach(event, attachments_of(event)._replace(standard_calls=standard_calls))
+    return attach(event, dataclasses.replace(attachments_of(event), standard_calls=standard_calls))
 
 
 class PostToolUse(ResultEvent):

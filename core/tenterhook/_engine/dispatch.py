@@ -74,9 +74,8 @@ class Dispatch:
         self._pending: Step | None = None  # why pluggy's call ended early
         self._wait: Wait | None = None  # for the latest async hookimpl
         self._final: Outcome | None = None  # set once the observers' turn has come
-        self._position = 0  # of the hookimpl that is running
-        self._saw_guesses = False  # that hookimpl was shown a script with guesses in it
-        self._judged_twice: list[Impl] = []  # these are shown the script without them
+        self._saw_guesses: Impl | None = None  # the last one to be shown a script with guesses in it
+        self._judged_twice: tuple[Impl, ...] = ()  # these are shown the script without them
         self.draft = Draft(event, notify, Attachments(self, from_host.editor))
         self._event = self.draft.copy_for_hooks()
         engine.latest = self
@@ -286,7 +285,6 @@ class Dispatch:
         if self._engine.watcher is not None:
             self._engine.watcher.starting(f"the plugin {impl.plugin!r} ran {impl.hook}")
         self.impl, self._notes_before = impl, len(draft.notes)
-        self._position, self._saw_guesses = position, False
         try:
             result = impl.function(event) if impl.takes_event else impl.function()
             if result is None and self._final is None and same(event.__dict__, draft.fields):
@@ -334,7 +332,7 @@ class Dispatch:
             choices = " or ".join(["None", *(f"a {kind.__name__}" for kind in allowed)])
             raise PluginError(f"it returned a {type(result).__name__}, but may only return {choices}")
         block = result if isinstance(result, Block) else Block(str(result))
-        if self._saw_guesses and meaning.asks and not impl.is_shadowed:
+        if self._saw_guesses is impl and meaning.asks and not impl.is_shadowed:
             self._ask_and_judge_again(impl, block)
             return block
         return self._block(impl, block)
@@ -346,8 +344,9 @@ class Dispatch:
         """
         reason = self._masked(block.reason.strip() or f"{impl.plugin} objects to this call")
         self.draft.record(reason, "ask", impl.plugin)
-        self._judged_twice.append(impl)
-        self._next_position, self._pending = self._position, LEAVE_LOOP
+        self._judged_twice += (impl,)
+        position = [each for each in self._engine.registry.impls if each.spec is impl.spec].index(impl)
+        self._next_position, self._pending, self._saw_guesses = position, LEAVE_LOOP, None
 
     def _rewrite(self, impl: Impl, field: str, new: Any) -> None:
         draft = self.draft
@@ -453,7 +452,7 @@ class Dispatch:
         certain = script.without_guesses()
         if self.impl in self._judged_twice:
             return certain
-        self._saw_guesses = certain is not script
+        self._saw_guesses = None if certain is script else self.impl
         return script
 
     def state(self, key: str | None) -> StateBlock:

@@ -1,6 +1,6 @@
 """Holds one event while its hooks run: its fields as rewritten, the notes, and the verdict so far."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -23,7 +23,7 @@ class Draft:
         self._notify = notify
         self._attachments = attachments  # for each copy
         self.notes: list[Note] = []
-        self._said: set[tuple[str, NoteKind, str]] = set()
+        self._said: tuple[tuple[str, NoteKind, str], ...] = ()
         self.verdict: Note | None = None
         self.halt = self.gave_up = False
         self.answer: bool | None = None
@@ -39,8 +39,8 @@ class Draft:
     def copy_for_hooks(self) -> Event:
         """Return an event whose effects go to the dispatch, and through which `fields` cannot be changed."""
         shown = self.fields.copy()
-        for name in _mutable_fields(self.kind):  # type: ignore[arg-type]  # a class is always hashable
-            shown[name] = copy_data(shown[name], copy_object if name in _INPUTS else None)
+        for name, copy_other in _mutable_fields(self.kind):  # type: ignore[arg-type]  # a class is hashable
+            shown[name] = copy_data(shown[name], copy_other)
         return attach(from_fields(self.kind, shown), self._attachments)
 
     def become(self, kind: type[Event], **more: Any) -> None:
@@ -64,7 +64,7 @@ class Draft:
 
     def ignore_repeats_of(self, notes: Iterable[Note]) -> None:
         """Leave out whatever the gates say again when they judge a call for a second time."""
-        self._said.update((str(note), note.kind, note.plugin) for note in notes)
+        self._said += tuple((str(note), note.kind, note.plugin) for note in notes)
 
     def rewrite(self, field: str, new: Any) -> None:
         """Replace a field. New output replaces the text in the response or the error too."""
@@ -99,8 +99,10 @@ class Draft:
 
 
 @cache
-def _mutable_fields(kind: type[Event]) -> list[str]:
-    return [name for name, hint in field_types(kind).items() if hint not in _IMMUTABLE_TYPES]
+def _mutable_fields(kind: type[Event]) -> list[tuple[str, Callable[[Any], Any] | None]]:
+    """List the fields that must be copied, each with how to copy what is no dict or list inside it."""
+    names = [name for name, hint in field_types(kind).items() if hint not in _IMMUTABLE_TYPES]
+    return [(name, copy_object if name in _INPUTS else None) for name in names]
 
 
 def strongest(notes: list[Note]) -> Note | None:
