@@ -36,7 +36,7 @@ def edit_one_long_line(folder, scale):
 
 def grep(path, context):
     """The search process's CPU seconds and peak megabytes."""
-    options = {"pattern": "a", "path": str(path), "globs": ["*"], "output_mode": "content", "-A": context}
+    options = {"pattern": "a", "files": [str(path)], "output_mode": "content", "-A": context}
     command = [sys.executable, "-I", "-S", _search.__file__, "grep"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
         process.stdin.write(json.dumps(options).encode())
