@@ -73,7 +73,9 @@ def test_calls_side_by_side_each_keep_their_own_folder(project):
         assert seen["writes"] == (str(project / name / "d/x"),)
 
 
-def test_a_record_holds_no_text_of_the_command_and_goes_after_its_result(project):
+def test_a_record_holds_no_text_of_the_command_and_goes_after_its_result(project, monkeypatch):
+    monkeypatch.setattr("tenterhook._engine.scripts.DOCUMENTS", 1)
+
     def stored():
         return "".join(path.read_text() for path in Path(data_dir()).glob("state/*/*.json"))
 
@@ -82,6 +84,29 @@ def test_a_record_holds_no_text_of_the_command_and_goes_after_its_result(project
     seen_at(PostToolUse, "echo swordfish > first.txt", project, project)
     seen_at(PreToolUse, "touch second.txt", project, project)
     assert "first.txt" not in stored()
+
+
+def test_a_call_with_no_result_is_stored_again_by_few_of_the_later_calls(project):
+    hooks = Hooks([Witness()])
+    hooks.dispatch(bash("touch refused.txt", session_id="s", cwd=project))
+    (document,) = Path(data_dir()).glob("state/*/*.json")
+    versions = set()
+    for number in range(50):
+        hooks.call_tool(bash("touch a", session_id="s", tool_use_id=str(number), cwd=project), lambda _: "")
+        versions.add(document.read_text())
+    assert len(versions) <= 5
+    assert all("refused.txt" in text for text in versions)
+
+
+def test_a_hundred_calls_at_once_each_keep_their_own_folder(project):
+    witness = Witness()
+    hooks, numbers = Hooks([witness]), list(map(str, range(100)))
+    call = {"tool_name": "Bash", "tool_input": {"command": "touch x"}, "session_id": "s"}
+    for number in numbers:
+        hooks.dispatch(PreToolUse(**call, tool_use_id=number, cwd=project / number))
+    for number in numbers:
+        hooks.dispatch(PostToolUse(**call, tool_use_id=number, cwd=project))
+        assert witness.seen[-1]["writes"] == (str(project / number / "x"),)
 
 
 def test_a_result_whose_call_was_not_seen_is_read_from_its_own_folder(project):

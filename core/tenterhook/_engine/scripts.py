@@ -6,6 +6,7 @@ process. A call that only reads stores nothing, and a result is parsed only if a
 """
 
 import hashlib
+from binascii import crc32
 from contextlib import suppress
 
 from tenterhook._engine.engine import KERNEL, Engine
@@ -15,8 +16,10 @@ from tenterhook._events import Event, ResultEvent, StateBlock, ToolEvent
 from tenterhook.shell import Script
 from tenterhook.shell._script import needs_record, record, restore, script_of
 
-MAX_RECORDS = 100  # a call may never have a result, or none that a hook asks about
-_OWNER = f"{KERNEL}.calls"
+# A call may never have a result, and a wildcard's record may be huge. Spread over several
+# documents, such leftovers are read and written again by few of the later calls.
+DOCUMENTS = 32
+MAX_RECORDS = 16  # in each
 
 
 class Scripts:
@@ -56,7 +59,7 @@ class Scripts:
         found = None
         with suppress(OSError, TenterhookError), self._records(event) as records:
             if found := records.get(_key(event)):
-                found["finished"] = True  # but kept until the next call: two processes may get one result
+                found["finished"] = True  # but kept for now: two processes may get one result
         if not found:
             return script
         if found["cwd"] != event.cwd:
@@ -70,7 +73,8 @@ class Scripts:
         return script_of(event.tool_name, event.tool_input, event.cwd, event.checkout, wrappers, original)
 
     def _records(self, event: ToolEvent) -> StateBlock:
-        return self._engine.state(event.session_id, _OWNER, dry_run=False)
+        number = crc32(ascii(_key(event)).encode()) % DOCUMENTS
+        return self._engine.state(event.session_id, f"{KERNEL}.calls.{number}", dry_run=False)
 
 
 def _is_real_shell_call(event: ToolEvent) -> bool:
