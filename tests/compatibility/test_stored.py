@@ -7,6 +7,7 @@ import pytest
 
 from tenterhook import Hooks, Stop, data_dir
 from tenterhook_plugins import summary
+from tenterhook_plugins.permissions import offers
 from tests.support.plugins import bash, plugin
 
 V1 = Path(__file__).with_name("stored_v1")
@@ -37,3 +38,9 @@ def test_config_opens():
     outcomes = [hooks.dispatch(bash(command)) for command in ("ls", "git push -f", "terraform destroy -x")]
     assert [outcome.decision for outcome in outcomes] == ["pass", "block", "block"]
     assert outcomes[0].notes == ()
+
+
+def test_the_latest_question_opens():
+    question, offer = offers.latest("/srv/shop/src")
+    assert "`docker rm devdb`" in question
+    assert offer.entries == ["docker rm devdb"]

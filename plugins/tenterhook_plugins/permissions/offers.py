@@ -188,13 +188,20 @@ def remember(event: PreToolUse, question: str, offer: Offer) -> None:
     """Keep a question as its project's latest. One that cannot be kept is still asked."""
     record = {"version": FORMAT_VERSION, "question": question, "offer": asdict(offer)}
     try:
-        private_dir(str(_folder()))
-        for project in {canonical(event.project_dir), canonical(event.checkout)}:
-            write_atomically(_path_for(project), json.dumps(record).encode(), 0o600)
-        for old in sorted(_folder().glob("*.json"), key=os.path.getmtime)[:-MAX_PROJECTS_KEPT]:
-            old.unlink(missing_ok=True)
+        for path in map(_path_for, set(map(canonical, {event.project_dir, event.checkout}))):
+            if not path.exists():
+                _make_room()
+            write_atomically(path, json.dumps(record).encode(), 0o600)
     except OSError as error:
         logging.getLogger("tenterhook").info("A question was not kept for `tenterhook allow`: %s", error)
+
+
+def _make_room() -> None:
+    """Delete the oldest questions, so that one more project's can be kept."""
+    private_dir(str(_folder()))
+    newest_first = sorted(_folder().glob("*.json"), key=os.path.getmtime, reverse=True)
+    for old in newest_first[MAX_PROJECTS_KEPT - 1 :]:
+        old.unlink(missing_ok=True)
 
 
 def latest(folder: str) -> tuple[str, Offer] | None:

@@ -46,6 +46,15 @@ def test_another_projects_question_is_not_offered(project, monkeypatch):
     assert "has asked nothing in this folder" in cli("allow", "--yes").output
 
 
+def test_only_so_many_projects_keep_a_question(home, monkeypatch):
+    monkeypatch.setattr(offers, "MAX_PROJECTS_KEPT", 2)
+    projects = [str(home / name) for name in "abcd"]
+    for project in projects:
+        bash("docker rm devdb", event={"cwd": project})
+    kept = list(filter(offers.latest, projects))
+    assert len(kept) == 2 and projects[-1] in kept
+
+
 def test_without_a_terminal_it_shows_the_line_and_writes_nothing(own):
     result = cli("allow", "docker rm devdb")
     assert result.exit_code == 1
