@@ -1,6 +1,7 @@
 """Stores plugins' state between events, and the small JSON documents that several processes share."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import time
 from binascii import crc32
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from itertools import islice
 from typing import Any, Protocol
 
@@ -69,34 +71,28 @@ class ProgramStore(FileStore):
     """Keeps state on disk, or in memory where the data folder cannot be written, as in many containers."""
 
     def __init__(self) -> None:
-        self._memory: MemoryStore | None = None
-        self._choosing = threading.Lock()
+        self._memory = MemoryStore()
 
     def open(self, session_id: str, owner: str) -> AbstractContextManager[dict[str, Any]]:
-        if self._memory is None and not _can_write(os.path.join(data_dir(), "state")):
-            self._fall_back()
-        return (
-            super().open(session_id, owner) if self._memory is None else self._memory.open(session_id, owner)
-        )
+        return super().open(session_id, owner) if self._has_disk else self._memory.open(session_id, owner)
 
-    def _fall_back(self) -> None:
-        import logging
-
-        with self._choosing:
-            if self._memory is None:
-                self._memory = MemoryStore()
-                logging.getLogger("tenterhook").warning(
-                    "%s cannot be written, so state is kept in this process's memory. To keep budgets and "
-                    "paused calls past its end, pass store= or set XDG_STATE_HOME.",
-                    data_dir(),
-                )
+    @cached_property
+    def _has_disk(self) -> bool:
+        if path := unwritable_path(os.path.join(data_dir(), "state")):
+            logging.getLogger("tenterhook").warning(
+                "%s cannot be written, so state is kept in this process's memory. To keep budgets and "
+                "paused calls past its end, pass store= or set XDG_STATE_HOME.",
+                path,
+            )
+        return path is None
 
 
-def _can_write(folder: str) -> bool:
+def unwritable_path(folder: str) -> str | None:
+    """Create a private folder. Return None if it can be written, and otherwise the path that is at fault."""
     try:
-        return os.access(private_dir(folder), os.W_OK)
-    except OSError:
-        return False
+        return None if os.access(private_dir(folder), os.W_OK) else folder
+    except OSError as error:
+        return str(error.filename)
 
 
 def _file_name(name: str) -> str:

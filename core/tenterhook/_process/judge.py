@@ -119,7 +119,7 @@ def _replace_notes(answer: Answer, *notes: Note) -> Answer:
 
 def _judge(request: Request, hooks: Hooks) -> Answer:
     event = request.events[0]
-    unwritable = _unwritable_path()
+    unwritable = _stores.unwritable_path(data_dir())
     can_remember = unwritable is None or _use_temporary_store(hooks)
     ours = hooks
     if os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-py":  # the app may run some of the same plugins
@@ -258,15 +258,8 @@ def _join_outputs(answers: list[Answer]) -> str:
 
 def unwritable_warning() -> str | None:
     """Return what to tell the person if the data folder cannot be written."""
-    path = _unwritable_path()
+    path = _stores.unwritable_path(data_dir())
     return None if path is None else _UNWRITABLE.format(path)
-
-
-def _unwritable_path() -> str | None:
-    try:
-        return None if os.access(private_dir(data_dir()), os.W_OK) else data_dir()
-    except OSError as error:
-        return str(error.filename)
 
 
 def _use_temporary_store(hooks: Hooks) -> bool:
