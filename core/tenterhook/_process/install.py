@@ -16,7 +16,7 @@ from tenterhook._events import Event, PreToolUse, ResultEvent, StopEvent, ToolEv
 from tenterhook._hookspecs import is_guarded
 from tenterhook._loading import discovery
 from tenterhook._process import relay
-from tenterhook._process.handover import DEADLINE_SECONDS, MARGIN_SECONDS, MAX_TIMEOUT_SECONDS
+from tenterhook._process.handover import DEADLINE_SECONDS, MARGIN_SECONDS, MAX_TIMEOUT_SECONDS, parse_deadline
 from tenterhook.files import canonical, private_dir, write_atomically
 from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._hook_command import LAUNCHER_OR_PATH, LAUNCHER_PATH, THROUGH_LAUNCHER, HookCommand
@@ -155,8 +155,7 @@ def command_of(entry: Entry) -> HookCommand:
 
 def deadline_of(command: HookCommand) -> float:
     """Return the seconds that a command gives the plugins."""
-    given = (command.deadline or "").strip("'\"")
-    return float(given) if re.fullmatch(r"\d+(\.\d+)?", given) else DEADLINE_SECONDS
+    return parse_deadline((command.deadline or "").strip("'\"")) or DEADLINE_SECONDS
 
 
 def text_of(path: str | Path) -> str | None:
