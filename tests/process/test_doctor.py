@@ -185,9 +185,11 @@ def test_a_broken_entry_for_another_event_and_a_condition_are_noticed(home):
     assert "exited with 127" in said and "events: PreToolUse." in said
 
 
-def test_an_unreadable_file_with_our_entries_is_a_problem(home):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_an_unreadable_file_with_our_entries_is_a_problem(home, encoding):
     cli("install", "gemini")
-    put(home / FILES["claude-code"], "// mine\n" + released("claude-code"))
+    put(path := home / FILES["claude-code"], "")
+    path.write_text("// mine\n" + released("claude-code"), encoding)
     assert "may be skipping our hooks" in problems()
 
 

@@ -28,13 +28,12 @@ from tenterhook._process.install import (
     launched_installation,
     launcher_path,
     launcher_text,
-    text_of,
     this_installation,
 )
 from tenterhook._process.judge import unwritable_warning
 from tenterhook._process.request import PROBE_REASON, PROBE_SESSION
 from tenterhook._trust import is_trusted
-from tenterhook.files import user_config_path
+from tenterhook.files import file_text, user_config_path
 from tenterhook.hosts import Client
 from tenterhook.hosts._hook_command import (
     FROM_PATH,
@@ -87,9 +86,9 @@ def unverified_notice(client: Client) -> str:
 
 
 def _unreadable(path: str, error: TenterhookError) -> Finding:
-    with suppress(OSError):
-        if "tenterhook" in (text_of(path) or "").replace("\0", ""):  # even in UTF-16
-            return Finding("problem", f"{error} The client may be skipping our hooks in it.")
+    text = file_text(path)
+    if text is None or "tenterhook" in text:
+        return Finding("problem", f"{error} The client may be skipping our hooks in it.")
     return Finding("warning", f"{error} Any hooks in it were not checked.")
 
 
