@@ -1,9 +1,10 @@
 """Spells the commands that add packages to tenterhook's environment, whichever installer made it."""
 
+import json
 import os
 import shlex
 import sys
-from typing import Literal
+from typing import Any, Literal
 
 from importlib_metadata import distribution
 
@@ -28,3 +29,8 @@ def installer_command(verb: Literal["install", "uninstall"]) -> list[str]:
     if installer.strip() == "uv":  # its environments have no pip
         return ["uv", "pip", verb, "--python", sys.executable]
     return [sys.executable, "-m", "pip", verb, *(["--yes"] if verb == "uninstall" else [])]
+
+
+def origin_of(package: str) -> dict[str, Any]:
+    """Return the installer's record of the URL that a package came from. One from an index has none."""
+    return dict(json.loads(distribution(package).read_text("direct_url.json") or "{}"))

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import unquote, urlencode, urlsplit
 
 import click
@@ -20,7 +20,7 @@ from packaging.utils import canonicalize_name
 
 from tenterhook import TenterhookError, __version__
 from tenterhook._errors import suggest
-from tenterhook._extras import installer_command
+from tenterhook._extras import installer_command, origin_of
 from tenterhook._loading import discovery
 from tenterhook._process.handover import DEADLINE_SECONDS
 from tenterhook.cli._common import can_ask, load_setup, say, warn
@@ -201,10 +201,7 @@ def _update_uv_receipt(*, add: Requirement | None = None, remove: str | None = N
 
 def _uv_source(package: str) -> dict[str, str]:
     """Say where a package came from, as a receipt does. One from an index has no source."""
-    origin: dict[str, Any] = json.loads(
-        importlib_metadata.distribution(package).read_text("direct_url.json") or "{}"
-    )
-    if not origin:
+    if not (origin := origin_of(package)):
         return {}
     url, inside = origin["url"], {key: origin[key] for key in ("subdirectory",) if key in origin}
     if vcs := origin.get("vcs_info"):

@@ -6,9 +6,9 @@ from pathlib import Path
 from string import Template
 
 import click
-from importlib_metadata import distribution
 
 from tenterhook import TenterhookError
+from tenterhook._extras import origin_of
 from tenterhook._loading import discovery
 from tenterhook._loading.config import find_project_file
 from tenterhook.cli._common import say, warn
@@ -53,7 +53,7 @@ def new(name: str) -> None:
 
 def _own_source() -> str | None:
     """Return the URL that tenterhook was installed from, if the installer recorded one."""
-    origin = json.loads(distribution("tenterhook").read_text("direct_url.json") or "{}")
+    origin = origin_of("tenterhook")
     if vcs := origin.get("vcs_info"):
         return f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
     return str(origin["url"]) if origin else None
