@@ -1,4 +1,4 @@
-"""Takes each `tools/call` through the hooks before it, any question, the server and the hooks after it."""
+"""Takes each call through the hooks before it, any question, the server and the hooks after it."""
 
 import json
 import secrets
@@ -13,18 +13,23 @@ from typing import Any, NoReturn
 from tenterhook import Hooks, Note, Outcome, PostToolUse, PreToolUse, ToolError, ToolReply, printable
 
 from .screening import ServerReply, refusal, screen
-from .wire import Json, Peer, params_of
+from .wire import Json, Peer, error_reply, params_of
 
+TOOL_CALL = "tools/call"
+JUDGED_METHODS = (TOOL_CALL, "resources/read", "prompts/get")
 KEY_PREFIX = "tenterhook-"  # starts each request id and request state that we make
 _PAUSE_SECONDS = 3600
 _CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"  # in each request, from protocol 2026-07-28
 _RETRY_FIELDS = ("requestState", "inputResponses")
+_PROTOCOL_FIELDS = ("_meta", *_RETRY_FIELDS)
 # A required field, since a client may accept an empty form by itself.
 _FORM = {
     "type": "object",
     "properties": {"approve": {"type": "boolean", "title": "Run this call"}},
     "required": ["approve"],
 }
+
+Exchange = Callable[[Json], Json]  # sends a call with these arguments, and returns the response
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ class ProxySession:
 
     def __post_init__(self) -> None:
         self._rewriters = self.hooks.only("rewrite_output")
+        self._observers = self.hooks.only("observe")
 
     def event_for(self, name: str, arguments: Json, use_id: str = "") -> PreToolUse:
         tool_name = f"mcp__{self.server_name}__{name}"
@@ -117,7 +123,7 @@ class ProxySession:
         message.update(body)
         content.update(finished)
 
-    def run_tool(self, event: PreToolUse, before: Outcome, exchange: Callable[[Json], Json]) -> Json:
+    def run_tool(self, event: PreToolUse, before: Outcome, exchange: Exchange) -> Json:
         """Get the server's response from `exchange`, and take it through the hooks after a tool."""
         returned: list[ServerReply] = []
 
@@ -130,6 +136,21 @@ class ProxySession:
             return {"result": refusal(reply.text)}
         self.screen(extras := returned[0].extras(), event)
         return returned[0].reply_for_client(reply, self.output_schemas.get(event.tool_name), extras)
+
+    def fetch(self, request: Json, event: PreToolUse, before: Outcome, exchange: Exchange) -> Json:
+        """Get a resource or a prompt from `exchange`, screen it, and show it to the observers."""
+        message: Json = {}
+
+        def call_server(arguments: Json) -> Any:
+            response = exchange(arguments)
+            self.screen_message(response, request)
+            message.update(response)
+            if "error" in response:
+                raise ToolError(json.dumps(response["error"], ensure_ascii=False))
+            return response["result"]
+
+        reply = self._observers.call_tool(event, call_server, resume=before, notify=self.notify)
+        return message or error_reply(reply.output)
 
     def settle(self, event: PreToolUse, question: Outcome, answer: bool | None) -> Outcome:
         ask = None if answer is None else lambda _: answer
@@ -150,16 +171,23 @@ class _Pause(BaseException):
 
 
 class ProxiedCall:
-    """Serves one `tools/call`, on a thread of its own. The relay's threads deliver what it waits for."""
+    """Serves one judged request, on a thread of its own. The relay's threads deliver what it waits for."""
 
     def __init__(self, session: ProxySession, request: Json) -> None:
-        self._session, self._request, self._params = session, request, dict(request["params"])
+        self._session, self._request, self._params = session, request, dict(params_of(request))
         meta = self._params.get("_meta")
         self._meta: Json = meta if isinstance(meta, dict) else {}
         self._answers_by_retry = _CAPABILITIES in self._meta
         use_id = self._meta.get("claudecode/toolUseId") or self._meta.get("callId") or request["id"]
-        arguments = self._params.get("arguments") or {}
-        self._event = session.event_for(self._params["name"], arguments, str(use_id))
+        self._is_tool = request["method"] == TOOL_CALL
+        if self._is_tool:
+            name, arguments = self._params["name"], self._params.get("arguments") or {}
+        else:
+            name = request["method"]
+            arguments = {
+                key: self._params.pop(key) for key in params_of(request) if key not in _PROTOCOL_FIELDS
+            }
+        self._event = session.event_for(name, arguments, str(use_id))
         self.question_id = _new_key()
         self.from_client: SimpleQueue[Json] = SimpleQueue()
         self.from_server: SimpleQueue[Json | ToolError] = SimpleQueue()
@@ -188,8 +216,8 @@ class ProxiedCall:
                     return self._input_required(asking, _PausedCall(self._event, pause.value))
                 answer = self._ask(pause.value) if can_ask else None
                 before = self._session.settle(self._event, pause.value, answer)
-        reply = {"result": refusal(ToolReply(before=before).text)} if before.blocked else self._run(before)
-        if self._answers_by_retry and "result" in reply:
+        reply = self._refuse(ToolReply(before=before).text) if before.blocked else self._run(before)
+        if self._answers_by_retry and isinstance(reply.get("result"), dict):
             reply["result"].setdefault("resultType", "complete")
         return reply
 
@@ -218,9 +246,14 @@ class ProxiedCall:
             self._session.client.send(withdrawal)
         return _answer_in(response.get("result"))
 
+    def _refuse(self, text: str) -> Json:
+        return {"result": refusal(text)} if self._is_tool else error_reply(text)
+
     def _run(self, before: Outcome) -> Json:
         try:
-            return self._session.run_tool(self._event, before, self._exchange)
+            if self._is_tool:
+                return self._session.run_tool(self._event, before, self._exchange)
+            return self._session.fetch(self._request, self._event, before, self._exchange)
         except _Pause as pause:
             result: Json = pause.value
         self._session.screen(result, self._event)
@@ -238,7 +271,9 @@ class ProxiedCall:
                     raise failure
             if self.is_cancelled:
                 raise ToolError("The client cancelled the call.", error_type="interrupt")
-            if arguments or "arguments" in self._params:
+            if not self._is_tool:
+                self._params |= arguments
+            elif arguments or "arguments" in self._params:
                 self._params["arguments"] = arguments
             self.awaits_response = True
             self._session.server.send({**self._request, "params": self._params})

@@ -1,4 +1,4 @@
-"""Passes messages both ways. The plugins judge each `tools/call`, and read all that the server sends."""
+"""Passes messages both ways. The plugins judge each call, and read all that the server sends."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ from typing import Any
 from tenterhook import Note, SessionEnd, ToolError
 
 from . import wire
-from .call import KEY_PREFIX, ProxiedCall, ProxySession
+from .call import JUDGED_METHODS, KEY_PREFIX, TOOL_CALL, ProxiedCall, ProxySession
 from .wire import BadLine, Json, params_of
 
 _GRACE_SECONDS = 5.0  # for each step of shutting down
@@ -98,14 +98,14 @@ class Proxy:
         request_id, method, params = request["id"], request["method"], params_of(request)
         if method == "initialize":
             self._session.capabilities = params.get("capabilities")
-        if method == "tools/call" and (problem := _call_problem(params)):
+        if method == TOOL_CALL and (problem := _call_problem(params)):
             return self._client.refuse(request_id, wire.INVALID_PARAMS, problem)
         with self._lock:
             if self._server_gone is not None:
                 return self._client.refuse(request_id, wire.INTERNAL_ERROR, self._server_gone)
             if request_id in self._calls or request_id in self._others:
                 return self._client.refuse(request_id, wire.INVALID_REQUEST, "this id is in use.")
-            if method == "tools/call":
+            if method in JUDGED_METHODS:
                 call = self._calls[request_id] = ProxiedCall(self._session, request)
                 self._serving.add(call)
                 self._unserved.put((request_id, call))
@@ -118,8 +118,8 @@ class Proxy:
     def _handle_other(self, message: Json) -> None:
         """Handle a notification, or the reply to a request of the server's or of ours."""
         method, cancelled = message.get("method"), params_of(message).get("requestId")
-        if method == "tools/call":
-            self._warn("Dropped a tools/call that has no id.")
+        if method in JUDGED_METHODS:
+            self._warn(f"Dropped a {method} that has no id.")
         elif str(message.get("id")).startswith(KEY_PREFIX):
             for call in list(self._calls.values()):
                 if call.question_id == message["id"]:
@@ -143,8 +143,7 @@ class Proxy:
             reply = call.reply()
         except BaseException as error:
             self._warn(f"A call failed inside the proxy: {type(error).__name__}: {error}.")
-            text = f"tenterhook proxy: the call failed with {type(error).__name__}."
-            reply = {"error": {"code": wire.INTERNAL_ERROR, "message": text}}
+            reply = wire.error_reply(f"the call failed with {type(error).__name__}.")
         del self._calls[request_id]  # first, since the client may use the id again once it has the reply
         if not call.is_cancelled:
             self._client.send({"id": request_id, **reply})

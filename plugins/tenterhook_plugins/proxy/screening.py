@@ -13,6 +13,8 @@ Rewrite = Callable[[str], str]
 
 _READ_BY_THE_MODEL = ("content", "structuredContent")
 _SCHEMA_MISMATCH = "The tool ran. A plugin changed its result, which no longer fits the tool's schema:"
+_OBJECTION = "The tool ran, and a plugin objects to its result:"
+_FEEDBACK = "tenterhook_feedback"  # the key in `structuredContent`
 _REQUIRED_TEXT = {
     "text": ("text",),
     "image": ("data", "mimeType"),
@@ -77,6 +79,16 @@ class ServerReply:
             result = extras | self._rewritten(reply.after.tool_response, reply, schema)
         if reply.feedback:
             result["content"] = [*_blocks(result.get("content")), _text_block(reply.feedback)]
+            if (structured := result.get("structuredContent")) is not None:  # some clients show only this
+                with_feedback = (
+                    {**structured, _FEEDBACK: reply.feedback} if isinstance(structured, dict) else {}
+                )
+                if with_feedback and _fits(with_feedback, schema):
+                    result["structuredContent"] = with_feedback
+                elif reply.after.blocked:  # of an error they show the text
+                    media = list(filter(_is_media, result["content"]))
+                    result = extras | {"content": [_text_block(f"{_OBJECTION}\n{reply.text}"), *media]}
+                    result["isError"] = True
         return {"result": result}
 
     def _rewritten(self, new: Any, reply: ToolReply, schema: object) -> Json:

@@ -60,13 +60,17 @@ class Peer:
             self._writer.flush()
 
     def refuse(self, request_id: object, code: int, text: str) -> None:
-        self.send({"id": request_id, "error": {"code": code, "message": f"tenterhook proxy: {text}"}})
+        self.send({"id": request_id, **error_reply(text, code)})
 
     def hang_up(self) -> None:
         if self._lock.acquire(timeout=1):  # a peer that reads nothing holds up a sender for good
             with suppress(OSError):
                 self._writer.close()
             self._lock.release()
+
+
+def error_reply(text: str, code: int = INTERNAL_ERROR) -> Json:
+    return {"error": {"code": code, "message": f"tenterhook proxy: {text}"}}
 
 
 def params_of(message: Json) -> Json:

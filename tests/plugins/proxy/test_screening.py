@@ -1,5 +1,7 @@
 import json
 
+from tenterhook import Hooks, PreToolUse, hookimpl
+from tenterhook_plugins.proxy.screening import ServerReply
 from tests.plugins.proxy.support import MODERN, Wire, text_in
 from tests.support.plugins import user_config, write
 
@@ -91,3 +93,40 @@ def test_a_plugin_that_wraps_output_leaves_a_listing_usable(home):
     wire = wire_with(home, "@hookimpl", "f'<{event.output}>'")
     assert ask(wire, "not/invented", listing("Reads.")) == listing("<Reads.>")
     wire.close()
+
+
+def test_a_resource_or_a_prompt_is_judged_and_observed_as_a_call_is(home, project):
+    user_config(home, '[plugins.permissions]\ndeny = ["mcp__demo__prompts/get"]')
+    wire, found = Wire(), {"result": {"contents": [{"uri": "a:b", "text": "found"}]}}
+    wire.initialize(elicitation={})
+    assert "[deny]" in ask(wire, "prompts/get", found, name="a")["error"]["message"]
+    assert ask(wire, "resources/read", found, uri=(project / "a.txt").as_uri()) == found
+    for approve, member in ((False, "error"), (True, "result")):
+        wire.request("resources/read", uri=(project / ".env").as_uri(), reply=found)
+        question = wire.read()
+        assert "[secret]" in question["params"]["message"]
+        wire.send(id=question["id"], result={"action": "accept", "content": {"approve": approve}})
+        assert member in wire.read()
+    assert json.loads(text_in(wire.call("heard"))).count("resources/read") == 2
+    wire.close()
+    rows = map(json.loads, (home / ".local/state/tenterhook/audit.jsonl").read_text().splitlines())
+    events = [row["event"] for row in rows if row.get("tool_name") == "mcp__demo__resources/read"]
+    assert (events.count("PreToolUse"), events.count("PostToolUse")) == (3, 2)
+
+
+def test_feedback_reaches_a_client_that_shows_only_structured_content():
+    def sent_on(feedback, schema):
+        @hookimpl
+        def post_tool_use(event):
+            return "Wrong." if feedback == "objection" else event.add_context("Note.")
+
+        server = ServerReply({"result": {"content": [TEXT], "structuredContent": {"n": 1}}})
+        reply = Hooks([post_tool_use]).call_tool(PreToolUse(tool_name="a"), lambda _: server.response())
+        return server.reply_for_client(reply, schema, {})["result"]
+
+    closed = {"properties": {"n": {}}, "additionalProperties": False}
+    assert sent_on("context", None)["structuredContent"] == {"n": 1, "tenterhook_feedback": "Note."}
+    assert sent_on("objection", {})["structuredContent"] == {"n": 1, "tenterhook_feedback": "Wrong."}
+    assert sent_on("context", closed)["structuredContent"] == {"n": 1}
+    refused = sent_on("objection", closed)
+    assert refused.keys() == {"content", "isError"} and text_in(refused).endswith("Wrong.")
