@@ -356,7 +356,7 @@ def _words_match_loosely(pattern: list[str], name: str, call: Invocation) -> boo
     flags = [word for word in pattern if word.startswith("-")]
     return (
         pattern[-1] == "*"
-        and all(_has_flag(options.flags, flag) for flag in flags)
+        and all(_has_flag(options.flags_by_any_name(), flag) for flag in flags)
         and _words_match([word for word in pattern if word not in flags], [name, *options.operands])
     )
 

@@ -255,6 +255,23 @@ _ABBREVIATED = {
     "sed": "--in-place --expression",
     "sort": "--output",
 }
+# The names of one flag, so that a pattern with one of them finds the others.
+_SYNONYMS = {
+    "git add": "-f|--force -A|--all -u|--update",
+    "git branch": "-d|--delete -f|--force -m|--move",
+    "git checkout": "-f|--force",
+    "git clean": "-f|--force",
+    "git commit": "-n|--no-verify -a|--all",
+    "git push": "-f|--force -d|--delete -u|--set-upstream --all|--branches",
+    "git rebase": "-i|--interactive",
+    "git rm": "-f|--force",
+    "git switch": "-f|--force|--discard-changes",
+    "git tag": "-d|--delete -f|--force",
+    "chmod": "-R|--recursive",
+    "chown": "-R|--recursive",
+    "rm": "-r|-R|--recursive -f|--force",
+    "sed": "-i|--in-place",
+}
 
 
 class Invocation:
@@ -322,6 +339,7 @@ class ParsedOptions:
         self.after_dashes: list[Value] = []
         self._value_options: list[str] = []
         self._abbreviated: list[str] = []
+        self._synonyms = ""
         self._look_up(program)
         self._rest = list(reversed(arguments))
         while self._rest and len(self.operands) != limit:
@@ -343,6 +361,10 @@ class ParsedOptions:
         """Say whether any of the flags, written `-f|--force`, was given."""
         return not self.flags.isdisjoint(flags.split("|"))
 
+    def flags_by_any_name(self) -> set[str]:
+        """Return the flags that were given, and their other names."""
+        return self.flags.union(*(names.split("|") for names in self._synonyms.split() if self.has(names)))
+
     def get(self, options: str) -> list[Value]:
         """Return the values given for any of the options, written `-o|--output`."""
         names = options.split("|")
@@ -354,6 +376,8 @@ class ParsedOptions:
             self._value_options = VALUE_OPTIONS[command].split()
         if command in _ABBREVIATED:
             self._abbreviated = _ABBREVIATED[command].split()
+        if command in _SYNONYMS:
+            self._synonyms = _SYNONYMS[command]
 
     def _in_full(self, name: str) -> str:
         fitting = [option for option in self._abbreviated if option.startswith(name)]

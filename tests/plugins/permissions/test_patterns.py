@@ -142,3 +142,18 @@ def test_an_allow_never_passes_a_program_that_it_does_not_name(entry, command):
 def test_no_entry_stops_an_unrelated_call(name, entry, command):
     assert bash(command, **{name: [entry]}).decision == "pass"
     assert dispatch("Read", {"file_path": "README.md"}, **{name: [entry]}).decision == "pass"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "command", "matches"),
+    [
+        ("git push --force *", "git push origin -uf main", True),
+        ("git push -f *", "git push --force", True),
+        ("git push --force *", "git push --force-with-lease", False),
+        ("git commit --no-verify *", "git commit -nm a", True),
+        ("git push --no-verify *", "git push -n", False),
+        ("rm -rf *", "rm --recursive --force a", True),
+    ],
+)
+def test_deny_knows_the_other_names_of_a_flag(pattern, command, matches):
+    assert (rule_of(bash(command, deny=[pattern])) == "deny") == matches
