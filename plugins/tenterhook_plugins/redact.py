@@ -136,7 +136,8 @@ def _report(event: ToolEvent, secrets: list[Secret]) -> None:
 def _masked(event: Event, text: str, secrets: list[Secret], place: str) -> str | None:
     if not secrets:
         return None
-    event.notify(f"secrets in {place}: {', '.join(dict.fromkeys(secret.name for secret in secrets))}")
+    verb = "masked" if getattr(event, "replaceable", True) else "could not mask"
+    event.notify(f"{verb} secrets in {place}: {', '.join(dict.fromkeys(secret.name for secret in secrets))}")
     return mask(text, secrets)
 
 

@@ -22,7 +22,7 @@ def test_nested_json_keeps_its_shape():
     outcome = Hooks([Redact]).dispatch(result(response))
     (block,) = outcome.tool_response
     assert json.loads(block["text"]) == {"rows": [{"note": HIDDEN, "password": "[REDACTED:password]"}]}
-    assert outcome.notices == ("secrets in Bash's output: github-token, password",)
+    assert outcome.notices == ("masked secrets in Bash's output: github-token, password",)
 
 
 def test_a_failure_is_masked_and_clean_output_is_left_alone():
@@ -130,7 +130,10 @@ def test_prompts_are_masked_only_if_asked():
     assert not plain.implements("rewrite_prompt", "rewrite_answer")
     assert plain.dispatch(prompt).prompt == prompt.prompt
     outcome = masking.dispatch(prompt)
-    assert (outcome.prompt, outcome.notices) == (f"use {HIDDEN}", ("secrets in the prompt: github-token",))
+    assert (outcome.prompt, outcome.notices) == (
+        f"use {HIDDEN}",
+        ("masked secrets in the prompt: github-token",),
+    )
 
 
 def test_a_plugins_context_objection_notice_and_failure_are_masked():
