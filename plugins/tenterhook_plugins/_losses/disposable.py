@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from tenterhook.files import find_checkout, fold
-
-from .git import Git, GitError
+from tenterhook_plugins._git import Git, GitError
 
 DISPOSABLE = "disposable"
 MARKED = "marked"

@@ -22,9 +22,9 @@ from weakref import WeakKeyDictionary
 from tenterhook import ToolEvent
 from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
+from tenterhook_plugins._git import Git, GitError
 
 from .disposable import REPOSITORY_NAMES
-from .git import Git, GitError
 
 FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 # After one of these the shell may read a command differently or, for `sleep`, the checkpoint is stale.
@@ -527,18 +527,14 @@ class _Repository:
     def __init__(self, folder: str, deadline: float) -> None:
         if find_checkout(folder) is None:
             raise UnprovedError(f"{folder} is in no repository")
-        git = Git(folder, deadline)
+        git = self._git = Git(folder, deadline)
         places = os.fsdecode(git.run("rev-parse", "--show-toplevel", "--absolute-git-dir")).split("\n")[:-1]
-        config = dict(entry.partition("\n")[::2] for entry in git.fields("config", "-z", "--list"))
-        if len(places) != 2 or config.get("core.sparsecheckout", "false") != "false":
+        sparse = git.fields("config", "-z", "--get", "core.sparseCheckout", ok=(0, 1))
+        if len(places) != 2 or sparse not in ([], ["false"]):
             raise UnprovedError("the checkout is sparse, or has an odd path")
         self._folder = folder
         self._top, self._git_dir = map(canonical, places)
-        # git runs a filter to compare a file whose times leave doubt.
-        filters = [key for key in config if key.startswith("filter.")]
-        no_filters = {key: "false" if key.endswith(".required") else "" for key in filters}
-        self._git = Git(folder, deadline, no_filters)
-        self._git_at_top = Git(self._top, deadline, no_filters)
+        git.switch_off_filters()
 
     def may_start_with_revision(self, words: list[str]) -> bool:
         if words[0] == ".":
@@ -607,9 +603,9 @@ class _Repository:
     def cleaned(self, paths: list[str], ignored_too: bool) -> Discard:
         """Work out what `git clean` takes. It may remove a whole untracked folder for one file in it."""
         excluded = () if ignored_too else ("--exclude-standard",)
-        names = self._git_at_top.fields("ls-files", "-z", "--others", "--directory", *excluded)
+        names = self._git.fields("-C", self._top, "ls-files", "-z", "--others", "--directory", *excluded)
         # git does not list a folder that stands where a tracked file was.
-        missing = self._git_at_top.fields("diff-files", *DIFF, "--name-only", "--diff-filter=DT")
+        missing = self._git.fields("-C", self._top, "diff-files", *DIFF, "--name-only", "--diff-filter=DT")
         names += [name for name in missing if os.path.isdir(os.path.join(self._top, name))]
         regions = tuple(self._region(path) for path in paths or ["."])
         reached = []

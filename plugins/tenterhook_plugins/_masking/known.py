@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from tenterhook.files import find_checkout
-from tenterhook_plugins._ask_git import ask_git
+from tenterhook_plugins._git import ask_git
 from tenterhook_plugins._lookups import disk_lookup
 from tenterhook_plugins._names import word_set
 
@@ -212,7 +212,7 @@ class KnownValues:
         """Return what git prints, or None if it fails. Then nothing is unmasked."""
         if self._checkout is None:
             return None
-        return ask_git(self._checkout.root, *arguments, stdin=stdin, seconds=_GIT_SECONDS, offline=True)
+        return ask_git(self._checkout.root, *arguments, stdin=stdin, seconds=_GIT_SECONDS)
 
 
 _of_project = lru_cache(maxsize=64)(KnownValues)

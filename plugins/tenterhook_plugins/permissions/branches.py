@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tenterhook.files import canonical, find_checkout, fold, ignores_case
 from tenterhook.shell import Command
-from tenterhook_plugins._ask_git import ask_git
+from tenterhook_plugins._git import ask_git
 from tenterhook_plugins._lookups import disk_lookup
 
 UNKNOWN = "?"  # no branch can have this name

@@ -14,9 +14,8 @@ from urllib.parse import unquote
 
 from tenterhook import PreToolUse
 from tenterhook.shell import UNKNOWN, Access, Command, Script
-from tenterhook_plugins._ask_git import GIT_TIMEOUT_SECONDS, ask_git
+from tenterhook_plugins._git import GIT_TIMEOUT_SECONDS, Git, GitError, GitTimeoutError, ask_git
 from tenterhook_plugins._inputs import texts_in
-from tenterhook_plugins._losses.git import Git, GitError
 from tenterhook_plugins._masking import KnownValues, find_secrets, known_values, mask
 from tenterhook_plugins._names import word_set, words_of
 
@@ -178,7 +177,7 @@ class Leaks:
                 continue
             try:
                 yield from self._in_git_command(command)
-            except TimeoutError:
+            except GitTimeoutError:
                 cause = "could not be checked for secrets, as git took too long"
                 yield RuleFinding("secret", command.source, cause, leaks=True, command=command)
 

@@ -10,7 +10,7 @@ from itertools import islice
 
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Command, Script
-from tenterhook_plugins._ask_git import GIT_TIMEOUT_SECONDS, ask_git
+from tenterhook_plugins._git import GIT_TIMEOUT_SECONDS, ask_git
 from tenterhook_plugins._losses.disposable import DISPOSABLE, classify, has_known_name, is_cache_name
 from tenterhook_plugins._losses.promise import committed_files, discards_in
 

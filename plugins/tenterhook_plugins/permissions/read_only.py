@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
-from tenterhook_plugins._ask_git import ask_git
+from tenterhook_plugins._git import ask_git
 
 from .branches import global_values
 from .secrets import is_hidden_at_home, is_secret_path

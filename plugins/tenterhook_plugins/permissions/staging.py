@@ -6,16 +6,18 @@ import ast
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tenterhook.files import find_checkout
 from tenterhook.shell import Command
-from tenterhook_plugins._ask_git import GIT_TIMEOUT_SECONDS, ask_git
+from tenterhook_plugins._git import Git, GitError, GitTimeoutError
 
 from .branches import folder_of
 from .workspace import text_of
 
 MAX_FILE_LENGTH = 1_000_000
+GIT_SECONDS = 10  # for all the questions about one command
 DIFF = (
     f"-c core.bigFileThreshold={MAX_FILE_LENGTH} -c core.quotePath=true -c diff.autoRefreshIndex=false "
     "diff -U0 --diff-filter=AMT --no-color --no-prefix --no-relative --no-renames --no-ext-diff "
@@ -39,7 +41,7 @@ class Staged:
 
 
 def staged_by(command: Command) -> list[Staged]:
-    """List the files that a command would stage or commit. Raise TimeoutError if git is too slow to say."""
+    """List the files that a command would stage or commit. Raise GitTimeoutError if git is too slow."""
     subcommand, *pathspecs = command.operands or [""]
     adds = subcommand in ("add", "stage") and not command.has("-n")
     folder = folder_of(command) if command.family == "git" and (adds or subcommand == "commit") else None
@@ -51,7 +53,7 @@ def staged_by(command: Command) -> list[Staged]:
         return [Staged(path, is_new=True) for path in named]
     if not command.understood and any(re.search("[$`…]", name) for name in pathspecs):
         pathspecs = [":/"]
-    git = _Git(folder, checkout.root)
+    git = _Repository(folder, checkout.root)
     if not adds:
         changed = git.changes("--", *pathspecs) if pathspecs or command.has("-a", "--all") else []
         leaves_the_rest = pathspecs and not command.has("-i", "--include")
@@ -67,22 +69,23 @@ def staged_by(command: Command) -> list[Staged]:
     return found
 
 
-class _Git:
+class _Repository:
     """Asks git under the person's own config, since their global ignore file decides what is staged."""
 
     def __init__(self, folder: str, top: str) -> None:
-        self._folder, self._top = folder, top
-        self._options = ["--no-optional-locks"]
-        for key in self._ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.").split("\0")[:-1]:
-            self._options += ["-c", f"{key}={'false' if key.endswith('.required') else ''}"]
+        self._top = top
+        self._git = Git(folder, time.monotonic() + GIT_SECONDS, personal=True, online=True)
+        with suppress(GitError):  # then the next question fails too
+            self._git.switch_off_filters()
 
     def _ask(self, *arguments: str) -> str:
         """Return git's output. Where it refuses, as for a path outside the checkout, so would the command."""
-        deadline = time.monotonic() + GIT_TIMEOUT_SECONDS
-        output = ask_git(self._folder, *self._options, *arguments)
-        if output is None and time.monotonic() >= deadline:
-            raise TimeoutError
-        return output or ""
+        try:
+            return os.fsdecode(self._git.run(*arguments))
+        except GitTimeoutError:
+            raise
+        except GitError:
+            return ""
 
     def untracked(self, pathspecs: list[str], with_ignored: bool) -> list[str]:
         options = () if with_ignored else ("--exclude-standard",)

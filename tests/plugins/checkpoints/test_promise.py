@@ -6,8 +6,8 @@ import time
 import pytest
 
 from tenterhook import PreToolUse, hookimpl
+from tenterhook_plugins._git import Git
 from tenterhook_plugins._losses import promise
-from tenterhook_plugins._losses.git import Git
 from tenterhook_plugins.permissions import Permissions
 from tests.plugins.checkpoints.support import COMMIT, IDENTITY, Place, contents_of, is_promised, store_files
 

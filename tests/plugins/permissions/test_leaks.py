@@ -155,8 +155,8 @@ def test_a_secret_in_a_file_is_not_staged_or_committed_unasked(repository, secre
 
 
 def test_looking_at_what_is_staged_runs_no_program_and_heeds_the_global_ignore_file(repository, home):
-    (repository / ".gitattributes").write_text("* filter=spy diff=spy\n")
-    for key in ("filter.spy.clean", "diff.spy.textconv", "diff.external"):
+    (repository / ".gitattributes").write_text("* filter=s=py diff=spy\n")
+    for key in ("filter.s=py.clean", "diff.spy.textconv", "diff.external"):
         git("config", key, f"touch {home}/ran; cat")
     (home / ".gitconfig").write_text(f"[core]\nexcludesFile = {home}/ignored\n")
     (home / "ignored").write_text("*.key\n")
