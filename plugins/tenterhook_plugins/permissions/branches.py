@@ -69,10 +69,8 @@ class WorkingTree:
 
     @cached_property
     def _config(self) -> list[tuple[str, str]]:
-        entries = (
-            self._ask("config", "-z", "--get-regexp", r"^(push|remote|branch|alias|init)\.") or ""
-        ).split("\0")
-        return [(entry.partition("\n")[0], entry.partition("\n")[2]) for entry in entries if entry]
+        listing = self._ask("config", "-z", "--get-regexp", r"^(push|remote|branch|alias|init)\.") or ""
+        return [entry.partition("\n")[::2] for entry in listing.split("\0") if entry]
 
     def config_for(self, command: Command) -> list[tuple[str, str]]:
         overrides = (each.partition("=") for each in global_values(command, "-c"))
@@ -378,6 +376,12 @@ def folder_of(command: Command) -> str | None:
     if command.cwd is None or "GIT_DIR=" in command.source or any(re.search("[$`…]", each) for each in moves):
         return None
     return canonical(os.path.join(command.cwd, *moves)).removesuffix("/.git") or "/"
+
+
+def git_folders(command: Command) -> list[str | None]:
+    """List the real folders in which a git command may start, after its `-C`. None is an unknown one."""
+    moves = global_values(command, "-C")
+    return [folder and canonical(os.path.join(folder, *moves)) for folder in command.folders]
 
 
 def global_values(command: Command, option: str) -> list[str]:

@@ -11,7 +11,7 @@ from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
 from tenterhook_plugins._git import ask_git
 
-from .branches import global_values
+from .branches import git_folders
 from .secrets import is_hidden_at_home, is_secret_path
 from .workspace import Workspace, with_real, within
 
@@ -110,7 +110,7 @@ def _shown_whole(git: Command, script: Script) -> list[str]:
     # A name that is no file may be a revision.
     if not prints or (named and all(map(os.path.lexists, named)) and not git.has("--full-diff")):
         return []
-    folders = (os.path.join(folder or "/", *global_values(git, "-C")) for folder in git.folders)
+    folders = (folder or "/" for folder in git_folders(git))
     return [checkout.root if (checkout := find_checkout(folder)) else folder for folder in folders]
 
 
@@ -156,10 +156,8 @@ def _in_our_repository(command: Command, workspace: Workspace) -> bool:
 
     Another's config could name a program that `git status` runs.
     """
-    for folder in command.folders:
-        path = canonical(os.path.join(folder or "/", *global_values(command, "-C")))
-        names = workspace.names_below_root(path) if folder else None
-        if names is None:
+    for path in git_folders(command):
+        if path is None or (names := workspace.names_below_root(path)) is None:
             return False
         below_root = [Path(path), *Path(path).parents][: len(list(filter(None, names)))]
         if any(os.path.lexists(each / marker) for each in below_root for marker in (".git", "HEAD")):

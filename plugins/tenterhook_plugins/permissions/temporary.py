@@ -20,7 +20,7 @@ from tenterhook.hosts import clients
 from tenterhook.shell import Access, Command
 from tenterhook_plugins._calls import MADE_PATHS
 
-from .branches import global_values
+from .branches import git_folders, global_values
 from .memory import call_key, keep_latest, memory
 from .workspace import Workspace, within
 
@@ -60,11 +60,9 @@ class TemporaryFiles:
             return False
         if re.search(ANOTHER_REPOSITORY, str(self._event.tool_input.get("command"))):
             return False
-        moves = global_values(command, "-C")
-        if moves and not command.understood:
+        if global_values(command, "-C") and not command.understood:
             return False
-        for folder in command.folders:
-            place = canonical(os.path.join(str(folder), *moves))
+        for place in filter(None, git_folders(command)):
             checkout = find_checkout(place)
             # Without one yet, the call may copy a linked worktree there, which shares its repository.
             places = [checkout.root, checkout.common_dir] if checkout else [self.top(place) or place]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 from tenterhook import PreToolUse, hookspec
 from tenterhook.files import canonical
 from tenterhook.shell import Command
 
-from .branches import global_values
+from .branches import git_folders
 from .rules import RuleFinding
 from .workspace import Workspace, within
 
@@ -54,12 +53,10 @@ def _obstacle(finding: RuleFinding, workspace: Workspace, project: str) -> str |
     if any(subject.remote for subject in (command, access) if subject):
         return "it happens on another machine or in a container"
     if finding.rule == "git-discard" and command and command.family == "git":
-        moves = global_values(command, "-C")
-        is_inside = not command.has("--git-dir", "--work-tree") and all(
-            folder is not None and within(canonical(os.path.join(folder, *moves)), project)
-            for folder in command.folders
-        )
-        return None if is_inside else "git may work outside the project"
+        is_inside = all(folder and within(folder, project) for folder in git_folders(command))
+        if is_inside and not command.has("--git-dir", "--work-tree"):
+            return None
+        return "git may work outside the project"
     if access is None or (command and command.family not in ("rm", "unlink")):
         return "only a plain `rm`, `unlink` or git command is covered"
     if not access.known:
