@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from tenterhook import Event, TenterhookError, ToolEvent, printable
-from tenterhook.files import canonical, fold, ignores_case, matching_folder, read_json
+from tenterhook.files import canonical, matching_folder, read_json
 from tenterhook.hosts import traits_of
 from tenterhook.hosts.install import listings
-from tenterhook.shell import Command
+from tenterhook.shell import Command, Glob
 
 # Set for every hook, so that one which starts tenterhook cannot start itself again.
 INSIDE_A_HOOK = "TENTERHOOK_COMMAND_HOOK"
@@ -248,7 +248,7 @@ class _Condition:
         rule = re.fullmatch(r"([\w*-]+)(?:\((.*)\))?", text.strip(), re.DOTALL)
         if not rule or re.search(r"\)\s*(\|\|?|,|&&)\s*[A-Z]\w*\(", text):
             raise ValueError(f'"if" must be one permission rule such as "Bash(git *)", not {text!r:.200}')
-        self._tool, self._pattern = rule[1], rule[2] or "*"
+        self._tool, self._pattern = rule[1], (rule[2] or "").strip() or "*"
 
     def holds(self, event: Event) -> bool:
         assert isinstance(event, ToolEvent)  # a handler for any other has no condition
@@ -296,21 +296,11 @@ def _path_matches(path: str, pattern: str, event: Event) -> bool:
     if "\0" in path:
         return False
     path = os.path.join(event.cwd, os.path.expanduser(path))
-    project = matching_folder(event.project_dir, path) if pattern.startswith("/") else event.project_dir
-    roots = {"//": "/", "~/": os.path.expanduser("~"), "/": project, "./": event.cwd, "": event.cwd}
-    prefix = next(filter(pattern.startswith, roots))
-    root = roots[prefix]
-    case = ignores_case(root)
-    parts = fold(pattern.removeprefix(prefix), case=case).rstrip("/").split("/")
-    if len(parts) == 1 and prefix in ("", "./"):
-        parts.insert(0, "**")
-    spellings = {os.path.relpath(path, root), os.path.relpath(canonical(path), canonical(root))}
-    return any(_parts_match(fold(each, case=case).split("/"), parts) for each in spellings)
-
-
-def _parts_match(names: list[str], parts: list[str]) -> bool:
-    if not parts:
-        return True  # a folder stands for all that is in it
-    if parts[0] == "**":
-        return any(_parts_match(names[start:], parts[1:]) for start in range(len(names)))
-    return bool(names) and fnmatchcase(names[0], parts[0]) and _parts_match(names[1:], parts[1:])
+    start = matching_folder(event.project_dir, path) if pattern.startswith("/") else event.cwd
+    is_anywhere = pattern.startswith("**/") or "/" not in pattern.rstrip("/")
+    for spell in (os.path.normpath, canonical):
+        # A name that may be anywhere also counts above the folder that the agent has gone to.
+        folder = os.path.commonpath([spell(start), os.path.dirname(spell(path))]) if is_anywhere else start
+        if Glob(re.sub("^!", r"\\!", pattern), folder).matches(spell(path)):
+            return True
+    return False

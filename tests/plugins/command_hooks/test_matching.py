@@ -72,7 +72,9 @@ def test_an_if_rule_matches_commands(rule, hits, misses):
 @pytest.mark.parametrize(
     ("rule", "hits", "misses"),
     [
-        ("Write(*.py)", ["a.py", "src/b.py"], ["c.txt", "a.pyc"]),
+        ("Write(*.py)", ["a.py", "src/b.py", "../above.py"], ["c.txt", "a.pyc"]),
+        ("Write(build/)", ["build/a", "src/build/a"], ["builds/a"]),
+        ("Write(!a)", ["!a"], ["a"]),
         ("Write(src/*.py)", ["src/b.py", "docs/../src/b.py"], ["b.py", "src/deep/b.py"]),
         ("Write(/src/**)", ["src/deep/b.py"], ["lib/src/b.py"]),
         ("Write(**/tests/**/*.py)", ["tests/a.py", "x/tests/y/a.py"], ["x/a.py"]),
