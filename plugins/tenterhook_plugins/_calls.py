@@ -1,10 +1,14 @@
 """Holds what the built-ins share about a call: what became of it, and what the gate and a replay agree on."""
 
+from collections.abc import Iterable
+from contextvars import ContextVar
+
 from tenterhook import Event, PostToolUseFailure, PreToolUse
 from tenterhook.hosts import traits_of
 
 INVITATION = "If this need not be asked, see `tenterhook allow`."  # ends each of the gate's questions
-MADE_PATHS = "replay_made_paths"  # the key in `metadata` for what a replayed session has made so far
+# The paths that the session has made so far, while one of its calls is replayed.
+made_in_replay: ContextVar[Iterable[str]] = ContextVar("made_in_replay", default=())
 
 
 def was_invalid(event: Event) -> bool:

@@ -78,6 +78,7 @@ class _TranscriptCalls:
                     self._open[block["id"]] = self._record(entry, block)
             elif block["type"] == "tool_result" and (call := self._open.pop(block["tool_use_id"], None)):
                 error = str(block.get("content")) if block.get("is_error") else ""
+                call["succeeded"] = not block.get("is_error")
                 if blocked := _HOOK_BLOCK.match(error):
                     call.update(decision="block", reason=error[blocked.end() :])
                 if not error.startswith("<tool_use_error>"):  # the client refused it before any hook

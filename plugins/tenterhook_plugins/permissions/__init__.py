@@ -119,11 +119,11 @@ class Permissions:
     @hookimpl
     def observe(self, event: Event) -> None:
         """Remember the person's answers, and what the session makes among temporary files."""
-        if event.dry_run or not event.session_id:
+        if not event.session_id:
             return
         if isinstance(event, PreToolUse):
             memory.note_answer(event)
-            if not was_refused(event):
+            if not (event.dry_run or was_refused(event)):
                 temporary.before_call(event, self._workspace(event))
         elif isinstance(event, PostToolUse | PostToolUseFailure) and memory.may_concern(event):
             with memory.memory(event) as state:

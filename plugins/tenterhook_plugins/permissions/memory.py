@@ -62,7 +62,7 @@ def not_yet_approved(event: PreToolUse, questions: list[RuleFinding]) -> list[Ru
 def note_question(event: PreToolUse, shown: list[RuleFinding]) -> None:
     """Note what a yes to this call would approve."""
     keys = [key for finding in shown if (key := _lasting_key(finding, event))]
-    if keys and not event.dry_run:
+    if keys and _is_answerable(event):
         with memory(event) as state:
             keep_latest(state.setdefault("asked", {}), call_key(event), keys)
 
@@ -70,7 +70,7 @@ def note_question(event: PreToolUse, shown: list[RuleFinding]) -> None:
 def note_answer(event: PreToolUse) -> None:
     """Keep the person's yes. A question that the client puts stays open until the call has run."""
     outcome = event.outcome
-    if not any(note.kind == "ask" for note in outcome.notes):
+    if not (_is_answerable(event) and any(note.kind == "ask" for note in outcome.notes)):
         return
     with memory(event) as state:
         key = call_key(event)
@@ -81,20 +81,29 @@ def note_answer(event: PreToolUse) -> None:
         state.get("handed_over", {}).pop(key, None)
         keys = state.get("asked", {}).pop(key, ())
         if outcome.answer:  # and not a plugin's allow
-            for each in keys:
-                keep_latest(state.setdefault("approved", {}), each, "")
+            _approve(keys, event, state, by_client=event.dry_run and traits_of(event.host).can_ask)
+
+
+def _is_answerable(event: PreToolUse) -> bool:
+    """Say whether a yes may follow. A dry run gets one only from a replay, which resumes the call."""
+    return not event.dry_run or event.is_repeat
 
 
 def may_concern(event: ToolEvent) -> bool:
     """Say whether a result can tell us anything, which only a client's can."""
-    return traits_of(event.host).can_ask or event.host in clients()
+    return not event.dry_run and (traits_of(event.host).can_ask or event.host in clients())
 
 
 def note_result(event: ToolEvent, state: dict[str, Any]) -> None:
     """Take a call's success for a yes to the client's question. A failure may be how it reports a no."""
     keys = state.get("handed_over", {}).pop(call_key(event), ())
-    only_in = event.permission_mode if event.permission_mode in UNATTENDED_MODES else ""
-    for key in keys if isinstance(event, PostToolUse) else ():
+    if isinstance(event, PostToolUse):
+        _approve(keys, event, state, by_client=True)
+
+
+def _approve(keys: list[str], event: ToolEvent, state: dict[str, Any], *, by_client: bool) -> None:
+    only_in = event.permission_mode if by_client and event.permission_mode in UNATTENDED_MODES else ""
+    for key in keys:
         keep_latest(state.setdefault("approved", {}), key, only_in)
 
 

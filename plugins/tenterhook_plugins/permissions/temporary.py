@@ -18,7 +18,7 @@ from tenterhook import PostToolUse, PostToolUseFailure, PreToolUse, ToolEvent
 from tenterhook.files import canonical, find_checkout, fold
 from tenterhook.hosts import clients
 from tenterhook.shell import Access, Command
-from tenterhook_plugins._calls import MADE_PATHS
+from tenterhook_plugins._calls import made_in_replay
 
 from .branches import git_folders, global_values
 from .memory import call_key, keep_latest, memory
@@ -154,8 +154,7 @@ class TemporaryFiles:
     @cached_property
     def _new(self) -> set[str]:
         """The outermost absent paths that the call is about to create, or that a replayed session made."""
-        replayed = self._event.metadata.get(MADE_PATHS, ()) if self._event.dry_run else ()
-        return self._absent(self._named) | set(filter(self._base, replayed))
+        return self._absent(self._named) | set(filter(self._base, made_in_replay.get()))
 
     def _absent(self, paths: set[str]) -> set[str]:
         tops = set()

@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from tenterhook import Hooks, PreToolUse
+from tenterhook import Hooks, PostToolUse, PostToolUseFailure, PreToolUse
 from tenterhook_plugins._lookups import disk_lookup, frozen_disk
 from tenterhook_plugins.audit import reading
 from tests.plugins.audit.support import SAMPLES, enable, json_lines
@@ -160,3 +160,53 @@ def test_a_replayed_session_owns_the_temporary_files_that_it_made(commands, aske
     enable(home)
     assert changes() == [(command.format(new=new), "pass", "ask") for command in asked]
     assert "tenterhook allow" not in cli("audit", "replay").stdout
+
+
+def read_env(number, **fields):
+    call = {"session_id": "one", "host": "claude-code", "tool_use_id": str(number), **fields}
+    return {"tool_name": "Read", "tool_input": {"file_path": ".env"}, **call}
+
+
+@pytest.mark.parametrize(
+    ("calls", "asked"),
+    [
+        ([(PostToolUse, {}), (PostToolUse, {}), (PostToolUse, {})], ["0"]),
+        ([(None, {}), (PostToolUseFailure, {}), (PostToolUse, {}), (None, {})], ["0", "1", "2"]),
+        ([(PostToolUse, {}), (PostToolUse, {"session_id": "two"})], ["0", "1"]),
+        ([(PostToolUse, {"permission_mode": "auto"})] * 2 + [(PostToolUse, {})] * 2, ["0", "2"]),
+    ],
+)
+@pytest.mark.parametrize("had_a_gate", [False, True])
+def test_a_replay_asks_about_a_file_as_often_as_the_gate_would(calls, asked, had_a_gate, home):
+    enable(home, config="" if had_a_gate else "disable = ['permissions']")
+    hooks, live = Hooks.load(), []
+    for number, (result, fields) in enumerate(calls):
+        if hooks.dispatch(PreToolUse(**read_env(number, **fields))).decision == "ask":
+            live.append(str(number))
+        if result:
+            hooks.dispatch(result(**read_env(number, **fields)))
+    enable(home)
+    changed = [each["tool_use_id"] for each in json_lines(cli("audit", "replay", "--json"))]
+    assert (live, changed) == ((asked, []) if had_a_gate else ([], asked))
+
+
+def test_the_persons_yes_lasts_in_a_replay_even_if_its_call_is_not_chosen(home):
+    enable(home)
+    hooks, answers = Hooks.load(), iter([False, True])
+    calls = [PreToolUse(**read_env(number, host="tenterhook")) for number in range(3)]
+    decisions = [hooks.dispatch(call, ask=lambda _: next(answers)).decision for call in calls]
+    assert decisions == ["block", "allow", "pass"]
+    assert changes() == changes("--decision", "pass") == []
+
+
+def test_a_yes_lasts_from_a_transcripts_first_call_that_succeeded(home, project):
+    enable(home)
+    lines = []
+    for name in "abc":
+        call = {"type": "tool_use", "id": name, "name": "Read", "input": {"file_path": ".env"}}
+        result = {"type": "tool_result", "tool_use_id": name, "is_error": name == "a"}
+        for kind, block in (("assistant", call), ("user", result)):
+            lines.append(json.dumps({"type": kind, "sessionId": "one", "message": {"content": [block]}}))
+    transcript = write(project / "a.jsonl", "\n".join(lines))
+    found = json_lines(cli("audit", "replay", "--json", str(transcript)))
+    assert [each["tool_use_id"] for each in found] == ["a", "b"]
