@@ -12,7 +12,7 @@ from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Command, Script
 from tenterhook_plugins._git import GIT_TIMEOUT_SECONDS, ask_git
 from tenterhook_plugins._losses.disposable import DISPOSABLE, classify, has_known_name, is_cache_name
-from tenterhook_plugins._losses.promise import committed_files, discards_in
+from tenterhook_plugins._losses.promise import committed_files, discards_in, without_links_above
 
 from .workspace import Workspace
 
@@ -47,7 +47,7 @@ def disposable(deletions: Sequence[Access], workspace: Workspace) -> set[Access]
 
 def _with_folders_above(path: str, workspace: Workspace) -> list[str]:
     """List a path, with its links resolved, and the folders between it and the workspace's root."""
-    path = os.path.join(canonical(os.path.dirname(path)), os.path.basename(path))
+    path = without_links_above(path)
     depth = len(list(filter(None, workspace.names_below_root(path) or ())))
     return [path.rsplit("/", above)[0] for above in range(depth)]
 
@@ -84,11 +84,10 @@ def cost(access: Access) -> str:
     if not files:
         return ""
     # A repository that goes too brings nothing back, so only the one around the paths is asked.
-    around = f"{os.path.commonpath(paths)}/" if len(paths) > 1 else paths[0]
-    around = os.path.join(canonical(os.path.dirname(around)), os.path.basename(around))
+    around = f"{canonical(os.path.commonpath(paths))}/" if len(paths) > 1 else without_links_above(paths[0])
     committed = committed_files(around, time.monotonic() + COUNTING_SECONDS)
-    real = (os.path.join(canonical(os.path.dirname(file)), os.path.basename(file)) for file in files)
-    lost, is_all = sum(file not in committed for file in real), len(seen) < MAX_FILES_COUNTED
+    lost = sum(without_links_above(file) not in committed for file in files)
+    is_all = len(seen) < MAX_FILES_COUNTED
     if not lost:
         return COMMITTED if is_all else ""
     return f"{'' if is_all else 'at least '}{lost:,} {'file' if lost == 1 else 'files'} would be lost"
