@@ -136,13 +136,17 @@ class Judge:
 
 def _waiting_for_input(script: Script) -> Iterator[RuleFinding]:
     """Find the commands that wait for typed input and run it, which some clients show to no hook."""
-    from_files = [each.source for each in script.accesses if each.command is None and each.action == "read"]
     for command in script.commands():
-        fed = command.stdin is not None or any(source in command.source for source in from_files)
-        if not fed and not command.dry_run and _waits(command):
+        if not command.dry_run and _waits(command) and not is_given_input(command, script):
             cause = f"starts {command.program} to wait for typed input, which no hook would see"
             instead = "Pass the commands in the call itself."
             yield RuleFinding("interactive", command.source, cause, instead=instead).about(command)
+
+
+def is_given_input(command: Command, script: Script) -> bool:
+    """Say whether a pipe, a here-document or a file is a command's input."""
+    from_files = (each.source for each in script.accesses if each.command is None and each.action == "read")
+    return command.stdin is not None or any(source in command.source for source in from_files)
 
 
 def _waits(command: Command) -> bool:

@@ -19,6 +19,7 @@ from tenterhook.files import canonical, private_dir, read_json, write_atomically
 from tenterhook.shell import Access, Command
 
 from .entries import KEY_OF_TOOL, NEVER_ALLOWED, Lists
+from .judge import is_given_input
 from .rules import FIXED_RULES, LEVELS, RuleFinding
 from .verdict import RETRY, Verdict
 from .workspace import within
@@ -137,8 +138,7 @@ def _pattern(command: Command) -> str:
 def _check_stands_alone(command: Command, event: PreToolUse) -> None:
     """Refuse a command whose effect depends on something that its words, and so its pattern, leave out."""
     script, layers = event.script, _layers(command)
-    from_files = [each.source for each in script.accesses if each.command is None and each.action == "read"]
-    if any(each.stdin is not None or any(text in each.source for text in from_files) for each in layers):
+    if any(is_given_input(layer, script) for layer in layers):
         raise _NoEntryError("an entry would cover it whatever input it is given")
     outer = layers[-1]
     if {folder and canonical(folder) for folder in outer.folders} != {canonical(event.checkout)}:
