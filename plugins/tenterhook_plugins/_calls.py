@@ -1,7 +1,9 @@
-"""Holds what the built-ins share about a call: what became of it, and what the gate and a replay agree on."""
+"""Holds what the built-ins share about a call: its kind, its subject and what became of it."""
 
+import json
 from collections.abc import Iterable
 from contextvars import ContextVar
+from typing import Any
 
 from tenterhook import Event, PostToolUseFailure, PreToolUse
 from tenterhook.hosts import traits_of
@@ -9,6 +11,18 @@ from tenterhook.hosts import traits_of
 INVITATION = "If this need not be asked, see `tenterhook allow`."  # ends each of the gate's questions
 # The paths that the session has made so far, while one of its calls is replayed.
 made_in_replay: ContextVar[Iterable[str]] = ContextVar("made_in_replay", default=())
+
+WRITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+FILE_TOOLS = (*WRITING_TOOLS, "Read", "Grep", "Glob")
+_SUBJECTS = ("command", "file_path", "notebook_path", "url", "pattern", "query")
+
+
+def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
+    """Return the part of an input by which a person would know the call."""
+    subject = next((tool_input[key] for key in _SUBJECTS if isinstance(tool_input.get(key), str)), None)
+    if subject is None:
+        subject = json.dumps(tool_input, ensure_ascii=False, default=str)
+    return str(subject.removeprefix(cwd + "/"))
 
 
 def was_invalid(event: Event) -> bool:

@@ -1,10 +1,8 @@
 """Shows one line per tool call, with its verdict."""
 
-import json
-
 from tenterhook import Event, PostToolUseFailure, PreToolUse, hookimpl, printable
 from tenterhook.hosts import traits_of
-from tenterhook_plugins._calls import was_invalid
+from tenterhook_plugins._calls import subject_of, was_invalid
 
 _MAX_PREVIEW = 60
 
@@ -25,10 +23,7 @@ def observe(event: Event) -> None:
 
 
 def _preview(event: PreToolUse | PostToolUseFailure) -> str:
-    subject = event.tool_input.get("command") or event.tool_input.get("file_path")
-    if not isinstance(subject, str):
-        subject = json.dumps(event.tool_input, ensure_ascii=False, default=str)
-    subject = subject.removeprefix(event.cwd + "/")
+    subject = subject_of(event.tool_input, event.cwd)
     if len(subject) > _MAX_PREVIEW:
         subject = subject[: _MAX_PREVIEW - 3] + "..."
     return printable(f"{event.tool_name}({subject})").replace("\n", "\\n")

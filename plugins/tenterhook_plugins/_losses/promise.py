@@ -22,11 +22,12 @@ from weakref import WeakKeyDictionary
 from tenterhook import ToolEvent
 from tenterhook.files import canonical, find_checkout
 from tenterhook.shell import Access, Command, Script
+from tenterhook_plugins._calls import WRITING_TOOLS
 from tenterhook_plugins._git import Git, GitError
 
 from .disposable import REPOSITORY_NAMES
 
-FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+FILE_TOOLS = WRITING_TOOLS
 # After one of these the shell may read a command differently or, for `sleep`, the checkpoint is stale.
 UNSETTLING = """
     . alias builtin cd declare enable eval exec export hash mount popd pushd set setopt shopt sleep source
@@ -64,7 +65,7 @@ def likely_targets(event: ToolEvent, root: str, deadline: float) -> Targets:
         return proved_targets(event, list(filter(_destroys, commands)), root, deadline)
     discards = [path for _, discard in discards_in(event.script, deadline) for path in discard.paths]
     return _with_accesses(
-        event.script.accesses, root, _names(discards, root), set(), event.tool_name in FILE_TOOLS
+        event.script.accesses, root, _names(discards, root), set(), event.tool_name in WRITING_TOOLS
     )
 
 
@@ -73,7 +74,7 @@ def proved_targets(event: ToolEvent, commands: Sequence[Command], root: str, dea
     script = event.script
     if script.problems:
         raise UnprovedError(NOT_PLAIN)
-    if event.tool_name in FILE_TOOLS:
+    if event.tool_name in WRITING_TOOLS:
         proved = _all_inside([access.real for access in script.accesses], root)
         return _with_accesses(script.accesses, root, set(), proved, exact=True)
     everything = script.commands(wrappers=True)

@@ -11,12 +11,12 @@ from typing import Any
 import click
 
 from tenterhook import Event, Hooks, Outcome, PreToolUse, hookimpl
-from tenterhook_plugins._calls import made_in_replay
+from tenterhook_plugins._calls import made_in_replay, subject_of
 
 from .filters import Filter
 from .log import INPUTS, SESSION_FIELDS, Cleaner, secret_patterns, shadow_notes
 from .reading import Reader, Record
-from .rows import counted, split_rule, subject_of
+from .rows import counted, split_rule
 from .table import aligned, clip, coloured, line_width, local_time, one_line, short_session
 
 _AS_RECORDED = (*SESSION_FIELDS, "metadata", "tool_name", "tool_use_id")

@@ -1,19 +1,17 @@
 """Joins the records of one call into a row: its verdict, a client's question and its result."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tenterhook_plugins._calls import INVITATION
+from tenterhook_plugins._calls import INVITATION, subject_of
 
 from .reading import Record
 
 WINDOW = 20_000  # a result that comes more rows than this after its verdict gets a row of its own
 _QUESTION_WINDOW = 100
-_SUBJECTS = ("command", "file_path", "notebook_path", "url", "pattern", "query")
 _MAX_CELL = 300
 _RESULTS = ("PostToolUse", "PostToolUseFailure")
 _NAMED_ERRORS = ("unknown_tool", "invalid_input", "timeout", "interrupt")
@@ -21,20 +19,11 @@ _RULE = re.compile(r"(?:Permission denied by deny list: )?\[([a-z][a-z-]*)\] ")
 _VERBS = {"ask": "asked", "block": "blocked", "allow": "allowed", "invalid": "invalid"}
 
 
-def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
-    """Return the part of an input by which a person would know the call."""
-    subject = next((tool_input[key] for key in _SUBJECTS if isinstance(tool_input.get(key), str)), None)
-    if subject is None:
-        subject = json.dumps(tool_input, ensure_ascii=False, default=str)
-    return str(subject.removeprefix(cwd + "/"))
-
-
 def split_rule(reason: str | None, subject: str = "") -> tuple[str, str]:
     """Return the rule that a reason begins with, if any, and the rest, without the subject or our advice."""
     if found := _RULE.match(reason or ""):
-        return found[1], found.string[found.end() :].removeprefix(f"`{subject}` ").removesuffix(
-            f" {INVITATION}"
-        )
+        rest = found.string[found.end() :]
+        return found[1], rest.removeprefix(f"`{subject}` ").removesuffix(f" {INVITATION}")
     return "", reason or ""
 
 

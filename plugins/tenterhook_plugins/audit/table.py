@@ -14,6 +14,7 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from tenterhook import printable
+from tenterhook_plugins._calls import WRITING_TOOLS
 
 from .reading import Reader
 from .rows import Row, Turn, counted
@@ -28,7 +29,6 @@ _STYLES: dict[str, dict[str, Any]] = {
     "aside": {"dim": True},
 }
 _ACTIONS = ("asked", "blocked", "leaked", "allowed", "invalid", "rewritten", "not replaced", "shadow")
-_EDITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 _PAGE = 1000  # rows that are grouped and aligned together, with --limit
 _MAX_FOLDED = 20_000  # rows that one screen may stand for
 _MAX_COLUMN, _MAX_TOOL, _MIN_WIDTH, _MIN_HEIGHT = 40, 12, 40, 20
@@ -179,7 +179,7 @@ def _lines(rows: Iterable[Row]) -> list[_Line]:
 def _aside(rows: list[Row], *, with_marks: bool = True) -> str:
     """Count the calls, and either the questions among them or the files that file tools changed."""
     counts = Counter(mark for row in rows for mark in _marks(row))
-    edited = {row.subject for row in rows if row.tool in _EDITING_TOOLS and row.result.startswith("ok")}
+    edited = {row.subject for row in rows if row.tool in WRITING_TOOLS and row.result.startswith("ok")}
     if not counts["call"]:
         return ""
     if with_marks:

@@ -8,9 +8,9 @@ from dataclasses import replace
 from tenterhook import PreToolUse
 from tenterhook.hosts import traits_of
 from tenterhook.shell import Command, Script, parse
+from tenterhook_plugins._calls import FILE_TOOLS
 
 from . import harm, paths, pushes
-from .memory import FILE_TOOLS
 from .rules import RuleFinding
 from .temporary import TemporaryFiles
 from .workspace import Workspace

@@ -10,11 +10,10 @@ from typing import Any
 
 from tenterhook import PostToolUse, PreToolUse, TenterhookError, ToolEvent
 from tenterhook.hosts import clients, traits_of
-from tenterhook_plugins._calls import was_refused
+from tenterhook_plugins._calls import FILE_TOOLS, was_refused
 
 from .rules import RuleFinding
 
-FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit", "Read", "Grep", "Glob")
 LASTING_RULES = ("secret", "write", "ask")
 EDITORS = ("tee", "sed", "perl")
 # In these modes something other than the person may answer a client's question.
