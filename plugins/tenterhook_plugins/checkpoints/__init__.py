@@ -45,6 +45,7 @@ TOOLS_WITHOUT_FILES = (
     "Agent AskUserQuestion BashOutput EnterPlanMode ExitPlanMode LS Skill Task TaskCreate TaskGet TaskList "
     "TaskOutput TaskUpdate TodoWrite ToolSearch WebFetch WebSearch"
 )
+LATE_EDITS = "If you are asked to approve this call, edits that you make before you answer are not saved."
 MAX_TEXT = 2000  # of a prompt or a command
 MAX_WAIT_SECONDS = 1.75  # for all the hooks of one event together
 MAX_GATE_SECONDS = 1.5  # of which the hooks that judge a call may take this much
@@ -121,8 +122,8 @@ class Checkpoints:
         judged.is_promised = True
         if event.dry_run:
             return "Saved first, so `tenterhook undo` could take this back."
-        caveat = " (but not what you edit while a question is open)" if _may_ask(event) else ""
-        return f"Saved first{caveat}. To take this back: tenterhook undo {answer}"
+        caveat = f" {LATE_EDITS}" if _may_ask(event) else ""
+        return f"Saved first.{caveat} To take this back: tenterhook undo {answer}"
 
     @hookimpl(trylast=True)
     def pre_tool_use(self, event: PreToolUse) -> None:
@@ -265,15 +266,14 @@ class Checkpoints:
             yield
         except TimeoutError:
             if isinstance(event, PreToolUse):  # any other snapshot is as good a little later
-                self._notify_once(
-                    event, "Saving takes too long, so calls may change files before they are saved."
-                )
+                text = "Saving takes too long, so this call may change files before they are saved."
+                self._notify(event, text, again=_may_spoil(event))
         except (OSError, TenterhookError) as error:
-            self._notify_once(event, f"No checkpoint was taken: {error}")
+            self._notify(event, f"No checkpoint was taken: {error}", again=_may_spoil(event))
         service = self._services.get(_environment())
         for message in service.messages.pop(event.session_id, []) if service else []:
             if message.kind == "problem":
-                self._notify_once(event, message.text)
+                self._notify(event, message.text, again=False)
             elif message.kind == "notice":
                 event.notify(message.text)
             elif isinstance(event, UserPromptSubmit):
@@ -281,15 +281,15 @@ class Checkpoints:
             elif service:  # an observer cannot add context
                 service.messages.setdefault(event.session_id, []).append(message)
 
-    def _notify_once(self, event: Event, text: str) -> None:
-        """Tell the person once in a session, since a full disk would come up at every event."""
+    def _notify(self, event: Event, text: str, *, again: bool) -> None:
+        """Tell the person once in a session unless `again`, as a full disk comes up at every event."""
         problem = re.sub(r"\w*\d\w*", "", text)  # a count or a temporary name does not make it another
         is_told = (event.session_id, problem) in self._told
         self._told.add((event.session_id, problem))
         with suppress(OSError, TenterhookError), event.state() as state:
             is_told |= problem in state
             state[problem] = True
-        if not is_told:
+        if again or not is_told:
             event.notify(text)
 
 
@@ -355,9 +355,9 @@ def _identity(event: ToolEvent) -> tuple[object, ...]:
 
 
 def _may_write(event: ToolEvent) -> bool:
-    return not (
-        event.tool_name in TOOLS_WITHOUT_FILES.split() or was_invalid(event) or event.script.read_only
-    )
+    is_the_persons = event.metadata.get("attached")  # such as a `!command`
+    is_harmless = event.tool_name in TOOLS_WITHOUT_FILES.split() or was_invalid(event)
+    return not (is_the_persons or is_harmless or event.script.read_only)
 
 
 def _may_destroy(event: ToolEvent) -> bool:
@@ -365,6 +365,16 @@ def _may_destroy(event: ToolEvent) -> bool:
         return False
     runs_git = any(command.family == "git" for command in event.commands())
     return runs_git or any(access.action in ("write", "delete") for access in event.script.accesses)
+
+
+def _may_spoil(event: Event) -> bool:
+    """Say whether a call is about to run that could lose work and not be asked about."""
+    from tenterhook_plugins._losses.promise import FILE_TOOLS
+
+    if not isinstance(event, PreToolUse) or event.tool_name in FILE_TOOLS or was_refused(event):
+        return False
+    programs = {command.program for command in event.commands() if not command.read_only}
+    return not programs or not programs <= {"cd", "mkdir", "touch"}
 
 
 def _may_ask(event: Event) -> bool:

@@ -14,7 +14,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenterhook import Hooks, PreToolUse, SessionStart, TenterhookError
-from tenterhook.files import PYPROJECT, default_config_paths, read_text, system_config_paths, user_config_path
+from tenterhook.files import (
+    PYPROJECT,
+    default_config_paths,
+    file_text,
+    read_text,
+    system_config_paths,
+    user_config_path,
+)
 from tenterhook_plugins._masking import Secret, compile_patterns, find_secrets, known_values, mask
 from tenterhook_plugins.permissions import Permissions
 
@@ -26,7 +33,7 @@ MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_PAIRS = 25_000_000  # matching lines is quadratic at worst, so a larger rewrite is shown whole
 MIN_SECRET_LENGTH = 6  # a shorter one is masked only where it is recognised
 CONTEXT_LINES = 3
-HIDING_KEYS = rb"\b(secrets|deny|ask|patterns)\b|\0"  # or any file in UTF-16, which has NULs
+HIDING_KEYS = r"\b(secrets|deny|ask|patterns)\b"
 EMPTY = blob_id(b"")
 
 
@@ -151,7 +158,7 @@ class Secrets:
                 else:
                     self._patterns += compile_patterns(patterns)
             except (TenterhookError, ValueError, TypeError, AttributeError, RecursionError) as error:
-                if not os.access(path, os.R_OK) or re.search(HIDING_KEYS, Path(path).read_bytes()):
+                if (text := file_text(path)) is None or re.search(HIDING_KEYS, text):
                     self.are_known = False
                     warn(f"No content is shown, as {path} may name secrets and cannot be read: {error}")
         self._names_by_content = defaultdict(list)

@@ -11,9 +11,11 @@ import select
 import shutil
 import sys
 import time
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Literal
 
 from tenterhook import TenterhookError, printable
 from tenterhook_plugins._lookups import disk_lookup
@@ -27,6 +29,7 @@ from .store import FREE_SHARE, Operation, StoreLimits, Timeline, open_timeline
 MAX_NAME = 200
 MAX_NAMES = 10
 MAX_UNDOS = 5
+MAX_IDLE_LOSSES = 2  # a file that changes this often between a turn's calls is written by a server
 MAX_UNDO_AGE = 86400  # for a new session to be told of it
 LOCK_SECONDS = 5  # longer than an event waits, since a late snapshot is better than none
 SLICE_SECONDS = 0.1
@@ -55,7 +58,7 @@ class Recorder:
     def __init__(self) -> None:
         self._messages: list[Message] = []
         self._unfinished: dict[str, Timeline] = {}
-        self._reported: dict[str, set[tuple[str, bool]]] = {}  # each session's losses in its turn
+        self._reported: dict[str, Counter[str]] = defaultdict(Counter)  # in each session's turn
 
     def answer(self, method: str, caller: Origin, *arguments: object) -> tuple[object, str, list[Message]]:
         """Return a request's result, why it failed, and what there is to tell."""
@@ -90,12 +93,12 @@ class Recorder:
     def start_turn(self, root: str, prompt: str, prompt_id: str, is_typed: bool) -> None:
         """Begin a turn, unless the prompt joins the one under way, and tell the model of undos."""
         with self._session() as (timeline, session):
+            self._reported.pop(self._caller.session, None)
             first = self._snapshot(timeline, review=True)
             session.roots = list(filter(os.path.isdir, session.roots))
             if session.turn is None or (is_typed and not (prompt_id and prompt_id == session.prompt_id)):
                 turn = Operation("turn", first, session=self._caller.session, text=prompt)
                 session.turn, session.prompt_id = timeline.save(turn).id, prompt_id
-                self._reported.pop(self._caller.session, None)
         undos = []
         for each in {self._caller.project, root, *session.roots}:
             with self._locked(each) as timeline:
@@ -161,7 +164,7 @@ class Recorder:
         """Return the call's id if all that it would destroy is held, or else why some of it is not."""
         turn = self._turn(root)
         with self._locked(root) as timeline:
-            first = self._snapshot(timeline, targets.named, whole=not call.is_file_tool)
+            first = self._snapshot(timeline, targets.named, whole=not call.is_file_tool, call="starts")
             if unheld := scan.unheld(timeline, targets.proved, self._caller.deadline):
                 return unheld
             operation = self._label(timeline, call, targets, turn, first)
@@ -175,7 +178,8 @@ class Recorder:
         with self._locked(root) as timeline:
             earlier, previous = self._waiting(timeline, call), timeline.snapshot()
             is_fresh = earlier is not None and 0 <= time.time() - earlier.time < FRESH_SECONDS
-            first = self._snapshot(timeline, targets.named, whole=not (call.is_file_tool or is_fresh))
+            whole = not (call.is_file_tool or is_fresh)
+            first = self._snapshot(timeline, targets.named, whole=whole, call="starts")
             if previous and time.monotonic() > self._caller.deadline:
                 first = previous.number  # the call may have run by now
             operation = self._label(timeline, call, targets, turn, first)
@@ -203,7 +207,7 @@ class Recorder:
         if not self._pair(call, others):
             for root, names in named.items():
                 with self._locked(root) as timeline:
-                    self._snapshot(timeline, names, whole=not call.is_file_tool)
+                    self._snapshot(timeline, names, whole=not call.is_file_tool, call="ends")
 
     def _pair(self, call: CallInfo, roots: set[str]) -> bool:
         """End a call wherever it is open in these checkouts, and say whether it was in any."""
@@ -211,7 +215,8 @@ class Recorder:
         for root in roots:
             with self._locked(root) as timeline:
                 if operation := self._open_call(timeline, call):
-                    operation.last = self._snapshot(timeline, operation.named, whole=not call.is_file_tool)
+                    whole = not call.is_file_tool
+                    operation.last = self._snapshot(timeline, operation.named, whole=whole, call="ends")
                     operation.background |= call.background
                     timeline.save(operation)
                     is_paired = True
@@ -275,7 +280,13 @@ class Recorder:
                 timeline.set(key, vars(session), expires=True)
 
     def _snapshot(
-        self, timeline: Timeline, named: Collection[str] = (), *, whole: bool = True, review: bool = False
+        self,
+        timeline: Timeline,
+        named: Collection[str] = (),
+        *,
+        whole: bool = True,
+        review: bool = False,
+        call: Literal["starts", "ends"] | None = None,
     ) -> int:
         """Take a snapshot, report what it finds lost, and return its number."""
         now = time.monotonic()
@@ -285,18 +296,20 @@ class Recorder:
         result = scan.take_snapshot(timeline, deadline, named, whole=whole, review=review)
         if result.has_backlog or whole:
             self._unfinished[timeline.folder] = timeline
-        if result.shortfall:
-            self._messages.append(
-                Message("problem", f"Only files that calls name are saved: {result.shortfall}")
-            )
+        reported = self._reported[self._caller.session]
+        if result.shortfall and call and not reported[result.shortfall]:
+            reported[result.shortfall] += 1
+            text = f"Only files that calls name are saved in this turn: {result.shortfall}"
+            self._messages.append(Message("notice", text))
         if timeline.get("wanted"):
             self._messages.append(Message("problem", f"Some files are not saved: {FULL}"))
-        lost, reported = {}, self._reported.setdefault(self._caller.session, set())
-        for name, reason in result.lost.items():  # a large file that keeps changing is reported once a turn
+        lost = {}
+        for name, reason in result.lost.items():
             path = os.path.join(timeline.root, name)
-            if (fact := (path, os.path.lexists(path))) not in reported:
-                reported.add(fact)
+            if reported[path] < MAX_IDLE_LOSSES or not os.path.lexists(path):
                 lost[name] = reason
+            if call != "ends":
+                reported[path] += 1
         if lost:
             self._notify("Changed or deleted, with no copy to undo it from", lost)
         return result.snapshot.number

@@ -55,7 +55,7 @@ MAX_FOLDER_FILES, MAX_FOLDER_BYTES = 2_000, 100_000_000  # held from each ignore
 MAX_TOTAL_FILES, MAX_TOTAL_BYTES = 10_000, 300_000_000  # and from all together
 MAX_LOG_BYTES = 1_000_000  # a larger log that git does not track is only watched, even if it is not ignored
 MAX_ABSENT_NAMES = 1000
-LOG_END_BYTES = 256
+LOG_SAMPLE_BYTES = 500_000  # from each end of a log, to tell growth from an overwrite
 BYTES_PER_SECOND = 150e6  # a copy that would not end in time at this rate is not begun
 MAX_SLICE_SECONDS = 1.0  # for one large file of the backlog
 TOO_BIG_SECONDS, TOO_SLOW_SECONDS = 86400, 60
@@ -157,8 +157,6 @@ def take_snapshot(
         reason, is_unchanged = reasons.get(name, PENDING), name not in walk.files
         if is_unchanged and (known[name].version.is_held or known[name].version.reason == reason):
             entries[name] = known[name]
-        elif reason == LOG and time.monotonic() < deadline - len(files) * RECORD_SECONDS:
-            entries[name] = _unheld(stamp, LOG, _end_of_log(f"{timeline.root}/{name}", stamp[SIZE]))
         else:
             entries[name] = _unheld(stamp, reason)
     wanted = {name: stamp for name, stamp in files.items() if name not in reasons}
@@ -166,6 +164,11 @@ def take_snapshot(
         limit = deadline if name in named else deadline - len(entries) * RECORD_SECONDS
         if time.monotonic() + files[name][SIZE] / BYTES_PER_SECOND < limit:
             entries[name] = _copy(timeline, name, files[name], limit)
+    for name in filter(is_log, files):
+        reason, stamp = entries[name].version.reason, files[name]
+        is_in_time = time.monotonic() < deadline - len(entries) * RECORD_SECONDS
+        if reason not in ("", SPECIAL) and entries[name] != known.get(name) and is_in_time:
+            entries[name] = _unheld(stamp, reason, _checksum(f"{timeline.root}/{name}", stamp[SIZE]))
 
     if walk.has_asked_git:
         timeline.set("ignored folders", sorted(walk.ignored))
@@ -311,18 +314,19 @@ def _losses(
 
 
 def _has_grown(path: str, old: Version, before: Stamp, now: Stamp) -> bool:
-    """Say whether a log was only added to: it is no shorter, and its old end is still in its place."""
+    """Say whether a log was only added to: it is no shorter, and still begins with what it had."""
     if now[INODE] != before[INODE] or now[SIZE] < before[SIZE]:
         return False
-    old_end = old.ref.partition(" ")[2]
-    return not old_end or old_end == _end_of_log(path, before[SIZE])
+    checksum = old.ref.partition(" ")[2]
+    return bool(checksum) and checksum == _checksum(path, before[SIZE])
 
 
-def _end_of_log(path: str, size: int) -> str:
-    """Return a checksum of the last bytes before `size`, or "" if they cannot be read."""
-    start = max(size - LOG_END_BYTES, 0)
+def _checksum(path: str, size: int) -> str:
+    """Return a checksum of both ends of a file's first `size` bytes, or "" if they cannot be read."""
+    head = min(size, LOG_SAMPLE_BYTES)
+    tail = min(size - head, LOG_SAMPLE_BYTES)
     with suppress(OSError), open(os.open(path, READ_FLAGS), "rb") as file:
-        return f"{zlib.crc32(os.pread(file.fileno(), size - start, start)):x}"
+        return f"{zlib.crc32(file.read(head) + os.pread(file.fileno(), tail, size - tail)):x}"
     return ""
 
 
@@ -434,8 +438,8 @@ def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], d
     return sorted(files, key=rank)
 
 
-def _unheld(stamp: Stamp, reason: str, end_of_log: str = "") -> ManifestEntry:
-    ref = "" if reason == SPECIAL else f"{hash(stamp):x} {end_of_log}".rstrip()
+def _unheld(stamp: Stamp, reason: str, checksum: str = "") -> ManifestEntry:
+    ref = "" if reason == SPECIAL else f"{hash(stamp):x} {checksum}".rstrip()
     return ManifestEntry(Version(stamp[MODE], ref, reason), stamp)
 
 

@@ -1,6 +1,7 @@
 """Finds by `lstat` what differs from the manifest, and decides which folders to enter."""
 
 import os
+import re
 import stat
 import time
 from collections import deque
@@ -23,6 +24,11 @@ MAX_DEPTH = 100
 MANY_FILES = 200  # fewer new ones are not worth a question to git
 COARSE_TICK_NS = 2_100_000_000  # FAT counts in steps of two seconds
 RECORD_SECONDS = 25e-6  # kept in hand to store each difference
+
+# People keep work in these too, as a stock .gitignore hides them. A build seldom makes such files.
+SHARED_WITH_PEOPLE = ("build", "_build", "dist", "target", "coverage")
+_HANDWRITTEN = re.compile(r"\.(md|rst|txt|tex|docx|ipynb|py|sh|ps1|sql|toml|ya?ml)$|^(Docker|Make)file")
+MAX_HANDWRITTEN = 50  # in one folder, and as many of its subfolders are searched
 
 # Why a folder is not entered. Each reads after its name.
 LEFT_OUT = {
@@ -89,18 +95,19 @@ class Walk:
         self._queue: deque[tuple[str, Stamp]] = deque()
         self._room: int | None = None
         self._listings = _listings(root)
+        self._tops: Collection[str] = ()
+        self._named: set[str] = set()
 
     def run(self, enter: Collection[str], look_at: Iterable[str] = ()) -> "Walk":
         """Look at both sets of names, at all below the first, and at every known name."""
-        for name in {*enter, *look_at} - {""}:
-            self._check_time()
-            for each in path_to(name):
-                if each not in self.seen:
-                    self._look_at(each)
+        self._tops, self._named = enter, {*enter, *look_at} - {""}
+        for name in self._named:
+            self._reach(name)
         tops = [name for name in enter if name in self._folders and not lies_below(name, enter)]
         above = {parent for name in tops for parent in parents_of(name)}
         for name, reason in self._left_out(above).items():
             self._set_folder(name, self._stamp(name), reason)
+            self._keep_handwritten(name)
         for name in tops:
             if not any(self._folders[each] for each in (name, *parents_of(name))):
                 self._queue.append((name, self._stamp(name)))
@@ -122,6 +129,12 @@ class Walk:
                 self.ignored = {name[:-1] for name in listed if name.endswith("/")}
 
     # Single names.
+
+    def _reach(self, name: str) -> None:
+        self._check_time()
+        for each in path_to(name):
+            if each not in self.seen:
+                self._look_at(each)
 
     def _look_at(self, name: str) -> None:
         """Look at one name after its parent, so never through a link."""
@@ -184,6 +197,7 @@ class Walk:
             for name, stamp in doubtful.items():
                 if name in left_out:
                     self._set_folder(name, stamp, left_out[name])
+                    self._keep_handwritten(name)
                 else:
                     self._enter(name, stamp, is_cleared=True)
 
@@ -192,12 +206,21 @@ class Walk:
         self._check_time()  # a git that was cut short has called nothing disposable
         return {path.removeprefix(self._prefix): LEFT_OUT[kind] for path, kind in kinds.items()}
 
+    def _keep_handwritten(self, folder: str) -> None:
+        """Look at the notes and scripts near the top of a folder that only its name marks as build output."""
+        if folder.rpartition("/")[2] in SHARED_WITH_PEOPLE:
+            for name in _handwritten(self._prefix, folder):
+                if lies_in(name, self._tops):
+                    self._reach(name)
+
     def _enter(self, name: str, stamp: Stamp, *, is_cleared: bool) -> bool:
         """List a folder, or note why not. Return False if git must first say whether it can be made again."""
         known = self._known.get(name)
         is_unchanged = known is not None and known.stamp == stamp
         if known and known.version.reason and is_unchanged and not self._review:
             self._folders[name] = known.version.reason
+            if known.version.reason in LEFT_OUT.values() and lies_in(name, self._named):
+                self._keep_handwritten(name)
             return True
         must_judge = bool(name) and (not known or not is_unchanged or bool(known.version.reason))
         try:
@@ -307,6 +330,17 @@ class Walk:
                     self.files[main] = stamp = sqlite.database_stamp(self._prefix + main)
                     if main in self._known and self._known[main].stamp == stamp:
                         del self.files[main]
+
+
+def _handwritten(prefix: str, top: str) -> Iterator[str]:
+    """Yield the files in a folder and its subfolders that a person may have written, going by their kind."""
+    for folder, subfolders, files in os.walk(prefix + top):
+        if not disposable.MARKERS.isdisjoint(files):
+            subfolders.clear()
+            continue
+        subfolders[:] = sorted(subfolders)[:MAX_HANDWRITTEN] if folder == prefix + top else []
+        if len(found := list(filter(_HANDWRITTEN.search, files))) <= MAX_HANDWRITTEN:
+            yield from (f"{folder.removeprefix(prefix)}/{base}" for base in found)
 
 
 def part_of(deadline: float, share: float) -> float:

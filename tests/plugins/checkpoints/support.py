@@ -143,7 +143,7 @@ class Place:
 
     def asks(self, command):
         outcome = self.before(self.call(command))
-        return outcome.decision == "ask" and not any("undo" in notice for notice in outcome.notices)
+        return outcome.decision == "ask" and not any("tenterhook undo" in each for each in outcome.notices)
 
 
 def is_promised(outcome):

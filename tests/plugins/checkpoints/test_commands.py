@@ -161,8 +161,9 @@ def test_the_diff_runs_a_projects_patterns_only_once_it_is_trusted(place):
     assert "+code [REDACTED:custom]" in place.cli("diff").output
 
 
-def test_the_diff_only_names_files_while_a_config_that_names_secrets_is_broken(place):
-    place.write({"tenterhook.toml": '[plugins.permissions]\nsecrets = ["pay.csv"'})
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_diff_only_names_files_while_a_config_that_names_secrets_is_broken(place, encoding):
+    place.write({"tenterhook.toml": '[plugins.permissions]\nsecrets = ["pay.csv"'.encode(encoding)})
     place.run_write("pay.csv", "hidden")
     result = place.cli("diff")
     assert rows(result.stdout)[2:] == ["pay.csv created, not shown"] and "may name secrets" in result.stderr

@@ -186,7 +186,7 @@ def test_an_edit_made_while_our_own_question_is_open_is_held_under_the_promised_
 )
 def test_the_notice_warns_of_later_edits_only_where_a_client_may_ask(place, fields, warns):
     outcome = place.before(place.call("rm app.py", **fields))
-    assert is_promised(outcome) and ("while a question is open" in outcome.notices[0]) == warns
+    assert is_promised(outcome) and ("before you answer" in outcome.notices[0]) == warns
 
 
 @pytest.fixture
@@ -218,22 +218,63 @@ def test_a_call_that_destroys_nothing_unheld_does_not_ask(large, command):
     assert not large.before(large.call(command)).blocked
 
 
-def test_the_loss_of_an_unheld_file_is_told_at_once_and_once_in_a_turn(large):
-    large.run("python tidy.py", really={"model.bin": bytes(1_600_000)})
-    [notice] = large.result.notices
-    assert "model.bin" in notice and "no copy" in notice
-    large.run("python tidy.py", really={"model.bin": bytes(1_700_000)})
-    assert not large.result.notices
-    large.prompt()
-    large.run("python tidy.py", really={"model.bin": bytes(1_800_000)})
-    assert large.result.notices == (notice,)
+def test_each_call_that_destroys_an_unheld_file_is_reported_at_once(large):
+    large.write({"model.bin": bytes(1_550_000)})  # the person's edit
+    for size in (1_600_000, 1_700_000, 1_800_000):
+        large.run("python tidy.py", really={"model.bin": bytes(size)})
+        [notice] = large.result.notices
+        assert "model.bin" in notice and "no copy" in notice
 
 
-@pytest.mark.parametrize(("text", "is_told"), [("one\ntwo\n", False), ("other and longer\n", True)])
-def test_a_log_that_is_overwritten_in_place_is_told_from_one_that_grows(repository, text, is_told):
-    repository.write({"server.log": "one\n"})
-    repository.run("./script", really={"server.log": text})
-    assert ["server.log" in notice for notice in repository.result.notices] == ([True] if is_told else [])
+def test_an_unheld_file_that_keeps_changing_between_calls_is_reported_twice_and_when_it_goes(large):
+    told = []
+    for size in range(1_600_000, 1_600_004):
+        large.write({"model.bin": bytes(size)})
+        told.append(bool(large.run("python look.py", really=lambda: None).notices))
+    large.run("python tidy.py", really=(large.root / "model.bin").unlink)
+    assert told == [True, True, False, False] and "model.bin" in large.result.notices[0]
+
+
+SHORT_LOG, LONG_LOG = "GET /\n" * 1000, "GET /\n" * 300_000
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_told"),
+    [
+        (SHORT_LOG, SHORT_LOG + "more", False),
+        (LONG_LOG, LONG_LOG + "more", False),
+        ("one\n", "other and longer\n", True),
+        (SHORT_LOG, SHORT_LOG[:3000] + "X" + SHORT_LOG[3001:] + "more", True),
+        (LONG_LOG, "X" + LONG_LOG[1:] + "more", True),
+        (LONG_LOG, LONG_LOG[:-1] + "more", True),
+    ],
+    ids=["grows", "a long one grows", "replaced", "its middle", "its start", "its end"],
+)
+@pytest.mark.parametrize("max_file_megabytes", [500, 1e-6])
+def test_a_log_that_is_overwritten_in_place_is_told_from_one_that_grows(
+    project, old, new, is_told, max_file_megabytes
+):
+    place = Place(project, max_file_megabytes=max_file_megabytes)
+    place.write({".gitignore": "*.log", "server.log": old})
+    place.sh("git init -q --template=")
+    place.run("./script", really={"server.log": new})
+    assert ["server.log" in notice for notice in place.result.notices] == ([True] if is_told else [])
+
+
+@pytest.mark.parametrize("command", ["rm -rf build", "make clean"])
+def test_notes_and_scripts_in_a_folder_of_build_output_come_back(place, command):
+    place.commit({".gitignore": "build/"})
+    written = {"build/NOTES.md": "mine", "build/ci/Dockerfile": "FROM x", "build/ci/release.sh": "true"}
+    place.write(written | {"build/app.js": "made", "build/lib/app/main.py": "copied"})
+    place.prompt()
+    if command.startswith("rm"):  # a call that names the folder has it searched again
+        place.write(late := {"build/ci/late.py": "just now"})
+        written |= late
+    outcome = place.run(command, really=lambda: shutil.rmtree(place.root / "build"))
+    assert not (outcome.notices or place.result.notices)
+    place.undo()
+    found = {name: content for name, (_, content) in place.contents().items() if name.startswith("build/")}
+    assert found == {"build/ci": False} | {name: text.encode() for name, text in written.items()}
 
 
 def test_what_can_be_made_again_goes_with_no_question_or_notice(place):
@@ -255,6 +296,23 @@ def test_a_failure_is_told_once_and_makes_no_promise(place, monkeypatch):
         "No checkpoint was taken: the disk is full"
     ]
     assert place.asks("rm app.py")
+
+
+def test_each_program_that_runs_without_its_checkpoint_is_reported(place):
+    place.write({f"{data_dir()}/checkpoints": "not a folder"})
+    assert place.prompt().notices
+    calls = [place.call("make"), place.call("mkdir new"), place.call(tool="mcp__files__tidy", tool_input={})]
+    told = ["No checkpoint was taken" in " ".join(place.before(call).notices) for call in calls * 2]
+    assert told == [True, False, True] * 2
+
+
+def test_that_only_named_files_are_saved_is_told_in_each_turn_that_runs_a_program(place, monkeypatch):
+    monkeypatch.setenv("HOME", str(place.root))
+    for _ in range(2):
+        quiet = [place.prompt(), place.run_write("app.py", "new")]
+        [notice] = place.run("make", really=lambda: None).notices
+        quiet += place.result, place.run("make", really=lambda: None), place.stop()
+        assert "Only files that calls name" in notice and not any(each.notices for each in quiet)
 
 
 @pytest.mark.parametrize(("fault", "why"), [("full", "does not fit"), ("failed", "could not be saved")])
