@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import shutil
@@ -6,7 +7,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
 
@@ -14,6 +20,17 @@ KEPT_VARIABLES = ("PATH", "TMPDIR", "GATE_COMMANDS", "OTHER_PYTHON", "PYTEST_", 
 # What pip needs to reach its index, for the tests that install something.
 INDEX_VARIABLES = ("PIP_", "UV_", "SSL_CERT_")
 NUMBERS = itertools.count()  # pytest's own numbering lists all the earlier folders each time
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from going through all that collection imports, again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -100,17 +101,22 @@ def test_json_lines_name_the_session_to_resume(serve):
     assert {"one", "first", "two"} < {block["text"] for block in blocks(model.requests[-1], "text")}
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_continue_after_being_killed_in_mid_tool(number, serve, project):
+def test_continue_after_being_killed_in_mid_tool(serve, project):
     model = serve(bash("echo $$ > tmp; mv tmp pid; exec sleep 60"), "carried on")
     with subprocess.Popen([*COMMAND, "run", "one"], stderr=subprocess.DEVNULL) as process:
         wait_until((project / "pid").exists, 60)
-        process.send_signal(number)
-    command = int((project / "pid").read_text())
-    if number == signal.SIGKILL:
-        os.kill(command, signal.SIGKILL)
-    else:
-        assert (process.returncode, is_running(command)) == (143, False)
+        process.kill()
+    with suppress(ProcessLookupError):  # its watchdog may have been quicker
+        os.kill(int((project / "pid").read_text()), signal.SIGKILL)
+    assert invoke("run", "--continue", "two").stdout == "carried on\n"
+    assert blocks(model.requests[-1], "tool_result")[0]["is_error"]
+
+
+def test_sigterm_ends_the_running_command_and_the_session_can_continue(serve, project):
+    # `seq` overfills the pipe, so the signal comes once the command is being waited for.
+    model = serve(bash(f"echo $$ > pid; seq 30000; kill -TERM {os.getpid()}; exec sleep 60"), "carried on")
+    assert invoke("run", "--yes", "one").exit_code == 143
+    assert not is_running((project / "pid").read_text())
     assert invoke("run", "--continue", "two").stdout == "carried on\n"
     assert blocks(model.requests[-1], "tool_result")[0]["is_error"]
 

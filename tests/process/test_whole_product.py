@@ -95,10 +95,7 @@ def test_everything_stored_is_for_the_owner_alone():
     assert len(stored) > 5 and not [path for path in stored if os.stat(path).st_mode & 0o077]
 
 
-@pytest.mark.parametrize(
-    "command", [["check", f"echo '{NASTY}'"], ["plugins"], ["audit"], ["audit", "replay"], [NASTY]], ids=repr
-)
-def test_escapes_and_markup_stay_text(command, home):
+def test_escapes_and_markup_stay_text(home):
     hook(call(f"echo '{NASTY}'"))
     source = """
         from tenterhook import hookimpl
@@ -111,6 +108,6 @@ def test_escapes_and_markup_stay_text(command, home):
     """
     write(home / "gate.py", source)
     user_config(home, f'enable = ["audit"]\nload = ["~/gate.py"]\nplugins.gate.reason = {json.dumps(NASTY)}')
-    shown = subprocess.run([sys.executable, "-m", "tenterhook", *command], capture_output=True)
-    text = (shown.stdout + shown.stderr).decode()
-    assert "[bold red]" in text and not set("\x1b\x07\x9b\r\u202e") & set(text)
+    for command in (["check", f"echo '{NASTY}'"], ["plugins"], ["audit"], ["audit", "replay"], [NASTY]):
+        text = cli(*command).output_bytes.decode()
+        assert "[bold red]" in text and not set("\x1b\x07\x9b\r\u202e") & set(text), command

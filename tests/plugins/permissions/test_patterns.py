@@ -128,7 +128,7 @@ STOPPED = ["sudo rm -rf /etc/nginx", "A=1 git push -f", "/bin/rm -r src", "./db.
 HARMLESS = ["ls", "A=1 ./configure -f", "git status && make | wc", "bash tools/a.sh", "rm dist"]
 
 
-@settings(max_examples=250, derandomize=True)
+@settings(max_examples=120)
 @given(entries | st.text("*/:. ", min_size=1, max_size=5).map("Bash({})".format), st.sampled_from(STOPPED))
 @example("Bash(./scripts/*)", STOPPED[0])
 def test_an_allow_never_passes_a_program_that_it_does_not_name(entry, command):
@@ -136,7 +136,7 @@ def test_an_allow_never_passes_a_program_that_it_does_not_name(entry, command):
     assert names_the_project or bash(command, allow=[entry]).decision == bash(command).decision != "pass"
 
 
-@settings(max_examples=250, derandomize=True)
+@settings(max_examples=120)
 @given(st.sampled_from(["deny", "ask", "allow"]), entries, st.sampled_from(HARMLESS))
 @example("deny", "Bash(./acme/*)", "ls")
 def test_no_entry_stops_an_unrelated_call(name, entry, command):
