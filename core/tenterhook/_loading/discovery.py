@@ -133,7 +133,7 @@ def store_for(given: Store | str) -> Store:
 
 
 class _Copy(NamedTuple):
-    """A distribution with its name and version, which are slow to parse. Both are empty if it is damaged."""
+    """A distribution with its name and version, which are empty if it is damaged."""
 
     distribution: IDistribution
     name: str
@@ -192,7 +192,8 @@ def _entry_points(copy: _Copy) -> list[EntryPoint]:
 def _copies_of_each_plugin() -> list[list[_Copy]]:
     """Group the distributions that mention us by name, each group in the order of sys.path."""
     copies: dict[str, list[_Copy]] = {}
-    for distribution in importlib_metadata.distributions():
+    existing = [each for each in sys.path if os.path.exists(each or ".")]  # the rest would be tried as zips
+    for distribution in importlib_metadata.distributions(path=existing):
         folder = getattr(getattr(distribution, "_path", None), "name", "")  # no public member tells it
         if folder.startswith(("~", "-")):  # pip renames what it is about to delete, and may not get that far
             continue
@@ -209,11 +210,13 @@ def _copies_of_each_plugin() -> list[list[_Copy]]:
 
 
 def _identify(distribution: IDistribution) -> _Copy:
+    """Read a name and a version. `distribution.metadata` would import `email`, a tenth of a first event."""
     try:
-        metadata: Any = distribution.metadata
-        return _Copy(distribution, metadata["Name"] or "", metadata["Version"] or "")
-    except Exception:  # which one depends on the damage, and on importlib_metadata's version
-        return _Copy(distribution, "", "")
+        text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
+    except (OSError, UnicodeError):
+        text = ""
+    fields = dict(re.findall(r"(?m)^(Name|Version): *(\S+)", text.partition("\n\n")[0]))
+    return _Copy(distribution, fields.get("Name", ""), fields.get("Version", ""))
 
 
 def _installed_copy(copies: list[_Copy]) -> _Copy | None:
