@@ -61,7 +61,8 @@ class Spec:
     def caller(self, functions: Iterable[object]) -> pluggy.HookCaller:
         """Build pluggy's own call of these hookimpls, in this order."""
         manager = _Manager(PROJECT)
-        namespace: Any = _Holder(self.name, self.function) if self.meaning else self._namespace
+        needs_class = self.meaning is None and inspect.isclass(self._namespace)  # to tell `self` apart
+        namespace: Any = self._namespace if needs_class else _Holder(self.name, self.function)
         manager.add_hookspecs(namespace)
         for function in reversed(list(functions)):  # pluggy calls the last one first
             manager.register(_Holder(self.name, function))
