@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 import pluggy
 
@@ -21,8 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., object])
 RoleName = Literal["rewrite", "filter", "gate", "review", "listen", "observe", "collect"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Role:
+class Role(NamedTuple):
     """What a hook's result means, and what its failure does."""
 
     name: str

@@ -13,7 +13,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from tenterhook._errors import TenterhookError, describe, sentence
 from tenterhook._events import PreToolUse
@@ -133,7 +132,7 @@ def _distinct(client: Client, entries: Sequence[Entry]) -> list[Entry]:
     for entry in sorted(entries, key=lambda each: client.events[each.event] is not PreToolUse):
         command = command_of(entry)
         if command.alone or client.events[entry.event] is PreToolUse:
-            found.setdefault(replace(command, refusal=None), entry)
+            found.setdefault(command._replace(refusal=None), entry)
     return list(found.values())
 
 

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
@@ -107,7 +107,7 @@ def plan_install(client: Client, scope: str, deadline: int | None = None) -> Ins
         if event not in covered:
             command = _updated(_present_command(event, own, client.events), client.name, scope, kind)
             if deadline is not None:
-                command = replace(command, deadline=str(deadline))
+                command = command._replace(deadline=str(deadline))
             entries.append(_entry(installer, path, event, command))
     changes = installer.write(path, entries)
     for each in former:
@@ -181,7 +181,7 @@ def _updated(old: HookCommand, host: str, scope: str, kind: type[Event]) -> Hook
     """Return the command to write, with the person's variables and flags from the old one."""
     if scope != "shared":
         refusal = shlex.quote(_NO_LAUNCHER) if _fails_closed(kind) else None
-        return replace(old, program=THROUGH_LAUNCHER, host=host, scope=scope, refusal=refusal)
+        return old._replace(program=THROUGH_LAUNCHER, host=host, scope=scope, refusal=refusal)
     for word in (*old.variables, *old.flags):
         if re.search(r"""(^|[=>])["']?/""", word):
             raise TenterhookError(
@@ -192,7 +192,7 @@ def _updated(old: HookCommand, host: str, scope: str, kind: type[Event]) -> Hook
     if is_guarded(kind) and issubclass(kind, ToolEvent):
         teams_own = old.refusal if old.program != THROUGH_LAUNCHER else None
         refusal = teams_own or shlex.quote(_NOT_INSTALLED)
-    return replace(old, program=LAUNCHER_OR_PATH, host=host, scope=scope, refusal=refusal)
+    return old._replace(program=LAUNCHER_OR_PATH, host=host, scope=scope, refusal=refusal)
 
 
 def _entry(installer: Installer, path: str, event: str, command: HookCommand) -> Entry:

@@ -6,7 +6,6 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, NoReturn
 
@@ -40,8 +39,7 @@ class Reply(NamedTuple):
     stderr: bytes = b""
 
 
-@dataclass(frozen=True)
-class HookFlags:
+class HookFlags(NamedTuple):
     """The flags of `tenterhook hook`."""
 
     host: str

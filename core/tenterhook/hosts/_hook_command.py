@@ -3,8 +3,7 @@
 import os
 import re
 import shlex
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 LAUNCHER_PATH = ".local/share/tenterhook/hook"  # in the home folder
 CLIENT_PID = "--client-pid=$PPID"
@@ -25,23 +24,22 @@ _TESTS = {
     FROM_PATH: _IS_ON_PATH,
 }
 
+# These are compiled on first use, since every worker imports this module and few need them.
 _QUOTED = r"""\\.|'[^']*'|"(?>[^"\\]|\\.)*+\""""
 # Words keep their quotes, so that `--config "$HOME/x"` can be written back as it was.
-_WORD = re.compile(rf"""(?!\#)(?>[<>]&|{_QUOTED}|[^\s'"\\;&|()`])++""", re.DOTALL)
-_TOKEN = re.compile(rf"{_WORD.pattern}|\#[^\n]*|[^ \t]", re.DOTALL)
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_RUNNER = re.compile(r"python[\d.]*|sh|env|exec|uvx?|pipx|poetry")
+_TOKEN = rf"""(?s)(?P<word>(?!\#)(?>[<>]&|{_QUOTED}|[^\s'"\\;&|()`])++)|\#[^\n]*|[^ \t]"""
+_ASSIGNMENT = r"[A-Za-z_]\w*="
+_RUNNER = r"python[\d.]*|sh|env|exec|uvx?|pipx|poetry"
 _RELAY = "tenterhook/_process/relay.py"
-_PRELUDE = re.compile(
+_PRELUDE = (
     rf"(?P<test>{'|'.join(map(re.escape, _TESTS.values()))}) \|\| "
     rf"(?:exit 0|\{{ echo (?P<message>(?>{_QUOTED})++) >&2; exit 2; \}}); "
 )
-_ENDING = re.compile(r"\s*((\|\||;)\s*(exit( \d+)?|true|:))?[\s;]*")
+_ENDING = r"\s*((\|\||;)\s*(exit( \d+)?|true|:))?[\s;]*"
 _OWN_FLAGS = ("--host", "--entry", "--deadline", "--client-pid")
 
 
-@dataclass(frozen=True)
-class HookCommand:
+class HookCommand(NamedTuple):
     """The parts of a command that runs tenterhook for an event. Each is shell text."""
 
     program: str
@@ -74,21 +72,21 @@ class HookCommand:
         if "tenterhook" not in script:
             return None
         script = script.strip()
-        prelude = _PRELUDE.search(script)
+        prelude = re.search(_PRELUDE, script)
         rest = script[prelude.end() :] if prelude else script
         sets_arguments = prelude is not None and prelude["test"] == _TESTS[LAUNCHER_OR_PATH]
         for words in _simple_commands(rest):
             if found := cls._from_words([word[0] for word in words], sets_arguments):
                 is_first = words[0].start() == 0 and (prelude is None or prelude.start() == 0)
-                is_last = _ENDING.fullmatch(rest, words[-1].end()) is not None
+                is_last = re.fullmatch(_ENDING, rest[words[-1].end() :]) is not None
                 refusal = prelude["message"] if prelude else None
-                return replace(found, refusal=refusal, alone=is_first and is_last)
+                return found._replace(refusal=refusal, alone=is_first and is_last)
         return None
 
     @classmethod
     def _from_words(cls, words: list[str], sets_arguments: bool) -> Self | None:
         variables = []
-        while words and (_ASSIGNMENT.match(words[0]) or words[0] in ("env", "{", "then", "else")):
+        while words and (re.match(_ASSIGNMENT, words[0]) or words[0] in ("env", "{", "then", "else")):
             word = words.pop(0)
             if "=" in word:
                 variables.append(word)
@@ -130,8 +128,8 @@ def runs_only(script: str, programs: list[str]) -> bool:
 def _simple_commands(script: str) -> list[list[re.Match[str]]]:
     """Split a script at its operators, into the words of each command."""
     commands: list[list[re.Match[str]]] = [[]]
-    for token in _TOKEN.finditer(script):
-        if _WORD.fullmatch(token[0]):
+    for token in re.finditer(_TOKEN, script):
+        if token["word"]:
             commands[-1].append(token)
         else:
             commands.append([])
@@ -146,7 +144,7 @@ def _program_length(words: list[str]) -> int:
         if os.path.basename(word) == "tenterhook" and words[index + 1 : index + 2] == ["hook"]:
             return index + 2
         is_python = "-m" in words[1:3] or "-I" in words[1:3]  # whatever its name
-        if not (is_python or _RUNNER.fullmatch(os.path.basename(words[0]))):
+        if not (is_python or re.fullmatch(_RUNNER, os.path.basename(words[0]))):
             break
     return 0
 
