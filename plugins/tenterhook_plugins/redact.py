@@ -57,6 +57,7 @@ class Redact:
         self._patterns = compile_patterns(patterns or ())
         self._inputs: deque[tuple[str, str]] = deque(maxlen=_MAX_INPUTS)  # each with its session
         self._started: set[str] = set()  # the projects whose first commit is settled
+        self._reported: set[str] = set()  # the folders that the person knows to be too large
         if prompts:  # only then, since hosts treat prompts differently once a plugin may rewrite them
 
             @hookimpl(tryfirst=True)
@@ -69,9 +70,16 @@ class Redact:
     @hookimpl(tryfirst=True)  # before a trimmer can cut a secret in two
     def rewrite_output(self, event: PostToolUse | PostToolUseFailure) -> str | None:
         known = self._known(event)
-        for path in event.reads():  # it may lie outside the project
+        for path in (*event.reads(), *event.writes()):  # it may lie where we do not look
             if is_secret_file(os.path.basename(path)):
                 known.read_file(path)
+        for folder in filter(os.path.isdir, event.reads()):
+            known.read_folder(folder)
+        for folder in sorted(set(known.too_large) - self._reported):
+            self._reported.add(folder)
+            event.notify(
+                f"{folder} is too large to search for all its secret files, so some may not be masked"
+            )
         secrets = self._find(event, event.output, known)
         self._inputs.append((event.session_id, _models_input(event)))
         _report(event, secrets)

@@ -18,7 +18,7 @@ from tenterhook_plugins._lookups import disk_lookup
 from tenterhook_plugins._names import word_set
 
 from .search import ValueSearch
-from .tokens import Span
+from .tokens import Span, VisibleText
 from .variables import (
     EXAMPLE_WORDS,
     is_random,
@@ -29,7 +29,8 @@ from .variables import (
 )
 
 MAX_FILE_BYTES = 1_000_000
-MAX_FOLDERS, MAX_DEPTH = 2_000, 6
+MAX_WATCHED = 2_000  # folders. Any others are searched now and then, for a limited time
+SEARCH_SECONDS, _SECONDS_BETWEEN_SEARCHES = 2.0, 120.0
 # So many folders and files, nearest the root first, are checked at every event, and the rest this often.
 _NEAREST, _SWEEP_SECONDS = 24, 5.0
 _SETTLING_NANOSECONDS = 50_000_000  # a second change within one tick of the disk's clock would not show
@@ -59,14 +60,17 @@ class KnownValues:
         self._environment: dict[str, str] = {}
         self._stamps: dict[str, object] = {}
         self._files: dict[str, None] = {}
-        # How far below each folder to look. A home is no project, and its folders are not ours to list.
-        self._folders = {root: 0 if Path.home().is_relative_to(root) else MAX_DEPTH}
+        # Whether to look below each folder. A home is no project, and its folders are not ours to list.
+        self._folders = {root: not Path.home().is_relative_to(root)}
+        self._unwatched: dict[str, None] = {}
+        self.too_large: list[str] = []
+        """The folders that there was no time to search to the end."""
         if self._checkout:
             above = (
                 each for each in Path(root).resolve().parents if each.is_relative_to(self._checkout.root)
             )
-            self._folders |= dict.fromkeys(map(str, above), 0)
-        self._next_sweep = 0.0
+            self._folders |= dict.fromkeys(map(str, above), False)
+        self._next_sweep = self._next_search = 0.0
         self._start_commit: str | None = None
 
     def start_at(self, commit: str) -> None:
@@ -78,7 +82,7 @@ class KnownValues:
         """Learn what is new in the secret files and the environment."""
         with self._lock:
             for worktree in set(worktrees) - self._folders.keys():
-                self._folders = {worktree: MAX_DEPTH, **self._folders}
+                self._folders = {worktree: True, **self._folders}
             if (environment := dict(os.environ)) != self._environment:
                 for name, value in sorted(environment.items() - self._environment.items()):
                     self._learn_variable(name, value, random_is_enough=False)
@@ -86,11 +90,20 @@ class KnownValues:
             is_sweep = time.monotonic() >= self._next_sweep
             if is_sweep:
                 self._next_sweep = time.monotonic() + _SWEEP_SECONDS
-            folders = deque(islice(self._folders, None if is_sweep else _NEAREST))
-            while folders:
-                folders += self._list(folders.popleft())
+            unsearched = self._check(deque(islice(self._folders, None if is_sweep else _NEAREST)))
+            if time.monotonic() >= self._next_search:
+                self._next_search = time.monotonic() + _SECONDS_BETWEEN_SEARCHES
+                unsearched = list(self._unwatched)
+            self._read_below(self._root, unsearched)
             for path in list(islice(self._files, None if is_sweep else _NEAREST)):
                 self.read_file(path)
+
+    def read_folder(self, path: str) -> None:
+        """Learn the values in the secret files below a folder, unless `refresh` keeps up with those."""
+        with self._lock:
+            is_known = self._folders.get(path) and self._root not in self.too_large
+            if not is_known and path not in self.too_large and _NOT_THE_PROJECTS.isdisjoint(Path(path).parts):
+                self._read_below(path, [path])
 
     def read_file(self, path: str) -> None:
         """Learn the values in a secret file, now and whenever it changes."""
@@ -103,7 +116,7 @@ class KnownValues:
 
     def learn(self, file_name: str, text: str) -> None:
         """Learn the values in the text of a secret file."""
-        text = text.replace("\0", "").lstrip("\ufffd")  # what UTF-16 leaves, when read as UTF-8
+        text = VisibleText(text).text
         is_full_of_ids = file_name.endswith(".tfstate")
         with self._lock:
             for name, value in variables_in(file_name, text):
@@ -124,32 +137,51 @@ class KnownValues:
         with self._lock:
             return {name for value in self._still_secret(set(self._names)) for name in self._names[value]}
 
-    def in_tracked_files(self, values: Collection[str]) -> set[str]:
-        """Return the values that a tracked file holds as it now stands."""
-        return self._grep(values)
+    def in_tracked_files(self, values: Collection[str], *commits: str) -> set[str]:
+        """Return the values that a tracked file holds in any of the commits, or else as it now stands."""
+        return self._grep(values, *commits, "--")
 
     def head(self) -> str:
         """Return the commit that is checked out, or nothing."""
         return (self._git("rev-parse", "--quiet", "--verify", "HEAD") or "").strip()
 
-    def _list(self, folder: str) -> list[str]:
-        """Read the secret files in a folder that has changed, and return its new subfolders."""
-        new = []
-        with suppress(OSError):
-            if self._if_changed(folder):
-                depth = self._folders[folder]
-                for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-                    if not entry.is_dir(follow_symlinks=False):
-                        if is_secret_file(entry.name):
-                            self.read_file(entry.path)
-                    elif depth and self._should_watch(entry):
-                        self._folders[entry.path] = depth - 1
-                        new.append(entry.path)
-        return new
+    def _check(self, folders: deque[str]) -> list[str]:
+        """Read the watched folders that have changed. Return the new ones that there is no room to watch."""
+        unwatched = []
+        while folders:
+            folder, below = folders.popleft(), []
+            with suppress(OSError):
+                below = self._list(folder) if self._if_changed(folder) else []
+            for path in below if self._folders[folder] else ():
+                if path in self._folders or path in self._unwatched:
+                    continue
+                if len(self._folders) < MAX_WATCHED:
+                    self._folders[path] = True
+                    folders.append(path)
+                else:
+                    self._unwatched[path] = None
+                    unwatched.append(path)
+        return unwatched
 
-    def _should_watch(self, folder: os.DirEntry[str]) -> bool:
-        is_new = folder.path not in self._folders and folder.name not in _NOT_THE_PROJECTS
-        return is_new and len(self._folders) < MAX_FOLDERS
+    def _read_below(self, top: str, folders: list[str]) -> None:
+        """Read the secret files at and below some folders of `top`, for as long as there is time."""
+        pending, deadline = deque(folders), time.monotonic() + SEARCH_SECONDS
+        while pending and time.monotonic() < deadline:
+            with suppress(OSError):
+                pending += self._list(pending.popleft())
+        if pending and top not in self.too_large:
+            self.too_large.append(top)
+
+    def _list(self, folder: str) -> list[str]:
+        """Read the secret files in a folder, and return its subfolders, but for dependencies and caches."""
+        below = []
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if not entry.is_dir(follow_symlinks=False):
+                if is_secret_file(entry.name):
+                    self.read_file(entry.path)
+            elif entry.name not in _NOT_THE_PROJECTS:
+                below.append(entry.path)
+        return below
 
     def _if_changed(self, path: str) -> os.stat_result | None:
         status = os.stat(path)

@@ -94,8 +94,9 @@ _MAX_GAP = 300  # between two lines: headers, or the file name that grep puts in
 _FULL_LINE = 32
 
 _COLOUR = r"(?:\x1b|\\{1,8}u001[bB])(?:\[[0-9;:]{0,40}[mK]|\(B)"
-# UTF-16 has a NUL at every other place. A lone one divides, as in the output of `env -0`.
-_NUL = r"\0(?:(?=.\0)|(?<=\0.\0))|\\u0000(?:(?=\\?.\\u0000)|(?<=\\u0000.\\u0000))"
+# UTF-16, read as UTF-8, has a spoilt mark and then a NUL at every other place. A lone NUL divides, as in the
+# output of `env -0`.
+_NUL = r"\A\ufffd\ufffd|\0(?:(?=.\0)|(?<=\0.\0))|\\u0000(?:(?=\\?.\\u0000)|(?<=\\u0000.\\u0000))"
 _CUES = ("\x1b", "\0", "\\u00")
 
 

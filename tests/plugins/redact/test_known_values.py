@@ -93,9 +93,31 @@ def test_a_value_from_a_secret_file_is_masked_bare(project, path, text, name):
     assert shown(f"got {VALUE}.") == f"got [REDACTED:{name}]."
 
 
-def test_a_secret_file_in_utf_16_is_read(project):
-    (project / ".env").write_text(f"A_KEY={VALUE}\r\n", encoding="utf-16")
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_secret_file_in_utf_16_is_read(project, encoding):
+    (project / ".env").write_text(f"\ufeffA_KEY={VALUE}\r\n\r\nB_PASSWORD=hunter22", encoding=encoding)
+    assert shown(f"{VALUE} hunter22") == "[REDACTED:A_KEY] [REDACTED:B_PASSWORD]"
+
+
+@pytest.mark.parametrize("watched", [2, 100])
+def test_a_secret_file_is_found_at_any_depth_and_past_the_watched_folders(project, monkeypatch, watched):
+    monkeypatch.setattr(known, "MAX_WATCHED", watched)
+    write(project / "a/b/c/d/e/f/g/h/.env", f"A_KEY={VALUE}")
     assert shown(VALUE) == "[REDACTED:A_KEY]"
+
+
+def test_a_project_that_is_too_large_is_reported_once_and_searched_where_a_call_searches(
+    project, monkeypatch
+):
+    monkeypatch.setattr(known, "MAX_WATCHED", 1)
+    monkeypatch.setattr(known, "SEARCH_SECONDS", 0)
+    write(project / "a/b/.env", f"A_KEY={VALUE}")
+    hooks = Hooks([Redact])
+    (notice,), second = (hooks.dispatch(result("a")).notices for _ in range(2))
+    assert f"{project} is too large" in notice and not second
+    monkeypatch.setattr(known, "SEARCH_SECONDS", 60)
+    search = PostToolUse(tool_name="Bash", tool_input={"command": "grep -rho 'K.*' a"}, output=VALUE)
+    assert hooks.dispatch(search).output == "[REDACTED:A_KEY]"
 
 
 def test_examples_and_dependencies_teach_nothing(project):
