@@ -53,9 +53,13 @@ def not_yet_approved(event: PreToolUse, questions: list[RuleFinding]) -> list[Ru
     if not any(keys):
         return questions
     with memory(event) as state:
-        approved = state.get("approved", {})
-    modes = ("", event.permission_mode)
-    return [each for each, key in zip(questions, keys, strict=True) if approved.get(key) not in modes]
+        approved, calls = state.get("approved", {}), state.get("approved_in", {})
+
+    def is_approved(key: str | None) -> bool:
+        holds = approved.get(key) in ("", event.permission_mode)
+        return holds and not (key in calls and _was_answered_by_a_hook(*calls[key]))
+
+    return [each for each, key in zip(questions, keys, strict=True) if not is_approved(key)]
 
 
 def note_question(event: PreToolUse, shown: list[RuleFinding]) -> None:
@@ -104,6 +108,24 @@ def _approve(keys: list[str], event: ToolEvent, state: dict[str, Any], *, by_cli
     only_in = event.permission_mode if by_client and event.permission_mode in UNATTENDED_MODES else ""
     for key in keys:
         keep_latest(state.setdefault("approved", {}), key, only_in)
+        keep_latest(state.setdefault("approved_in", {}), key, [_transcript_of(event), event.tool_use_id])
+
+
+def _transcript_of(event: ToolEvent) -> str:
+    """Return the transcript that holds a call. Claude Code gives each subagent one of its own."""
+    path = event.transcript_path
+    return f"{path.removesuffix('.jsonl')}/subagents/agent-{event.agent_id}.jsonl" if event.agent_id else path
+
+
+def _was_answered_by_a_hook(transcript: str, tool_use_id: str) -> bool:
+    """Say whether another hook answered the question about a call.
+
+    No payload tells that. Claude Code's transcript does, but only a moment after the call's result.
+    """
+    call = f'"{tool_use_id}"'.encode(errors="replace")
+    with suppress(OSError), open(transcript, "rb") as lines:
+        return any(b'"hook_permission_decision"' in line and call in line for line in lines)
+    return False
 
 
 def _lasting_key(finding: RuleFinding, event: PreToolUse) -> str | None:

@@ -228,6 +228,19 @@ def test_a_plugins_approval_is_no_yes():
     assert session.rule("Read .env") == "secret"
 
 
+@pytest.mark.parametrize("agent_id", ["", "a1"])
+def test_another_hooks_approval_in_claude_code_is_no_yes(tmp, agent_id):
+    session = Session(transcript_path=str(tmp / "one.jsonl"), agent_id=agent_id, tool_use_id="toolu_1")
+    transcript = tmp / ("one/subagents/agent-a1.jsonl" if agent_id else "one.jsonl")
+    transcript.parent.mkdir(parents=True, exist_ok=True)
+    line = '{"attachment":{"type":"hook_permission_decision","decision":"allow","toolUseID":"toolu_1"}}\n'
+    session.run("Read .env")
+    transcript.write_text(line.replace("toolu_1", "toolu_12"))
+    assert session.rule("Read .env") == "pass"
+    transcript.write_text(line)
+    assert session.rule("Read .env") == "secret"
+
+
 def test_a_call_that_ran_in_an_unattended_mode_approves_nothing_in_another():
     session = Session(permission_mode="bypassPermissions")
     session.run("Read .env")
