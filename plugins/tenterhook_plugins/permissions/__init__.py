@@ -7,6 +7,7 @@
    `workspace` and `secrets` say what kind of place a path leads to, and `losses` what a deletion costs.
    `leaks` adds the secrets that the call would spread, and masks those that a question would show.
 2. `entries` adds the findings of `deny` and `ask`, and takes away those that `allow` covers.
+   `searches` looks for what those entries protect in the folders that the call reads whole.
    `memory` takes away those that the person has approved, and `temporary` knows the session's own files.
 3. `verdict` picks the strictest of the rest, and words the block or the question. `offers` finds the
    entry that would end it.
@@ -29,6 +30,7 @@ from .judge import Judge
 from .leaks import Leaks
 from .read_only import needs_no_prompt
 from .rules import LEVELS, RULES, RuleFinding, levels
+from .searches import Searches
 from .secrets import is_secret_path
 from .verdict import MAX_FINDINGS_SHOWN, Verdict, one_line
 from .workspace import Workspace
@@ -105,7 +107,10 @@ class Permissions:
     def pre_tool_use(self, event: PreToolUse) -> str | None:
         workspace = self._workspace(event)
         leaks = Leaks(event, workspace)
-        findings = self._apply_settings([*self._judge(event, workspace), *leaks.findings()], event)
+        found = [*self._judge(event, workspace), *leaks.findings()]
+        if unreadable := self._lists.unreadable(event):
+            found += Searches(event, workspace, unreadable).findings(self._hidden_test(event, workspace))
+        findings = self._apply_settings(found, event)
         is_question = all(self._levels[each.rule] == "ask" for each in findings)
         remaining = memory.not_yet_approved(event, findings) if is_question else findings
         if remaining and (refusal := self._stop(event, remaining, workspace, leaks)):

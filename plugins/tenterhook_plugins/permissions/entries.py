@@ -14,7 +14,7 @@ from itertools import takewhile
 from tenterhook import ToolEvent
 from tenterhook.shell import Access, Command, Glob, Script
 
-from .paths import describe
+from .paths import describe, given_to
 from .rules import RuleFinding, suggest
 
 CONDITIONS = ("command", "tool", "writes", "reads")
@@ -26,7 +26,7 @@ GUARDED_TOOLS = {"PowerShell", *(tool for tool, key in KEY_OF_TOOL.items() if ke
 # Quoted text, or what joins two commands.
 SEPARATOR = r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(\|\||&&|\|&?|(?<=\*);|;(?!\*))"""
 
-NEVER_ALLOWED = {"deny", "protected-branch", "wipe", "limit", "malformed"}
+NEVER_ALLOWED = {"deny", "search", "protected-branch", "wipe", "limit", "malformed"}
 # An `allow` lifts these only if it names what they protect.
 ALLOWED_BY_NAME = {"secret", "guard-config"}
 ANY_NAME = "anyname"
@@ -60,6 +60,17 @@ class Lists:
         given = [entry.reads for entry in self._entries[name] if entry.reads]
         texts = [text for glob in given for text in _meanings(glob, event.checkout)]
         return [event.script.glob(text) for text in texts]
+
+    def unreadable(self, event: ToolEvent) -> dict[str, str]:
+        """Name the entry behind each glob that `deny` or `ask` keeps this call from reading."""
+        return {
+            glob: f"`{entry.text}` in {name}"
+            for name in ("ask", "deny")
+            for entry in self._entries[name]
+            if entry.reads and not entry.writes and entry.matches_tool(event.tool_name)
+            if not entry.command or _last_commands(entry, event.script)
+            for glob in _meanings(entry.reads, event.checkout)
+        }
 
     def allows(self, finding: RuleFinding, event: ToolEvent, judge: JudgeText) -> bool:
         """Say whether an `allow` entry lifts a finding. `judge` gives the findings of a shell command."""
@@ -220,7 +231,7 @@ def _matches(entry: _ListEntry, name: str, event: ToolEvent) -> list[RuleFinding
                 RuleFinding(name, access.source, f"{describe(access, path)}, which {matches}").about(
                     access.command, access
                 )
-                for access in script.accesses
+                for access in script.accesses or given_to(event)
                 if (access.action == "read") == reading
                 for path in _matching_paths(access, globs, event)[:1]
             ]

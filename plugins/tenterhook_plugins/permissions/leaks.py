@@ -4,33 +4,25 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from glob import iglob
 from itertools import islice
-from urllib.parse import unquote
 
 from tenterhook import PreToolUse
 from tenterhook.shell import UNKNOWN, Access, Command, Script
-from tenterhook_plugins._git import GIT_TIMEOUT_SECONDS, Git, GitError, GitTimeoutError, ask_git
+from tenterhook_plugins._git import GitTimeoutError, ask_git
 from tenterhook_plugins._inputs import texts_in
 from tenterhook_plugins._masking import KnownValues, find_secrets, known_values, mask
-from tenterhook_plugins._names import word_set, words_of
+from tenterhook_plugins._names import word_set
 
 from .entries import KEY_OF_TOOL
+from .paths import accesses_of, given_to
 from .rules import RuleFinding
 from .secrets import is_secret, is_secret_path
 from .staging import staged_by
 from .workspace import Workspace, text_of
-
-# The last word in the name of a field that holds a path.
-PATH_FIELDS = word_set("path paths file files filename filepath attachment attachments source src uri url")
-# A tool logs in with the file in such a field, as `ssh -i` does, and does not show it.
-LOGIN_FIELDS = word_set("key identity cert certificate credentials kubeconfig env exclude ignore")
-LISTING_TOOLS = word_set("list ls glob tree info stat exists")
-MAX_PATH_LENGTH = 4096
 
 # What these are handed goes only to their output, or to the files that they write.
 PASS_TEXT_ON = word_set(
@@ -42,6 +34,7 @@ PROSE_OPTIONS = {"git": ("-m", "--message"), "gh": ("-b", "--body", "-t", "--tit
 MADE_UP = r"(?i)example|fake|dummy|sample|placeholder|invalid|xxxxx|(?<!^[sr]k_)test|eyJzdWIiOiIxMjM0NTY3ODkw"
 REGULAR_END = r"(?i:abcdef)|123456|^[a-z_-]+\d{0,3}$"
 MAX_FILES_READ = 100  # for each entry of the `secrets` setting
+MAX_REMOTE_BRANCHES = 5  # the latest
 MAX_TEXT_SEARCHED = 10_000_000
 QUOTED_LENGTH = 30_000  # far more than a question shows from either end of a text
 KEEP_IT_OUT = "Keep it in a file that git ignores, and name its variable instead."
@@ -91,30 +84,29 @@ class Leaks:
             if found := self._secrets_in(text for _, text in texts_in(event.tool_input)):
                 yield from self._in_writes(found, script.accesses)
         elif tool not in KEY_OF_TOOL and tool != "Glob":
-            yield from self._in_paths()
+            for access in given_to(event):  # it may show or upload them
+                if access.action == "read" and is_secret(access, self._workspace):
+                    yield RuleFinding("secret", tool, f"is given {access.real}, a secret", access=access)
             if found := self._secrets_in(text for _, text in texts_in(event.tool_input)):
                 yield _leak(tool, "is given {}", found)
 
-    def _secrets_in(self, texts: Iterable[str]) -> Found:
+    def _secrets_in(self, texts: Iterable[str], *, pushing: bool = False) -> Found:
         """Find known values, and tokens but for fixtures, which look made up or are committed already."""
         text = "\n".join(texts)
         secrets = [(text[each.start : each.end], each) for each in find_secrets(text, known=self._known)]
         if not secrets:
             return {}
         tokens = {value for value, each in secrets if each.kind == "token" and not _is_made_up(value)}
-        tokens -= self._committed(tokens)
+        tokens -= self._committed(tokens, pushing)
         return {value: each.name for value, each in secrets if each.kind == "known" or value in tokens}
 
-    def _committed(self, tokens: set[str]) -> set[str]:
-        if not tokens or (checkout := self._workspace.checkout_of(self._event.checkout)) is None:
+    def _committed(self, tokens: set[str], pushing: bool) -> set[str]:
+        """Return the tokens that HEAD holds or, for a push, that a remote has already."""
+        if not tokens:
             return set()
-        git = Git(checkout.root, time.monotonic() + GIT_TIMEOUT_SECONDS)
-        options = ("-IFoh", "--no-color", "--no-line-number", "--no-column", "-f", "-")
-        try:  # on stdin, as anyone can read a process's arguments
-            found = git.run("grep", *options, "HEAD", "--", stdin=os.fsencode("\n".join(tokens)), ok=(0, 1))
-        except GitError:  # as before the first commit
-            return set()
-        return set(os.fsdecode(found).splitlines())
+        listing = ask_git(self._event.checkout, "rev-list", "--no-walk", "--remotes" if pushing else "HEAD")
+        commits = (listing or "").split()[:MAX_REMOTE_BRANCHES]
+        return self._known.in_tracked_files(tokens, *commits) if commits else set()
 
     # Writing and sending
 
@@ -169,7 +161,7 @@ class Leaks:
             self._ignored[path] = ask_git(checkout.root, "check-ignore", "--quiet", "--", path) is not None
         return self._ignored[path]
 
-    # Staging and committing
+    # Staging, committing and pushing
 
     def _in_staging(self, script: Script) -> Iterator[RuleFinding]:
         for command in script.commands():
@@ -182,44 +174,22 @@ class Leaks:
                 yield RuleFinding("secret", command.source, cause, leaks=True, command=command)
 
     def _in_git_command(self, command: Command) -> Iterator[RuleFinding]:
-        verb = "commits" if command.operands[:1] == ("commit",) else "stages"
+        verb = {"commit": "commits", "push": "pushes"}.get("".join(command.operands[:1]), "stages")
+        advice = "Take it out of the commits that are not pushed yet." if verb == "pushes" else ""
         texts, room = {}, MAX_TEXT_SEARCHED
         for staged in staged_by(command):
             if staged.is_new and is_secret_path(staged.path, self._workspace, reading=True):
-                cause, instead = f"{verb} {staged.path}, a secret", "List it in .gitignore."
-                for access in self._reading(staged.path)[:1]:
+                cause, instead = f"{verb} {staged.path}, a secret", advice or "List it in .gitignore."
+                for access in accesses_of("Read", staged.path, self._event)[:1]:
                     yield RuleFinding("secret", command.source, cause, instead=instead).about(command, access)
             elif room > 0:
                 texts[staged] = staged.text()
                 room -= len(texts[staged])
-        found = self._secrets_in(texts.values()) if texts else {}
+        found = self._secrets_in(texts.values(), pushing=verb == "pushes") if texts else {}
         for staged, text in texts.items() if found else ():
             if held := {value: name for value, name in found.items() if value in text}:
-                yield _leak(command.source, f"{verb} {{}} in {staged.path}", held).about(command)
-
-    # Secret files
-
-    def _reading(self, path: str) -> tuple[Access, ...]:
-        return self._event.replace(tool_name="Read", tool_input={"file_path": path}).script.accesses
-
-    def _in_paths(self) -> Iterator[RuleFinding]:
-        """Find the secret files that any other tool is given, since it may show or upload them."""
-        event = self._event
-        if not LISTING_TOOLS.isdisjoint(words_of(event.tool_name.rpartition("__")[2])):
-            return
-        is_elsewhere = not {"repo", "bucket"}.isdisjoint(event.tool_input)
-        for key, text in dict.fromkeys(texts_in(event.tool_input)):
-            words = words_of(key)
-            if PATH_FIELDS.isdisjoint(words[-1:]) or not LOGIN_FIELDS.isdisjoint(words):
-                continue
-            path = unquote(text.removeprefix("file://")) if text.startswith("file://") else text
-            if (is_elsewhere and key == "path") or len(path) > MAX_PATH_LENGTH or re.search(r"://|\n", path):
-                continue
-            for access in self._reading(path):
-                if is_secret(access, self._workspace):
-                    yield RuleFinding(
-                        "secret", event.tool_name, f"is given {access.real}, a secret", access=access
-                    )
+                finding = _leak(command.source, f"{verb} {{}} in {staged.path}", held)
+                yield replace(finding, instead=advice or finding.instead, command=command)
 
 
 def _leak(part: str, cause: str, found: Found) -> RuleFinding:

@@ -8,11 +8,15 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from urllib.parse import unquote
 
-from tenterhook import data_dir
+from tenterhook import ToolEvent, data_dir
 from tenterhook.files import canonical, fold
 from tenterhook.shell import Access, Script
+from tenterhook_plugins._calls import FILE_TOOLS
+from tenterhook_plugins._inputs import texts_in
 from tenterhook_plugins._lookups import look_up
+from tenterhook_plugins._names import word_set, words_of
 
 from .rules import RuleFinding
 from .secrets import is_harmless, is_secret, store_opened_by
@@ -34,6 +38,14 @@ VERBS = {
 REPLACED = "what it holds would be replaced"
 NAME_WORKSPACES = "If that folder is part of this work, the user can list it in `workspaces`."
 
+# The last word in the name of a field that holds a path.
+PATH_FIELDS = word_set("path paths file files filename filepath attachment attachments source src uri url")
+# A tool logs in with the file in such a field, as `ssh -i` does, and does not show it.
+LOGIN_FIELDS = word_set("key identity cert certificate credentials kubeconfig env exclude ignore")
+LISTING_TOOLS = word_set("list ls glob tree info stat exists")
+CHANGING_TOOLS = word_set("write edit move create append delete")
+MAX_PATH_LENGTH = 4096
+
 # Besides the clients' own names. These count in any folder, where the next session may start.
 GUARDED_NAMES = ("tenterhook.toml",)
 LAUNCHER_FOLDER = ".local/share/tenterhook"  # always at home, whatever XDG_DATA_HOME says
@@ -53,6 +65,31 @@ def in_script(script: Script, workspace: Workspace, by_file_tool: bool) -> Itera
                 finding = replace(finding, waived=is_harmless(access, script, workspace))
             yield finding.about(access.command, access)
     yield from _without_accesses(script, workspace)
+
+
+def accesses_of(file_tool: str, path: str, event: ToolEvent) -> tuple[Access, ...]:
+    return event.replace(tool_name=file_tool, tool_input={"file_path": path}).script.accesses
+
+
+def given_to(event: ToolEvent) -> Iterator[Access]:
+    """Yield a read of each path that any other tool is given, and a write if its name tells of one."""
+    tool = event.tool_name
+    name = set(words_of(tool.rpartition("__")[2]))
+    if tool in ("Bash", *FILE_TOOLS) or name & LISTING_TOOLS:
+        return
+    is_elsewhere = not {"repo", "bucket"}.isdisjoint(event.tool_input)
+    for key, text in dict.fromkeys(texts_in(event.tool_input)):
+        words = words_of(key)
+        if PATH_FIELDS.isdisjoint(words[-1:]) or not LOGIN_FIELDS.isdisjoint(words):
+            continue
+        url = re.match(r"(?i)file:(//localhost(?=/)|//)?([^?#]*)", text)
+        path = unquote(url[2]) if url else text
+        if not (
+            (is_elsewhere and key == "path") or len(path) > MAX_PATH_LENGTH or re.search(r"://|\n", path)
+        ):
+            yield from accesses_of("Read", path, event)
+            if name & CHANGING_TOOLS and name & {"file", "files"}:
+                yield from accesses_of("Write", path, event)
 
 
 def guards_only_below(top: str | None, access: Access, workspace: Workspace) -> bool:

@@ -39,7 +39,7 @@ def needs_no_prompt(script: Script, workspace: Workspace, is_hidden: Callable[[s
         return False
     reads = [access for access in script.accesses if access.action == "read"]
     searches = [(path, access.command) for access in reads for path in access.paths()]
-    searches += [(root, git) for git in gits for root in _shown_whole(git, script)]
+    searches += [(root, git) for git in gits for root in shown_whole(git, script)]
     if not _may_hold([path for path, _ in searches], is_hidden):
         return True
     # Only now is it worth starting git, to learn what the commands would skip.
@@ -47,7 +47,7 @@ def needs_no_prompt(script: Script, workspace: Workspace, is_hidden: Callable[[s
         return False
     paths = list(dict.fromkeys(path for path, _ in searches))
     return len(paths) == 1 and not _may_hold(
-        paths, lambda path: path.endswith(RIPGREP_IGNORE_FILES) or is_hidden(path), _ignored_below(paths[0])
+        paths, lambda path: path.endswith(RIPGREP_IGNORE_FILES) or is_hidden(path), ignored_below(paths[0])
     )
 
 
@@ -61,7 +61,7 @@ def _skips_ignored_files(command: Command) -> bool:
     return command.family == "git" and (words == ["diff"] or (words[:1] == ["grep"] and len(words) == 2))
 
 
-def _ignored_below(folder: str) -> set[str]:
+def ignored_below(folder: str) -> set[str]:
     """List the real paths of the untracked files and folders that a `.gitignore` names."""
     real = Path(canonical(folder))
     if any(os.path.lexists(each / name) for each in real.parents for name in RIPGREP_IGNORE_FILES):
@@ -96,9 +96,10 @@ def _may_hold(paths: list[str], is_hidden: Callable[[str], bool], ignored: Colle
     return False
 
 
-def _shown_whole(git: Command, script: Script) -> list[str]:
+def shown_whole(git: Command, script: Script) -> list[str]:
     """List the checkouts of which a git command may print any file, as it is given no path to keep to."""
-    subcommand, arguments = next(iter(git.operands), ""), git.args
+    subcommand = next(iter(git.operands), "")
+    arguments = git.args[git.args.index(subcommand) :] if subcommand else ()
     if subcommand == "status":
         prints = any(re.fullmatch(r"-[a-z]*v[a-z]*|--v.*", word) for word in arguments)
     elif any(re.fullmatch(GIT_PATCH, word) for word in arguments):

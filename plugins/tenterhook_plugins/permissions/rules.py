@@ -17,6 +17,7 @@ RULES = {
     "wipe": ("block", "hits all of a system folder, the home folder or the workspace"),
     "guard-config": ("ask", "changes the hooks that guard this session"),
     "secret": ("ask", "reads, changes or spreads a secret"),
+    "search": ("ask", "may take in a file that deny or ask keeps from being read"),
     "remote-code": ("ask", "runs downloaded code"),
     "delete": ("ask", "deletes more than one file of the workspace"),
     "delete-file": ("ask", "deletes a file in the workspace"),

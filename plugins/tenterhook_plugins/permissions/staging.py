@@ -1,4 +1,4 @@
-"""Lists what a `git add` or a `git commit` would record. No program in git's config is run."""
+"""Lists what a `git add`, `commit` or `push` would record. No program in git's config is run."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ from .workspace import text_of
 
 MAX_FILE_LENGTH = 1_000_000
 GIT_SECONDS = 10  # for all the questions about one command
-DIFF = (
-    f"-c core.bigFileThreshold={MAX_FILE_LENGTH} -c core.quotePath=true -c diff.autoRefreshIndex=false "
-    "diff -U0 --diff-filter=AMT --no-color --no-prefix --no-relative --no-renames --no-ext-diff "
-    "--no-textconv --ignore-submodules"
-).split()
+CONFIG = f"-c core.bigFileThreshold={MAX_FILE_LENGTH} -c core.quotePath=true -c diff.autoRefreshIndex=false"
+PATCH = (
+    "-U0 --diff-filter=AMT --no-color --no-prefix --no-relative --no-renames --no-ext-diff --no-textconv "
+    "--ignore-submodules"
+)
+LOG = "--patch --root --format= --no-show-signature --max-count=500"
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,11 @@ class Staged:
 
 
 def staged_by(command: Command) -> list[Staged]:
-    """List the files that a command would stage or commit. Raise GitTimeoutError if git is too slow."""
+    """List the files that a command would stage, commit or push. Raise GitTimeoutError if git is too slow."""
     subcommand, *pathspecs = command.operands or [""]
     adds = subcommand in ("add", "stage") and not command.has("-n")
-    folder = folder_of(command) if command.family == "git" and (adds or subcommand == "commit") else None
+    pushes = subcommand == "push" and not command.has("-n", "-d", "--delete")
+    folder = folder_of(command) if adds or pushes or subcommand == "commit" else None
     if folder is None or command.dry_run:
         return []
     # A file that is named may not be there yet, and nor may the repository.
@@ -54,6 +56,8 @@ def staged_by(command: Command) -> list[Staged]:
     if not command.understood and any(re.search("[$`…]", name) for name in pathspecs):
         pathspecs = [":/"]
     git = _Repository(folder, checkout.root)
+    if pushes:
+        return git.unpushed(command)
     if not adds:
         changed = git.changes("--", *pathspecs) if pathspecs or command.has("-a", "--all") else []
         leaves_the_rest = pathspecs and not command.has("-i", "--include")
@@ -92,9 +96,24 @@ class _Repository:
         listing = self._ask("ls-files", "-z", "--others", "--full-name", *options, "--", *pathspecs)
         return [os.path.join(self._top, name) for name in listing.split("\0")[:-1]]
 
-    def changes(self, *arguments: str) -> list[Staged]:
+    def unpushed(self, push: Command) -> list[Staged]:
+        """List the changes in the commits that a push would send, and that no remote is known to have."""
+        sources = [refspec.lstrip("+").partition(":")[0] for refspec in push.operands[2:]] or ["HEAD"]
+        # A branch that the same call makes, or that a variable names, is taken to start here.
+        commits = [
+            self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", source).strip() or "HEAD"
+            for source in filter(None, sources)
+        ]
+        if push.has("--all", "--branches", "--mirror") or "*" in "".join(sources):
+            commits.append("--branches")
+        if push.has("--tags", "--mirror"):
+            commits.append("--tags")
+        arguments = *LOG.split(), *commits, "--not", "--remotes", "--"
+        return self.changes(*arguments, subcommand="log") if commits else []
+
+    def changes(self, *arguments: str, subcommand: str = "diff") -> list[Staged]:
         """List the files in a diff, each with the lines that it gains."""
-        patch = self._ask(*DIFF, *arguments)
+        patch = self._ask(*CONFIG.split(), subcommand, *PATCH.split(), *arguments)
         found = []
         for part in re.split(r"(?m)^diff --git ", patch)[1:]:
             header, _, hunks = part.partition("\n@@")

@@ -328,7 +328,7 @@ def test_a_denied_path_that_the_project_lacks_is_taken_as_absolute_too(entry, co
 def test_a_search_is_not_approved_over_a_file_denied_by_its_absolute_path(workspace):
     assert bash("grep -r a src", approve_read_only=True).decision == "allow"
     deny = [f"Read({workspace}/src/app.py)"]
-    assert bash("grep -r a src", approve_read_only=True, deny=deny).decision == "pass"
+    assert bash("grep -r a src", approve_read_only=True, deny=deny).decision == "ask"
 
 
 def test_an_allow_with_one_slash_stays_within_the_project():

@@ -154,6 +154,31 @@ def test_a_secret_in_a_file_is_not_staged_or_committed_unasked(repository, secre
     assert wrong([], ["git commit -am 'Take it out again'"]) == []
 
 
+@pytest.mark.parametrize("secret", [VALUE, KEY], ids=["known", "token"])
+def test_a_secret_in_any_commit_that_no_remote_has_is_not_pushed_unasked(repository, secret):
+    git("branch", "clean")
+    git("update-ref", "refs/remotes/origin/clean", "HEAD")
+    (repository / "tests/out.txt").write_text(FIXTURE)
+    git("add", "tests")
+    git("commit", "-qm", "A fixture that the remote has")
+    assert wrong([], ["git push"]) == []
+    for text in (secret, "taken out again"):
+        (repository / "tests/out.txt").write_text(text)
+        git("commit", "-qam", "a")
+    asks = [
+        "git push",
+        "git push -u origin HEAD~1:a",
+        "git push --all",
+        "git switch -c b && git push origin b",
+    ]
+    assert wrong(asks, ["git push origin clean", "git push -n"]) == []
+    git("update-ref", "refs/remotes/origin/a", "HEAD")
+    assert wrong([], asks) == []
+    git("add", "-f", ".env")
+    git("commit", "-qm", "a")
+    assert f"pushes {repository}/.env, a secret" in bash("git push").reason
+
+
 def test_looking_at_what_is_staged_runs_no_program_and_heeds_the_global_ignore_file(repository, home):
     (repository / ".gitattributes").write_text("* filter=s=py diff=spy\n")
     for key in ("filter.s=py.clean", "diff.spy.textconv", "diff.external"):

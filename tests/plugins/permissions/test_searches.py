@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from tenterhook import hookimpl
-from tenterhook_plugins.permissions import Permissions, read_only
-from tests.plugins.permissions.gate import bash, dispatch
+from tenterhook_plugins.permissions import Permissions, read_only, searches
+from tests.plugins.permissions.gate import bash, dispatch, rule_of
 from tests.support.agent import call, use
 
 DENY = ["Read(./private/**)"]
@@ -25,8 +25,8 @@ def checkout(workspace):
 @pytest.mark.parametrize("command", SEARCHES)
 def test_a_search_is_approved_only_where_nothing_is_hidden(workspace, command):
     assert bash(command, approve_read_only=True).decision == "allow"
-    assert bash(command, approve_read_only=True, deny=DENY).decision == "pass"
-    assert bash(command, approve_read_only=True, ask=DENY).decision == "pass"
+    assert bash(command, approve_read_only=True, deny=DENY).decision != "allow"
+    assert bash(command, approve_read_only=True, ask=DENY).decision != "allow"
     (workspace / "tests/.env").touch()
     assert bash(command, approve_read_only=True).decision == "pass"
 
@@ -71,9 +71,116 @@ def test_a_clients_grep_is_not_approved_through_a_link_or_past_the_limit(workspa
         return dispatch("Grep", {"pattern": "x", "path": path}, approve_read_only=True, deny=DENY).decision
 
     (workspace / "tests/link").symlink_to("../private")
-    assert list(map(decision, ("src", ".", "tests"))) == ["allow", "pass", "pass"]
+    assert list(map(decision, ("src", ".", "tests"))) == ["allow", "ask", "pass"]
     monkeypatch.setattr(read_only, "MAX_NAMES_CHECKED", 1)
     assert decision("src") == "pass"
+
+
+def git(*arguments):
+    subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@example.com", *arguments], check=True)
+
+
+@pytest.fixture
+def repository(workspace):
+    """A first commit with private/k.txt, and a second that changes only the README."""
+    (workspace / ".git/HEAD").unlink()
+    git("init", "-q")
+    git("add", "-A")
+    git("commit", "-qm", "a")
+    (workspace / "README.md").write_text("b\n")
+    git("commit", "-qam", "b")
+    return workspace
+
+
+def asked(calls, **settings):
+    """The calls that meet the rule. A table is the input of a client's Grep."""
+    settings = settings or {"deny": DENY}
+
+    def judge(call):
+        if isinstance(call, str):
+            return bash(call, **settings)
+        return dispatch("Grep", {"pattern": "x", **call}, {"host": "claude-code"}, **settings)
+
+    return [call for call in calls if rule_of(judge(call)) == "search"]
+
+
+@pytest.mark.parametrize(
+    "glob", ["./private/**", "k.txt", "**/priv*/*.tx[t]", "private/", "~/project/private"]
+)
+def test_a_search_asks_if_it_may_take_in_a_file_that_may_not_be_read(workspace, glob):
+    (workspace / "tests/link").symlink_to("../private")
+    (workspace / "tests/loop").symlink_to("loop")
+    asks = [
+        "grep -r x .",
+        "rg x",
+        "cd src && grep -rn x ..",
+        "tar c .",
+        "diff -r . src",
+        "grep -R x tests",
+        {},
+    ]
+    asks += ["grep -r --include='*.txt' x", "grep -r --exclude=private x", {"glob": "*.{py,txt}"}]
+    passes = [
+        "grep -r x src tests",
+        "grep -rl x .",
+        "grep -r --include='*.py' x",
+        "rg x -g '!private'",
+        "ls -R",
+    ]
+    passes += [
+        "grep -r --exclude-dir=private x .",
+        "tar c --exclude private .",
+        "grep -r --exclude='*.txt' x",
+    ]
+    passes += [{"path": "src"}, {"glob": "*.{py,md}"}, {"glob": "!private/**"}, {"output_mode": "count"}]
+    assert asked(asks + passes, deny=[f"Read({glob})"], allow=["rg *"]) == asks
+
+
+def test_a_search_asks_only_about_entries_that_apply_to_it(workspace, monkeypatch):
+    (workspace / ".env").touch()
+    assert asked(["grep -r x ."], ask=DENY)
+    assert not asked(["grep -r x ."], ask=DENY, allow=["Read(private/k.txt)"])
+    assert not asked(["grep -r x ."], deny=["Read(*.csv)", {"reads": "private/**", "command": "curl *"}])
+    assert rule_of(bash("grep -r x private", deny=DENY)) == "deny"
+    monkeypatch.setattr(searches, "MAX_NAMES", 1)
+    assert asked(["grep -r x ."], deny=["Read(*.csv)"])
+    assert not asked(["grep -r x ."], deny=["Read(~/.ssh/**)"])
+
+
+def test_a_search_that_skips_ignored_files_does_not_ask_about_one(repository):
+    (repository / ".gitignore").write_text(".env\n")
+    (repository / ".env").touch()
+    asks = ["grep -r x .", "rg -uu x", "rg -g '*' x", {"glob": "*"}]
+    assert asked([*asks, "rg x", "git grep x", "make && git diff", {}], deny=["Read(.env)"]) == asks
+
+
+def test_git_asks_only_if_it_may_print_such_a_file(repository):
+    asks = ["git log -p", "git show HEAD~1", "git grep x", "git -C src log -p --oneline", "git log -p -Sx"]
+    asks += ["make && git diff", "git archive HEAD"]
+    passes = ["git log -p -1", "git log -p src", "git show", "git show HEAD:README.md", "git diff --cached"]
+    passes += ["git log", "git grep -l x", "git grep x -- ':!private'", "git add -u", "git -c a.b=c log"]
+    passes += ["git diff -- . ':!private'", "git diff --stat"]
+    assert asked([*asks, *passes, "git diff"]) == asks
+    (repository / "private/k.txt").write_text("y\n")
+    assert asked([*passes, "git diff"]) == ["git diff"]
+    git("rm", "-qrf", "private")
+    git("commit", "-qm", "c")
+    assert asked(["git show", "git log -p -Sx", "git grep x"]) == ["git show", "git log -p -Sx"]
+
+
+@pytest.mark.parametrize("start", ["file://", "file://localhost", "FILE:", ""])
+def test_a_path_that_any_tool_is_given_meets_the_entries_for_reading(workspace, start):
+    def rule(name):
+        return rule_of(dispatch("mcp__a__resources/read", {"uri": f"{start}{workspace}/{name}"}, deny=DENY))
+
+    assert (rule("private/k.txt"), rule("src/app.py")) == ("deny", "pass")
+
+
+def test_another_tool_that_changes_a_file_meets_the_entries_for_writing():
+    def rule(tool):
+        return rule_of(dispatch(f"mcp__a__{tool}", {"path": "src/app.py"}, deny=["Write(src/**)"]))
+
+    assert (rule("write_file"), rule("read_file")) == ("deny", "pass")
 
 
 def test_our_grep_leaves_out_denied_and_secret_files(workspace):
