@@ -11,6 +11,7 @@ from tenterhook import (
     PostToolUseFailure,
     PreModelCall,
     PreToolUse,
+    Stop,
     ToolEvent,
     UserPromptSubmit,
     hookimpl,
@@ -81,10 +82,21 @@ class Limits:
 
     @hookimpl
     def observe(self, event: Event) -> None:
+        if self._max_tokens is not None and isinstance(event, PreToolUse | Stop) and not event.dry_run:
+            _report_uncounted_tokens(event)
         if isinstance(event, PreToolUse) and (self._max_calls is not None or self._max_repeats is not None):
             _settle(event)
         elif self._max_repeats is not None:
             _count_failures(event)
+
+
+def _report_uncounted_tokens(event: Event) -> None:
+    """Tell the person, once, if the model has answered and the host has told us of no tokens."""
+    with event.state() as state:
+        if state.get("tokens") or state.get("told_uncounted"):
+            return
+        state["told_uncounted"] = True
+    event.notify(f"max_total_tokens limits nothing here, since the host {event.host} has reported no tokens.")
 
 
 def _settle(event: PreToolUse) -> None:

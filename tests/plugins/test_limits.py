@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tenterhook import Hooks, PostToolUse, TenterhookError, UserPromptSubmit
+from tenterhook import Hooks, PostModelCall, PostToolUse, Stop, TenterhookError, UserPromptSubmit
 from tenterhook_plugins.limits import Limits
 from tests.support import agent
 from tests.support.plugins import bash, plugin, raises, user_config
@@ -88,3 +88,13 @@ def test_a_call_can_be_resumed_in_a_session_with_no_count_yet():
     question = Hooks([gate]).dispatch(call)
     outcome = Hooks([Limits(max_tool_calls=1), gate]).dispatch(call, resume=question, approved=True)
     assert (outcome.decision, outcome.errors) == ("allow", ())
+
+
+@pytest.mark.parametrize(("tokens", "notices"), [(None, 1), (0, 1), (5, 0)])
+def test_a_token_budget_that_the_host_cannot_count_is_reported_once(tokens, notices):
+    hooks = Hooks([Limits(max_total_tokens=100)])
+    if tokens is not None:
+        hooks.dispatch(PostModelCall(session_id="s", input_tokens=tokens))
+    events = [Stop(session_id="s"), bash(session_id="s"), bash(session_id="s")]
+    said = [notice for event in events for notice in hooks.dispatch(event).notices]
+    assert len(said) == notices and all("max_total_tokens limits nothing" in notice for notice in said)
