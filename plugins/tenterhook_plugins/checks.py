@@ -27,6 +27,7 @@ from tenterhook.files import canonical, matching_folder
 from tenterhook.shell import Glob
 from tenterhook_plugins._calls import was_invalid, was_refused
 from tenterhook_plugins._command_line import CommandLine
+from tenterhook_plugins._git import ask_git
 
 _Files = dict[str, tuple[int, int]]  # by path: when it last changed, and its size
 
@@ -61,9 +62,10 @@ class Checks:
 
     @hookimpl
     def post_tool_use(self, event: PostToolUse | PostToolUseFailure) -> str | None:
-        failures = []
+        failures, unseen = [], self._written_unseen(event)
         for check in self._after_edit:
             written = dict.fromkeys(path for glob in check.globs for path in event.writes(glob))
+            written |= dict.fromkeys(_matching(unseen, check.globs, event.checkout))
             for root, files in _by_checkout(event, filter(os.path.isfile, written)).items():
                 failures.append(check.run(event, root, files))
         return "\n\n".join(filter(None, failures)) or None
@@ -76,6 +78,8 @@ class Checks:
     @hookimpl
     def observe(self, event: Event) -> None:
         """Note how a turn finds each checkout, since what was there already is not the agent's to mend."""
+        if self._after_edit and isinstance(event, PreToolUse) and _may_write_unseen(event):
+            self._note_newest(event)
         if not self._before_stop or event.dry_run:
             return
         if isinstance(event, UserPromptSubmit) and event.source == "user" and not event.outcome.blocked:
@@ -96,6 +100,29 @@ class Checks:
         trees = [_Tree(root) for root in roots if os.path.isdir(root)]
         failures = [check.run_if_changed(event, tree) for tree in trees for check in self._before_stop]
         return "\n\n".join(filter(None, failures)) or None
+
+    def _edited_files(self, event: Event) -> _Files:
+        globs = [glob for check in self._after_edit for glob in check.globs]
+        return _Tree(event.checkout).matching(globs) or {}
+
+    def _note_newest(self, event: PreToolUse) -> None:
+        if not was_refused(event):
+            newest = _summary(self._edited_files(event))["newest"]
+            with event.state() as state:
+                state.setdefault("running", {})[_call_key(event)] = newest
+
+    def _written_unseen(self, event: ToolEvent) -> list[str]:
+        """Find on the disk what a command wrote without naming it, as a script does."""
+        if not (self._after_edit and _may_write_unseen(event)):
+            return []
+        with event.state() as state:
+            newest = state.get("running", {}).pop(_call_key(event), None)
+        files = {} if newest is None else self._edited_files(event)
+        paths = [path for path, (time, _) in files.items() if time > newest]
+        # What a build made, or a change of branch brought, is no edit.
+        listed = ask_git(event.checkout, "ls-files", "-zmo", "--exclude-standard") if paths else None
+        edited = {os.path.join(event.checkout, name) for name in (listed or "").split("\0")}
+        return paths if listed is None else [path for path in paths if path in edited]
 
     def _begin_turn(self, event: Event, prompt_id: str = "") -> None:
         with event.state() as state:
@@ -145,11 +172,10 @@ class _Tree:
             self._paths = sorted(islice(_walk(self.root), MAX_FILES + 1))
         if len(self._paths) > MAX_FILES:
             return None
-        globs = [Glob(pattern, self.root) for pattern in patterns]
         files = {}
-        for path in self._paths:
+        for path in _matching(self._paths, patterns, self.root):
             with suppress(OSError):  # it has just gone, or is a broken link
-                if any(glob.matches(path) for glob in globs) and S_ISREG((status := os.stat(path)).st_mode):
+                if S_ISREG((status := os.stat(path)).st_mode):
                     files[path] = (status.st_ctime_ns, status.st_size)
         return files
 
@@ -207,6 +233,19 @@ class _Check:
 
     def _key(self, root: str) -> str:
         return repr((root, self.globs, self._command.text))
+
+
+def _may_write_unseen(event: ToolEvent) -> bool:
+    return event.tool_name == "Bash" and not event.script.read_only
+
+
+def _call_key(event: ToolEvent) -> str:
+    return event.tool_use_id or str(zlib.crc32(ascii(event.tool_input.get("command")).encode()))
+
+
+def _matching(paths: Iterable[str], patterns: Iterable[str], root: str) -> list[str]:
+    globs = [Glob(pattern, root) for pattern in patterns]
+    return [path for path in paths if any(glob.matches(path) for glob in globs)]
 
 
 def _by_checkout(event: Event, paths: Iterable[str]) -> dict[str, list[str]]:

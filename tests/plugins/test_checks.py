@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from tenterhook import (
@@ -53,6 +55,18 @@ def test_after_edit_runs_on_what_file_tools_and_the_shell_wrote(work):
     ]
     run(turns, [Checks(after_edit=[{"files": "*.py", "run": LIST}])])
     assert ran(work) == ["src/a.py", "b.py", "c.py"]
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_after_edit_finds_what_a_script_wrote_but_not_what_git_ignores_or_has(work, has_git):
+    write(work / "old.py", "")
+    write(work / "restored.py", "")
+    write(work / ".gitignore", "built.py")
+    write(work / "generate.sh", "touch made.py built.py restored.py notes.md")
+    if has_git:
+        subprocess.run("git init -q && git add restored.py", shell=True, check=True)
+    run([bash("sh generate.sh"), bash("sh /dev/null")], [Checks(after_edit=[{"files": "*.py", "run": LIST}])])
+    assert ran(work) == (["made.py"] if has_git else ["built.py", "made.py", "restored.py"])
 
 
 def test_the_model_reads_every_failure_with_the_result(work):
