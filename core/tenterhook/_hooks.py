@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import copy
 import inspect
-import logging
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from tenterhook._engine.blocking import resolve
 from tenterhook._engine.dispatch import Ask, Dispatch, Validate, Veto
-from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Notify
+from tenterhook._engine.engine import MAX_CONTINUATIONS, Engine, Notify, log_note
 from tenterhook._engine.registry import Impl
 from tenterhook._engine.tool_call import ToolCall
-from tenterhook._errors import TenterhookError, printable
+from tenterhook._errors import TenterhookError
 from tenterhook._events import Event, PreToolUse, StateBlock
 from tenterhook._loading.discovery import store_for
 from tenterhook._loading.plugin import add_plugins
 from tenterhook._loading.setup import Setup
-from tenterhook._outcome import Note, Outcome, ToolReply
+from tenterhook._outcome import Outcome, ToolReply
 from tenterhook._stores import FileStore, ProgramStore, Store
 
 _Run = Callable[[dict[str, Any]], Any]
@@ -91,7 +90,7 @@ class Hooks:
         """Call the `teardown` hooks, once. Failures go to `notify`, or else to the "tenterhook" logger."""
         if not self._is_closed:
             self._is_closed = True
-            self._engine.collect("teardown", notify or _log)
+            self._engine.collect("teardown", notify or log_note)
 
     def dispatch(
         self,
@@ -278,7 +277,3 @@ async def _run_tool(run: _Run, tool_input: dict[str, Any]) -> Any:
         run(tool_input) if inspect.iscoroutinefunction(run) else await in_thread(lambda: run(tool_input))
     )
     return await response if isinstance(response, Awaitable) else response
-
-
-def _log(note: Note) -> None:
-    logging.getLogger("tenterhook").warning("%s: %s", note.plugin, printable(note))

@@ -85,7 +85,7 @@ def test_notes_go_to_the_logger_as_harmless_text(caplog):
     )
     with caplog.at_level(logging.INFO, "tenterhook"):
         guard_tools(Hooks([noisy]), [run_shell])[0].call({"cmd": "ls"})
-    assert [record.levelname for record in caplog.records] == ["INFO", "ERROR", "WARNING"]
+    assert [record.levelname for record in caplog.records] == ["INFO", "ERROR"]  # a failure is logged once
     assert caplog.messages[0] == r"noisy: \x1b[2J%s"
 
 

@@ -374,8 +374,9 @@ class Dispatch:
         meaning = _meaning(impl)
         # The exception of a hook that masks text may well quote the secret that it choked on.
         may_quote = meaning.role.failure != "withholds"
-        self._engine.report(error, impl.entry, may_quote=may_quote)
-        self.draft.record(self._masked(impl.failure(error, with_message=may_quote)), "error", impl.plugin)
+        is_logged = self._engine.report(error, impl.entry, may_quote=may_quote)
+        text = self._masked(impl.failure(error, with_message=may_quote))
+        self.draft.record(text, "error", impl.plugin, is_logged=is_logged)
         failure = "is reported" if impl.is_shadowed else meaning.role.failure
         if failure == "withholds" and meaning.field is not None:
             name = _FIELD_NAMES.get(meaning.field, meaning.field).capitalize()

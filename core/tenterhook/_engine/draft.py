@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from tenterhook._data import copy_data, copy_object, from_fields, same
-from tenterhook._engine.engine import Notify
+from tenterhook._engine.engine import Notify, log_note
 from tenterhook._events import Attachments, Event, StopEvent, attach, field_types
 from tenterhook._outcome import Note, NoteKind, Outcome
 from tenterhook._responses import refit
@@ -50,16 +50,17 @@ class Draft:
         self.kind = kind
         self.fields.update(more, hook_event_name=kind.__name__)
 
-    def record(self, text: str, kind: NoteKind, plugin: str) -> Note:
+    def record(self, text: str, kind: NoteKind, plugin: str, *, is_logged: bool = False) -> Note:
         """Add a note. A block becomes the verdict, and the person gets a notice or an error at once."""
         note = Note(text, kind, plugin)
         if kind != "block" and (text, kind, plugin) in self._said:
             return note
         self.notes.append(note)
+        notify = None if is_logged and self._notify is log_note else self._notify
         if kind == "block":
             self.verdict = note
-        elif kind in ("notice", "error") and self._notify is not None:
-            self._notify(note)
+        elif kind in ("notice", "error") and notify is not None:
+            notify(note)
         return note
 
     def ignore_repeats_of(self, notes: Iterable[Note]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from tenterhook._engine.blocking import resolve
 from tenterhook._engine.registry import CORE_SPECS, Impl, Registry
-from tenterhook._errors import PluginError, authors_traceback
+from tenterhook._errors import PluginError, authors_traceback, printable
 from tenterhook._outcome import Note, Outcome
 from tenterhook._stores import FileStore, MemoryStore, Store
 
@@ -17,6 +17,13 @@ KERNEL = "tenterhook"  # the plugin named when no plugin decided
 MAX_CONTINUATIONS = 8
 
 Notify = Callable[[Note], object]
+
+
+def log_note(note: Note) -> None:
+    """Log a notice or an error, where an app gives no `notify` of its own."""
+    logger, level = logging.getLogger("tenterhook"), logging.WARNING if note.kind == "error" else logging.INFO
+    if logger.isEnabledFor(level):
+        logger.log(level, "%s: %s", note.plugin, printable(note))
 
 
 class Watcher:
@@ -134,12 +141,12 @@ class Engine:
                     if offer is not None:
                         found += list(offer) if isinstance(offer, Iterable) else [offer]
                 except (Exception, SystemExit) as error:
-                    self.report(error, impl.entry)
-                    notify(Note(impl.failure(error), "error", impl.plugin))
+                    if not (self.report(error, impl.entry) and notify is log_note):
+                        notify(Note(impl.failure(error), "error", impl.plugin))
         return found
 
-    def report(self, error: BaseException, culprit: str, *, may_quote: bool = True) -> None:
-        """Give a plugin's exception to the watcher, or else log its traceback.
+    def report(self, error: BaseException, culprit: str, *, may_quote: bool = True) -> bool:
+        """Give a plugin's exception to the watcher, or else log its traceback. Say whether it was logged.
 
         :param may_quote: False if its message may hold text that the plugin was to mask.
         """
@@ -150,3 +157,5 @@ class Engine:
                 text = f"{type(error).__name__}, whose message is left out since it may quote a secret"
                 error = PluginError(text).with_traceback(error.__traceback__)
             logging.getLogger("tenterhook").error("%s failed", culprit, exc_info=error)
+            return True
+        return False

@@ -8,14 +8,14 @@ A guard is made once, and a session for each run:
 """
 
 import json
-import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn, TypedDict, TypeVar
 
-from tenterhook._errors import TenterhookError, printable
+from tenterhook._engine.engine import log_note
+from tenterhook._errors import TenterhookError
 from tenterhook._events import (
     Event,
     PostModelCall,
@@ -58,7 +58,6 @@ Tool = Callable[[Json], Coroutine[Any, Any, Any]]
 ToolMap = Mapping[str, str | tuple[str, Mapping[str, str]]]
 
 _KIT = "tenterhook"  # the plugin named in our own notes
-logger = logging.getLogger("tenterhook")
 
 
 class StoppedError(TenterhookError):
@@ -164,7 +163,7 @@ class Guard:
                 f"There is no option {unknown[0]!r}. Choose from: {', '.join(Options.__annotations__)}."
             )
         self.hooks, self.ask, self.stopped = hooks, options.get("ask"), stopped
-        self.notify = options.get("notify") or _log
+        self.notify = options.get("notify") or log_note
         self._fields: dict[str, Any] = {"host": host, "has_folder": bool(options.get("cwd"))}
         if mode := options.get("permission_mode"):
             if mode not in ("default", "strict"):
@@ -227,12 +226,6 @@ def _checked_metadata(metadata: object) -> dict[str, Any]:
             f"not this {type(metadata).__name__}."
         )
     return dict(metadata)
-
-
-def _log(note: Note) -> None:
-    level = logging.WARNING if note.kind == "error" else logging.INFO
-    if logger.isEnabledFor(level):
-        logger.log(level, "%s: %s", note.plugin, printable(note))
 
 
 class Session:
