@@ -269,20 +269,20 @@ def _edit(result: Any, change: Change) -> Any:
     return replace(result, update=update)
 
 
-def as_screened(error: Exception, text: str) -> Exception:
+async def as_screened(call: Call, error: Exception, text: str) -> Exception:
     """Return a tool's exception, or a copy with the hooks' text, as outer middleware may quote it."""
     name = type(error).__name__
     message = text.removeprefix(f"{name}: ")
     if message == str(error):
         return error
     namespace = {"__str__": lambda _: message, "__repr__": lambda _: f"{name}({message!r})"}
-    members = [error.exceptions] if isinstance(error, ExceptionGroup) else []
+    members = [await _screened_value(call, error.exceptions)] if isinstance(error, ExceptionGroup) else []
     kinds: tuple[Any, ...] = type(error).__mro__
     for kind in kinds:
         with suppress(TypeError):  # some classes cannot be extended, so take the nearest that can
             twin: Exception = kind.__new__(type(name, (kind,), namespace), message, *members)
             break
-    vars(twin).update(vars(error))
+    vars(twin).update(await _screened_value(call, vars(error)))
     vars(twin).pop("__notes__", None)
     if "message" in vars(twin):
         vars(twin)["message"] = message
@@ -290,6 +290,21 @@ def as_screened(error: Exception, text: str) -> Exception:
     if isinstance(twin, OSError) and isinstance(error, OSError):
         twin.errno = error.errno
     return twin.with_traceback(error.__traceback__)
+
+
+async def _screened_value(call: Call, value: Any) -> Any:
+    """Put the texts in an exception's attribute to `rewrite_output`. Any other object stays as it is."""
+    if isinstance(value, Exception):
+        return await as_screened(call, value, await call.screen(str(value)))
+    if type(value) is str:
+        return await call.screen(value)
+    if type(value) is bytes:
+        return (await call.screen(value.decode(errors="replace"))).encode(errors="replace")
+    if type(value) is dict:
+        return {key: await _screened_value(call, item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)([await _screened_value(call, item) for item in value])
+    return value
 
 
 # One LangChain tool call, with approval by interrupt.
@@ -334,7 +349,7 @@ async def guard_call(session: Session, request: ToolCallRequest, handler: Callab
     if returned is None and call.error is not None and call.halt is None:
         _failed[id(runtime)] = guard, (name, deepcopy(asked)), call.verdict
         weakref.finalize(runtime, _failed.pop, id(runtime), None)
-        raise as_screened(call.error, reply.text)
+        raise await as_screened(call, call.error, reply.text)
     if returned is None:
         returned = Returned(ToolMessage("", name=asked["name"], tool_call_id=asked["id"] or ""), request)
     return returned.after(reply, call.halt)

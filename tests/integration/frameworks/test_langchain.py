@@ -397,6 +397,15 @@ def test_any_other_exception_ends_the_run_once_the_hooks_have_seen_it(app, body)
     assert len(app.policy.seen("PostToolUseFailure")) == 1 and len(app.model.requests) == 1
 
 
+def test_a_masked_exceptions_attributes_and_members_are_masked_too(app):
+    error = ExceptionGroup("a SECRET", [ValueError("b SECRET")])
+    vars(error).update(stderr=b"c SECRET", body={"errors": ["d SECRET"]}, status_code=401)
+    with pytest.raises(ExceptionGroup) as raised:
+        app.start(call("ls"), body=failing(error))
+    assert vars(raised.value).items() >= {"stderr": b"c [hidden]", "body": {"errors": ["d [hidden]"]}}.items()
+    assert raised.value.status_code == 401 and str(raised.value.exceptions[0]) == "b [hidden]"
+
+
 def test_other_messages_in_a_command_are_redacted(app):
     def body(cmd, runtime):
         added = [ToolMessage("ok", tool_call_id=runtime.tool_call_id), HumanMessage("a SECRET")]

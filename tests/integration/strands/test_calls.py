@@ -8,8 +8,8 @@ from contextvars import ContextVar
 import pytest
 from mcp import StdioServerParameters, stdio_client
 from strands import tool
-from strands.hooks import BeforeToolCallEvent
-from strands.middleware import ExecuteToolStage
+from strands.hooks import AfterToolCallEvent, BeforeToolCallEvent
+from strands.middleware import ExecuteToolStage, ToolResultEvent
 from strands.tools.executors import SequentialToolExecutor
 from strands.tools.mcp import MCPClient
 from strands.vended_tools.edit import make_edit
@@ -271,3 +271,33 @@ def test_a_misspelt_tool_is_reported():
     guard = plugin(Hooks([]), tools={"run_shel": "Bash"}, notify=notes.append)
     agent_for(ScriptedModel(), pretend_shell([]), plugins=[guard])("Go.")
     assert notes == ["tools= maps 'run_shel', but the tools are: run_shell."]
+
+
+@pytest.mark.parametrize("by", ["hook", "hook in place", "middleware", "cancelling", "nobody"])
+def test_what_the_app_puts_in_a_results_place_is_rewritten_and_nothing_else_again(by):
+    class Marks:
+        @hookimpl
+        def rewrite_output(self, event):
+            return f"{event.output}+"
+
+    model = ScriptedModel([bash("ls"), "Done."])
+    agent = agent_for(model, pretend_shell([]), plugins=[plugin(Hooks([MaskOutput(), Marks()]), tools=TOOLS)])
+    content = [{"text": f"cached {SECRET}"}]
+
+    async def cache(context, proceed):
+        yield ToolResultEvent(
+            {"toolUseId": context.tool_use["toolUseId"], "status": "success", "content": content}
+        )
+
+    if by == "hook":
+        agent.add_hook(lambda e: setattr(e, "result", {**e.result, "content": content}), AfterToolCallEvent)
+    elif by == "hook in place":
+        agent.add_hook(lambda event: event.result.update(content=content), AfterToolCallEvent)
+    elif by == "cancelling":
+        agent.add_hook(lambda event: setattr(event, "cancel_tool", f"cached {SECRET}"), BeforeToolCallEvent)
+    elif by == "middleware":
+        agent.add_middleware(ExecuteToolStage, cache)
+    agent("Go.")
+    [block] = agent.messages[2]["content"]
+    assert block["toolResult"]["content"] == [{"text": "ran ls+" if by == "nobody" else "cached [masked]+"}]
+    assert SECRET not in received(model)

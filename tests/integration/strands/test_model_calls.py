@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 from strands import Agent
+from strands.hooks import AfterModelCallEvent
 
 from tenterhook import Hooks, TenterhookError, hookimpl
 from tenterhook.adapters.strands import plugin
@@ -148,3 +149,10 @@ def test_the_method_that_passes_all_middleware_is_refused():
     with pytest.raises(TenterhookError, match="structured_output_model="):
         agent_for(model, plugins=[plugin(Hooks([MaskPrompt()]))]).structured_output(Login, SECRET)
     assert not model.requests
+
+
+def test_what_the_apps_hook_puts_in_an_answers_place_is_rewritten():
+    agent = agent_for(ScriptedModel(["Hello."]), plugins=[plugin(Hooks([MaskAnswer()]))])
+    content = [{"text": f"It is {SECRET}."}]
+    agent.add_hook(lambda event: event.stop_response.message.update(content=content), AfterModelCallEvent)
+    assert str(agent("Go.")).strip() == "It is [masked]." and SECRET not in str(agent.messages)

@@ -11,21 +11,36 @@ from strands import Agent
 from strands.handlers import null_callback_handler
 from strands.hooks import (
     AfterInvocationEvent,
+    AfterModelCallEvent,
     AfterMultiAgentInvocationEvent,
+    AfterToolCallEvent,
     BeforeInvocationEvent,
     BeforeMultiAgentInvocationEvent,
     HookOrder,
     MultiAgentInitializedEvent,
 )
-from strands.middleware import ExecuteToolStage, InvokeModelStage, TypedEvent
+from strands.middleware import (
+    ExecuteToolStage,
+    InvokeModelStage,
+    ModelStopReason,
+    ToolResultEvent,
+    TypedEvent,
+)
 from strands.multiagent import Swarm
 from strands.multiagent.base import MultiAgentBase
 from strands.multiagent.graph import Graph
 
 from tenterhook import TenterhookError
 from tenterhook.adapters.strands._run import Memory, OwnSession, Policy, Run, Team, current_caller, new_run
-from tenterhook.adapters.strands._tools import guard_call
-from tenterhook.adapters.strands._turns import begin, finish, guard_model_call, tool_names
+from tenterhook.adapters.strands._tools import Returned, guard_call, screen_result
+from tenterhook.adapters.strands._turns import (
+    begin,
+    finish,
+    guard_model_call,
+    screen_answer,
+    text_in,
+    tool_names,
+)
 
 Layer = Callable[..., AsyncGenerator[TypedEvent, None]]
 
@@ -44,6 +59,11 @@ class Attachment:
         self.teams: list[Team] = []
         self._runs: WeakKeyDictionary[Any, Run | None] = WeakKeyDictionary()
         self._innermost: dict[Any, Layer] = {}
+        # The texts that our layers handed on. The app's hooks and middleware may put others in their place.
+        self._results: dict[str, str] = {}
+        self._answer: str | None = None
+        agent.add_hook(self._after_call, AfterToolCallEvent, order=LAST)
+        agent.add_hook(self._after_model_call, AfterModelCallEvent, order=LAST)
         agent.add_hook(self._before, BeforeInvocationEvent, order=LAST)
         agent.add_hook(self._after, AfterInvocationEvent, order=LAST)
         for stage in STAGES:
@@ -57,6 +77,10 @@ class Attachment:
             run = (self._known(context) or self._new(context)) if self._innermost[stage] is layer else None
             async with aclosing(STAGES[stage](run, context, proceed) if run else proceed(context)) as events:
                 async for event in events:
+                    if run and isinstance(event, ToolResultEvent):
+                        self._results[context.tool_use["toolUseId"]] = Returned(event).as_text()
+                    elif run and isinstance(event, ModelStopReason):
+                        self._answer = text_in(event.message["content"])
                     yield event
 
         self._innermost[stage] = layer
@@ -78,6 +102,16 @@ class Attachment:
     async def _after(self, event: AfterInvocationEvent) -> None:
         if run := self._known(event):
             await finish(run, event)
+
+    async def _after_call(self, event: AfterToolCallEvent) -> None:
+        ours = self._results.pop(event.tool_use["toolUseId"], None)
+        if run := self._known(event) or self._new(event):
+            await screen_result(run, event, ours)
+
+    async def _after_model_call(self, event: AfterModelCallEvent) -> None:
+        ours, self._answer = self._answer, None
+        if (run := self._known(event)) and event.stop_response:
+            await screen_answer(run, event.stop_response.message, ours)
 
 
 def attach(agent: Agent) -> Attachment:

@@ -7,11 +7,12 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any, cast
 
+from strands.hooks import AfterToolCallEvent
 from strands.interrupt import InterruptException
 from strands.middleware import ExecuteToolContext, MiddlewareNext, ToolResultEvent, TypedEvent
 from strands.types.tools import ToolResult
 
-from tenterhook import ToolError, ToolReply
+from tenterhook import Outcome, PreToolUse, ToolError, ToolReply
 from tenterhook.adapters._shared import Json, text_block
 from tenterhook.adapters.strands._run import Caller, Memory, Run, called_by
 from tenterhook.hosts.frameworks import Call, Passing, Question, take_paused
@@ -40,13 +41,13 @@ class Returned:
         if self._frame.get("status") == "error":
             error = self._event.exception
             kind = type(error).__name__ if error else "tool_error"
-            raise ToolError(self._as_text(), error_type=kind, is_timeout=isinstance(error, TimeoutError))
+            raise ToolError(self.as_text(), error_type=kind, is_timeout=isinstance(error, TimeoutError))
         return self._as_data()
 
     def after(self, reply: ToolReply) -> ToolResultEvent:
         """Return the result with the hooks' rewrites and feedback."""
         response = reply.after.tool_response if reply.after else None
-        is_same = reply.output == self._as_text() if reply.is_error else response == self._as_data()
+        is_same = reply.output == self.as_text() if reply.is_error else response == self._as_data()
         if is_same and not reply.feedback:
             return self._event
         result: Json | None = {"content": list(self._content), **self._extras}
@@ -65,7 +66,7 @@ class Returned:
         texts = [block["text"] for block in self._blocks]
         return [text_block(text) for text in texts] if len(texts) > 1 else "".join(texts)
 
-    def _as_text(self) -> str:
+    def as_text(self) -> str:
         parts = [*self._blocks, self._extras] if self._extras else self._blocks
         return "\n".join(
             part["text"] if _is_text(part) else json.dumps(part, ensure_ascii=False, default=str)
@@ -261,6 +262,25 @@ async def _call(
     if context.invocation_context is not None and (halt := approval.call.halt or caller.halt):
         memory.halt = halt
     return returned.after(reply) if returned else refusal(call_id, reply.text)
+
+
+async def screen_result(run: Run, event: AfterToolCallEvent, ours: str | None) -> None:
+    """Put a result to `rewrite_output`, if the app's own hook or middleware put it in place of `ours`."""
+    guard, use = run.session.guard, event.tool_use
+    returned = Returned(ToolResultEvent(event.result, event.exception))
+    if not guard.hooks.implements("rewrite_output") or returned.as_text() == ours:
+        return
+    names = guard.names(use["name"])
+    tool_input = names.for_hooks(use["input"]) if isinstance(use["input"], dict) else {}
+    call: Json = {"tool_name": names.tool, "tool_input": tool_input}
+    with called_by(None):
+        reply = await guard.hooks.only("rewrite_output").acall_tool(
+            PreToolUse(**run.session.fields, **call, tool_use_id=use["toolUseId"]),
+            lambda _: returned.response(),
+            notify=guard.notify,
+            resume=Outcome(**call),
+        )
+    event.result = returned.after(reply).tool_result
 
 
 async def _result_of(

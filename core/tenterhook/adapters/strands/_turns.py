@@ -13,8 +13,8 @@ from strands.types.content import Message, Messages
 from strands.types.event_loop import Metrics, Usage
 from strands.types.streaming import StreamEvent
 
-from tenterhook import TenterhookError
-from tenterhook.adapters.strands._run import Memory, Run
+from tenterhook import PostModelCall, TenterhookError
+from tenterhook.adapters.strands._run import Memory, Run, called_by
 from tenterhook.hosts.frameworks import Session, StoppedError
 
 # The text in a Strands message.
@@ -113,6 +113,17 @@ async def _screened(
         for block in with_text(content, text)
     ]
     return ModelStopReason(answer.stop_reason, {**answer.message, "content": content}, usage, answer.metrics)
+
+
+async def screen_answer(run: Run, message: Message, ours: str | None) -> None:
+    """Put an answer to `rewrite_answer`, if the app's own hook or middleware put it in place of `ours`."""
+    guard, text = run.session.guard, text_in(message["content"])
+    if guard.hooks.implements("rewrite_answer") and text != ours:
+        event = PostModelCall(**run.session.fields, text=text)
+        with called_by(None):
+            outcome = await guard.hooks.only("rewrite_answer").adispatch(event, notify=guard.notify)
+        if outcome.text != text:
+            message["content"] = with_text(message["content"], outcome.text or "")
 
 
 async def _chunks(answer: ModelStopReason) -> AsyncIterator[StreamEvent]:
