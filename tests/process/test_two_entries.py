@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -118,8 +119,9 @@ def test_both_copies_of_an_event_behind_a_slow_hook_share_one_process(home, proj
     local_plugin(home, WAITS_WHEN_TOLD)
     slow = Entry().start(bash(CLAUDE, "wait"))
     wait_until((project / "waiting").exists)
-    copies = [Entry(name=name).start(bash(CLAUDE, "ls")) for name in ("user", "shared")]
-    first, second = (denial(CLAUDE, finish(process).reply) for process in copies)
+    first = Entry().judge()
+    time.sleep(3.5)  # a client may run its entries in turn, on a busy machine
+    second = Entry(name="shared").judge()
     (project / "go").touch()
     assert first == second != denial(CLAUDE, finish(slow).reply)
 
@@ -148,4 +150,11 @@ def test_the_second_entry_waits_as_long_as_the_first_has_asked_for(home, project
     entries[0].warm_up()
     started = [entry.start(sample(CLAUDE, "stop")) for entry in entries]
     assert [finish(process).reply["reason"] for process in started] == ["Go on."] * 2
+    assert (project / "judged").read_text() == "x"
+
+
+def test_a_start_that_comes_between_two_copies_of_a_prompt_loses_no_verdict(home, project):
+    local_plugin(home, does("open('judged', 'a').write('x')", "user_prompt_submit"))
+    for name, kind in (("user", "prompt"), ("user", "SessionStart"), ("shared", "prompt")):
+        Entry(name=name).event(kind, session_id="one")
     assert (project / "judged").read_text() == "x"

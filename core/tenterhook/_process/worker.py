@@ -24,7 +24,6 @@ from tenterhook._process.request import PLACEHOLDER, Reply, Request, UnreadableP
 from tenterhook._process.workers import Listener, WatchedFiles, WorkerInfo
 
 IDLE_SECONDS = 30 * 60
-_COPY_SECONDS = 2.0  # for which a worker that will judge no more waits for a second entry's copy
 _CHECK_SECONDS = 1.0
 _SPARE_SECONDS = 10  # for `teardown`, and past a deadline that no relay is left to keep
 _MAX_LOGGED_FRAMES = 30
@@ -142,6 +141,7 @@ class _Worker(Watcher):
         self._entries: set[tuple[str, str]] = set()
         self._only_repeats = relay.job.is_overflow
         """Whether it will judge no further event, and stays only for a second entry's copy."""
+        self._has_seen_start = False
         self._is_told_to_end = False
         os.environb.clear()
         os.environb.update(self._environment)  # with the PYTHONPATH that a plugin's children expect
@@ -212,7 +212,9 @@ class _Worker(Watcher):
 
     def _must_reload(self, request: Request) -> bool:
         changed = _differences(self._environment, self._first_environment) - self._event_variables
-        return bool(changed) or self._only_repeats or isinstance(request.events[0], SessionStart)
+        # A first start may come just after the prompt, whose verdict a second entry still needs.
+        is_restart = self._has_seen_start and isinstance(request.events[0], SessionStart)
+        return bool(changed) or self._only_repeats or is_restart
 
     def _judge(self, request: Request) -> Reply:
         fallback = self._failure(request, PLACEHOLDER) if self._is_noisy() else request.fallback
@@ -229,6 +231,7 @@ class _Worker(Watcher):
         event = request.events[0]
         is_last = isinstance(event, SessionEnd)
         self._only_repeats |= is_last
+        self._has_seen_start |= isinstance(event, SessionStart)
         if event.dry_run or (is_last and len(self._entries) == 1):
             self._stop_listening()
         elif self._listener is None:
@@ -315,10 +318,8 @@ class _Worker(Watcher):
         return False
 
     def _idle_seconds(self) -> float:
-        if self._only_repeats:
-            return _COPY_SECONDS
         # Without the client's pid, nothing would tell us that it has gone.
-        return IDLE_SECONDS if self._client_pid else handover.REMEMBER_SECONDS
+        return IDLE_SECONDS if self._client_pid and not self._only_repeats else handover.REMEMBER_SECONDS
 
     def _tear_down(self) -> None:
         if self._hooks is None:
