@@ -20,7 +20,6 @@ from urllib.parse import unquote, urlsplit
 from tenterhook import (
     Event,
     Hooks,
-    Note,
     Outcome,
     PermissionRequest,
     PostToolUse,
@@ -35,21 +34,18 @@ from tenterhook import (
     printable,
 )
 from tenterhook.files import canonical, read_json
-from tenterhook.hosts import Answer, ClaudeLike, Folders, Traits
+from tenterhook.hosts import Answer, ClaudeLike, ExitReply, Folders, Traits
 from tenterhook.hosts.install import Entry, Finding, Installer
 
 from ._common import (
     CLAUDE_EVENTS,
     PLUGIN_ONLY_FIELDS,
-    US,
     Json,
     Proceed,
     ToolTable,
-    hold_notes,
     last_records,
     nested,
     project_root,
-    release_notes,
     rename_fields,
     restore_fields,
     skip_follow_up,
@@ -67,7 +63,6 @@ _POLICIES = "/etc/github-copilot/policy.d"
 _CLAUDE_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")  # which it heeds too
 
 _ENDED_COMMAND = r"<shellId: [^\n]* completed with exit code (-?\d{1,10})>"
-_IGNORED_BY_CLI = ("systemMessage", "continue", "stopReason")
 _MAX_WAIT_SECONDS = 3.0
 # The first of these that a nameless payload has tells its event.
 _EVENTS_BY_FIELDS = {
@@ -160,8 +155,7 @@ class Copilot(ClaudeLike):
                 return []  # a SubagentStop follows
             known["session_id"] = fields.get("parent_agent_id") or fields["session_id"]
         if kind is Stop and fields.get("transcript_path") and not fields.get("last_assistant_message"):
-            is_cli = os.environ.get("COPILOT_CLI") and "stop_reason" in fields
-            when = _milliseconds(fields.get("timestamp")) if is_cli else None
+            when = _milliseconds(fields.get("timestamp")) if _is_cli(payload) else None
             known["last_assistant_message"] = _last_message(fields["transcript_path"], when)
         if kind is SessionStart and fields.get("source") == "new":
             known["source"] = "startup"
@@ -210,8 +204,7 @@ class Copilot(ClaudeLike):
 
     def veto(self, payload: Json, answer: Answer) -> str | None:
         # The CLI can replace a prompt, and VS Code cannot.
-        is_cli = os.environ.get("COPILOT_CLI") and "transcript_path" not in payload
-        return None if is_cli and answer.outcome.prompt else super().veto(payload, answer)
+        return None if _is_cli(payload) and answer.outcome.prompt else super().veto(payload, answer)
 
     def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
         if isinstance(event, PermissionRequest) and not hooks.implements("permission_request"):
@@ -221,13 +214,17 @@ class Copilot(ClaudeLike):
     def context_size(self, answer: Answer) -> int:
         return len(answer.feedback or "") if isinstance(answer.event, PostToolUse | PostToolUseFailure) else 0
 
-    def carry_over(self, hooks: Hooks, answer: Answer) -> Answer:
-        """Repeat the shortfalls at a stop, since the CLI shows no notice that comes with context."""
-        if isinstance(answer.event, Stop) and not answer.reason:
-            return Answer(answer.event, release_notes(self, hooks, answer.event, "notice", answer.outcome))
-        warnings = [Note(text, "notice", US) for text in self.shortfalls(answer)]
-        hold_notes(self, hooks, answer.event, "notice", warnings)
-        return answer
+    def reply(self, payload: Json, answer: Answer) -> Json | ExitReply | None:
+        reply = self.json_reply(payload, answer)
+        if "systemMessage" not in reply:
+            return reply or None
+        # The CLI shows a notice only as a line of progress, which it takes out before it reads the rest.
+        progress = {"type": "progress", "message": reply["systemMessage"]}
+        if len(reply) == 1:
+            return reply | progress
+        if not _is_cli(payload):  # VS Code reads all lines as one document
+            return reply
+        return ExitReply("", 0, "\n".join(json.dumps(line, ensure_ascii=False) for line in (progress, reply)))
 
     def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
         # The CLI reads most fields at the top, and VS Code in `hookSpecificOutput`. Each skips the rest.
@@ -250,13 +247,6 @@ class Copilot(ClaudeLike):
         elif isinstance(event, UserPromptSubmit) and outcome.prompt != event.prompt:
             top["modifiedPrompt"] = outcome.prompt
         return top | {"additionalContext": specific.get("additionalContext")}, specific
-
-    def json_reply(self, payload: Json, answer: Answer) -> Json:
-        # The CLI shows a notice only as a line of progress, and reads nothing else in such a line.
-        reply = super().json_reply(payload, answer)
-        if "systemMessage" in reply and reply.keys() <= {*_IGNORED_BY_CLI}:
-            reply |= {"type": "progress", "message": reply["systemMessage"]}
-        return reply
 
     def folders(self, project_dir: str) -> Folders:
         own = _user_folder()
@@ -296,6 +286,12 @@ def _replacement(answer: Answer) -> Json:
 
 
 # Its payloads
+
+
+def _is_cli(payload: Json) -> bool:
+    """Tell the CLI from VS Code, which has that variable too if the CLI started it."""
+    is_vs_code = "tool_use_id" in payload or ("transcript_path" in payload and "stop_reason" not in payload)
+    return bool(os.environ.get("COPILOT_CLI")) and not is_vs_code
 
 
 def _fields_of(payload: Json) -> Json:

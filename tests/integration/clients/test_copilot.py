@@ -145,6 +145,23 @@ def test_a_notice_is_shown_and_a_permission_request_is_answered(copilot):
     assert "A word for the person." in run.shown and "A word" not in run.received
 
 
+def test_a_notice_is_shown_beside_a_rewrite_a_block_and_a_masked_result(copilot, project):
+    notices = """
+@hookimpl(tool="Bash|Write", tryfirst=True, specname="rewrite_input")
+def tells(event):
+    event.notify(f"A word about {event.tool_name}.\\nIts second line.")
+"""
+    guard(copilot, RULES + notices)
+    (project / "notes").write_text(f"before {KEY} after")
+    run = copilot.run([copilot.bash("cat notes; echo old"), copilot.write("kept", "")])
+    assert (
+        "old more" in run.results[0] and "That file is kept." in run.results[1] and made(copilot) == ["notes"]
+    )
+    for notice in ("A word about Bash.", "A word about Write.", "secrets in Bash's output: github-token"):
+        assert notice in " ".join(run.shown.split()) and notice not in run.received
+    assert KEY not in run.received
+
+
 def test_doctor_and_copilot_agree_on_a_projects_file(copilot, project):
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     copilot.project = project / "below"

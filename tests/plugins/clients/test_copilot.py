@@ -171,16 +171,19 @@ def test_output_that_cannot_be_replaced_is_reported():
 
 
 @pytest.mark.parametrize("size", [10_240, 10_241])
-def test_the_person_is_told_at_the_stop_of_context_that_was_cut(size):
-    answer("copilot", sample("PostToolUse.Bash"), hook("post_tool_use", lambda e: e.add_context("a" * size)))
-    reply = answer("copilot", sample("Stop", transcript_path=None))
-    assert ("only a part of the context" in reply.get("message", "")) == (size > 10_240)
+def test_the_person_is_told_of_context_that_was_cut(size):
+    plugin = hook("post_tool_use", lambda event: event.add_context("a" * size))
+    reply = answer("copilot", sample("PostToolUse.Bash"), plugin)
+    assert ("only a part of the context" in reply.get("systemMessage", "")) == (size > 10_240)
 
 
-def test_no_decision_is_ever_sent_as_a_line_of_progress():
-    reply = answer(
-        "copilot", call("Bash", {"command": "ls"}), hook("pre_tool_use", lambda e: e.notify("Hm.") or "No.")
-    )
+@pytest.mark.parametrize("is_cli", [True, False])
+def test_a_notice_has_a_line_of_its_own_beside_a_decision_except_in_vs_code(is_cli, monkeypatch):
+    monkeypatch.setenv("COPILOT_CLI", "1")
+    request = request_for("copilot", (call if is_cli else in_vs_code)("Bash", {"command": "ls"}))
+    hooks = Hooks([hook("pre_tool_use", lambda event: event.notify("Hm.") or "No.")])
+    *progress, reply = map(json.loads, judged(request, hooks).reply.stdout.splitlines())
+    assert progress == [{"type": "progress", "message": "[plugin] Hm."}] * is_cli
     assert denial(reply) == "No." and "type" not in reply
 
 
