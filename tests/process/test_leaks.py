@@ -47,6 +47,19 @@ def test_a_secret_in_a_failure_ends_the_turn_and_refuses_prompts_and_compaction(
     assert not is_refused(session_id="cleared")
 
 
+def test_a_fork_is_held_while_a_session_of_its_project_is():
+    def fork(name, **changes):
+        send("SessionStart", session_id=name, **{"source": "fork", **changes})
+        return is_refused(session_id=name)
+
+    phrase = hold()
+    assert fork("a") and not fork("b", source="startup") and not fork("c", cwd="/")
+    own_phrase = re.search(r"approve \w{6}", send("prompt", session_id="a")["reason"])[0]
+    assert not is_refused(own_phrase, session_id="a") and is_refused()
+    send("prompt", prompt=phrase)
+    assert not fork("d")
+
+
 def test_a_guess_only_warns():
     assert "The model sees the original" in fail("guess-of-password")["systemMessage"]
     assert send("PostToolBatch") == {} and not is_refused()

@@ -2,12 +2,14 @@
 
 That takes a client with a `results_event`, where the turn can end before the model reads the results. They
 stay in the conversation, so whatever else would send it is refused until the person types the code.
+No client says which session a fork was made from, so a fork takes on every hold in its project.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
-from tenterhook._events import Event, PreCompact, StopEvent, UserPromptSubmit
+from tenterhook._events import Event, PreCompact, SessionStart, StopEvent, UserPromptSubmit
 from tenterhook._hooks import Hooks
 from tenterhook._outcome import Note, Outcome
 from tenterhook._process.approvals import new_code, typed_code
@@ -35,6 +37,11 @@ class LeakHold:
         event = self._event
         if self._is_results_event:
             return self._end_turn() if self._held else Outcome()
+        if self._client.results_event and isinstance(event, SessionStart) and event.source == "fork":
+            with self._holds_in_project() as holds:
+                names = [name for held in holds.values() for name in held]
+            if names:
+                self._begin(names, is_fork=True)
         if self._held and isinstance(event, PreCompact):
             return Outcome(decision="block", reason=self._refusal(), plugin=US)
         if self._held and isinstance(event, StopEvent):
@@ -70,8 +77,9 @@ class LeakHold:
         return ", ".join(self._held["names"])
 
     def _refusal(self) -> str:
+        where = "In a session of which this may be a fork, a" if self._held.get("is_fork") else "A"
         return (
-            f"A call printed secrets that {self._client.title} could not mask: {self._names}. "
+            f"{where} call printed secrets that {self._client.title} could not mask: {self._names}. "
             "tenterhook is keeping this conversation from the model.\n"
             "To go on without them, clear the conversation. "
             f"To send them to the model, and rotate them afterwards, type: approve {self._held['code']}\n"
@@ -79,16 +87,19 @@ class LeakHold:
             "and then `tenterhook doctor`."
         )
 
-    def _begin(self, names: tuple[str, ...]) -> bool:
+    def _begin(self, names: Sequence[str], *, is_fork: bool = False) -> bool:
         """Start the hold, or add to it. Return False if the store cannot keep it."""
         with self._client.memory(self._hooks, self._event) as memory:
-            earlier = memory.get(_KEY, {"names": [], "has_ended_turn": False})
+            earlier = memory.get(_KEY, {"names": [], "has_ended_turn": is_fork, "is_fork": is_fork})
             memory[_KEY] = {
                 **earlier,
                 "names": list(dict.fromkeys([*earlier["names"], *names])),
                 "code": new_code(),  # a code stands for the names that were shown with it
                 "agent_id": self._event.agent_id,
             }
+        if not is_fork:
+            with self._holds_in_project() as holds:
+                holds[self._event.session_id] = memory[_KEY]["names"]
         return bool(self._read())
 
     def _end_turn(self) -> Outcome:
@@ -100,7 +111,14 @@ class LeakHold:
     def _release(self, what_happens: str) -> Note:
         with self._client.memory(self._hooks, self._event) as memory:
             memory.pop(_KEY, None)
+        with self._holds_in_project() as holds:
+            holds.pop(self._event.session_id, None)
         return Note(f"{what_happens} these secrets, so rotate them: {self._names}", "notice", US)
+
+    def _holds_in_project(self) -> AbstractContextManager[dict[str, Any]]:
+        """Open the names that each of the project's sessions holds."""
+        name = f"holds-{self._client.fingerprint(self._event.project_dir)}"
+        return self._client.memory(self._hooks, self._event.replace(session_id=name))
 
     def _read(self) -> dict[str, Any]:
         with self._client.memory(self._hooks, self._event) as memory:
