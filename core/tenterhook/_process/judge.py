@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,7 @@ from typing import Any
 from tenterhook import _stores
 from tenterhook._engine.engine import Watcher
 from tenterhook._events import Event, PreToolUse, ResultEvent, SessionStart, ToolEvent, UserPromptSubmit
-from tenterhook._hooks import Hooks, engine_of, hooks_from
+from tenterhook._hooks import Hooks, engine_of, hooks_from, hooks_without
 from tenterhook._hookspecs import is_guarded
 from tenterhook._loading import discovery
 from tenterhook._loading.setup import Setup
@@ -24,7 +25,7 @@ from tenterhook._process.leaks import LeakHold
 from tenterhook._process.request import PROBE_REASON, HookFlags, Reply, Request, explain
 from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer, Client, _sdk_copy
-from tenterhook.hosts._client import US
+from tenterhook.hosts._client import US, with_notes
 
 MAX_REMEMBERED = 64
 _UNWRITABLE = (
@@ -170,10 +171,18 @@ def _dispatch(
     hold: LeakHold,
     event: Event,
     *,
-    rewrite: bool = True,
+    rewritten: Sequence[Note] | None = None,
 ) -> Outcome:
+    """Put one event to the plugins. With `rewritten`, the rewrites have run already, and said this."""
     if isinstance(event, PreToolUse):
         return _dispatch_call(request, hooks, approval, event)
+    if event.metadata.get("attached"):  # the model made no call, so there is none to object to
+        impls = engine_of(hooks).registry.impls
+        hooks = hooks_without(hooks, [impl for impl in impls if impl.hook == "post_tool_use"])
+    elif rewritten:
+        complete, hooks = engine_of(hooks).for_observers, hooks_without(hooks, [])
+        engine_of(hooks).for_observers = lambda ours: with_notes(complete(ours), *rewritten)
+    rewrite = rewritten is None
     if not isinstance(event, UserPromptSubmit):
         return hooks.dispatch(event, rewrite=rewrite)
     outcome = hooks.dispatch(

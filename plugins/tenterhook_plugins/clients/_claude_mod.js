@@ -72,11 +72,13 @@ export const register = on => {
   }).catch(() => ({ text: WITHHELD }))
 
   // The output of a `!command` that the person types.
+  let command
   on('session.append', { door: 'command' }, async ($, e, next) => {
     const content = []
     for (const block of e.message.content) {
       const isOutput = block.type === 'text' && /^<bash-std(out|err)>/.test(block.text)
-      const call = { tool_name: 'Bash', tool_input: {} }
+      command = block.text?.match(/^<bash-input>(.*)<\/bash-input>/s)?.[1] ?? command
+      const call = { tool_name: 'Bash', tool_input: { command } }
       content.push(isOutput ? { ...block, text: await screen($, 'PostToolUse', block.text, call) } : block)
     }
     return next(withContent(e, content))

@@ -1,7 +1,8 @@
 """Installs, answers and checks the mod through which Claude Code replaces what its settings hooks cannot.
 
 _claude_mod.js is the mod's code. It sends a payload to our settings entry's own command, and only the
-rewrites run. If a settings hook then sends the same event, only the other hooks do.
+rewrites run. If a settings hook then sends the same event, only the other hooks do. An @file or a
+!command has no second event, so the observers run at once.
 """
 
 import json
@@ -97,11 +98,7 @@ def mod_reply(answer: Answer) -> Json:
 def record_screening(client: Client, hooks: Hooks, event: Event, notes: Iterable[Note]) -> None:
     """Remember that an event has been rewritten, and what the plugins said about it."""
     if key := _screening_key(event):
-        said = [
-            [str(note), note.kind, note.plugin]
-            for note in notes
-            if note.kind in ("context", "notice", "error")
-        ]
+        said = [[str(note), note.kind, note.plugin] for note in notes]
         with client.memory(hooks, event) as memory:
             recent = memory.setdefault("screened", {})
             recent[key] = [*recent.pop(key, ()), *said]

@@ -1,7 +1,9 @@
 """Does the jobs that several clients share: finding a project, renaming fields, and filling protocol gaps."""
 
+import dataclasses
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -35,6 +37,8 @@ ToolTable = dict[str, tuple[str, dict[str, str]]]
 """For each of a client's tools, our name for it, and ours for its fields."""
 
 US = "tenterhook"
+ATTACHED = {"attached": True}
+"""The metadata of a result that the person brought in, such as an @file. It is rewritten and observed."""
 _MAX_TAIL_BYTES = 4_000_000
 FILE_TOOLS = ("Read", "Write", "Edit")
 PLUGIN_ONLY_FIELDS = ("deletes", "edits")  # they change what plugins see of a file call, and not what it does
@@ -109,6 +113,29 @@ def restore_fields(tool_input: Json, renames: Mapping[str, str]) -> Json:
     """Give a rewritten call's fields the client's names again."""
     theirs = {ours: name for name, ours in renames.items()}
     return {theirs.get(key, key): value for key, value in tool_input.items()}
+
+
+def result_within(event: Event, tool: str, output: str, **fields: Any) -> PostToolUse:
+    """Read a part of a prompt as a tool's result."""
+    shared = {field.name: getattr(event, field.name) for field in dataclasses.fields(Event)}
+    return PostToolUse(**shared | fields, tool_name=tool, output=output)
+
+
+def screen_files(event: Event, text: str, heading: str, proceed: Proceed) -> tuple[str, list[Note]]:
+    """Have the files in a prompt's text rewritten. Return the new text, and what the plugins said.
+
+    A file runs from one match of `heading`, whose only group is its path, to the next.
+    """
+    parts, notes = re.split(f"({heading})", text), list[Note]()
+    for index in range(3, len(parts), 3):
+        path, parts[index - 1] = parts[index - 1], ""
+        if parts[index].strip():
+            tool_input = {"file_path": os.path.join(event.cwd, path)} if path else {}
+            file = result_within(event, "Read", parts[index], tool_input=tool_input, metadata=ATTACHED)
+            outcome = proceed(file)
+            parts[index] = outcome.output or ""
+            notes += outcome.notes
+    return "".join(parts), notes
 
 
 def hold_notes(client: Client, hooks: Hooks, event: Event, kind: str, notes: Iterable[Note]) -> None:

@@ -86,6 +86,9 @@ function failed(event, error) {
   return event.startsWith("PostToolUse") ? { output: `[Output withheld. ${message}]`, message } : { message };
 }
 
+/** The fields of a result that the person brought into the conversation: a file, or their own command's output. */
+const attached = (tool_name, tool_input, tool_response) => ({ tool_name, tool_input, tool_response, attached: true });
+
 const paragraphs = (...texts) => texts.filter(Boolean).join("\n\n");
 
 /** Both clients go on using the object that they gave us. */

@@ -30,7 +30,7 @@ from tenterhook import (
 from tenterhook.hosts import Answer, Client
 from tenterhook.hosts.install import Entry, Finding, Installer, Listing
 
-from ._common import FILE_TOOLS, PLUGIN_ONLY_FIELDS, Json, ToolTable, rename_fields, restore_fields
+from ._common import ATTACHED, FILE_TOOLS, PLUGIN_ONLY_FIELDS, Json, ToolTable, rename_fields, restore_fields
 
 PROTOCOL = 1  # in every reply, so that the bridge takes neither silence nor another program's JSON for a pass
 EVENTS: Mapping[str, type[Event]] = {
@@ -92,7 +92,7 @@ class JavaScriptClient(Client):
     tools: ClassVar[Tools]
 
     def read(self, payload: Json, **known: Any) -> list[Event]:
-        [event] = super().read(payload, **known)
+        [event] = super().read(payload, **known, metadata=ATTACHED if payload.get("attached") else {})
         return [*self.tools.as_ours(payload, event)] if isinstance(event, ToolEvent) else [event]
 
     def veto(self, payload: Json, answer: Answer) -> str | None:

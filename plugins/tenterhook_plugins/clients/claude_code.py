@@ -43,7 +43,7 @@ from ._claude_mod import (
     take_screening,
 )
 from ._claude_results import exit_code, fit_output, output_fields
-from ._common import CLAUDE_EVENTS, US, Json, Proceed, nested, project_folders
+from ._common import ATTACHED, CLAUDE_EVENTS, US, Json, Proceed, nested, project_folders, result_within
 from ._edits import claude_edit, claude_notebook, edited_by
 
 _EDITORS = {"Edit": claude_edit, "MultiEdit": claude_edit, "NotebookEdit": claude_notebook}
@@ -103,7 +103,7 @@ class ClaudeCode(ClaudeLike):
             known["metadata"] = {"scratchpad_dir": scratchpad}
         if MOD_TEXT in payload:
             payload = payload | dict.fromkeys(("prompt", "error", "tool_response"), payload[MOD_TEXT])
-            known["metadata"] = {"mod": True}
+            known["metadata"] = {"mod": True} | (ATTACHED if kind is PostToolUse else {})
         elif kind is PostToolUseFailure:
             known["replaceable"] = False
         if tool == "Monitor" and "command" in (payload.get("tool_input") or ()):
@@ -133,9 +133,11 @@ class ClaudeCode(ClaudeLike):
 
     def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
         if event.metadata.get("mod"):
-            return self._screen(hooks, event)
+            return proceed(event) if isinstance(event, PostToolUse) else self._screen(hooks, event)
         if (notes := take_screening(self, hooks, event)) is not None:
-            outcome = proceed(event, rewrite=False)
+            if isinstance(event, PostToolUseFailure):
+                event = event.replace(replaceable=True)  # and the mod has replaced it
+            outcome = proceed(event, rewritten=notes)
             return outcome.replace(notes=(*notes, *outcome.notes))
         if isinstance(event, SubagentStop) and event.agent_type == "":
             return Outcome()  # the client's own errand, such as writing a summary
@@ -178,8 +180,7 @@ class ClaudeCode(ClaudeLike):
             return None
         for tag, tool in (("<event>", "Monitor"), ("<result>", "Agent")):
             if tag in event.prompt:
-                shared = {field.name: getattr(event, field.name) for field in dataclasses.fields(Event)}
-                return PostToolUse(**shared, tool_name=tool, output=event.prompt)
+                return result_within(event, tool, event.prompt)
         return None
 
     def rejection(self, screened: Answer) -> Outcome | None:

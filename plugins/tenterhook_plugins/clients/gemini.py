@@ -35,6 +35,7 @@ from tenterhook.hosts.install import Entry, Finding, Installer
 from ._common import (
     FILE_TOOLS,
     PLUGIN_ONLY_FIELDS,
+    US,
     Json,
     Proceed,
     ToolTable,
@@ -43,6 +44,7 @@ from ._common import (
     release_notes,
     rename_fields,
     restore_fields,
+    screen_files,
     skip_follow_up,
 )
 from ._edits import edited_by, gemini_edit, gemini_write
@@ -62,6 +64,11 @@ _EDITORS = {"Edit": gemini_edit, "Write": gemini_write}
 _ENDING = r"(?:\nExit Code: (-?\d{1,10}))?(?:\nSignal: (\w+))?(?:\nBackground PIDs: [\d, ]+)?\Z"
 _MAX_CHARACTERS = 40_000  # Gemini's default for a command's or an MCP tool's output
 _WRAPPED = r"(?s)<untrusted_context[^>\n]*>\n(.*)\n</untrusted_context>"
+_FILE_HEADING = r"\n(?:--- Content from referenced \w+ ---|Content from @(.*):\n)"
+_UNMASKED_FILE = (
+    "A plugin rewrote a file that this prompt attaches, but Gemini CLI would send the original. "
+    "Name the file without the @, and the model will read it as the plugins leave it."
+)
 # With these, the bash that starts a hook reads no start-up file. One line from such a file voids a reply.
 _QUIET_SHELL = {"SHLVL": "1", "BASH_ENV": ""}
 
@@ -128,13 +135,18 @@ class Gemini(ClaudeLike):
         return skip_follow_up(self, hooks, event, partial(self._fill_gaps, hooks, proceed))
 
     def _fill_gaps(self, hooks: Hooks, proceed: Proceed, event: Event) -> Outcome:
-        """Make up for two gaps: no context before a tool, and no lasting sign of a forced continuation."""
+        """Make up for having no event for an @file, no context before a tool, and a poor sign of a retry."""
         if isinstance(event, Stop) and hooks.implements("stop"):
             return self._stop(hooks, event, proceed)
         if isinstance(event, UserPromptSubmit):
+            prompt, notes = screen_files(event, event.prompt, _FILE_HEADING, proceed)
+            if prompt != event.prompt:
+                return Outcome(decision="block", reason=_UNMASKED_FILE, plugin=US, notes=tuple(notes))
             with self.memory(hooks, event) as memory:
                 memory.pop("continuing", None)
                 memory.pop("context", None)
+            outcome = proceed(event)
+            return outcome.replace(notes=(*notes, *outcome.notes))
         outcome = proceed(event)
         if isinstance(event, PostToolUse | PostToolUseFailure):
             return release_notes(self, hooks, event, "context", outcome)
@@ -178,6 +190,8 @@ class Gemini(ClaudeLike):
     def parts(self, payload: Json, answer: Answer) -> tuple[Json, Json]:
         top, _ = super().parts(payload, answer)
         reason, specific = _decision(payload, answer)
+        if reason and top["systemMessage"] and isinstance(answer.event, UserPromptSubmit):
+            top["systemMessage"] = f"{printable(reason)}\n{top['systemMessage']}"  # it hides the reason
         return top | {"decision": reason and "deny", "reason": reason}, specific
 
     def folders(self, project_dir: str) -> Folders:

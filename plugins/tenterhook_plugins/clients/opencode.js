@@ -2,6 +2,8 @@ import { isMainThread } from "node:worker_threads";
 
 // It starts each refusal. opencode stores one as a failed call, which is no result to show the plugins.
 const REFUSED = "[tenterhook] ";
+const BEFORE_A_FILE = /^Called the Read tool with the following input: (?:\{"filePath":"([^"]*))?.*$/;
+const BEFORE_A_COMMAND = "The following tool was executed by the user";
 
 // opencode calls every export as a plugin, so this must be the only one.
 export const Tenterhook = async ({ client, directory }) => {
@@ -118,7 +120,46 @@ export const Tenterhook = async ({ client, directory }) => {
     holder[key] = paragraphs(output ?? holder[key], remarks);
   };
 
+  const screened = async (part, session, tool, input, text) =>
+    (await send(part, session, "PostToolUse", attached(tool, input, text))).output ?? text;
+
+  /** An attached file, selection or resource is a text that opencode adds to the prompt. */
+  const screenFiles = async (session, parts) => {
+    let filePath;
+    for (const part of parts.filter((part) => part.type === "text" && part.synthetic)) {
+      const heading = part.text.match(BEFORE_A_FILE);
+      if (!heading) part.text = await screened(part, session, "read", { filePath }, part.text);
+      filePath = heading?.[1];
+    }
+  };
+
+  /** No hook follows a `!command`, so its output is rewritten before the next request, and stored so. */
+  const screenCommands = async (session, messages) => {
+    const asks = messages.filter(({ parts }) => parts[0]?.synthetic && parts[0].text === BEFORE_A_COMMAND);
+    const answers = messages.filter(({ info }) => asks.some((ask) => ask.info.id === info.parentID));
+    for (const part of answers.flatMap(({ parts }) => parts)) {
+      const { state } = part;
+      if (part.tool !== "bash" || state.status !== "completed" || state.metadata.tenterhook) continue;
+      state.output = await screened(part, session, "bash", state.input, state.output);
+      state.metadata = { output: state.output, tenterhook: true };
+      // The client that plugins get has no method for this route, but takes another URL for a PATCH.
+      const url = `/session/${part.sessionID}/message/${part.messageID}/part/${part.id}`;
+      await client.session.update({ url, body: part, throwOnError: true });
+    }
+  };
+
   return {
+    // A slash command's template may hold commands, whose output is in its text by now.
+    "command.execute.before": async ({ command, sessionID }, { parts }) => {
+      const { data } = await client.command.list({ throwOnError: true });
+      if (!String(data.find(({ name }) => name === command)?.template).includes("!`")) return;
+      const session = await sessionOf(sessionID);
+      for (const part of parts) {
+        const key = part.type === "subtask" ? "prompt" : "text";
+        if (part[key]) part[key] = await screened(part, session, "bash", { description: `/${command}` }, part[key]);
+      }
+    },
+
     "chat.message": async ({ sessionID }, prompt) => {
       const { message, parts } = prompt;
       if (parts.some((part) => part.metadata?.tenterhook === "notice")) return;
@@ -131,6 +172,12 @@ export const Tenterhook = async ({ client, directory }) => {
           const source = created.has(sessionID) ? "startup" : "resume";
           const event = isSubagent(session) ? "SubagentStart" : "SessionStart";
           session.untold = (await send(prompt, session, event, { source })).context;
+        }
+        await screenFiles(session, parts);
+        if (session.answer === undefined) {
+          // The first prompt also sends all before it for a title, which passes no other hook.
+          const { data } = await client.session.messages({ path: { id: sessionID }, throwOnError: true });
+          await screenCommands(session, data);
         }
         const texts = parts.filter((part) => part.type === "text");
         const typed = texts.filter((part) => !part.synthetic);
@@ -190,6 +237,7 @@ export const Tenterhook = async ({ client, directory }) => {
     "experimental.chat.messages.transform": async (_, { messages }) => {
       if (!messages.length) return;
       const session = await sessionOf(messages[0].info.sessionID);
+      await screenCommands(session, messages);
       for (const part of messages.flatMap((message) => message.parts)) {
         if (part.type === "tool" && part.state.status === "error") await amendFailure(session, part);
       }

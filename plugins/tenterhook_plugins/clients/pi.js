@@ -4,6 +4,7 @@ export default function (pi) {
   let sentBack = false;
   let dialogs = Promise.resolve();
   const contextOfCall = new Map();
+  const commandOutputs = new Map();
 
   const tell = (ctx, text) => {
     if (text && ctx.hasUI) ctx.ui.notify(text, "warning");
@@ -11,9 +12,9 @@ export default function (pi) {
   };
 
   // pi makes one `ctx` for each event, and gives it to every extension.
-  const send = async (ctx, event, fields) => {
+  const send = async (ctx, event, fields, occasion = ctx) => {
     const session = ctx.sessionManager;
-    const reply = await judge(ctx, event, {
+    const reply = await judge(occasion, event, {
       session_id: session.getSessionId(),
       transcript_path: session.getSessionFile(),
       cwd: ctx.cwd,
@@ -33,6 +34,26 @@ export default function (pi) {
     dialogs = dialogs.then(ask).catch(() => false);
     return dialogs;
   };
+
+  /** No event follows a `!command`, so its output is rewritten on each way that it has to a model. */
+  const screenCommands = async (ctx, messages) => {
+    for (const message of messages) {
+      if (message?.role !== "bashExecution" || message.excludeFromContext || !message.output) continue;
+      const key = `${message.timestamp} ${message.command}`;
+      if (!commandOutputs.has(key)) {
+        const fields = attached("bash", { command: message.command }, message.output);
+        const reply = await send(ctx, "PostToolUse", fields, message).catch((error) => failed("PostToolUse", error));
+        commandOutputs.set(key, reply.output);
+      }
+      message.output = commandOutputs.get(key) ?? message.output;
+    }
+  };
+
+  pi.on("context", (event, ctx) => screenCommands(ctx, event.messages));
+
+  pi.on("session_before_tree", async ({ preparation }, ctx) => {
+    await screenCommands(ctx, preparation.entriesToSummarize.map((entry) => entry.message));
+  });
 
   pi.on("session_start", async (event, ctx) => {
     const isResumed = ctx.sessionManager.getEntries().some((entry) => entry.type === "message");
@@ -121,6 +142,7 @@ export default function (pi) {
   });
 
   pi.on("session_before_compact", async (event, ctx) => {
+    await screenCommands(ctx, [...event.preparation.messagesToSummarize, ...event.preparation.turnPrefixMessages]);
     await send(ctx, "PreCompact", { trigger: event.reason === "manual" ? "manual" : "auto" });
   });
 

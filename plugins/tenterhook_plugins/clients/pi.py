@@ -10,17 +10,18 @@ from typing import ClassVar
 from unicodedata import normalize
 from urllib.parse import unquote, urlsplit
 
-from tenterhook import ToolEvent
+from tenterhook import Event, Hooks, Outcome, ToolEvent, UserPromptSubmit
 from tenterhook.hosts import Folders, Traits, with_editor
 from tenterhook.hosts.install import Finding
 
-from ._common import Json, ToolTable
+from ._common import Json, Proceed, ToolTable, screen_files
 from ._edits import pi_edit
 from ._javascript import FILE_NAME, JavaScriptClient, JavaScriptInstaller, Tools
 
 _EXTENSION = f"extensions/{FILE_NAME}"
 # Packages in npm/ and git/ are extensions too.
 _FILES = ("extensions/", "settings.json", "npm/", "git/")
+_FILE_START, _FILE_END = r'<file name="(.*)">\n', "\n</file>\n"  # around an @file of its command line
 _PATH = {"path": "file_path"}
 _EDIT = {"oldText": "old_string", "newText": "new_string"}
 
@@ -98,6 +99,14 @@ class Pi(JavaScriptClient):
     def can_ask(self, payload: Json) -> bool:
         """Say whether it has dialogs, which its print and JSON modes lack."""
         return payload.get("can_ask") is True
+
+    def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
+        if not isinstance(event, UserPromptSubmit):
+            return proceed(event)
+        files, end, typed = event.prompt.rpartition(_FILE_END)
+        files, notes = screen_files(event, files, _FILE_START, proceed)
+        outcome = proceed(event.replace(prompt=files + end + typed))
+        return outcome.replace(notes=(*notes, *outcome.notes))
 
     def folders(self, project_dir: str) -> Folders:
         return Folders(

@@ -105,7 +105,10 @@ class Pi(_Client):
                             print(json.dumps({**response, "confirmed": answer}), file=pi.stdin, flush=True)
                         elif message.get("method") == "notify":
                             shown.append(message["message"])
-                        elif message["type"] == "agent_settled" or message.get("command") == "compact":
+                        elif message["type"] == "agent_settled" or message.get("command") in (
+                            "compact",
+                            "bash",
+                        ):
                             break
                 pi.communicate(timeout=drivers.TIME_LIMIT)
         return run_of(model, "\n".join(shown)), asked

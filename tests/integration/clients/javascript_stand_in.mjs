@@ -7,7 +7,11 @@ async function opencode() {
   let wentOn = false;
   const client = {
     tui: { showToast: async () => {} },
-    session: { get: async () => ({ data: {} }), promptAsync: async () => (wentOn = true) },
+    session: {
+      get: async () => ({ data: {} }),
+      messages: async () => ({ data: [] }),
+      promptAsync: async () => (wentOn = true),
+    },
   };
   const hooks = await file.Tenterhook({ client, directory: process.cwd() });
   const passes = (name, ...given) => hooks[name](...given).then(() => true, () => false);

@@ -5,15 +5,18 @@ import re
 import subprocess
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx2
 import pytest
 
+from tenterhook.testing import conformance
 from tests.integration.clients.chat_model import ChatModel
 from tests.integration.clients.drivers import TIME_LIMIT
 from tests.integration.clients.javascript_drivers import Opencode, Pi, put, run_of
 from tests.support.host_table import SCENARIOS, check
-from tests.support.real_clients import Host, seen
+from tests.support.real_clients import Host, audit_rows, guard, seen
+from tests.support.secrets import KEY
 
 
 def wait_for(find):
@@ -124,3 +127,18 @@ def test_opencode_does_what_the_table_says(row, server, home, project):
 @pytest.mark.parametrize("row", SCENARIOS)
 def test_pi_does_what_the_table_says(row, home, project):
     check(row, PiHost(Pi(home, project)))
+
+
+def test_opencode_masks_the_persons_own_command_once_in_every_request(server, home, project, sent):
+    host, model = ServedOpencode(Opencode(home, project), server), ChatModel([])
+    policy = Path(conformance.__file__).parent / "_plugins/policy.py"  # whose observer tells of the end
+    guard(host.client, policy.read_text(), install=["--project"])
+    (project / "notes").write_text(f"before {KEY} after")
+    with host._session(model) as post:
+        for action in ("message", "message", "summarize"):  # the first also asks for a title
+            post("shell", agent="build", command="cat notes").raise_for_status()
+            body = {"parts": [{"type": "text", "text": "Go."}], "providerID": "mock", "modelID": "mock"}
+            post(action, **body).raise_for_status()
+    assert len(sent) == 4 and all("before [REDACTED:github-token] after" in body for body in sent)
+    assert KEY not in str(sent)
+    assert [row["rewritten_by"] for row in audit_rows(host.client, "PostToolUse")] == [["redact"]] * 3

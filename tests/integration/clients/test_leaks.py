@@ -104,6 +104,62 @@ def test_no_secret_passes_the_proxy(home, exported):
     check(home, run.results, run.received + run.shown)
 
 
+@pytest.fixture
+def crash_log(project):
+    (project / "crash.log").write_text(f"cannot connect with {SECRETS['SESSION_SALT']} today\n")
+    (project / "clean.log").write_text("all is well\n")
+
+
+def assert_masked_and_logged(client, sent, subject):
+    assert "cannot connect with [REDACTED:SESSION_SALT] today" in str(sent)
+    assert secrets_in(str(sent)) == [] and files_with_secrets(client.home) == []
+    [row] = [row for row in audit_rows(client, "PostToolUse") if row["rewritten_by"]]
+    assert subject in str(row["tool_input"]) and row["metadata"]["attached"]
+
+
+def test_pi_masks_an_attached_file(home, project, crash_log, sent):
+    client = Pi(home, project)
+    client.install()
+    run = client.run([], "Why?", arguments=["@crash.log", "@clean.log"])
+    assert_masked_and_logged(client, sent, "crash.log")
+    assert "all is well\n\n</file>\nWhy?" in run.received
+
+
+@pytest.mark.parametrize("then", [{"type": "prompt", "message": "Why?"}, {"type": "compact"}], ids=str)
+def test_pi_masks_the_persons_own_command(home, project, crash_log, sent, then):
+    client = Pi(home, project)
+    client.install()
+    put(home / ".pi/agent/settings.json", {"compaction": {"keepRecentTokens": 1}})
+    commands = [{"type": "bash", "command": command} for command in ("cat crash.log", "cat clean.log")]
+    client.converse([], [*commands, then], False)
+    assert_masked_and_logged(client, sent, "cat crash.log")
+
+
+def test_opencode_masks_an_attached_file(home, project, crash_log, sent):
+    client = Opencode(home, project)
+    client.install()
+    client.run([], "Why?", arguments=["--file", "crash.log", "--"])
+    assert_masked_and_logged(client, sent, "crash.log")
+
+
+def test_opencode_masks_what_a_slash_commands_template_prints(home, project, crash_log, sent):
+    client = Opencode(home, project)
+    client.config["command"] = {"why": {"template": "Explain: !`cat crash.log`"}}
+    client.install()
+    client.run([], "now", arguments=["--command", "why"])
+    assert_masked_and_logged(client, sent, "/why")
+
+
+def test_gemini_refuses_a_prompt_only_if_a_file_in_it_needs_masking(home, project, crash_log):
+    client = Gemini(home, project)
+    client.install()
+    assert "all is well" in client.run([], "Explain @clean.log").received
+    refused = client.run([], "Explain @clean.log and @crash.log", resume=True)
+    assert refused.requests == [] and "without the @" in refused.shown
+    later = client.run([], "Go on.", resume=True)
+    assert later.requests and secrets_in(later.received) == [] and files_with_secrets(home) == []
+
+
 def test_copilot_says_what_to_rotate_when_it_cannot_mask_a_tools_error(home, project):
     client = Copilot(home, project)
     client.install()
@@ -151,7 +207,11 @@ def test_without_the_mod_claude_code_holds_a_crash_back_until_the_person_approve
         refused = client.run([], prompt, resume=True)
         assert refused.requests == [] and phrase in refused.shown and "SESSION_SALT" in refused.shown
 
-    approved = client.run([], phrase, resume=True)
+    [transcript] = home.rglob("projects/*/*.jsonl")
+    forked = client.run([], "go on", resume=True, arguments=["--fork-session"])
+    assert forked.requests == [] and "may be a fork" in forked.shown
+
+    approved = client.run([], phrase, arguments=["--resume", transcript.stem])
     assert "SESSION_SALT" in secrets_in(approved.received) and "rotate them" in approved.shown
     assert client.run([], "and on", resume=True).requests and files_with_secrets(home) == []
 

@@ -11,7 +11,7 @@ import pytest
 from tenterhook.testing import ScriptedModel
 from tests.integration.clients.drivers import BIN, ClaudeCode
 from tests.support.install import LAUNCHER, put
-from tests.support.real_clients import audit_log, guard
+from tests.support.real_clients import audit_log, audit_rows, guard
 from tests.support.secrets import TOKENS
 
 TOKEN = dict(TOKENS)["github-token"]
@@ -100,6 +100,9 @@ def test_parallel_failures_and_a_prompt_meet_each_hook_once_in_one_worker(client
     hooks, workers = hooks_run(client)
     assert hooks == ["post_tool_use_failure"] * 3 + ["rewrite_output"] * 3 + ["rewrite_prompt"]
     assert len(workers) == 1 and "LEAKED" not in audit_log(client)
+    assert [row["rewritten_by"] for row in audit_rows(client, "PostToolUseFailure")] == [
+        ["redact", "mine"]
+    ] * 3
 
 
 @pytest.mark.parametrize("scopes", [["--project"], ["--shared"], ["--shared", ""]], ids=" ".join)
@@ -139,6 +142,8 @@ def test_a_mentioned_file_and_a_failure_are_each_rewritten_once(client, managed)
     assert ("from the administrator" in run.results[0]) == managed
     assert json.dumps(run.requests[-1]).count("before+ [REDACTED:github-token]") == 2
     assert hooks_run(client)[0].count("rewrite_output") == 2
+    [row] = audit_rows(client, "PostToolUse")
+    assert row["tool_input"]["file_path"].endswith("notes.txt") and row["rewritten_by"] == ["redact", "mine"]
 
 
 def test_the_output_of_the_persons_own_command_is_masked(client):
@@ -152,6 +157,8 @@ def test_the_output_of_the_persons_own_command_is_masked(client):
     ]
     run = client.in_terminal(["READY", "FINISHED"], lambda shown: "FINISHED" in shown, then=keys)
     assert_masked(client, run)
+    [row] = audit_rows(client, "PostToolUse")
+    assert (row["tool_input"], row["rewritten_by"]) == ({"command": "cat notes.txt"}, ["redact"])
 
 
 @pytest.mark.parametrize("broken", ["exit 0", "echo '{}'"], ids=["silent", "another answer"])

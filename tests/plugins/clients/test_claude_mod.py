@@ -57,6 +57,17 @@ def test_a_failure_meets_the_rewrite_with_the_mod_and_the_other_hooks_afterwards
     assert (reply, seen) == ({"systemMessage": "[plugin] marked"}, ["oops+"])
 
 
+@pytest.mark.parametrize("name", ["PostToolUse", "PostToolUseFailure"])
+def test_observers_hear_once_who_rewrote_a_text_for_the_mod(name):
+    seen = []
+    observer = hook("observe", lambda e: seen.append((e.replaceable, [n.kind for n in e.outcome.notes])))
+    plugins = (marks_output, observer, hook("post_tool_use", lambda event: "No call was made."))
+    assert answer(HOST, from_mod(name, "oops", tool_use_id="one"), *plugins)["text"] == "oops+"
+    if name == "PostToolUseFailure":
+        answer(HOST, from_settings("PostToolUseFailure.Bash", error="oops+", tool_use_id="one"), *plugins)
+    assert seen == [(True, ["notice", "rewrite"])]
+
+
 def test_a_failure_that_the_mod_did_not_send_is_rewritten_and_reported():
     answer(HOST, from_mod("PostToolUseFailure", "oops", tool_use_id="one"), marks_output)
     reply = answer(
