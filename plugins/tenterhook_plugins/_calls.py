@@ -9,8 +9,8 @@ from tenterhook import Event, PostToolUseFailure, PreToolUse
 from tenterhook.hosts import traits_of
 
 INVITATION = "If this need not be asked, see `tenterhook allow`."  # ends each of the gate's questions
-# The paths that the session has made so far, while one of its calls is replayed.
-made_in_replay: ContextVar[Iterable[str]] = ContextVar("made_in_replay", default=())
+# While a call is replayed, the paths that its session has made so far. Otherwise None.
+made_in_replay: ContextVar[Iterable[str] | None] = ContextVar("made_in_replay", default=None)
 
 WRITING_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 FILE_TOOLS = (*WRITING_TOOLS, "Read", "Grep", "Glob")
@@ -23,6 +23,11 @@ def subject_of(tool_input: dict[str, Any], cwd: str) -> str:
     if subject is None:
         subject = json.dumps(tool_input, ensure_ascii=False, default=str)
     return str(subject.removeprefix(cwd + "/"))
+
+
+def is_replay() -> bool:
+    """Say whether the event is one of a replay's, whose notices nobody sees."""
+    return made_in_replay.get() is not None
 
 
 def was_invalid(event: Event) -> bool:

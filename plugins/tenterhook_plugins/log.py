@@ -2,14 +2,14 @@
 
 from tenterhook import Event, PostToolUseFailure, PreToolUse, hookimpl, printable
 from tenterhook.hosts import traits_of
-from tenterhook_plugins._calls import subject_of, was_invalid
+from tenterhook_plugins._calls import is_replay, subject_of, was_invalid
 
 _MAX_PREVIEW = 60
 
 
 @hookimpl
 def observe(event: Event) -> None:
-    if traits_of(event.host).shows_calls:
+    if is_replay() or traits_of(event.host).shows_calls:
         return
     if isinstance(event, PreToolUse):
         outcome = event.outcome

@@ -2,11 +2,13 @@
 
 from tenterhook import Event, PostToolUseFailure, PreToolUse, Stop, UserPromptSubmit, hookimpl
 from tenterhook.hosts import traits_of
-from tenterhook_plugins._calls import was_invalid, was_refused
+from tenterhook_plugins._calls import is_replay, was_invalid, was_refused
 
 
 @hookimpl
 def observe(event: Event) -> None:
+    if is_replay():
+        return
     if isinstance(event, PreToolUse):
         _count(event, calls=1, blocked=was_refused(event))
     elif isinstance(event, PostToolUseFailure):

@@ -55,11 +55,13 @@ class Audit:
 
     @hookimpl
     def observe(self, event: Event) -> None:
+        if event.dry_run:
+            return
         outcome = event.outcome
         is_call = isinstance(event, PreToolUse | PostToolUse | PostToolUseFailure)
         is_judged = outcome.plugin or any(note.kind in ("rewrite", "shadow") for note in outcome.notes)
         is_typed = isinstance(event, UserPromptSubmit) and event.source == "user"
-        if event.dry_run or not (is_call or is_typed or is_judged):
+        if not (is_call or is_typed or is_judged):
             return
         line = line_for(event)
         try:

@@ -154,7 +154,7 @@ class TemporaryFiles:
     @cached_property
     def _new(self) -> set[str]:
         """The outermost absent paths that the call is about to create, or that a replayed session made."""
-        return self._absent(self._named) | set(filter(self._base, made_in_replay.get()))
+        return self._absent(self._named) | set(filter(self._base, made_in_replay.get() or ()))
 
     def _absent(self, paths: set[str]) -> set[str]:
         tops = set()
