@@ -93,6 +93,12 @@ def test_check_shows_each_gate_and_neither_runs_nor_stores(site, project):
     assert not os.listdir(project) and not os.path.exists(data_dir())
 
 
+def test_what_a_hooks_child_prints_is_kept_out_of_the_json(site, capfd):
+    install(site, "noisy", gate_source("no").replace("return", "import os; os.system('echo noise'); return"))
+    assert json.loads(cli("check", "ls", "--json").stdout)["plugin"] == "noisy"
+    assert capfd.readouterr() == ("", "noise\n")
+
+
 def test_check_takes_any_tool():
     assert "secret" in cli("check", "--tool", "Read", "--input", '{"file_path": ".env"}').stdout
 

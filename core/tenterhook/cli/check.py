@@ -1,8 +1,6 @@
 """Runs `tenterhook check`, which shows what each plugin says about an event."""
 
 import json
-import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -12,7 +10,7 @@ from tenterhook._engine.engine import Watcher
 from tenterhook._engine.registry import Spec
 from tenterhook._errors import authors_traceback
 from tenterhook._hooks import hooks_from
-from tenterhook.cli._common import load_trusted_setup, loading_options, say, show_note, warn
+from tenterhook.cli._common import load_trusted_setup, loading_options, say, show_note, stdout_to_stderr, warn
 
 _COLOURS = {"block": "red", "error": "red", "ask": "yellow", "allow": "green", "pass": "green"}
 _REWRITTEN = {"tool_input": "input", "output": "output", "prompt": "prompt"}
@@ -53,7 +51,7 @@ def check(permission_mode: str, as_json: bool, **subject: Any) -> None:
     """
     event = _event(**subject).replace(permission_mode=permission_mode, host="check", dry_run=True)
     setup = load_trusted_setup(_TracebackPrinter())
-    with redirect_stdout(sys.stderr):
+    with stdout_to_stderr():
         hooks = hooks_from(setup)
         outcome = hooks.dispatch(event)
         hooks.close(notify=show_note)
