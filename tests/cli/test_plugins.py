@@ -1,5 +1,6 @@
 import json
 import sys
+import termios
 import tomllib
 
 import pexpect
@@ -7,6 +8,7 @@ import pytest
 
 from tests.support.cli import cli
 from tests.support.plugins import gate_source, install, user_config, write
+from tests.support.terminal import invoke
 
 
 def listing(*arguments):
@@ -185,3 +187,12 @@ def test_no_installer_runs_for_what_would_break_the_guard(arguments, message, si
     user_config(home, 'require = ["acme"]')
     done = cli("plugins", *arguments)
     assert done.exit_code != 0 and message in done.stderr
+
+
+def test_uninstall_asks_on_stderr_and_ignores_what_was_typed_ahead(site, monkeypatch):
+    install(site, "acme", gate_source("no"))
+    flushed = []
+    monkeypatch.setattr("tenterhook.cli.packages.can_ask", lambda: True)
+    monkeypatch.setattr("termios.tcflush", lambda stream, queue: flushed.append(queue))
+    done = invoke("plugins", "uninstall", "acme", stdin="n\n")
+    assert (done.exit_code, flushed) == (1, [termios.TCIFLUSH]) and "Remove dist-acme" in done.stderr

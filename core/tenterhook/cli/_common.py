@@ -104,7 +104,7 @@ def load_trusted_setup(watcher: Watcher | None = None) -> Setup:
         if not can_ask():
             raise setup.untrusted
         warn(str(setup.untrusted))
-        if not confirm("Trust this folder, so that its files can run code and switch guards off?", err=True):
+        if not confirm("Trust this folder, so that its files can run code and switch guards off?"):
             raise click.exceptions.Exit(1)
         set_trusted(os.path.dirname(setup.project_file), True)
         setup = load_setup(watcher)
@@ -118,10 +118,10 @@ def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def confirm(question: str, **options: Any) -> bool:
-    """Ask in a terminal, with the options of `click.confirm`. What was typed ahead is no answer."""
+def confirm(question: str, *, default: bool = False, abort: bool = False) -> bool:
+    """Ask on stderr, as `click.confirm` does. What was typed ahead is no answer."""
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    return click.confirm(question, **options)
+    return click.confirm(printable(question), default=default, abort=abort, err=True)
 
 
 def warn(text: str) -> None:

@@ -86,7 +86,7 @@ def _review(place: str, lines: list[str], yes: bool) -> None:
         return
     if not can_ask():
         raise TenterhookError("Nothing was written, as there is no terminal to ask. Add --yes.")
-    confirm("Write this?", abort=True, err=True)
+    confirm("Write this?", abort=True)
 
 
 @contextmanager

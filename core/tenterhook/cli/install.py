@@ -3,7 +3,6 @@
 import difflib
 import os
 import shutil
-import sys
 
 import click
 
@@ -26,7 +25,7 @@ from tenterhook._process.install import (
     this_installation,
     write_launcher,
 )
-from tenterhook.cli._common import confirm, given, loading_options, say
+from tenterhook.cli._common import can_ask, confirm, given, loading_options, say
 from tenterhook.files import data_dir, user_config_path
 from tenterhook.hosts import Client, client_named, client_names, clients
 from tenterhook.hosts._find import DEFAULT, labelled
@@ -127,11 +126,11 @@ def _uninstall_everywhere(dry_run: bool, yes: bool) -> None:
     found = [plan.path for _, plan in installations()]
     if not found:
         say("tenterhook is in no client's settings.")
-    elif not (dry_run or yes or _is_terminal()):
+    elif not (dry_run or yes or can_ask()):
         listing = "".join(f"\n  {path}" for path in found)
         raise click.UsageError(printable(f"Name a client, or give --yes to take tenterhook out of:{listing}"))
     for client, plan in installations():
-        question = printable(f"Take tenterhook out of {client.title}, in {plan.path}?")
+        question = f"Take tenterhook out of {client.title}, in {plan.path}?"
         if dry_run or yes or confirm(question, default=True):
             _uninstall(plan, dry_run)
 
@@ -241,7 +240,7 @@ def _choose_clients() -> list[Client]:
     if not found:
         names = ", ".join(map(labelled, client_names()))
         raise click.UsageError(f"Found no coding client here. Name one: {names}.")
-    if not _is_terminal():
+    if not can_ask():
         lines = "".join(
             f"\n  tenterhook install {client.name}{'' if client.verified else '  # unverified'}"
             for client in found
@@ -257,7 +256,3 @@ def _choose_clients() -> list[Client]:
 def _is_present(client: Client) -> bool:
     own = [path for path, scope in installer_of(client).sources().items() if scope == "user"]
     return bool(shutil.which(client.program)) or any(os.path.isdir(os.path.dirname(path)) for path in own)
-
-
-def _is_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()

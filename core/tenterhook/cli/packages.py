@@ -23,7 +23,7 @@ from tenterhook._errors import suggest
 from tenterhook._extras import installer_command, origin_of
 from tenterhook._loading import discovery
 from tenterhook._process.handover import DEADLINE_SECONDS
-from tenterhook.cli._common import can_ask, load_setup, say, warn
+from tenterhook.cli._common import can_ask, confirm, load_setup, say, warn
 from tenterhook.cli._editing import editing_config
 from tenterhook.files import read_text, user_config_path, write_atomically
 
@@ -72,7 +72,7 @@ def uninstall(name: str, yes: bool) -> None:
     if not yes:
         if not can_ask():
             raise click.UsageError("There is no terminal to ask in, so give --yes.")
-        click.confirm(f"Remove {package}, with {', '.join(plugins) or 'all that it adds'}?", abort=True)
+        confirm(f"Remove {package}, with {', '.join(plugins) or 'all that it adds'}?", abort=True)
     _run_installer("uninstall", package)
     _update_uv_receipt(remove=package)
     say(f"Removed {package}." + "".join(f" {plugin} is gone." for plugin in plugins))
