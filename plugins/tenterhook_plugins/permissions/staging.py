@@ -120,7 +120,9 @@ class _Repository:
             names = header.partition("\n")[0]  # the same name twice, as renames are off
             path = os.path.join(self._top, _unquoted(names[len(names) // 2 + 1 :]))
             added = "\n".join(line[1:] for line in hunks.split("\n") if line.startswith("+"))
-            found.append(Staged(path, "\nnew file mode " in header, added))
+            # An empty file may yet be filled before it is committed, but a commit stays as it is.
+            if hunks or "\nBinary files " in header or subcommand == "diff":
+                found.append(Staged(path, "\nnew file mode " in header, added))
         return found
 
 

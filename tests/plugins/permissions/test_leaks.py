@@ -159,8 +159,9 @@ def test_a_secret_in_any_commit_that_no_remote_has_is_not_pushed_unasked(reposit
     git("branch", "clean")
     git("update-ref", "refs/remotes/origin/clean", "HEAD")
     (repository / "tests/out.txt").write_text(FIXTURE)
+    (repository / "tests/empty.key").touch()
     git("add", "tests")
-    git("commit", "-qm", "A fixture that the remote has")
+    git("commit", "-qm", "An empty file, and a fixture that the remote has")
     assert wrong([], ["git push"]) == []
     for text in (secret, "taken out again"):
         (repository / "tests/out.txt").write_text(text)
@@ -174,9 +175,11 @@ def test_a_secret_in_any_commit_that_no_remote_has_is_not_pushed_unasked(reposit
     assert wrong(asks, ["git push origin clean", "git push -n"]) == []
     git("update-ref", "refs/remotes/origin/a", "HEAD")
     assert wrong([], asks) == []
-    git("add", "-f", ".env")
+    (repository / "a.p12").write_bytes(b"\0")
+    git("add", "-f", ".env", "a.p12")
     git("commit", "-qm", "a")
-    assert f"pushes {repository}/.env, a secret" in bash("git push").reason
+    reason = bash("git push").reason
+    assert all(f"pushes {repository}/{name}, a secret" in reason for name in (".env", "a.p12"))
 
 
 def test_looking_at_what_is_staged_runs_no_program_and_heeds_the_global_ignore_file(repository, home):
