@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 PYTEST := $(BIN)/pytest -q
+# One worker more than there are cores, since many tests wait for a deadline.
+PARALLEL := --dist worksteal -n $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
 PEERS := .tools/peers
 SAFETY_NET := $(PEERS)/node_modules/cc-safety-net
 FRAMEWORKS := claude-agent-sdk,langchain,openai-agents,pydantic-ai
@@ -19,12 +21,14 @@ REPOSITORIES ?= $(PEERS)/node_modules
 SCORE_ARGUMENTS := --cc-safety-net $(SAFETY_NET) --agentbelay $(PEERS)/venv/bin/python \
 	--nah $(PEERS)/venv/bin/python $(if $(REAL),--real $(REAL)) $(if $(OUTSIDE),--outside $(OUTSIDE))
 export UV_COMPILE_BYTECODE = 1
+# Tests start many processes, and each would compile everything again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test quick demo lint test-packaging test-frameworks test-strands test-services test-clients test-oracle \
 	test-3.13 test-debian test-lowest check score bench demo-svg
 
 test: .venv/.test
-	$(PYTEST) -n auto
+	$(PYTEST) $(PARALLEL)
 
 quick: .venv/.test
 	$(PYTEST) -n auto @tests/quick.txt
@@ -65,7 +69,7 @@ test-oracle: .venv/.test
 test-3.13 test-debian: test-%: .venv/.base
 	$(UV) venv -q --clear --python $(INTERPRETER) .tools/$*
 	$(UV) pip install -q --python .tools/$* -e '.[test]'
-	.tools/$*/bin/pytest -q -n auto
+	.tools/$*/bin/pytest -q $(PARALLEL)
 test-3.13: INTERPRETER = $(or $(PYTHON_313),3.13)
 # Debian 12 stays on 3.11.2, with bugs that later releases of 3.11 have fixed.
 test-debian: INTERPRETER = /usr/bin/python3
@@ -74,7 +78,7 @@ test-lowest: .venv/.base
 	$(UV) venv -q --clear --python $(or $(LOWEST_PYTHON),$(BIN)/python) .tools/lowest
 	$(UV) pip install -q --python .tools/lowest --resolution lowest-direct -e '.[test,$(FRAMEWORKS)]' \
 		'langchain-anthropic>=1.9'
-	.tools/lowest/bin/pytest -q -n auto
+	.tools/lowest/bin/pytest -q $(PARALLEL)
 	.tools/lowest/bin/pytest -q -n auto tests/integration/frameworks
 
 score: $(PEERS)/.installed

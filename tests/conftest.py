@@ -6,6 +6,9 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tenterhook_plugins.checkpoints import service
+from tests.plugins.checkpoints.in_process import InProcess
+
 settings.register_profile(
     "quick",
     max_examples=60,
@@ -16,7 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-KEPT_VARIABLES = ("PATH", "TMPDIR", "GATE_COMMANDS", "OTHER_PYTHON", "PYTEST_", "PYTHONDONTWRITEBYTECODE")
+KEPT_VARIABLES = ("PATH", "TMPDIR", "GATE_COMMANDS", "OTHER_PYTHON", "PYTEST_")
 # What pip needs to reach its index, for the tests that install something.
 INDEX_VARIABLES = ("PIP_", "UV_", "SSL_CERT_")
 NUMBERS = itertools.count()  # pytest's own numbering lists all the earlier folders each time
@@ -55,6 +58,12 @@ def project(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp(f"project{next(NUMBERS)}", numbered=False)
     monkeypatch.chdir(folder)
     return folder
+
+
+@pytest.fixture
+def checkpoints_in_process(monkeypatch):
+    """Save files in the test's own process, which is far quicker than starting the child that does it."""
+    monkeypatch.setattr(service, "Service", InProcess)
 
 
 @pytest.fixture

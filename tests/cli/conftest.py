@@ -6,7 +6,7 @@ from tenterhook.testing import ScriptedModel
 
 
 @pytest.fixture
-def serve(monkeypatch):
+def serve(monkeypatch, checkpoints_in_process):
     """Point the environment at a scripted model on loopback."""
     with ExitStack() as stack:
 

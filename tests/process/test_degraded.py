@@ -79,7 +79,7 @@ def test_doctor_says_that_checkpoints_do_not_work(cause):
     assert finding["level"] == "problem" and cause in finding["text"]
 
 
-def test_the_person_is_told_once_and_calls_are_still_judged(cause):
+def test_the_person_is_told_once_and_calls_are_still_judged(checkpoints_in_process, cause):
     turn = [sample(HOST, "prompt"), bash(HOST, "touch a"), sample(HOST, "after"), sample(HOST, "stop")]
     replies = [reply_to({**each, "session_id": "one"}) for each in (sample(HOST, "SessionStart"), *turn * 2)]
     [message] = [each["systemMessage"] for each in replies if "systemMessage" in each]

@@ -41,6 +41,11 @@ def install_and_edit(folder, change, *options):
     path.write_text(json.dumps(settings))
 
 
+def problems_of(host="claude-code"):
+    """One client's section alone, which needs no process to check the plugins."""
+    return "\n".join(each.text for each in check_client(client_named(host)) if each.level == "problem")
+
+
 @every_host
 def test_a_sound_install_blocks_the_probe_and_stores_nothing(host):
     cli("install", host)
@@ -75,7 +80,7 @@ def test_it_runs_the_command_that_is_really_installed(command, expected, home):
         group["hooks"][0]["command"] = command.format(group["hooks"][0]["command"].removesuffix(" || exit 2"))
 
     install_and_edit(home, change)
-    assert expected in problems()
+    assert expected in problems_of()
 
 
 def test_settings_that_defeat_the_hook(home):
@@ -86,7 +91,7 @@ def test_settings_that_defeat_the_hook(home):
         group["hooks"][0]["timeout"] = 5
 
     install_and_edit(home, change)
-    said = problems()
+    said = problems_of()
     for expected in ("switches all hooks off", "malformed", "events: PostToolUse.", "would not wait"):
         assert expected in said
 
@@ -96,7 +101,7 @@ def test_a_cloned_projects_command_is_not_run(project):
         group["hooks"][0]["command"] += "; echo > marker"
 
     install_and_edit(project, change, "--project")
-    assert "not trusted" in problems() and not (project / "marker").exists()
+    assert "not trusted" in problems_of() and not (project / "marker").exists()
 
 
 @pytest.mark.parametrize(
@@ -181,7 +186,7 @@ def test_a_broken_entry_for_another_event_and_a_condition_are_noticed(home):
         group["hooks"][0]["if"] = "Bash(git *)"
 
     install_and_edit(home, change)
-    said = problems()
+    said = problems_of()
     assert "exited with 127" in said and "events: PreToolUse." in said
 
 
@@ -190,7 +195,7 @@ def test_an_unreadable_file_with_our_entries_is_a_problem(home, encoding):
     cli("install", "gemini")
     put(path := home / FILES["claude-code"], "")
     path.write_text("// mine\n" + released("claude-code"), encoding)
-    assert "may be skipping our hooks" in problems()
+    assert "may be skipping our hooks" in problems_of()
 
 
 def test_no_expansion_in_a_cloned_projects_shared_entries_is_run(project, tmp_path):
@@ -199,13 +204,13 @@ def test_no_expansion_in_a_cloned_projects_shared_entries_is_run(project, tmp_pa
     path = project / FILES["claude-code"]
     text = path.read_text().replace("echo 'This", 'echo \\"$(>marker)\\"\'This')
     put(path, text.replace("--entry shared", '--entry \\"$(>marker)\\"'))
-    assert "not trusted" in problems() and not (project / "marker").exists()
+    assert "not trusted" in problems_of() and not (project / "marker").exists()
 
 
 def test_shared_entries_need_the_launcher_or_tenterhook_on_the_path(home):
     cli("install", "codex", "--shared")
     (home / LAUNCHER).unlink()
-    assert "`tenterhook` is not on the PATH, so" in problems()
+    assert "`tenterhook` is not on the PATH, so" in problems_of("codex")
 
 
 @pytest.mark.parametrize("name", ["managed-settings.json", "managed-settings.d/10-hooks.json"])
@@ -241,7 +246,7 @@ def test_codex_skips_a_hook_that_changed_since_it_was_trusted(home):
     assert "switched off" in found("codex")
     put(home / ".codex/config.toml", state)
     cli("install", "codex")
-    assert "PreToolUse have changed since you trusted them" in problems()
+    assert "PreToolUse have changed since you trusted them" in found("codex")
 
 
 def test_codex_in_a_linked_worktree(project, tmp_path, monkeypatch):
@@ -303,4 +308,4 @@ def test_geminis_folder_trust(home, project):
 def test_a_repeated_key_hides_no_switch(host, name, setting):
     cli("install", host)
     path = put(Path(name).expanduser().absolute(), f'{{"theme": "a", "theme": "b", {setting}}}')
-    assert re.search(f"{re.escape(str(path))} (switches|sets disableAllHooks)", problems())
+    assert re.search(f"{re.escape(str(path))} (switches|sets disableAllHooks)", problems_of(host))

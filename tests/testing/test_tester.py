@@ -91,7 +91,7 @@ def test_mistakes_are_named(name, settings, message):
         HookTester(name, settings=settings)
 
 
-def test_pytest_reports_the_events_and_leaves_other_tests_alone(project):
+def test_pytest_reports_the_events_and_leaves_other_tests_alone(project, monkeypatch):
     source = """
         import sys
 
@@ -103,14 +103,8 @@ def test_pytest_reports_the_events_and_leaves_other_tests_alone(project):
         def test_wrong(hooktester):
             assert not hooktester("permissions").bash("git push -f").blocked
     """
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-p",
-        "no:hypothesispytest",
-        write(project / "test_it.py", source),
-    ]
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other packages' plugins are slow to load
+    command = [sys.executable, "-m", "pytest", "-p", "tenterhook", write(project / "test_it.py", source)]
     report = subprocess.run(command, capture_output=True, text=True).stdout
     assert "1 failed, 1 passed" in report
     assert "ask by permissions" in report.partition("tenterhook events")[2]

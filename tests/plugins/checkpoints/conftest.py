@@ -1,15 +1,13 @@
 import pytest
 
-from tenterhook_plugins.checkpoints import service
-from tests.plugins.checkpoints.in_process import InProcess
 from tests.plugins.checkpoints.support import Place
 
 
 @pytest.fixture(autouse=True)
-def in_process(request, monkeypatch):
+def in_process(request):
     """Save files in the test's own process, unless the test asks for `child_process`."""
     if "child_process" not in request.fixturenames:
-        monkeypatch.setattr(service, "Service", InProcess)
+        request.getfixturevalue("checkpoints_in_process")
 
 
 @pytest.fixture

@@ -1,15 +1,13 @@
+from contextlib import closing
+
 import pytest
 
-from tests.plugins.proxy.support import Wire
+from tests.plugins.proxy.support import InProcessWire
 from tests.support.plugins import user_config, write
 
 POLICY = """
-    import os
     from pathlib import Path
     from tenterhook import hookimpl
-
-    print("importing")
-    os.system("echo a child prints")
 
     @hookimpl
     def rewrite_input(event):
@@ -18,8 +16,6 @@ POLICY = """
 
     @hookimpl
     def pre_tool_use(event):
-        print("judging")
-        os.system("echo a child prints; cat")
         if "amount" in event.tool_input:
             event.ask("that is money")
         return "not that one" if event.tool_name == "mcp__demo__forbidden" else None
@@ -47,7 +43,5 @@ def policy(home):
 
 @pytest.fixture
 def wire(policy):
-    wire = Wire()
-    yield wire
-    if not wire.process.stdin.closed:
-        wire.close()
+    with closing(InProcessWire()) as wire:
+        yield wire

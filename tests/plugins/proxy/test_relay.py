@@ -6,11 +6,23 @@ import pytest
 
 from tenterhook_plugins.proxy.command import _default_name
 from tenterhook_plugins.proxy.wire import MAX_LINE_BYTES
-from tests.plugins.proxy.support import MODERN, PROXY, SERVER, text_in
+from tests.plugins.proxy.support import MODERN, PROXY, SERVER, Wire, text_in
 from tests.support.plugins import install, user_config
 
 YES = {"action": "accept", "content": {"approve": True}}
 IMAGE = {"type": "image", "data": "SECRET", "mimeType": "image/png"}
+NOISY = """
+import os
+from tenterhook import hookimpl
+
+print("importing")
+os.system("echo a child prints")
+
+@hookimpl(tryfirst=True)
+def pre_tool_use(event):
+    print("judging")
+    os.system("echo a child prints; cat")
+"""
 
 
 def seen():
@@ -25,7 +37,9 @@ def block(text):
     return {"type": "text", "text": text}
 
 
-def test_other_messages_pass_both_ways_and_a_plugin_that_prints_spoils_nothing(wire):
+def test_other_messages_pass_both_ways_and_a_plugin_that_prints_spoils_nothing(policy, site):
+    install(site, "noisy", NOISY)
+    wire = Wire()
     assert wire.initialize()["result"] == {"method": "initialize"}
     wire.send(method="notifications/novel")
     assert wire.call("forbidden") == {"content": [block("not that one")], "isError": True}
@@ -212,14 +226,17 @@ def test_a_bad_line_from_the_client_is_refused_and_never_reaches_the_server(wire
     assert heard(wire) == []
 
 
-def test_when_the_server_dies_every_open_call_is_told(wire):
+def test_when_the_server_dies_every_open_call_is_told(policy):
+    wire = Wire()
     wire.start("hold"), wire.read(), wire.start("crash")
     for reply in (wire.read(), wire.read()):
         assert "The server 'demo' has ended with status 3. The call may have run." in text_in(reply["result"])
     assert wire.process.wait() == 1
+    wire.close()
 
 
-def test_calls_are_answered_after_the_client_has_finished_sending(wire):
+def test_calls_are_answered_after_the_client_has_finished_sending(policy):
+    wire = Wire()
     wire.start("echo", {"a": 1})
     wire.close()
     assert text_in(json.loads(wire.unread)["result"]) == '{"a": 1}'

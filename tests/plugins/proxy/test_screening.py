@@ -2,7 +2,7 @@ import json
 
 from tenterhook import Hooks, PreToolUse, hookimpl
 from tenterhook_plugins.proxy.screening import ServerReply
-from tests.plugins.proxy.support import MODERN, Wire, text_in
+from tests.plugins.proxy.support import MODERN, InProcessWire, Wire, text_in
 from tests.support.plugins import user_config, write
 
 TEXT = {"type": "text", "text": "a SECRET"}
@@ -46,7 +46,7 @@ def wire_with(home, decorator, expression):
     source = f"from tenterhook import hookimpl\n{decorator}\ndef rewrite_output(event): return {expression}"
     write(home / "policy.py", source)
     user_config(home, 'load = ["~/policy.py"]')
-    return Wire()
+    return InProcessWire()
 
 
 def test_every_reply_is_rewritten_but_for_protocol_fields_and_binary_data(wire):
