@@ -222,7 +222,7 @@ class Copilot(ClaudeLike):
         progress = {"type": "progress", "message": reply["systemMessage"]}
         if len(reply) == 1:
             return reply | progress
-        if not _is_cli(payload):  # VS Code reads all lines as one document
+        if answer.event.dry_run or not _is_cli(payload):  # `doctor` and VS Code read one document
             return reply
         return ExitReply("", 0, "\n".join(json.dumps(line, ensure_ascii=False) for line in (progress, reply)))
 

@@ -106,11 +106,13 @@ def test_claude_codes_settings_alone_guard_it(copilot, project):
 
 
 def test_two_entries_judge_each_event_once_although_the_first_rewrites_it(copilot, project):
-    guard(copilot, RULES + SENDING_BACK + OBSERVING, enable=["redact"])
+    marks = '\n@hookimpl\ndef rewrite_prompt(event):\n    return event.prompt + "+"\n'
+    guard(copilot, RULES + SENDING_BACK + OBSERVING + marks, enable=["redact"])
     assert copilot.tenterhook("install", "claude-code", "--project").returncode == 0
     (project / "notes").write_text(f"before {KEY} after")
     run = copilot.run([copilot.bash("echo old >> log"), copilot.bash("cat notes")])
     assert (project / "log").read_text() == "old more\n" and KEY not in run.received
+    assert "go+" in run.received and "go++" not in run.received
     calls = ["PreToolUse", "PostToolUse"] * 2
     expected = ["SessionStart", "UserPromptSubmit", *calls, "Stop", "Stop", "SessionEnd"]
     assert sorted(observed(copilot)) == sorted(expected)  # a prompt does not wait for the session's start

@@ -245,6 +245,7 @@ def test_install_owns_one_file_and_uninstall_takes_only_ours(option, home, proje
 
 def test_install_finds_it_by_its_folder_and_doctor_probes_it(home, monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
+    monkeypatch.setenv("COPILOT_CLI", "1")  # as when the agent runs `doctor`
     monkeypatch.setenv("COPILOT_HOME", str(home / "elsewhere"))
     (home / "elsewhere").mkdir()
     assert "tenterhook install copilot" in cli("install").output
