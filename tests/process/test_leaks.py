@@ -129,3 +129,33 @@ def test_the_log_does_not_show_as_withheld_what_the_model_read(project):
 def test_the_log_shows_no_leak_for_a_failure_that_nobody_rewrote(project):
     fail("nothing much", Audit("log"))
     assert json.loads((project / "log").read_text()).keys().isdisjoint({"replaced", "leaked"})
+
+
+OWN_COMMANDS = {
+    "codex": "<user_shell_command>\n<command>\nenv\n</command>\n<result>\n{}\n</result>\n"
+    "</user_shell_command>",
+    "gemini": "I ran the following shell command:\n```sh\nenv\n```\n\n"
+    "This produced the following result:\n```\n{}\n```",
+}
+
+
+@pytest.mark.parametrize("host", OWN_COMMANDS)
+def test_a_secret_from_the_persons_own_command_refuses_one_prompt(host, project):
+    def refusal_after(*outputs):
+        with open(project / "transcript", "a") as file:
+            for output in outputs:
+                message = {"content": [{"text": OWN_COMMANDS[host].format(output)}]}
+                print(json.dumps({"payload": message} if host == "codex" else message), file=file)
+        prompt = sample(host, "prompt", transcript_path=str(project / "transcript"))
+        return answer(host, prompt, Masker()).get("reason", "")
+
+    assert refusal_after("nothing much", "guess-of-PIN") == ""
+    assert "cannot mask: SALT." in refusal_after("value-of-SALT", "nothing more")
+    assert refusal_after() == ""
+
+
+@pytest.mark.parametrize(("content", "is_refused"), [("value-of-SALT", True), ("nothing much", False)])
+def test_gemini_is_not_sent_a_file_that_a_plugin_rewrites(content, is_refused):
+    prompt = f"value-of-TYPED @a\n--- Content from referenced files ---\nContent from @a:\n{content}"
+    reply = answer("gemini", sample("gemini", "prompt", prompt=prompt), Masker())
+    assert ("without the @" in reply.get("reason", "")) == is_refused

@@ -138,6 +138,36 @@ def screen_files(event: Event, text: str, heading: str, proceed: Proceed) -> tup
     return "".join(parts), notes
 
 
+def refusal_for_commands(
+    client: Client, hooks: Hooks, event: Event, proceed: Proceed, opening: str, shape: str
+) -> Outcome | None:
+    """Refuse a prompt, once, if a `!command` has left a secret in a conversation that we cannot change.
+
+    Only the transcript tells of such a command, in a message that is `opening` and then the regex `shape`,
+    whose groups are the command and its output.
+    """
+    if not hooks.implements("rewrite_output"):
+        return None
+    names: list[str] = []
+    for record in last_records(event.transcript_path, opening):
+        content = nested(record, "content") or nested(record, "payload", "content")
+        text = nested(content[0], "text") if content and isinstance(content, list) else None
+        if not (found := re.fullmatch(re.escape(opening) + shape, str(text), re.DOTALL)):
+            continue
+        with client.memory(hooks, event) as memory:
+            if (key := client.fingerprint(record)[:16]) in memory.setdefault("commands", []):
+                break
+            memory["commands"].append(key)
+        fields = {"tool_input": {"command": found[1]}, "metadata": ATTACHED, "replaceable": False}
+        names += proceed(result_within(event, "Bash", found[2], **fields)).secrets
+    reason = (
+        f"Your !command printed secrets that {client.title} cannot mask: {', '.join(dict.fromkeys(names))}. "
+        "To go on without them, clear the conversation. "
+        "Any further prompt here sends them to the model, so rotate them if you send one."
+    )
+    return Outcome(decision="block", reason=reason, plugin=US) if names else None
+
+
 def hold_notes(client: Client, hooks: Hooks, event: Event, kind: str, notes: Iterable[Note]) -> None:
     """Keep notes that this event's reply has no room for, until `release_notes`."""
     if pairs := [[str(note), note.plugin] for note in notes]:

@@ -17,6 +17,7 @@ from typing import Any
 from tenterhook import (
     Event,
     Hooks,
+    Outcome,
     PermissionRequest,
     PostToolUse,
     PreToolUse,
@@ -33,11 +34,13 @@ from ._common import (
     CLAUDE_EVENTS,
     US,
     Json,
+    Proceed,
     hold_notes,
     last_records,
     nested,
     project_folders,
     project_root,
+    refusal_for_commands,
     release_notes,
 )
 from ._patch import Dialect, below, file_call, patch_calls
@@ -52,6 +55,10 @@ _WITHOUT_MATCHER = ("UserPromptSubmit", "Stop")
 _HOW_TO_TRUST = "start Codex, run /hooks and trust them there."
 _PATCH_PROGRAMS = ("apply_patch", "applypatch")  # Codex puts both on its shell's PATH
 _QUOTING = str.maketrans("", "", "'\"\\\n$")  # which may stand in the middle of a program's name
+_OWN_COMMAND = (
+    "<user_shell_command>",
+    r"\n<command>\n(.*?)\n</command>\n<result>\n(.*)\n</result>\n</user_shell_command>",
+)
 _SCRIPT_NOTE = (
     "The call ran, so don't repeat it. A plugin rewrote its output, which Codex can only throw as an error, "
     "so unless you caught that, the rest of the script did not run. The output:"
@@ -95,6 +102,11 @@ class Codex(ClaudeLike):
             # Codex may send this patch again as a call of its own, which one approval would not cover.
             return f"{answer.reason}\n\nUse the apply_patch tool for this, so that the person can be asked."
         return None
+
+    def dispatch(self, hooks: Hooks, event: Event, proceed: Proceed) -> Outcome:
+        if isinstance(event, UserPromptSubmit) and event.source == "user":
+            return refusal_for_commands(self, hooks, event, proceed, *_OWN_COMMAND) or proceed(event)
+        return proceed(event)
 
     def carry_over(self, hooks: Hooks, answer: Answer) -> Answer:
         """Keep notices for the next reply, since the model reads all that comes with an exit status."""

@@ -41,6 +41,7 @@ from ._common import (
     ToolTable,
     hold_notes,
     nested,
+    refusal_for_commands,
     release_notes,
     rename_fields,
     restore_fields,
@@ -65,6 +66,10 @@ _ENDING = r"(?:\nExit Code: (-?\d{1,10}))?(?:\nSignal: (\w+))?(?:\nBackground PI
 _MAX_CHARACTERS = 40_000  # Gemini's default for a command's or an MCP tool's output
 _WRAPPED = r"(?s)<untrusted_context[^>\n]*>\n(.*)\n</untrusted_context>"
 _FILE_HEADING = r"\n(?:--- Content from referenced \w+ ---|Content from @(.*):\n)"
+_OWN_COMMAND = (
+    "I ran the following shell command:",
+    r"\n```sh\n(.*?)\n```\n\nThis produced the following result:\n```\n(.*)\n```",
+)
 _UNMASKED_FILE = (
     "A plugin rewrote a file that this prompt attaches, but Gemini CLI would send the original. "
     "Name the file without the @, and the model will read it as the plugins leave it."
@@ -135,24 +140,29 @@ class Gemini(ClaudeLike):
         return skip_follow_up(self, hooks, event, partial(self._fill_gaps, hooks, proceed))
 
     def _fill_gaps(self, hooks: Hooks, proceed: Proceed, event: Event) -> Outcome:
-        """Make up for having no event for an @file, no context before a tool, and a poor sign of a retry."""
+        """Make up for two gaps: no context before a tool, and no lasting sign of a forced continuation."""
         if isinstance(event, Stop) and hooks.implements("stop"):
             return self._stop(hooks, event, proceed)
         if isinstance(event, UserPromptSubmit):
-            prompt, notes = screen_files(event, event.prompt, _FILE_HEADING, proceed)
-            if prompt != event.prompt:
-                return Outcome(decision="block", reason=_UNMASKED_FILE, plugin=US, notes=tuple(notes))
-            with self.memory(hooks, event) as memory:
-                memory.pop("continuing", None)
-                memory.pop("context", None)
-            outcome = proceed(event)
-            return outcome.replace(notes=(*notes, *outcome.notes))
+            refusal = refusal_for_commands(self, hooks, event, proceed, *_OWN_COMMAND)
+            return refusal or self._submit(hooks, event, proceed)
         outcome = proceed(event)
         if isinstance(event, PostToolUse | PostToolUseFailure):
             return release_notes(self, hooks, event, "context", outcome)
         if isinstance(event, PreToolUse) and not outcome.blocked:
             hold_notes(self, hooks, event, "context", outcome.context)
         return outcome
+
+    def _submit(self, hooks: Hooks, event: UserPromptSubmit, proceed: Proceed) -> Outcome:
+        """Dispatch a prompt, unless a plugin rewrites an @file in it."""
+        prompt, notes = screen_files(event, event.prompt, _FILE_HEADING, proceed)
+        if prompt != event.prompt:
+            return Outcome(decision="block", reason=_UNMASKED_FILE, plugin=US, notes=tuple(notes))
+        with self.memory(hooks, event) as memory:
+            memory.pop("continuing", None)
+            memory.pop("context", None)
+        outcome = proceed(event)
+        return outcome.replace(notes=(*notes, *outcome.notes))
 
     def _stop(self, hooks: Hooks, event: Stop, proceed: Proceed) -> Outcome:
         """Dispatch a stop with its true `stop_hook_active`, and with only the latest answer.

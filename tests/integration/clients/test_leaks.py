@@ -160,6 +160,25 @@ def test_gemini_refuses_a_prompt_only_if_a_file_in_it_needs_masking(home, projec
     assert later.requests and secrets_in(later.received) == [] and files_with_secrets(home) == []
 
 
+ENTER = "\x1b[F\r"  # after End, or Codex takes it for part of a paste
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_idle", "enter", "leave"), [(Codex, "Worked for", ENTER, ""), (Gemini, "READY", "\r", "!")]
+)
+def test_the_prompt_after_a_command_that_printed_a_secret_is_refused(
+    kind, is_idle, enter, leave, home, project, crash_log
+):
+    client = kind(home, project)
+    client.install()
+    keys = [(is_idle, "!")]
+    echo = str if kind is Gemini else lambda _: ""  # Codex draws what is typed in pieces
+    keys += [("hell mode", "cat crash.log "), (echo("crash.log"), enter), ("today", leave)]
+    keys += [("today", "go on"), (echo("go on"), enter)]
+    run = client.in_terminal(["READY"], lambda shown: "cannot mask: SESSION_SALT" in shown, then=keys)
+    assert secrets_in(run.received) == [] and files_with_secrets(home) == []
+
+
 def test_copilot_says_what_to_rotate_when_it_cannot_mask_a_tools_error(home, project):
     client = Copilot(home, project)
     client.install()
