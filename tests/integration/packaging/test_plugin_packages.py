@@ -27,15 +27,26 @@ def tools(new_venv):
 
 def package(folder, name, source, group="tenterhook", dependencies=()):
     write(folder / name / f"{name}.py", source)
-    project = f'[project]\nname = "{name}-guard"\nversion = "1"\ndependencies = {list(dependencies)}\n'
-    write(folder / name / "pyproject.toml", f'{project}entry-points."{group}".{name} = "{name}"')
+    pyproject = f"""
+        build-system = {{ requires = ["flit_core"], build-backend = "flit_core.buildapi" }}
+        tool.flit.module.name = "{name}"
+
+        [project]
+        name = "{name}-guard"
+        version = "1"
+        description = "It is built with flit, which takes seconds less than setuptools."
+        dependencies = {list(dependencies)}
+        entry-points."{group}".{name} = "{name}"
+    """
+    write(folder / name / "pyproject.toml", pyproject)
     return folder / name
 
 
 @pytest.mark.parametrize("installer", INSTALL)
 def test_plugins_come_and_go_and_outlast_an_upgrade(installer, tools, new_venv, repository, home, project):
     programs = new_venv(source="pip") if installer == "pip" else tools
-    environment = os.environ | {"PATH": f"{home}/.local/bin:{programs}:{os.environ['PATH']}"}
+    path = f"{home}/.local/bin:{programs}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "PIP_COMPILE": "0"}  # most modules are never imported
 
     def run(command, status=0):
         done = subprocess.run(command, shell=True, env=environment, input="", capture_output=True, text=True)
