@@ -7,9 +7,8 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenterhook import _stores
 from tenterhook._engine.engine import Watcher
@@ -22,7 +21,7 @@ from tenterhook._outcome import Note, Outcome
 from tenterhook._process.approvals import CallApproval, call_as_text, handle_approve_prompt
 from tenterhook._process.handover import REMEMBER_SECONDS
 from tenterhook._process.leaks import LeakHold
-from tenterhook._process.request import PROBE_REASON, HookFlags, Reply, Request, explain
+from tenterhook._process.request import PROBE_REASON, HookFlags, Reply, Request
 from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer, Client, _sdk_copy
 from tenterhook.hosts._client import US, with_notes
@@ -34,8 +33,7 @@ _UNWRITABLE = (
 )
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(NamedTuple):
     """The answer to a request, and its encoding."""
 
     answer: Answer
@@ -89,7 +87,7 @@ def answer(request: Request, hooks: Hooks) -> Judgement:
 
 def failure(request: Request, cause: str) -> Judgement:
     """Make the safe verdict, for when the plugins give none."""
-    failed = Answer.failed(request.events[0], explain(cause))
+    failed = request.failed(cause)
     return Judgement(failed, request.encode(failed))
 
 
@@ -300,8 +298,7 @@ class _TemporaryStore:
 # Two entries, one verdict.
 
 
-@dataclass(frozen=True)
-class _Remembered:
+class _Remembered(NamedTuple):
     time: float
     digests: set[bytes]
     entries: set[tuple[str, str]]

@@ -126,9 +126,10 @@ class Request:
                 f"The hook's payload is not what {self.client.name} sends: {cause}"
             ) from None
 
-    def failure(self, cause: str) -> Reply:
-        """Make the safe reply, for when the plugins give none."""
-        return self.encode(Answer.failed(self.events[0], explain(cause)))
+    def failed(self, cause: str) -> Answer:
+        """Make the safe answer, for when the plugins give none."""
+        text = f"tenterhook failed: {sentence(cause)} The person can run `tenterhook doctor`."
+        return Answer.failed(self.events[0], text)
 
     def encode(self, answer: Answer) -> Reply:
         # No lone surrogate, even as an escape, and no NaN: a strict parser would drop the verdict with them.
@@ -147,7 +148,7 @@ class Request:
         self.client = _sender(self.client, payload)
         self.events = self._read_events()
         # Made here, so that a payload counts as read only if it can be answered.
-        self.fallback = self.failure(PLACEHOLDER) if self.events else Reply()
+        self.fallback = self.encode(self.failed(PLACEHOLDER)) if self.events else Reply()
 
     def _read_outline(self, text: str, problem: str) -> None:
         """Read enough of a result to withhold it. Refuse any other event, which the relay then blocks."""
@@ -175,10 +176,6 @@ class Request:
         project_dir = self.client.project_dir(self.payload, os.environ, os.curdir)
         events = self.client.read(self.payload, project_dir=project_dir)
         return [each.replace(dry_run=True) if each.session_id == PROBE_SESSION else each for each in events]
-
-
-def explain(cause: str) -> str:
-    return f"tenterhook failed: {sentence(cause)} The person can run `tenterhook doctor`."
 
 
 def _sender(named: Client, payload: dict[str, Any]) -> Client:

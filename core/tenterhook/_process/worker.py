@@ -13,7 +13,7 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tenterhook._engine.engine import Watcher
 from tenterhook._errors import describe
@@ -41,8 +41,7 @@ def main() -> None:
     _Worker(_RelayConnection(channel), startup_wrote_to_stdout).run()
 
 
-@dataclass(frozen=True)
-class _Job:
+class _Job(NamedTuple):
     """What a relay sends."""
 
     arguments: list[str]
