@@ -8,11 +8,12 @@ import os
 import re
 from typing import Any
 
+from tenterhook._engine.engine import KERNEL
 from tenterhook._events import ToolEvent, UserPromptSubmit
 from tenterhook._hooks import Hooks
 from tenterhook._outcome import Note, Outcome
 from tenterhook._process.request import Request
-from tenterhook.hosts._client import US, Client, with_notes
+from tenterhook.hosts._client import Client, with_notes
 
 MAX_WAITING = 20  # in one session; the oldest lapses
 _KEY = "approvals"
@@ -81,7 +82,7 @@ class CallApproval:
             f"Don't work around it. Tell them to type `approve {code}` as their whole prompt, "
             "which lets exactly this call run once."
         )
-        notice = Note(f"To let this call run once, type: approve {code}", "notice", US)
+        notice = Note(f"To let this call run once, type: approve {code}", "notice", KERNEL)
         return with_notes(outcome.replace(reason=f"{outcome.reason}\n\n{needs} {advice}"), notice)
 
     def _find_code(self, waiting: dict[str, Any], final: list[str] | None = None) -> str | None:
@@ -122,18 +123,18 @@ def handle_approve_prompt(
         text = (
             f"Nothing is approved: an agent's command started this {client.title}, since {variable} is set."
         )
-        return with_notes(outcome, Note(text, "notice", US))
+        return with_notes(outcome, Note(text, "notice", KERNEL))
     with client.memory(hooks, event) as memory:
         if entry := memory.get(_KEY, {}).get(code):
             entry["approved"] = True
     if entry:
-        notice = Note(f"Approved, to run once in this session:\n{entry['shown']}", "notice", US)
+        notice = Note(f"Approved, to run once in this session:\n{entry['shown']}", "notice", KERNEL)
         context = f"The person approved the call with the code {code}. Make it again, exactly as before."
-        return with_notes(outcome, notice, Note(context, "context", US))
+        return with_notes(outcome, notice, Note(context, "context", KERNEL))
     if client.traits.can_ask:  # so it is hardly meant for us
         return outcome
     text = f"Nothing is approved: no call in this session is waiting for the code {code}."
-    return with_notes(outcome, Note(text, "notice", US), Note(text, "context", US))
+    return with_notes(outcome, Note(text, "notice", KERNEL), Note(text, "context", KERNEL))
 
 
 def _without_description(call: ToolEvent, tool_input: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from tenterhook import _stores
-from tenterhook._engine.engine import Watcher
+from tenterhook._engine.engine import KERNEL, Watcher
 from tenterhook._events import Event, PreToolUse, ResultEvent, SessionStart, ToolEvent, UserPromptSubmit
 from tenterhook._hooks import Hooks, engine_of, hooks_from, hooks_without
 from tenterhook._hookspecs import is_guarded
@@ -24,7 +24,7 @@ from tenterhook._process.leaks import LeakHold
 from tenterhook._process.request import PROBE_REASON, HookFlags, Reply, Request
 from tenterhook.files import data_dir, private_dir
 from tenterhook.hosts import Answer, Client, _sdk_copy
-from tenterhook.hosts._client import US, with_notes
+from tenterhook.hosts._client import with_notes
 
 MAX_REMEMBERED = 64
 _UNWRITABLE = (
@@ -79,7 +79,7 @@ def answer(request: Request, hooks: Hooks) -> Judgement:
     if not event.dry_run:
         if notices and not _was_said_before(request, hooks, notices):
             judged = _replace_notes(
-                judged, *(Note(text, "notice", US) for text in notices), *judged.outcome.notes
+                judged, *(Note(text, "notice", KERNEL) for text in notices), *judged.outcome.notes
             )
         judged = request.client.carry_over(hooks, judged)
     return Judgement(judged, request.encode(judged))
@@ -137,7 +137,7 @@ def _judge(request: Request, hooks: Hooks) -> Answer:
     with request.client.memory(hooks, event) as memory:
         was_told, memory["unwritable"] = memory.get("unwritable"), True
     if not was_told and (can_remember or isinstance(event, SessionStart | UserPromptSubmit)):
-        notes.insert(0, Note(_UNWRITABLE.format(unwritable), "notice", US))
+        notes.insert(0, Note(_UNWRITABLE.format(unwritable), "notice", KERNEL))
     return _replace_notes(judged, *notes)
 
 

@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from tenterhook._engine.engine import KERNEL
 from tenterhook._events import Event, PreCompact, SessionStart, StopEvent, UserPromptSubmit
 from tenterhook._hooks import Hooks
 from tenterhook._outcome import Note, Outcome
 from tenterhook._process.approvals import new_code, typed_code
 from tenterhook._process.request import Request
 from tenterhook.hosts import Answer
-from tenterhook.hosts._client import US, with_notes
+from tenterhook.hosts._client import with_notes
 
 _KEY = "leak"
 
@@ -43,7 +44,7 @@ class LeakHold:
             if names:
                 self._begin(names, is_fork=True)
         if self._held and isinstance(event, PreCompact):
-            return Outcome(decision="block", reason=self._refusal(), plugin=US)
+            return Outcome(decision="block", reason=self._refusal(), plugin=KERNEL)
         if self._held and isinstance(event, StopEvent):
             if self._held["has_ended_turn"] or self._held["agent_id"] != event.agent_id:
                 return Outcome()  # no plugin may send the agent back to work
@@ -55,7 +56,7 @@ class LeakHold:
             context = (
                 f"The person lets you go on. A result above holds {self._names}: never use or repeat them."
             )
-            return with_notes(outcome, self._release("The model now reads"), Note(context, "context", US))
+            return with_notes(outcome, self._release("The model now reads"), Note(context, "context", KERNEL))
         if self._client.results_event and Answer(event, outcome).is_unreplaced and outcome.secrets:
             return outcome.replace(halt=True) if self._begin(outcome.secrets) else outcome
         return outcome
@@ -105,15 +106,15 @@ class LeakHold:
     def _end_turn(self) -> Outcome:
         with self._client.memory(self._hooks, self._event) as memory:
             memory.get(_KEY, {}).update(has_ended_turn=True)
-        notice = Note(self._refusal(), "notice", US)  # a headless client does not show the reason
-        return Outcome(decision="block", reason="A result holds secrets.", plugin=US, notes=(notice,))
+        notice = Note(self._refusal(), "notice", KERNEL)  # a headless client does not show the reason
+        return Outcome(decision="block", reason="A result holds secrets.", plugin=KERNEL, notes=(notice,))
 
     def _release(self, what_happens: str) -> Note:
         with self._client.memory(self._hooks, self._event) as memory:
             memory.pop(_KEY, None)
         with self._holds_in_project() as holds:
             holds.pop(self._event.session_id, None)
-        return Note(f"{what_happens} these secrets, so rotate them: {self._names}", "notice", US)
+        return Note(f"{what_happens} these secrets, so rotate them: {self._names}", "notice", KERNEL)
 
     def _holds_in_project(self) -> AbstractContextManager[dict[str, Any]]:
         """Open the names that each of the project's sessions holds."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Self
 
+from tenterhook._engine.engine import KERNEL
 from tenterhook._errors import TenterhookError, printable
 from tenterhook._events import (
     Event,
@@ -28,7 +29,6 @@ from tenterhook._outcome import Note, Outcome
 
 Json = dict[str, Any]
 
-US = "tenterhook"
 _NOT_FROM_A_CLIENT = (
     "asked_by",
     "dry_run",
@@ -51,14 +51,14 @@ class Answer:
     @classmethod
     def failed(cls, event: Event, cause: str) -> Self:
         """Answer in the plugins' place: a guard blocks, output is withheld, and the agent may stop."""
-        outcome = Outcome(notes=(Note(cause, "error", US),))
+        outcome = Outcome(notes=(Note(cause, "error", KERNEL),))
         if isinstance(event, ToolEvent):
             outcome = outcome.replace(tool_name=event.tool_name, tool_input=event.tool_input)
         if isinstance(event, ResultEvent):
             text = f"[Output withheld. {cause}]"
             outcome = outcome.replace(output=text, tool_response=text)
         elif is_guarded(type(event)):
-            outcome = outcome.replace(decision="block", reason=cause, plugin=US)
+            outcome = outcome.replace(decision="block", reason=cause, plugin=KERNEL)
         return cls(event, outcome)
 
     @property
@@ -267,7 +267,9 @@ class Client:
         """Open a locked dict that lasts for the session. If the store fails, it is empty and is not kept."""
         stack = ExitStack()
         try:
-            data = stack.enter_context(hooks.state(event.session_id, f"{US}.hosts", dry_run=event.dry_run))
+            data = stack.enter_context(
+                hooks.state(event.session_id, f"{KERNEL}.hosts", dry_run=event.dry_run)
+            )
         except (OSError, TenterhookError):
             data = {}
         try:
@@ -337,7 +339,7 @@ class ClaudeLike(Client):
 
     def json_reply(self, payload: Json, answer: Answer) -> Json:
         """Join the `parts` into one reply, which also tells of the `shortfalls`."""
-        warnings = (Note(text, "error", US) for text in self.shortfalls(answer))
+        warnings = (Note(text, "error", KERNEL) for text in self.shortfalls(answer))
         answer = Answer(answer.event, with_notes(answer.outcome, *warnings))
         # Some clients discard a whole reply for one null or empty text.
         top, specific = (

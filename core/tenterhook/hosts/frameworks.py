@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn, TypedDict, TypeVar
 
-from tenterhook._engine.engine import log_note
+from tenterhook._engine.engine import KERNEL, log_note
 from tenterhook._errors import TenterhookError
 from tenterhook._events import (
     Event,
@@ -56,8 +56,6 @@ T = TypeVar("T")
 Json = dict[str, Any]
 Tool = Callable[[Json], Coroutine[Any, Any, Any]]
 ToolMap = Mapping[str, str | tuple[str, Mapping[str, str]]]
-
-_KIT = "tenterhook"  # the plugin named in our own notes
 
 
 class StoppedError(TenterhookError):
@@ -209,7 +207,7 @@ class Guard:
 
     def warn(self, text: str) -> None:
         """Tell the person what the adapter could not do."""
-        self.notify(Note(text, "error", _KIT))
+        self.notify(Note(text, "error", KERNEL))
 
 
 def _stopped(guard: Guard, outcome: Outcome, message: str = "{plugin} ended the turn") -> StoppedError:
@@ -525,13 +523,13 @@ class Call:
         changes += [f"{name} is left out" for name in shown if name not in edited]
         # What they edited may hold a secret that a rewrite put in.
         told = await self.screen(f"The person edited this call, so that {', and '.join(changes)}.")
-        edits = [note for note in earlier.context if note.plugin == _KIT] if earlier else []
+        edits = [note for note in earlier.context if note.plugin == KERNEL] if earlier else []
         return _with_context(outcome, *edits, told)
 
     async def _refused(self, answer: bool | None, question: Question, earlier: Outcome | None) -> Outcome:
         """Close the question, so that observers hear of it."""
         if earlier is None or earlier.decision != "ask":
-            asker = question.plugin or _KIT
+            asker = question.plugin or KERNEL
             earlier = Outcome(
                 decision="ask",
                 plugin=asker,
@@ -640,7 +638,7 @@ class Call:
 
 
 def _with_context(outcome: Outcome, *texts: str) -> Outcome:
-    notes = [Note(text, "context", _KIT) for text in texts if text]
+    notes = [Note(text, "context", KERNEL) for text in texts if text]
     return outcome.replace(notes=(*outcome.notes, *notes)) if notes else outcome
 
 
