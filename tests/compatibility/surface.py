@@ -57,9 +57,9 @@ def flags(path, command):
 
 def built_ins():
     for point in discovery.scan():
-        if point["distribution"] == "tenterhook":
-            plugin, name = discovery.load(point["value"]), point["name"]
-            yield f"plugin {name} in {point['group']}"
+        if point.distribution == "tenterhook":
+            plugin, name = discovery.load(point.value), point.name
+            yield f"plugin {name} in {point.group}"
             settings = inspect.signature(plugin).parameters if isinstance(plugin, type) else ()
             yield from (f"config plugins.{name}.{setting}" for setting in settings)
             for command in plugin().cli_commands() if hasattr(plugin, "cli_commands") else ():

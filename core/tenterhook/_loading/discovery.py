@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import importlib_metadata
 
@@ -37,7 +37,7 @@ _DEFAULT_PLUGINS = (
 )
 
 
-class EntryPoint(TypedDict):
+class EntryPoint(NamedTuple):
     """An entry point, with the distribution that it belongs to."""
 
     name: str
@@ -58,25 +58,20 @@ def scan(group: str = GROUP) -> list[EntryPoint]:
     if problems and group != COMMANDS_GROUP:
         raise TenterhookError(problems[0])
     groups = (GROUP, WORKSTATION_GROUP, OPTIONAL_GROUP) if group == GROUP else (group,)
-    return [point for point in points if point["group"] in groups]
+    return [point for point in points if point.group in groups]
 
 
 def names(group: str) -> list[str]:
     """List the names in one of our groups, without importing anything."""
-    return sorted({point["name"] for point in scan(group)})
-
-
-def target(group: str, name: str) -> str:
-    """Return what the entry point of one of those names points at."""
-    return entry_point(group, name)["value"]
+    return sorted({point.name for point in scan(group)})
 
 
 def entry_point(group: str, name: str) -> EntryPoint:
     """Return the entry point of one of those names. Two of one name are an error."""
-    first, *others = (point for point in scan(group) if point["name"] == name)
+    first, *others = (point for point in scan(group) if point.name == name)
     if others:
         raise TenterhookError(
-            f"Both {first['distribution']} and {others[0]['distribution']} provide {name!r} in {group}. "
+            f"Both {first.distribution} and {others[0].distribution} provide {name!r} in {group}. "
             "Uninstall one of the two."
         )
     return first
@@ -90,11 +85,11 @@ def load(value: str) -> object:
 
 def load_plugin(point: EntryPoint) -> object:
     """Import a plugin, unless its package asks for a later tenterhook, on which it might rely to guard."""
-    for requirement in point["needs"]:
+    for requirement in point.needs:
         if _is_too_old_for(requirement):
             ours = importlib_metadata.version(GROUP)
             raise PluginError(f"it needs {requirement}, and this is {ours}. Upgrade tenterhook")
-    return load(point["value"])
+    return load(point.value)
 
 
 def _is_too_old_for(text: str) -> bool:
@@ -122,7 +117,7 @@ def store_for(given: Store | str) -> Store:
     if (scheme := scheme.lower()) not in known:
         raise ConfigError(f"No store is installed for {scheme}:// URLs. {suggest(scheme, known)}")
     try:
-        make_store: Any = load(target(STORES_GROUP, scheme))
+        make_store: Any = load(entry_point(STORES_GROUP, scheme).value)
         store: Store = make_store(given)
     except Exception as error:
         raise ConfigError(f"The {scheme} store cannot be set up: {describe(error)}.") from None
@@ -153,7 +148,7 @@ def _scan_all(version: object) -> tuple[list[EntryPoint], list[str]]:
             except Exception as error:
                 place = copies[0].distribution.locate_file("")
                 problems.append(f"A plugin's metadata in {place} is damaged ({error}). Reinstall it.")
-    ours = {point["name"] for point in found if point["distribution"] == "tenterhook"}
+    ours = {point.name for point in found if point.distribution == "tenterhook"}
     if missing := [name for name in _DEFAULT_PLUGINS if name not in ours]:
         problems.append(
             f"The built-in plugins ({', '.join(missing)}) cannot be found, so nothing would be guarded: "
@@ -176,14 +171,7 @@ def _entry_points(copy: _Copy) -> list[EntryPoint]:
     requirements = [] if name == GROUP else distribution.requires or []
     needs = [each for each in requirements if re.match(r"(?i)tenterhook(?![\w.-])", each)]
     return [
-        EntryPoint(
-            name=point.name,
-            value=point.value,
-            group=point.group,
-            distribution=name,
-            version=version,
-            needs=needs,
-        )
+        EntryPoint(point.name, point.value, point.group, name, version, needs)
         for point in distribution.entry_points
         if point.group.partition(".")[0] == GROUP
     ]

@@ -36,15 +36,15 @@ class Plugin:
 
     @classmethod
     def installed(cls, point: discovery.EntryPoint, *, workstation: bool) -> Plugin:
-        of_workstation = workstation and point["group"] == discovery.WORKSTATION_GROUP
-        origin = f"{point['distribution']} {point['version']}"
+        of_workstation = workstation and point.group == discovery.WORKSTATION_GROUP
+        origin = f"{point.distribution} {point.version}"
         plugin = cls(
-            point["name"],
+            point.name,
             origin,
             partial(discovery.load_plugin, point),
-            enabled=of_workstation or point["group"] == discovery.GROUP,
+            enabled=of_workstation or point.group == discovery.GROUP,
         )
-        plugin.built_in = point["distribution"] == "tenterhook"
+        plugin.built_in = point.distribution == "tenterhook"
         plugin.of_workstation = of_workstation
         return plugin
 

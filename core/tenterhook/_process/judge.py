@@ -96,7 +96,7 @@ def _answer_probe(request: Request, hooks: Hooks) -> Answer:
     judged = _judge_events(request, hooks)
     # Our workstation defaults judge a few calls for their own ends. Alone, they are no gate.
     points = discovery.scan(discovery.WORKSTATION_GROUP)
-    helpers = {point["name"] for point in points if point["distribution"] == "tenterhook"}
+    helpers = {point.name for point in points if point.distribution == "tenterhook"}
     impls = [impl for impl in engine_of(hooks).registry.impls if not impl.is_shadowed]
     impls = [impl for impl in impls if impl.plugin not in helpers]
     gates = dict.fromkeys(impl.plugin for impl in impls if impl.hook in ("rewrite_input", "pre_tool_use"))

@@ -117,7 +117,7 @@ def _standalone_command(name: str) -> click.Command:
     if name in COMMANDS:
         own: click.Command = getattr(importlib.import_module(f"{__name__}.{COMMANDS[name]}"), name)
         return own
-    target = discovery.target(COMMANDS_GROUP, name)
+    target = discovery.entry_point(COMMANDS_GROUP, name).value
     try:
         command = discovery.load(target)
     except Exception as error:
@@ -130,7 +130,7 @@ def _standalone_command(name: str) -> click.Command:
 def _plugin_commands(hooks: Hooks) -> dict[str, click.Command]:
     """Collect the commands from `cli_commands`. A name that is taken is an error."""
     owners = dict.fromkeys(COMMANDS, "tenterhook")
-    owners |= {point["name"]: point["distribution"] for point in discovery.scan(COMMANDS_GROUP)}
+    owners |= {point.name: point.distribution for point in discovery.scan(COMMANDS_GROUP)}
     commands = {}
     impls = [impl for impl in engine_of(hooks).registry.impls if impl.hook == "cli_commands"]
     for impl in impls:
@@ -153,9 +153,9 @@ def _working_commands(ctx: click.Context) -> dict[str, click.Command]:
     commands = {name: _standalone_command(name) for name in COMMANDS}
     with stdout_to_stderr():
         for point in discovery.scan(COMMANDS_GROUP):
-            name = point["name"]
+            name = point.name
             if name in COMMANDS:
-                owner = point["distribution"]
+                owner = point.distribution
                 warn(f"Both tenterhook and {owner} provide the command {name!r}. Uninstall {owner}.")
             try:
                 commands[name] = _standalone_command(name)

@@ -89,7 +89,7 @@ def demo() -> None:
             screen.line(("The drafts were the only copy. The whole turn can be taken back:", "bold"))
             for name, *options in (["diff", "--turn"], ["undo", "--turn", "--yes"]):
                 screen.line(("$ ", "bold cyan"), " ".join(["tenterhook", name, *options]))
-                command: Any = discovery.load(discovery.target(discovery.COMMANDS_GROUP, name))
+                command: Any = discovery.load(discovery.entry_point(discovery.COMMANDS_GROUP, name).value)
                 command.main(options, standalone_mode=False)
     sys.exit(0 if result.finished else 1)
 

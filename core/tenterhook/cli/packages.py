@@ -64,7 +64,7 @@ def install(spec: str, editable: bool) -> None:
 def uninstall(name: str, yes: bool) -> None:
     """Remove a plugin's package. NAME is the plugin's or the package's."""
     package = _package_of(name)
-    plugins = [point["name"] for point in _plugins_of(package)]
+    plugins = [point.name for point in _plugins_of(package)]
     setup = load_setup(imports=False)
     for plugin in plugins:
         if layer := setup.switches.required_by(plugin):
@@ -105,14 +105,14 @@ def _packages() -> dict[str, object]:
 
 
 def _plugins_of(package: str) -> list[discovery.EntryPoint]:
-    return [point for point in discovery.scan() if canonicalize_name(point["distribution"]) == package]
+    return [point for point in discovery.scan() if canonicalize_name(point.distribution) == package]
 
 
 def _package_of(name: str) -> str:
     packages = _packages()
     if canonicalize_name(name) in packages:
         return canonicalize_name(name)
-    owners = [each for each in packages if name in (point["name"] for point in _plugins_of(each))]
+    owners = [each for each in packages if name in (point.name for point in _plugins_of(each))]
     if len(owners) > 1:
         raise TenterhookError(f"Both {owners[0]} and {owners[1]} provide {name!r}. Name the one to remove.")
     if owners:
@@ -121,7 +121,7 @@ def _package_of(name: str) -> str:
         raise TenterhookError(
             f"{name!r} has no package of its own. To switch it off: tenterhook plugins disable {name}"
         )
-    known = [point["name"] for each in packages for point in _plugins_of(each)]
+    known = [point.name for each in packages for point in _plugins_of(each)]
     raise TenterhookError(f"No installed package provides {name!r}. {suggest(name, known)}")
 
 
@@ -146,7 +146,7 @@ def _run_installer(verb: Literal["install", "uninstall"], *arguments: str) -> No
 def _report(package: str) -> bool:
     """Say which of a package's plugins are on. Return whether those can all load."""
     say(f"Installed {package} {importlib_metadata.version(package)}.")
-    names = [point["name"] for point in _plugins_of(package)]
+    names = [point.name for point in _plugins_of(package)]
     plugins = load_setup(imports=False).plugins
     on = [name for name in names if name in plugins and plugins[name].enabled]
     failures = _failures(names) if names else {}

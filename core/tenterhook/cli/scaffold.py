@@ -36,7 +36,7 @@ def new(name: str) -> None:
     name = re.sub(r"^tenterhook[-_]", "", name.lower())
     if not re.fullmatch(r"[a-z0-9]+([-_][a-z0-9]+)*", name):
         raise click.UsageError(f"{name!r} can't name a package. Use ASCII letters, digits and hyphens.")
-    built_in = [point["name"] for point in discovery.scan() if point["distribution"] == "tenterhook"]
+    built_in = [point.name for point in discovery.scan() if point.distribution == "tenterhook"]
     if name in (*_RESERVED, *built_in):
         raise click.UsageError(f"The name {name!r} is tenterhook's own. Choose another.")
     folder = f"tenterhook-{name}"

@@ -30,14 +30,14 @@ def client_named(name: str) -> Client:
     """Load one client. A TenterhookError says that there is no such client, or why it cannot load."""
     if name not in (names := client_names()):
         raise TenterhookError(f"There is no host {name!r}. {suggest(name, names)}")
-    return _load(name, discovery.target(GROUP, name))
+    return _load(name, discovery.entry_point(GROUP, name).value)
 
 
 def clients() -> dict[str, Client]:
     """Return the installed clients that load. A broken one blocks its own events, and no other host's."""
     found = {}
     with suppress(TenterhookError):  # with no entry points, loading the plugins says so
-        targets = sorted((point["name"], point["value"]) for point in discovery.scan(GROUP))
+        targets = sorted((point.name, point.value) for point in discovery.scan(GROUP))
         names = [name for name, _ in targets]
         for name, target in targets:
             if names.count(name) == 1:  # two of one name are both broken
