@@ -73,7 +73,7 @@ class _Fields:
             default = vars(cls).get(name)
             if not isinstance(default, Hashable) and "ClassVar" not in str(annotation):  # such as `{}`
                 setattr(cls, name, dataclasses.field(default_factory=partial(copy.copy, default)))
-        dataclass(kw_only=True, init=False, repr=False, eq=False)(cls)  # it inherits those methods
+        dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)(cls)
 
     def __init__(self, **given: Any) -> None:
         """Take `None` for a field's default, and a path for its text."""
@@ -99,12 +99,6 @@ class _Fields:
 
     def __post_init__(self) -> None:
         """Fill in the defaults that depend on other fields."""
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
-
-    def __delattr__(self, name: str) -> None:
-        raise dataclasses.FrozenInstanceError(f"cannot delete field {name!r}")
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
