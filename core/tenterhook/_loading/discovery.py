@@ -128,7 +128,7 @@ def store_for(given: Store | str) -> Store:
 
 
 class _Copy(NamedTuple):
-    """A distribution with its name and version, which are empty if it is damaged."""
+    """A distribution with its name and version, which are slow to parse. Both are empty if it is damaged."""
 
     distribution: IDistribution
     name: str
@@ -198,13 +198,11 @@ def _copies_of_each_plugin() -> list[list[_Copy]]:
 
 
 def _identify(distribution: IDistribution) -> _Copy:
-    """Read a name and a version. `distribution.metadata` would import `email`, a tenth of a first event."""
     try:
-        text = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
-    except (OSError, UnicodeError):
-        text = ""
-    fields = dict(re.findall(r"(?m)^(Name|Version): *(\S+)", text.partition("\n\n")[0]))
-    return _Copy(distribution, fields.get("Name", ""), fields.get("Version", ""))
+        metadata: Any = distribution.metadata
+        return _Copy(distribution, metadata["Name"] or "", metadata["Version"] or "")
+    except Exception:  # which one depends on the damage, and on importlib_metadata's version
+        return _Copy(distribution, "", "")
 
 
 def _installed_copy(copies: list[_Copy]) -> _Copy | None:
