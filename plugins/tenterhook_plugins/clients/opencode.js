@@ -126,7 +126,7 @@ export const Tenterhook = async ({ client, directory }) => {
   /** An attached file, selection or resource is a text that opencode adds to the prompt. */
   const screenFiles = async (session, parts) => {
     let filePath;
-    for (const part of parts.filter((part) => part.type === "text" && part.synthetic)) {
+    for (const part of parts.filter((part) => part.synthetic && part.text && !part.metadata?.isOurContext)) {
       const heading = part.text.match(BEFORE_A_FILE);
       if (!heading) part.text = await screened(part, session, "read", { filePath }, part.text);
       filePath = heading?.[1];
@@ -193,7 +193,8 @@ export const Tenterhook = async ({ client, directory }) => {
         const context = paragraphs(session.untold, reply.context);
         if (context && parts.length) {
           const id = `${parts.at(-1).id}t`; // parts are sorted by id
-          parts.push({ ...textBlock(context), synthetic: true, id, sessionID, messageID: message.id });
+          const metadata = { isOurContext: true }; // or a second copy of this file would take it for a file
+          parts.push({ ...textBlock(context), synthetic: true, metadata, id, sessionID, messageID: message.id });
         }
         Object.assign(session, { untold: "", sentBack: false, halted: false });
       }
