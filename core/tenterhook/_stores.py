@@ -152,24 +152,18 @@ def write(path: str, data: dict[str, Any]) -> None:
 @contextmanager
 def edit(path: str) -> Iterator[dict[str, Any]]:
     """Lock a document and yield it. Changes are saved unless the block raises."""
+    import fcntl  # Windows has none
+
     private_dir(os.path.dirname(path))
-    with _locked(f"{path}.lock"):
+    descriptor = os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        if not wait_for_lock(descriptor, LOCK_WAIT_SECONDS):
+            raise TenterhookError(f"{path}.lock stayed locked for {LOCK_WAIT_SECONDS} s.")
         data = read(path)
         before = json.dumps(data)
         yield data
         if json.dumps(data) != before:
             write(path, data)
-
-
-@contextmanager
-def _locked(path: str) -> Iterator[None]:
-    import fcntl  # Windows has none
-
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        if not wait_for_lock(descriptor, LOCK_WAIT_SECONDS):
-            raise TenterhookError(f"{path} stayed locked for {LOCK_WAIT_SECONDS} s.")
-        yield
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough if a forked child has a copy
         os.close(descriptor)
