@@ -1,7 +1,5 @@
 """Builds an engine from the entry points and the layers of config."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """The Read, Write and Edit tools. They hold no path policy: that belongs to the hooks."""
 
-from __future__ import annotations
-
 import os
 import re
 import stat

@@ -5,8 +5,6 @@ redacted that, `shorten` makes the much smaller cut for the model, which normall
 cut along with the rest of the middle.
 """
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

@@ -6,8 +6,6 @@ passes the results as `globs`. A Grep takes two runs: `files` lists what it woul
 those that no plugin hides.
 """
 
-from __future__ import annotations
-
 import itertools
 import json
 import os

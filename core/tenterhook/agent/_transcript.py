@@ -1,7 +1,5 @@
 """A session's conversation, and the JSONL file that it can be rebuilt from."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import os

@@ -17,8 +17,6 @@
 The engine enters through `script_of` in `_script`, which can also `record` and `restore` the paths.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 

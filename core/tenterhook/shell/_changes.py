@@ -1,7 +1,5 @@
 """Works out what each file would hold after a call, by playing its accesses against the disk."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter, defaultdict

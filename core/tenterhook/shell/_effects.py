@@ -1,7 +1,5 @@
 """Says what each program does to the paths among its arguments. `EFFECTS`, at the end, lists them."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator

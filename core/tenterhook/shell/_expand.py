@@ -1,7 +1,5 @@
 """Expands a word as far as is possible without running anything: braces, `~`, variables, word splitting."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator

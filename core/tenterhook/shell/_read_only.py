@@ -1,7 +1,5 @@
 """Says which commands provably change nothing. Whatever is not listed here might."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """Traces a script's simple commands, through assignments, builtins, functions and wrappers."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

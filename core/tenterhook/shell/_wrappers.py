@@ -1,7 +1,5 @@
 """Finds the commands that a command runs in its turn, and guesses at them for an unknown program."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from itertools import dropwhile, takewhile

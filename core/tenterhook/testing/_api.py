@@ -1,7 +1,5 @@
 """Imitates the Messages API: its responses, the ways in which they break, its rules and its server."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re

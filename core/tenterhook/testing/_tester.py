@@ -1,7 +1,5 @@
 """Runs chosen plugins in a home and a project of their own."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import shutil
