@@ -171,8 +171,10 @@ def test_a_config_is_read_however_people_save_it(project, trusted, name):
         Hooks.load()
 
 
-@pytest.mark.parametrize("content", [b"[oops", b"tool = 3 # tenterhook", b"[oops\n# [tool.tenterhook]"])
-def test_somebody_elses_broken_toml_is_not_our_error(project, content):
+@pytest.mark.parametrize(
+    "content", [b"[oops", b"\xff\xfe", b"tool = 3 # tenterhook", b"[oops\n# [tool.tenterhook]"]
+)
+def test_somebody_elses_pyproject_is_never_our_error(project, content):
     (project / "pyproject.toml").write_bytes(content)
     assert not verdict().blocked
 

@@ -121,13 +121,17 @@ def _mentions_us(pyproject: str) -> bool:
     """Say whether a pyproject.toml has our table. A broken one counts if it seems to, and so is reported."""
     if os.path.exists(pyproject) and not os.path.isfile(pyproject):
         return False
-    text = read_text(pyproject)  # one that cannot be read may hold a guard, so that is an error
-    if "tenterhook" not in text:
+    try:
+        with open(pyproject, "rb") as file:
+            content = file.read().replace(b"\0", b"")  # or our name would not be seen in UTF-16
+    except OSError as error:
+        raise ConfigError(f"{pyproject} cannot be read: {error.strerror}. It may hold our config.") from None
+    if b"tenterhook" not in content:
         return False
     try:
         tools = _parse(pyproject).get("tool")
     except ConfigError:
-        return re.search(r"""(?m)^[^#\n]*?\btool["']?\s*\.\s*["']?tenterhook\b(?!-)""", text) is not None
+        return re.search(rb"""(?m)^[^#\n]*?\btool["']?\s*\.\s*["']?tenterhook\b(?!-)""", content) is not None
     return isinstance(tools, dict) and "tenterhook" in tools
 
 
