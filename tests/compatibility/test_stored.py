@@ -1,11 +1,14 @@
 """Files as a release stored them. The samples are never edited: a new format gets a new folder."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from tenterhook import Hooks, Stop, data_dir
+from tenterhook.cli import main
 from tenterhook_plugins import summary
 from tenterhook_plugins.permissions import offers
 from tests.support.plugins import bash, plugin
@@ -38,6 +41,13 @@ def test_config_opens():
     outcomes = [hooks.dispatch(bash(command)) for command in ("ls", "git push -f", "terraform destroy -x")]
     assert [outcome.decision for outcome in outcomes] == ["pass", "block", "block"]
     assert outcomes[0].notes == ()
+
+
+def test_the_audit_log_opens_with_its_records_of_undos():
+    table, records = (CliRunner().invoke(main, ["audit", *more]).stdout for more in ([], ["--json"]))
+    assert "took back turn 4: app.py, notes/caf\u00e9.txt" in table
+    stored = b"".join((V1 / "data" / name).read_bytes() for name in ("audit.jsonl", "undos.jsonl"))
+    assert list(map(json.loads, records.splitlines())) == list(map(json.loads, stored.splitlines()))
 
 
 def test_the_latest_question_opens():
