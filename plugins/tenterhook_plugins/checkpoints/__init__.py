@@ -31,7 +31,7 @@ from tenterhook import (
 )
 from tenterhook.files import canonical, find_checkout
 from tenterhook.hosts import traits_of
-from tenterhook_plugins._calls import was_invalid, was_refused
+from tenterhook_plugins._calls import WRITING_TOOLS, was_invalid, was_refused
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, known_values, mask
 
 if TYPE_CHECKING:
@@ -307,28 +307,24 @@ def _root(folder: str) -> str:
 def _roots(event: ToolEvent) -> set[str]:
     """Return the root of a call's checkout, and of each other worktree that it enters or writes to."""
     own = _root(event.checkout)
-    checkout = find_checkout(own)
-    worktrees = checkout.worktrees() if checkout and checkout.root == own else []
-    if len(worktrees) < 2:
-        return {own}
-    worktrees.sort(key=len, reverse=True)  # one may lie in another
     paths = {access.real for access in event.script.accesses if access.action != "read"}
     paths |= {canonical(command.cwd) for command in event.commands() if command.cwd}
+    checkout = find_checkout(own) if paths else None
+    worktrees = checkout.worktrees() if checkout and checkout.root == own else []
+    worktrees.sort(key=len, reverse=True)  # one may lie in another
     holders = (next((root for root in worktrees if f"{path}/".startswith(f"{root}/")), own) for path in paths)
     return {own, *holders}
 
 
 def _targets(event: ToolEvent, deadline: float, known: dict[str, Targets]) -> dict[str, Targets]:
     """Return what a call names in each checkout that it could change."""
-    from tenterhook_plugins._losses.promise import FILE_TOOLS, likely_targets
+    from tenterhook_plugins._losses.promise import likely_targets
 
     found = {root: known.get(root) or likely_targets(event, root, deadline) for root in sorted(_roots(event))}
-    return {root: each for root, each in found.items() if each.named or event.tool_name not in FILE_TOOLS}
+    return {root: each for root, each in found.items() if each.named or event.tool_name not in WRITING_TOOLS}
 
 
 def _call(event: ToolEvent) -> CallInfo:
-    from tenterhook_plugins._losses.promise import FILE_TOOLS
-
     from .service import CallInfo
 
     given, response = event.tool_input, getattr(event, "tool_response", None)
@@ -338,7 +334,8 @@ def _call(event: ToolEvent) -> CallInfo:
         text = f"{event.tool_name} {given.get('file_path') or given.get('notebook_path') or ''}".rstrip()
     was_moved = isinstance(response, dict) and bool(response.get("backgroundTaskId"))
     background = was_moved or bool(given.get("run_in_background"))
-    return CallInfo(event.tool_use_id, text, _masked(event, text), event.tool_name in FILE_TOOLS, background)
+    masked = _masked(event, text) if isinstance(event, PreToolUse) else ""  # a result stores no text
+    return CallInfo(event.tool_use_id, text, masked, event.tool_name in WRITING_TOOLS, background)
 
 
 def _masked(event: Event, text: str) -> str:
@@ -369,9 +366,7 @@ def _may_destroy(event: ToolEvent) -> bool:
 
 def _may_spoil(event: Event) -> bool:
     """Say whether a call is about to run that could lose work and not be asked about."""
-    from tenterhook_plugins._losses.promise import FILE_TOOLS
-
-    if not isinstance(event, PreToolUse) or event.tool_name in FILE_TOOLS or was_refused(event):
+    if not isinstance(event, PreToolUse) or event.tool_name in WRITING_TOOLS or was_refused(event):
         return False
     programs = {command.program for command in event.commands() if not command.read_only}
     return not programs or not programs <= {"cd", "mkdir", "touch"}

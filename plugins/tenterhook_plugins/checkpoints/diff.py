@@ -7,7 +7,7 @@ import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
@@ -126,8 +126,9 @@ def count_lines(timeline: Timeline, file: FileChange) -> tuple[int, int]:
         shared = set(old).intersection(new)
         old_rest, new_rest = ([line for line in lines if line in shared] for lines in (old, new))
         total.update(added=len(new) - len(new_rest), removed=len(old) - len(old_rest))
-        for edit in _edits(old_rest, new_rest):
-            total.update(added=len(edit.new), removed=len(edit.old))
+        for tag, old_from, old_to, new_from, new_to in _Matcher(old_rest, new_rest).get_opcodes():
+            if tag != "equal":
+                total.update(added=new_to - new_from, removed=old_to - old_from)
     return total["added"], total["removed"]
 
 
@@ -223,16 +224,31 @@ def patch_lines(timeline: Timeline, file: FileChange, secrets: Secrets) -> list[
         # The real lines are compared, so that a changed secret shows as a changed line.
         old, new = map(_lines, texts[at : at + 2])
         shown_old, shown_new = (text.split("\n") for text in masked[at : at + 2])
-        for hunk in _hunks(_edits(old, new)):
-            lines += _hunk_lines(hunk, old, new, shown_old, shown_new)
+        for hunk in _hunks(old, new, shown_old, shown_new):
+            lines += hunk
     return lines
 
 
-class Edit(NamedTuple):
-    """The lines of the old version that were replaced, and the lines that replaced them."""
+def _hunks(old: list[str], new: list[str], shown_old: list[str], shown_new: list[str]) -> Iterator[list[str]]:
+    for group in _Matcher(old, new).get_grouped_opcodes(CONTEXT_LINES):
+        (_, old_from, _, new_from, _), (_, _, old_to, _, new_to) = group[0], group[-1]
+        hunk = [f"@@ -{_span(old_from, old_to)} +{_span(new_from, new_to)} @@"]
+        for tag, old_from, old_to, new_from, new_to in group:
+            hunk += _marked(" " if tag == "equal" else "-", old, shown_old, range(old_from, old_to))
+            if tag != "equal":
+                hunk += _marked("+", new, shown_new, range(new_from, new_to))
+        yield hunk
 
-    old: range
-    new: range
+
+def _span(start: int, stop: int) -> str:
+    return f"{start + 1},{stop - start}" if stop > start else f"{start},0"
+
+
+def _marked(sign: str, real: list[str], shown: list[str], numbers: range) -> Iterator[str]:
+    for number in numbers:
+        yield sign + shown[number]
+        if not real[number].endswith("\n"):
+            yield "\\ No newline at end of file"
 
 
 def _lines(text: str) -> list[str]:
@@ -245,52 +261,21 @@ def shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
     return start, sum(takewhile(bool, map(eq, reversed(old[start:]), reversed(new[start:]))))
 
 
-def _edits(old: list[str], new: list[str]) -> list[Edit]:
-    start, tail = shared_ends(old, new)
-    old, new = old[start : len(old) - tail], new[start : len(new) - tail]
-    if len(old) * len(new) > MAX_LINE_PAIRS:
-        return [Edit(range(start, start + len(old)), range(start, start + len(new)))]
-    return [
-        Edit(range(start + old_from, start + old_to), range(start + new_from, start + new_to))
-        for tag, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new).get_opcodes()
-        if tag != "equal"
-    ]
+class _Matcher(SequenceMatcher[str]):
+    """Matches only the lines between the ends that two versions share, and none if they are too many."""
 
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__()
+        start, tail = shared_ends(old, new)
+        old_end, new_end = len(old) - tail, len(new) - tail
+        self._blocks = [Match(0, 0, start)]
+        if (old_end - start) * (new_end - start) <= MAX_LINE_PAIRS:
+            middle = SequenceMatcher(None, old[start:old_end], new[start:new_end]).get_matching_blocks()
+            self._blocks += (Match(start + a, start + b, size) for a, b, size in middle)
+        self._blocks.append(Match(old_end, new_end, tail))
 
-def _hunks(edits: list[Edit]) -> list[list[Edit]]:
-    hunks: list[list[Edit]] = []
-    for edit in edits:
-        if hunks and edit.old.start - hunks[-1][-1].old.stop <= 2 * CONTEXT_LINES:
-            hunks[-1].append(edit)
-        else:
-            hunks.append([edit])
-    return hunks
-
-
-def _hunk_lines(
-    hunk: list[Edit], old: list[str], new: list[str], shown_old: list[str], shown_new: list[str]
-) -> Iterator[str]:
-    def marked(sign: str, numbers: range) -> Iterator[str]:
-        real, shown = (new, shown_new) if sign == "+" else (old, shown_old)
-        for number in numbers:
-            yield sign + shown[number]
-            if not real[number].endswith("\n"):
-                yield "\\ No newline at end of file"
-
-    def span(start: int, stop: int) -> str:
-        return f"{start + 1},{stop - start}" if stop > start else f"{start},0"
-
-    first, last = hunk[0], hunk[-1]
-    before, after = min(CONTEXT_LINES, first.old.start), min(CONTEXT_LINES, len(old) - last.old.stop)
-    position = first.old.start - before
-    old_span = span(position, last.old.stop + after)
-    yield f"@@ -{old_span} +{span(first.new.start - before, last.new.stop + after)} @@"
-    for edit in hunk:
-        yield from marked(" ", range(position, edit.old.start))
-        yield from marked("-", edit.old)
-        yield from marked("+", edit.new)
-        position = edit.old.stop
-    yield from marked(" ", range(position, position + after))
+    def get_matching_blocks(self) -> list[Match]:
+        return self._blocks
 
 
 def _values_in(text: str, spans: Iterable[Secret]) -> set[str]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 
-from tenterhook_plugins._losses.git import Git, GitError
+from tenterhook_plugins._git import Git, GitError
 
 from .scan import is_log, is_remakable
 from .sqlite import holds_database

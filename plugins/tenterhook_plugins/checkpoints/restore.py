@@ -10,13 +10,11 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
 
 from tenterhook import TenterhookError
 
-from . import location
 from .history import DRAFT
-from .sqlite import SIDECARS, holds_database
+from .sqlite import SIDECARS, back_up, holds_database
 from .store import Timeline, Version
 
 BUSY_SECONDS = 10
@@ -79,17 +77,12 @@ def restore(
 
 @contextmanager
 def unpacked(timeline: Timeline, refs: Mapping[str, str]) -> Iterator[str]:
-    """Yield a folder with these contents under these names. It is in the store, as they may be secret."""
-    folder = os.path.join(timeline.folder, "scratch")
-    location.remove(folder)
-    os.mkdir(folder, 0o700)
-    try:
+    """Yield a folder with these contents under these names."""
+    with timeline.scratch() as folder:
         for name, ref in refs.items():
             with open(os.path.join(folder, name), "wb") as file:
                 file.writelines(timeline.chunks(ref))
         yield folder
-    finally:
-        location.remove(folder)
 
 
 def _make_writable(folders: Iterable[str]) -> dict[str, int]:
@@ -121,8 +114,13 @@ def _replace_database(timeline: Timeline, path: str, version: Version) -> None:
     """Restore through SQLite if it can be, because a server may have the database open without a lock."""
     if holds_database(timeline, version) and os.access(path, os.W_OK) and os.stat(path).st_nlink == 1:
         try:
-            with unpacked(timeline, {"saved": version.ref}) as folder:
-                _back_up(f"{folder}/saved", path)
+            with (
+                unpacked(timeline, {"saved": version.ref}) as folder,
+                closing(sqlite3.connect(path, timeout=0)) as live,
+            ):
+                back_up(f"{folder}/saved", "immutable=1", live, time.monotonic() + BUSY_SECONDS)
+        except TimeoutError:
+            raise TenterhookError(f"another program keeps {path} locked") from None
         except sqlite3.Error as error:
             # SQLite copies neither a damaged database, nor into a WAL with another size of page.
             if error.sqlite_errorname not in ("SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_READONLY"):
@@ -135,20 +133,6 @@ def _replace_database(timeline: Timeline, path: str, version: Version) -> None:
             return
     _remove_sidecars(path)
     _replace(timeline, path, version)
-
-
-def _back_up(source: str, destination: str) -> None:
-    deadline = time.monotonic() + BUSY_SECONDS
-
-    def give_up_in_time(status: int, remaining: int, total: int) -> None:
-        if status != sqlite3.SQLITE_DONE and time.monotonic() > deadline:
-            raise TenterhookError(f"another program keeps {destination} locked")
-
-    with (
-        closing(sqlite3.connect(f"{Path(source).as_uri()}?immutable=1", uri=True)) as saved,
-        closing(sqlite3.connect(destination, timeout=0)) as live,
-    ):
-        saved.backup(live, progress=give_up_in_time, sleep=0.001)
 
 
 def _write_header(path: str, header: bytes) -> None:

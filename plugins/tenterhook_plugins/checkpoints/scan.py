@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from tenterhook.files import find_checkout
+from tenterhook_plugins._git import Git, GitError
 from tenterhook_plugins._losses import disposable
-from tenterhook_plugins._losses.git import Git, GitError
 
 from . import location, sqlite
 from .store import (
@@ -150,7 +151,8 @@ def take_snapshot(
     named = set(named)
     deadline = part_of(deadline, 0.9)  # the rest is for the commit
     walk, known, shortfall = _survey(timeline, deadline, named, whole=whole, review=review)
-    files = _worth_reading(known, walk, named, review=review) | walk.files
+    files = _worth_reading(timeline, known, walk, named, review=review)
+    files |= walk.files
     reasons = _sort_out(timeline.root, timeline.limits, walk, files, known, named, deadline)
     entries = dict(walk.entries)
     for name, stamp in files.items():
@@ -174,7 +176,8 @@ def take_snapshot(
         timeline.set("ignored folders", sorted(walk.ignored))
     if any(entries[name].version.reason == PENDING for name in wanted):
         timeline.set("has backlog", True)
-    lost = _losses(timeline.root, known, entries, files)
+    differences = {name: entries[name] for name in chain(walk.files, walk.entries) if name in known}
+    lost = _losses(timeline.root, known, differences, walk.files)
     changes = _record(timeline, known, entries, named - walk.seen)
     if "" in walk.listed and not timeline.get("listed root"):
         timeline.set("listed root", True)
@@ -183,16 +186,17 @@ def take_snapshot(
 
 
 def _worth_reading(
-    known: Mapping[str, ManifestEntry], walk: Walk, named: set[str], *, review: bool
+    timeline: Timeline, known: Mapping[str, ManifestEntry], walk: Walk, named: set[str], *, review: bool
 ) -> dict[str, Stamp]:
     """Return the files to read though their stamps are as they were: the named, and those to try again."""
-    inside = tuple(f"{name}/" for name in named)
-    names = named & known.keys()
-    if review or named:
-        not_held = (name for name, entry in known.items() if entry.version.reason)
-        names |= {name for name in not_held if review or name.startswith(inside)}
+    names = named & walk.seen
+    for name in names - walk.files.keys():
+        if name in known and known[name].version.is_folder:
+            names.update(timeline.unheld_below(name))
+    if review:  # the backlog is left to the background
+        names.update(timeline.unheld_below("", but_for=PENDING))
     files = {}
-    for name in (names & walk.seen) - walk.entries.keys():
+    for name in filter(known.__contains__, (names & walk.seen) - walk.entries.keys()):
         version, stamp = known[name]
         if stamp and not version.is_folder and (version.reason or stamp[SIZE] <= LARGE_BYTES):
             files[name] = stamp
@@ -207,7 +211,7 @@ def _survey(
     shortfall = _why_not_whole(timeline) if whole else ""
     if whole and not shortfall:
         manifest = timeline.manifest()
-        walk = Walk(root, manifest, part_of(deadline, 0.85), ignored, review=review)
+        walk = Walk(root, manifest, part_of(deadline, 0.85), ignored, review=review, settled=manifest.settled)
         try:
             if review:
                 walk.ask_what_is_ignored()
@@ -267,9 +271,9 @@ def _record(
 
     changes, updates, late_copies = [], {}, {}
     for name, entry in entries.items():
-        old, old_stamp = known.get(name) or (old_version(name), None)
-        if name in known and entry == known[name]:
+        if entry == (earlier := known.get(name)):
             continue
+        old, old_stamp = earlier or (old_version(name), None)
         if old.is_unheld and not old.is_folder and old_stamp and old_stamp == entry.stamp:
             late_copies[name] = old
             continue
@@ -296,9 +300,9 @@ def _losses(
 ) -> dict[str, str]:
     """Return what has been overwritten or deleted without a copy, with the reason why there was none."""
     lost = {}
-    surviving = set(map(_content_mark, files.values())) if known else set()
-    for name in entries.keys() & known.keys():
-        (old, stamp), new = known[name], entries[name].version
+    surviving = set(map(_content_mark, files.values())) if entries else set()
+    for name, (new, _) in entries.items():
+        old, stamp = known[name]
         if not old.reason or old.reason == SPECIAL or is_remakable(old) or new.is_unseen:
             continue
         if old.is_folder or old.reason in FORBIDDEN or not stamp:
@@ -401,8 +405,9 @@ def _past_budget(
             counts[key] += 1
             sizes[key] += size
 
-    for name, (version, stamp) in known.items():
-        if name.startswith(prefixes) and (version.is_held or version.reason == PENDING):
+    for name in (name for name in known if name.startswith(prefixes)):
+        version, stamp = known[name]
+        if version.is_held or version.reason == PENDING:
             count(outermost(name.rpartition("/")[0]), stamp[SIZE] if stamp else 0)
     refused = []
     for size, name in candidates:
@@ -428,14 +433,13 @@ def _tracked(root: str, names: Collection[str], deadline: float) -> set[str]:
 
 def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], deadline: float) -> list[str]:
     """Order files: the named, then what git lacks, then the newest. Large ones come last among their like."""
-    tracked = _tracked(root, files, part_of(deadline, 0.5)) if len(files) > MANY_FILES else ()
     inside = tuple(f"{name}/" for name in named)
-
-    def rank(name: str) -> tuple[bool, bool, bool, int]:
-        is_named = name in named or name.startswith(inside)
-        return not is_named, name in tracked, files[name][SIZE] > LARGE_BYTES, -files[name][MTIME]
-
-    return sorted(files, key=rank)
+    ordered = sorted(files, key=lambda name: files[name][MTIME], reverse=True)
+    ordered.sort(key=lambda name: files[name][SIZE] > LARGE_BYTES)
+    if len(files) > MANY_FILES:
+        ordered.sort(key=_tracked(root, files, part_of(deadline, 0.5)).__contains__)
+    ordered.sort(key=lambda name: not (name in named or name.startswith(inside)))
+    return ordered
 
 
 def _unheld(stamp: Stamp, reason: str, checksum: str = "") -> ManifestEntry:
@@ -473,8 +477,8 @@ def _store(timeline: Timeline, path: str, stamp: Stamp, deadline: float) -> tupl
             ref = timeline.put_file(file, stamp[SIZE], deadline)
             return ref if stamp_of(os.fstat(file.fileno())) == stamp else None, stamp
     stamp = sqlite.database_stamp(path)
-    with sqlite.sound_copy(path, f"{timeline.folder}/scratch", deadline) as copy, open(copy, "rb") as file:
-        return timeline.put_file(file, os.path.getsize(copy), deadline), stamp
+    with timeline.scratch() as folder, open(sqlite.sound_copy(path, folder, deadline), "rb") as file:
+        return timeline.put_file(file, os.path.getsize(file.name), deadline), stamp
 
 
 def copy_backlog(timeline: Timeline, seconds: float) -> bool:
@@ -503,10 +507,9 @@ def copy_backlog(timeline: Timeline, seconds: float) -> bool:
 
 
 def _has_stamp(path: str, stamp: Stamp) -> bool:
-    try:
+    with suppress(OSError):
         return stamp in (stamp_of(os.lstat(path)), sqlite.database_stamp(path))
-    except OSError:
-        return False
+    return False
 
 
 # Proofs.
@@ -519,7 +522,7 @@ def unheld(timeline: Timeline, targets: Iterable[str], deadline: float) -> dict[
     because a write through mmap may leave the stamp alone, and a disk may damage a copy.
     """
     targets = set(targets)
-    walk, files, reasons = _examine(timeline.root, targets, deadline)
+    walk, files, reasons = _examine(timeline.root, targets, deadline, timeline.get("ignored folders", ()))
     manifest = {name: entry for top in targets for name, entry in timeline.entries_below(top).items()}
     if not reasons:
         reasons = dict.fromkeys(walk.listed - manifest.keys() - {""}, PENDING)
@@ -569,9 +572,12 @@ def unholdable(root: str, targets: Iterable[str], limits: StoreLimits, deadline:
     return reasons
 
 
-def _examine(root: str, targets: set[str], deadline: float) -> tuple[Walk, dict[str, Stamp], dict[str, str]]:
+def _examine(
+    root: str, targets: set[str], deadline: float, ignored: Iterable[str] | None = None
+) -> tuple[Walk, dict[str, Stamp], dict[str, str]]:
     """Walk the targets afresh. Return the files to hold, and what else is in the way of a proof."""
-    walk = Walk(root, {}, part_of(deadline, 0.8), review=True)
+    walk = Walk(root, {}, part_of(deadline, 0.8), ignored or (), review=True)
+    walk.has_asked_git = ignored is not None  # git would walk the whole checkout to answer
     try:
         walk.run(targets)
     except UnfinishedError:

@@ -5,11 +5,9 @@ import shutil
 import sqlite3
 import stat
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-from .location import remove
 from .store import CTIME, DamagedError, Stamp, Timeline, Version, stamp_of
 
 HEADER = b"SQLite format 3\0"
@@ -47,21 +45,28 @@ def database_stamp(path: str) -> Stamp:
     return (ctime, mtime, size, *rest)
 
 
-@contextmanager
-def sound_copy(path: str, scratch: str, deadline: float) -> Iterator[str]:
-    """Yield the path of a consistent copy, made in the folder `scratch`. Raise `OSError` if none can be."""
-    remove(scratch)
-    os.mkdir(scratch, 0o700)
+def sound_copy(path: str, folder: str, deadline: float) -> str:
+    """Make a consistent copy in an empty folder, and return its path. Raise `OSError` if none can be made."""
     try:
-        copy = f"{scratch}/at-rest"
-        try:
-            if not _copy_at_rest(path, copy):
-                _back_up(path, copy := f"{scratch}/live", deadline)
-        except sqlite3.Error as error:
-            raise OSError(None, str(error)) from error
-        yield copy
-    finally:
-        remove(scratch)
+        if not _copy_at_rest(path, copy := f"{folder}/at-rest"):
+            # A read-only connection that closed last would leave a -wal and a -shm behind.
+            with closing(sqlite3.connect(copy := f"{folder}/live")) as target:
+                target.execute("PRAGMA synchronous = OFF")
+                back_up(path, "mode=rw", target, deadline)
+    except sqlite3.Error as error:
+        raise OSError(None, str(error)) from error
+    return copy
+
+
+def back_up(path: str, options: str, target: sqlite3.Connection, deadline: float) -> None:
+    """Copy a database, opened with these URI options, into another. Wait for locks until the deadline."""
+
+    def give_up_when_late(status: int, remaining: int, total: int) -> None:
+        if status != sqlite3.SQLITE_DONE and time.monotonic() > deadline:
+            raise TimeoutError(None, "another program keeps the database locked")
+
+    with closing(sqlite3.connect(f"{Path(path).as_uri()}?{options}", uri=True, timeout=0)) as source:
+        source.backup(target, progress=give_up_when_late, sleep=0.001)
 
 
 def _journals(path: str) -> dict[str, os.stat_result]:
@@ -93,17 +98,3 @@ def _copy_at_rest(path: str, copy: str) -> bool:
             connection.execute("PRAGMA synchronous = OFF")
             connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return True
-
-
-def _back_up(path: str, copy: str, deadline: float) -> None:
-    def give_up_when_late(status: int, remaining: int, total: int) -> None:
-        if status != sqlite3.SQLITE_DONE and time.monotonic() > deadline:
-            raise sqlite3.OperationalError("the database is locked")
-
-    # A read-only connection that closed last would leave a -wal and a -shm behind.
-    with (
-        closing(sqlite3.connect(f"{Path(path).as_uri()}?mode=rw", uri=True, timeout=0)) as source,
-        closing(sqlite3.connect(copy)) as target,
-    ):
-        target.execute("PRAGMA synchronous = OFF")
-        source.backup(target, progress=give_up_when_late, sleep=0.001)

@@ -10,9 +10,10 @@ import os
 import shutil
 import sqlite3
 import stat
+import sys
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -65,6 +66,8 @@ CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT, expires REAL) WITHOUT ROWI
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+AT_OR_BELOW = "(name = ? OR name > ? AND name < ?)"
+ENTRY = "printf('%d|%s|%s|%s', mode, ref, stamp, reason)"
 
 # A stamp tells whether a file may have changed. It is a plain tuple, since a walk makes one for each file.
 Stamp = tuple[int, ...]
@@ -151,6 +154,39 @@ class ManifestEntry(NamedTuple):
     stamp: Stamp | None = None
 
 
+class Listing(NamedTuple):
+    """What a folder held while it had this stamp."""
+
+    stamp: Stamp
+    bases: list[str]
+    names: list[str]
+    fingerprint: int | None = None
+    """The hash of their stamps, if the manifest agreed with those."""
+    subfolders: Sequence[tuple[str, Stamp]] = ()
+
+
+class Manifest(Mapping[str, ManifestEntry]):
+    """Holds each name's entry as the text of `ENTRY`, which takes a third of the memory."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, str] = {}
+        self.revision = 0
+        self.settled: dict[str, Listing] = {}
+        """The folders that a walk found just as they are recorded here."""
+
+    def __getitem__(self, name: str) -> ManifestEntry:
+        return _entry(self.texts[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.texts
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.texts)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
 class Snapshot(NamedTuple):
     number: int
     time: float
@@ -217,8 +253,7 @@ class Timeline:
         self._connection: sqlite3.Connection | None = None
         self._failure: sqlite3.Error | None = None
         self._inode = 0
-        self._manifest: dict[str, ManifestEntry] = {}
-        self._revision = 0
+        self._manifest = Manifest()
         self._is_locked = self._ignores_limits = False
         self._kept_names: list[str] = []
         self._reserved = 0.0
@@ -336,7 +371,7 @@ class Timeline:
         self._inode = os.stat(self._path).st_ino
 
     def _roll_back(self) -> None:
-        self._manifest, self._revision = {}, 0
+        self._manifest = Manifest()
         if self._connection:
             with suppress(sqlite3.Error):
                 self._connection.rollback()
@@ -487,41 +522,51 @@ class Timeline:
             room = space.allowed - space.used
             if size > room or (large and size > space.large_allowed - space.large_used):
                 self.set("wanted large" if large else "wanted", size)  # for the next eviction
-                raise StoreFullError(self._why_full(size > room))
+                raise StoreFullError("the checkpoint store is full")
             self._reserved = min(room / 2, CHUNK_BYTES)  # small copies share one measurement
         self._reserved -= size
 
-    def _why_full(self, is_all_full: bool) -> str:
-        disk = shutil.disk_usage(self.folder)
-        if disk.free - disk.total * FREE_SHARE < self.limits.store_bytes - self.space().used:
-            return "a copy would leave less than a tenth of the disk free"
-        return "the checkpoint store is full" if is_all_full else "the store has no room for more large files"
+    @contextmanager
+    def scratch(self) -> Iterator[str]:
+        """Yield an empty folder. It is in the store, as what goes there may be secret."""
+        location.remove(folder := os.path.join(self.folder, "scratch"))
+        try:
+            yield private_dir(folder)
+        finally:
+            location.remove(folder)
 
     # The manifest.
 
-    def manifest(self) -> Mapping[str, ManifestEntry]:
+    def manifest(self) -> Manifest:
         """Return every name's entry. Only what has changed since the last call is loaded."""
-        if self._revision < self.get("pruned", 0):
-            self._manifest, self._revision = {}, 0
+        if self._manifest.revision < self.get("pruned", 0):
+            self._manifest = Manifest()
+        manifest, query = self._manifest, f"SELECT name, mode, {ENTRY} FROM manifest WHERE revision > ?"
         with self._database() as database:
-            rows = database.execute("SELECT * FROM manifest WHERE revision > ?", [self._revision])
-            for name, _, mode, ref, reason, stamp in rows:
-                if mode:
-                    self._manifest[os.fsdecode(name)] = _entry(mode, ref, reason, stamp)
+            for encoded, exists, text in database.execute(query, [manifest.revision]):
+                name = sys.intern(os.fsdecode(encoded))
+                manifest.settled.pop(name.rpartition("/")[0], None)
+                if exists:
+                    manifest.texts[name] = text
                 else:
-                    self._manifest.pop(os.fsdecode(name), None)
-        self._revision = self.get("revision", 0)
-        return self._manifest
+                    manifest.texts.pop(name, None)
+        manifest.revision = self.get("revision", 0)
+        return manifest
 
     def entry(self, name: str) -> ManifestEntry | None:
         """Return one name's entry, without loading the manifest."""
-        row = self.row("SELECT * FROM manifest WHERE name = ? AND mode", os.fsencode(name))
-        return _entry(*row[2:]) if row else None
+        row = self.row(f"SELECT {ENTRY} FROM manifest WHERE name = ? AND mode", os.fsencode(name))
+        return _entry(row[0]) if row else None
 
     def entries_below(self, name: str) -> dict[str, ManifestEntry]:
         """Return the entries of a name and all below it, without loading the manifest."""
-        rows = self.execute(f"SELECT * FROM manifest WHERE mode AND {AT_OR_BELOW}", *name_range(name))
-        return {os.fsdecode(row[0]): _entry(*row[2:]) for row in rows}
+        query = f"SELECT name, {ENTRY} FROM manifest WHERE mode AND {AT_OR_BELOW}"
+        return {os.fsdecode(each): _entry(text) for each, text in self.execute(query, *name_range(name))}
+
+    def unheld_below(self, name: str, but_for: str = "") -> list[str]:
+        """List the names at or below this one that are not held, except those with the reason `but_for`."""
+        query = f"SELECT name FROM manifest WHERE mode AND reason NOT IN ('', ?) AND {AT_OR_BELOW}"
+        return [os.fsdecode(each) for (each,) in self.execute(query, but_for, *name_range(name))]
 
     def update_manifest(self, entries: Mapping[str, ManifestEntry]) -> None:
         """Set these names' entries. A version that does not exist takes the name out."""
@@ -583,10 +628,12 @@ class Timeline:
     def save(self, operation: Operation) -> Operation:
         """Add an operation or replace the one with its id. One without an id is given a new one."""
         keep = PROMISE_SECONDS if operation.promised or operation.kind == "undo" else 0
-        highest = self.row("SELECT max(id) FROM operation")[0] or 0  # a power cut may set the counter back
-        operation.id, kept_until = location.record_use(
-            self.folder, self.root, self.limits._asdict(), operation.id, keep, highest
-        )
+        kept_until = 0.0
+        if keep or not self.row("SELECT 1 FROM operation WHERE id = ?", operation.id):
+            highest = self.row("SELECT max(id) FROM operation")[0] or 0  # a power cut may set the count back
+            operation.id, kept_until = location.record_use(
+                self.folder, self.root, self.limits._asdict(), operation.id, keep, highest
+            )
         if operation.kind == "turn":
             operation.turn = operation.id
         self._kept_names += [""] if operation.kind == "undo" else operation.promised
@@ -641,9 +688,6 @@ class Timeline:
             self.execute("REPLACE INTO state VALUES (?, ?, ?)", json.dumps(key), json.dumps(value), until)
 
 
-AT_OR_BELOW = "(name = ? OR name > ? AND name < ?)"
-
-
 def name_range(name: str) -> tuple[bytes, bytes, bytes]:
     """Return the values for `AT_OR_BELOW`. In ASCII, "0" follows "/"."""
     encoded = os.fsencode(name)
@@ -687,9 +731,9 @@ def _follow_rename(timeline: Timeline) -> None:
         if os.path.isdir(summary["root"]) and not os.path.islink(summary["root"]):
             continue
         with earlier.locked(0.5):
-            rows = earlier.execute("SELECT name, stamp FROM manifest WHERE stamp NOT NULL LIMIT 1000")
+            rows = earlier.execute(f"SELECT name, {ENTRY} FROM manifest WHERE stamp NOT NULL LIMIT 1000")
         # A new folder often gets a deleted one's inode, but its files never get their times of change.
-        if any(_has_stamp(timeline.root, name, stamp) for name, stamp in rows):
+        if any(_is_on_disk(timeline.root, name, _entry(text)) for name, text in rows):
             with location.lock(folder, 0.5):
                 earlier.close()
                 if not timeline.exists:
@@ -699,11 +743,10 @@ def _follow_rename(timeline: Timeline) -> None:
             return
 
 
-def _has_stamp(root: str, name: bytes, stamp: str) -> bool:
-    try:
-        return stamp.split() == list(map(str, stamp_of(os.lstat(os.path.join(root, os.fsdecode(name))))))
-    except OSError:
-        return False
+def _is_on_disk(root: str, name: bytes, entry: ManifestEntry) -> bool:
+    with suppress(OSError):
+        return entry.stamp == stamp_of(os.lstat(os.path.join(root, os.fsdecode(name))))
+    return False
 
 
 @lru_cache(maxsize=4)
@@ -748,8 +791,9 @@ def _read_format(connection: sqlite3.Connection, folder: str) -> int:
     return found
 
 
-def _entry(mode: int, ref: str, reason: str, stamp: str | None) -> ManifestEntry:
-    return ManifestEntry(Version(mode, ref, reason), tuple(map(int, stamp.split())) if stamp else None)
+def _entry(text: str) -> ManifestEntry:
+    mode, ref, stamp, reason = text.split("|", 3)
+    return ManifestEntry(Version(int(mode), ref, reason), tuple(map(int, stamp.split())) or None)
 
 
 def _new_digest(size: int) -> "hashlib._Hash":

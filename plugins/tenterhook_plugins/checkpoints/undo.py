@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from tenterhook import TenterhookError
 from tenterhook.files import fold
+from tenterhook_plugins._git import Git, GitError
 from tenterhook_plugins._losses.disposable import REPOSITORY_NAMES, is_cache_name
-from tenterhook_plugins._losses.git import Git, GitError
 
 from .history import DRAFT, GIT_SECONDS, History
 from .location import LOCK_SECONDS

@@ -3,20 +3,21 @@
 import os
 import re
 import stat
+import sys
 import time
 from collections import deque
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cached_property
+from itertools import filterfalse
 
 from tenterhook import data_dir
 from tenterhook.files import canonical, find_checkout
+from tenterhook_plugins._git import Git, GitError
 from tenterhook_plugins._losses import disposable
-from tenterhook_plugins._losses.git import Git, GitError
 
 from . import sqlite
-from .store import ABSENT, CTIME, MODE, MTIME, UNSEEN, ManifestEntry, Stamp, Version, stamp_of
+from .store import ABSENT, CTIME, MODE, MTIME, UNSEEN, Listing, ManifestEntry, Stamp, Version, stamp_of
 
 MAX_FILES = 100_000
 MAX_IGNORED_FILES = 30_000  # that are watched, in all ignored folders together
@@ -52,20 +53,11 @@ class UnfinishedError(Exception):
         self.names_met = names_met
 
 
-class _Listing(NamedTuple):
-    stamp: Stamp
-    bases: list[str]
-    names: list[str]
-
-
-@lru_cache(maxsize=2)
-def _listings(root: str) -> dict[str, _Listing]:
-    """Return this process's cache of what is in each folder, which saves a walk a fifth of its time."""
-    return {}
-
-
 class Walk:
-    """Compares some of the disk with `known`. A `review` trusts no earlier listing or verdict."""
+    """Compares some of the disk with `known`. A `review` trusts no earlier listing or verdict.
+
+    It adds to `settled` each folder whose files are all as known, which a later walk then passes quickly.
+    """
 
     def __init__(
         self,
@@ -75,6 +67,7 @@ class Walk:
         ignored: Iterable[str] = (),
         *,
         review: bool = False,
+        settled: dict[str, Listing] | None = None,
     ) -> None:
         self.files: dict[str, Stamp] = {}
         """The files, links and the like whose stamp is new."""
@@ -87,14 +80,13 @@ class Walk:
         self.has_asked_git = False
         self._root, self._prefix = root, root.rstrip("/") + "/"
         self._known, self._deadline, self._review = known, deadline, review
-        self._own_data = canonical(data_dir())
         self._device = 0
         self._folders: dict[str, str] = {}  # those that are there, each with the reason why it is not entered
         with suppress(FileNotFoundError, NotADirectoryError):  # a script may delete the whole project
             self._device, self._folders = os.stat(self._prefix).st_dev, {"": ""}
         self._queue: deque[tuple[str, Stamp]] = deque()
         self._room: int | None = None
-        self._listings = _listings(root)
+        self._settled = {} if settled is None else settled
         self._tops: Collection[str] = ()
         self._named: set[str] = set()
 
@@ -113,7 +105,7 @@ class Walk:
                 self._queue.append((name, self._stamp(name)))
         try:
             self._enter_all()
-            for name in sorted(self._known.keys() - self.seen):
+            for name in sorted(filterfalse(self.seen.__contains__, self._known)):
                 self._check_time()
                 self._look_at(name)
         finally:
@@ -182,6 +174,10 @@ class Walk:
         if checkout and checkout.linked and checkout.root == path:
             return WORKTREE
         return OWN_DATA if path == self._own_data else ""
+
+    @cached_property
+    def _own_data(self) -> str:
+        return canonical(data_dir())
 
     # Folders.
 
@@ -252,43 +248,58 @@ class Walk:
             self._set_folder(name, stamp, UNREADABLE)
         return True
 
-    def _list(self, folder: str, stamp: Stamp, descriptor: int, *, afresh: bool) -> _Listing:
-        listing = self._listings.get(folder)
+    def _list(self, folder: str, stamp: Stamp, descriptor: int, *, afresh: bool) -> Listing:
+        listing = self._settled.pop(folder, None)
         if afresh or not listing or listing.stamp != stamp:
             self._check_time()
-            is_reusable = not is_racy(stamp, time.time_ns())
+            stamp = () if is_racy(stamp, time.time_ns()) else stamp
             prefix, bases = folder and f"{folder}/", os.listdir(descriptor)
-            listing = _Listing(stamp if is_reusable else (), bases, [prefix + base for base in bases])
+            if listing and listing.bases == bases:
+                return listing._replace(stamp=stamp)
+            names = [sys.intern(prefix + base) for base in bases]  # the manifest has the same strings
+            listing = Listing(stamp, bases, names)
         return listing
 
-    def _compare(self, folder: str, descriptor: int, listing: _Listing) -> None:
-        """Stat all in a folder. This loop is most of what an event costs, so it calls only C code."""
-        lstat, names = os.lstat, listing.names
-        self.seen.update(names)
-        for base, name, known in zip(listing.bases, names, map(self._known.get, names), strict=True):
-            try:
-                stamp = stamp_of(lstat(base, dir_fd=descriptor))
-            except FileNotFoundError:
-                self.seen.discard(name)
-                continue
-            if stat.S_ISDIR(stamp[MODE]) and base not in disposable.REPOSITORY_NAMES:
-                self._queue.append((name, stamp))
-                if known is None:  # in case there is no time to list it
-                    self.entries[name] = ManifestEntry(Version(stamp[MODE]))
-            elif known is None or known.stamp != stamp:
-                if base in disposable.REPOSITORY_NAMES:
-                    self._set_folder(name, stamp, REPOSITORY)
-                else:
-                    self.files[name] = stamp
+    def _compare(self, folder: str, descriptor: int, listing: Listing) -> None:
+        """Stat all in a folder, which is most of what an event costs."""
+        try:
+            stamps = [stamp_of(os.lstat(base, dir_fd=descriptor)) for base in listing.bases]
+        except FileNotFoundError:
+            stamps = [_stamp_if_there(base, descriptor) for base in listing.bases]
+        self.seen.update(listing.names)
         self.listed.add(folder)
-        self._folders[folder], self._listings[folder] = "", listing
+        self._folders[folder], fingerprint = "", hash(tuple(stamps))
+        if fingerprint == listing.fingerprint:
+            self._queue += listing.subfolders
+            self._settled[folder] = listing
+            return
+        subfolders, is_settled = [], True
+        for base, name, stamp in zip(listing.bases, listing.names, stamps, strict=True):
+            known = self._known.get(name)
+            if not stamp:
+                self.seen.discard(name)
+            elif base in disposable.REPOSITORY_NAMES:
+                self._set_folder(name, stamp, REPOSITORY)
+            elif stat.S_ISDIR(stamp[MODE]):
+                subfolders.append((name, stamp))
+                if known:
+                    continue
+                self.entries[name] = ManifestEntry(Version(stamp[MODE]))  # in case time runs out
+            elif known and known.stamp == stamp:
+                continue
+            else:
+                self.files[name] = stamp
+            is_settled = False
+        self._queue += subfolders
+        if is_settled:
+            self._settled[folder] = listing._replace(fingerprint=fingerprint, subfolders=subfolders)
 
-    def _obstacle(self, name: str, descriptor: int, listing: _Listing) -> str:
+    def _obstacle(self, name: str, descriptor: int, listing: Listing) -> str:
         if os.fstat(descriptor).st_dev != self._device:
             return MOUNTED
         return TOO_DEEP if listing.names and name.count("/") >= MAX_DEPTH else self._forbidden(name)
 
-    def _has_room(self, name: str, listing: _Listing) -> bool:
+    def _has_room(self, name: str, listing: Listing) -> bool:
         """Say whether a folder's new names can be watched. Only an ignored folder's ever cannot."""
         new = sum(each not in self._known for each in listing.names)
         if new and len(self.files) + new > MANY_FILES:
@@ -330,6 +341,12 @@ class Walk:
                     self.files[main] = stamp = sqlite.database_stamp(self._prefix + main)
                     if main in self._known and self._known[main].stamp == stamp:
                         del self.files[main]
+
+
+def _stamp_if_there(base: str, descriptor: int) -> Stamp:
+    with suppress(FileNotFoundError):
+        return stamp_of(os.lstat(base, dir_fd=descriptor))
+    return ()
 
 
 def _handwritten(prefix: str, top: str) -> Iterator[str]:

@@ -118,13 +118,13 @@ def test_the_diff_of_a_turn_has_all_its_calls_and_none_of_the_persons_edits(refa
     assert "--- a/app.py" not in refactored.cli("diff").output
 
 
-def test_the_hunks_of_random_edits_turn_the_old_lines_into_the_new():
+def test_the_hunks_of_random_edits_turn_the_old_lines_into_the_new(monkeypatch):
     chance = random.Random(24)
     for _ in range(300):
+        monkeypatch.setattr(diff, "MAX_LINE_PAIRS", chance.choice([100, 10_000]))
         old, new = ([f"{chance.randrange(4)}\n" for _ in range(chance.randrange(30))] for _ in range(2))
         result, position = [], 0
-        for hunk in diff._hunks(diff._edits(old, new)):
-            head, *lines = diff._hunk_lines(hunk, old, new, old, new)
+        for head, *lines in diff._hunks(old, new, old, new):
             start, length, new_start, new_length = map(int, re.findall(r"\d+", head))
             start -= bool(length)
             assert [line[1:] for line in lines if line[0] != "+"] == old[start : start + length]

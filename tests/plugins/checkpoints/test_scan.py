@@ -13,7 +13,7 @@ import pytest
 
 from tenterhook import data_dir
 from tenterhook_plugins.checkpoints import scan, walk
-from tenterhook_plugins.checkpoints.store import ABSENT, StoreLimits, Timeline
+from tenterhook_plugins.checkpoints.store import ABSENT, ManifestEntry, StoreLimits, Timeline
 
 
 class Project:
@@ -107,6 +107,31 @@ def test_a_file_added_to_a_folder_that_has_long_been_quiet_is_seen(tree, monkeyp
     tree.write({"src/b": "1"})
     tree.snapshot()
     assert set(tree.changes) == {"src/b"}
+
+
+@pytest.mark.parametrize("event", ["an edit", "a rollback", "a new store", "another process"])
+def test_a_folder_that_was_found_unchanged_is_compared_again_after(tree, monkeypatch, event):
+    for module in (scan, walk):
+        monkeypatch.setattr(module, "is_racy", lambda stamp, now: False)
+    tree.write({"src/deep/a": "1"})
+    if event == "a rollback":
+        with pytest.raises(KeyError), tree.timeline.locked():
+            for _ in range(2):
+                scan.take_snapshot(tree.timeline, inf)
+            raise KeyError
+    else:
+        tree.snapshot()
+        tree.snapshot()
+    other = Timeline(str(tree.root))
+    if event == "an edit":
+        tree.write({"src/deep/a": "22"})
+    elif event == "a new store":
+        other.forget()
+    elif event == "another process":
+        with other.locked():
+            other.update_manifest({"src/deep/a": ManifestEntry(ABSENT)})
+    tree.snapshot()
+    assert tree.held() == {"src/deep/a": (tree.root / "src/deep/a").read_bytes()}
 
 
 def test_only_what_can_be_made_again_is_left_out(tree):
