@@ -32,6 +32,7 @@ from tenterhook import (
 from tenterhook.files import canonical, find_checkout
 from tenterhook.hosts import traits_of
 from tenterhook_plugins._calls import WRITING_TOOLS, was_invalid, was_refused
+from tenterhook_plugins._lookups import frozen_disk
 from tenterhook_plugins._masking import IN_LOG, compile_patterns, find_secrets, known_values, mask
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ class Checkpoints:
         elif is_call or isinstance(event, SessionStart | Stop | SessionEnd):
             spent = judged.seconds if judged and event.outcome.answer is None else 0
             deadline = time.monotonic() + MAX_WAIT_SECONDS - spent
-            with self._reporting(event):
+            with self._reporting(event), frozen_disk():  # each root is found once
                 if not (isinstance(event, PreToolUse) and event.outcome.decision == "block"):
                     is_fresh = judged and time.monotonic() - judged.ended < FRESH_SECONDS
                     self._record(event, deadline, judged.targets if judged and is_fresh else {})

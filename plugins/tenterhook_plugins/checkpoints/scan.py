@@ -12,7 +12,7 @@ from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
-from tenterhook.files import find_checkout
+from tenterhook.files import Checkout, find_checkout
 from tenterhook_plugins._git import Git, GitError
 from tenterhook_plugins._losses import disposable
 
@@ -98,8 +98,7 @@ def is_remakable(version: Version) -> bool:
 
 def read_head(root: str) -> tuple[str, str]:
     """Return git's branch and commit, without running git. Each is empty if there is none."""
-    checkout = find_checkout(root)
-    if not checkout or checkout.root != root:
+    if not (checkout := _checkout_at(root)):
         return "", ""
 
     def read(folder: str, name: str) -> str:
@@ -118,10 +117,15 @@ def read_head(root: str) -> tuple[str, str]:
 
 def _count_tracked(root: str) -> int:
     """Return how many files git has checked out, from the header of its index, or 0 if that does not tell."""
-    checkout = find_checkout(root)
-    if checkout and checkout.root == root and not os.path.exists(f"{checkout.git_dir}/info/sparse-checkout"):
+    checkout = _checkout_at(root)
+    if checkout and not os.path.exists(f"{checkout.git_dir}/info/sparse-checkout"):
         return int.from_bytes(_read_git_file(f"{checkout.git_dir}/index", 12)[8:])
     return 0
+
+
+def _checkout_at(root: str) -> Checkout | None:
+    checkout = find_checkout(root) if os.path.exists(f"{root}/.git") else None
+    return checkout if checkout and checkout.root == root else None
 
 
 def _read_git_file(path: str, size: int = -1) -> bytes:
@@ -161,8 +165,8 @@ def take_snapshot(
             entries[name] = known[name]
         else:
             entries[name] = _unheld(stamp, reason)
-    wanted = {name: stamp for name, stamp in files.items() if name not in reasons}
-    for name in _by_urgency(timeline.root, wanted, named, deadline):
+    wanted = [name for name in files if name not in reasons]
+    for name in _by_urgency(timeline.root, wanted, entries, named, deadline):
         limit = deadline if name in named else deadline - len(entries) * RECORD_SECONDS
         if time.monotonic() + files[name][SIZE] / BYTES_PER_SECOND < limit:
             entries[name] = _copy(timeline, name, files[name], limit)
@@ -423,7 +427,7 @@ def _past_budget(
 def _tracked(root: str, names: Collection[str], deadline: float) -> set[str]:
     only = [f":(literal){name}" for name in names] if len(names) <= MANY_FILES else []
     try:
-        return set(Git(root, deadline).fields("ls-files", "-z", "--", *only))
+        return set(names).intersection(Git(root, deadline).fields("ls-files", "-z", "--", *only))
     except GitError:
         return set()
 
@@ -431,15 +435,19 @@ def _tracked(root: str, names: Collection[str], deadline: float) -> set[str]:
 # Copying.
 
 
-def _by_urgency(root: str, files: Mapping[str, Stamp], named: Collection[str], deadline: float) -> list[str]:
+def _by_urgency(
+    root: str, names: list[str], entries: Mapping[str, ManifestEntry], named: Collection[str], deadline: float
+) -> list[str]:
     """Order files: the named, then what git lacks, then the newest. Large ones come last among their like."""
+    tracked = _tracked(root, names, part_of(deadline, 0.5)) if len(names) > MANY_FILES else ()
     inside = tuple(f"{name}/" for name in named)
-    ordered = sorted(files, key=lambda name: files[name][MTIME], reverse=True)
-    ordered.sort(key=lambda name: files[name][SIZE] > LARGE_BYTES)
-    if len(files) > MANY_FILES:
-        ordered.sort(key=_tracked(root, files, part_of(deadline, 0.5)).__contains__)
-    ordered.sort(key=lambda name: not (name in named or name.startswith(inside)))
-    return ordered
+
+    def rank(name: str) -> tuple[bool, bool, bool, int]:
+        stamp = entries[name].stamp or (0, 0, 0)
+        is_named = name in named or name.startswith(inside)
+        return not is_named, name in tracked, stamp[SIZE] > LARGE_BYTES, -stamp[MTIME]
+
+    return sorted(names, key=rank)
 
 
 def _unheld(stamp: Stamp, reason: str, checksum: str = "") -> ManifestEntry:
@@ -486,9 +494,9 @@ def copy_backlog(timeline: Timeline, seconds: float) -> bool:
     with timeline.locked():
         deadline, queue = time.monotonic() + seconds, timeline.backlog
         if not queue and timeline.get("has backlog") and _why_not_whole(timeline) != TOO_BIG:
-            entries = timeline.manifest().items()
-            files = {name: stamp for name, (version, stamp) in entries if stamp and version.reason == PENDING}
-            queue += reversed(_by_urgency(timeline.root, files, (), deadline + MAX_SLICE_SECONDS))
+            manifest = timeline.manifest()
+            names = [name for name, entry in manifest.items() if entry.version.reason == PENDING]
+            queue += reversed(_by_urgency(timeline.root, names, manifest, (), deadline + MAX_SLICE_SECONDS))
             timeline.set("has backlog", bool(queue))
         has_worked = bool(queue)
         while queue:

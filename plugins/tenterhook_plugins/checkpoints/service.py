@@ -63,7 +63,8 @@ class Service:
     """Passes requests to the child in order, from any thread. The first request starts it."""
 
     def __init__(self) -> None:
-        self._environment = dict(os.environ)
+        # Without a fixed threshold, glibc keeps the memory of the large tables that a first snapshot needs.
+        self._environment = {"MALLOC_MMAP_THRESHOLD_": "131072", **os.environ}
         self._requests: SimpleQueue[_Request | None] = SimpleQueue()
         self.messages: dict[str, list[Message]] = {}  # by session
         self._pid = os.getpid()
