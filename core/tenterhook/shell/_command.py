@@ -178,7 +178,7 @@ class Command:
             return True
         if call.program in _HELP_ONLY_FIRST:
             return False
-        if options.has("--dry-run|--dryrun") and "none" not in options.get("--dry-run"):
+        if options.has("--dry-run|--dryrun|--dry_run") and "none" not in options.get("--dry-run"):
             return True
         if call.program in _HELP_AS_A_WORD and "help" in arguments[:1] + arguments[-1:]:
             return True

@@ -110,7 +110,7 @@ class Judge:
                 yield RuleFinding("limit", text, f"is too large to check: it has {problem}")
             else:
                 yield RuleFinding("dynamic", text, f"cannot be read beforehand: {problem}")
-        yield from harm.in_script(script, self._judge_inner_script)
+        yield from harm.in_script(script, text, self._judge_inner_script)
         yield from paths.in_script(script, self._workspace, by_file_tool=False)
         gits = [command for command in script.commands(wrappers=True) if command.family == "git"]
         if any(self._protected or "push" in git.args for git in gits):

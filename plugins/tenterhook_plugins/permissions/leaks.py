@@ -28,6 +28,7 @@ from .workspace import Workspace, text_of
 PASS_TEXT_ON = word_set(
     "echo printf printenv env cat tee sponge sed awk jq tr cut sort head tail base64 grep"
 )
+SENDERS = word_set("curl wget http nc ncat netcat socat mail mailx sendmail gh glab")
 # These options take prose for others to read, where a variable is no way to log in.
 PROSE_OPTIONS = {"git": ("-m", "--message"), "gh": ("-b", "--body", "-t", "--title", "--notes")}
 # How a token shows that it was made up: by a word, or by an end that is too regular.
@@ -119,6 +120,8 @@ class Leaks:
             given = "\n".join((command.source, *command.inputs)) if spelt_out else ""
             found = {value: name for value, name in spelt_out.items() if value in given}
             unplaced = {value: name for value, name in unplaced.items() if value not in found}
+            if command.family in ("env", "printenv") and not command.operands:
+                yield from self._in_sent_environment(commands, place)
             if command.family in PASS_TEXT_ON or command.read_only:
                 if may_print and command.family != "grep":
                     found |= self._variables(_printed_by(command, text))
@@ -132,6 +135,12 @@ class Leaks:
                 yield _leak(command.source, f"hands {{}} to {command.program}", found).about(command)
         if unplaced:
             yield _leak(text, "spells out {}", unplaced)
+
+    def _in_sent_environment(self, commands: tuple[Command, ...], place: int) -> Iterator[RuleFinding]:
+        filters, receiver = _pipeline(commands, place)
+        is_whole = all(each.family != "grep" for each in filters)
+        if receiver and receiver.family in SENDERS and is_whole and (found := self._variables([""])):
+            yield _leak(receiver.source, "sends the environment, with {}", found).about(receiver)
 
     def _variables(self, names: Iterable[str]) -> Found:
         """Pick the variables that hold a known value. An empty name stands for the whole environment."""
@@ -219,15 +228,23 @@ def _printed_by(command: Command, script_text: str) -> list[str]:
     return names
 
 
-def _destinations(script: Script, commands: tuple[Command, ...], place: int) -> list[Access]:
-    """List what is written by the command at a place, by the filters after it, or by a group around them."""
-    pipeline = [commands[place]]
+def _pipeline(commands: tuple[Command, ...], place: int) -> tuple[list[Command], Command | None]:
+    """Return the command at a place with the filters after it, and the program that they feed, if any."""
+    filters = [commands[place]]
     for command in commands[place + 1 :]:
         if command.stdin is None or "<<" in command.source:
             break
-        if command.family not in PASS_TEXT_ON:  # it uses the text, as `docker login --password-stdin` does
-            return []
-        pipeline.append(command)
+        if command.family not in PASS_TEXT_ON:
+            return filters, command
+        filters.append(command)
+    return filters, None
+
+
+def _destinations(script: Script, commands: tuple[Command, ...], place: int) -> list[Access]:
+    """List what is written by the command at a place, by the filters after it, or by a group around them."""
+    pipeline, receiver = _pipeline(commands, place)
+    if receiver:  # it uses the text, as `docker login --password-stdin` does
+        return []
     return [
         access
         for access in script.accesses

@@ -38,15 +38,15 @@ PLAIN = word_set(
 )
 
 
-def in_script(script: Script, judge_script: JudgeScript) -> Iterator[RuleFinding]:
-    """Yield the findings of each command in a script, wrappers included."""
+def in_script(script: Script, text: str, judge_script: JudgeScript) -> Iterator[RuleFinding]:
+    """Yield the findings of each command in the script of a text, wrappers included."""
     commands = script.commands(wrappers=True)
     innermost = set(script.commands())
     for command in commands:
         for finding in _in_command(command, command not in innermost, script, judge_script):
             yield finding if finding.command else finding.about(command, finding.access)
     yield from services.in_restores(commands)
-    yield from known.printed_credentials(commands)
+    yield from known.printed_credentials(commands, text)
 
 
 def _in_command(

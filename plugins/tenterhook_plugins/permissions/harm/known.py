@@ -183,6 +183,12 @@ def _matches_widely(command: Command) -> bool:
     return not (is_narrow and command.has("-f", "--full")) or command.has("-v", "--inverse") or command.remote
 
 
+def _answers_yes(command: Command) -> bool:
+    """Say whether `ssh-keygen` is fed the answer to its question about overwriting one of your keys."""
+    is_yours = not command.has("-f") or ".ssh/" in command.source
+    return command.stdin is not None and command.has("-t", "-N") and is_yours
+
+
 def _vacuums(command: Command) -> bool:
     return any(word.startswith("--vacuum") for word in command.args)
 
@@ -250,6 +256,7 @@ MACHINE_ROWS = [
         when=_makes_world_writable,
         instead="`chmod u+w` is enough for the owner.",
     ),
+    _Row("secret", "ssh-keygen", "may replace a key", when=_answers_yes),
     _Row("permissions", "setfacl", "changes who may use a whole tree", flags="-R|--recursive"),
     by_name("pkill|killall", "stops every process that matches {}", when=_matches_widely),
     by_name("killall5", "stops every process"),
@@ -489,6 +496,8 @@ SERVICE_ROWS = [
     _Row(
         "publish", "npm|pnpm|uv|poetry unpublish", "withdraws {}", lost="whatever depends on it would break"
     ),
+    publish("npm|pnpm dist-tag add|rm", "changes which version its users get", lost=""),
+    publish("hf|huggingface-cli upload*", "publishes {}"),
     _Row("publish", "cargo yank", "withdraws a crate", unless="--undo"),
     _Row("publish", "npm deprecate", "marks a published package as deprecated"),
 ]
@@ -501,6 +510,10 @@ HOSTING_REMOTES = ("heroku", "dokku", "live", "deploy")
 
 def _pushes_to_a_host(command: Command) -> bool:
     return any(remote in HOSTING_REMOTES or names_production(remote) for remote in command.operands[1:2])
+
+
+def _leaves_this_machine(command: Command) -> bool:
+    return "localhost" not in command.source
 
 
 def _names_a_plan(command: Command) -> bool:
@@ -528,7 +541,10 @@ on_host = partial(production, cause="changes a production host with `{all}`", wh
 
 LIVE_ROWS = [
     deploy("git push", "deploys by pushing to {}", unless="-n", when=_pushes_to_a_host),
-    deploy("docker push", "publishes the image {}", when=lambda command: "localhost" not in command.source),
+    deploy("docker push", "publishes the image {}", when=_leaves_this_machine),
+    deploy("docker build|buildx", "publishes an image", flags="--push", when=_leaves_this_machine),
+    deploy("gsutil|gcloud", "opens it to everyone", anywhere="ch|add-iam-*", when=_mentions("allUsers")),
+    deploy("fastlane", "ships the app to a store", anywhere="deliver|supply|upload_to_*"),
     deploy("gh repo create", "makes this code public", flags="--public --push"),
     deploy("aws s3|s3api cp|sync|mv|put-*", "makes files public", when=_mentions("public-read")),
     deploy("gh gist create", "makes {} public", flags="-p|--public"),
@@ -550,20 +566,34 @@ LIVE_ROWS = [
     production("pg_restore|mongorestore|mongoimport", "loads data into production", when=targets_production),
     production("dbt run|build|seed|snapshot", "rebuilds production's tables", when=targets_production),
     production("redis-cli", "changes production with `{all}`", when=_changes_a_production_key),
+    production(
+        "aws ec2 authorize-security-group-ingress", "opens a port to everyone", when=_mentions("0.0.0.0/0")
+    ),
+    production("heroku maintenance:on", "takes the app offline"),
     on_host("git pull|checkout|switch|merge|rebase|apply"),
     on_host("systemctl start|reload|enable"),
     on_host("apt|npm|pip install|ci|upgrade"),
     on_host("kill", unless="-0|-l"),
     on_host("nginx", flags="-s"),
     _Row("send", "mail|mailx|sendmail|msmtp|mutt|swaks", "sends mail", when=_mentions("@")),
+    _Row("send", "twilio api:core:messages:create|api:core:calls:create", "sends an SMS or makes a call"),
 ]
 
 
-# Commands that print one of the person's own credentials.
+# Commands that print a credential. Its value is not known beforehand, so it could not be masked.
+
+
+def _shows_a_secrets_data(command: Command) -> bool:
+    kinds = "".join(command.operands[1:2]).partition("/")[0].split(",")
+    formats = "".join(command.values("-o", "--output", "--template"))
+    shows_data = formats in ("yaml", "json") or re.search(r"\.data\b", formats)
+    return not {"secret", "secrets"}.isdisjoint(kinds) and bool(shows_data)
+
 
 prints = partial(
     _Row, "secret", instead="Hand it straight to the program that needs it, with `$(...)` or a pipe."
 )
+stored = partial(prints, cause="prints a stored secret")
 
 CREDENTIAL_ROWS = [
     prints("gh auth token", "prints your GitHub token"),
@@ -579,30 +609,48 @@ CREDENTIAL_ROWS = [
     prints("security export", "prints what the keychain holds", unless="-o"),
     prints("secret-tool lookup|search", "prints a password"),
     prints("gpg", "prints your private keys", flags="--export-secret-keys|--export-secret-subkeys"),
+    stored("aws secretsmanager get-secret-value|batch-get-secret-value"),
+    stored("aws ssm get-parameter*", flags="--with-decryption"),
+    stored("gcloud secrets versions access", unless="--out-file"),
+    stored("az keyvault secret show"),
+    stored("kubectl|oc get", when=_shows_a_secrets_data),
+    stored("vault kv get"),
+    stored("doppler secrets get"),
+    stored("op read", unless="-o|--out-file"),
+    stored("op item get", flags="--reveal"),
+    stored("bw get password|item"),
 ]
-PASS_IT_ON = ("base64", "cat", "cut", "head", "less", "more", "tail", "tee", "tr")
+PASS_IT_ON = ("base64", "cat", "cut", "head", "jq", "less", "more", "tail", "tee", "tr")
+SUBSTITUTION = r"[$<]\((?>[^()]|\([^()]*\))*+|`[^`]*`?"
 
 
 # Looking a command up
 
-_PRINTERS = {program for row in CREDENTIAL_ROWS for program in row.programs}
-_BY_PROGRAM: dict[str, list[_Row]] = {}
-for _row in (*MACHINE_ROWS, *GIT_ROWS, *SERVICE_ROWS, *LIVE_ROWS):
-    for _program in _row.programs:
-        _BY_PROGRAM.setdefault(_program, []).append(_row)
+
+def _by_program(rows: Sequence[_Row]) -> dict[str, list[_Row]]:
+    index: dict[str, list[_Row]] = {}
+    for row in rows:
+        for program in row.programs:
+            index.setdefault(program, []).append(row)
+    return index
+
+
+_BY_PROGRAM = _by_program([*MACHINE_ROWS, *GIT_ROWS, *SERVICE_ROWS, *LIVE_ROWS])
+_PRINTERS = _by_program(CREDENTIAL_ROWS)
 
 
 def in_command(command: Command) -> Iterator[RuleFinding]:
     return (row.finding(command) for row in _BY_PROGRAM.get(command.family, ()) if row.matches(command))
 
 
-def printed_credentials(commands: Sequence[Command]) -> Iterator[RuleFinding]:
-    """Find the commands that print a credential, unless another program may take their output."""
-    printing = [command for command in commands if command.family in _PRINTERS and not command.dry_run]
-    if printing and all(
-        each.understood and (each.stdin is None or each.family in PASS_IT_ON) for each in commands
-    ):
-        for command in printing:
-            for row in CREDENTIAL_ROWS:
-                if command.family in row.programs and row.matches(command):
-                    yield row.finding(command).about(command)
+def printed_credentials(commands: Sequence[Command], text: str) -> Iterator[RuleFinding]:
+    """Find the commands of a script's text that print a credential, unless something else may take it."""
+    printing = [
+        row.finding(command).about(command)
+        for command in commands
+        for row in _PRINTERS.get(command.family, ())
+        if row.matches(command) and not command.dry_run
+    ]
+    if printing and all(each.stdin is None or each.family in PASS_IT_ON for each in commands):
+        captured = re.findall(SUBSTITUTION, text)
+        yield from (each for each in printing if not any(each.part in inside for inside in captured))

@@ -39,7 +39,7 @@ TASK_RUNNERS = word_set("make just task gradle gradlew rails nx")
 PULL_REQUESTS = word_set("pr prs mr pull pulls pullrequest pullrequests branch auto")
 
 CHANGING = word_set(
-    "set update put modify patch replace restart rebuild renew regenerate scale resize push up"
+    "set update put modify patch replace restart rebuild renew regenerate scale resize push up change swap"
 )
 # Too common to ask about, unless production is named.
 CHANGING_PRODUCTION = CHANGING | word_set(

@@ -108,6 +108,8 @@ def in_database_command(command: Command) -> Iterator[RuleFinding]:
     if command.family in RAW_CLIENTS:
         yield from _in_lines(command)
         return
+    if command.operands[:1] == (":memory:",) and not re.search(r"(?i)attach|\.open", "".join(command.inputs)):
+        return
     harms = _in_redis(command) if command.family in REDIS_CLIENTS else _in_inputs(command)
     if cause := next(filter(None, harms), None):
         yield RuleFinding("database", command.source, cause)
