@@ -95,7 +95,8 @@ def proved_targets(event: ToolEvent, commands: Sequence[Command], root: str, dea
             proof.follow(command)
     except (GitError, OSError, ValueError) as error:
         raise UnprovedError(str(error)) from None
-    exact = script.understood and not (others_follow or proof.is_unseen or proof.has_created)
+    # An exact call is taken only to destroy, so one that also writes, as by a redirection, is none.
+    exact = script.understood and not (others_follow or proof.is_unseen or proof.has_created or proof.changed)
     others = [each for each in script.accesses if each.command not in proven or not _destroys(each.command)]
     targets = _with_accesses(others, root, proof.destroyed, proof.destroyed | proof.changed, exact)
     return targets._replace(overwrites=proof.overwrites)

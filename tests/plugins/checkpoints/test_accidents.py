@@ -124,6 +124,15 @@ def test_a_refused_write_takes_no_file_out_of_a_later_promise(place):
     assert_comes_back(place, "rm -r notes && true", ["notes"])
 
 
+@pytest.mark.parametrize("command", ["echo x > notes/a.txt; rm app.py", "rm -v app.py > notes/a.txt"])
+def test_a_turn_comes_back_when_a_deletion_also_writes_a_file_that_a_later_one_takes(place, command):
+    before = place.contents()
+    place.prompt()
+    assert is_promised(place.run(command)) and is_promised(place.run("rm -r notes"))
+    place.undo("--turn")
+    assert place.contents() == before
+
+
 def test_git_clean_asks_before_it_takes_untracked_guard_config(repository):
     repository.write({"tenterhook.toml": ""})
     outcome = repository.before(repository.call("git clean -fd"))
