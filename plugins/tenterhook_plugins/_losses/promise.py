@@ -27,7 +27,6 @@ from tenterhook_plugins._git import Git, GitError
 
 from .disposable import REPOSITORY_NAMES
 
-FILE_TOOLS = WRITING_TOOLS
 # After one of these the shell may read a command differently or, for `sleep`, the checkpoint is stale.
 UNSETTLING = """
     . alias builtin cd declare enable eval exec export hash mount popd pushd set setopt shopt sleep source

@@ -293,8 +293,10 @@ class AnyOrder(Game):
             self.say(f"{claim.id} owes {sorted(claim.versions)}")
         if claim.versions and not claim.disturbed:
             self.tally["claims met by a plain undo"] += 1
-            self.undo(claim.id)
-            assert not lost(claim.versions, self.tree), f"lost: {lost(claim.versions, self.tree)}"
+            if "is in the way and cannot be saved first, as it is larger" in self.undo(claim.id).output:
+                self.recover(claim)  # git has put a huge file there, which no undo may destroy
+            else:
+                assert not lost(claim.versions, self.tree), f"lost: {lost(claim.versions, self.tree)}"
         elif claim.versions:
             self.tally["claims met after other changes"] += 1
             self.recover(claim)
