@@ -8,7 +8,17 @@ from hypothesis import strategies as st
 from tenterhook import Block, PreToolUse, TenterhookError
 from tenterhook._process.request import Request, parse_options
 from tenterhook_plugins.clients._patch import Dialect, patch_calls
-from tests.support.clients import SAMPLES, answer, bash, denial, every_host, goes_on, hook, request_for
+from tests.support.clients import (
+    SAMPLES,
+    answer,
+    bash,
+    denial,
+    every_host,
+    failure,
+    goes_on,
+    hook,
+    request_for,
+)
 
 texts = st.text(st.sampled_from(' \n\r\0\x1b"\\{}a%@/é文\u2028\ud800'), max_size=6)
 keys = st.sampled_from(
@@ -53,11 +63,11 @@ def test_a_damaged_payload_is_refused_or_judged(host, data):
     assert is_call == any(isinstance(event, PreToolUse) for event in request.events)
     if request.events:
         reply = answer(host, payload, hook("pre_tool_use", lambda event: "No."))
-        failure = json.loads(request.failure("broken").stdout or "{}")
+        fallback = failure(host, payload)
         if is_call:
-            assert denial(host, reply) == "No." and "broken" in denial(host, failure)
+            assert denial(host, reply) == "No." and "It broke." in denial(host, fallback)
         elif payload["hook_event_name"] in ("Stop", "AfterAgent"):
-            assert not goes_on(failure)
+            assert not goes_on(fallback)
 
 
 @every_host

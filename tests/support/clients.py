@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tenterhook import Hooks, hookimpl
-from tenterhook._process.judge import answer as judged
+from tenterhook._process import judge
 from tenterhook._process.request import Request, parse_options
 from tenterhook._stores import FileStore
 
@@ -44,14 +44,19 @@ def request_for(host, payload):
 def answer(host, payload, *plugins):
     """The reply as the client gets it, made in this process. Like a new process, it has new Hooks."""
     return json.loads(
-        judged(request_for(host, payload), Hooks(plugins, store=FileStore())).reply.stdout or "{}"
+        judge.answer(request_for(host, payload), Hooks(plugins, store=FileStore())).reply.stdout or "{}"
     )
 
 
 def exit_of(host, payload, *plugins):
     """The status and the stderr of that reply."""
-    reply = judged(request_for(host, payload), Hooks(plugins, store=FileStore())).reply
+    reply = judge.answer(request_for(host, payload), Hooks(plugins, store=FileStore())).reply
     return reply.status, reply.stderr.decode()
+
+
+def failure(host, payload):
+    """The reply for when the plugins give none."""
+    return json.loads(judge.failure(request_for(host, payload), "It broke.").reply.stdout or "{}")
 
 
 def hook(name, function, **options):

@@ -12,6 +12,7 @@ from tests.support.clients import (
     bash,
     denial,
     every_host,
+    failure,
     goes_on,
     hook,
     local_plugin,
@@ -157,7 +158,7 @@ def test_a_subagent_gets_context_and_is_sent_back(host):
         "reason": "More.",
     }
     assert answer(host, stop, hook("stop", lambda event: "More.")) == {}
-    assert not goes_on(json.loads(request_for(host, stop).failure("It broke.").stdout))
+    assert not goes_on(failure(host, stop))
 
 
 @pytest.mark.parametrize(
@@ -174,7 +175,7 @@ def test_an_event_to_listen_to_gets_no_decision(host, name, hookspec, field):
     payload = sample(host, "prompt", hook_event_name=name, **{field: "manual"})
     reply = answer(host, payload, hook(hookspec, lambda event: event.notify(getattr(event, field))))
     assert reply == {"systemMessage": "[plugin] manual"}
-    assert list(json.loads(request_for(host, payload).failure("It broke.").stdout)) == ["systemMessage"]
+    assert list(failure(host, payload)) == ["systemMessage"]
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from tests.support.clients import (
     denial,
     every_host,
     exit_of,
+    failure,
     goes_on,
     hook,
-    request_for,
     sample,
 )
 
@@ -293,9 +293,7 @@ def test_continuations_are_capped_for_each_prompt(host):
 
 
 def test_claude_code_is_not_told_twice_why_a_prompt_failed():
-    reply = json.loads(
-        request_for("claude-code", sample("claude-code", "prompt")).failure("It broke.").stdout
-    )
+    reply = failure("claude-code", sample("claude-code", "prompt"))
     assert reply.keys() == {"decision", "reason"} and "It broke." in reply["reason"]
 
 
