@@ -31,9 +31,14 @@ sys.stdin.read()
 """
 
 
+def heed_hangups():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may be running under nohup
+
+
 def ends_with(parent, number, seconds=10):
     os.mkfifo("alive")
-    with subprocess.Popen([*parent, *STUBBORN], stdin=subprocess.PIPE) as process, open("alive") as alive:
+    process = subprocess.Popen([*parent, *STUBBORN], stdin=subprocess.PIPE, preexec_fn=heed_hangups)
+    with process, open("alive") as alive:
         pids = alive.readline().split()
         process.send_signal(number)
         if select.select([alive], [], [], seconds)[0]:
