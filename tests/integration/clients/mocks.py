@@ -33,7 +33,10 @@ class ResponsesModel(_Model):
     def _respond(self, path, body):
         if not path.endswith("/responses") or not body:
             return error(404, f"{path} is not scripted")
-        reply, number = self._next_reply(body), len(self.requests)
+        # In a terminal Codex also asks for a title, which may come first and uses up no reply.
+        wants_title = "format" in json.loads(body).get("text", {})
+        reply = '{"title": "Untitled"}' if wants_title else self._next_reply(body)
+        number = len(self.requests)
         if isinstance(reply, str):
             item = {"type": "message", "role": "assistant", "id": f"msg_{number}"}
             item["content"] = [{"type": "output_text", "text": reply}]

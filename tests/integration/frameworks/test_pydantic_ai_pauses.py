@@ -153,7 +153,7 @@ def test_a_store_that_fails_is_reported_and_the_call_still_resumes(app, caplog):
     shutil.rmtree(data_dir())
     Path(data_dir()).touch()
     app.resume(requests.build_results(approve_all=True))
-    assert app.ran == ["ASK"] and "cannot be written" in caplog.text
+    assert app.ran == ["ASK"] and "Paused calls could not be read" in caplog.text
 
 
 def test_a_call_that_the_first_release_paused_resumes(app):
