@@ -236,7 +236,11 @@ class _Check:
 
 
 def _may_write_unseen(event: ToolEvent) -> bool:
-    return event.tool_name == "Bash" and not event.script.read_only
+    """Say whether a call runs a program that may write files without naming them."""
+    if event.tool_name != "Bash" or (script := event.script).read_only:
+        return False
+    naming = {access.command for access in script.accesses if access.action != "read"}
+    return not (script.understood and all(each.read_only or each in naming for each in script.commands()))
 
 
 def _call_key(event: ToolEvent) -> str:

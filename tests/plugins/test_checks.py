@@ -69,6 +69,15 @@ def test_after_edit_finds_what_a_script_wrote_but_not_what_git_ignores_or_has(wo
     assert ran(work) == (["made.py"] if has_git else ["built.py", "made.py", "restored.py"])
 
 
+@pytest.mark.parametrize("command", ["echo > b.txt", "rm -r old", "cd . && cp b.txt c.txt"])
+def test_a_call_that_names_all_it_writes_is_not_blamed_for_another_calls_file(work, command):
+    hooks = Hooks([Checks(after_edit=[{"files": "*.py", "run": "false"}])])
+    given = {"tool_name": "Bash", "tool_input": {"command": command}, "session_id": "s"}
+    hooks.dispatch(PreToolUse(**given))
+    write(work / "others.py", "")
+    assert hooks.dispatch(PostToolUse(**given)).decision == "pass"
+
+
 def test_the_model_reads_every_failure_with_the_result(work):
     tables = [{"run": "echo E501 >&2; exit 1"}, {"run": "echo fine"}, {"run": "seq 100000; exit 3"}]
     [output] = run([call("Write", file_path="a", content="")], [Checks(after_edit=tables)]).outputs
