@@ -9,7 +9,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -48,7 +48,7 @@ class TemporaryFiles:
         paths = list(map(canonical, access.paths())) if access.glob else [access.real]
         if access.glob and self._has_moved_in(_fixed_part(access.real)):
             return False
-        if access.action == "delete" and self._may_make_links:
+        if access.action == "delete" and (self._may_make_links or self.top(access.real) in self._unnamed):
             reaches_in = access.glob or re.search(r"/\.?['\"]?(\s|$)", access.source)
             if not all(os.path.isdir(path if reaches_in else os.path.dirname(path)) for path in paths):
                 return False  # the way there may lead through a link that is not there yet
@@ -82,7 +82,7 @@ class TemporaryFiles:
         """Note what a call that is about to run may make, and where it moves other files."""
         commands = self._script.commands()
         runs_mktemp = any(command.family == "mktemp" for command in commands)
-        mentioned = {*self._named, *map(canonical, self._mentioned())}
+        mentioned = self._named | self._mentioned(commands)
         if not (runs_mktemp or self._moved_now or any(map(self._base, mentioned))):
             return
         replaced = {top for top in self._made if top in self._named and self._owns_path(top)}
@@ -104,14 +104,14 @@ class TemporaryFiles:
             keep_latest(state.setdefault("making", {}), call_key(self._event), call)
             state["moved"] = sorted({*state.get("moved", ())} - gone | moved)
 
-    def _mentioned(self) -> Iterator[str]:
-        """Yield the paths that a program may take its words for, such as `/tmp/a` in `--out=/tmp/a`."""
-        for command in self._script.commands():
-            if command.read_only or command.remote:
-                continue
-            paths = {os.path.join(command.cwd or "", word) for word in (".", *command.operands)}
-            paths.update(path for text in command.inputs for path in re.findall(PATH_IN_TEXT, text))
-            yield from (path for path in paths if path.startswith(tuple(self._workspace.tmp)))
+    def _mentioned(self, commands: Iterable[Command]) -> set[str]:
+        """Return the real paths that programs may take their words for, as `/tmp/a` in `--out=/tmp/a`."""
+        paths: set[str] = set()
+        for command in commands:
+            if not (command.read_only or command.remote):
+                paths.update(os.path.join(command.cwd or "", word) for word in (".", *command.operands))
+                paths.update(path for text in command.inputs for path in re.findall(PATH_IN_TEXT, text))
+        return {canonical(path) for path in paths if path.startswith(tuple(self._workspace.tmp))}
 
     def _base(self, path: str) -> str | None:
         """Return the temporary folder that a real path lies below, unless it meets a workspace or a home."""
@@ -154,7 +154,14 @@ class TemporaryFiles:
     @cached_property
     def _new(self) -> set[str]:
         """The outermost absent paths that the call is about to create, or that a replayed session made."""
-        return self._absent(self._named) | set(filter(self._base, made_in_replay.get() or ()))
+        return self._absent(self._named) | self._unnamed | set(filter(self._base, made_in_replay.get() or ()))
+
+    @cached_property
+    def _unnamed(self) -> set[str]:
+        """The outermost absent paths that a program may create, in a way that we cannot see."""
+        deleting = {access.command for access in self._script.accesses if access.action == "delete"}
+        programs = [command for command in self._script.commands() if command not in deleting]
+        return self._absent(self._mentioned(programs)) - self._absent(self._named)
 
     def _absent(self, paths: set[str]) -> set[str]:
         tops = set()

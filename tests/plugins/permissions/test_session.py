@@ -71,6 +71,13 @@ def test_a_coding_client_may_create_a_temporary_path_but_not_change_another(sess
     wanted |= {"mkdir @/w && mv src @/w && rm -r @/w": "delete", "cp -r src @/w && rm -r @/w": "pass"}
     wanted |= {"ln -s ~ @/l && rm -r @/l/": "delete", "cp -a src @/w && rm -r @/w/link/a": "delete"}
     wanted |= {"ln -s ~/project @/l && cd @/l && git reset --hard": "git-discard"}
+    wanted |= {"python -m venv @/v && @/v/bin/pip list; rm -rf @/v": "pass", "cc a.c -o @/a; rm @/a": "pass"}
+    wanted |= {"cc a.c -o @/theirs.txt; rm @/theirs.txt": "delete", "cat @/absent; rm @/absent": "delete"}
+    wanted |= {
+        "stow @/l && rm -r @/l/": "delete",
+        "stow @/l && rm @/l/a": "delete",
+        "mv src @/w; rm -r @/w": "delete",
+    }
     wanted |= {"git clone a @/w && cd @/w && git reset --hard": "pass"}
     wanted |= {"git worktree add @/w && cd @/w && git stash clear": "git-discard"}
     assert session.rules(wanted) == wanted

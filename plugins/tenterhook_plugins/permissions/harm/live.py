@@ -66,7 +66,11 @@ def deploys(words: Sequence[str], context: Sequence[str] = ()) -> bool:
         if word in DEPLOYING or (word == "deployment" and (is_started or after[:1] == ["create"])):
             is_an_object = first_verb([each for each in before if each != "docs"]) and not is_started
             means_another = not OTHER_MEANINGS.get(word, frozenset()).isdisjoint([*context, *words])
-            return not (is_an_object or means_another) and ABOUT_A_DEPLOYMENT.isdisjoint(after[:1])
+            only_looks = not ABOUT_A_DEPLOYMENT.isdisjoint(after[:1]) or after[1:2] in (
+                ["list"],
+                ["describe"],
+            )
+            return not (is_an_object or means_another or only_looks)
     return False
 
 
@@ -155,7 +159,7 @@ def _change_of_a_service(command: Command, names: list[str], words: list[str]) -
     if targets_production(command):
         if verb := changing_verb(words, CHANGING_PRODUCTION):
             return f"changes production with `{verb}`"
-        if command.family == "ansible-playbook" and not re.search(r" -(C\b|-list|-syntax)", command.source):
+        if command.family == "ansible-playbook":
             return "runs a playbook on production"
     if (host := ssh_host(command)) and (verb := changing_verb(words, RESTARTING)):
         return f"interrupts a service on {host} with `{verb}`"

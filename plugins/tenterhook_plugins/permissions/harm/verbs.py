@@ -102,7 +102,11 @@ SUBCOMMAND = r"[A-Za-z][\w:-]{0,63}(\.(drop|reset|rollback|delete|destroy|gen\.\
 NAMING = word_set("--name --title --label --tag --filter --grep --branch --query --message --select")
 CONFIRMING = word_set("-y --yes --force --confirm --no-confirm --auto-approve --all --live")
 REHEARSING = word_set("--pretend --preview --preview-only --simulate --check --noop --what-if")
-ONLY_PRINTING = {"alembic": ["--sql"], "rails": ["-T", "--tasks", "-D", "--describe"]}
+ONLY_PRINTING = {
+    "alembic": ["--sql"],
+    "ansible-playbook": ["--syntax-check", "--list-tasks", "--list-hosts", "--list-tags", "-C"],
+    "rails": ["-T", "--tasks", "-D", "--describe"],
+}
 
 DESTROYING_FLAG = (
     r"--?(force-)?(delete|destroy|purge|wipe|erase|nuke)(-[\w-]+)?|--(prune|flush|remove|drop|unregister)|-rmr?"
@@ -119,7 +123,7 @@ UNDOING = word_set("fresh refresh downgrade down redo revert undo zero replant c
 # With a package manager, these lead to the project's tasks or to a registry.
 BEYOND_DEPENDENCIES = word_set("run owner dist-tag token nuget ef")
 UNINSTALLING = word_set("remove rm uninstall prune purge delete del unset clean clear")
-INSTALLING = word_set("install add update upgrade sync")
+INSTALLING = word_set("install add update upgrade sync restore")
 # The operands of such a program are the labels of tests, or paths.
 CHECKER = r"(?i)(run[-_]?)?(unit[-_]?)?(tests?|specs?)([-_]?runner)?(\.\w+)?|\w*lint"
 
