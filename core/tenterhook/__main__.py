@@ -1,5 +1,6 @@
 """The `tenterhook` command."""
 
+import gc
 import sys
 
 from tenterhook import _startup
@@ -12,6 +13,7 @@ def main() -> None:
         sys.exit(ON_WINDOWS)
     from tenterhook.cli import main as run_command
 
+    gc.freeze()  # or each collection, and the exit, would go through all that was imported
     run_command(prog_name="tenterhook")
 
 

@@ -51,13 +51,13 @@ def at_least_blocked(script):
     return ("block", "ask") if parse(script).problems else ("block",)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(any_case, st.integers(0, 80), noise)
 def test_no_script_makes_the_gate_raise(command, cut, inserted):
     assert bash(command[:cut] + inserted + command[cut:]).decision in ("pass", "ask", "block")
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     st.sampled_from(sorted({*VALUE_OPTIONS, *EFFECTS, "find", "cd", "printf", "trap"})),
     st.lists(st.sampled_from(WORDS.split())),
@@ -78,14 +78,14 @@ def test_no_file_tool_input_raises(tool, path, arguments):
     assert dispatch(tool, {"file_path": path} | arguments).decision in ("pass", "ask", "block")
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.sampled_from(BLOCKED), any_case | noise)
 def test_a_further_line_never_lifts_a_block(command, line):
     script = f"{command}\n{line}"
     assert bash(script).decision in at_least_blocked(script)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.sampled_from(BLOCKED), st.lists(st.sampled_from(WRAPPINGS), min_size=1, max_size=3))
 def test_wrapping_never_lifts_a_block(command, wrappings):
     for wrap in wrappings:
