@@ -50,15 +50,16 @@ class Scripts:
         if not (_is_real_shell_call(event) and needs_record(script := self.get(event))):
             return
         new = {"cwd": event.cwd, "accesses": record(script), "finished": False}
-        with suppress(OSError, TenterhookError), self._records(event) as records:  # the call goes on
-            kept = [(key, each) for key, each in records.items() if not each["finished"]]
+        key = _key(event)
+        with suppress(OSError, TenterhookError), self._records(event, key) as records:  # the call goes on
+            kept = [(other, each) for other, each in records.items() if not each["finished"]]
             records.clear()
-            records.update([*kept, (_key(event), new)][-MAX_RECORDS:])
+            records.update([*kept, (key, new)][-MAX_RECORDS:])
 
     def _as_recorded(self, event: ResultEvent, script: Script) -> Script:
-        found = None
-        with suppress(OSError, TenterhookError), self._records(event) as records:
-            if found := records.get(_key(event)):
+        key, found = _key(event), None
+        with suppress(OSError, TenterhookError), self._records(event, key) as records:
+            if found := records.get(key):
                 found["finished"] = True  # but kept for now: two processes may get one result
         if not found:
             return script
@@ -72,8 +73,8 @@ class Scripts:
         wrappers, original = self._engine.registry.wrappers, event.original_input.get("command")
         return script_of(event.tool_name, event.tool_input, event.cwd, event.checkout, wrappers, original)
 
-    def _records(self, event: ToolEvent) -> StateBlock:
-        number = crc32(ascii(_key(event)).encode()) % DOCUMENTS
+    def _records(self, event: ToolEvent, key: str) -> StateBlock:
+        number = crc32(ascii(key).encode()) % DOCUMENTS
         return self._engine.state(event.session_id, f"{KERNEL}.calls.{number}", dry_run=False)
 
 

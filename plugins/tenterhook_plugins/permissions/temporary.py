@@ -154,14 +154,19 @@ class TemporaryFiles:
     @cached_property
     def _new(self) -> set[str]:
         """The outermost absent paths that the call is about to create, or that a replayed session made."""
-        return self._absent(self._named) | self._unnamed | set(filter(self._base, made_in_replay.get() or ()))
+        return self._new_by_name | self._unnamed | set(filter(self._base, made_in_replay.get() or ()))
+
+    @cached_property
+    def _new_by_name(self) -> set[str]:
+        """The outermost absent paths that the call says it will create."""
+        return self._absent(self._named)
 
     @cached_property
     def _unnamed(self) -> set[str]:
         """The outermost absent paths that a program may create, in a way that we cannot see."""
         deleting = {access.command for access in self._script.accesses if access.action == "delete"}
         programs = [command for command in self._script.commands() if command not in deleting]
-        return self._absent(self._mentioned(programs)) - self._absent(self._named)
+        return self._absent(self._mentioned(programs)) - self._new_by_name
 
     def _absent(self, paths: set[str]) -> set[str]:
         tops = set()

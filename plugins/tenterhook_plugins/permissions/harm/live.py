@@ -66,11 +66,9 @@ def deploys(words: Sequence[str], context: Sequence[str] = ()) -> bool:
         if word in DEPLOYING or (word == "deployment" and (is_started or after[:1] == ["create"])):
             is_an_object = first_verb([each for each in before if each != "docs"]) and not is_started
             means_another = not OTHER_MEANINGS.get(word, frozenset()).isdisjoint([*context, *words])
-            only_looks = not ABOUT_A_DEPLOYMENT.isdisjoint(after[:1]) or after[1:2] in (
-                ["list"],
-                ["describe"],
-            )
-            return not (is_an_object or means_another or only_looks)
+            is_a_noun = not ABOUT_A_DEPLOYMENT.isdisjoint(after[:1])
+            only_lists = after[1:2] in (["list"], ["describe"])  # as in `gcloud deploy releases list`
+            return not (is_an_object or means_another or is_a_noun or only_lists)
     return False
 
 
